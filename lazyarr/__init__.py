@@ -1,0 +1,1 @@
+"""Lazy Array API tensors, fused and run on every core through numba."""

@@ -1,0 +1,1 @@
+"""Loop nests as explicit SIMD code, compiled and loaded by numba."""
