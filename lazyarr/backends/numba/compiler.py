@@ -24,6 +24,9 @@ Make: TypeAlias = Callable[[str], Function | Sequence[Function]]
 MEMORY_ENTRIES = 512
 # Functions compiled together share LLVM's fixed costs, but each one's disk entry holds them all.
 _FUNCTIONS_PER_MODULE = 8
+# The loader reserves whole pages for an image's sections but forgets the table of addresses that
+# calls go through, and then aborts. One writable byte reserves a page, which has room for it.
+_WRITABLE_PAGE = "@lazyarr_writable = global i8 1\n"
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,7 @@ class _Toolchain:
             yield module
 
     def compile(self, text: str) -> bytes:
-        with self._parsed(text) as module:
+        with self._parsed(_WRITABLE_PAGE + text) as module:
             return bytes(self.codegen._tm.emit_object(module))
 
     def assembly(self, text: str) -> str:
