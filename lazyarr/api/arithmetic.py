@@ -1,0 +1,173 @@
+"""Elementwise operations and matrix products, with NumPy's promotion and broadcasting."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api import operands, selection
+from lazyarr.api.array import Array, Kind, result, wrap
+from lazyarr.ir.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, Shape
+from lazyarr.ir.node import Node
+from lazyarr.ops import elementwise as scalar
+from lazyarr.ops.elementwise import Elementwise, cast
+from lazyarr.ops.movement import broadcast, reshape
+from lazyarr.ops.reductions import MATMUL
+from lazyarr.ops.sources import CONSTANT, constant, full_like
+
+_COMPARISONS = (scalar.EQUAL, scalar.NOT_EQUAL, scalar.LESS, scalar.LESS_EQUAL)
+_NUMBERS = (bool, int, float, complex)
+
+
+@functools.cache
+def _loop(op: Elementwise, *types: Any) -> tuple[tuple[DType, ...], DType]:
+    """Return the dtypes that NumPy would cast the operands to, and that of the result."""
+    assert op.ufunc is not None
+    if all(isinstance(kind, type) for kind in types):
+        types = tuple(map(np.dtype, types))
+    try:
+        loop = op.ufunc.resolve_dtypes((*types, None))
+    except TypeError as error:
+        names = ", ".join(getattr(kind, "__name__", str(kind)) for kind in types)
+        hint = f": {error}" if "boolean" in str(error) else ""
+        raise TypeError(f"{op.name} is not defined for {names}{hint}") from None
+    *inputs, output = (FLOAT32 if dtype == np.float16 else dtype for dtype in loop)
+    return tuple(inputs), output
+
+
+def elementwise(op: Elementwise, *values: Any) -> Array:
+    """Record a scalar function on arrays, NumPy arrays, lists or numbers."""
+    nodes: list[Any] = []
+    types: list[Any] = []
+    shape: Shape | None = None
+    for value in values:
+        if type(value) in _NUMBERS:
+            nodes.append(value)
+            types.append(BOOL if type(value) is bool else type(value))
+            continue
+        if type(value) is Array:
+            node = value._node
+            types.append(operands.promotion_type(value) if value._kind is Kind.WEAK else node.dtype)
+        elif isinstance(value, selection.Selection):
+            return selection.map_over(functools.partial(elementwise, op), values)
+        else:
+            node = operands.as_node(value)
+            types.append(node.dtype)
+        nodes.append(node)
+        if node.shape != shape:
+            shape = node.shape if shape is None else operands.common_shape(shape, node.shape)
+    shape = shape or ()
+    dtypes, dtype = _loop(op, *types)
+    if op in _COMPARISONS and dtypes[0].kind in "iu":
+        exact = _compare_integers(op, nodes, dtypes, shape)
+        if exact is not None:
+            return result(exact)
+    for i, (node, wanted) in enumerate(zip(nodes, dtypes)):
+        if type(node) is not Node:
+            nodes[i] = constant(node, wanted, shape)
+        elif node.dtype is not wanted or node.shape != shape:
+            nodes[i] = broadcast(cast(node, wanted), shape)
+    if op is scalar.POW:
+        return result(_power(*nodes))
+    return result(Node(op, tuple(nodes), {}, shape, dtype))
+
+
+def _compare_integers(
+    op: Elementwise, values: list[Any], dtypes: tuple[DType, ...], shape: Shape
+) -> Node | None:
+    """Compare integers that no one dtype holds. Return None if one does."""
+    assert op.ufunc is not None
+    for position, value in enumerate(values):
+        if type(value) is int and not _holds(dtypes[position], value):
+            # Every element lies on the same side of it as zero does.
+            signs = [0, 0]
+            signs[position] = 1 if value > 0 else -1
+            return constant(op.ufunc(*signs), BOOL, shape)
+    if dtypes[0] == dtypes[1]:
+        return None
+    nodes = [broadcast(cast(node, dtype), shape) for node, dtype in zip(values, dtypes)]
+    negative = scalar.LESS(nodes[dtypes.index(INT64)], 0)
+    if_negative = constant(op.ufunc(*(-(dtype == INT64) for dtype in dtypes)), BOOL, shape)
+    return scalar.WHERE(negative, if_negative, op(*(cast(node, UINT64) for node in nodes)))
+
+
+def _holds(dtype: DType, value: int) -> bool:
+    bits = 8 * dtype.itemsize
+    return 0 <= value + (dtype.kind == "i") * (1 << bits - 1) < 1 << bits
+
+
+def _power(base: Node, exponent: Node) -> Node:
+    """Use products and roots for the common exponents, where they are as accurate."""
+    if exponent.op is not CONSTANT:
+        return scalar.POW(base, exponent)
+    power, kind = exponent.params["value"], base.dtype.kind
+    if kind == "i" and power < 0 and base.size:
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    if power == 1:
+        return base
+    if power == 2 or (kind != "c" and power in (3, 4)):
+        square = scalar.MULTIPLY(base, base)
+        return square if power == 2 else scalar.MULTIPLY(square, base if power == 3 else square)
+    if kind != "f":
+        return scalar.POW(base, exponent)
+    if power == 0:
+        return full_like(base, 1)
+    if power in (-1, -2):
+        reciprocal = scalar.DIVIDE(1, base)
+        return reciprocal if power == -1 else scalar.DIVIDE(reciprocal, base)
+    if power in (0.5, -0.5, 1.5, -1.5):
+        # pow, unlike sqrt, treats -0 and -inf as positive.
+        base = scalar.WHERE(scalar.EQUAL(base, -math.inf), math.inf, scalar.ADD(base, 0))
+        root = scalar.SQRT(base)
+        if power > 0:
+            return root if power == 0.5 else scalar.MULTIPLY(root, base)
+        reciprocal = scalar.DIVIDE(1, root)
+        return reciprocal if power == -0.5 else scalar.DIVIDE(reciprocal, base)
+    return scalar.POW(base, exponent)
+
+
+def operate(op: Elementwise | str, *values: Any) -> Array:
+    """Apply a Python operator. Traced Python numbers stay weakly typed among themselves."""
+    weak = True
+    for value in values:
+        if type(value) is Array:
+            weak = weak and value._kind is Kind.WEAK
+        elif type(value) not in _NUMBERS:
+            if not operands.is_operand(value):
+                return NotImplemented  # type: ignore[no-any-return]
+            weak = False
+    if isinstance(op, str):
+        return matmul(*values)
+    if not weak:
+        return elementwise(op, *values)
+    answer = elementwise(op, *values)
+    answer._kind = Kind.WEAK
+    return answer
+
+
+def positive(x: Any) -> Array:
+    x = operands.as_array(x)
+    if x.dtype == BOOL:
+        raise TypeError("positive is not defined for bool")
+    node = operands.snapshot(x._node)
+    return wrap(node, Kind.WEAK) if x._kind is Kind.WEAK else result(node)
+
+
+def matmul(x1: Any, x2: Any) -> Array:
+    a, b = operands.promoted(x1, x2)
+    if not a.ndim or not b.ndim:
+        raise ValueError("matmul: an operand has no axes; use * to multiply by a scalar")
+    left = a.shape if a.ndim > 1 else (1, *a.shape)
+    right = b.shape if b.ndim > 1 else (*b.shape, 1)
+    if left[-1] != right[-2]:
+        raise ValueError(
+            f"matmul: shapes {a.shape} and {b.shape} do not fit: {left[-1]} != {right[-2]}"
+        )
+    batch = operands.common_shape(left[:-2], right[:-2])
+    shape = (*batch, *a.shape[-2:-1], *(right[-1:] if b.ndim > 1 else ()))
+    product = MATMUL(
+        broadcast(reshape(a, left), batch + left[-2:]),
+        broadcast(reshape(b, right), batch + right[-2:]),
+    )
+    return result(reshape(product, shape))

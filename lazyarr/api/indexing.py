@@ -1,0 +1,158 @@
+"""Reading and writing through an index."""
+
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api import keys, moving, operands, selection, views
+from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.ir.dtypes import BOOL, Shape
+from lazyarr.ir.node import Node
+from lazyarr.ir.recording import recording
+from lazyarr.ops.assembly import GATHER, SCATTER
+from lazyarr.ops.elementwise import WHERE, Elementwise, cast
+from lazyarr.ops.movement import broadcast, inverse, permute, reshape
+from lazyarr.ops.sources import BUFFER, CONSTANT, buffer, constant
+from lazyarr.runtime.evaluate import settle
+
+# A stored array this many times larger than a write is not worth a new version.
+_SMALL_WRITE_RATIO = 1024
+
+
+def get_item(x: Array, index: Any) -> Array:
+    key = keys.parse(x, index)
+    view = key.view
+    if not key.arrays:
+        return _element(view) if key.element and not view.shape else view
+    if (found := _only_mask(key)) and found[1].trace is not None:
+        return selection.Selection(moving.copied(view), found[1], found[0])
+    axes, indices = keys.index_arrays(key)
+    gathered = GATHER(permute(view._node, _indexed_first(axes, view.ndim)), *indices)
+    node = permute(gathered, _result_order(key, axes, indices))
+    return wrap(node, Kind.SCALAR if key.element and not node.shape else Kind.ARRAY)
+
+
+def _element(view: Array) -> Array:
+    source = view._cell.node
+    if source.op is not BUFFER or recording.trace is not None:
+        return wrap(view._node, Kind.SCALAR)
+    # Read now: a NumPy scalar is a snapshot, and this one pins no memory.
+    value = views.read_numpy(source.params["value"], view._view)
+    return wrap(buffer(np.array(value, dtype=source.dtype)), Kind.SCALAR)
+
+
+def _only_mask(key: keys.Key) -> tuple[int, Node] | None:
+    """Return the axis and mask, if one mask is the key's only array and its axes stay in place."""
+    (axis, index), *others = key.arrays
+    fits = index.shape == key.view.shape[axis : axis + index.ndim]
+    in_place = key.adjacent or axis == 0
+    return (axis, index) if index.dtype == BOOL and not others and fits and in_place else None
+
+
+def _indexed_first(axes: list[int], ndim: int) -> list[int]:
+    return axes + [axis for axis in range(ndim) if axis not in axes]
+
+
+def _result_order(key: keys.Key, axes: list[int], indices: list[Node]) -> list[int]:
+    """Return the permutation from a gather's axes (the indices', then the rest) to NumPy's."""
+    count = indices[0].ndim
+    rest = range(count, count + key.view.ndim - len(axes))
+    before = axes[0] if key.adjacent else 0
+    return [*rest[:before], *range(count), *rest[before:]]
+
+
+def set_item(x: Array, index: Any, value: Any, *, combine: Elementwise | None = None) -> None:
+    """Do `x[index] = value`, or with `combine` and an array in the index, `ufunc.at`."""
+    key = keys.parse(x, index)
+    view = key.view
+    _check_writable(view)
+    if not key.arrays:
+        assert combine is None
+        if not _is_same_view(view, value):  # the last step of `x[i] += v`
+            _assign(view, _fitted(_assigned(view, value), view.shape))
+        return
+    mask = _only_mask(key) if combine is None else None
+    if isinstance(value, selection.Selection):
+        if not mask or not value.matches(selection.Selection(view, mask[1], mask[0])):
+            value.refuse()
+        _assign_where(view, *mask, _assigned(view, value.everything))
+        return
+    node = _assigned(view, value)
+    if mask:
+        # A value that is the same for every selected position needs no count of them.
+        trailing = view.shape[mask[0] + mask[1].ndim :]
+        if all(length == 1 for length in node.shape[: max(node.ndim - len(trailing), 0)]):
+            _assign_where(view, *mask, broadcast(_fitted(node, trailing), view.shape))
+            return
+    axes, indices = keys.index_arrays(key)
+    order = _indexed_first(axes, view.ndim)
+    base = permute(view._node, order)
+    shape = indices[0].shape + base.shape[len(axes) :]
+    result_order = _result_order(key, axes, indices)
+    node = _fitted(node, tuple(shape[axis] for axis in result_order))
+    scattered = SCATTER(base, permute(node, inverse(result_order)), *indices, combine=combine)
+    view._cell.write(view._view, permute(scattered, inverse(order)))
+
+
+def store_result(x: Array, result: Array) -> Array:
+    """Write the result of an in-place operator, or of a function with `out=`, into `x`."""
+    _check_writable(x)
+    if result.shape != x.shape and operands.common_shape(result.shape, x.shape) != x.shape:
+        raise ValueError(
+            f"non-broadcastable output operand with shape {x.shape} doesn't match the broadcast "
+            f"shape {result.shape}"
+        )
+    if result.dtype != x.dtype and not np.can_cast(result.dtype, x.dtype, "same_kind"):
+        raise TypeError(
+            f"cannot cast the result from {result.dtype} to {x.dtype} in place, "
+            "with casting rule 'same_kind'"
+        )
+    _assign(x, broadcast(cast(operands.snapshot(result._node), x.dtype), x.shape))
+    return x
+
+
+def _check_writable(x: Array) -> None:
+    if views.is_broadcast(x._view):
+        raise ValueError("assignment destination is read-only: it is a broadcast view")
+    x._cell.check_writable()
+
+
+def _is_same_view(view: Array, value: Any) -> bool:
+    return type(value) is Array and value._cell is view._cell and value._view == view._view
+
+
+def _assigned(view: Array, value: Any) -> Node:
+    if type(value) in operands.NUMBERS:
+        return constant(value, view.dtype)
+    if isinstance(value, Array):
+        return cast(operands.snapshot(value._node), view.dtype)
+    return operands.as_node(value, view.dtype)
+
+
+def _fitted(node: Node, shape: Shape) -> Node:
+    """Broadcast an assigned value, which may have extra leading axes of length one."""
+    extra = node.ndim - len(shape)
+    if extra > 0 and set(node.shape[:extra]) == {1}:
+        node = reshape(node, node.shape[extra:])
+    return broadcast(node, shape)
+
+
+def _assign_where(view: Array, axis: int, mask: Node, value: Node) -> None:
+    padded = reshape(mask, mask.shape + (1,) * (view.ndim - axis - mask.ndim))
+    _assign(view, WHERE(broadcast(padded, view.shape), value, view._node))
+
+
+def _assign(view: Array, value: Node) -> None:
+    cell = view._cell
+    if not value.size:
+        return
+    is_small = value.size * _SMALL_WRITE_RATIO <= cell.node.size
+    is_stored = cell.node.op is BUFFER and not cell.node.params["borrowed"]
+    if is_small and is_stored and recording.trace is None:
+        # Write at once, or a loop that also reads would copy the whole array at each step.
+        if value.op is not CONSTANT:
+            settle([value])
+        if (memory := cell.exclusive_memory()) is not None:
+            views.read_numpy(memory, view._view)[...] = value.params["value"]
+            return
+    cell.write(view._view, value)

@@ -1,0 +1,133 @@
+"""NumPy's index syntax, parsed into a view and the index arrays that then apply to it."""
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyarr.api import moving, operands
+from lazyarr.api.array import Array, Kind
+from lazyarr.api.cell import value_of
+from lazyarr.ir.dtypes import BOOL, INT64
+from lazyarr.ir.node import Node
+from lazyarr.ops.elementwise import cast
+from lazyarr.ops.movement import broadcast, reshape
+from lazyarr.ops.sources import buffer
+
+_ARRAY_LIKE = (Array, np.ndarray, list, tuple, range, bool, np.bool_)
+
+
+class Key(NamedTuple):
+    view: Array
+    """What the slices, integers and new axes select. Axes that arrays index are left whole."""
+    arrays: list[tuple[int, Node]]
+    """Each integer or boolean array, with the first axis of `view` that it indexes."""
+    adjacent: bool
+    """Whether the arrays' axes stay where they are, instead of going first."""
+    element: bool
+    """Whether NumPy gives a scalar for a 0-d result."""
+
+
+def _item(item: Any) -> Any:
+    """Return an int, a slice, None, an ellipsis, or the node of an index array."""
+    if type(item) in (int, slice) or item is None or item is Ellipsis:
+        return item
+    if isinstance(item, _ARRAY_LIKE) or getattr(item, "ndim", None):
+        node = operands.as_node(item)
+    elif hasattr(item, "__index__"):
+        return operator.index(item)
+    else:
+        raise IndexError(
+            "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays "
+            f"are valid indices, not {type(item).__name__}"
+        )
+    if node.dtype.kind not in "biu" and (node.size or not isinstance(item, list | tuple)):
+        raise IndexError("arrays used as indices must be of integer (or boolean) type")
+    is_integer = isinstance(item, Array) and item._kind is Kind.SCALAR and node.dtype != BOOL
+    if is_integer and node.trace is None and not node.inputs:
+        return int(item)
+    return node if node.dtype == BOOL else cast(node, INT64)
+
+
+def _axes_used(item: Any) -> int:
+    if isinstance(item, Node) and item.dtype == BOOL:
+        return item.ndim
+    return item is not None and item is not Ellipsis
+
+
+def parse(x: Array, key: Any) -> Key:
+    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    shape = x.shape
+    used = sum(map(_axes_used, items))
+    if used > len(shape):
+        raise IndexError(
+            f"too many indices for array: array is {len(shape)}-dimensional, "
+            f"but {used} were indexed"
+        )
+    ellipses = sum(item is Ellipsis for item in items)
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+
+    region: list[range] = []
+    view_shape: list[int] = []
+    arrays: list[tuple[int, Node]] = []
+    for item in items if ellipses else [*items, Ellipsis]:
+        axis = len(region)
+        if type(item) is slice:
+            region.append(range(shape[axis])[item])
+            view_shape.append(len(region[-1]))
+        elif type(item) is int:
+            if not -shape[axis] <= item < shape[axis]:
+                raise IndexError(
+                    f"index {item} is out of bounds for axis {axis} with size {shape[axis]}"
+                )
+            region.append(range(item % shape[axis], item % shape[axis] + 1))
+        elif item is None:
+            view_shape.append(1)
+        else:
+            lengths = shape[axis:][: len(shape) - used if item is Ellipsis else _axes_used(item)]
+            region.extend(map(range, lengths))
+            if item is not Ellipsis:
+                _check_mask(item, lengths, axis)
+                if item.dtype == BOOL and not item.ndim:
+                    item, lengths = reshape(item, (1,)), (1,)
+                arrays.append((len(view_shape), item))
+            view_shape.extend(lengths)
+    view = moving.with_unit_axes(moving.sliced(x, tuple(region)), tuple(view_shape))
+    if not arrays:
+        return Key(view, arrays, True, not ellipses)
+    # Beside an array, an integer counts as one.
+    advanced = [i for i, item in enumerate(items) if isinstance(item, int | Node)]
+    return Key(view, arrays, advanced[-1] - advanced[0] < len(advanced), not ellipses)
+
+
+def _check_mask(index: Node, lengths: tuple[int, ...], axis: int) -> None:
+    if index.dtype == BOOL and any(n not in (0, length) for n, length in zip(index.shape, lengths)):
+        raise IndexError(
+            f"boolean index did not match indexed array from axis {axis}: its shape is "
+            f"{index.shape}, but the axes have {lengths}"
+        )
+
+
+def index_arrays(key: Key) -> tuple[list[int], list[Node]]:
+    """Return the axes that arrays index, and integer arrays of one shape. Masks are evaluated."""
+    axes: list[int] = []
+    indices: list[Node] = []
+    for axis, index in key.arrays:
+        if index.dtype == BOOL:
+            positions = np.nonzero(value_of(index, "boolean indexing"))
+            indices += [buffer(np.array(found, dtype=INT64)) for found in positions]
+            axes += range(axis, axis + index.ndim)
+        else:
+            indices.append(index)
+            axes.append(axis)
+    shapes = [index.shape for index in indices]
+    try:
+        shape = operands.common_shape(*shapes)
+    except ValueError:
+        raise IndexError(
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes}"
+        ) from None
+    if 0 not in shape and any(key.view.shape[axis] == 0 for axis in axes):
+        raise IndexError("an index is out of bounds for an axis with size 0")
+    return axes, [broadcast(index, shape) for index in indices]

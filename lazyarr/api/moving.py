@@ -1,0 +1,68 @@
+"""The four movements, as views of arrays."""
+
+import math
+from collections.abc import Iterable
+
+from lazyarr.api import operands, views
+from lazyarr.api.array import Array, view_of, wrap
+from lazyarr.api.views import Step
+from lazyarr.ir.dtypes import Shape, checked_shape
+from lazyarr.ops.movement import (
+    BROADCAST,
+    PERMUTE,
+    RESHAPE,
+    SLICE,
+    Region,
+    broadcast,
+    region_shape,
+    reshape,
+)
+from lazyarr.ops.sources import constant
+
+
+def permuted(x: Array, axes: Iterable[int]) -> Array:
+    axes, shape = tuple(axes), x.shape
+    if axes == tuple(range(len(shape))):
+        return view_of(x)
+    return view_of(x, Step(PERMUTE, {"axes": axes}, tuple([shape[axis] for axis in axes])))
+
+
+def sliced(x: Array, region: Region) -> Array:
+    shape = region_shape(region)
+    if shape == x.shape and all(positions.step == 1 for positions in region):
+        return view_of(x)
+    return view_of(x, Step(SLICE, {"region": region}, shape))
+
+
+def with_unit_axes(x: Array, shape: Shape) -> Array:
+    """Return a view of `x` with axes of length one added or dropped, to give `shape`."""
+    if shape == x.shape:
+        return view_of(x)
+    return view_of(x, Step(RESHAPE, {"shape": checked_shape(shape)}, shape))
+
+
+def reshaped(x: Array, shape: Shape, *, copy: bool | None = None) -> Array:
+    """Return `x` in `shape`, in which one length may be -1: a view when NumPy's would be."""
+    known = math.prod(length for length in shape if length != -1)
+    if shape.count(-1) == 1 and known > 0 and x.size % known == 0:
+        shape = tuple(x.size // known if length == -1 else length for length in shape)
+    if math.prod(shape) != x.size or any(length < 0 for length in shape):
+        raise ValueError(f"cannot reshape array of size {x.size} into shape {shape}")
+    cell = x._cell
+    if not copy and views.can_reshape(cell.node.shape, cell.strides, x._view, checked_shape(shape)):
+        return with_unit_axes(x, shape)
+    if copy is False:
+        raise ValueError(f"unable to avoid a copy while reshaping {x.shape} into {shape}")
+    return copied(x, shape)
+
+
+def copied(x: Array, shape: Shape | None = None) -> Array:
+    """Return a copy of `x` that later writes to it, or to memory that it borrows, do not reach."""
+    return wrap(reshape(operands.snapshot(x._node), x.shape if shape is None else shape))
+
+
+def broadcasted(x: Array, shape: Shape) -> Array:
+    """Return a read-only view of `x`, broadcast to `shape`."""
+    broadcast(constant(0, x.dtype, x.shape), shape)  # raises if it does not fit
+    padded = with_unit_axes(x, (1,) * (len(shape) - x.ndim) + x.shape)
+    return view_of(padded, Step(BROADCAST, {"shape": shape}, shape))

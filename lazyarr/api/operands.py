@@ -1,0 +1,159 @@
+"""What users pass in, as nodes: other libraries' arrays, lists and numbers."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from array_api_compat import is_array_api_obj
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, as_dtype, checked_shape
+from lazyarr.ir.graph import toposort
+from lazyarr.ir.node import Node
+from lazyarr.ir.recording import recording
+from lazyarr.ops.assembly import concat
+from lazyarr.ops.elementwise import cast
+from lazyarr.ops.movement import reshape, viewed
+from lazyarr.ops.sources import BUFFER, buffer, constant
+
+NUMBERS = (bool, int, float, complex)
+_SEQUENCES = (list, tuple)
+
+
+def to_numpy(value: Any) -> NDArray:
+    """Return another library's array, or a buffer, as a NumPy array on the same memory."""
+    if isinstance(value, np.ndarray):
+        if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
+            raise TypeError("lazyarr does not support masked arrays: use x.filled(value)")
+    elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        value = np.from_dlpack(value)
+    array = np.asarray(value)
+    as_dtype(array.dtype)
+    return array
+
+
+def borrow(value: NDArray) -> Array:
+    """Return an array that reads `value` and never writes to it."""
+    return standing_for(buffer(value, borrowed=True), value)
+
+
+def standing_for(node: Node, value: NDArray) -> Array:
+    """Return an array of `node` whose reshapes are views exactly when those of `value` are."""
+    array = wrap(node)
+    if not value.flags.c_contiguous:
+        array._cell.strides = value.strides
+    return array
+
+
+def snapshot(node: Node) -> Node:
+    """Return `node`, or a copy of it if it shows memory that the user may change."""
+    source = viewed(node)
+    if source.op is not BUFFER or not source.params["borrowed"] or recording.trace is not None:
+        return node
+    value = source.params["value"]
+    for step in toposort([node])[1:]:
+        value = step.op.numpy(value, **step.params)
+    return buffer(np.array(value, dtype=node.dtype, order="C"))
+
+
+def as_node(value: Any, dtype: DType | None = None) -> Node:
+    """Return the value of an operand, cast to `dtype`. NumPy arrays are snapshotted."""
+    if isinstance(value, Array):
+        node = value._node
+    elif isinstance(value, (*NUMBERS, np.generic)):
+        number = np.asarray(value, dtype=dtype)
+        return constant(number[()], as_dtype(number.dtype))
+    elif isinstance(value, _SEQUENCES):
+        node = _from_sequence(value, dtype)
+    elif recording.trace is not None:
+        node = buffer(to_numpy(value), borrowed=True)
+    else:
+        array = to_numpy(value)
+        node = buffer(np.array(array, dtype=as_dtype(array.dtype), order="C"))
+    return node if dtype is None else cast(node, dtype)
+
+
+def as_array(value: Any) -> Array:
+    """Return an operand as an array, which for a lazyarr array is itself."""
+    if isinstance(value, Array):
+        return value
+    return wrap(as_node(value), Kind.SCALAR if np.isscalar(value) else Kind.ARRAY)
+
+
+def _holds_arrays(values: Any, depth: int = 0) -> bool:
+    if depth > 64:
+        raise ValueError("an array has at most 64 dimensions, but the lists are nested deeper")
+    types = set(map(type, values))
+    if any(issubclass(kind, Array) for kind in types):
+        return True
+    return any(issubclass(kind, _SEQUENCES) for kind in types) and any(
+        _holds_arrays(value, depth + 1) for value in values if isinstance(value, _SEQUENCES)
+    )
+
+
+def _from_sequence(values: Any, dtype: DType | None) -> Node:
+    if not _holds_arrays(values):
+        array = np.array(values, dtype=dtype, order="C")
+        return buffer(array.astype(as_dtype(array.dtype), copy=False))
+    rows = [snapshot(as_node(value, dtype)) for value in values]
+    if len({row.shape for row in rows}) > 1:
+        raise ValueError("setting an array element with a sequence: the items differ in shape")
+    common = np.result_type(*{row.dtype for row in rows})
+    return concat([reshape(cast(row, common), (1, *row.shape)) for row in rows], axis=0)
+
+
+def is_operand(value: Any) -> bool:
+    """Return whether an operator should take `value`, and not leave the job to its type."""
+    if isinstance(value, (Array, *NUMBERS, np.ndarray, np.generic, *_SEQUENCES, range)):
+        return True
+    return bool(is_array_api_obj(value))
+
+
+def promotion_type(value: Any) -> Any:
+    """Return the dtype of an operand, or `int`, `float` or `complex` if it is weakly typed."""
+    if isinstance(value, Array):
+        if value._kind is Kind.WEAK and value.dtype != BOOL:
+            return {"i": int, "f": float, "c": complex}[value.dtype.kind]
+        return value.dtype
+    if type(value) in NUMBERS:
+        return BOOL if type(value) is bool else type(value)
+    return value.dtype
+
+
+def promoted(*values: Any) -> list[Node]:
+    """Return the operands as nodes of their common dtype, by NumPy's rules."""
+    values = tuple(value if type(value) in NUMBERS else as_array(value) for value in values)
+    types = {promotion_type(value) for value in values}
+    common = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in types))
+    return [as_node(value, common) for value in values]
+
+
+def common_shape(*shapes: Shape) -> Shape:
+    """Return the shape that `shapes` broadcast to."""
+    result = max(shapes, key=len, default=())
+    for shape in shapes:
+        if shape and shape != result:
+            padded = result[: len(result) - len(shape)] + shape
+            if any(a != b and a != 1 and b != 1 for a, b in zip(result, padded)):
+                listed = " ".join(map(str, shapes))
+                raise ValueError(f"operands could not be broadcast together with shapes {listed}")
+            result = tuple([b if a == 1 else a for a, b in zip(result, padded)])
+    return result
+
+
+def as_integers(values: Any) -> tuple[int, ...]:
+    """Return one integer, or any sequence of them, as a tuple."""
+    if isinstance(values, Iterable) and getattr(values, "ndim", None) != 0:
+        return tuple(map(operator.index, values))
+    return (operator.index(values),)
+
+
+def as_shape(shape: Any) -> Shape:
+    return checked_shape(as_integers(shape))
+
+
+def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    """Return distinct axes counted from the front. None means all."""
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(as_integers(axis), ndim)

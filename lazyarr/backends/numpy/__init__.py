@@ -1,0 +1,1 @@
+"""The reference back end: one NumPy call for each node."""

@@ -1,0 +1,1 @@
+"""Nodes, graphs and the bookkeeping of a trace. Knows no particular primitive."""

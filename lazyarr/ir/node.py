@@ -1,0 +1,197 @@
+"""The node, and the kind of thing that a primitive is."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from lazyarr.ir.dtypes import BOOL, DType, Shape
+from lazyarr.ir.recording import Trace, user_line
+
+
+class Spec(NamedTuple):
+    """The shape and dtype of a value."""
+
+    shape: Shape
+    dtype: DType
+
+
+OPS: dict[str, Op] = {}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Op:
+    """A primitive with all its rules. Calling it makes a node.
+
+    A rule takes the node's inputs by position and its params by name. The scheduler generates
+    code for the primitives that it knows, and calls `numpy` between kernels for any other.
+    """
+
+    name: str
+    infer: Callable[..., Any]
+    """Gives the result's (shape, dtype), or raises. For a `MultiOp`, a sequence of them."""
+    numpy: Callable[..., Any]
+    """Computes the result from NumPy arrays, which it must not change. It may return a view."""
+    jvp: Callable[..., Any] | None = None
+    transpose: Callable[..., Any] | None = None
+    batch: Callable[..., Any] | None = None
+    expand: Callable[..., Any] | None = None
+    """Gives the same value in other primitives, to be scheduled in its place (None: keep)."""
+    work: Callable[..., int] | None = None
+    """Estimates the number of scalar steps, where the sizes of the operands would mislead."""
+    fallible: bool = False
+    """Whether evaluation can raise, depending on the values."""
+
+    def __post_init__(self) -> None:
+        OPS[self.name] = self
+
+    def __call__(self, *inputs: Node, **params: Any) -> Node:
+        shape, dtype = self.infer(*inputs, **params)
+        return Node(self, inputs, params, shape, dtype)
+
+    def key(self, node: Node) -> Hashable:
+        """Return what, beside the op and the inputs, decides the value of `node`."""
+        return tuple(node.params.items())
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _op_named, (self.name,)
+
+
+def _op_named(name: str) -> Op:
+    return OPS[name]
+
+
+class MultiOp(Op):
+    """A primitive with several results. Its node stands for them all, and `PICK` selects one."""
+
+    def results(self, *inputs: Node, **params: Any) -> tuple[Node, ...]:
+        whole = Node(self, inputs, params, (), BOOL)
+        return tuple(
+            Node(PICK, (whole,), {"index": index}, shape, dtype)
+            for index, (shape, dtype) in enumerate(self.infer(*inputs, **params))
+        )
+
+    def __call__(self, *inputs: Node, **params: Any) -> Node:
+        raise TypeError(f"{self.name} has several results: call its `results`")
+
+
+PICK = Op(
+    name="pick",
+    infer=lambda whole, *, index: whole.op.infer(*whole.inputs, **whole.params)[index],
+    numpy=lambda results, *, index: results[index],
+)
+
+BYTES_PER_TICK = 1 << 15
+NEVER = 1 << 62
+_clock = 0
+
+
+def now() -> int:
+    """Return the serial of the newest node."""
+    return _clock
+
+
+class Node:
+    """One operation on the values of other nodes. Its value never changes.
+
+    `op`, `inputs`, `params`, `shape` and `dtype` define the value. The rest is bookkeeping:
+
+    - `origin`: the user's line.
+    - `serial`: grows with each node, so sorting by it puts inputs first, in the user's order.
+    - `trace`: the innermost trace on whose parameters it depends.
+    - `users`: how many live nodes read it. `holder`: the array cell whose value it was last.
+    - `seen`: whether an evaluation has passed through it and kept nothing.
+    - `load` bounds the pending graph beneath it from above, in ticks: one for each node, and
+      one for each `BYTES_PER_TICK` pinned. No part of that graph is older than `since`.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "dtype",
+        "holder",
+        "inputs",
+        "load",
+        "op",
+        "origin",
+        "params",
+        "seen",
+        "serial",
+        "shape",
+        "since",
+        "trace",
+        "users",
+    )
+
+    def __init__(
+        self, op: Op, inputs: tuple[Node, ...], params: dict[str, Any], shape: Shape, dtype: DType
+    ) -> None:
+        global _clock
+        self.inputs = inputs
+        trace: Trace | None = None
+        since = _clock if inputs else NEVER
+        load = ticks = 1
+        for source in inputs:
+            if not source.users and not source.inputs:
+                ticks += source.load
+            source.users += 1
+            load += source.load
+            if source.since < since:
+                since = source.since
+            if source.trace is not None and (trace is None or source.trace.start > trace.start):
+                trace = source.trace
+        _clock += ticks
+        self.serial: int = _clock
+        self.op = op
+        self.params = params
+        self.shape = shape
+        self.dtype = dtype
+        self.trace: Trace | None = trace
+        self.users: int = 0
+        self.holder: Any = None
+        self.seen = False
+        self.since: int = since
+        # Adding up the inputs counts shared work twice, and the clock counts unrelated work.
+        self.load: int = min(load, _clock - since) if inputs else 0
+        self.origin = user_line()
+        if op is PICK:
+            whole = inputs[0]
+            whole.holder = (*(whole.holder or ()), weakref.ref(self))
+
+    def __del__(self) -> None:
+        for source in self.inputs:
+            source.users -= 1
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.shape, self.dtype)
+
+    def with_inputs(self, inputs: Sequence[Node]) -> Node:
+        """Return a new node that does the same to `inputs`, which have the same specs."""
+        node = Node(self.op, tuple(inputs), self.params, self.shape, self.dtype)
+        node.origin = self.origin
+        return node
+
+    def picks(self) -> list[Node]:
+        """Return the live results of a `MultiOp` node."""
+        return [pick for ref in self.holder or () if (pick := ref()) is not None and pick.inputs]
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name} {self.dtype}{list(self.shape)}>"

@@ -1,0 +1,118 @@
+"""Primitives that only change which element an index means."""
+
+from collections.abc import Sequence
+from types import EllipsisType
+
+import numpy as np
+
+from lazyarr.ir.dtypes import Shape, checked_shape
+from lazyarr.ir.node import Node, Op
+from lazyarr.ops.sources import CONSTANT, constant
+
+Region = tuple[range, ...]
+"""For each axis, the positions that are selected."""
+
+
+class Movement(Op):
+    """A primitive whose result is a view of its one input."""
+
+
+def whole(shape: Shape) -> Region:
+    return tuple(map(range, shape))
+
+
+def region_shape(region: Region) -> Shape:
+    return tuple(map(len, region))
+
+
+def as_slice(positions: range) -> slice:
+    if not positions:
+        return slice(0, 0)
+    return slice(positions.start, positions.stop if positions.stop >= 0 else None, positions.step)
+
+
+def as_index(region: Region) -> tuple[slice | EllipsisType, ...]:
+    """Return the NumPy index that gives `region` as a view."""
+    return (*map(as_slice, region), ...)
+
+
+def compose(outer: Region, inner: Region) -> Region:
+    """Return the region that selecting `outer`, then `inner` from that, selects."""
+    return tuple(first[as_slice(second)] for first, second in zip(outer, inner))
+
+
+def inverse(axes: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
+
+
+RESHAPE = Movement(
+    name="reshape",
+    infer=lambda x, *, shape: (shape, x.dtype),
+    numpy=lambda x, *, shape: x.reshape(shape),
+)
+
+PERMUTE = Movement(
+    name="permute",
+    infer=lambda x, *, axes: (tuple(x.shape[axis] for axis in axes), x.dtype),
+    numpy=lambda x, *, axes: x.transpose(axes),
+)
+
+# Stretches axes of length one. It adds no axis.
+BROADCAST = Movement(
+    name="broadcast",
+    infer=lambda x, *, shape: (shape, x.dtype),
+    numpy=lambda x, *, shape: np.broadcast_to(x, shape),
+)
+
+SLICE = Movement(
+    name="slice",
+    infer=lambda x, *, region: (region_shape(region), x.dtype),
+    numpy=lambda x, *, region: x[as_index(region)],
+)
+
+
+def reshape(x: Node, shape: Shape) -> Node:
+    return x if shape == x.shape else RESHAPE(x, shape=checked_shape(shape))
+
+
+def permute(x: Node, axes: Sequence[int]) -> Node:
+    return x if list(axes) == list(range(x.ndim)) else PERMUTE(x, axes=tuple(axes))
+
+
+def move_axis(x: Node, source: int, destination: int) -> Node:
+    axes = [axis for axis in range(x.ndim) if axis != source]
+    axes.insert(destination, source)
+    return permute(x, axes)
+
+
+def broadcast(x: Node, shape: Shape) -> Node:
+    """Broadcast `x` to `shape` by NumPy's rules."""
+    if x.shape == shape:
+        return x
+    padded = (1,) * (len(shape) - x.ndim) + x.shape
+    if len(padded) > len(shape) or any(old not in (1, new) for old, new in zip(padded, shape)):
+        raise ValueError(f"could not broadcast input array from shape {x.shape} into shape {shape}")
+    if x.op is CONSTANT:
+        return constant(x.params["value"], x.dtype, checked_shape(shape))
+    x = reshape(x, padded)
+    return x if padded == shape else BROADCAST(x, shape=checked_shape(shape))
+
+
+def select(x: Node, region: Region) -> Node:
+    return x if region == whole(x.shape) else SLICE(x, region=region)
+
+
+def along(shape: Shape, axis: int, positions: range) -> Region:
+    """Return the region with `positions` on one axis and everything on the others."""
+    return (*whole(shape[:axis]), positions, *whole(shape[axis + 1 :]))
+
+
+def slice_axis(x: Node, axis: int, positions: range) -> Node:
+    return select(x, along(x.shape, axis, positions))
+
+
+def viewed(node: Node) -> Node:
+    """Return the node that `node` is a view of, or `node`."""
+    while isinstance(node.op, Movement):
+        node = node.inputs[0]
+    return node

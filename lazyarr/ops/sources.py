@@ -1,0 +1,76 @@
+"""Primitives without inputs: buffers, constants and counting."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.ir.dtypes import INT64, DType, NDArray, Shape, as_dtype
+from lazyarr.ir.graph import PARAMETER, Graph, toposort
+from lazyarr.ir.node import BYTES_PER_TICK, Node, Op
+from lazyarr.ir.recording import Trace
+
+
+class _Buffer(Op):
+    def key(self, node: Node) -> Hashable:
+        return id(node.params["value"])
+
+
+class _Constant(Op):
+    def key(self, node: Node) -> Hashable:
+        # Bytes, because 0.0 == -0.0 and nan != nan.
+        return node.params["value"].tobytes(), node.shape, node.dtype
+
+
+BUFFER = _Buffer(
+    name="buffer",
+    infer=lambda *, value, borrowed: (value.shape, as_dtype(value.dtype)),
+    numpy=lambda *, value, borrowed: value,
+)
+
+CONSTANT = _Constant(
+    name="constant",
+    infer=lambda *, value, shape: (shape, value.dtype),
+    numpy=lambda *, value, shape: np.broadcast_to(value, shape),
+)
+
+IOTA = Op(
+    name="iota",
+    infer=lambda *, length: ((length,), INT64),
+    numpy=lambda *, length: np.arange(length, dtype=INT64),
+)
+
+
+def buffer(value: NDArray, *, borrowed: bool = False) -> Node:
+    """Return a node for memory. Unless it is `borrowed`, nobody else may hold that memory."""
+    node = BUFFER(value=value, borrowed=borrowed)
+    node.load = value.nbytes // BYTES_PER_TICK
+    return node
+
+
+def constant(value: Any, dtype: DType, shape: Shape = ()) -> Node:
+    """Return an array of `shape` filled with one number."""
+    return Node(CONSTANT, (), {"value": dtype.type(value), "shape": shape}, shape, dtype)
+
+
+def full_like(node: Node, value: Any) -> Node:
+    return constant(value, node.dtype, node.shape)
+
+
+def close_over(
+    trace: Trace, parameters: Sequence[Node], outputs: Sequence[Node]
+) -> tuple[Graph, list[Node]]:
+    """Return what `trace` recorded as a graph, and the nodes from outside that it captured.
+
+    The graph takes `parameters`, then the captured nodes: buffers, and whatever is older than
+    the trace.
+    """
+    own = set(parameters)
+
+    def is_captured(node: Node) -> bool:
+        if node.op is CONSTANT or node in own:
+            return False
+        return node.op is BUFFER or node.op is PARAMETER or node.serial < trace.start
+
+    captured = [node for node in toposort(outputs, stop=is_captured) if is_captured(node)]
+    return Graph([*parameters, *captured], outputs), captured

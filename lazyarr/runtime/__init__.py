@@ -1,0 +1,1 @@
+"""The pipeline from a graph to its values: settings, plans, caches and memory."""

@@ -1,0 +1,170 @@
+"""From a graph to something that runs: the choice of back end, and the cache of plans."""
+
+import os
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+
+from lazyarr.backends.numpy.interpreter import interpret
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.graph import Graph, parameter, structure, substitute
+from lazyarr.ir.node import Node, Spec
+from lazyarr.ops.estimates import is_library_call, work
+from lazyarr.ops.movement import broadcast
+from lazyarr.ops.sources import CONSTANT
+from lazyarr.runtime.settings import current
+from lazyarr.schedule.job import Job, layout_of
+
+Runner = Callable[..., Sequence[NDArray]]
+"""Takes one array for each of a job's parameters, and returns one for each output."""
+
+# In elements passed over by NumPy, which take about a nanosecond each.
+_CALL_OVERHEAD = 5_000
+_COMPILE_AT_ONCE = 2_000_000
+_COMPILE_TIME = 100_000_000
+_COMPILE_TIME_PER_NODE = 500_000
+
+_MAX_CACHED_NODES = 200_000
+_MIN_ENTRY_NODES = 400
+
+graph_lock = threading.RLock()
+"""Held to read or change pending nodes, which threads may share, and the cache of plans."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=graph_lock.acquire,
+        after_in_parent=graph_lock.release,
+        after_in_child=graph_lock._at_fork_reinit,  # type: ignore[attr-defined]
+    )
+
+
+def prepare(job: Job) -> Runner:
+    """Return a runner for `job` under the current settings, compiled unless they forbid it."""
+    if current.settings.interprets:
+        return _interpreter(job, current.settings.debug_nans)
+    return _interpreter(job, False)
+
+
+def _interpreter(job: Job, debug_nans: bool) -> Runner:
+    graph = job.graph
+
+    def run(*arrays: NDArray) -> list[NDArray]:
+        given = dict(zip(graph.parameters, arrays))
+        results = interpret(graph.nodes, given, graph.outputs, debug_nans=debug_nans)
+        for output, written in job.writes:
+            np.copyto(arrays[written], results[output])
+            results[output] = arrays[written]
+        return results
+
+    return run
+
+
+class _Key:
+    """A large tuple that is hashed once."""
+
+    def __init__(self, *parts: Any) -> None:
+        self.parts = parts
+        self.hash = hash(parts)
+
+    def __hash__(self) -> int:
+        return self.hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Key) and self.parts == other.parts
+
+
+class _Compiled(NamedTuple):
+    runner: Runner
+    constants: list[bytes]
+    varying: list[int]
+    """The constants that have changed between runs, and so are passed as arguments."""
+
+
+@dataclass
+class _Entry:
+    """What is known about the graphs that differ only in the values of buffers and constants."""
+
+    nodes: int
+    interpreted_work: int = 0
+    compiled: _Compiled | None = None
+
+
+_entries: LRUCache[Hashable, _Entry] = LRUCache(
+    _MAX_CACHED_NODES, lambda entry: min(max(entry.nodes, _MIN_ENTRY_NODES), _MAX_CACHED_NODES)
+)
+
+
+def run_graph(graph: Graph, arrays: Sequence[NDArray]) -> Sequence[NDArray]:
+    """Return the outputs of `graph` as new C-ordered arrays, on the back end that suits it."""
+    with graph_lock:
+        run = bind(dict(zip(graph.parameters, arrays, strict=True)), graph.nodes, graph.outputs)
+    return run()
+
+
+def bind(
+    given: dict[Node, NDArray], nodes: Sequence[Node], outputs: Sequence[Node]
+) -> Callable[[], Sequence[NDArray]]:
+    """Return a function that evaluates `nodes` from the `given` leaves.
+
+    Call this with `graph_lock` held. The function reads none of the nodes, and needs no lock.
+    """
+    settings = current.settings
+    leaves, arrays = list(given), list(given.values())
+    layouts = tuple(map(layout_of, arrays))
+
+    def interpreted() -> Callable[[], Sequence[NDArray]]:
+        run = _interpreter(Job(Graph(leaves, outputs), layouts), settings.debug_nans)
+        return lambda: run(*arrays)
+
+    if settings.interprets:
+        return interpreted()
+    constants = [node for node in nodes if node.op is CONSTANT]
+    order = [node for node in nodes if node.op is not CONSTANT]
+    first_use: dict[int, int] = {}
+    twins = tuple([first_use.setdefault(id(array), i) for i, array in enumerate(arrays)])
+    shape = structure(leaves + constants, order, outputs)
+    key = _Key(shape, layouts, twins, settings.debug, settings.rewrites)
+    entry = _entries.get(key)
+    if entry is None:
+        entry = _entries[key] = _Entry(len(nodes))
+    compiled = entry.compiled
+    if compiled is None and settings.backend == "auto" and not _repays_compiling(entry, order):
+        return interpreted()
+
+    values = [node.params["value"].tobytes() for node in constants]
+    varying: list[int] = []
+    if compiled is not None:
+        varying = compiled.varying
+        if values != compiled.constants:
+            changed = (i for i, (a, b) in enumerate(zip(values, compiled.constants)) if a != b)
+            varying = sorted({*varying, *changed})
+    arrays += [np.asarray(constants[i].params["value"]) for i in varying]
+    if compiled is not None and varying == compiled.varying:
+        return lambda: compiled.runner(*arrays)
+
+    scalars = [parameter(Spec((), constants[i].dtype)) for i in varying]
+    replacements = {leaf: leaves[i] for leaf, i in zip(leaves, twins) if leaf is not leaves[i]}
+    for i, scalar in zip(varying, scalars):
+        replacements[constants[i]] = broadcast(scalar, constants[i].shape)
+    graph = Graph(leaves + scalars, substitute(outputs, replacements))
+    job = Job(graph, layouts + (None,) * len(scalars))
+
+    def compile_and_run() -> Sequence[NDArray]:
+        runner = prepare(job)
+        entry.compiled = _Compiled(runner, values, varying)
+        return runner(*arrays)
+
+    return compile_and_run
+
+
+def _repays_compiling(entry: _Entry, order: Sequence[Node]) -> bool:
+    """Compile a large graph at once, and a small one when NumPy has taken as long as that would."""
+    fusible = [node for node in order if not is_library_call(node)]
+    elements = sum(map(work, fusible))
+    entry.interpreted_work += elements + _CALL_OVERHEAD * len(fusible)
+    return elements >= _COMPILE_AT_ONCE + _CALL_OVERHEAD * len(
+        order
+    ) or entry.interpreted_work >= _COMPILE_TIME + _COMPILE_TIME_PER_NODE * len(order)

@@ -1,0 +1,90 @@
+"""Settings, local to a thread, with defaults from the environment."""
+
+import operator
+import os
+import threading
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+Backend = Literal["auto", "numba", "numpy"]
+MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: Backend = "auto"
+    threads: int | None = None
+    """None means one for each CPU that the process may run on."""
+    debug: bool = False
+    debug_nans: bool = False
+    rewrites: bool = True
+    """Not public: tests turn off merging, the reshape rules and buffer reuse."""
+
+    def __post_init__(self) -> None:
+        if self.backend not in get_args(Backend):
+            raise ValueError(f"backend must be 'auto', 'numba' or 'numpy', not {self.backend!r}")
+        if self.threads is not None and not 1 <= operator.index(self.threads) <= MAX_THREADS:
+            raise ValueError(f"threads must be from 1 to {MAX_THREADS}, not {self.threads}")
+
+    @property
+    def interprets(self) -> bool:
+        """Whether every graph runs node by node through NumPy."""
+        return self.backend == "numpy" or self.debug_nans
+
+
+def _from_environment() -> Settings:
+    settings = Settings()
+    parsers: dict[str, Any] = {
+        "backend": str,
+        "threads": int,
+        "debug": lambda text: text.lower() not in ("0", "false", "no", "off"),
+    }
+    for name, parse in parsers.items():
+        variable = f"LAZYARR_{name.upper()}"
+        if text := os.environ.get(variable, "").strip():
+            try:
+                settings = replace(settings, **{name: parse(text)})
+            except ValueError as error:
+                raise ValueError(f"{variable}={text!r} is not valid: {error}") from None
+    return settings
+
+
+class _Current(threading.local):
+    settings = _from_environment()
+
+
+current = _Current()
+
+
+class override:
+    """Change any of this thread's settings, and change them back when the `with` block ends."""
+
+    def __init__(self, **changes: Any) -> None:
+        self._previous = current.settings
+        current.settings = replace(self._previous, **changes)
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, *exception: object) -> None:
+        current.settings = self._previous
+
+
+def config(
+    *,
+    backend: Backend | None = None,
+    threads: int | None = None,
+    debug: bool | None = None,
+    debug_nans: bool | None = None,
+) -> override:
+    """Change this thread's settings. In a `with` statement, they change back at its end.
+
+    Args:
+        backend: `"numba"` always compiles, `"numpy"` never does, and `"auto"` compiles a graph
+            that is large enough, or seen often enough, to repay it.
+        threads: The most threads that a kernel runs on.
+        debug: Verify every plan, and check `mutable=` arguments for overlap.
+        debug_nans: Raise at the first operation that makes a NaN from inputs without one.
+    """
+    given = {"backend": backend, "threads": threads, "debug": debug, "debug_nans": debug_nans}
+    return override(**{name: value for name, value in given.items() if value is not None})

@@ -1,0 +1,40 @@
+"""What the scheduler is asked to plan."""
+
+from typing import NamedTuple
+
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.graph import Graph
+
+
+class Layout(NamedTuple):
+    """How an array that is not plainly C-ordered lies in memory."""
+
+    strides: tuple[int, ...] | None
+    """In elements. None if kernels cannot address it, and read a C-ordered copy."""
+
+
+def layout_of(array: NDArray) -> Layout | None:
+    """Return the layout of `array`, or None if it is C-ordered in native byte order."""
+    if not array.dtype.isnative:
+        return Layout(None)
+    if array.flags.c_contiguous:
+        return None
+    if any(stride % array.itemsize for stride in array.strides):
+        return Layout(None)
+    return Layout(tuple(stride // array.itemsize for stride in array.strides))
+
+
+class Job(NamedTuple):
+    """A graph, and the rules for the memory that it is called with.
+
+    Outputs are new C-ordered arrays that share no memory, but for `writes` and `mutable`.
+    """
+
+    graph: Graph
+    layouts: tuple[Layout | None, ...]
+    """One for each parameter."""
+    writes: tuple[tuple[int, int], ...] = ()
+    """Pairs of an output, and the parameter whose memory must end up holding it. A run that
+    raises leaves that memory as it was, unless the parameter is also `mutable`."""
+    mutable: frozenset[int] = frozenset()
+    """Parameters whose memory may be reused for outputs and scratch."""
