@@ -8,7 +8,17 @@ from collections.abc import Callable
 from typing import Any
 
 from lazyarr.backends.numba.builder import Complex, Value
-from lazyarr.backends.numba.functions import complexes, floats, integers
+from lazyarr.backends.numba.functions import (
+    complex_analytic,
+    complexes,
+    error_function,
+    exponential,
+    floats,
+    integers,
+    logarithmic,
+    powers,
+    trigonometric,
+)
 from lazyarr.backends.numba.functions.casts import cast
 from lazyarr.backends.numba.functions.lanes import libm
 
@@ -80,14 +90,33 @@ _FLOAT: _Table = {
     "floor_divide": floats.floor_divide,
     "remainder": floats.remainder,
     "fmod": floats.fmod,
-    **{
-        n: libm(n)
-        for n in "pow cbrt exp exp2 expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh hypot erf erfc".split()
-    },
-    "logaddexp": lambda x, y: (x == y).select(
-        x + 0.6931471805599453, floats.maximum(x, y) + libm("log1p")(libm("exp")(-abs(x - y)))
-    ),
-    "gammaln": libm("lgamma"),
+    "pow": powers.power,
+    "cbrt": powers.cbrt,
+    "hypot": powers.hypot,
+    "exp": exponential.exp,
+    "exp2": exponential.exp2,
+    "expm1": exponential.expm1,
+    "sinh": exponential.sinh,
+    "cosh": exponential.cosh,
+    "tanh": exponential.tanh,
+    "log": logarithmic.log,
+    "log2": logarithmic.log2,
+    "log10": logarithmic.log10,
+    "log1p": logarithmic.log1p,
+    "logaddexp": logarithmic.logaddexp,
+    "asinh": logarithmic.asinh,
+    "acosh": logarithmic.acosh,
+    "atanh": logarithmic.atanh,
+    "sin": trigonometric.sin,
+    "cos": trigonometric.cos,
+    "tan": trigonometric.tan,
+    "asin": trigonometric.asin,
+    "acos": trigonometric.acos,
+    "atan": trigonometric.atan,
+    "atan2": trigonometric.atan2,
+    "erf": error_function.erf,
+    "erfc": error_function.erfc,
+    "gammaln": lambda x: floats.isinf(x).select(x, libm("lgamma")(x)),  # -inf as in SciPy
 }
 
 _COMPLEX: _Table = {
@@ -112,6 +141,27 @@ _COMPLEX: _Table = {
     "isinf": complexes.isinf,
     "isfinite": complexes.isfinite,
     "where": complexes.where,
+    "pow": complex_analytic.power,
+    "sqrt": complex_analytic.sqrt,
+    "exp": complex_analytic.exp,
+    "exp2": complex_analytic.exp2,
+    "expm1": complex_analytic.expm1,
+    "log": complex_analytic.log,
+    "log2": complex_analytic.log2,
+    "log10": complex_analytic.log10,
+    "log1p": complex_analytic.log1p,
+    "sin": complex_analytic.sin,
+    "cos": complex_analytic.cos,
+    "tan": complex_analytic.tan,
+    "asin": complex_analytic.asin,
+    "acos": complex_analytic.acos,
+    "atan": complex_analytic.atan,
+    "sinh": complex_analytic.sinh,
+    "cosh": complex_analytic.cosh,
+    "tanh": complex_analytic.tanh,
+    "asinh": complex_analytic.asinh,
+    "acosh": complex_analytic.acosh,
+    "atanh": complex_analytic.atanh,
 }
 
 _BY_KIND = {"b": _BOOL, "i": _INTEGER, "u": _INTEGER, "f": _FLOAT, "c": _COMPLEX}

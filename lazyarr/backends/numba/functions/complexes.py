@@ -4,9 +4,7 @@ import math
 
 from lazyarr.backends.numba.builder import Complex, Value
 from lazyarr.backends.numba.functions import floats
-from lazyarr.backends.numba.functions.lanes import libm
-
-hypot = libm("hypot")
+from lazyarr.backends.numba.functions.powers import hypot
 
 
 def where(condition: Value, z: Complex, w: Complex) -> Complex:

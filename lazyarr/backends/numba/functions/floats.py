@@ -51,6 +51,22 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
+def round_product(x: Value, factor: float, bias: int = 0) -> tuple[Value, Value]:
+    """Return the whole number nearest `x * factor`, and bits that end in it plus `bias`."""
+    shifter = 1.5 * 2.0 ** fraction_bits(x) + bias  # so large that adding it drops any fraction
+    shifted = x + shifter if factor == 1 else x.fma(factor, shifter)
+    return shifted - shifter, to_bits(shifted)
+
+
+def power_of_two(biased_exponent: Value) -> Value:
+    return from_bits(biased_exponent << fraction_bits(biased_exponent))
+
+
+def with_sign_of(size: Value, x: Value) -> Value:
+    """Do `copysign` more cheaply, for a `size` that is not negative."""
+    return flip_sign(size, sign_of(x))
+
+
 def at_most(x: Value, limit: Operand) -> Value:
     """Clamp from above in one instruction, keeping a NaN in `x`."""
     return (x.like(limit) < x).select(limit, x)
@@ -58,6 +74,10 @@ def at_most(x: Value, limit: Operand) -> Value:
 
 def at_least(x: Value, limit: Operand) -> Value:
     return (x.like(limit) > x).select(limit, x)
+
+
+def clamp(x: Value, low: float, high: float) -> Value:
+    return at_most(at_least(x, low), high)
 
 
 def copysign(x: Value, y: Operand) -> Value:

@@ -1,0 +1,38 @@
+"""erf and erfc, each as one formula for the whole line, so that no lane takes a branch."""
+
+from lazyarr.backends.numba.builder import Value
+from lazyarr.backends.numba.compiler import host
+from lazyarr.backends.numba.functions import coefficients
+from lazyarr.backends.numba.functions.exponential import exp_of_sum, one_minus_exp
+from lazyarr.backends.numba.functions.floats import (
+    at_most,
+    by_width,
+    from_bits,
+    polynomial,
+    to_bits,
+    with_sign_of,
+)
+
+
+def erf(x: Value) -> Value:
+    size = at_most(abs(x), by_width(x, 4, 6))
+    exponent = size.fma(polynomial(size, by_width(x, *coefficients.ERF)), size)
+    return with_sign_of(one_minus_exp(-exponent), x)
+
+
+def _gaussian(x: Value) -> Value:
+    """Return exp(-x**2), with the part of the square that rounding loses."""
+    square = x * x
+    if host().fma:
+        return exp_of_sum(-square, (-x).fma(x, square))
+    head = from_bits(to_bits(x) & (-1 << by_width(x, 12, 27)))  # short enough to square exactly
+    return exp_of_sum(-square, (square - head * head) - (x - head) * (x + head))
+
+
+def erfc(x: Value) -> Value:
+    size = at_most(abs(x), by_width(x, 10.1, 27.3))
+    w = size / (size + by_width(x, 2, 4))
+    excess = w * polynomial(w - 0.5, by_width(x, *coefficients.ERFC))
+    gaussian = _gaussian(size)
+    tail = gaussian.fma(excess, gaussian) / size.fma(1.75, 1)
+    return (x < 0).select(2 - tail, tail)
