@@ -2,4 +2,5 @@
 
 from lazyarr.api.array import Array as Array
 from lazyarr.api.evaluation import compute as compute
+from lazyarr.functional.jit import jit as jit
 from lazyarr.runtime.settings import config as config
