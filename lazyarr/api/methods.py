@@ -1,7 +1,75 @@
-"""The methods that NumPy's arrays have beyond the standard."""
+"""The methods that NumPy's arrays have beyond the standard.
 
-from collections.abc import Iterator
-from typing import Any
+`Array` inherits from this module, so the rest of `api` is looked up only when a method runs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lazyarr import api
+from lazyarr.api.dispatch import namespace
+from lazyarr.ir.dtypes import real_dtype
+from lazyarr.ops.elementwise import COMPLEX
+from lazyarr.ops.movement import broadcast
+
+if TYPE_CHECKING:
+    from lazyarr.api.array import Array
+
+
+def _method(name: str) -> Callable[..., Any]:
+    """Return a method that calls the function of that name, with the array first."""
+
+    def method(self: Array, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(namespace(), name)(self, *args, **kwargs)
+
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = f"Call `lazyarr.{name}` on this array."
+    return method
+
+
+def _one_or_many(values: tuple[Any, ...]) -> Any:
+    """Return `(2, 3)` for the arguments of both `f(2, 3)` and `f((2, 3))`."""
+    return values[0] if len(values) == 1 else values
+
+
+def _joined(like: Array, *parts: Any) -> Array:
+    """Return a complex array shaped `like`, from its real and imaginary parts."""
+    nodes = (api.operands.as_node(part, real_dtype(like.dtype)) for part in parts)
+    return api.array.wrap(
+        COMPLEX(*(broadcast(api.operands.snapshot(n), like.shape) for n in nodes))
+    )
+
+
+class Flat:
+    """The elements of an array in C order, to iterate over, read and write."""
+
+    def __init__(self, array: Array) -> None:
+        self.base = array
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self.base.ravel())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.asarray(self.base.flatten(), dtype=dtype)
+
+    def __getitem__(self, key: Any) -> Array:
+        picked = self.base.ravel()[key]
+        return picked.copy() if picked.ndim else picked
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        elements = self.base.flatten()
+        if np.ndim(value):
+            value = namespace().resize(value, elements[key].shape)
+        elements[key] = value
+        self.base[...] = elements.reshape(self.base.shape)
 
 
 class NumpyMethods:
@@ -12,7 +80,153 @@ class NumpyMethods:
             raise TypeError("len() of unsized object")
         return int(self.shape[0])
 
-    def __iter__(self: Any) -> Iterator[Any]:
+    def __iter__(self: Any) -> Iterator[Array]:
         if not self.shape:
             raise TypeError("iteration over a 0-d array")
         return (self[i] for i in range(len(self)))
+
+    def __contains__(self: Any, value: Any) -> bool:
+        matches = self == value
+        return matches is not False and bool(matches.any()._values("the `in` operator"))
+
+    def __round__(self: Any, ndigits: int | None = None) -> Any:
+        if ndigits is None or self._is_python_number:
+            return round(self._number("round()").item(), ndigits)
+        return self.round(ndigits)
+
+    def __floor__(self: Any) -> int:
+        return int(math.floor(self._number("math.floor()").item()))  # noqa: RUF046
+
+    def __ceil__(self: Any) -> int:
+        return int(math.ceil(self._number("math.ceil()").item()))  # noqa: RUF046
+
+    def __trunc__(self: Any) -> int:
+        return int(self._number("math.trunc()").item())
+
+    @property
+    def itemsize(self: Any) -> int:
+        """The bytes in one element."""
+        return int(self.dtype.itemsize)
+
+    @property
+    def nbytes(self: Any) -> int:
+        """The bytes that the elements take once computed."""
+        return int(self.size * self.itemsize)
+
+    @property
+    def real(self: Any) -> Any:
+        """The real part. Assign to it to change that of the array."""
+        return namespace().real(self) if self.dtype.kind == "c" else self
+
+    @real.setter
+    def real(self: Any, value: Any) -> None:
+        self[...] = _joined(self, value, self.imag) if self.dtype.kind == "c" else value
+
+    @property
+    def imag(self: Any) -> Any:
+        """The imaginary part. Assign to it to change that of a complex array."""
+        return namespace().imag(self)
+
+    @imag.setter
+    def imag(self: Any, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        self[...] = _joined(self, self.real, value)
+
+    @property
+    def flat(self: Any) -> Flat:
+        """The elements in C order, to iterate over, read and write."""
+        return Flat(self)
+
+    @flat.setter
+    def flat(self: Any, value: Any) -> None:
+        Flat(self)[:] = value
+
+    def item(self: Any, *index: Any) -> Any:
+        """Evaluate one element, as a Python number."""
+        return self._values("item()").item(*index)
+
+    def tolist(self: Any) -> Any:
+        """Evaluate the array, as nested lists of Python numbers."""
+        return self._values("tolist()").tolist()
+
+    def tobytes(self: Any, order: str = "C") -> bytes:
+        """Evaluate the array, as raw bytes."""
+        return bytes(self._values("tobytes()").astype(self.dtype, copy=False).tobytes(order))
+
+    def is_integer(self: Any) -> bool:
+        """Evaluate whether a scalar is a whole number."""
+        return float(self).is_integer()
+
+    def reshape(self: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        """Return the elements in another shape: a view where NumPy's would be."""
+        lengths = api.operands.as_integers(_one_or_many(shape))
+        if order == "F":
+            return api.moving.reshaped(self.T, lengths[::-1], copy=copy).T
+        if order != "C":
+            raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+        return api.moving.reshaped(self, lengths, copy=copy)
+
+    def transpose(self: Any, *axes: Any) -> Any:
+        """Return a view with the axes permuted, by default reversed."""
+        order = _one_or_many(axes) if axes else None
+        return self.T if order is None else namespace().permute_dims(self, order)
+
+    def flatten(self: Any, order: str = "C") -> Any:
+        """Return a one-dimensional copy."""
+        return api.moving.copied(self.ravel(order))
+
+    def copy(self: Any, order: str = "C") -> Array:
+        """Return an array with the same values, which later writes to this one do not reach."""
+        copied = api.moving.copied(self)
+        copied._kind = self._kind
+        return copied
+
+    def astype(
+        self: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> Any:
+        """Return the values cast to `dtype`."""
+        if not np.can_cast(self.dtype, np.dtype(dtype), casting):
+            raise TypeError(
+                f"cannot cast from {self.dtype} to {np.dtype(dtype)} by the rule {casting!r}"
+            )
+        return namespace().astype(self, dtype, copy=copy)
+
+    def fill(self: Any, value: Any) -> None:
+        """Set every element to one number."""
+        if np.ndim(value):
+            raise ValueError("fill takes one number: assign an array with x[...] = values")
+        self[...] = value
+
+    def sort(self: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        """Sort in place."""
+        self[...] = namespace().sort(self, axis, *args, **kwargs)
+
+    all = _method("all")
+    any = _method("any")
+    argmax = _method("argmax")
+    argmin = _method("argmin")
+    argsort = _method("argsort")
+    clip = _method("clip")
+    conj = conjugate = _method("conj")
+    cumprod = _method("cumprod")
+    cumsum = _method("cumsum")
+    diagonal = _method("diagonal")
+    dot = _method("dot")
+    max = _method("max")
+    mean = _method("mean")
+    min = _method("min")
+    nonzero = _method("nonzero")
+    prod = _method("prod")
+    put = _method("put")
+    ravel = _method("ravel")
+    repeat = _method("repeat")
+    round = _method("round")
+    searchsorted = _method("searchsorted")
+    squeeze = _method("squeeze")
+    std = _method("std")
+    sum = _method("sum")
+    swapaxes = _method("swapaxes")
+    take = _method("take")
+    trace = _method("trace")
+    var = _method("var")

@@ -1,11 +1,19 @@
 """How other libraries, and Python itself, get at an array."""
 
-import sys
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from lazyarr import api
+from lazyarr.api import dispatch, pickling
 from lazyarr.ir.dtypes import NDArray
+
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_DLPACK_CPU = (1, 0)
 
 
 class Protocols:
@@ -13,12 +21,82 @@ class Protocols:
     __array_priority__ = 100
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
-        return sys.modules["lazyarr"]
+        if api_version is not None and api_version not in _API_VERSIONS:
+            raise ValueError(
+                f"version {api_version!r} of the array API standard is not supported: "
+                f"use one of {', '.join(_API_VERSIONS)}"
+            )
+        return dispatch.namespace()
+
+    @property
+    def device(self) -> Any:
+        """The one device, which is the CPU."""
+        return dispatch.namespace().__array_namespace_info__().default_device()
+
+    def to_device(self: Any, device: Any, /, *, stream: Any = None) -> Any:
+        """Return the array itself, since there is one device."""
+        if stream is not None:
+            raise ValueError("the CPU has no streams: leave `stream` as None")
+        return dispatch.namespace().asarray(self, device=device)
+
+    def __dlpack__(
+        self: Any,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[Any, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        values: Any = api.evaluation.compute_all([self], "DLPack")[0]
+        return values.__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return _DLPACK_CPU
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        return np.asarray(self.compute(), dtype=dtype, copy=copy)
+        if transform := dispatch.tracer(self):
+            raise dispatch.numpy_made(transform)
+        values = api.evaluation.compute_all([self], "conversion to NumPy")[0]
+        return np.asarray(values, dtype=dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        return dispatch.array_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(
+        self, function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]
+    ) -> Any:
+        return dispatch.array_function(function, types, args, kwargs)
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        return pickling.reduced(self)
+
+    def __copy__(self: Any) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
+        return self.copy()
+
+    @property
+    def _is_python_number(self: Any) -> bool:
+        """Whether it stands for a Python number, whose value a trace can ask for."""
+        return self._kind is api.array.Kind.WEAK
 
     def __repr__(self: Any) -> str:
         if self._cell.node.trace is not None:
             return f"Array(<traced>, shape={self.shape}, dtype={self.dtype})"
-        return "A" + repr(self._values("printing"))[1:]
+        return "A" + repr(self._values("printing").astype(self.dtype, copy=False))[1:]
+
+    def __str__(self) -> str:
+        return format(self)
+
+    def __format__(self: Any, spec: str) -> str:
+        if self._is_python_number:
+            with contextlib.suppress(ValueError):  # a loop's state has no value to ask for
+                return format(self.item(), spec)
+        if self._cell.node.trace is not None:
+            return repr(self)
+        values = self._values("printing")
+        return format(values, spec) if spec else str(values)

@@ -1,0 +1,150 @@
+"""NumPy's functions called on lazy arrays: ours where we have one, and otherwise NumPy's own."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lazyarr import api
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.recording import format_origin, user_line
+
+if TYPE_CHECKING:
+    from lazyarr.api.array import Array
+
+_MODULES = {
+    "numpy": "lazyarr",
+    "numpy.fft": "lazyarr.fft",
+    "numpy.linalg": "lazyarr.linalg",
+    "numpy.lib.stride_tricks": "lazyarr.lib.stride_tricks",
+}
+_UFUNC_MODULES = {"numpy": "lazyarr", "scipy.special._ufuncs": "lazyarr.special"}
+
+
+def namespace() -> Any:
+    return sys.modules["lazyarr"]
+
+
+def tracer(x: Array) -> str | None:
+    """Return the name of the transform that has only the shape and dtype of `x`, if one does."""
+    trace = x._cell.node.trace
+    return None if trace is None or trace.closed or x._is_python_number else trace.name
+
+
+def numpy_made(name: str) -> ValueError:
+    return ValueError(
+        f"at {format_origin(user_line())}, NumPy needs the values of an array that {name} is "
+        "tracing with only its shape and dtype. To write it into an array that NumPy made, index "
+        "one with it or convert it, change the import to `import lazyarr as np` (or wrap that "
+        "array in `lazyarr.asarray`). To pass it to other code, use `lazyarr.callback`"
+    )
+
+
+def map_nested(function: Callable[[Any], Any], kind: type, value: Any) -> Any:
+    """Apply `function` to everything of type `kind` in nested tuples, lists and dicts."""
+    if isinstance(value, kind):
+        return function(value)
+    if type(value) is dict:
+        return {key: map_nested(function, kind, item) for key, item in value.items()}
+    if type(value) in (tuple, list):
+        return type(value)([map_nested(function, kind, item) for item in value])
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map_nested(function, kind, item) for item in value)
+    return value
+
+
+def _tracer_among(values: Any) -> str | None:
+    arrays: list[Array] = []
+    map_nested(arrays.append, api.array.Array, values)
+    return next(filter(None, map(tracer, arrays)), None)
+
+
+def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call `function` on copies of the arrays' values, and take over what it writes to them."""
+    if transform := _tracer_among((args, kwargs)):
+        raise ValueError(
+            f"lazyarr has no lazy version of {name}, called at {format_origin(user_line())}, and "
+            f"NumPy's needs values that {transform} does not have while it traces. Call it "
+            f"through `lazyarr.callback`, or outside {transform}"
+        )
+    lent: dict[int, tuple[Array, NDArray]] = {}
+
+    def lend(x: Array) -> Any:
+        if x._kind is not api.array.Kind.ARRAY:
+            return x.item() if x._is_python_number else x._values(name)[()]
+        if id(x) not in lent:
+            lent[id(x)] = x, np.array(x._values(name), dtype=x.dtype)
+        return lent[id(x)][1]
+
+    args, kwargs = map_nested(lend, api.array.Array, (args, kwargs))
+    result = function(*args, **kwargs)
+    written = [(x, new) for x, new in lent.values() if new.tobytes() != x.tobytes()]
+    for x, new in written:
+        x[...] = new
+    if kwargs.get("out") is None:
+        return result
+    owners = {id(copy): x for x, copy in lent.values()}
+    return map_nested(lambda value: owners.get(id(value), value), np.ndarray, result)
+
+
+def _ours(module: str | None, name: str) -> Any:
+    """Return a function that we define. A module's `__getattr__` would lead back to NumPy."""
+    return vars(sys.modules[module]).get(name) if module in sys.modules else None
+
+
+def _are_known(types: Iterable[type]) -> bool:
+    return all(kind is np.ndarray or issubclass(kind, api.array.Array) for kind in types)
+
+
+def _call(
+    name: str, ours: Any, theirs: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    def is_numpy(value: Any) -> bool:
+        return isinstance(value, np.ndarray)
+
+    out = kwargs.get("out")
+    if any(map(is_numpy, out if isinstance(out, tuple) else (out,))):
+        if transform := _tracer_among((args, kwargs)):
+            raise numpy_made(transform)
+    elif ours is not None:
+        try:
+            return ours(*args, **kwargs)
+        except TypeError:  # an argument or a dtype that only NumPy takes, or the caller's mistake
+            if _tracer_among((args, kwargs)):
+                try:
+                    inspect.signature(ours).bind(*args, **kwargs)
+                except TypeError as mismatch:
+                    name = f"{name} with these arguments ({mismatch})"
+                else:
+                    raise
+    return through_numpy(name, theirs, *args, **kwargs)
+
+
+def array_function(function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]) -> Any:
+    module, name = function.__module__, function.__name__
+    ours = _ours(_MODULES.get(module), name) if _are_known(types) else None
+    return _call(f"{module}.{name}", ours, function, args, kwargs)
+
+
+def array_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
+    name, ours = ufunc.__name__, None
+    if _are_known(type(x) for x in inputs if hasattr(x, "__array_ufunc__")):
+        for theirs, module in _UFUNC_MODULES.items():
+            if getattr(sys.modules.get(theirs), name, None) is ufunc:
+                ours = _ours(module, name)
+                break
+    if len(kwargs.get("out", ())) == 1:
+        (kwargs["out"],) = kwargs["out"]
+    if method == "__call__":
+        return _call(f"the ufunc {name}", ours, ufunc, inputs, kwargs)
+    call = functools.partial(_call, f"the ufunc method {name}.{method}")
+    if method == "at" and isinstance(inputs[0], np.ndarray):
+        if transform := _tracer_among(inputs):
+            raise numpy_made(transform)
+        ours = None
+    return call(getattr(ours, method, None), getattr(ufunc, method), inputs, kwargs)
