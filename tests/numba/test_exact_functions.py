@@ -98,7 +98,7 @@ def test_rare_lanes_are_found_in_the_widest_vectors(lanes):
 @pytest.mark.parametrize("source", DTYPES, ids=str)
 def test_casts(source):
     x = awkward(source)
-    for dtype, result in zip(DTYPES, run(lambda x: [cast(x, dtype) for dtype in DTYPES], x)):
+    for dtype, result in zip(DTYPES, run(lambda x: [cast(x, to) for to in DTYPES], x)):
         defined = np.ones(len(x), bool)
         if source.kind in "fc" and dtype.kind in "iu":  # C leaves the rest undefined
             info = np.iinfo(dtype)

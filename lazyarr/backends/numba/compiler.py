@@ -110,8 +110,23 @@ class _Toolchain:
             module.verify()
             yield module
 
+    @contextmanager
+    def _in_written_order(self) -> Iterator[None]:
+        """Turn off LLVM's instruction schedulers, which numba's own functions get back.
+
+        To save registers they undo the interleaving of a wide vector's parts, and the CPU then
+        waits on one long chain at a time. They also take a quarter of the compile time.
+        """
+        try:
+            self.llvm.set_option("lazyarr", "-enable-misched=false")
+            self.llvm.set_option("lazyarr", "-disable-post-ra=true")
+            yield
+        finally:
+            self.llvm.set_option("lazyarr", "-enable-misched=true")
+            self.llvm.set_option("lazyarr", "-disable-post-ra=false")
+
     def compile(self, text: str) -> bytes:
-        with self._parsed(_WRITABLE_PAGE + text) as module:
+        with self._parsed(_WRITABLE_PAGE + text) as module, self._in_written_order():
             return bytes(self.codegen._tm.emit_object(module))
 
     def assembly(self, text: str) -> str:

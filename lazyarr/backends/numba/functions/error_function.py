@@ -3,7 +3,7 @@
 from lazyarr.backends.numba.builder import Value
 from lazyarr.backends.numba.compiler import host
 from lazyarr.backends.numba.functions import coefficients
-from lazyarr.backends.numba.functions.exponential import exp_of_sum, one_minus_exp
+from lazyarr.backends.numba.functions.exponential import one_minus_exp, scaled_exp_of_sum
 from lazyarr.backends.numba.functions.floats import (
     at_most,
     by_width,
@@ -13,6 +13,8 @@ from lazyarr.backends.numba.functions.floats import (
     with_sign_of,
 )
 
+_SHIFT = 64  # keeps the Gaussian from underflowing before erfc's last division
+
 
 def erf(x: Value) -> Value:
     size = at_most(abs(x), by_width(x, 4, 6))
@@ -21,12 +23,13 @@ def erf(x: Value) -> Value:
 
 
 def _gaussian(x: Value) -> Value:
-    """Return exp(-x**2), with the part of the square that rounding loses."""
+    """Return exp(-x**2) * 2**_SHIFT, with the part of the square that rounding loses."""
     square = x * x
     if host().fma:
-        return exp_of_sum(-square, (-x).fma(x, square))
+        return scaled_exp_of_sum(-square, (-x).fma(x, square), _SHIFT)
     head = from_bits(to_bits(x) & (-1 << by_width(x, 12, 27)))  # short enough to square exactly
-    return exp_of_sum(-square, (square - head * head) - (x - head) * (x + head))
+    lost = (square - head * head) - (x - head) * (x + head)
+    return scaled_exp_of_sum(-square, lost, _SHIFT)
 
 
 def erfc(x: Value) -> Value:
@@ -34,5 +37,5 @@ def erfc(x: Value) -> Value:
     w = size / (size + by_width(x, 2, 4))
     excess = w * polynomial(w - 0.5, by_width(x, *coefficients.ERFC))
     gaussian = _gaussian(size)
-    tail = gaussian.fma(excess, gaussian) / size.fma(1.75, 1)
+    tail = gaussian.fma(excess, gaussian) / size.fma(1.75 * 2.0**_SHIFT, 2.0**_SHIFT)
     return (x < 0).select(2 - tail, tail)

@@ -67,6 +67,14 @@ def _expm1_near_zero(r: Value) -> Value:
     return (r * r).fma(polynomial(r, by_width(r, *coefficients.EXPM1)), r)
 
 
+def scaled_exp_of_sum(x: Value, correction: Value, shift: int) -> Value:
+    """Return exp(x + correction) * 2**shift more cheaply, where that is a normal number."""
+    high, low = by_width(x, *LN2_PARTS)
+    k, bits = round_product(x, 1 / LN2, exponent_bias(x) + shift)
+    scale = power_of_two(bits)
+    return scale.fma(_expm1_near_zero(k.fma(-high, x) + k.fma(-low, correction)), scale)
+
+
 def expm1(x: Value) -> Value:
     # Half the result is found first, since 2**k may overflow when the result does not.
     r, bits = _reduce(clamp(x, -40, by_width(x, 89, 710)), exponent_bias(x) - 1)

@@ -96,7 +96,7 @@ def power(x: Value, y: Value) -> Value:
         return _small_power(x, y.known)
     if y.known in (-1.5, -0.5, 0.5, 1.5, 2.5):  # unlike sqrt, pow ignores the sign of -0 and -inf
         return _small_power((x == -math.inf).select(math.inf, x + 0), y.known)
-    if y.known in range(-64, 65) and x.dtype == FLOAT32:
+    if y.known and y.known in range(-64, 65) and x.dtype == FLOAT32:
         product = _small_power(resize(x, FLOAT64), abs(y.known))
         return resize(product if y.known > 0 else 1 / product, FLOAT32)
     if x.dtype == FLOAT64 and not host().fma:
