@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import inspect
 import os
 import threading
 import weakref
@@ -16,8 +17,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from lazyarr.backends.numba import cache
-from lazyarr.backends.numba.builder import Function, module_text
+from lazyarr.backends.numba.builder import DType, Function, module_text
 
 Make: TypeAlias = Callable[[str], Function | Sequence[Function]]
 
@@ -71,6 +74,7 @@ statistics = Statistics()
 _lock = threading.RLock()
 _recent: OrderedDict[str, Code] = OrderedDict()
 _unused_engines: list[Any] = []
+_scalar_symbols: dict[int, str] = {}
 
 
 class _Toolchain:
@@ -249,3 +253,48 @@ def load(requests: Sequence[tuple[str, Make]]) -> list[Code]:
         while len(_recent) > MEMORY_ENTRIES:
             _recent.popitem(last=False)
         return [found[key] for key, _ in requests]
+
+
+def jit_scalar(function: Callable[..., Any], index: int | None = None) -> Any:
+    """Return a numba function that calls `function`, and picks item `index` of its result."""
+    with _locked():
+        import numba
+
+        is_plain = inspect.isfunction(function)
+        callee = numba.njit(function, boundscheck=True) if is_plain else function
+        # The wrapper lets numba deal with defaults, fixed signatures, ufuncs and built-ins.
+        if index is None:
+            return numba.njit(lambda *arguments: callee(*arguments))
+        return numba.njit(lambda *arguments: callee(*arguments)[index])
+
+
+def compile_scalar(jitted: Any, dtypes: Sequence[DType]) -> tuple[str, DType | int]:
+    """Compile what `jit_scalar` gave; return its symbol, and its result's dtype or tuple length.
+
+    Kernels call it as `i32 status(ptr result, ptr exception, arguments...)`. They refer to it by a
+    name that spells its signature and is bound afresh in each process, so no cached one is stale.
+    """
+    with _locked() as toolchain:
+        from numba import from_dtype, types
+        from numba.core.errors import NumbaError, UnsupportedBytecodeError
+        from numba.np.numpy_support import as_dtype
+
+        signature = (types.StarArgTuple.from_types([from_dtype(dtype) for dtype in dtypes]),)
+        try:
+            jitted.compile(signature)
+        except (NumbaError, UnsupportedBytecodeError) as error:
+            raise TypeError(str(error)) from None
+        compiled = jitted.overloads[signature]
+        returned = types.unliteral(compiled.signature.return_type)
+        if isinstance(returned, types.BaseTuple) and len(returned):
+            return "", len(returned)
+        if not isinstance(returned, types.Number | types.Boolean):
+            raise TypeError(
+                f"it must return a number or a tuple of them on every path, not {returned}"
+            )
+        dtype = np.dtype(as_dtype(returned))
+        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        spelling = "_".join(each.name for each in (dtype, *dtypes))
+        symbol = _scalar_symbols.setdefault(address, f"lazyarr{len(_scalar_symbols)}_{spelling}")
+        toolchain.llvm.add_symbol(symbol, address)
+        return symbol, dtype

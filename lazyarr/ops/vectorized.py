@@ -1,0 +1,13 @@
+"""A user's own scalar function, as an elementwise primitive."""
+
+from lazyarr.ops.elementwise import TRANSCENDENTAL, Elementwise
+
+# `function` is compiled for the operands' dtypes, which may differ. It maps over NumPy arrays when
+# called, and has the `dtype` of its result.
+VECTORIZED = Elementwise(
+    name="vectorized",
+    infer=lambda *inputs, function: (inputs[0].shape, function.dtype),
+    numpy=lambda *arrays, function: function(*arrays),
+    fallible=True,
+    cost=8 * TRANSCENDENTAL,
+)
