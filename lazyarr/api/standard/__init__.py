@@ -1,0 +1,1 @@
+"""The Array API standard, a file per chapter."""

@@ -1,0 +1,147 @@
+"""The dtypes, and the functions that convert between and describe them."""
+
+from __future__ import annotations
+
+import builtins
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from lazyarr.api import operands, selection
+from lazyarr.api.array import Array, Kind, result, wrap
+from lazyarr.api.standard.inspection import check_device
+from lazyarr.ir.dtypes import DType, as_dtype
+from lazyarr.ops.elementwise import cast
+
+
+class ScalarType:
+    """Equals a `numpy.dtype`, and converts what it is called on, as `numpy.float64` does."""
+
+    def __init__(self, name: str) -> None:
+        self.dtype: DType = np.dtype(name)
+        self.__name__ = name
+        self.__doc__ = f"The dtype {name}. Calling it converts a number or an array."
+
+    def __call__(self, value: ArrayLike = 0, /) -> Array:
+        if isinstance(value, Array) and value._kind is not Kind.WEAK:
+            return astype(value, self.dtype, copy=False)
+        number = self.dtype.type(value) if isinstance(value, str) else value
+        return result(operands.as_node(number, self.dtype))
+
+    def __eq__(self, other: object) -> builtins.bool:
+        return other is not None and self.dtype.__eq__(other) is True
+
+    def __hash__(self) -> int:
+        return hash(self.dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.dtype, name)
+
+    def __instancecheck__(self, value: object) -> builtins.bool:
+        if isinstance(value, Array):
+            return value._kind is Kind.SCALAR and value.dtype == self.dtype
+        return isinstance(value, self.dtype.type)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return f"lazyarr.{self.__name__}"
+
+
+bool = ScalarType("bool")
+int8 = ScalarType("int8")
+int16 = ScalarType("int16")
+int32 = ScalarType("int32")
+int64 = ScalarType("int64")
+uint8 = ScalarType("uint8")
+uint16 = ScalarType("uint16")
+uint32 = ScalarType("uint32")
+uint64 = ScalarType("uint64")
+float32 = ScalarType("float32")
+float64 = ScalarType("float64")
+complex64 = ScalarType("complex64")
+complex128 = ScalarType("complex128")
+
+
+def astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: builtins.bool = True, device: str | None = None
+) -> Array:
+    """Return `x` cast to `dtype`. With `copy=False`, an array of that dtype is returned itself."""
+    check_device(device)
+    if isinstance(x, selection.Selection):
+        return selection.map_over(lambda everything: astype(everything, dtype), [x])
+    x, target = operands.as_array(x), as_dtype(dtype)
+    kind = Kind.ARRAY if x._kind is Kind.ARRAY else Kind.SCALAR
+    if x.dtype != target:
+        return wrap(cast(x._node, target), kind)
+    return wrap(operands.snapshot(x._node), kind) if copy or x._kind is Kind.WEAK else x
+
+
+def _dtype_of(value: Any) -> DType:
+    """Return the dtype of an array, or the one that `value` names."""
+    dtype = getattr(value, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        return dtype
+    return operands.to_numpy(value).dtype if hasattr(value, "__dlpack__") else np.dtype(value)
+
+
+def can_cast(from_: DTypeLike | Array, to: DTypeLike, /, casting: Any = "safe") -> builtins.bool:
+    """Return whether a dtype, or an array's, can be cast to `to` by NumPy's rule `casting`."""
+    return np.can_cast(_dtype_of(from_), np.dtype(to), casting)
+
+
+@dataclass(frozen=True)
+class FloatInfo:
+    """The limits of a floating-point dtype as Python numbers, under NumPy's names."""
+
+    dtype: DType
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    smallest_subnormal: float
+    tiny: float
+    epsneg: float
+    resolution: float
+    precision: int
+    nmant: int
+    nexp: int
+    minexp: int
+    maxexp: int
+
+
+def finfo(type: DTypeLike | Array, /) -> FloatInfo:
+    """Return the limits of a floating-point dtype or array, or of a complex one's parts."""
+    info = np.finfo(_dtype_of(type))
+    names = list(FloatInfo.__annotations__)[1:]
+    return FloatInfo(info.dtype, *(np.asarray(getattr(info, name)).item() for name in names))
+
+
+def iinfo(type: DTypeLike | Array, /) -> np.iinfo[Any]:
+    """Return the `bits`, `min`, `max` and `dtype` of an integer dtype or array."""
+    return np.iinfo(_dtype_of(type))
+
+
+def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> builtins.bool:
+    """Return whether `dtype` is of `kind`: a dtype, a name such as "integral", or a tuple."""
+    kinds: tuple[Any, ...] = kind if isinstance(kind, tuple) else (kind,)
+    return np.isdtype(
+        np.dtype(dtype), tuple(one if isinstance(one, str) else np.dtype(one) for one in kinds)
+    )
+
+
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    """Return the dtype that arrays, dtypes and Python numbers promote to together."""
+    return np.result_type(*map(_for_promotion, arrays_and_dtypes))
+
+
+def _for_promotion(value: Any) -> Any:
+    if isinstance(value, Array) and value._kind is Kind.WEAK:
+        return value.dtype.type(0).item()
+    return value if type(value) in operands.NUMBERS else _dtype_of(value)
