@@ -1,5 +1,7 @@
 """Lazy Array API tensors, fused and run on every core through numba."""
 
+from lazyarr import fft as fft
+from lazyarr import linalg as linalg
 from lazyarr.api.array import Array as Array
 from lazyarr.api.evaluation import compute as compute
 from lazyarr.api.standard.constants import e as e
@@ -142,6 +144,9 @@ from lazyarr.api.standard.sets import unique_all as unique_all
 from lazyarr.api.standard.sets import unique_counts as unique_counts
 from lazyarr.api.standard.sets import unique_inverse as unique_inverse
 from lazyarr.api.standard.sets import unique_values as unique_values
+from lazyarr.api.standard.sorting import argsort as argsort
+from lazyarr.api.standard.sorting import searchsorted as searchsorted
+from lazyarr.api.standard.sorting import sort as sort
 from lazyarr.api.standard.statistical import cumulative_prod as cumulative_prod
 from lazyarr.api.standard.statistical import cumulative_sum as cumulative_sum
 from lazyarr.api.standard.statistical import max as max

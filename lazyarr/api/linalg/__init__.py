@@ -1,0 +1,1 @@
+"""The standard's linear algebra extension, with NumPy's additions."""

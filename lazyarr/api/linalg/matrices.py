@@ -1,0 +1,28 @@
+"""Operands as stacks of matrices."""
+
+from typing import Any
+
+from numpy.linalg import LinAlgError
+
+from lazyarr.api import operands
+from lazyarr.ir.dtypes import FLOAT64
+from lazyarr.ir.node import Node
+from lazyarr.ops.elementwise import cast
+
+
+def floating(x: Any) -> Node:
+    node = operands.as_node(x)
+    return node if node.dtype.kind in "fc" else cast(node, FLOAT64)
+
+
+def check_matrices(shape: tuple[int, ...], *, square: bool = False) -> None:
+    if len(shape) < 2:
+        raise LinAlgError(f"a matrix needs at least two axes, but the array has shape {shape}")
+    if square and shape[-1] != shape[-2]:
+        raise LinAlgError(f"the last two axes must be square, but the array has shape {shape}")
+
+
+def matrices(x: Any, *, square: bool = False) -> Node:
+    node = floating(x)
+    check_matrices(node.shape, square=square)
+    return node

@@ -1,0 +1,53 @@
+"""Linear algebra: the standard's `linalg` extension, with NumPy's additions."""
+
+from numpy.linalg import LinAlgError
+
+from lazyarr.api.linalg.factors import (
+    cholesky,
+    det,
+    eig,
+    eigh,
+    eigvals,
+    eigvalsh,
+    qr,
+    slogdet,
+    svd,
+    svdvals,
+)
+from lazyarr.api.linalg.norms import cond, matrix_norm, norm, vector_norm
+from lazyarr.api.linalg.products import cross, diagonal, matrix_power, multi_dot, outer, trace
+from lazyarr.api.linalg.systems import inv, lstsq, matrix_rank, pinv, solve
+from lazyarr.api.standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
+
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cond",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "lstsq",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "multi_dot",
+    "norm",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
