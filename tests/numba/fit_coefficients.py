@@ -189,6 +189,30 @@ def recipes(single):
         (9, 21),
     )
 
+    def gammaln_excess(t):
+        x = 2 * (1 + t) / (1 - t)
+        return mp.loggamma(x) * (x + 2) / ((x - 1) * (x - 2)) - 2
+
+    def stirling_tail(u):
+        return (mp.loggamma(1 / u) + (1 / u - 0.5) * mp.log(u) + 1 / u - mp.log(2 * mp.pi) / 2) / u
+
+    yield (
+        "GAMMALN",
+        "gammaln(x) = (x - 1) (x - 2) (2 + P(t)) / (x + 2), for t = (x - 2) / (x + 2)",
+        gammaln_excess,
+        lambda t: 1,
+        (-0.6, 0.6),
+        (14, 32),
+    )
+    yield (
+        "STIRLING",
+        "gammaln(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x**2) / x",
+        of_root(stirling_tail),
+        mp.sqrt,
+        (0, 1 / 64),
+        (2, 5),
+    )
+
 
 if __name__ == "__main__":
     print(HEADER)

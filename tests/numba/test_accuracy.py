@@ -86,9 +86,10 @@ def pairs(name, dtype, count, seed=0):
 
 def worst_error(name, inputs):
     (actual,) = run(lambda *operands: [apply(name, *operands)], *inputs, lanes=8)
-    # Near its zeros logaddexp cancels, as NumPy's does: it is accurate to its larger operand.
-    scale = 2 * np.maximum(-np.maximum(*inputs), 0) if name == "logaddexp" else 0
-    errors = ulp_errors(actual, precise(name, *inputs), scale)
+    exact = precise(name, *inputs)
+    # Near its zeros logaddexp cancels, as NumPy's does: it is accurate to the term it adds.
+    scale = np.nan_to_num(exact - np.maximum(*inputs)) if name == "logaddexp" else 0
+    errors = ulp_errors(actual, exact, scale)
     if name == "gammaln":  # the C library's own, whose reflection formula loses another bit
         errors[inputs[0] < 0] /= 2
     return errors.max(), [x[errors.argmax()] for x in inputs]

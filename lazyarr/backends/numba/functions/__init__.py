@@ -14,13 +14,13 @@ from lazyarr.backends.numba.functions import (
     error_function,
     exponential,
     floats,
+    gamma,
     integers,
     logarithmic,
     powers,
     trigonometric,
 )
 from lazyarr.backends.numba.functions.casts import cast
-from lazyarr.backends.numba.functions.lanes import libm
 
 __all__ = ["apply", "cast"]
 
@@ -116,7 +116,7 @@ _FLOAT: _Table = {
     "atan2": trigonometric.atan2,
     "erf": error_function.erf,
     "erfc": error_function.erfc,
-    "gammaln": lambda x: floats.isinf(x).select(x, libm("lgamma")(x)),  # -inf as in SciPy
+    "gammaln": gamma.gammaln,
 }
 
 _COMPLEX: _Table = {

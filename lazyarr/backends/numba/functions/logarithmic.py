@@ -50,7 +50,7 @@ def is_not_positive_normal(x: Value) -> Value:
     return to_bits(x) + (wrap - lowest) > 2 * exponent_bias(x) * lowest - wrap - 1
 
 
-def _log1p_near_zero(f: Value) -> Value:
+def log1p_near_zero(f: Value) -> Value:
     if f.dtype == FLOAT32:
         return (f * f).fma(polynomial(f, coefficients.LOG), f)
     s = f / (f + 2)  # log1p(f) = 2 atanh(s), and 2 s = f - s f
@@ -60,7 +60,7 @@ def _log1p_near_zero(f: Value) -> Value:
 
 def _logarithm(x: Value, name: str, combine: Callable[[Value, Value], Value]) -> Value:
     e, f = split(x)
-    result = combine(e, _log1p_near_zero(f))
+    result = combine(e, log1p_near_zero(f))
 
     def with_special_cases() -> Value:
         fixed = (x > 0).select((x == math.inf).select(x, result), math.nan)
@@ -89,7 +89,7 @@ def _log1p_parts(x: Value) -> tuple[Value, Value]:
     """Return e and log1p(f) for 1 + x, where x > -1 and 2**-e is a normal number."""
     e, in_place = _split_exponent(x + 1)
     shrink = from_bits(to_bits(x.like(1)) - in_place)
-    return e, _log1p_near_zero(x.fma(shrink, shrink - 1))
+    return e, log1p_near_zero(x.fma(shrink, shrink - 1))
 
 
 def _log1p_in_range(x: Value) -> Value:
