@@ -23,6 +23,32 @@ def power(x: NDArray, y: NDArray) -> NDArray:
     return np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), result)
 
 
+def expm1(x: NDArray) -> NDArray:
+    result: NDArray = np.expm1(x)
+    if x.dtype.kind != "c":
+        return result
+    result = np.where(np.isfinite(x), result, np.exp(x) - 1)
+    np.copyto(result.imag, 0, where=(x.real == -math.inf) & np.isnan(x.imag))
+    np.copyto(result.real, math.inf, where=(x.real == math.inf) & ~np.isfinite(x.imag))
+    np.copyto(result.real, 0, where=x == 0)
+    return result
+
+
+def tanh(x: NDArray) -> NDArray:
+    result = np.asarray(np.tanh(x))
+    if x.dtype.kind == "c":
+        # NumPy gives this zero the sign of sin(2 * imag).
+        np.copysign(0, x.imag, out=result.imag, where=np.isinf(x.real))
+    return result
+
+
+def sign(x: NDArray) -> NDArray:
+    result: NDArray = np.sign(x)
+    if x.dtype.kind != "c":
+        return result
+    return np.where(np.isnan(x), complex(math.nan, math.nan), result)
+
+
 def _per_element(function: Callable[[float], float]) -> Callable[[NDArray], NDArray]:
     return lambda x: np.vectorize(function, otypes=[float])(x).astype(x.dtype)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import overload
+import functools
+from typing import Any, overload
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -10,13 +11,16 @@ from numpy.typing import ArrayLike
 
 from lazyarr.api import operands, selection
 from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.operands import NUMBERS
 from lazyarr.api.standard.arguments import Axes, Out, deliver_exactly, known, positions, stored
 from lazyarr.api.standard.folds import fold
-from lazyarr.ir.dtypes import BOOL, INT64
+from lazyarr.ir.dtypes import BOOL, INT64, DType
+from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise, cast
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import reduce
+from lazyarr.ops.sources import constant
 
 _INT32 = np.dtype(np.int32)
 
@@ -77,6 +81,17 @@ def where(
         return nonzero(condition)
     if selection.Selection in (type(condition), type(x1), type(x2)):
         return selection.map_over(where, (condition, x1, x2))
-    mask, (a, b) = operands.as_node(condition, BOOL), operands.promoted(x1, x2)
-    shape = operands.common_shape(mask.shape, a.shape, b.shape)
-    return wrap(scalar.WHERE(broadcast(mask, shape), broadcast(a, shape), broadcast(b, shape)))
+    mask = operands.as_node(condition, BOOL)
+    choices: list[Any] = [x if type(x) in NUMBERS else operands.as_array(x) for x in (x1, x2)]
+    dtype = _common_dtype(*map(operands.promotion_type, choices))
+    shape = operands.common_shape(mask.shape, *[getattr(x, "shape", ()) for x in choices])
+    a, b = [
+        constant(x, dtype, shape) if type(x) in NUMBERS else broadcast(cast(x._node, dtype), shape)
+        for x in choices
+    ]
+    return wrap(Node(scalar.WHERE, (broadcast(mask, shape), a, b), {}, shape, dtype))
+
+
+@functools.cache
+def _common_dtype(*types: Any) -> DType:
+    return np.result_type(*(kind() if isinstance(kind, type) else kind for kind in types))

@@ -8,9 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyarr.api import moving, operands
+from lazyarr.api.arithmetic import elementwise
 from lazyarr.api.array import Array, wrap
 from lazyarr.api.standard import utility
 from lazyarr.api.standard.arguments import known, stored
+from lazyarr.ops.assembly import GATHER
+from lazyarr.ops.elementwise import EQUAL, MINIMUM, cast
+from lazyarr.ops.sorting import SEARCHSORTED, SORT
+
+_FEW_MEMBERS = 32
+"""Up to this many, comparing with every member fuses and is no slower than a search."""
 
 
 class UniqueAllResult(NamedTuple):
@@ -37,10 +44,28 @@ def isin(
 
     `assume_unique` is NumPy's hint, and changes nothing.
     """
-    elements, members = operands.as_array(x1), operands.as_array(x2)
-    members = moving.reshaped(members, (members.size,))
-    found = utility.any(elements[..., None] == members, axis=-1)
+    if type(x2) in operands.NUMBERS:
+        found = elementwise(EQUAL, x1, x2)
+    elif type(x1) in operands.NUMBERS:
+        found = utility.any(elementwise(EQUAL, x1, x2))
+    else:
+        elements, members = operands.as_array(x1), operands.as_array(x2)
+        members = moving.reshaped(members, (members.size,))
+        if members.size <= _FEW_MEMBERS:
+            found = utility.any(elements[..., None] == members, axis=-1)
+        else:
+            found = elements == _nearest(elements, members)
     return wrap((~found if invert else found)._node)
+
+
+def _nearest(elements: Array, members: Array) -> Array:
+    """Return for each element the one member that might equal it, by binary search."""
+    # Integers stay integers, since int64 and uint64 promote to an inexact dtype.
+    integers = elements.dtype.kind in "iu" and members.dtype.kind in "iu"
+    dtype = members.dtype if integers else np.result_type(elements.dtype, members.dtype)
+    table = SORT(cast(members._node, dtype), stable=False)
+    index = SEARCHSORTED(table, cast(elements._node, dtype), side="left")
+    return wrap(GATHER(table, MINIMUM(index, members.size - 1)))
 
 
 def unique_all(x: ArrayLike, /) -> UniqueAllResult:
