@@ -13,6 +13,8 @@ from lazyarr.ops.sources import BUFFER
 from lazyarr.runtime.evaluate import MAX_LOAD, evaluate, relieve
 from lazyarr.runtime.pipeline import graph_lock
 
+MAX_TRACED_OPERATIONS = 1_000_000
+
 
 class Cell:
     """Holds the current node of an array. A write replaces the node."""
@@ -28,7 +30,16 @@ class Cell:
     def hold(self, node: Node) -> None:
         self.node: Node = node
         node.holder = weakref.ref(self)
-        if node.load > MAX_LOAD and node.inputs and recording.trace is None:
+        trace = recording.trace
+        if trace is not None:
+            trace.operations += 1
+            if trace.operations > MAX_TRACED_OPERATIONS:
+                raise ValueError(
+                    f"{trace.name} stopped at {format_origin(user_line())} after tracing "
+                    f"{MAX_TRACED_OPERATIONS:,} operations, since it records each step of a Python "
+                    f"loop: write the loop with `scan` or `while_loop`, or outside {trace.name}"
+                )
+        elif node.load > MAX_LOAD and node.inputs:
             relieve(node)
 
     def check_writable(self) -> None:

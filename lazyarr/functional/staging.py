@@ -10,6 +10,7 @@ A typical transform:
 """
 
 import enum
+import itertools
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_array_api_obj, is_dask_array
 
-from lazyarr.api import operands
+from lazyarr.api import captures, operands
 from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.api.cell import without_parameters
 from lazyarr.functional import trees
@@ -113,6 +114,11 @@ def deliver(
     return _to_dask(arrays) if to is Destination.DASK else arrays
 
 
+def is_chunked(nodes: Sequence[Node]) -> bool:
+    """Return whether any of `nodes` is made from a Dask array."""
+    return False
+
+
 def _to_dask(arrays: list[Array]) -> list[Any]:
     raise TypeError("Dask arguments are not supported")
 
@@ -147,9 +153,12 @@ class Staged:
     returned: dict[int, int]
     """For each position in `passed` where the function returned one of those: the parameter."""
 
-    def rebuild(self, values: Iterable[Any]) -> Any:
-        """Return the function's result, given a value for each of `kinds`."""
-        given, passed = iter(values), self.passed
+    def rebuild(self, values: Iterable[Any], arguments: Any = ()) -> Any:
+        """Return the function's result, from a value for each of `kinds` and each parameter."""
+        if not self.passed:
+            return trees.unflatten(self.tree, itertools.islice(values, len(self.kinds)))
+        given = iter(values)
+        passed = self.passed | {i: arguments[source] for i, source in self.returned.items()}
         leaves = [passed[i] if i in passed else next(given) for i in range(self.tree.num_leaves)]
         return trees.unflatten(self.tree, leaves)
 
@@ -169,7 +178,7 @@ def stage(
     as they are. The graph `computes` some leaves of the result, and the rest pass through.
     Writes to arguments stay inside the function, unless `keep_writes` makes outputs of them.
     """
-    with tracing(name) as trace:
+    with captures.capturing(borrow=False), tracing(name) as trace:
         arguments, arrays, parameters = list(leaves), [], []
         for position, leaf in enumerate(leaves):
             if isinstance(leaf, Spec):

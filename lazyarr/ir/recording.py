@@ -29,6 +29,8 @@ class Trace:
     start: int
     """Nodes with a lower serial were recorded before the trace began."""
     closed: bool = False
+    operations: int = 0
+    """How many times an array has been made or written."""
     stand_ins: dict[Node, Callable[[], Node]] = field(default_factory=dict)
     """For each parameter that may be converted to a Python value: how to get its value."""
 

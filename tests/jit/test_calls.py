@@ -1,0 +1,306 @@
+"""What jit takes and returns."""
+
+import collections
+import dataclasses
+import functools
+import math
+import pickle
+
+import array_api_strict
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import lazyarr as xp
+from lazyarr.api import cell
+
+X = np.array([1.0, 2.0, 3.0])
+Pair = collections.namedtuple("Pair", "left right")
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Layer:
+    weight: object
+    name: str = "dense"
+
+
+@dataclasses.dataclass
+class State:
+    u: object
+
+    def __post_init__(self):
+        self.size = len(self.u)
+
+
+@xp.jit
+def double(x):
+    """Twice x."""
+    return x * 2
+
+
+def triple(x, factor=3):
+    return x * factor
+
+
+class Model:
+    def __init__(self, weight):
+        self.weight = weight
+
+    @xp.jit
+    def apply(self, x):
+        return x * self.weight
+
+    def __call__(self, x):
+        return x + self.weight
+
+
+def test_results_are_fresh_numpy_arrays(backend):
+    f = xp.jit(lambda x: (x, x[::-1], x * 2, x * 2, X))
+    first, second = f(X.copy()), f(X.copy())
+    results = [*f(X), *first, *second]
+    assert all(type(result) is np.ndarray and result.flags.writeable for result in results)
+    for i, result in enumerate(results):
+        assert not any(np.shares_memory(result, other) for other in [X, *results[:i]])
+    assert_array_equal(first, [X, X[::-1], X * 2, X * 2, X])
+
+
+def test_nested_arguments_and_results(backend):
+    def f(layers, state, *, pair):
+        total = layers["b"].weight * state.size + layers["a"][0] + pair.right
+        return {"z": Layer(total, layers["b"].name), "a": Pair(State(state.u + 1), None)}
+
+    for _ in range(2):
+        result = xp.jit(f)({"b": Layer(X), "a": [X]}, State(X), pair=Pair(None, 0.5))
+        assert list(result) == ["z", "a"]
+        assert result["z"].name == "dense"
+        assert_array_equal(result["z"].weight, X * 4 + 0.5)
+        assert_array_equal(result["a"].left.u, X + 1)
+        assert result["a"].right is None
+
+
+def test_dict_order_reaches_the_function():
+    first = xp.jit(lambda parts: next(iter(parts.values())) + 0)
+    assert_array_equal(first({"a": X, "b": -X}), X)
+    assert_array_equal(first({"b": -X, "a": X}), -X)
+
+
+def test_a_list_that_holds_itself_is_refused():
+    loop = []
+    loop.append(loop)
+    with pytest.raises(ValueError, match="nested at most"):
+        double(loop)
+
+
+def test_other_results_pass_through():
+    f = xp.jit(lambda x, n: (x + 1, n, "done", 2.5, None, x.shape))
+    assert f(X, 3)[1:] == f(X, 3)[1:] == (3, "done", 2.5, None, (3,))
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (functools.partial(triple, factor=5), X * 5),
+        (triple, X * 3),
+        (Model(X), X + X),
+        (Model(2.0).__call__, X + 2),
+        (xp.negative, -X),
+        (abs, X),
+        (double, X * 2),
+    ],
+)
+def test_any_callable(function, expected):
+    assert_array_equal(xp.jit(function)(X), expected)
+
+
+def test_methods_keep_their_instances_apart():
+    assert_array_equal([Model(2.0).apply(X), Model(X).apply(x=X)], [X * 2, X * X])
+
+
+def test_keywords_and_variadic_parameters():
+    f = xp.jit(lambda x, *rest, scale=1.0, **more: (x + sum(rest) + sum(more.values())) * scale)
+    assert_array_equal(f(X), X)
+    assert_array_equal(f(X, X, 1.0, scale=2.0, self=X), (3 * X + 1) * 2)
+
+
+def test_decorator_with_options():
+    @xp.jit(static="n")
+    def head(x, n):
+        return x[: int(n)] * isinstance(n, float)
+
+    assert_array_equal(head(X, 2.0), X[:2])
+    assert_array_equal(head(X, n=1.0), X[:1])
+    assert (double.__name__, double.__doc__) == ("double", "Twice x.")
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"static": "y"}, ValueError, r"'y'.*\['x', 'factor'\]"),
+        ({"mutable": ("x", "y")}, ValueError, "mutable= names 'y'"),
+        ({"static": 1}, TypeError, "name"),
+        ({"static": "x", "mutable": "x"}, ValueError, "both"),
+    ],
+)
+def test_bad_options(options, error, message):
+    with pytest.raises(error, match=message):
+        xp.jit(triple, **options)
+
+
+@pytest.mark.parametrize("value", [{1}, bytearray(2)])
+def test_unhashable_arguments_are_refused_by_name(value):
+    with pytest.raises(TypeError, match=r"'factor'.*hashable"):
+        xp.jit(triple)(X, value)
+
+
+@pytest.mark.parametrize("value", [[1], X])
+def test_unhashable_static_arguments_are_refused_by_name(value):
+    with pytest.raises(TypeError, match=r"'factor'.*hashable"):
+        xp.jit(triple, static="factor")(X, value)
+
+
+def test_python_floats_are_weak_and_numpy_scalars_strong(backend):
+    f = xp.jit(lambda x, s: x * (s * 2 + 1))
+    single = X.astype(np.float32)
+    for scalar in (0.1, 0.3, np.float64(0.1), np.float32(0.1), 0.1j, np.int8(100), 3, True):
+        with np.errstate(over="ignore"):
+            assert_array_equal(f(single, scalar), single * (scalar * 2 + 1), strict=True)
+
+
+def test_a_float_comes_back_as_a_float():
+    time, same = xp.jit(lambda t, dt: (t + dt, dt))(1.0, 0.25)
+    assert (type(time), time, same) == (float, 1.25, 0.25)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda dt: math.sqrt(dt),
+        lambda dt: int(dt * 10),
+        lambda dt: round(dt * 10),
+        lambda dt: math.ceil(1 / dt),
+        lambda dt: 1 if dt > 0.3 else -1,
+        lambda dt: max(dt, 0.3),
+        lambda dt: sum(range(int(1.0 / dt))),
+        lambda dt: np.arange(0, 1, dt).sum(),
+        lambda dt: len(f"{dt:g}"),
+    ],
+)
+def test_a_converted_float_gives_each_value_its_own_trace(use):
+    f = xp.jit(lambda x, dt: x * use(dt))
+    with xp.config(backend="numpy"):
+        for dt in (0.25, 0.5, 0.25, np.float64(0.125), np.float64(0.5)):
+            assert_array_equal(f(X, dt), X * use(dt))
+
+
+def test_lazy_arguments_give_lazy_results(backend):
+    f = xp.jit(lambda a, b, c, s: (a + b[:3] + c * s, a))
+    pending = xp.asarray(np.arange(40.0)) * 2
+    total, same = f(pending[::-1][:3], pending, X, xp.sum(pending[:2]))
+    assert isinstance(total, xp.Array)
+    same[0] = 0.0
+    assert_array_equal(total.compute(), np.array([78, 78, 78]) + X * 2)
+    assert_array_equal(pending.compute(), np.arange(40.0) * 2)
+
+
+def test_a_lazy_result_does_not_follow_a_numpy_argument(backend):
+    data = X.copy()
+    result = xp.jit(lambda a, b: b)(xp.zeros(1), data)
+    data[:] = 0
+    assert_array_equal(result.compute(), X)
+
+
+def test_arrays_of_other_libraries():
+    assert_array_equal(double(array_api_strict.asarray(X)), X * 2, strict=True)
+
+
+def test_jit_inside_a_trace_is_inlined(backend):
+    @xp.jit
+    def bump(u):
+        u += 1
+
+    def outer(x):
+        y = double(x)
+        bump(y)
+        return y
+
+    assert_array_equal(xp.jit(outer)(X), X * 2 + 1)
+
+
+@pytest.mark.parametrize("function", [double, xp.jit(triple, static="factor"), Model(2.0).apply])
+def test_pickling(function):
+    assert_array_equal(pickle.loads(pickle.dumps(function))(X), function(X))
+
+
+def test_settings_select_the_runner():
+    f, zero = xp.jit(lambda x: x / x), np.zeros(2)
+    for _ in range(2):
+        assert np.isnan(f(zero)).all()
+        with xp.config(debug_nans=True), pytest.raises(FloatingPointError, match="test_calls"):
+            f(zero)
+
+
+@pytest.mark.parametrize(
+    "look", [bool, float, int, np.asarray, np.from_dlpack, pickle.dumps, xp.compute, xp.nonzero]
+)
+def test_values_are_refused_while_tracing(look):
+    with pytest.raises(ValueError, match=r"test_calls.py:\d+.*jit"):
+        xp.jit(lambda x: look(x[:1] if look is xp.nonzero else x[0]))(X)
+
+
+def test_printing_while_tracing_shows_shape_and_dtype(capsys):
+    xp.jit(lambda x: print(x))(X)
+    assert "shape=(3,), dtype=float64" in capsys.readouterr().out
+
+
+def write_element(x):
+    np.zeros(3)[0] = x[0]
+
+
+def write_slice(x):
+    np.zeros(3)[:] = x
+
+
+def add_in_place(x):
+    total = np.zeros(3)
+    total += x
+
+
+def index(x):
+    return np.zeros(3)[x > 0]
+
+
+def index_by_element(x):
+    return np.zeros(3)[xp.argmax(x)]
+
+
+@pytest.mark.parametrize("f", [write_element, write_slice, add_in_place, index, index_by_element])
+def test_arrays_that_numpy_made_point_to_the_import(f):
+    with pytest.raises(ValueError, match=r"test_calls.py:\d+.*import lazyarr as np"):
+        xp.jit(f)(X)
+
+
+def test_a_long_trace_points_to_scan(monkeypatch):
+    monkeypatch.setattr(cell, "MAX_TRACED_OPERATIONS", 100)
+
+    def count(x, steps):
+        for _ in range(steps):
+            x = x + 1
+        return x
+
+    with pytest.raises(ValueError, match=r"100 operations.*scan"):
+        xp.jit(count)(X, 10**9)
+    assert_array_equal(xp.jit(count)(X, 90), X + 90)
+
+
+def test_rebinding_in_a_container_warns_unless_it_is_returned(recwarn):
+    def lose(state):
+        state.u = state.u + 1
+
+    def keep(state):
+        lose(state)
+        return state
+
+    assert_array_equal(xp.jit(keep)(State(X)).u, X + 1)
+    assert not recwarn
+    with pytest.warns(RuntimeWarning, match="copy of that container"):
+        xp.jit(lose)(State(X))

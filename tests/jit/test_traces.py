@@ -1,0 +1,252 @@
+"""When jit traces again, and what it keeps."""
+
+import dataclasses
+import functools
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import lazyarr as xp
+from lazyarr.functional.jit import traces
+
+X = np.array([1.0, 2.0, 3.0])
+SCALE = 2.0
+
+
+@pytest.fixture(autouse=True)
+def interpreted():
+    """Tracing is the same on both back ends."""
+    with xp.config(backend="numpy"):
+        yield
+
+
+def count_traces(calls, **options):
+    count = 0
+
+    def f(x, option=None):
+        nonlocal count
+        count += 1
+        return x
+
+    jitted = xp.jit(f, **options)
+    for args in calls * 2:
+        jitted(*args)
+    return count
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    rate: float
+
+
+def test_arrays_key_by_shape_dtype_and_layout():
+    square = np.ones((2, 2))
+    assert count_traces([(X,), (-X,), (xp.asarray(X) + 1,), (xp.zeros(3),)]) == 1
+    assert count_traces([(square,), (square.T,), (square[:1],), (square.astype("f4"),)]) == 4
+
+
+def test_numbers_are_run_time_values():
+    numbers = [0.5, -0.0, 1j, 2j, np.float64(1), np.float64(2), np.int32(1), np.int32(2)]
+    assert count_traces([(X, number) for number in numbers]) == 4
+
+
+@pytest.mark.parametrize("wrap", [lambda v: v, lambda v: (v,), lambda v: frozenset([v]), Options])
+def test_static_values_key_by_type_and_value(wrap):
+    values = [1, True, 1.0, 0.0, -0.0, np.float64(1), float("nan"), float("nan")]
+    assert count_traces([(X, wrap(value)) for value in values], static="option") == 7
+
+
+def test_other_arguments_key_by_type_and_value():
+    values = [1, True, -1, -2, "1", None, (), (1,), [1], (True,), len, np.dtype("f4"), 2**70]
+    assert count_traces([(X, value) for value in values]) == len(values)
+
+
+def test_only_converted_floats_join_the_key():
+    seen = []
+
+    @xp.jit
+    def f(x, a, b):
+        seen.append(isinstance(a, float))
+        return x * b if a > 0 else x * float(b)
+
+    for a, b in [(1.0, 2.0), (1.0, 3.0), (-1.0, 2.0), (-1.0, 3.0), (1.0, 4.0), (-1.0, 2.0)]:
+        assert_array_equal(f(X, a, b), X * b)
+    assert seen == [False] * 3
+
+
+def test_the_layout_decides_whether_reshape_is_a_view():
+    def f(x):
+        xp.reshape(x, (-1,))[0] = 9.0
+
+    for order, first in (("C", 9), ("F", 0)):
+        x = np.zeros((2, 3), order=order)
+        xp.jit(f)(x)
+        lazy = xp.zeros((2, 3)) if order == "C" else xp.zeros((3, 2)).T
+        xp.jit(f)(lazy)
+        assert x[0, 0] == float(lazy[0, 0]) == first
+
+
+def scaled(x):
+    return x * SCALE
+
+
+def scaled_in_lambda(x):
+    return (lambda: x * SCALE)()
+
+
+class Scaler:
+    def __call__(self, x):
+        return x * SCALE
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        scaled,
+        scaled_in_lambda,
+        functools.partial(scaled),
+        Scaler(),
+        Scaler().__call__,
+        xp.jit(scaled),
+    ],
+)
+def test_rebinding_a_global_traces_again(function, monkeypatch):
+    f = xp.jit(function)
+    for scale in (2.0, 3.0, X, -X, xp.asarray(X) * 2):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        assert_array_equal([f(X), f(X), f(x=X)], [X * np.asarray(scale)] * 3)
+
+
+def test_rebinding_a_closure_variable_traces_again():
+    seen = []
+    f = xp.jit(lambda x: (seen.append(1), x * scale)[1])
+    for text in ("2", "2.0", "3"):
+        scale = float(text)
+        assert_array_equal(f(X), X * scale)
+    assert len(seen) == 2
+
+
+def test_deeper_state_is_frozen():
+    options = {"scale": 2.0}
+    f = xp.jit(lambda x: x * options["scale"])
+    f(X)
+    options["scale"] = 3.0
+    assert_array_equal(f(X), X * 2)
+
+
+def test_captured_numpy_arrays_are_borrowed():
+    named, deep = np.ones(3), {"a": {"b": np.ones(3)}}
+    f = xp.jit(lambda x: x * named + deep["a"]["b"][::-1])
+    f(X)
+    named[:], deep["a"]["b"][:] = 2, X
+    assert_array_equal(f(X), X * 2 + X[::-1])
+
+
+def test_a_scratch_array_is_read_as_it_was_at_each_use():
+    def f(x):
+        weights, total = np.zeros(3), 0
+        for i in range(3):
+            weights[i] = 1
+            total = total + x * weights
+        return total
+
+    assert_array_equal(xp.jit(f)(X), f(X))
+
+
+def test_captured_lazy_arrays():
+    named = xp.asarray(X) + 1
+    deep = [xp.asarray(X) * 2]
+    f = xp.jit(lambda x: x + named + deep[0])
+    assert_array_equal(f(X), 4 * X + 1, strict=True)
+    deep[0] += 100
+    assert_array_equal(f(X), 4 * X + 1)
+    deep[0] -= 100
+    named += 1
+    assert_array_equal(f(X), 4 * X + 2)
+
+
+@pytest.mark.parametrize("make", [np.zeros, xp.zeros])
+@pytest.mark.parametrize("value", [lambda x: 1.0, lambda x: x[0]])
+def test_writing_to_a_captured_array_raises(make, value):
+    captured = make(3)
+
+    def f(x):
+        captured[0] = value(x)
+
+    with pytest.raises(ValueError, match="captured"):
+        xp.jit(f)(X)
+    captured[1] = 5
+    assert_array_equal(np.asarray(captured), [0, 5, 0])
+
+
+def test_writing_to_an_attribute_of_self_raises():
+    class Simulation:
+        def __init__(self):
+            self.u = np.ones(4)[1:]
+
+        @xp.jit
+        def decay(self):
+            self.u *= 0.5
+
+    simulation = Simulation()
+    with pytest.raises(ValueError, match="captured"):
+        simulation.decay()
+    simulation.u += 1
+    assert_array_equal(simulation.u, [2, 2, 2])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (lambda i: (X, {"u": np.ones(i)}), r"option\['u'\].*shape"),
+        (lambda i: (X, i), "'option'.*value"),
+    ],
+)
+def test_retracing_warns_once_and_names_the_argument(arguments, message):
+    with pytest.warns(RuntimeWarning, match=message) as caught:
+        count_traces([arguments(i) for i in range(40)])
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_retracing_names_the_variable():
+    f = xp.jit(lambda x: x * step)
+    with pytest.warns(RuntimeWarning, match="variable 'step'") as caught:
+        for step in range(40):
+            assert_array_equal(f(X), X * step)
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("ignore:jit has traced")
+def test_old_traces_are_forgotten():
+    class Tag:
+        pass
+
+    tags = weakref.WeakSet()
+
+    @xp.jit
+    def f(x):
+        tags.add(tag := Tag())
+        return x + 1, tag
+
+    for length in range(1000):
+        f(np.ones(length))
+    gc.collect()
+    assert 0 < len(tags) <= traces.MAX_TRACES
+
+
+def test_a_discarded_function_frees_what_it_captured(backend):
+    def use_once():
+        captured, argument = np.ones(3), np.ones(3)
+        f = xp.jit(lambda x: x + captured)
+        f(argument)
+        held = weakref.ref(argument)
+        del argument
+        assert held() is None
+        return weakref.ref(captured), weakref.ref(f)
+
+    references = use_once()
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
