@@ -1,6 +1,6 @@
 """Primitives without inputs: buffers, constants and counting."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,17 @@ class _Constant(Op):
     def key(self, node: Node) -> Hashable:
         # Bytes, because 0.0 == -0.0 and nan != nan.
         return node.params["value"].tobytes(), node.shape, node.dtype
+
+
+class External(Op):
+    """A source whose values are held elsewhere. It evaluates any graph that reads it."""
+
+    def evaluate(self, roots: Sequence[Node]) -> list[NDArray]:
+        raise NotImplementedError
+
+
+def external_among(nodes: Iterable[Node]) -> External | None:
+    return next((node.op for node in nodes if isinstance(node.op, External)), None)
 
 
 BUFFER = _Buffer(
@@ -70,7 +81,8 @@ def close_over(
     def is_captured(node: Node) -> bool:
         if node.op is CONSTANT or node in own:
             return False
-        return node.op is BUFFER or node.op is PARAMETER or node.serial < trace.start
+        is_data = node.op is BUFFER or isinstance(node.op, External)
+        return is_data or node.op is PARAMETER or node.serial < trace.start
 
     captured = [node for node in toposort(outputs, stop=is_captured) if is_captured(node)]
     return Graph([*parameters, *captured], outputs), captured

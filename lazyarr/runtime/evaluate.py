@@ -4,7 +4,8 @@ A kept node turns into a buffer, in place, so that everything recorded from it r
 value and the graph beneath it is freed.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import toposort
@@ -12,7 +13,7 @@ from lazyarr.ir.node import BYTES_PER_TICK, NEVER, PICK, MultiOp, Node, now
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.estimates import is_reproducible
 from lazyarr.ops.movement import Movement
-from lazyarr.ops.sources import BUFFER
+from lazyarr.ops.sources import BUFFER, external_among
 from lazyarr.runtime.pipeline import bind, graph_lock
 
 MAX_LOAD = 4096
@@ -43,13 +44,19 @@ def _run(roots: Sequence[Node], *, keep_roots: bool) -> list[NDArray]:
     with graph_lock:
         nodes = toposort(roots)
         kept = _worth_keeping(nodes, roots)
+        if external := external_among(nodes):
+            kept = {node: None for node in kept if node.size <= _SMALL_ELEMENTS}
         if keep_roots:
             kept.update(dict.fromkeys(roots))
         outputs = list(dict.fromkeys([*roots, *kept]))
         if any(node.op is PICK for node in kept):
             nodes = toposort(outputs)
-        given = {node: node.params["value"] for node in nodes if node.op is BUFFER}
-        run = bind(given, [node for node in nodes if node.op is not BUFFER], outputs)
+        run: Callable[[], Sequence[NDArray]]
+        if external:
+            run = functools.partial(external.evaluate, outputs)
+        else:
+            given = {node: node.params["value"] for node in nodes if node.op is BUFFER}
+            run = bind(given, [node for node in nodes if node.op is not BUFFER], outputs)
     values = dict(zip(outputs, run()))
     with graph_lock:
         for node in kept:
@@ -137,7 +144,7 @@ def relieve(root: Node) -> None:
         heavy = len(nodes) > MAX_LOAD // 2 or pinned > max(_MAX_PINNED_BYTES, 8 * largest)
         # A huge intermediate, such as all pairs of two vectors, is about to be reduced.
         affordable = root.nbytes <= max(_MAX_PINNED_BYTES, 8 * largest)
-        if not (heavy and affordable):
+        if not (heavy and affordable) or external_among(nodes):
             load = min(len(nodes) + pinned // BYTES_PER_TICK, MAX_LOAD // 2)
             for node in nodes:
                 if node.inputs:
