@@ -3,6 +3,7 @@
 from lazyarr import fft as fft
 from lazyarr import linalg as linalg
 from lazyarr.api.array import Array as Array
+from lazyarr.api.dask import to_dask as to_dask
 from lazyarr.api.evaluation import compute as compute
 from lazyarr.api.standard.constants import e as e
 from lazyarr.api.standard.constants import inf as inf

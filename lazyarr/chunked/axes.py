@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from lazyarr.chunked.boxes import matched_axes
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
+from lazyarr.ops import linalg, linalg_factors
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE
 from lazyarr.ops.elementwise import Elementwise
+from lazyarr.ops.fft import FFT
 from lazyarr.ops.movement import BROADCAST, PERMUTE, RESHAPE, Movement
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
+from lazyarr.ops.sorting import ARGSORT, SEARCHSORTED, SORT
 from lazyarr.ops.sources import IOTA
 
 FOLDS = (
@@ -23,16 +26,39 @@ FOLDS = (
 """The functions whose partial results can be combined in a tree."""
 
 _UNDERSTOOD = (CONCAT, UPDATE, GATHER, SCATTER, REDUCE, CUMULATIVE, MATMUL)
+_ON_MATRICES = (
+    linalg.SOLVE,
+    linalg.LEAST_SQUARES,
+    linalg.SLOGDET,
+    linalg.DET,
+    linalg.COFACTORS,
+    linalg_factors.CHOLESKY,
+    linalg_factors.EIGH,
+    linalg_factors.EIG,
+    linalg_factors.SVD,
+    linalg_factors.QR,
+)
 
 
 def is_opaque(node: Node) -> bool:
     """Return whether `node` is a library call or a loop, or a result of one."""
     op = node.op
-    return bool(node.inputs) and not isinstance(op, Elementwise | Movement) and op not in _UNDERSTOOD
+    return (
+        bool(node.inputs) and not isinstance(op, Elementwise | Movement) and op not in _UNDERSTOOD
+    )
 
 
-def loop_axes(call: Node) -> Sequence[int]:
-    """Return the axes, shared by all operands and results, that an opaque `call` maps over."""
+def loop_axes(call: Node, position: int | None = None) -> Sequence[int]:
+    """Return the axes that an opaque `call` maps over: of its results, or of one operand."""
+    op, first = call.op, call.inputs[0]
+    if op is FFT:
+        return [axis for axis in range(first.ndim) if axis != call.params["axis"]]
+    if op is SEARCHSORTED and position != 0:
+        return range(call.ndim)
+    if op in (SORT, ARGSORT, SEARCHSORTED):
+        return range(first.ndim - 1)
+    if op in _ON_MATRICES:
+        return range(first.ndim - 2)
     return ()
 
 

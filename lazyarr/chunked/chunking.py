@@ -204,7 +204,9 @@ class Chunker:
             result[position] = _agreed((table[axis], result[position]))
         return (*result, *table[count:])
 
-    def _scatter(self, node: Node, base: Chunking, values: Chunking, *indices: Chunking) -> Chunking:
+    def _scatter(
+        self, node: Node, base: Chunking, values: Chunking, *indices: Chunking
+    ) -> Chunking:
         target, written, *arrays = node.inputs
         count, rank = len(arrays), arrays[0].ndim
         aligned = aligned_axes(target, arrays)
@@ -225,16 +227,14 @@ class Chunker:
 
     def _opaque(self, node: Node) -> Chunking:
         call = node.inputs[0] if node.op is PICK else node
-        loops = loop_axes(call)
-        for source in call.inputs:
+        result: list[Cuts | None] = [None] * node.ndim
+        for position, source in enumerate(call.inputs):
+            loops, chunking = loop_axes(call, position), self._chunkings[source]
             core = [axis for axis in range(source.ndim) if axis not in loops]
-            self._check_whole(call, source, self._chunkings[source], core)
-        return tuple(
-            _agreed(self._chunkings[source][axis] for source in call.inputs)
-            if axis in loops
-            else None
-            for axis in range(node.ndim)
-        )
+            self._check_whole(call, source, chunking, core)
+            for axis in loops:
+                result[axis] = _agreed((result[axis], chunking[axis]))
+        return tuple(result)
 
     def _check_whole(self, node: Node, operand: Node, chunking: Chunking, axes: list[int]) -> None:
         """Refuse `node` if it would take too much memory to have `axes` of `operand` whole."""

@@ -228,7 +228,10 @@ def _make_scatter(
     region: Region,
 ) -> Node:
     if blank is not None:
-        inputs = [constant(identity(node.params["combine"], node.dtype), node.dtype, blank), *inputs]
+        inputs = [
+            constant(identity(node.params["combine"], node.dtype), node.dtype, blank),
+            *inputs,
+        ]
     base, values, *indices = inputs
     indices = _with_counters(indices, values.shape[:rank], aligned)
     return select(SCATTER(base, values, *indices, **node.params), region)
@@ -240,12 +243,13 @@ def _pick(node: Node, box: Box) -> Step:
 
 def _opaque(node: Node, box: Box) -> Step:
     """The box of a call with several results has only its loop axes."""
-    loops = loop_axes(node)
-    spans = dict(zip(loops, box)) if isinstance(node.op, MultiOp) else {a: box[a] for a in loops}
-    needs = {
-        position: tuple(spans.get(axis, range(n)) for axis, n in enumerate(source.shape))
-        for position, source in enumerate(node.inputs)
-    }
+    spans = dict(zip(loop_axes(node), box) if isinstance(node.op, MultiOp) else enumerate(box))
+    needs = {}
+    for position, source in enumerate(node.inputs):
+        loops = loop_axes(node, position)
+        needs[position] = tuple(
+            spans[axis] if axis in loops else range(n) for axis, n in enumerate(source.shape)
+        )
     return Step(needs, same)
 
 

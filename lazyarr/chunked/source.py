@@ -28,7 +28,9 @@ def _spec(*, array: Any) -> Spec:
             "every shape: call its compute_chunk_sizes() first"
         )
     if isinstance(array._meta, np.ma.MaskedArray):
-        raise TypeError("lazyarr does not support masked chunks: use dask.array.ma.filled(x, value)")
+        raise TypeError(
+            "lazyarr does not support masked chunks: use dask.array.ma.filled(x, value)"
+        )
     return Spec(tuple(map(int, array.shape)), as_dtype(array.dtype))
 
 

@@ -118,7 +118,9 @@ class Splitter:
         if grid in (None, own) and self._must_store(node):
             return self._store(node)
         stage, grid = self._shared_stage(node, grid or own), grid or own
-        result = Result(node, grid, (), Finish.NOTHING, self._need(node, _blocks(stage, grid), stage))
+        result = Result(
+            node, grid, (), Finish.NOTHING, self._need(node, _blocks(stage, grid), stage)
+        )
         stage.results.append(result)
         return result
 
@@ -179,7 +181,9 @@ class Splitter:
         # Another kernel may add in another order, and every reader must see the same bits.
         if len(work) > 1 and not isinstance(op, Elementwise) and not is_reproducible(node):
             return True
-        return max(work.values()) > _MAX_OVERLAP * node.size or work.total() > _MAX_PASSES * node.size
+        return (
+            max(work.values()) > _MAX_OVERLAP * node.size or work.total() > _MAX_PASSES * node.size
+        )
 
     def _store(self, node: Node) -> Result:
         if node in self._stored:
@@ -188,7 +192,10 @@ class Splitter:
         if folded:
             stage, finish = self._shared_stage(node, grid + folded), Finish.TREE
         else:
-            stage, finish = self._stages[node.inputs[0] if node.op is PICK else node], Finish.NOTHING
+            stage, finish = (
+                self._stages[node.inputs[0] if node.op is PICK else node],
+                Finish.NOTHING,
+            )
         boxes = _blocks(stage, grid + folded)
         use = Use(node, stage, boxes)
         if self._carries(node):
@@ -239,7 +246,9 @@ def _merged(uses: list[Use]) -> list[Use]:
     groups: dict[Stage, list[tuple[dict[int, Box], list[Use]]]] = defaultdict(list)
     for use in uses:
         for boxes, members in groups[use.stage][-_MERGE_TRIES:]:
-            hulls = {task: hull(boxes[task], box) for task, box in use.boxes.items() if task in boxes}
+            hulls = {
+                task: hull(boxes[task], box) for task, box in use.boxes.items() if task in boxes
+            }
             if hulls and all(
                 volume(box) <= volume(boxes[task]) + volume(use.boxes[task])
                 for task, box in hulls.items()

@@ -107,7 +107,9 @@ class _Writer:
     def layers(self, arrays: Sequence[Any]) -> Any:
         """Return the tasks, together with those of the Dask `arrays` that they read."""
         reads = {
-            name: {key[0] for task in tasks.values() for key in task.dependencies if key not in tasks}
+            name: {
+                key[0] for task in tasks.values() for key in task.dependencies if key not in tasks
+            }
             for name, tasks in self._tasks.items()
         }
         beneath = HighLevelGraph.merge(*(array.dask for array in arrays))

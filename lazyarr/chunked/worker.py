@@ -32,7 +32,9 @@ class Part(NamedTuple):
 
 def _checked(chunk: Any, shape: Shape) -> NDArray:
     if isinstance(chunk, np.ma.MaskedArray):
-        raise TypeError("lazyarr does not support masked chunks: use dask.array.ma.filled(x, value)")
+        raise TypeError(
+            "lazyarr does not support masked chunks: use dask.array.ma.filled(x, value)"
+        )
     array = np.asarray(chunk)
     if array.shape != shape:
         raise ValueError(
