@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_array_api_obj
+from array_api_compat import is_array_api_obj, is_dask_array
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.chunked.source import dask_source
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, as_dtype, checked_shape
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import Node
@@ -67,6 +68,8 @@ def as_node(value: Any, dtype: DType | None = None) -> Node:
         return constant(number[()], as_dtype(number.dtype))
     elif isinstance(value, _SEQUENCES):
         node = _from_sequence(value, dtype)
+    elif is_dask_array(value):
+        node = dask_source(value)
     elif recording.trace is not None:
         node = buffer(to_numpy(value), borrowed=True)
     else:
@@ -87,6 +90,8 @@ def _holds_arrays(values: Any, depth: int = 0) -> bool:
         raise ValueError("an array has at most 64 dimensions, but the lists are nested deeper")
     types = set(map(type, values))
     if any(issubclass(kind, Array) for kind in types):
+        return True
+    if not types.issubset(NUMBERS + _SEQUENCES) and any(map(is_dask_array, values)):
         return True
     return any(issubclass(kind, _SEQUENCES) for kind in types) and any(
         _holds_arrays(value, depth + 1) for value in values if isinstance(value, _SEQUENCES)

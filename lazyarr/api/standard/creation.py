@@ -7,6 +7,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from array_api_compat import is_dask_array
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -47,6 +48,8 @@ def asarray(
         if copy is False:
             raise ValueError(f"unable to avoid a copy of a {type(obj).__name__}: use copy=None")
         return wrap(operands.as_node(obj, target))
+    elif is_dask_array(obj):
+        x = operands.as_array(obj)
     else:
         x = operands.borrow(operands.to_numpy(obj))
     if target is None or target == x.dtype:
