@@ -22,14 +22,16 @@ from array_api_compat import is_array_api_obj, is_dask_array
 from lazyarr.api import captures, operands
 from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.api.cell import without_parameters
+from lazyarr.api.dask import dask_arrays
 from lazyarr.functional import trees
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.dtypes import Shape
-from lazyarr.ir.graph import Graph, parameter, tracing
+from lazyarr.ir.graph import Graph, parameter, toposort, tracing
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ir.recording import recording
-from lazyarr.ops.sources import buffer, close_over
+from lazyarr.ops.sources import buffer, close_over, external_among
 from lazyarr.runtime.evaluate import evaluate
+from lazyarr.runtime.pipeline import graph_lock
 
 
 def is_array(leaf: Any) -> bool:
@@ -111,16 +113,13 @@ def deliver(
         wrap(operands.snapshot(node), Kind.ARRAY if node.shape else kind)
         for node, kind in zip(nodes, kinds, strict=True)
     ]
-    return _to_dask(arrays) if to is Destination.DASK else arrays
+    return dask_arrays(arrays) if to is Destination.DASK else arrays
 
 
 def is_chunked(nodes: Sequence[Node]) -> bool:
     """Return whether any of `nodes` is made from a Dask array."""
-    return False
-
-
-def _to_dask(arrays: list[Array]) -> list[Any]:
-    raise TypeError("Dask arguments are not supported")
+    with graph_lock:
+        return external_among(toposort(nodes)) is not None
 
 
 @dataclass(frozen=True)
