@@ -2,6 +2,7 @@
 
 from lazyarr import fft as fft
 from lazyarr import linalg as linalg
+from lazyarr import special as special
 from lazyarr.api.array import Array as Array
 from lazyarr.api.dask import to_dask as to_dask
 from lazyarr.api.evaluation import compute as compute

@@ -1,17 +1,17 @@
 """Scalar functions that are defined by a formula, and differentiated by a rule of their own."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from lazyarr.ir.dtypes import DType, NDArray
+from lazyarr.ir.dtypes import FLOAT64, DType, NDArray
 from lazyarr.ir.graph import Graph, build
 from lazyarr.ir.node import Node, Spec
-from lazyarr.ops.elementwise import TRANSCENDENTAL, Elementwise
+from lazyarr.ops.elementwise import DIVISION, TRANSCENDENTAL, Elementwise
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.ops.terms import Term, on_terms
+from lazyarr.ops.terms import Term, apply, on_terms, total, where
 
 # NumPy evaluates a formula in blocks of this many elements, so that its steps stay in cache.
 _BLOCK = 4096
@@ -25,6 +25,19 @@ def formula(
     **rules: Any,
 ) -> Elementwise:
     """Return a primitive that kernels compute as `value`. Both functions take terms."""
+    return Elementwise(
+        name=name,
+        infer=lambda *inputs, **params: inputs[0].spec,
+        numpy=on_arrays(value),
+        expand=on_terms(value),
+        jvp=on_terms(jvp),
+        cost=cost,
+        **rules,
+    )
+
+
+def on_arrays(value: Callable[..., Term]) -> Callable[..., NDArray]:
+    """Turn a scalar function of terms into one of NumPy arrays, which share a shape and dtype."""
     expand = on_terms(value)
 
     @functools.lru_cache(maxsize=64)
@@ -40,15 +53,7 @@ def formula(
             result.reshape(-1)[block] = _evaluate(graph, [array[block] for array in flat])
         return result
 
-    return Elementwise(
-        name=name,
-        infer=lambda *inputs, **params: inputs[0].spec,
-        numpy=numpy,
-        expand=expand,
-        jvp=on_terms(jvp),
-        cost=cost,
-        **rules,
-    )
+    return numpy
 
 
 def _evaluate(graph: Graph, arrays: list[NDArray]) -> Any:
@@ -59,3 +64,41 @@ def _evaluate(graph: Graph, arrays: list[NDArray]) -> Any:
         else:
             values[node] = node.op.numpy(*map(values.get, node.inputs), **node.params)
     return values[graph.outputs[0]]
+
+
+def by_slopes(*slopes: Callable[..., Term]) -> Callable[..., Term]:
+    """Return the jvp rule of a function whose partial derivatives are `slope(out, *inputs)`."""
+
+    def jvp(tangents: Sequence[Term | None], *values: Term, **params: Any) -> Term:
+        return total(*(t and t * slope(*values, **params) for t, slope in zip(tangents, slopes)))
+
+    return jvp
+
+
+def in_double(value: Callable[..., Term]) -> Callable[..., Term]:
+    """Return `value`, computed in float64 and rounded to its operands' dtype."""
+    return lambda *inputs, **params: value(*(x.astype(FLOAT64) for x in inputs), **params).astype(
+        inputs[0].dtype
+    )
+
+
+def polynomial(coefficients: Sequence[float], x: Term) -> Term:
+    """Return a polynomial in `x`, given its constant term first."""
+    result = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        result = result * x + coefficient
+    return result
+
+
+def ratio(x: Term, y: Term) -> Term:
+    """Return `x / y`, where 0 / 0 is 0. It is linear in `x`."""
+    return apply(RATIO, x, y)
+
+
+RATIO: Elementwise = formula(
+    "ratio",
+    lambda x, y: where(x.equals(0), 0, x / y),
+    lambda tangents, out, x, y: ratio(total(tangents[0], tangents[1] and -(tangents[1] * out)), y),
+    DIVISION,
+    transpose=lambda cotangent, linear, x, y: [RATIO(cotangent, y), None],
+)

@@ -13,23 +13,10 @@ from lazyarr.ir.dtypes import NDArray, real_dtype
 from lazyarr.ir.node import MultiOp, Node, Op, Spec
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import MAXIMUM, MINIMUM
-from lazyarr.ops.formula import formula
+from lazyarr.ops.formula import ratio
 from lazyarr.ops.linalg import invert, solve
 from lazyarr.ops.reductions import reduce
-from lazyarr.ops.terms import Term, apply, count, diagonal_number, on_terms, total, where
-
-
-def _per_gap_jvp(tangents: Sequence[Term | None], out: Term, change: Term, gap: Term) -> Term:
-    return apply(PER_GAP, total(tangents[0], tangents[1] and -(tangents[1] * out)), gap)
-
-
-# A division in which 0 / 0 is 0: equal eigenvalues spoil only derivatives that depend on them.
-PER_GAP = formula(
-    "per_gap",
-    lambda change, gap: where(change.equals(0), 0, change / gap),
-    _per_gap_jvp,
-    transpose=lambda cotangent, linear, change, gap: [PER_GAP(cotangent, gap), None],
-)
+from lazyarr.ops.terms import Term, count, diagonal_number, on_terms, where
 
 
 def _diagonals(x: Term) -> Term:
@@ -47,10 +34,13 @@ def _hermitian(x: Term, *, upper: bool) -> Term:
 
 
 def _mixing(change: Term, values: Term) -> Term:
-    """Return `change[i, j] / (values[j] - values[i])`, with zeros on the diagonal."""
+    """Return `change[i, j] / (values[j] - values[i])`, with zeros on the diagonal.
+
+    Equal values spoil only the derivatives that depend on their vectors.
+    """
     diagonal = _diagonals(change).equals(0)
     gap = where(diagonal, 1, values.row() - values.column())
-    return apply(PER_GAP, where(diagonal, 0, change), gap)
+    return ratio(where(diagonal, 0, change), gap)
 
 
 def _staying_real(vectors: Term, tangent: Term, chosen: Term) -> Term:
@@ -194,12 +184,12 @@ def _svd_jvp(tangents: Sequence[Term], out: Sequence[Term], a: Term, *, mode: st
         return [ds]
     change = u.H @ moved
     together = _mixing((change + change.H) * 0.5, s)
-    apart = apply(PER_GAP, (change - change.H) * 0.5, s.row() + s.column())
+    apart = ratio((change - change.H) * 0.5, s.row() + s.column())
     du, dv = u @ (together + apart), v @ (together - apart)
     if m > k:
-        du = du + apply(PER_GAP, moved - u @ change, s.row())
+        du = du + ratio(moved - u @ change, s.row())
     if n > k:
-        dv = dv + apply(PER_GAP, da.H @ u - v @ change.H, s.row())
+        dv = dv + ratio(da.H @ u - v @ change.H, s.row())
     return [_extended(all_u, du), ds, _extended(all_vh.H, dv).H]
 
 

@@ -106,6 +106,16 @@ def where(condition: Term, x: Term | complex, y: Term | complex) -> Term:
     return Term(scalar.WHERE(broadcast(condition.node, chosen.shape), chosen, other))
 
 
+exp = functools.partial(apply, scalar.EXP)
+log = functools.partial(apply, scalar.LOG)
+log1p = functools.partial(apply, scalar.LOG1P)
+sqrt = functools.partial(apply, scalar.SQRT)
+isnan = functools.partial(apply, scalar.ISNAN)
+isinf = functools.partial(apply, scalar.ISINF)
+minimum = functools.partial(apply, scalar.MINIMUM)
+maximum = functools.partial(apply, scalar.MAXIMUM)
+
+
 def count(length: int) -> Term:
     return Term(IOTA(length=length))
 

@@ -55,7 +55,7 @@ def _matrix_norm(x: Node, order: float | str | None) -> Node:
         parts = _vector_norm(x, [rows if order in (1, -1) else columns], 1)
     else:
         raise ValueError(
-            f"invalid norm order {order!r} for matrices: use 'fro', 'nuc', 1, 2, inf, -1, -2 or -inf"
+            f"invalid matrix norm order {order!r}: use 'fro', 'nuc', 1, 2, inf, -1, -2 or -inf"
         )
     return _vector_norm(parts, [rows], 1 if order == "nuc" else math.inf * float(order or 0))
 

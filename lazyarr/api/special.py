@@ -1,0 +1,204 @@
+"""Special functions, with SciPy's signatures. Integers count as float64."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api import operands, selection
+from lazyarr.api.array import Array, result
+from lazyarr.ir.dtypes import FLOAT64
+from lazyarr.ir.node import Node
+from lazyarr.ops import special_normal
+from lazyarr.ops.elementwise import ERF, ERFC, GAMMALN, ISFINITE, MAXIMUM, SIGN, cast
+from lazyarr.ops.movement import broadcast, reshape
+from lazyarr.ops.reductions import reduce
+from lazyarr.ops.sources import constant
+from lazyarr.ops.special_beta import BETAINC, BETALN
+from lazyarr.ops.special_gamma import GAMMA, POLYGAMMA, POLYGAMMAS, checked_order
+from lazyarr.ops.special_logistic import ENTR, EXPIT, LOGIT, REL_ENTR, XLOG1PY, XLOGY
+from lazyarr.ops.special_normal import ERFINV, NDTRI
+from lazyarr.ops.terms import Term, apply, exp, log, log1p, on_terms, where
+
+Operand = Array | float
+Axes = int | Sequence[int] | None
+
+
+def _floating(*values: Any) -> list[Node]:
+    """Return the operands with one shape, and one floating-point dtype."""
+    nodes = operands.promoted(*values)
+    shape = operands.common_shape(*(node.shape for node in nodes))
+    return [broadcast(x if x.dtype.kind in "fc" else cast(x, FLOAT64), shape) for x in nodes]
+
+
+def _record(name: str, function: Callable[..., Node], *values: Any, **params: Any) -> Array:
+    if any(isinstance(value, selection.Selection) for value in values):
+        return selection.map_over(lambda *full: _record(name, function, *full, **params), values)
+    nodes = _floating(*values)
+    if nodes[0].dtype.kind == "c" and function not in (XLOGY, XLOG1PY):
+        raise TypeError(
+            f"special.{name} takes real numbers, not {nodes[0].dtype}: "
+            "call SciPy's on a NumPy array, or through lazyarr.callback"
+        )
+    return result(function(*nodes, **params))
+
+
+def erf(x: Operand, /) -> Array:
+    """Return the error function."""
+    return _record("erf", ERF, x)
+
+
+def erfc(x: Operand, /) -> Array:
+    """Return `1 - erf(x)`, exact far into the tail."""
+    return _record("erfc", ERFC, x)
+
+
+def erfinv(y: Operand, /) -> Array:
+    """Return the inverse of `erf`."""
+    return _record("erfinv", ERFINV, y)
+
+
+def ndtr(x: Operand, /) -> Array:
+    """Return the standard normal distribution function."""
+    return _record("ndtr", on_terms(special_normal.ndtr), x)
+
+
+def log_ndtr(x: Operand, /) -> Array:
+    """Return `log(ndtr(x))`, exact in both tails."""
+    return _record("log_ndtr", on_terms(special_normal.log_ndtr), x)
+
+
+def ndtri(p: Operand, /) -> Array:
+    """Return the inverse of `ndtr`."""
+    return _record("ndtri", NDTRI, p)
+
+
+def gamma(x: Operand, /) -> Array:
+    """Return the gamma function."""
+    return _record("gamma", GAMMA, x)
+
+
+def gammaln(x: Operand, /) -> Array:
+    """Return `log(abs(gamma(x)))`."""
+    return _record("gammaln", GAMMALN, x)
+
+
+def digamma(x: Operand, /) -> Array:
+    """Return the derivative of `gammaln`."""
+    return _record("digamma", POLYGAMMA, x, order=0)
+
+
+def psi(x: Operand, /) -> Array:
+    """Return `digamma(x)`. SciPy looks for it under this name."""
+    return digamma(x)
+
+
+def betaln(a: Operand, b: Operand, /) -> Array:
+    """Return the logarithm of the absolute value of the beta function."""
+    return _record("betaln", BETALN, a, b)
+
+
+def betainc(a: Operand, b: Operand, x: Operand, /) -> Array:
+    """Return the regularised incomplete beta function. It runs between kernels."""
+    return _record("betainc", BETAINC, a, b, x, slope=None)
+
+
+def expit(x: Operand, /) -> Array:
+    """Return the logistic function, `1 / (1 + exp(-x))`."""
+    return _record("expit", EXPIT, x)
+
+
+def logit(p: Operand, /) -> Array:
+    """Return `log(p / (1 - p))`, the inverse of `expit`."""
+    return _record("logit", LOGIT, p)
+
+
+def xlogy(x: Operand, y: Operand, /) -> Array:
+    """Return `x * log(y)`, or zero where `x` is zero."""
+    return _record("xlogy", XLOGY, x, y)
+
+
+def xlog1py(x: Operand, y: Operand, /) -> Array:
+    """Return `x * log1p(y)`, or zero where `x` is zero."""
+    return _record("xlog1py", XLOG1PY, x, y)
+
+
+def entr(x: Operand, /) -> Array:
+    """Return `-x * log(x)`: zero at zero, and `-inf` below."""
+    return _record("entr", ENTR, x)
+
+
+def rel_entr(x: Operand, y: Operand, /) -> Array:
+    """Return `x * log(x / y)`: zero where `x` is zero, and `inf` for negative operands."""
+    return _record("rel_entr", REL_ENTR, x, y)
+
+
+def polygamma(n: int | Array, x: Operand) -> Array:
+    """Return the `n`th derivative of `digamma`. It fuses when `n` is a Python or NumPy number."""
+    if isinstance(n, int | float | np.integer):
+        return _record("polygamma", POLYGAMMA, x, order=checked_order(float(n)))
+    (node,) = _floating(x)
+    return _record("polygamma", POLYGAMMAS, result(operands.as_node(n, node.dtype)), x)
+
+
+def _sum(x: Term, axes: Sequence[int]) -> Term:
+    return Term(reduce(x.node, axes, keepdims=True))
+
+
+def _peak(x: Term, axes: Sequence[int]) -> Term:
+    """Return the largest real part, which callers subtract to prevent overflow."""
+    if not x.node.size:
+        return Term(constant(0, x.real().dtype))
+    return Term(reduce(x.real().node, axes, MAXIMUM, keepdims=True))
+
+
+def _finite_peak(x: Term, axes: Sequence[int]) -> Term:
+    peak = _peak(x, axes)
+    return where(apply(ISFINITE, peak), peak, 0)
+
+
+def logsumexp(
+    a: Array,
+    axis: Axes = None,
+    b: Operand | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+) -> Array | tuple[Array, Array]:
+    """Return `log(sum(b * exp(a)))` without overflow.
+
+    With `return_sign`, return the logarithm of the sum's absolute value, and the sum's sign.
+    """
+    x, *weights = map(Term, _floating(a) if b is None else _floating(a, b))
+    axes = operands.as_axes(axis, len(x.shape)) if x.shape else ()
+    peak = _finite_peak(where(weights[0].equals(0), -math.inf, x) if weights else x, axes)
+    # The peak's own term is summed apart, so that it does not swallow the tiny ones.
+    ones = x.equals(peak).astype(x.dtype)
+    terms = exp(x - peak) - ones
+    for weight in weights:  # an element of no weight counts for nothing, however large it is
+        ones, terms = weight * ones, weight * where(weight.equals(0) & ~apply(ISFINITE, terms), 0, terms)
+    first, rest = _sum(ones, axes), _sum(terms, axes)
+    is_minor = abs(rest) < 0.5 * abs(first)
+    major, minor = where(is_minor, first, first + rest), where(is_minor, rest, 0) / where(is_minor, first, 1)
+    value = where(major.equals(0), -math.inf, log(abs(major) if return_sign else major))
+    value = value + (log1p(minor).real() if return_sign else log1p(minor)) + peak
+    shape = value.shape if keepdims else tuple(n for i, n in enumerate(x.shape) if i not in axes)
+    if not return_sign:
+        return result(reshape(value.node, shape))
+    return result(reshape(value.node, shape)), result(reshape(SIGN((first + rest).node), shape))
+
+
+def softmax(x: Array, axis: Axes = None) -> Array:
+    """Return `exp(x) / sum(exp(x))` without overflow. By default the sum is over all elements."""
+    values = Term(*_floating(x))
+    axes = operands.as_axes(axis, len(values.shape))
+    terms = exp(values - _peak(values, axes))
+    return result((terms / _sum(terms, axes)).node)
+
+
+def log_softmax(x: Array, axis: Axes = None) -> Array:
+    """Return `log(softmax(x))`, without its underflow."""
+    values = Term(*_floating(x))
+    axes = operands.as_axes(axis, len(values.shape))
+    shifted = values - _finite_peak(values, axes)
+    return result((shifted - log(_sum(exp(shifted), axes))).node)
