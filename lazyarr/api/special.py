@@ -176,10 +176,16 @@ def logsumexp(
     ones = x.equals(peak).astype(x.dtype)
     terms = exp(x - peak) - ones
     for weight in weights:  # an element of no weight counts for nothing, however large it is
-        ones, terms = weight * ones, weight * where(weight.equals(0) & ~apply(ISFINITE, terms), 0, terms)
+        ones, terms = (
+            weight * ones,
+            weight * where(weight.equals(0) & ~apply(ISFINITE, terms), 0, terms),
+        )
     first, rest = _sum(ones, axes), _sum(terms, axes)
     is_minor = abs(rest) < 0.5 * abs(first)
-    major, minor = where(is_minor, first, first + rest), where(is_minor, rest, 0) / where(is_minor, first, 1)
+    major, minor = (
+        where(is_minor, first, first + rest),
+        where(is_minor, rest, 0) / where(is_minor, first, 1),
+    )
     value = where(major.equals(0), -math.inf, log(abs(major) if return_sign else major))
     value = value + (log1p(minor).real() if return_sign else log1p(minor)) + peak
     shape = value.shape if keepdims else tuple(n for i, n in enumerate(x.shape) if i not in axes)

@@ -15,7 +15,11 @@ DTYPES = st.sampled_from(["i2", "f4", "f8", "c8", "c16"])
 
 def assert_agrees(name, dtype, *arguments):
     is_complex = dtype[0] == "c" and not name.startswith(("rfft", "ihfft"))
-    x = (REAL + 1j * IMAGINARY).astype(dtype) if is_complex else REAL.astype(dtype.replace("c8", "f4").replace("c16", "f8"))
+    x = (
+        (REAL + 1j * IMAGINARY).astype(dtype)
+        if is_complex
+        else REAL.astype(dtype.replace("c8", "f4").replace("c16", "f8"))
+    )
     got, want = getattr(xp.fft, name)(x, *arguments), getattr(np.fft, name)(x, *arguments)
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
     assert_allclose(got.compute(), want, atol=1000 * np.finfo(want.dtype).eps, strict=True)
@@ -30,7 +34,12 @@ def test_one_axis(name, backend, dtype, n, axis, norm):
 
 @pytest.mark.parametrize("kind", ["fft", "ifft", "rfft", "irfft"])
 @settings(max_examples=8)
-@given(dtype=DTYPES, s=st.sampled_from([None, (2, 7), (6, -1)]), axes=st.sampled_from([(2, 0), (0, -2)]), norm=NORMS)
+@given(
+    dtype=DTYPES,
+    s=st.sampled_from([None, (2, 7), (6, -1)]),
+    axes=st.sampled_from([(2, 0), (0, -2)]),
+    norm=NORMS,
+)
 def test_several_axes(kind, backend, dtype, s, axes, norm):
     assert_agrees(kind + "n", dtype, s, axes, norm)
     assert_agrees(kind + "n", dtype)
@@ -44,7 +53,9 @@ def test_frequencies_and_shifts(n, backend):
     x = np.arange(3 * n).reshape(3, n)
     for name in ("fftshift", "ifftshift"):
         for axes in (None, -1):
-            assert_array_equal(getattr(xp.fft, name)(x, axes).compute(), getattr(np.fft, name)(x, axes))
+            assert_array_equal(
+                getattr(xp.fft, name)(x, axes).compute(), getattr(np.fft, name)(x, axes)
+            )
 
 
 def test_empty_input(backend):

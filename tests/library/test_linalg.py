@@ -30,16 +30,25 @@ def positive(la, a):
 
 
 SQUARE = {
-    "cholesky": lambda la, a: (la.cholesky(positive(la, a)), la.cholesky(positive(la, a), upper=True)),
+    "cholesky": lambda la, a: (
+        la.cholesky(positive(la, a)),
+        la.cholesky(positive(la, a), upper=True),
+    ),
     "det": lambda la, a: (la.det(a), *la.slogdet(a)),
     "eigh": lambda la, a: (*la.eigh(a), *la.eigh(a, "U"), la.eigvalsh(a), la.eigvalsh(a, "U")),
     "inv": lambda la, a: la.inv(a),
     "power": lambda la, a: tuple(la.matrix_power(a, n) for n in (-2, 0, 1, 5)),
-    "solve": lambda la, a: (la.solve(a, np.ones(a.shape[-1], "f4")), la.solve(a, sample((3, 1, a.shape[-1], 2)))),
+    "solve": lambda la, a: (
+        la.solve(a, np.ones(a.shape[-1], "f4")),
+        la.solve(a, sample((3, 1, a.shape[-1], 2))),
+    ),
 }
 ANY = {
     "diagonal": lambda la, a: (*(la.diagonal(a, offset=k) for k in (-9, -1, 0, 2, 9)), la.trace(a)),
-    "norm": lambda la, a: (la.norm(a), *(la.matrix_norm(a, ord=p) for p in ("fro", "nuc", 1, 2, np.inf))),
+    "norm": lambda la, a: (
+        la.norm(a),
+        *(la.matrix_norm(a, ord=p) for p in ("fro", "nuc", 1, 2, np.inf)),
+    ),
     "pinv": lambda la, a: la.pinv(a, rtol=1e-4),
     "qr": lambda la, a: (*la.qr(a), *la.qr(a, "complete"), la.qr(a, "r")),
     "svd": lambda la, a: (*la.svd(a), *la.svd(a, False), la.svd(a, compute_uv=False)),
@@ -60,7 +69,9 @@ def test_stacks_of_matrices(name, backend, stack, rows, columns, dtype):
     assert_agrees((SQUARE | ANY)[name], a)
 
 
-@pytest.mark.parametrize("a", [np.diag([1, 2]), sample((2, 3, 3), "f4"), sample((3, 3), "c16"), sample((0, 0))])
+@pytest.mark.parametrize(
+    "a", [np.diag([1, 2]), sample((2, 3, 3), "f4"), sample((3, 3), "c16"), sample((0, 0))]
+)
 def test_eigenvalues_are_always_complex(a, backend):
     w, v = linalg.eig(a)
     assert w.dtype == v.dtype == linalg.eigvals(a).compute().dtype == np.result_type(a, 1j)
@@ -80,11 +91,14 @@ def test_vector_norms(order, backend):
 @pytest.mark.parametrize("order", [None, "fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf])
 def test_matrix_norms_and_condition(order, backend):
     x = sample((3, 3, 3))
-    x[1] = 0
+    if order != "nuc":  # there NumPy fails on a singular matrix
+        x[1] = 0
     assert_agrees(lambda la, x: (la.norm(x, order, (2, 0), True), la.cond(x, order)), x)
 
 
-@pytest.mark.parametrize("shapes", [((5, 3), (5,)), ((5, 3), (5, 2)), ((2, 4), (2, 3)), ((3, 0), (3,))])
+@pytest.mark.parametrize(
+    "shapes", [((5, 3), (5,)), ((5, 3), (5, 2)), ((2, 4), (2, 3)), ((3, 0), (3,))]
+)
 @pytest.mark.parametrize("dtype", ["f8", "c8"])
 def test_lstsq(shapes, dtype, backend):
     a, b = sample(shapes[0], dtype), sample(shapes[1], dtype, seed=1)
@@ -108,8 +122,12 @@ def test_tolerances(backend):
 
 def test_products(backend):
     u, v, w = sample((3,)), sample((3, 4), "i8"), sample((4, 2))
-    assert_agrees(lambda la, u, v: (la.cross(u, v.T), la.cross(v, v * v, axis=0), la.outer(u, v[0])), u, v)
-    assert_agrees(lambda la, u, v, w: (la.multi_dot([u, v, w, w[0]]), la.multi_dot([v, w, w.T])), u, v, w)
+    assert_agrees(
+        lambda la, u, v: (la.cross(u, v.T), la.cross(v, v * v, axis=0), la.outer(u, v[0])), u, v
+    )
+    assert_agrees(
+        lambda la, u, v, w: (la.multi_dot([u, v, w, w[0]]), la.multi_dot([v, w, w.T])), u, v, w
+    )
 
 
 def test_multi_dot_avoids_the_huge_product():

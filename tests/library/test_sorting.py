@@ -12,7 +12,9 @@ import lazyarr as xp
 
 @settings(max_examples=25)
 @given(
-    x=arrays.arrays(st.sampled_from(["?", "u1", "i8", "f4", "c16"]), arrays.array_shapes(min_dims=2, min_side=0)),
+    x=arrays.arrays(
+        st.sampled_from(["?", "u1", "i8", "f4", "c16"]), arrays.array_shapes(min_dims=2, min_side=0)
+    ),
     axis=st.sampled_from([None, 0, -1]),
 )
 def test_ascending(backend, x, axis):
