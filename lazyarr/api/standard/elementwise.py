@@ -430,7 +430,7 @@ def clip(
     A NaN in any of them gives NaN.
     """
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
-        raise ValueError("clip got a bound twice: pass `min` and `max`, or `a_min` and `a_max`")
+        raise TypeError("clip got a bound twice: pass `min` and `max`, or `a_min` and `a_max`")
     low, high = a_min if min is None else min, a_max if max is None else max
     x = operands.as_array(x)
     if x.dtype.kind in "iu":

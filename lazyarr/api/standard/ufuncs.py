@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import typing
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypedDict
@@ -102,7 +103,7 @@ class Ufunc(Generic[P]):
         axes = folds.reduced_axes(axis, x.ndim)
         first = manipulation.moveaxis(x, axes, range(len(axes)))
         shape = first.shape[len(axes) :]
-        slices = list(moving.reshaped(first, (-1, *shape))) if x.size else []
+        slices = list(moving.reshaped(first, (math.prod(first.shape[: len(axes)]), *shape)))
         if initial is not None:
             slices.insert(0, moving.broadcasted(astype(initial, x.dtype), shape))
         if not slices:
