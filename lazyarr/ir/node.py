@@ -36,8 +36,19 @@ class Op:
     numpy: Callable[..., Any]
     """Computes the result from NumPy arrays, which it must not change. It may return a view."""
     jvp: Callable[..., Any] | None = None
+    """`(tangents, out, *inputs)` gives the tangent of `out`, from primitives linear in `tangents`.
+
+    A tangent of None is zero. The rule is called only if some tangent is not, and some result is
+    floating-point. For a `MultiOp`, `out` and the result are lists, or the result is a `Dual`.
+    """
     transpose: Callable[..., Any] | None = None
+    """`(cotangent, linear, *inputs)` gives a cotangent or None for each input, unconjugated.
+
+    Only primitives that a `jvp` applies to tangents need it. The inputs flagged in `linear` have
+    a shape and dtype but no value. For a `MultiOp`, `cotangent` is a list with None for zeros.
+    """
     batch: Callable[..., Any] | None = None
+    """`(batched, *inputs)` gives the results with a new first axis, as the flagged inputs have."""
     expand: Callable[..., Any] | None = None
     """Gives the same value in other primitives, to be scheduled in its place (None: keep)."""
     work: Callable[..., int] | None = None

@@ -1,13 +1,47 @@
 """Primitives that put arrays together, or address them by other arrays."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.dtypes import INT64, NDArray, Shape
 from lazyarr.ir.node import Node, Op, Spec
-from lazyarr.ops.elementwise import Elementwise
-from lazyarr.ops.movement import Region, along, as_index, whole
+from lazyarr.ops.elementwise import (
+    ADD,
+    DIVIDE,
+    EQUAL,
+    MAXIMUM,
+    MINIMUM,
+    MULTIPLY,
+    NEGATIVE,
+    SUBTRACT,
+    WHERE,
+    Elementwise,
+    Tangents,
+    cast,
+    masked,
+)
+from lazyarr.ops.movement import (
+    Region,
+    all_batched,
+    along,
+    as_index,
+    broadcast,
+    move_axis,
+    reshape,
+    select,
+    slice_axis,
+    whole,
+)
+from lazyarr.ops.sources import IOTA, constant, full_like, or_zeros
+
+
+class Scattered(NamedTuple):
+    """A cotangent that is zero but for `values`, which add up at `indices`."""
+
+    values: Node
+    indices: tuple[Node, ...]
 
 
 def _concat_spec(*pieces: Node, axis: int) -> Spec:
@@ -16,10 +50,21 @@ def _concat_spec(*pieces: Node, axis: int) -> Spec:
     return Spec((*shape[:axis], length, *shape[axis + 1 :]), pieces[0].dtype)
 
 
+def _split(cotangent: Node, linear: Sequence[bool], *pieces: Node, axis: int) -> list[Node]:
+    parts, start = [], 0
+    for piece in pieces:
+        parts.append(slice_axis(cotangent, axis, range(start, start + piece.shape[axis])))
+        start += piece.shape[axis]
+    return parts
+
+
 CONCAT = Op(
     name="concat",
     infer=_concat_spec,
     numpy=lambda *pieces, axis: np.concatenate(pieces, axis=axis),
+    jvp=lambda tangents, out, *pieces, axis: concat(list(map(or_zeros, tangents, pieces)), axis),
+    transpose=_split,
+    batch=lambda batched, *pieces, axis: concat(all_batched(batched, pieces), axis + 1),
 )
 
 
@@ -42,20 +87,57 @@ def _update(base: NDArray, value: NDArray, *, region: Region) -> NDArray:
     return result
 
 
+def _batch_update(batched: Sequence[bool], *inputs: Node, region: Region) -> Node:
+    base, value = all_batched(batched, inputs)
+    return update(base, value, (range(base.shape[0]), *region))
+
+
 # `base` with `region` replaced by `value`, which has the region's shape.
-UPDATE = Op(name="update", infer=lambda base, value, *, region: base.spec, numpy=_update)
+UPDATE = Op(
+    name="update",
+    infer=lambda base, value, *, region: base.spec,
+    numpy=_update,
+    jvp=lambda tangents, out, *inputs, region: out.with_inputs(
+        list(map(or_zeros, tangents, inputs))
+    ),
+    transpose=lambda cotangent, linear, base, value, *, region: [
+        update(cotangent, full_like(value, 0), region),
+        select(cotangent, region),
+    ],
+    batch=_batch_update,
+)
 
 
 def update(base: Node, value: Node, region: Region) -> Node:
     return value if region == whole(base.shape) else UPDATE(base, value, region=region)
 
 
+def _with_batch_index(batched: Sequence[bool], indices: Sequence[Node]) -> list[Node]:
+    """Return batched indices, after one that addresses the batch axis."""
+    indices = all_batched(batched, indices)
+    size, *rest = shape = indices[0].shape
+    return [broadcast(reshape(IOTA(length=size), (size, *[1] * len(rest))), shape), *indices]
+
+
+def _batch_gather(batched: Sequence[bool], x: Node, *indices: Node) -> Node:
+    if not batched[0]:
+        return GATHER(x, *all_batched(batched[1:], indices))
+    if any(batched[1:]):
+        return GATHER(x, *_with_batch_index(batched[1:], indices))
+    return move_axis(GATHER(move_axis(x, 0, len(indices)), *indices), indices[0].ndim, 0)
+
+
 # `x[indices]`: int64 arrays of one shape index the leading axes. Negative indices count from the
 # end, and any out of range raises IndexError.
-GATHER = Op(
+GATHER: Op = Op(
     name="gather",
     infer=lambda x, *indices: (indices[0].shape + x.shape[len(indices) :], x.dtype),
     numpy=lambda x, *indices: x[indices],
+    jvp=lambda tangents, out, x, *indices: GATHER(tangents[0], *indices),
+    transpose=lambda cotangent, linear, x, *indices: (
+        [Scattered(cotangent, indices)] + [None] * len(indices)
+    ),
+    batch=_batch_gather,
     fallible=True,
 )
 
@@ -74,11 +156,97 @@ def _scatter(
     return result
 
 
+def _scatter_jvp(
+    tangents: Tangents,
+    out: Node,
+    base: Node,
+    values: Node,
+    *indices: Node,
+    combine: Elementwise | None,
+) -> Node:
+    d_base, d_values = or_zeros(tangents[0], base), or_zeros(tangents[1], values)
+    if combine in (None, ADD, SUBTRACT):
+        return SCATTER(d_base, d_values, *indices, combine=combine)
+
+    def added(first: Node, rest: Node) -> Node:
+        return SCATTER(first, rest, *indices, combine=ADD)
+
+    if combine in (MAXIMUM, MINIMUM):
+        kept = cast(EQUAL(base, out), out.dtype)
+        won = cast(EQUAL(values, GATHER(out, *indices)), out.dtype)
+        return DIVIDE(added(masked(kept, d_base), masked(won, d_values)), added(kept, won))
+    if combine not in (MULTIPLY, DIVIDE):
+        raise TypeError(f"cannot differentiate {combine}.at: use add, multiply, maximum or minimum")
+    factor = SCATTER(full_like(base, 1), values, *indices, combine=MULTIPLY)
+    others = _product_of_others(base, values, indices)
+    d_factor = added(full_like(base, 0), MULTIPLY(d_values, others))
+    if combine is MULTIPLY:
+        return ADD(MULTIPLY(d_base, factor), MULTIPLY(base, d_factor))
+    return DIVIDE(SUBTRACT(d_base, MULTIPLY(out, d_factor)), factor)
+
+
+def _product_of_others(base: Node, values: Node, indices: Sequence[Node]) -> Node:
+    """Return, for each value, the product of the others that have its index."""
+
+    def folded(x: Node, combine: Elementwise) -> Node:
+        start = full_like(base, combine is MULTIPLY)
+        return GATHER(SCATTER(start, x, *indices, combine=combine), *indices)
+
+    is_zero = EQUAL(values, 0)
+    count, nonzero = cast(is_zero, values.dtype), WHERE(is_zero, 1, values)
+    other_zeros = SUBTRACT(folded(count, ADD), count)
+    # A lone zero among the others stays in the graph, for the sake of its own slope.
+    zeros = WHERE(is_zero, values, 0)
+    lone = WHERE(EQUAL(other_zeros, 1), SUBTRACT(folded(zeros, ADD), zeros), 0)
+    return MULTIPLY(
+        DIVIDE(folded(nonzero, MULTIPLY), nonzero), WHERE(EQUAL(other_zeros, 0), 1, lone)
+    )
+
+
+def _is_last_write(shape: Shape, indices: Sequence[Node]) -> Node:
+    """Return which of the writes at `indices` no later one replaces."""
+    turn = reshape(IOTA(length=indices[0].size), indices[0].shape)
+    last = SCATTER(constant(0, INT64, shape[: len(indices)]), turn, *indices, combine=None)
+    return EQUAL(GATHER(last, *indices), turn)
+
+
+def _transpose_scatter(
+    cotangent: Node,
+    linear: Sequence[bool],
+    base: Node,
+    values: Node,
+    *indices: Node,
+    combine: Elementwise | None,
+) -> list[Node | None]:
+    picked = GATHER(cotangent, *indices)
+    if combine is SUBTRACT:
+        picked = NEGATIVE(picked)
+    elif combine is None:
+        cotangent = SCATTER(cotangent, full_like(values, 0), *indices, combine=None)
+        if indices[0].size > 1:
+            last = _is_last_write(base.shape, indices)
+            last = reshape(last, last.shape + (1,) * (picked.ndim - last.ndim))
+            picked = masked(broadcast(cast(last, picked.dtype), picked.shape), picked)
+    return [cotangent, picked, *[None] * len(indices)]
+
+
+def _batch_scatter(batched: Sequence[bool], *inputs: Node, combine: Elementwise | None) -> Node:
+    base, values = all_batched(batched, inputs)[:2]
+    indices = inputs[2:]
+    if any(batched[2:]):
+        return SCATTER(base, values, *_with_batch_index(batched[2:], indices), combine=combine)
+    base, values = move_axis(base, 0, len(indices)), move_axis(values, 0, indices[0].ndim)
+    return move_axis(SCATTER(base, values, *indices, combine=combine), len(indices), 0)
+
+
 # `base` with `base[indices] = values`, indexed as by GATHER: the last write to an element wins.
 # With `combine`, each value is folded into its element, as by `ufunc.at`.
-SCATTER = Op(
+SCATTER: Op = Op(
     name="scatter",
     infer=lambda base, values, *indices, combine: base.spec,
     numpy=_scatter,
+    jvp=_scatter_jvp,
+    transpose=_transpose_scatter,
+    batch=_batch_scatter,
     fallible=True,
 )

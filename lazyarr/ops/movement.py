@@ -1,7 +1,9 @@
 """Primitives that only change which element an index means."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from types import EllipsisType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +15,20 @@ Region = tuple[range, ...]
 """For each axis, the positions that are selected."""
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Movement(Op):
     """A primitive whose result is a view of its one input."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.jvp = lambda tangents, out, x, **params: out.with_inputs(tangents)
+
+
+class Patch(NamedTuple):
+    """A cotangent that is zero outside `region`."""
+
+    value: Node
+    region: Region
 
 
 def whole(shape: Shape) -> Region:
@@ -45,16 +59,27 @@ def inverse(axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
+def _sum_stretched(cotangent: Node, linear: Sequence[bool], x: Node, *, shape: Shape) -> list[Node]:
+    from lazyarr.ops.reductions import reduce  # which is built on this module
+
+    stretched = [axis for axis, length in enumerate(shape) if length != x.shape[axis]]
+    return [reduce(cotangent, stretched, keepdims=True)]
+
+
 RESHAPE = Movement(
     name="reshape",
     infer=lambda x, *, shape: (shape, x.dtype),
     numpy=lambda x, *, shape: x.reshape(shape),
+    transpose=lambda cotangent, linear, x, *, shape: [reshape(cotangent, x.shape)],
+    batch=lambda batched, x, *, shape: reshape(x, (x.shape[0], *shape)),
 )
 
 PERMUTE = Movement(
     name="permute",
     infer=lambda x, *, axes: (tuple(x.shape[axis] for axis in axes), x.dtype),
     numpy=lambda x, *, axes: x.transpose(axes),
+    transpose=lambda cotangent, linear, x, *, axes: [permute(cotangent, inverse(axes))],
+    batch=lambda batched, x, *, axes: permute(x, (0, *(axis + 1 for axis in axes))),
 )
 
 # Stretches axes of length one. It adds no axis.
@@ -62,12 +87,16 @@ BROADCAST = Movement(
     name="broadcast",
     infer=lambda x, *, shape: (shape, x.dtype),
     numpy=lambda x, *, shape: np.broadcast_to(x, shape),
+    transpose=_sum_stretched,
+    batch=lambda batched, x, *, shape: broadcast(x, (x.shape[0], *shape)),
 )
 
 SLICE = Movement(
     name="slice",
     infer=lambda x, *, region: (region_shape(region), x.dtype),
     numpy=lambda x, *, region: x[as_index(region)],
+    transpose=lambda cotangent, linear, x, *, region: [Patch(cotangent, region)],
+    batch=lambda batched, x, *, region: select(x, (range(x.shape[0]), *region)),
 )
 
 
@@ -96,6 +125,16 @@ def broadcast(x: Node, shape: Shape) -> Node:
         return constant(x.params["value"], x.dtype, checked_shape(shape))
     x = reshape(x, padded)
     return x if padded == shape else BROADCAST(x, shape=checked_shape(shape))
+
+
+def all_batched(batched: Sequence[bool], inputs: Sequence[Node]) -> list[Node]:
+    """Return the inputs of a batch rule, with the batch axis added to those that lack it."""
+    size = inputs[list(batched).index(True)].shape[0]
+    return [x if has else broadcast(x, (size, *x.shape)) for x, has in zip(inputs, batched)]
+
+
+def flip(x: Node, axis: int) -> Node:
+    return slice_axis(x, axis, range(x.shape[axis])[::-1])
 
 
 def select(x: Node, region: Region) -> Node:

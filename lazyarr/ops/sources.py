@@ -68,6 +68,11 @@ def full_like(node: Node, value: Any) -> Node:
     return constant(value, node.dtype, node.shape)
 
 
+def or_zeros(tangent: Node | None, like: Node) -> Node:
+    """Return a tangent or cotangent, with zeros in place of None."""
+    return full_like(like, 0) if tangent is None else tangent
+
+
 def close_over(
     trace: Trace, parameters: Sequence[Node], outputs: Sequence[Node]
 ) -> tuple[Graph, list[Node]]:

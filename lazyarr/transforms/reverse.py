@@ -1,0 +1,89 @@
+"""Reverse mode: the linear part of forward mode, transposed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lazyarr.ir.graph import Graph
+from lazyarr.ir.node import PICK, Node
+from lazyarr.ir.recording import blaming, format_origin, recording
+from lazyarr.ops.elementwise import ADD, DIVIDE, MULTIPLY, PRODUCT, QUOTIENT, SUBTRACT, Tangents
+from lazyarr.ops.reductions import MATMUL
+from lazyarr.transforms.accumulation import Accumulator
+from lazyarr.transforms.forward import is_differentiable, linearize
+from lazyarr.transforms.masking import Derived, Zeros, protect
+
+
+def transpose(
+    graph: Graph, arguments: Tangents, cotangents: Tangents, zeros: Zeros = Zeros.STRUCTURAL
+) -> list[Node | None]:
+    """Return a cotangent for each parameter of `graph`, given one for each output.
+
+    The graph is linear in the parameters whose argument is None. `zeros` describes `cotangents`.
+    """
+    values = {x: value for x, value in zip(graph.parameters, arguments, strict=True) if value}
+    sums: dict[Node, Accumulator] = defaultdict(Accumulator)
+    of_results: dict[Node, dict[int, Node]] = defaultdict(dict)
+    with blaming(None):
+        for node in graph.nodes:
+            if all(x in values for x in node.inputs):
+                recording.origin = node.origin
+                values[node] = node.with_inputs([values[x] for x in node.inputs])
+        for node, cotangent in zip(graph.outputs, cotangents, strict=True):
+            if cotangent is not None and node not in values:
+                recording.origin = Derived(node.origin)
+                sums[node].add(cotangent)
+        for node in reversed(graph.nodes):
+            recording.origin = Derived(node.origin)
+            if node in of_results:
+                count = len(node.op.infer(*node.inputs, **node.params))
+                given: Any = list(map(of_results.pop(node).get, range(count)))
+            elif node in sums:
+                given = sums.pop(node).total(node)
+            else:
+                continue
+            if node.op is PICK:
+                picked, index = of_results[node.inputs[0]], node.params["index"]
+                picked[index] = ADD(picked[index], given) if index in picked else given
+                continue
+            linear = [x not in values for x in node.inputs]
+            _check_linear(node, linear)
+            operands = [values.get(x, x) for x in node.inputs]
+            assert node.op.transpose is not None
+            parts = node.op.transpose(given, linear, *operands, **node.params)
+            for x, part, is_linear in zip(node.inputs, parts, linear, strict=True):
+                if is_linear and part is not None:
+                    sums[x].add(part)
+        results = [sums[x].total(x) if x in sums else None for x in graph.parameters]
+    return protect(cotangents, results, zeros, matrices=True)
+
+
+def _check_linear(node: Node, linear: list[bool]) -> None:
+    """Refuse what only a faulty custom rule can have done to its tangents."""
+    op = node.op
+    if (
+        op.transpose is None
+        or (op in (MULTIPLY, PRODUCT, MATMUL) and all(linear))
+        or (op in (DIVIDE, QUOTIENT) and linear[1])
+        or node.params.get("combine") not in (None, ADD, SUBTRACT)
+        or not all(is_differentiable(x) for x, flag in zip(node.inputs, linear) if flag)
+    ):
+        raise TypeError(
+            f"reverse mode needs a derivative rule that is linear in its tangents, but {op.name} "
+            f"at {format_origin(node.origin)} is not: apply it to the primal values only"
+        )
+
+
+def vjp(
+    graph: Graph, primals: Sequence[Node], active: Sequence[bool]
+) -> tuple[Sequence[Node], Callable[..., list[Node | None]]]:
+    """Return the outputs of `graph`, and a function from their cotangents to its inputs'."""
+    outputs, residuals, linear, nonzero = linearize(graph, primals, active)
+
+    def pull_back(cotangents: Tangents, zeros: Zeros = Zeros.STRUCTURAL) -> list[Node | None]:
+        given = [cotangent for cotangent, flag in zip(cotangents, nonzero, strict=True) if flag]
+        arguments = [*residuals, *[None] * sum(active)]
+        found = iter(transpose(linear, arguments, given, zeros)[len(residuals) :])
+        return [next(found) if moves else None for moves in active]
+
+    return outputs, pull_back
