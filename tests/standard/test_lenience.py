@@ -103,6 +103,12 @@ def test_traced_numbers_as_bounds_and_fill_values(backend):
             assert_array_equal(actual, expected, strict=True)
 
 
+def test_roll_by_a_traced_shift(backend):
+    x, compiled = np.arange(12).reshape(3, 4), xp.jit(lambda x, shift: xp.roll(x, shift, (0, 1)))
+    for shift in -5, 0, 2:
+        assert_array_equal(compiled(x, np.array(shift)), np.roll(x, shift, (0, 1)))
+
+
 def test_functions_of_a_traced_selection_can_be_assigned_back(backend):
     def program(xp, x):
         x, mask = x * 1, x > 0

@@ -67,7 +67,7 @@ def known(value: Any, action: str) -> NDArray:
 
 def stored(values: NDArray) -> Array:
     """Return an array of `values`, which NumPy has just computed and nobody else holds."""
-    return wrap(buffer(np.require(values, requirements="CWO")))
+    return wrap(buffer(np.require(values, requirements=["C", "W", "O"])))
 
 
 def positions(shape: Shape, axis: int, dtype: DType) -> Node:

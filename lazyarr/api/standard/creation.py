@@ -64,7 +64,7 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     check_device(device)
     if isinstance(x, Array):
         return moving.copied(x) if copy else view_of(x)
-    return asarray(np.from_dlpack(x, device=device and "cpu"), copy=copy)
+    return asarray(np.from_dlpack(x, device="cpu" if device else None), copy=copy)
 
 
 def empty(

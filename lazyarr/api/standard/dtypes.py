@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,9 +86,9 @@ def astype(
 def _dtype_of(value: Any) -> DType:
     """Return the dtype of an array, or the one that `value` names."""
     dtype = getattr(value, "dtype", None)
-    if isinstance(dtype, np.dtype):
-        return dtype
-    return operands.to_numpy(value).dtype if hasattr(value, "__dlpack__") else np.dtype(value)
+    if not isinstance(dtype, np.dtype):
+        dtype = operands.to_numpy(value).dtype if hasattr(value, "__dlpack__") else np.dtype(value)
+    return dtype
 
 
 def can_cast(from_: DTypeLike | Array, to: DTypeLike, /, casting: Any = "safe") -> builtins.bool:
@@ -118,7 +119,12 @@ class FloatInfo:
 
 def finfo(type: DTypeLike | Array, /) -> FloatInfo:
     """Return the limits of a floating-point dtype or array, or of a complex one's parts."""
-    info = np.finfo(_dtype_of(type))
+    return _float_info(_dtype_of(type))
+
+
+@functools.cache
+def _float_info(dtype: DType) -> FloatInfo:
+    info = np.finfo(dtype)
     names = list(FloatInfo.__annotations__)[1:]
     return FloatInfo(info.dtype, *(np.asarray(getattr(info, name)).item() for name in names))
 

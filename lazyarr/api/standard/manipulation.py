@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -19,10 +20,11 @@ from lazyarr.api.standard.arguments import (
     known,
     stored,
 )
-from lazyarr.ir.dtypes import as_dtype
+from lazyarr.ir.dtypes import INT64, as_dtype
 from lazyarr.ir.node import Node
 from lazyarr.ops import assembly, movement
 from lazyarr.ops.elementwise import cast
+from lazyarr.ops.sources import IOTA
 
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
@@ -215,17 +217,26 @@ def roll(x: ArrayLike, /, shift: Integers, axis: Axes = None) -> Array:
     shape = node.shape
     if axis is None:
         node, axis = movement.reshape(node, (node.size,)), 0
-    shifts, axes = operands.as_integers(shift), operands.as_integers(axis)
+    is_lazy = isinstance(shift, Array) and not shift.ndim and shift.dtype.kind in "iu"
+    shifts: tuple[Any, ...] = (shift,) if is_lazy else operands.as_integers(shift)
+    axes = operands.as_integers(axis)
     (count,) = operands.common_shape((len(shifts),), (len(axes),))
     for i in range(count):
         along = normalize_axis_index(axes[i % len(axes)], node.ndim)
-        length = node.shape[along]
-        if length and (cut := -shifts[i % len(shifts)] % length):
-            parts = (range(cut, length), range(cut))
-            node = assembly.concat(
-                [movement.slice_axis(node, along, part) for part in parts], along
-            )
+        node = _rolled(node, along, shifts[i % len(shifts)])
     return wrap(operands.snapshot(movement.reshape(node, shape)))
+
+
+def _rolled(node: Node, axis: int, shift: int | Array) -> Node:
+    length = node.shape[axis]
+    if not length:
+        return node
+    if isinstance(shift, Array):
+        sources = wrap(IOTA(length=length)) - wrap(cast(shift._node, INT64)) % length
+        return wrap(node)[(slice(None),) * axis + (sources,)]._node
+    cut = -shift % length
+    parts = (range(cut, length), range(cut))
+    return assembly.concat([movement.slice_axis(node, axis, part) for part in parts if part], axis)
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:

@@ -55,8 +55,8 @@ def apply(
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     answer, casting = function(*values), options.get("casting", "same_kind")
-    dtype = options.get("dtype")
-    if dtype is not None and answer.dtype != (dtype := as_dtype(dtype)):
+    dtype = answer.dtype if options.get("dtype") is None else as_dtype(options["dtype"])
+    if answer.dtype != dtype:
         for value in values:
             is_weak = type(value) in operands.NUMBERS
             source = result_type(value, dtype) if is_weak else operands.as_array(value).dtype
