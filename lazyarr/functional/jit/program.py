@@ -1,15 +1,18 @@
 """One trace of a function, and running it on NumPy, lazyarr or Dask arrays."""
 
 import functools
+import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from array_api_compat import is_dask_array
 from cachetools import LRUCache
 
 from lazyarr.api import captures, operands, views
 from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.api.cell import detached
+from lazyarr.api.dask import rebind
 from lazyarr.functional import staging
 from lazyarr.functional.jit import writes
 from lazyarr.functional.jit.arguments import Arguments, ValueKey
@@ -216,14 +219,23 @@ class Program:
         targets = [i for i in staged.written if plain[i] is inputs[i]]
         writes.check_writable(plain, targets, staged.written, self.names)
         writes.check_apart(plain, targets, self.names)
-        results = staging.deliver(outputs[:count], to, staged.kinds)
+        for i, j in itertools.product(staged.written, range(len(inputs))):
+            if i != j and inputs[i] is inputs[j] and is_dask_array(inputs[i]):
+                raise writes.overlapping(self.names[i], self.names[j])
+        # All that can fail comes before the first write. Dask results share their tasks.
+        chunked = [(x, node) for x, node in written if is_dask_array(x)]
+        local = [(x, node) for x, node in written if isinstance(x, np.ndarray)]
+        nodes = [*outputs[:count], *(node for _, node in chunked)]
+        results = staging.deliver(nodes, to, [*staged.kinds, *[Kind.ARRAY] * len(chunked)])
+        values = staging.deliver([node for _, node in local], Destination.NUMPY)
+        for (x, _), value in zip(local, values):
+            x[...] = value
+        for (x, _), value in zip(chunked, results[count:]):
+            rebind(x, value)
         for x, node in written:
             if isinstance(x, Array):
                 x._cell.write(x._view, detached(node))
-            else:
-                target = Destination.NUMPY if isinstance(x, np.ndarray) else Destination.DASK
-                x[...] = staging.deliver([node], target)[0]
-        return staged.rebuild(results, inputs)
+        return staged.rebuild(results[:count], inputs)
 
 
 def _placeholder(arguments: Arguments, position: int, converted: set[int]) -> Placeholder:
