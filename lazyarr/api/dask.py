@@ -1,11 +1,18 @@
-"""Handing a recorded graph back to Dask, which is imported only then."""
+"""Arrays made from Dask's: handing them back, and printing them. Dask is imported only then."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from lazyarr.api import operands
 from lazyarr.api.array import Array
-from lazyarr.api.cell import without_parameters
+from lazyarr.api.cell import value_of, without_parameters
+from lazyarr.ir.graph import toposort
+from lazyarr.ops.assembly import concat
+from lazyarr.ops.movement import slice_axis
+from lazyarr.ops.sources import external_among
+from lazyarr.runtime.pipeline import graph_lock
 
 
 def to_dask(x: Any, /, chunks: Any = None) -> Any:
@@ -15,6 +22,31 @@ def to_dask(x: Any, /, chunks: Any = None) -> Any:
     Dask arrays that `x` is made from. NumPy arrays that `x` reads are copied into the graph.
     """
     return dask_arrays([operands.as_array(x)], chunks)[0]
+
+
+def rebind(target: Any, value: Any) -> None:
+    """Make the Dask array `target` stand for `value`, in its own chunks, as assignment does."""
+    from dask.array.core import handle_out
+
+    handle_out(target, value.rechunk(target.chunks))
+
+
+def summary(x: Array, separator: str = " ", prefix: str = "") -> str | None:
+    """Return the printed form of a large array made from Dask's, computing only its edges."""
+    options = np.get_printoptions()
+    if x.size <= options["threshold"]:
+        return None
+    node = x._node
+    with graph_lock:
+        if external_among(toposort([node])) is None:
+            return None
+    edge = options["edgeitems"]
+    for axis, length in enumerate(x.shape):
+        if length > 2 * edge:  # one element more, which NumPy prints as "..."
+            ends = range(edge + 1), range(length - edge, length)
+            node = concat([slice_axis(node, axis, end) for end in ends], axis)
+    values = value_of(node, "printing")
+    return np.array2string(values, threshold=0, separator=separator, prefix=prefix)
 
 
 def dask_arrays(arrays: Sequence[Array], chunks: Any = None) -> list[Any]:

@@ -87,6 +87,8 @@ class Protocols:
     def __repr__(self: Any) -> str:
         if self._cell.node.trace is not None:
             return f"Array(<traced>, shape={self.shape}, dtype={self.dtype})"
+        if edges := api.dask.summary(self, ", ", "Array("):
+            return f"Array({edges}, shape={self.shape}, dtype={self.dtype})"
         return "A" + repr(self._values("printing").astype(self.dtype, copy=False))[1:]
 
     def __str__(self) -> str:
@@ -98,5 +100,7 @@ class Protocols:
                 return format(self.item(), spec)
         if self._cell.node.trace is not None:
             return repr(self)
+        if not spec and (edges := api.dask.summary(self)):
+            return edges
         values = self._values("printing")
         return format(values, spec) if spec else str(values)

@@ -5,13 +5,13 @@ A task can read any box of any node, so these choices decide only speed and memo
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from lazyarr.chunked.axes import FOLDS, aligned_axes, is_opaque, loop_axes
 from lazyarr.chunked.boxes import Bounds, Grid, crossing, grid_of, largest_block, matched_axes
 from lazyarr.ir.dtypes import Shape
-from lazyarr.ir.node import PICK, MultiOp, Node
+from lazyarr.ir.node import PICK, MultiOp, Node, Op
 from lazyarr.ir.recording import format_origin
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions
 from lazyarr.ops.movement import BROADCAST, PERMUTE, RESHAPE, SLICE
@@ -122,7 +122,7 @@ class Chunker:
             cuts = self._bounded(source, first)
             self._fold(node, source, cuts, params["axes"])
             return tuple(c for axis, c in enumerate(cuts) if axis not in params["axes"])
-        by_op = {
+        by_op: dict[Op, Callable[..., Chunking]] = {
             CONCAT: self._concat,
             UPDATE: self._update,
             MATMUL: self._matmul,
@@ -247,6 +247,9 @@ class Chunker:
         )
         if needed <= max(GATHER_LIMIT, self._largest_buffer):
             return
+        while operand.op is PERMUTE:  # speak of the axes as the user knows them
+            axes, cut = ([operand.params["axes"][a] for a in group] for group in (axes, cut))
+            operand = operand.inputs[0]
         advice = {axis: -1 if axis in axes else "auto" for axis in range(operand.ndim)}
         raise ValueError(
             f"{node.op.name} at {format_origin(node.origin)} cannot be split along axis "

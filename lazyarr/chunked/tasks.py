@@ -40,7 +40,7 @@ _SEND_WHOLE_BYTES = 1 << 16
 def evaluate(roots: Sequence[Node]) -> list[NDArray]:
     """Compute `roots` on the active scheduler, as new C-ordered arrays."""
     values = dask.compute(*to_dask(roots))
-    return [np.require(value, root.dtype, "COW") for value, root in zip(values, roots)]
+    return [np.require(value, root.dtype, ["C", "O", "W"]) for value, root in zip(values, roots)]
 
 
 def to_dask(roots: Sequence[Node], chunks: Any = None) -> list[Any]:
@@ -51,8 +51,9 @@ def to_dask(roots: Sequence[Node], chunks: Any = None) -> list[Any]:
         sources = [_own_copy(leaf) for leaf in leaves]
     # Dask runs one task on each thread that it was given. Tasks always compile, so that
     # a value that two of them compute has the same bits.
-    backend = "numpy" if current.settings.backend == "numpy" else "numba"
-    settings = replace(current.settings, backend=backend, threads=1)
+    settings = replace(current.settings, threads=1)
+    if settings.backend == "auto":
+        settings = replace(settings, backend="numba")
     chunk_bytes = parse_bytes(dask.config.get("array.chunk-size"))
     grids = [None if chunks is None else _requested(root, chunks) for root in roots]
     data = [s.params["value"] if s.op is BUFFER else s.params["array"].name for s in sources]
