@@ -1,5 +1,8 @@
 """Linear algebra: the standard's `linalg` extension, with NumPy's additions."""
 
+from typing import Any
+
+import numpy as _numpy
 from numpy.linalg import LinAlgError
 
 from lazyarr.api.linalg.factors import (
@@ -18,6 +21,7 @@ from lazyarr.api.linalg.norms import cond, matrix_norm, norm, vector_norm
 from lazyarr.api.linalg.products import cross, diagonal, matrix_power, multi_dot, outer, trace
 from lazyarr.api.linalg.systems import inv, lstsq, matrix_rank, pinv, solve
 from lazyarr.api.standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
+from lazyarr.api.vocabulary import fallback as _fallback
 
 __all__ = [
     "LinAlgError",
@@ -51,3 +55,7 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    return _fallback.numpy_name(_numpy.linalg, name)

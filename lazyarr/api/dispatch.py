@@ -64,6 +64,12 @@ def _tracer_among(values: Any) -> str | None:
     return next(filter(None, map(tracer, arrays)), None)
 
 
+def refuse_traced(values: Any) -> None:
+    """Raise if any of `values`, which are about to be written to a NumPy array, is traced."""
+    if transform := _tracer_among(values):
+        raise numpy_made(transform)
+
+
 def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` on copies of the arrays' values, and take over what it writes to them."""
     if transform := _tracer_among((args, kwargs)):
@@ -109,8 +115,7 @@ def _call(
 
     out = kwargs.get("out")
     if any(map(is_numpy, out if isinstance(out, tuple) else (out,))):
-        if transform := _tracer_among((args, kwargs)):
-            raise numpy_made(transform)
+        refuse_traced((args, kwargs))
     elif ours is not None:
         try:
             return ours(*args, **kwargs)
@@ -144,7 +149,6 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any
         return _call(f"the ufunc {name}", ours, ufunc, inputs, kwargs)
     call = functools.partial(_call, f"the ufunc method {name}.{method}")
     if method == "at" and isinstance(inputs[0], np.ndarray):
-        if transform := _tracer_among(inputs):
-            raise numpy_made(transform)
+        refuse_traced(inputs)
         ours = None
     return call(getattr(ours, method, None), getattr(ufunc, method), inputs, kwargs)

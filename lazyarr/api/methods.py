@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from lazyarr.api.array import Array
 
 
-def _method(name: str) -> Callable[..., Any]:
+def _method(name: str) -> Callable[..., Array]:
     """Return a method that calls the function of that name, with the array first."""
 
     def method(self: Array, /, *args: Any, **kwargs: Any) -> Any:
@@ -114,7 +114,7 @@ class NumpyMethods:
         return int(self.size * self.itemsize)
 
     @property
-    def real(self: Any) -> Any:
+    def real(self: Any) -> Array:
         """The real part. Assign to it to change that of the array."""
         return namespace().real(self) if self.dtype.kind == "c" else self
 
@@ -123,7 +123,7 @@ class NumpyMethods:
         self[...] = _joined(self, value, self.imag) if self.dtype.kind == "c" else value
 
     @property
-    def imag(self: Any) -> Any:
+    def imag(self: Any) -> Array:
         """The imaginary part. Assign to it to change that of a complex array."""
         return namespace().imag(self)
 
@@ -184,7 +184,7 @@ class NumpyMethods:
 
     def astype(
         self: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
-    ) -> Any:
+    ) -> Array:
         """Return the values cast to `dtype`."""
         if not np.can_cast(self.dtype, np.dtype(dtype), casting):
             raise TypeError(
@@ -216,9 +216,9 @@ class NumpyMethods:
     max = _method("max")
     mean = _method("mean")
     min = _method("min")
-    nonzero = _method("nonzero")
+    nonzero: Callable[..., Any] = _method("nonzero")
     prod = _method("prod")
-    put = _method("put")
+    put: Callable[..., Any] = _method("put")
     ravel = _method("ravel")
     repeat = _method("repeat")
     round = _method("round")

@@ -10,9 +10,9 @@ import numpy as np
 
 from lazyarr import api
 from lazyarr.api import dispatch, pickling
+from lazyarr.api.standard.inspection import API_VERSIONS, Device, check_device
 from lazyarr.ir.dtypes import NDArray
 
-_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _DLPACK_CPU = (1, 0)
 
 
@@ -21,23 +21,24 @@ class Protocols:
     __array_priority__ = 100
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
-        if api_version is not None and api_version not in _API_VERSIONS:
+        if api_version is not None and api_version not in API_VERSIONS:
             raise ValueError(
                 f"version {api_version!r} of the array API standard is not supported: "
-                f"use one of {', '.join(_API_VERSIONS)}"
+                f"use one of {', '.join(API_VERSIONS)}"
             )
         return dispatch.namespace()
 
     @property
-    def device(self) -> Any:
+    def device(self) -> Device:
         """The one device, which is the CPU."""
-        return dispatch.namespace().__array_namespace_info__().default_device()
+        return Device.CPU
 
     def to_device(self: Any, device: Any, /, *, stream: Any = None) -> Any:
         """Return the array itself, since there is one device."""
         if stream is not None:
             raise ValueError("the CPU has no streams: leave `stream` as None")
-        return dispatch.namespace().asarray(self, device=device)
+        check_device(device)
+        return self
 
     def __dlpack__(
         self: Any,
@@ -57,8 +58,7 @@ class Protocols:
         return _DLPACK_CPU
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        if transform := dispatch.tracer(self):
-            raise dispatch.numpy_made(transform)
+        dispatch.refuse_traced(self)
         values = api.evaluation.compute_all([self], "conversion to NumPy")[0]
         return np.asarray(values, dtype=dtype, copy=copy)
 

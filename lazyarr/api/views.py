@@ -12,6 +12,7 @@ from lazyarr.ops.movement import (
     BROADCAST,
     PERMUTE,
     SLICE,
+    Movement,
     Region,
     compose,
     inverse,
@@ -34,7 +35,7 @@ View = tuple[Step, ...]
 
 def extended(view: View, step: Step) -> View:
     """Add a step, folded into a last one of its kind so that `x = x[1:]` in a loop stays cheap."""
-    if not view or view[-1].op is not step.op:
+    if not view or view[-1].op is not step.op or not isinstance(step.op, Movement):
         return (*view, step)
     params, last = step.params, view[-1].params
     if step.op is SLICE:

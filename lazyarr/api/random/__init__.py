@@ -1,0 +1,1 @@
+"""Random numbers: explicit keys that fuse into kernels, and NumPy's own generators."""

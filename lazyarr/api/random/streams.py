@@ -1,0 +1,69 @@
+"""NumPy's own random functions and generator, with NumPy's streams."""
+
+import functools
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api.dispatch import namespace, through_numpy
+from lazyarr.api.vocabulary.fallback import adopted
+from lazyarr.ir.recording import recording
+
+_NOT_DRAWS = {"get_bit_generator", "get_state", "seed", "set_bit_generator", "set_state", "spawn"}
+
+
+def _draw(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    name = f"random.{function.__name__}"
+    values = through_numpy(name, function, *args, **kwargs)
+    if recording.trace is not None:
+        warnings.warn(
+            f"{name} was called while {recording.trace.name} traces, so this draw is frozen: every "
+            "run will see the same numbers. Pass in a key from lazyarr.random.key(seed)",
+            stacklevel=3,
+        )
+    return values
+
+
+def numpy_name(name: str) -> Any:
+    """Return what `numpy.random` has under `name`. Its draws come back as lazyarr arrays."""
+    if name not in np.random.__all__:
+        raise AttributeError(f"module 'lazyarr.random' has no attribute {name!r}")
+    function = getattr(np.random, name)
+    if isinstance(function, type) or name in _NOT_DRAWS:
+        return function
+
+    @functools.wraps(function)
+    def draw(*args: Any, **kwargs: Any) -> Any:
+        return adopted(_draw(function, args, kwargs))
+
+    return draw
+
+
+class _Generator(np.random.Generator):
+    """NumPy's generator, which warns when it is drawn from while tracing."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name.startswith("_") or name in ("bit_generator", "spawn"):
+            return super().__getattribute__(name)
+        # A plain twin on the same state, because NumPy's methods call one another.
+        method = getattr(np.random.Generator(self.bit_generator), name)
+
+        def draw(*args: Any, **kwargs: Any) -> Any:
+            values = _draw(method, args, kwargs)
+            # A library that was handed the generator, such as SciPy, counts on NumPy's arrays.
+            caller, ours = sys._getframe(1).f_globals, namespace()
+            uses_lazyarr = any(value is ours for value in list(caller.values()))
+            return adopted(values) if uses_lazyarr else values
+
+        return draw
+
+
+def default_rng(seed: Any = None) -> np.random.Generator:
+    """Return NumPy's default generator. A draw from it while tracing is frozen, and warns."""
+    if isinstance(seed, _Generator):
+        return seed
+    generator = through_numpy("random.default_rng", np.random.default_rng, seed)
+    return _Generator(generator.bit_generator)

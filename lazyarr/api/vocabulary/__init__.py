@@ -1,0 +1,1 @@
+"""NumPy's common functions beyond the standard, composed so that they fuse and transform."""

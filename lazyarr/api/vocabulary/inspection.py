@@ -1,0 +1,68 @@
+"""Questions about an array that its values do not decide, so they work while tracing."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api import evaluation
+from lazyarr.api.array import Array, Kind
+from lazyarr.api.operands import as_array, as_axes
+from lazyarr.api.views import read_numpy
+from lazyarr.ir.dtypes import Shape
+
+
+def _described(a: Any) -> Any:
+    """Return something with the shape and dtype of `a`, without copying or evaluating it."""
+    return a if hasattr(a, "dtype") and hasattr(a, "shape") else _converted(a)
+
+
+def _converted(a: Any) -> Any:
+    try:
+        return as_array(a)
+    except TypeError:  # strings and objects have shapes too
+        return np.asarray(a)
+
+
+def shape(a: Any) -> Shape:
+    """Return the length of each axis."""
+    return tuple(_described(a).shape)
+
+
+def ndim(a: Any) -> int:
+    """Return the number of axes."""
+    return len(shape(a))
+
+
+def size(a: Any, axis: Any = None) -> int:
+    """Return the number of elements, in all or along `axis`."""
+    lengths = shape(a)
+    return math.prod(lengths[i] for i in as_axes(axis, len(lengths)))
+
+
+def isscalar(element: Any) -> bool:
+    """Return whether `element` is a number, or an array that NumPy would have given as one."""
+    return element._kind is not Kind.ARRAY if isinstance(element, Array) else np.isscalar(element)
+
+
+def iscomplexobj(x: Any) -> bool:
+    """Return whether the dtype is complex."""
+    return bool(_described(x).dtype.kind == "c")
+
+
+def isrealobj(x: Any) -> bool:
+    """Return whether the dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
+    """Return whether two arrays show any of the same elements."""
+    if isinstance(a, Array) and isinstance(b, Array) and a._cell is b._cell:
+        cell = a._cell.node
+        memory = np.empty(cell.shape, np.int8)  # never touched
+        return np.shares_memory(read_numpy(memory, a._view), read_numpy(memory, b._view))
+    first, second = (evaluation._borrowed_memory(x) if isinstance(x, Array) else x for x in (a, b))
+    return first is not None and second is not None and np.shares_memory(first, second)
+
+
+may_share_memory = shares_memory
