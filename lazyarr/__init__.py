@@ -336,3 +336,7 @@ from lazyarr.runtime.settings import config as config
 def __getattr__(name: str) -> _Any:
     """Give any other name of NumPy's. Such a function evaluates its arguments."""
     return _fallback.numpy_name(_numpy, name)
+from lazyarr import optimize as optimize
+from lazyarr.functional.loops import cond as cond
+from lazyarr.functional.loops import scan as scan
+from lazyarr.functional.loops import while_loop as while_loop

@@ -1,0 +1,113 @@
+"""The body of a loop while it is built or changed, and its reduction to what is needed."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from lazyarr.control.graphs import may_fail
+from lazyarr.ir.graph import Graph, parameter, substitute, toposort
+from lazyarr.ir.node import PICK, Node, Spec
+from lazyarr.ops.elementwise import DIVISION, Elementwise
+from lazyarr.ops.estimates import is_library_call
+from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
+
+
+def is_costly(node: Node) -> bool:
+    """Return whether reading a stored value of `node` is quicker than computing it again."""
+    if isinstance(node.op, Elementwise):
+        return node.op.cost >= DIVISION
+    return node.op in (PICK, REDUCE, CUMULATIVE, MATMUL) or is_library_call(node)
+
+
+class Closed(NamedTuple):
+    """A body as a graph, from the leaves of three tables to the next carries and other outputs."""
+
+    graph: Graph
+    carries: dict[Node, Node]
+    sequences: dict[Node, Node]
+    constants: dict[Node, Node]
+
+    @property
+    def inputs(self) -> list[Node]:
+        return [*self.carries.values(), *self.sequences.values(), *self.constants.values()]
+
+
+class Body:
+    """Nodes that describe one step. Each table maps leaves inside the loop to values outside."""
+
+    def __init__(self) -> None:
+        self.carries: dict[Node, Node] = {}
+        self.sequences: dict[Node, Node] = {}
+        self.constants: dict[Node, Node] = {}
+        self.updates: dict[Node, Node] = {}
+        """For each carry, its value in the next step."""
+
+    def carry(self, initial: Node) -> Node:
+        self.carries[leaf := parameter(initial.spec)] = initial
+        return leaf
+
+    def row(self, sequence: Node) -> Node:
+        self.sequences[leaf := parameter(Spec(sequence.shape[1:], sequence.dtype))] = sequence
+        return leaf
+
+    def constant(self, value: Node) -> Node:
+        self.constants[leaf := parameter(value.spec)] = value
+        return leaf
+
+    def leaves_for(self, inputs: Sequence[Node], carries: int, sequences: int = 0) -> list[Node]:
+        """Return a leaf for each of a loop's inputs: carries, then sequences, then constants."""
+        return [
+            *map(self.carry, inputs[:carries]),
+            *map(self.row, inputs[carries : carries + sequences]),
+            *map(self.constant, inputs[carries + sequences :]),
+        ]
+
+    def advance(self, carries: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
+        """Take the first `outputs` as the updates of `carries`, and return the rest."""
+        self.updates.update(zip(carries, outputs))
+        return list(outputs[len(carries) :])
+
+    def close(self, finals: Sequence[Node], outputs: Sequence[Node], *, may_idle: bool) -> Closed:
+        """Return the least loop that gives `outputs` in each step, and the `finals` that change.
+
+        Costly work that is the same in every step moves out of the loop, unless it can fail and
+        the loop `may_idle`, which is to take no step.
+        """
+        changing = {leaf: x for leaf, x in self.carries.items() if self.updates[leaf] is not leaf}
+        fixed = {leaf: x for leaf, x in self.carries.items() if leaf not in changing}
+        fixed |= self.constants
+        roots = [*(leaf for leaf in finals if leaf in changing), *outputs]
+
+        varying = {*changing, *self.sequences}
+        movable = {}
+        for node in self._needed(roots, stop=fixed):
+            if node in varying or node in fixed:
+                continue
+            if not varying.isdisjoint(node.inputs) or (may_idle and may_fail(node)):
+                varying.add(node)
+            elif is_costly(node):
+                movable[node] = node
+        needed = self._needed(roots, stop=fixed | movable)
+        moved = [node for node in needed if node in movable]
+        fixed |= dict(zip(moved, substitute(moved, fixed)))
+
+        used = set(needed)
+        carries, sequences, constants = (
+            {leaf: x for leaf, x in table.items() if leaf in used}
+            for table in (changing, self.sequences, fixed)
+        )
+        updates = [self.updates[leaf] for leaf in carries]
+        graph = Graph([*carries, *sequences, *constants], [*updates, *outputs])
+        return Closed(graph, carries, sequences, constants)
+
+    def _needed(self, roots: Iterable[Node], stop: dict[Node, Node]) -> list[Node]:
+        """Return the nodes that `roots` depend on in this or an earlier step, inputs first."""
+        pending = list(dict.fromkeys(roots))
+        found = set(pending)
+        for node in pending:
+            if node in stop or node in self.sequences:
+                continue
+            for source in (self.updates[node],) if node in self.carries else node.inputs:
+                if source not in found:
+                    found.add(source)
+                    pending.append(source)
+        return toposort(pending, stop=lambda node: True)
