@@ -216,7 +216,8 @@ def _call(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
         return function(*arguments)
     except ValueError as error:
         refusal = next(filter(_is_refusal, (error, error.__cause__)), None)
-        if refusal is not None:
+        is_branch = refusal is error and str(error).startswith("bool()")
+        if refusal is not None and not is_branch:
             error.args = (str(refusal).removesuffix(_IMPORT_ADVICE) + _IMPORT_ADVICE,)
             error.__cause__ = None
         raise

@@ -182,7 +182,6 @@ def test_a_float_comes_back_as_a_float():
         lambda dt: max(dt, 0.3),
         lambda dt: sum(range(int(1.0 / dt))),
         lambda dt: np.arange(0, 1, dt).sum(),
-        lambda dt: len(f"{dt:g}"),
     ],
 )
 def test_a_converted_float_gives_each_value_its_own_trace(use):

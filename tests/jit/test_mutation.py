@@ -109,7 +109,7 @@ def test_overlap_with_a_written_argument_is_refused(backend, make):
     assert_array_equal(np.asarray(x), [1, 1, 3, 3, 7, 5, 11, 7])
 
 
-@pytest.mark.parametrize("make", [np.ones, xp.ones])
+@pytest.mark.parametrize("make", [np.arange, xp.arange])
 def test_overlap_with_a_captured_array_is_refused(make):
     captured = make(3)
     with pytest.raises(ValueError, match=r"'u'.*captured"):

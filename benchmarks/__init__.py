@@ -1,0 +1,1 @@
+"""Programs, and the scripts that measure them. Run one as `python -m benchmarks.race`."""
