@@ -2,6 +2,8 @@ import dask
 import dask.array as da
 import pytest
 
+from lazyarr.chunked import chunking
+
 
 @pytest.fixture
 def in_process():
@@ -23,3 +25,9 @@ def counted():
 
     make.reads, names = [], iter(range(1000))
     return make
+
+
+@pytest.fixture
+def tiny_limit(monkeypatch):
+    """Let no task gather more than 1,000 bytes."""
+    monkeypatch.setattr(chunking, "GATHER_LIMIT", 1000)

@@ -50,7 +50,8 @@ def test_a_reduction_over_16_gb_fits_in_two_workers_of_2_gb(client):
     workers = client.run(os.getpid)
     assert xp.jit(lambda x: xp.sum(2 * x + 1))(data).compute() == n * n
     assert client.run(os.getpid) == workers  # neither was restarted for its memory
-    assert not any(client.run(lambda dask_worker: dask_worker.data.cumulative_metrics).values())
+    traffic = client.run(lambda dask_worker: dask_worker.data.cumulative_metrics)
+    assert {place for metrics in traffic.values() for place, _ in metrics} == {"memory-read"}
 
 
 def test_a_worker_killed_in_mid_run_changes_no_answer(client):

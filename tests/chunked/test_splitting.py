@@ -1,52 +1,21 @@
 """The tasks that a program turns into."""
 
-import collections
 import pickle
 
 import dask
 import dask.array as da
 import numpy as np
 import pytest
-from dask.callbacks import Callback
 from dask.utils import key_split
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
 from benchmarks import workloads
-from lazyarr.chunked import chunking
+from tests.chunked.graphs import plans, result_sizes, tasks
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
 RNG = np.random.default_rng(0)
-
-
-@pytest.fixture
-def tiny_limit(monkeypatch):
-    """Let no task gather more than 1,000 bytes."""
-    monkeypatch.setattr(chunking, "GATHER_LIMIT", 1000)
-
-
-def tasks(*arrays):
-    """Return the graph of `arrays`, and how many of its tasks call each function."""
-    keys = {(x.name, *index) for x in arrays for index in np.ndindex(x.numblocks)}
-    graph = dict(arrays[0].dask.cull(keys))
-    calls = (getattr(task, "func", None) for task in graph.values())
-    return graph, collections.Counter(getattr(call, "__name__", None) for call in calls)
-
-
-def plans(graph):
-    return [task.value for key, task in graph.items() if key_split(key) == "plan"]
-
-
-def result_sizes(*arrays):
-    """Compute `arrays`. Return their values, and the bytes that each kind of task returned."""
-    sizes = collections.defaultdict(list)
-
-    def note(key, result, *_):
-        sizes[key_split(key)].append(getattr(result, "nbytes", 0))
-
-    with Callback(posttask=note):
-        return dask.compute(*arrays, optimize_graph=False), sizes
 
 
 def test_a_fused_region_is_one_task_per_chunk_with_one_plan_per_shape():
