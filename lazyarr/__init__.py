@@ -7,6 +7,7 @@ import numpy as _numpy
 from lazyarr import fft as fft
 from lazyarr import lib as lib
 from lazyarr import linalg as linalg
+from lazyarr import optimize as optimize
 from lazyarr import random as random
 from lazyarr import special as special
 from lazyarr.api.array import Array as Array
@@ -330,13 +331,12 @@ from lazyarr.api.vocabulary.statistics import cumprod as cumprod
 from lazyarr.api.vocabulary.statistics import cumsum as cumsum
 from lazyarr.api.vocabulary.statistics import ptp as ptp
 from lazyarr.functional.jit import jit as jit
+from lazyarr.functional.loops import cond as cond
+from lazyarr.functional.loops import scan as scan
+from lazyarr.functional.loops import while_loop as while_loop
 from lazyarr.runtime.settings import config as config
 
 
 def __getattr__(name: str) -> _Any:
     """Give any other name of NumPy's. Such a function evaluates its arguments."""
     return _fallback.numpy_name(_numpy, name)
-from lazyarr import optimize as optimize
-from lazyarr.functional.loops import cond as cond
-from lazyarr.functional.loops import scan as scan
-from lazyarr.functional.loops import while_loop as while_loop

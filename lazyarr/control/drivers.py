@@ -80,9 +80,10 @@ def drive(start: NDArray, *constants: NDArray, problem: Problem) -> tuple[NDArra
             if np.isfinite(start).all() and _encloses(problem, arguments["fun"], start):
                 x, success = _solve(problem, np.array(start, np.float64), arguments)
         except (ArithmeticError, RuntimeError, ValueError) as error:
-            # Some methods raise when they diverge or meet a NaN. Other errors are the user's.
-            is_misuse = type(error) is ValueError and evaluations.were_finite()
-            if evaluations.raised or is_misuse:
+            # Some methods raise when they diverge, stall or meet a NaN. The rest is the user's.
+            stalled = problem.solver == "root" and bool(evaluations.latest)
+            diverged = type(error) is not ValueError or not evaluations.were_finite()
+            if evaluations.raised or not (stalled or diverged):
                 raise
     return x, np.asarray(success)
 

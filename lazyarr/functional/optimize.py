@@ -295,9 +295,11 @@ def _points(values: Any, name: str, lengths: tuple[int, ...]) -> list[Any]:
     """Return a few numbers, given as an array or a sequence, as a list of arrays and numbers."""
     if is_array(values) and values.shape in [(length,) for length in lengths]:
         return [values]
-    if isinstance(values, list | tuple) and len(values) in lengths:
-        if all(is_numeric(x) and not getattr(x, "shape", ()) for x in values):
-            return list(values)
+    listed = list(values) if isinstance(values, list | tuple) else []
+    if len(listed) in lengths and all(
+        is_numeric(x) and not getattr(x, "shape", ()) for x in listed
+    ):
+        return listed
     count = " or ".join(map(str, lengths))
     raise ValueError(
         f"{name} must hold {count} numbers without axes: use vmap for several problems"
