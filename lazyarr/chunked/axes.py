@@ -7,12 +7,16 @@ from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops import linalg, linalg_factors
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE
+from lazyarr.ops.callback import CALLBACK, REQUIRE
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.fft import FFT
 from lazyarr.ops.movement import BROADCAST, PERMUTE, RESHAPE, Movement
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
 from lazyarr.ops.sorting import ARGSORT, SEARCHSORTED, SORT
 from lazyarr.ops.sources import IOTA
+from lazyarr.ops.special_beta import BETAINC
+from lazyarr.ops.special_gamma import POLYGAMMAS
+from lazyarr.ops.windows import WINDOW
 
 FOLDS = (
     scalar.ADD,
@@ -25,7 +29,7 @@ FOLDS = (
 )
 """The functions whose partial results can be combined in a tree."""
 
-_UNDERSTOOD = (CONCAT, UPDATE, GATHER, SCATTER, REDUCE, CUMULATIVE, MATMUL)
+_UNDERSTOOD = (CONCAT, UPDATE, GATHER, SCATTER, REDUCE, CUMULATIVE, MATMUL, WINDOW)
 _ON_MATRICES = (
     linalg.SOLVE,
     linalg.LEAST_SQUARES,
@@ -53,7 +57,11 @@ def loop_axes(call: Node, position: int | None = None) -> Sequence[int]:
     op, first = call.op, call.inputs[0]
     if op is FFT:
         return [axis for axis in range(first.ndim) if axis != call.params["axis"]]
-    if op is SEARCHSORTED and position != 0:
+    if op is CALLBACK:
+        return range(len(call.params["batch"]))
+    if op in (POLYGAMMAS, BETAINC):
+        return range(call.ndim)
+    if (op is SEARCHSORTED and position != 0) or (op is REQUIRE and position != 1):
         return range(call.ndim)
     if op in (SORT, ARGSORT, SEARCHSORTED):
         return range(first.ndim - 1)

@@ -17,6 +17,7 @@ from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions
 from lazyarr.ops.movement import BROADCAST, PERMUTE, RESHAPE, SLICE
 from lazyarr.ops.reductions import MATMUL, REDUCE
 from lazyarr.ops.sources import BUFFER, External
+from lazyarr.ops.windows import WINDOW
 
 GATHER_LIMIT = 256 << 20
 """The most bytes of a chunked operand that are brought together for one task."""
@@ -116,6 +117,12 @@ class Chunker:
                 cuts and _tidy((crossing(kept, b) for b in cuts.bounds), len(kept), cuts.weight)
                 for cuts, kept in zip(first, params["region"])
             )
+        if op is WINDOW:
+            shortened = (
+                cuts and _tidy((min(b, n) for b in cuts.bounds), n, cuts.weight)
+                for cuts, n in zip(first, node.shape)
+            )
+            return (*shortened, None)
         if op is RESHAPE:
             return self._reshape(node, first)
         if op is REDUCE:

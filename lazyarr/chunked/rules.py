@@ -15,6 +15,7 @@ from lazyarr.chunked.boxes import Box, crossing, flat_span, matched_axes, relati
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, concat, update
+from lazyarr.ops.callback import CALLBACK
 from lazyarr.ops.movement import (
     BROADCAST,
     PERMUTE,
@@ -31,6 +32,7 @@ from lazyarr.ops.movement import (
 )
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE, identity
 from lazyarr.ops.sources import IOTA, constant
+from lazyarr.ops.windows import WINDOW
 
 
 class Step(NamedTuple):
@@ -146,6 +148,16 @@ def _make_update(node: Node, shape: Shape, inputs: list[Node], region: Region) -
     return update(inputs[0], inputs[1], region)
 
 
+def _window(node: Node, box: Box) -> Step:
+    axis, offsets = node.params["axis"], box[-1]
+    span = range(box[axis][0] + offsets[0], box[axis][-1] + offsets[-1] + 1)
+    return Step({0: _replaced(box[:-1], axis, span)}, _make_window)
+
+
+def _make_window(node: Node, shape: Shape, inputs: list[Node]) -> Node:
+    return WINDOW(*inputs, axis=node.params["axis"], length=shape[-1])
+
+
 def _reduce(node: Node, box: Box) -> Step:
     shape, axes = node.inputs[0].shape, node.params["axes"]
     kept = iter(box)
@@ -250,7 +262,12 @@ def _opaque(node: Node, box: Box) -> Step:
         needs[position] = tuple(
             spans[axis] if axis in loops else range(n) for axis, n in enumerate(source.shape)
         )
-    return Step(needs, same)
+    return Step(needs, _make_callback if node.op is CALLBACK else same)
+
+
+def _make_callback(node: Node, shape: Shape, inputs: list[Node]) -> Node:
+    batch = shape[: len(node.params["batch"])]
+    return CALLBACK(*inputs, callee=node.params["callee"], batch=batch)
 
 
 _RULES: dict[Any, Callable[[Node, Box], Step]] = {
@@ -259,6 +276,7 @@ _RULES: dict[Any, Callable[[Node, Box], Step]] = {
     SLICE: _slice,
     RESHAPE: _reshape,
     UPDATE: _update,
+    WINDOW: _window,
     REDUCE: _reduce,
     MATMUL: _matmul,
     CUMULATIVE: _cumulative,

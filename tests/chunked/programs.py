@@ -103,6 +103,12 @@ def _stencil(xp, x, y, rng):
     return x[2:] - x[1:-1] * x[:-2]
 
 
+def _window(xp, x, y, rng):
+    axis = _axis(x, rng)
+    length = int(rng.integers(x.shape[axis])) + 1
+    return xp.lib.stride_tricks.sliding_window_view(x, length, axis) + 1
+
+
 def _assign(xp, x, y, rng):
     x, key = xp.asarray(x, copy=True), _slices(x, rng)
     x[key] = _like(xp, y, x[key].shape)
@@ -145,6 +151,7 @@ _STEPS = {
     "roll": lambda xp, x, y, rng: x + xp.roll(x, int(rng.integers(-3, 4)), axis=_axis(x, rng)),
     "concat": lambda xp, x, y, rng: xp.concat([x, _like(xp, y, x.shape)], axis=_axis(x, rng)),
     "stencil": _stencil,
+    "window": _window,
     "assign": _assign,
     "reduce": _reduce,
     "cumulative": lambda xp, x, y, rng: xp.cumulative_sum(x, axis=_axis(x, rng)),
@@ -155,7 +162,7 @@ _STEPS = {
     "take_along": _take_along,
     "scatter": _scatter,
 }
-_NEED_ELEMENTS = ("argmax", "take", "take_along", "scatter")
+_NEED_ELEMENTS = ("argmax", "take", "take_along", "scatter", "window")
 
 
 class Program(NamedTuple):
