@@ -114,3 +114,11 @@ def test_lane_count_changes_nothing(dtype):
     narrow, wide = (run(lambda z: [apply(n, z) for n in names], z, lanes=k) for k in (1, 16))
     for name, one, many in zip(names, narrow, wide):
         assert_same_bits(one, many, z, name=name)
+
+
+@each_complex
+def test_expm1_has_the_signs_that_the_standard_lists(dtype):
+    inf, nan = np.inf, np.nan
+    z = join([-0.0, inf, nan, -inf, -inf, -inf, inf], [0, 0, 0, inf, nan, -nan, inf], dtype)
+    listed = join([0, inf, nan, -1, -1, -1, inf], [0, 0, 0, 0, 0, 0, nan], dtype)
+    assert_same_bits(*run(lambda z: [apply("expm1", z)], z), listed, z)

@@ -67,7 +67,7 @@ def exp(z: Complex) -> Complex:
     result = Complex(
         trigonometric.cos(y) * size * rest, (y == 0).select(y, trigonometric.sin(y) * size * rest)
     )
-    lost = Complex(size, (x < 0).select(copysign(size, y), math.nan))
+    lost = Complex(size, (x < 0).select((y < 0).select(-size, size), math.nan))
     return where(isinf(x) & ~isfinite(y), lost, result)
 
 
