@@ -250,3 +250,14 @@ def test_a_discarded_function_frees_what_it_captured(backend):
     references = use_once()
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+@pytest.mark.parametrize("copy", [xp.array, lambda a: xp.asarray(a, copy=True)])
+def test_a_copy_of_a_scratch_array_keeps_its_values(copy):
+    def f(x):
+        scratch = np.ones(3)
+        kept = copy(scratch)
+        scratch[:] = 5
+        return x * kept
+
+    assert_array_equal(xp.jit(f)(X), X)

@@ -11,6 +11,8 @@ import numpy as np
 
 from lazyarr.api.array import Array
 from lazyarr.functional.jit.arguments import PLAIN_TYPES, WEAK_TYPES, value_key
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.runtime.pipeline import graph_lock
 
 _UNBOUND = object()
 
@@ -129,15 +131,10 @@ def refusing_writes(objects: Iterable[Any]) -> Iterator[None]:
 
     NumPy would do a write to one while the function is traced, and never again.
     """
-    arrays = {
-        id(member): member
-        for value in objects
-        for member in _members(value)
-        if isinstance(member, np.ndarray) and _can_be_unlocked(member)
-    }
+    members = [x for value in objects for x in _members(value) if isinstance(x, np.ndarray)]
+    arrays = [array for array in members if array.flags.writeable and _is_numpys(array)]
     try:
-        for array in arrays.values():
-            array.flags.writeable = False
+        _set_writable(arrays, False)
         yield
     except ValueError as error:
         if arrays and "is read-only" in str(error) and "lazyarr" not in str(error):
@@ -147,8 +144,7 @@ def refusing_writes(objects: Iterable[Any]) -> Iterator[None]:
             )
         raise
     finally:
-        for array in sorted(arrays.values(), key=lambda array: array.base is not None):
-            array.flags.writeable = True
+        _set_writable(arrays, True)
 
 
 def _members(value: Any) -> Iterable[Any]:
@@ -159,8 +155,18 @@ def _members(value: Any) -> Iterable[Any]:
     return list((value if isinstance(value, dict) else getattr(value, "__dict__", {})).values())
 
 
-def _can_be_unlocked(array: np.ndarray[Any, Any]) -> bool:
-    """NumPy makes an array writable again only if the array that owns the memory is."""
+def _is_numpys(array: NDArray) -> bool:
+    """Return whether NumPy owns the memory. It may refuse to unlock any other."""
     owner = array if array.base is None else array.base
-    is_owned = isinstance(owner, np.ndarray) and owner.flags.owndata and owner.flags.writeable
-    return is_owned and array.flags.writeable
+    return isinstance(owner, np.ndarray) and owner.flags.owndata
+
+
+def _set_writable(arrays: list[NDArray], writable: bool) -> None:
+    with graph_lock:
+        for array in arrays:
+            # NumPy unlocks a view only while its owner is unlocked.
+            owner = array if array.base is None else array.base
+            before, owner.flags.writeable = owner.flags.writeable, True
+            array.flags.writeable = writable
+            if owner is not array:
+                owner.flags.writeable = before

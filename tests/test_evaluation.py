@@ -1,0 +1,108 @@
+"""What evaluates an array, and how often."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import lazyarr as xp
+from lazyarr.ir.graph import toposort
+from lazyarr.runtime.evaluate import MAX_LOAD
+
+
+def counted(x, calls):
+    """Return `x`, through an operation that notes each time that it is evaluated."""
+
+    def note(values):
+        calls.append(1)
+        return values
+
+    return xp.callback(note, x, shape=x.shape, dtype=x.dtype)
+
+
+@pytest.mark.parametrize(
+    "look", [xp.compute, bool, float, int, np.asarray, np.from_dlpack, pickle.dumps, repr, str]
+)
+def test_looking_evaluates_and_recording_does_not(backend, look):
+    calls = []
+    y = xp.sum(counted(xp.arange(3.0), calls) * 2)
+    assert (y.shape, y.dtype, calls) == ((), np.float64, [])
+    look(y)
+    assert calls == [1]
+
+
+def test_computing_together_shares_work(backend):
+    calls = []
+    x = counted(xp.arange(3.0), calls)
+    assert_array_equal(xp.compute(x + 1, x * 2), [[1, 2, 3], [0, 2, 4]])
+    assert calls == [1]
+
+
+def test_a_held_value_is_evaluated_at_most_twice(backend):
+    calls = []
+    held = counted(xp.arange(3.0), calls) + 1
+    assert [float(xp.sum(held * i)) for i in range(6)] == [6 * i for i in range(6)]
+    assert len(calls) <= 2
+
+
+def test_a_loop_that_tests_for_convergence_is_linear(backend):
+    calls, steps, u = [], 0, xp.ones(4)
+    while float(xp.max(u)) > 2**-30:
+        u, steps = counted(u, calls) / 2, steps + 1
+        assert len(toposort([u._node])) < 20
+    assert steps == 30
+    assert len(calls) <= 2 * steps
+
+
+def test_a_long_graph_evaluates_itself():
+    x = xp.zeros(2)
+    for _ in range(3 * MAX_LOAD):
+        x = x + 1
+    assert len(toposort([x._node])) <= 2 * MAX_LOAD
+    assert_array_equal(x.compute(), [3 * MAX_LOAD] * 2)
+
+
+def test_a_total_that_is_never_read_pins_little_memory():
+    total, piece = xp.zeros(500_000), np.ones(500_000)
+    tracemalloc.start()
+    for _ in range(150):
+        total = total + piece
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 75 * piece.nbytes
+    assert (total.compute() == 150).all()
+
+
+@pytest.mark.parametrize("length", [5, 67, 40_001])
+def test_every_reader_sees_the_same_bits(backend, length):
+    x = xp.asarray(np.random.default_rng(0).standard_normal((length, 3)).astype(np.float32))
+    for y in (xp.tanh(x) * xp.exp(x), xp.sum(xp.sin(x), axis=1), xp.cumulative_sum(x, axis=0)):
+        assert bool(xp.any(y == float(xp.max(y))))
+        assert bool(xp.any(y[::-1] == float(xp.min(y))))
+
+
+@pytest.mark.parametrize(
+    ("record", "error"),
+    [
+        (lambda x: x + x[:2], ValueError),
+        (lambda x: xp.sum(x, axis=1), np.exceptions.AxisError),
+        (lambda x: x[3], IndexError),
+        (lambda x: x & x, TypeError),
+    ],
+)
+def test_shape_axis_and_dtype_errors_come_when_recording(record, error):
+    with pytest.raises(error):
+        record(xp.ones(3))
+
+
+def test_an_error_in_the_values_names_the_line_that_recorded_it(backend):
+    def lookup(x, index):
+        return x[index + 1]
+
+    y = lookup(xp.ones(3), xp.asarray([2])) * 2
+    line = lookup.__code__.co_firstlineno + 1
+    for _ in range(2):
+        with pytest.raises(IndexError, match=f"test_evaluation.py:{line}"):
+            y.compute()
