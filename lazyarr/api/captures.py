@@ -55,7 +55,8 @@ def capturing(*, borrow: bool) -> Iterator[None]:
     if _captures.latest is not None:
         yield
         return
-    _captures.latest = latest = {}
+    latest: dict[Hashable, tuple[NDArray, Node]] = {}
+    _captures.latest = latest
     try:
         yield
     finally:

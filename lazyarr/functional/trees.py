@@ -39,7 +39,7 @@ def _register_dataclass(kind: type[Any]) -> None:
     with contextlib.suppress(ValueError):  # another thread was quicker
         optree.register_pytree_node(
             kind,
-            take_apart,  # type: ignore[arg-type]
+            take_apart,
             put_together,
             path_entry_type=optree.GetAttrEntry,
             namespace=_NAMESPACE,

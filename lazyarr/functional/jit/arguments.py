@@ -86,10 +86,10 @@ class _Static:
 class ValueKey:
     """Stands for a leaf that the function gets as it is."""
 
-    identity: Hashable
+    identity: object
 
 
-def value_key(value: Any) -> Hashable:
+def value_key(value: Any) -> object:
     """Return a key that tells `1`, `True` and `1.0` apart, and `0.0` from `-0.0`, at any depth."""
     if isinstance(value, np.generic):
         return value.dtype, value.tobytes()
@@ -119,7 +119,7 @@ class Arguments:
             kwargs = {place: self._marked(place, value) for place, value in kwargs.items()}
         self.leaves, self.tree = trees.flatten((args, kwargs))
         self.destination = staging.Destination.NUMPY
-        self.keys: list[Hashable] = [
+        self.keys: list[object] = [
             (leaf.shape, leaf.dtype, leaf.strides) if type(leaf) is np.ndarray else self._key(i)
             for i, leaf in enumerate(self.leaves)
         ]
@@ -129,7 +129,7 @@ class Arguments:
         is_static = self._parameters.includes(self._parameters.static, place)
         return _Static(value) if is_static else value
 
-    def _key(self, position: int) -> Hashable:
+    def _key(self, position: int) -> object:
         leaf = self.leaves[position]
         if type(leaf) in WEAK_TYPES:
             return type(leaf)
@@ -151,7 +151,7 @@ class Arguments:
             ) from None
         return ValueKey(value_key(self.leaves[position]))
 
-    def _foreign_key(self, position: int) -> Hashable:
+    def _foreign_key(self, position: int) -> object:
         leaf = self.leaves[position]
         if isinstance(leaf, np.generic):
             return type(leaf)
@@ -186,7 +186,7 @@ class Arguments:
         ]
 
 
-def _lazy_key(x: Array) -> Hashable:
+def _lazy_key(x: Array) -> object:
     """Return the key of what NumPy code would hold in place of `x`, so that both share a trace."""
     if x._cell.node.trace is not None:
         without_parameters(x._node, "calling a jit function")  # says why it has no value

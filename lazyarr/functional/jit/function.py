@@ -31,7 +31,7 @@ class Jitted:
         if not callable(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
-        self._name = getattr(function, "__qualname__", type(function).__name__)
+        self._name: str = getattr(function, "__qualname__", type(function).__name__)
         self._parameters = Parameters(function, static, mutable)
         self._traces = Traces(function)
         self._runners = Runners()
@@ -43,7 +43,7 @@ class Jitted:
             return self.__wrapped__(*args, **kwargs)
         if kwargs:
             return self._call(args, kwargs, None)
-        key: tuple[Hashable, ...] = ()
+        key: tuple[object, ...] = ()
         for arg in args:
             if type(arg) is ndarray:
                 key += (arg.shape, arg.dtype, arg.strides)

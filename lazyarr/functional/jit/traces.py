@@ -62,7 +62,7 @@ def _key(arguments: Arguments, converted: Sequence[int]) -> Hashable:
     return arguments.tree, *_keys_with_values(arguments, converted)
 
 
-def _keys_with_values(arguments: Arguments, converted: Sequence[int]) -> list[Hashable]:
+def _keys_with_values(arguments: Arguments, converted: Sequence[int]) -> list[object]:
     keys = list(arguments.keys)
     for i in converted:
         if i < len(keys) and isinstance(keys[i], type):
@@ -78,7 +78,7 @@ class History:
     def __init__(self, function_name: str) -> None:
         self._function_name = function_name
         self._count = 0
-        self._last: dict[str, Hashable] = {}
+        self._last: dict[str, object] = {}
         self._changes: collections.Counter[str] = collections.Counter()
 
     def note_rebinding(self, name: str) -> None:
