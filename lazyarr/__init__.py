@@ -14,6 +14,10 @@ from lazyarr.api.array import Array as Array
 from lazyarr.api.callback import callback as callback
 from lazyarr.api.dask import to_dask as to_dask
 from lazyarr.api.evaluation import compute as compute
+from lazyarr.api.packing import join_dims as join_dims
+from lazyarr.api.packing import pack as pack
+from lazyarr.api.packing import split_dims as split_dims
+from lazyarr.api.packing import unpack as unpack
 from lazyarr.api.standard.constants import e as e
 from lazyarr.api.standard.constants import inf as inf
 from lazyarr.api.standard.constants import nan as nan
@@ -330,10 +334,19 @@ from lazyarr.api.vocabulary.statistics import cov as cov
 from lazyarr.api.vocabulary.statistics import cumprod as cumprod
 from lazyarr.api.vocabulary.statistics import cumsum as cumsum
 from lazyarr.api.vocabulary.statistics import ptp as ptp
+from lazyarr.functional.custom_rules import custom_jvp as custom_jvp
+from lazyarr.functional.custom_rules import stop_gradient as stop_gradient
+from lazyarr.functional.derivatives import grad as grad
+from lazyarr.functional.derivatives import jvp as jvp
+from lazyarr.functional.derivatives import value_and_grad as value_and_grad
+from lazyarr.functional.derivatives import vjp as vjp
+from lazyarr.functional.jacobians import hessian as hessian
+from lazyarr.functional.jacobians import jacobian as jacobian
 from lazyarr.functional.jit import jit as jit
 from lazyarr.functional.loops import cond as cond
 from lazyarr.functional.loops import scan as scan
 from lazyarr.functional.loops import while_loop as while_loop
+from lazyarr.functional.mapping import vmap as vmap
 from lazyarr.runtime.settings import config as config
 
 

@@ -408,6 +408,17 @@ def cast(node: Node, dtype: DType) -> Node:
     return node if node.dtype == dtype else Node(CAST, (node,), {"dtype": dtype}, node.shape, dtype)
 
 
+# A primitive, because at zero the product rule would multiply zero by infinity.
+TIMES_ROOT = _function(
+    "times_root",
+    None,
+    DIVISION,
+    numpy=lambda x: np.sqrt(x) * x,
+    expand=lambda x: MULTIPLY(SQRT(x), x),
+    jvp=times(lambda y, x: MULTIPLY(SQRT(x), 1.5)),
+)
+
+
 def _identity(x: Any) -> Any:
     return x
 

@@ -11,7 +11,7 @@ from lazyarr.ir.recording import blaming, format_origin, recording
 def batch(
     graph: Graph, arguments: Sequence[Node], batched: Sequence[bool]
 ) -> tuple[list[Node], list[bool]]:
-    """Return the outputs of `graph`, and which have the batch axis first, as `batched` inputs do."""
+    """Return the outputs of `graph`, and which of them have a batch axis. It comes first."""
     values = dict(zip(graph.parameters, arguments, strict=True))
     mapped = set(itertools.compress(graph.parameters, batched))
     several: dict[Node, Sequence[Node]] = {}

@@ -34,17 +34,19 @@ def is_differentiable(node: Node) -> bool:
 
 
 def jvp(
-    graph: Graph, primals: Sequence[Node], tangents: Tangents, zeros: Zeros = Zeros.STRUCTURAL
+    graph: Graph, primals: Sequence[Node], tangents: Tangents, wanted: int | None = None
 ) -> Dual:
-    """Return the outputs of `graph` and their tangents. `zeros` describes the given tangents."""
-    outputs, derived = _push_forward(graph, primals, tangents)
-    return Dual(outputs, protect(tangents, derived, zeros))
+    """Return the outputs of `graph` and their tangents. Past the first `wanted`, those are None."""
+    outputs, derived = _push_forward(graph, primals, tangents, wanted)
+    return Dual(outputs, protect(tangents, derived, Zeros.STRUCTURAL))
 
 
-def linearize(graph: Graph, primals: Sequence[Node], active: Sequence[bool]) -> Linearized:
+def linearize(
+    graph: Graph, primals: Sequence[Node], active: Sequence[bool], wanted: int | None = None
+) -> Linearized:
     """Return the outputs of `graph`, and its derivative in the `active` inputs as a graph."""
     tangents = [parameter(x.spec) if moves else None for x, moves in zip(primals, active)]
-    outputs, derived = _push_forward(graph, primals, tangents)
+    outputs, derived = _push_forward(graph, primals, tangents, wanted)
     given, results = list(filter(None, tangents)), list(filter(None, derived))
     linear, boundary = set(given), set(primals)
     residuals: dict[Node, None] = {}
@@ -59,14 +61,16 @@ def linearize(graph: Graph, primals: Sequence[Node], active: Sequence[bool]) -> 
     return Linearized(outputs, kept, Graph([*kept, *given], results), nonzero)
 
 
-def _push_forward(graph: Graph, primals: Sequence[Node], tangents: Tangents) -> Dual:
+def _push_forward(
+    graph: Graph, primals: Sequence[Node], tangents: Tangents, wanted: int | None
+) -> Dual:
     values = dict(zip(graph.parameters, primals, strict=True))
     moving = {
         x: tangent
         for x, tangent in zip(graph.parameters, tangents, strict=True)
         if tangent is not None and is_differentiable(x)
     }
-    needed = _needing_tangents(graph)
+    needed = _needing_tangents(graph, graph.outputs[:wanted])
     several: dict[Node, Dual] = {}
     views: dict[Hashable, Node] = {}
     with blaming(None):
@@ -90,12 +94,15 @@ def _push_forward(graph: Graph, primals: Sequence[Node], tangents: Tangents) -> 
             if tangent is not None and node in needed:
                 assert tangent.spec == node.spec, (node, tangent)
                 moving[node] = tangent
-    return Dual([values[x] for x in graph.outputs], [moving.get(x) for x in graph.outputs])
+    found = [moving.get(x) for x in graph.outputs[:wanted]]
+    return Dual(
+        [values[x] for x in graph.outputs], found + [None] * (len(graph.outputs) - len(found))
+    )
 
 
-def _needing_tangents(graph: Graph) -> set[Node]:
+def _needing_tangents(graph: Graph, outputs: Sequence[Node]) -> set[Node]:
     """Return the nodes that reach an output by floating-point values. No others need a rule."""
-    needed = set(filter(is_differentiable, graph.outputs))
+    needed = set(filter(is_differentiable, outputs))
     for node in reversed(graph.nodes):
         if node in needed and node.op.jvp is not no_slope:
             needed.update(

@@ -1,5 +1,6 @@
 """Reverse mode: the linear part of forward mode, transposed."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from lazyarr.ir.recording import blaming, format_origin, recording
 from lazyarr.ops.elementwise import ADD, DIVIDE, MULTIPLY, PRODUCT, QUOTIENT, SUBTRACT, Tangents
 from lazyarr.ops.reductions import MATMUL
 from lazyarr.transforms.accumulation import Accumulator
-from lazyarr.transforms.forward import is_differentiable, linearize
+from lazyarr.transforms.forward import Linearized, is_differentiable, linearize
 from lazyarr.transforms.masking import Derived, Zeros, protect
 
 
@@ -74,16 +75,23 @@ def _check_linear(node: Node, linear: list[bool]) -> None:
         )
 
 
+def pull_back(
+    linearized: Linearized,
+    active: Sequence[bool],
+    cotangents: Tangents,
+    zeros: Zeros = Zeros.STRUCTURAL,
+) -> list[Node | None]:
+    """Return a cotangent for each input of a linearized graph, given one for each output."""
+    _, residuals, linear, nonzero = linearized
+    given = [cotangent for cotangent, flag in zip(cotangents, nonzero, strict=True) if flag]
+    arguments = [*residuals, *[None] * sum(active)]
+    found = iter(transpose(linear, arguments, given, zeros)[len(residuals) :])
+    return [next(found) if moves else None for moves in active]
+
+
 def vjp(
-    graph: Graph, primals: Sequence[Node], active: Sequence[bool]
+    graph: Graph, primals: Sequence[Node], active: Sequence[bool], wanted: int | None = None
 ) -> tuple[Sequence[Node], Callable[..., list[Node | None]]]:
     """Return the outputs of `graph`, and a function from their cotangents to its inputs'."""
-    outputs, residuals, linear, nonzero = linearize(graph, primals, active)
-
-    def pull_back(cotangents: Tangents, zeros: Zeros = Zeros.STRUCTURAL) -> list[Node | None]:
-        given = [cotangent for cotangent, flag in zip(cotangents, nonzero, strict=True) if flag]
-        arguments = [*residuals, *[None] * sum(active)]
-        found = iter(transpose(linear, arguments, given, zeros)[len(residuals) :])
-        return [next(found) if moves else None for moves in active]
-
-    return outputs, pull_back
+    linearized = linearize(graph, primals, active, wanted)
+    return linearized.outputs, functools.partial(pull_back, linearized, active)
