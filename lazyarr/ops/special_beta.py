@@ -12,7 +12,19 @@ from lazyarr.ops.elementwise import ERFC, GAMMALN, ROUND
 from lazyarr.ops.formula import by_slopes, formula, in_double, on_arrays, polynomial
 from lazyarr.ops.special_gamma import SHIFT, broadcast_batch, digamma, is_pole, stirling_rest
 from lazyarr.ops.special_logistic import XLOG1PY, XLOGY
-from lazyarr.ops.terms import Term, apply, exp, log, log1p, maximum, minimum, on_terms, total, where
+from lazyarr.ops.terms import (
+    Term,
+    apply,
+    exp,
+    isinf,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    on_terms,
+    total,
+    where,
+)
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 # Where both parameters exceed this, the fraction converges slowly, and the distribution is normal
@@ -29,7 +41,7 @@ def _stirling_rests(a: Term, b: Term) -> Term:
 def _betaln(a: Term, b: Term) -> Term:
     p, q = minimum(a, b), maximum(a, b)
     # Here two poles cancel, and leave the beta function of other arguments.
-    cancels = is_pole(p) & (q > 0) & q.equals(apply(ROUND, q)) & (p + q <= 0)
+    cancels = is_pole(p) & ~isinf(p) & (q > 0) & q.equals(apply(ROUND, q)) & (p + q <= 0)
     p = where(cancels, 1 - p - q, p)
     p, q = minimum(p, q), maximum(p, q)
     both, first = p + q, apply(GAMMALN, p)
@@ -80,7 +92,8 @@ def _fraction(a: NDArray, b: NDArray, x: NDArray, y: NDArray) -> NDArray:
     This is DiDonato and Morris's continued fraction, summed by Lentz's method.
     """
     excess = a * y - b * x + 1
-    result = a * excess / (a + 1)
+    excess += np.maximum(2 * x - excess.real, 0)  # only rounding takes it below 2 x
+    result: NDArray = a * excess / (a + 1)
     # Rows of the elements that have not converged.
     places, c, d = np.arange(len(a)), result.copy(), np.zeros_like(result)
     for m in range(1, _MAX_STEPS):

@@ -123,7 +123,7 @@ def _polygamma(x: Term, *, order: int) -> Term:
         coefficients = polynomials.polymul([1, 0, 1], derivative) * math.pi / k
     both_ways = polynomial(coefficients.tolist(), _cot_pi(x))
     zeta = where(is_pole(x), math.inf, where(x < 0, both_ways - (-1) ** s * zeta, zeta))
-    return (-1) ** s * float(math.factorial(order)) * zeta
+    return zeta * math.copysign(math.factorial(order), (-1) ** s)
 
 
 POLYGAMMA: Elementwise = formula(
