@@ -219,6 +219,7 @@ from lazyarr.api.vocabulary.editing import delete as delete
 from lazyarr.api.vocabulary.editing import fill_diagonal as fill_diagonal
 from lazyarr.api.vocabulary.editing import insert as insert
 from lazyarr.api.vocabulary.editing import pad as pad
+from lazyarr.api.vocabulary.editing import piecewise as piecewise
 from lazyarr.api.vocabulary.editing import put as put
 from lazyarr.api.vocabulary.editing import put_along_axis as put_along_axis
 from lazyarr.api.vocabulary.editing import putmask as putmask
@@ -265,12 +266,15 @@ from lazyarr.api.vocabulary.products import kron as kron
 from lazyarr.api.vocabulary.products import outer as outer
 from lazyarr.api.vocabulary.products import trace as trace
 from lazyarr.api.vocabulary.products import vdot as vdot
+from lazyarr.api.vocabulary.quantiles import argpartition as argpartition
 from lazyarr.api.vocabulary.quantiles import median as median
 from lazyarr.api.vocabulary.quantiles import nanmedian as nanmedian
 from lazyarr.api.vocabulary.quantiles import nanpercentile as nanpercentile
 from lazyarr.api.vocabulary.quantiles import nanquantile as nanquantile
+from lazyarr.api.vocabulary.quantiles import partition as partition
 from lazyarr.api.vocabulary.quantiles import percentile as percentile
 from lazyarr.api.vocabulary.quantiles import quantile as quantile
+from lazyarr.api.vocabulary.shapes import apply_along_axis as apply_along_axis
 from lazyarr.api.vocabulary.shapes import array_split as array_split
 from lazyarr.api.vocabulary.shapes import atleast_1d as atleast_1d
 from lazyarr.api.vocabulary.shapes import atleast_2d as atleast_2d

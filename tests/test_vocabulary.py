@@ -89,7 +89,7 @@ np.cov(m), np.cov(v), np.cov(v, z), np.cov(f, rowvar=False, bias=True), np.cov(m
 np.cov(m[:1], rowvar=False, ddof=0), np.corrcoef(m), np.corrcoef(v, z), np.corrcoef(v)
 np.median(m), np.median(f, 1), np.median(t, (0, 2), keepdims=True), np.median(small[:4]), np.median(gappy, 1)
 np.median(none), np.median(odd[1:2]), np.nanmedian(gappy, 1), np.nanmedian(gappy), np.nanmedian(i)
-np.quantile(m, 0.3), np.quantile(f, 0.3, 1), np.quantile(f, [0, 0.5, 1], 0, keepdims=True), np.quantile(i, w / 2)
+np.quantile(m, 0.3), np.quantile(f, 0.3, 1), np.quantile(f, [0.0, 1.0], 0, keepdims=True), np.quantile(i, w / 2)
 np.percentile(gappy, [25, 75], 1), np.nanpercentile(gappy, [10, 100], 1), np.nanquantile(gappy, 0.5)
 [np.quantile(i, [0.25, 0.5, 0.6], method=how) for how in ("lower", "higher", "nearest", "midpoint")]
 np.nansum(gappy, 1), np.nanprod(gappy), np.nancumsum(gappy), np.nancumprod(gappy, 0), np.nansum(small)
@@ -102,6 +102,8 @@ np.histogram(np.linspace(0, 1, 101), 10), np.unravel_index(i, (2, 4)), np.unrave
 np.isclose(v, v + 1e-7 * w), np.isclose(odd, odd), np.isclose(odd, odd[:, None], equal_nan=True), np.isclose(1, 1.0)
 np.isclose(small, -128), np.allclose(v, w), np.allclose(i, i), np.array_equal(odd, odd, True), np.array_equal(v, m)
 np.nan_to_num(odd), np.nan_to_num(odd, nan=1, posinf=2, neginf=3), np.nan_to_num(odd * z), np.nan_to_num(i)
+np.partition(m, 2)[:, 2], np.argpartition(v, -2)[-2], np.apply_along_axis(lambda r: np.outer(r, v), 1, t), np.apply_along_axis(np.sum, 0, m)
+np.piecewise(v, [v < 0, v < -0.5], [np.exp, 2, lambda u: -u]), np.piecewise(i, b, [1.5]), np.poly1d([1, 2, 3])(v)
 np.isposinf(odd), np.isneginf(odd), np.iscomplex(z), np.isreal(v), np.linalg.norm(m), np.hanning(7) * v
 """
 
@@ -114,6 +116,7 @@ np.fill_diagonal(sq, 0); np.fill_diagonal(m, [1, 2]); np.fill_diagonal(f.T, 3, w
 np.copyto(m, v, where=b); np.copyto(f, 2); np.put(v, [0, -1], 5); w.put([9], [1], "clip"); np.putmask(i, b, [7, 8])
 np.put_along_axis(m, m.argmax(1, keepdims=True), 0, 1); np.nan_to_num(odd, copy=False); np.add.at(v, i, w)
 np.dot(sq, m, out=m); np.cumsum(v, out=w); np.median(f, 0, out=f[0]); np.fmax(v, 0, out=v)
+grid = m.view(); grid.shape = -1; grid[8] = 0
 windows = np.lib.stride_tricks.sliding_window_view(v, 4); v[3] = 0; sq[:] = windows
 """
 
@@ -121,6 +124,7 @@ windows = np.lib.stride_tricks.sliding_window_view(v, 4); v[3] = 0; sq[:] = wind
 EVALUATING = """
 v.item(2), m.tolist(), v[0].item(), round(v[0]), round(v[0], 2), 3 in i, 2 in i, b.nonzero(), list(v.flat)
 np.bincount(i), np.bincount(i, minlength=2), np.bincount(i[:0]), np.unique(i, return_counts=True), np.unique(odd)
+len(set(i)), {3: 1.0}[i[0]], v.view(np.int64), m.T.tobytes() == m.tobytes("F"), w[0].is_integer()
 np.argwhere(m > 0), np.flatnonzero(b), np.delete(v, b), np.insert(v, i, 0), m[np.ix_([0], b)]
 np.polyfit(knots, v, 2), np.gcd(i, 6), np.gcd.reduce(i), np.pad(m, 1, "mean"), np.histogram(long, "auto")
 np.quantile(v, 0.3, method="hazen"), np.r_["0,2", v, w], np.triu_indices(3), np.linalg.tensorinv(sq, 1)

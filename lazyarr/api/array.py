@@ -73,6 +73,10 @@ class Array(NumpyMethods, Protocols):
         """The length of each axis."""
         return self._view[-1].shape if self._view else self._cell.node.shape
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self._view = self.reshape(shape, copy=False)._view
+
     @property
     def dtype(self) -> DType:
         """The `numpy.dtype` of the elements."""
@@ -127,7 +131,7 @@ class Array(NumpyMethods, Protocols):
     __le__, __ge__ = _operators(scalar.LESS_EQUAL)[:2]
     __eq__: Callable[[Array, Any], Array] = _operators(scalar.EQUAL)[0]  # type: ignore[assignment]
     __ne__: Callable[[Array, Any], Array] = _operators(scalar.NOT_EQUAL)[0]  # type: ignore[assignment]
-    __hash__ = None  # type: ignore[assignment]
+    __hash__ = Protocols.__hash__
 
     def __neg__(self, /) -> Array:
         return arithmetic.operate(scalar.NEGATIVE, self)

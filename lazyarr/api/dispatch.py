@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
@@ -30,13 +31,20 @@ def namespace() -> Any:
     return sys.modules["lazyarr"]
 
 
-def tracer(x: Array) -> str | None:
-    """Return the name of the transform that has only the shape and dtype of `x`, if one does."""
+def _tracer(x: Array) -> str | None:
+    """Return the name of the transform that keeps NumPy from the values of `x`, if one does."""
     trace = x._cell.node.trace
-    return None if trace is None or trace.closed or x._is_python_number else trace.name
+    if trace is None or trace.closed:
+        return None
+    # jit can add a scalar argument's value to its key. Elsewhere a derivative could be lost.
+    if trace.name == "jit":
+        with contextlib.suppress(ValueError):
+            api.cell.without_parameters(x._cell.node, "NumPy")
+            return None
+    return trace.name
 
 
-def numpy_made(name: str) -> ValueError:
+def _numpy_made(name: str) -> ValueError:
     return ValueError(
         f"at {format_origin(user_line())}, NumPy needs the values of an array that {name} is "
         "tracing with only its shape and dtype. To write it into an array that NumPy made, index "
@@ -61,13 +69,21 @@ def map_nested(function: Callable[[Any], Any], kind: type, value: Any) -> Any:
 def _tracer_among(values: Any) -> str | None:
     arrays: list[Array] = []
     map_nested(arrays.append, api.array.Array, values)
-    return next(filter(None, map(tracer, arrays)), None)
+    return next(filter(None, map(_tracer, arrays)), None)
 
 
 def refuse_traced(values: Any) -> None:
-    """Raise if any of `values`, which are about to be written to a NumPy array, is traced."""
+    """Raise if any of `values`, which NumPy is about to store, is traced."""
     if transform := _tracer_among(values):
-        raise numpy_made(transform)
+        raise _numpy_made(transform)
+
+
+def _peeked(x: Array) -> Any:
+    """Return what NumPy code would hold in place of `x`, read-only."""
+    values = np.broadcast_to(x._values("NumPy"), x.shape)
+    if x._kind is api.array.Kind.ARRAY:
+        return values
+    return values.item() if x._is_python_number else values[()]
 
 
 def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -82,7 +98,7 @@ def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwar
 
     def lend(x: Array) -> Any:
         if x._kind is not api.array.Kind.ARRAY:
-            return x.item() if x._is_python_number else x._values(name)[()]
+            return _peeked(x)
         if id(x) not in lent:
             lent[id(x)] = x, np.array(x._values(name), dtype=x.dtype)
         return lent[id(x)][1]
@@ -116,6 +132,7 @@ def _call(
     out = kwargs.get("out")
     if any(map(is_numpy, out if isinstance(out, tuple) else (out,))):
         refuse_traced((args, kwargs))
+        args = map_nested(_peeked, api.array.Array, args)  # so that `ndarray += x` copies nothing
     elif ours is not None:
         try:
             return ours(*args, **kwargs)

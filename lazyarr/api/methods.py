@@ -32,6 +32,9 @@ def _method(name: str) -> Callable[..., Array]:
     return method
 
 
+_astype, _imag, _real = map(_method, ("astype", "imag", "real"))
+
+
 def _one_or_many(values: tuple[Any, ...]) -> Any:
     """Return `(2, 3)` for the arguments of both `f(2, 3)` and `f((2, 3))`."""
     return values[0] if len(values) == 1 else values
@@ -116,7 +119,7 @@ class NumpyMethods:
     @property
     def real(self: Any) -> Array:
         """The real part. Assign to it to change that of the array."""
-        return namespace().real(self) if self.dtype.kind == "c" else self
+        return _real(self) if self.dtype.kind == "c" else self
 
     @real.setter
     def real(self: Any, value: Any) -> None:
@@ -125,7 +128,7 @@ class NumpyMethods:
     @property
     def imag(self: Any) -> Array:
         """The imaginary part. Assign to it to change that of a complex array."""
-        return namespace().imag(self)
+        return _imag(self)
 
     @imag.setter
     def imag(self: Any, value: Any) -> None:
@@ -190,7 +193,15 @@ class NumpyMethods:
             raise TypeError(
                 f"cannot cast from {self.dtype} to {np.dtype(dtype)} by the rule {casting!r}"
             )
-        return namespace().astype(self, dtype, copy=copy)
+        return _astype(self, dtype, copy=copy)
+
+    def view(self: Any, dtype: Any = None) -> Array:
+        """Return a view. With another `dtype` it is a read-only copy of the evaluated bytes."""
+        if dtype is None or np.dtype(dtype) == self.dtype:
+            return api.array.view_of(self)
+        values = np.array(self._values("view(dtype)"), self.dtype, order="C").view(dtype)
+        copy = api.operands.as_array(values)
+        return api.moving.broadcasted(copy, copy.shape)
 
     def fill(self: Any, value: Any) -> None:
         """Set every element to one number."""

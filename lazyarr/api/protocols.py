@@ -73,6 +73,13 @@ class Protocols:
     def __reduce__(self: Any) -> tuple[Any, ...]:
         return pickling.reduced(self)
 
+    def __hash__(self: Any) -> int:
+        """Evaluate and hash what NumPy would have given as a scalar, for sets and dicts."""
+        is_traced = self._cell.node.trace is not None and not self._is_python_number
+        if is_traced or self._kind is api.array.Kind.ARRAY:
+            raise TypeError("unhashable type: 'Array'")
+        return hash(self.item())
+
     def __copy__(self: Any) -> Any:
         return self.copy()
 

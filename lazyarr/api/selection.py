@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazyarr.api.array import Array, Kind
+from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node
 from lazyarr.ir.recording import format_origin, user_line
@@ -39,7 +40,11 @@ class Selection(Array):
         self.refuse()
 
     @property
-    def shape(self) -> NoReturn:
+    def shape(self) -> Shape:
+        self.refuse()
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
         self.refuse()
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import DType, NDArray, Shape
 from lazyarr.ir.node import Node, Op
-from lazyarr.ops.movement import broadcast
+from lazyarr.ops.movement import all_batched
 
 
 @dataclass(eq=False)
@@ -63,13 +63,8 @@ def _call_back(*arrays: NDArray, callee: Callee, batch: Shape) -> NDArray:
     return result
 
 
-def _all_batched(batched: Sequence[bool], inputs: Sequence[Node]) -> list[Node]:
-    size = inputs[list(batched).index(True)].shape[0]
-    return [x if has else broadcast(x, (size, *x.shape)) for x, has in zip(inputs, batched)]
-
-
 def _batch_callback(batched: Sequence[bool], *inputs: Node, callee: Callee, batch: Shape) -> Node:
-    stacked = _all_batched(batched, inputs)
+    stacked = all_batched(batched, inputs)
     return CALLBACK(*stacked, callee=callee, batch=(stacked[0].shape[0], *batch))
 
 
@@ -103,6 +98,6 @@ REQUIRE: Op = Op(
     infer=lambda x, condition, **_: x.spec,
     numpy=_require,
     jvp=lambda tangents, out, x, condition, **_: tangents[0],
-    batch=lambda batched, *inputs, **params: REQUIRE(*_all_batched(batched, inputs), **params),
+    batch=lambda batched, *inputs, **params: REQUIRE(*all_batched(batched, inputs), **params),
     fallible=True,
 )

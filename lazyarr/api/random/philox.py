@@ -41,7 +41,7 @@ def joined(low: Array, high: Array) -> Array:
 def uniform(bits: Array, dtype: DType) -> Array:
     """Return a multiple of the dtype's precision in [0, 1), from the top of 64 bits."""
     digits = 24 if dtype == FLOAT32 else 53
-    return (bits >> (64 - digits)).astype(INT64).astype(dtype) * 2.0**-digits  # type: ignore[no-any-return]
+    return (bits >> (64 - digits)).astype(INT64).astype(dtype) * 2.0**-digits
 
 
 def normal(words: Sequence[Array]) -> Array:

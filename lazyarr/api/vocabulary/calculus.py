@@ -113,7 +113,8 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
         dx = diff(as_array(x)).reshape([max(len(x) - 1, 0)] + [1] * (y.ndim - axis - 1))
     elif x is not None:
         dx = diff(as_array(x), axis=axis - y.ndim)
-    return ((part(y, axis, slice(1, None)) + part(y, axis, slice(-1))) * dx / 2.0).sum(axis=axis)
+    areas: Array = (part(y, axis, slice(1, None)) + part(y, axis, slice(-1))) * dx / 2.0
+    return areas.sum(axis=axis)
 
 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
@@ -130,7 +131,7 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * mat
     wrapped = (steps + half) % period - half
     wrapped = where((wrapped == -half) & (steps > 0), half, wrapped)
     jumps = where(abs(steps) < (half if discont is None else discont), 0, wrapped - steps)
-    unwrapped = p + cumulative_sum(jumps, axis=axis, include_initial=True)
+    unwrapped: Array = p + cumulative_sum(jumps, axis=axis, include_initial=True)
     return unwrapped.astype((steps + period).dtype)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.array import Array, result, wrap
-from lazyarr.api.dispatch import tracer
 from lazyarr.api.moving import copied
 from lazyarr.api.operands import NUMBERS, as_array, as_node
 from lazyarr.api.standard.arguments import deliver_exactly
@@ -25,7 +24,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 
 def _verdict(holds: Array) -> Any:
     """Return whether all elements are true: a bool, or while tracing a 0-d array."""
-    return holds.all() if tracer(holds) else bool(holds.all())
+    return holds.all() if holds._node.trace else bool(holds.all())
 
 
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:

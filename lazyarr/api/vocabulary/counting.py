@@ -58,7 +58,8 @@ def histogram(
     """Return the count in each bin, and the edges. `bins` is their number, or the edges."""
     if isinstance(bins, str):
         call = evaluating(np.histogram, f"numpy.histogram with bins={bins!r}")
-        return call(a, bins, range, density, weights)
+        counts, edges = call(a, bins, range, density, weights)
+        return counts, edges
     if weights is not None and np.shape(weights) != np.shape(a):
         raise ValueError("weights should have the same shape as a.")
     x = ravel(a)

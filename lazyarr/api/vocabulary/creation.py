@@ -15,7 +15,7 @@ from lazyarr.api.standard.searching import nonzero, where
 from lazyarr.api.standard.statistical import cumulative_prod
 from lazyarr.api.views import read_numpy
 from lazyarr.api.vocabulary.editing import pad
-from lazyarr.api.vocabulary.fallback import adopted, evaluating
+from lazyarr.api.vocabulary.fallback import adopted, by_numpy, evaluating
 from lazyarr.api.vocabulary.inspection import isscalar, ndim
 from lazyarr.api.vocabulary.shapes import atleast_1d, diagonal, ravel
 from lazyarr.ir.dtypes import Shape, c_strides
@@ -147,8 +147,8 @@ def logspace(
 ) -> Array:
     """Return `num` powers of `base`, with exponents evenly spaced from `start` to `stop`."""
     if ndim(base):
-        return evaluating(np.logspace, "numpy.logspace")(start, stop, num, endpoint, base, dtype)
-    powers = base ** linspace(start, stop, num, endpoint=endpoint)
+        return by_numpy("several bases", np.logspace, start, stop, num, endpoint, base, dtype)
+    powers: Array = base ** linspace(start, stop, num, endpoint=endpoint)
     return powers if dtype is None else powers.astype(dtype)
 
 

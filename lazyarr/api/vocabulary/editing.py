@@ -23,7 +23,7 @@ from lazyarr.api.standard.manipulation import (
     stack,
 )
 from lazyarr.api.standard.searching import where
-from lazyarr.api.vocabulary.fallback import evaluating
+from lazyarr.api.vocabulary.fallback import by_numpy
 from lazyarr.api.vocabulary.shapes import flat_or_along, part, ravel, resize
 from lazyarr.ir.dtypes import c_strides
 
@@ -38,8 +38,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     x = as_array(array)
     options = {"constant_values"} if mode == "constant" else set()
     if mode not in ("constant", *_REPEATING_MODES) or set(kwargs) - options:
-        name = f"numpy.pad with mode={mode!r} and these options"
-        return evaluating(np.pad, name)(x, pad_width, mode, **kwargs)
+        return by_numpy(f"mode={mode!r} and these options", np.pad, x, pad_width, mode, **kwargs)
     if mode == "constant":
         fills = broadcast_to(wrap(as_node(kwargs.get("constant_values", 0), x.dtype)), (x.ndim, 2))
     padded = x
@@ -196,7 +195,25 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"fill_diagonal takes a matrix or equally long axes, not {a.shape}")
     if a.ndim == 2 and not wrap and not np.ndim(val):
-        a[eye(*a.shape, dtype=bool)] = val  # a `where`, which fuses
+        a[eye(a.shape[0], a.shape[1], dtype=bool)] = val  # a `where`, which fuses
     else:
         end = a.shape[1] ** 2 if a.ndim == 2 and not wrap else None
         a.flat[: end : sum(c_strides(a.shape))] = val
+
+
+def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kwargs: Any) -> Array:
+    """Return, for each element, the last function or number whose condition holds.
+
+    One more function than conditions gives the default. Each is called on all of `x`.
+    """
+    x = as_array(x)
+    is_one = not isinstance(condlist, list | tuple) or (x.ndim and not np.ndim(condlist[0]))
+    conditions = [condlist] if is_one else list(condlist)
+    if len(funclist) - len(conditions) not in (0, 1):
+        raise ValueError(f"{len(conditions)} conditions need that many functions, or one more")
+    values = [f(x, *args, **kwargs) if callable(f) else f for f in (*funclist, 0)]
+    pieces = [wrap(as_node(value, x.dtype)) for value in values]
+    chosen = broadcast_to(pieces[len(conditions)], x.shape)
+    for condition, piece in zip(conditions, pieces):
+        chosen = where(condition, piece, chosen)
+    return chosen

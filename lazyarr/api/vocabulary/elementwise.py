@@ -16,6 +16,7 @@ from lazyarr.api.standard.elementwise import (
     isinf,
     isnan,
     less_equal,
+    pow,
     remainder,
     sign,
     sin,
@@ -114,7 +115,7 @@ def float_power(x1: Any, x2: Any, /, out: Out = None, **options: Unpack[Options]
 
     def power(base: Any, exponent: Any) -> Array:
         x = as_array(base)
-        return x.astype(np.promote_types(x.dtype, np.float64)) ** exponent
+        return pow(x.astype(np.promote_types(x.dtype, np.float64)), exponent)
 
     return apply(power, out, options, x1, x2)
 

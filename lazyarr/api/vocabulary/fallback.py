@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api import operands
+from lazyarr.api.array import Array
 from lazyarr.api.dispatch import map_nested, through_numpy
 from lazyarr.ir.dtypes import DTYPES, NDArray
 
@@ -37,6 +38,12 @@ def evaluating(function: Callable[..., Any], name: str) -> Callable[..., Any]:
         for method in _UFUNC_METHODS:
             setattr(call, method, evaluating(getattr(function, method), f"{name}.{method}"))
     return call
+
+
+def by_numpy(what: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Array:
+    """Return the array that NumPy's `function` gives, for arguments that ours leaves to it."""
+    name = f"numpy.{function.__name__} with {what}"
+    return operands.as_array(through_numpy(name, function, *args, **kwargs))
 
 
 def numpy_name(module: ModuleType, name: str) -> Any:

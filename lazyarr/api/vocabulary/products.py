@@ -47,7 +47,7 @@ def kron(a: Any, b: Any) -> Array:
     """Return the Kronecker product: a copy of `b` scaled by each element of `a`."""
     a, b = _arrays(a, b)
     left, right = (1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape
-    blocks = a.reshape([k for n in left for k in (n, 1)]) * b.reshape(
+    blocks: Array = a.reshape([k for n in left for k in (n, 1)]) * b.reshape(
         [k for n in right for k in (1, n)]
     )
     return blocks.reshape([m * n for m, n in zip(left, right)])

@@ -1,4 +1,4 @@
-"""Medians and quantiles, read from a sorted copy."""
+"""Medians, quantiles and partitions, read from a sorted copy."""
 
 import math
 from collections.abc import Callable
@@ -9,14 +9,15 @@ import numpy as np
 from lazyarr.api.array import Array, result
 from lazyarr.api.callback import required
 from lazyarr.api.moving import permuted
-from lazyarr.api.operands import NUMBERS, as_array, as_axes
+from lazyarr.api.operands import NUMBERS, as_array, as_axes, as_integers
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import full
 from lazyarr.api.standard.elementwise import ceil, floor, isnan, minimum
 from lazyarr.api.standard.searching import where
-from lazyarr.api.standard.sorting import sort
+from lazyarr.api.standard.sorting import argsort, sort
 from lazyarr.api.vocabulary.creation import indices
-from lazyarr.api.vocabulary.fallback import evaluating
+from lazyarr.api.vocabulary.fallback import by_numpy
+from lazyarr.api.vocabulary.shapes import flat_or_along
 from lazyarr.api.vocabulary.statistics import as_inexact
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
@@ -116,10 +117,9 @@ def _quantile_function(name: str, whole: int) -> Callable[..., Array]:
         weights: Any = None,
     ) -> Array:
         if weights is not None or method not in ("linear", "midpoint", *_ROUNDINGS):
-            call = evaluating(getattr(np, name), f"numpy.{name} with method={method!r}")
-            return deliver_exactly(
-                call(a, q, axis, method=method, keepdims=keepdims, weights=weights), out
-            )
+            options = {"method": method, "keepdims": keepdims, "weights": weights}
+            what = f"method={method!r}"
+            return deliver_exactly(by_numpy(what, getattr(np, name), a, q, axis, **options), out)
         fraction = (q if type(q) in NUMBERS else as_array(q)) / whole
         ranked = _Ranked(a, axis, keepdims, skip_nan="nan" in name)
         return deliver_exactly(ranked.quantile(fraction, method), out)
@@ -139,3 +139,21 @@ quantile = _quantile_function("quantile", 1)
 nanquantile = _quantile_function("nanquantile", 1)
 percentile = _quantile_function("percentile", 100)
 nanpercentile = _quantile_function("nanpercentile", 100)
+
+
+def _partitioned(a: Any, kth: Any, axis: int | None) -> tuple[Array, int]:
+    x, axis = flat_or_along(a, axis)
+    n = x.shape[axis]
+    if x.size and not all(-n <= k < n for k in as_integers(kth)):
+        raise ValueError(f"kth(={kth}) out of bounds ({n})")
+    return x, axis
+
+
+def partition(a: Any, kth: Any, axis: int | None = -1) -> Array:
+    """Return `a` with the values of rank `kth` in their sorted places. It sorts the rest too."""
+    return sort(*_partitioned(a, kth, axis))
+
+
+def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
+    """Return the indices that would partition `a`, which here are those that sort it."""
+    return argsort(*_partitioned(a, kth, axis))

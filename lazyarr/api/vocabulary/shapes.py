@@ -13,9 +13,9 @@ from lazyarr.api.array import Array, view_of
 from lazyarr.api.moving import broadcasted, copied, permuted, with_unit_axes
 from lazyarr.api.operands import as_array, as_integers, as_shape
 from lazyarr.api.standard.creation import zeros
-from lazyarr.api.standard.manipulation import concat, flip, moveaxis, tile
+from lazyarr.api.standard.manipulation import concat, flip, moveaxis, stack, tile
 from lazyarr.api.views import Step
-from lazyarr.api.vocabulary.fallback import evaluating
+from lazyarr.api.vocabulary.fallback import by_numpy
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ops.windows import WINDOW, windowed_shape
 
@@ -35,7 +35,7 @@ def ravel(a: Any, order: str = "C") -> Array:
     """Return the elements along one axis: a view if possible."""
     x = as_array(a)
     if order in ("K", "A"):
-        return evaluating(np.ravel, f"numpy.ravel with order={order!r}")(x, order)
+        return by_numpy(f"order={order!r}", np.ravel, x, order)
     return x.reshape(x.size, order=order)
 
 
@@ -221,3 +221,16 @@ def resize(a: Any, new_shape: Any) -> Array:
     if not elements.size:
         return zeros(shape, dtype=elements.dtype)
     return copied(tile(elements, (-(-size // elements.size),))[:size], shape)
+
+
+def apply_along_axis(
+    func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any
+) -> Array:
+    """Call `func1d` on each vector along `axis`. This records every call: `vmap` records one."""
+    x, axis = flat_or_along(arr, axis)
+    vectors = moveaxis(x, axis, -1)
+    others = vectors.shape[:-1]
+    results = stack([func1d(vectors[index], *args, **kwargs) for index in np.ndindex(others)])
+    results = results.reshape(others + results.shape[1:])
+    own = range(len(others), results.ndim)
+    return moveaxis(results, own, range(axis, axis + len(own)))

@@ -93,6 +93,7 @@ def cov(
     weights = [as_array(w).astype(float) for w in (fweights, aweights) if w is not None]
     if any(w.shape != x.shape[1:] for w in weights):
         raise ValueError(f"cov needs one weight for each of the {x.shape[1]} observations")
+    freedom: Array | int
     if weights:
         weights = [required(w, w >= 0, "weights cannot be negative") for w in weights]
         w = weights[0] if len(weights) == 1 else weights[0] * weights[1]
@@ -102,7 +103,7 @@ def cov(
     else:
         centred = weighted = x - x.mean(axis=1, keepdims=True)
         freedom = max(x.shape[1] - ddof, 0)
-    matrix = centred @ weighted.T.conj() / freedom
+    matrix: Array = centred @ weighted.T.conj() / freedom
     return matrix.reshape(()) if matrix.size == 1 else matrix
 
 

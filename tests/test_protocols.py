@@ -1,0 +1,151 @@
+"""How Python, pickle and NumPy itself get at an array."""
+
+import copy
+import math
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+
+import lazyarr as xp
+
+X = np.arange(1.0, 7.0).reshape(2, 3)
+
+
+def test_the_stored_pickle_still_loads():
+    with open(Path(__file__).parent / "data" / "format_1.pickle", "rb") as file:
+        *arrays, device = pickle.load(file)
+    expected = [np.float32(X - 1).T, np.array([1 + 2j]), np.int64(6), np.zeros((0, 2), bool)]
+    for got, wanted in zip(arrays, expected, strict=True):
+        assert_array_equal(got.compute(), wanted, strict=True)
+    assert device == arrays[0].device
+    assert xp.isscalar(arrays[2])
+
+
+def test_a_newer_pickle_is_refused():
+    restore, (version, *fields) = xp.ones(2).__reduce__()
+    with pytest.raises(ValueError, match="upgrade"):
+        restore(version + 1, *fields)
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+@pytest.mark.parametrize("dtype", ["<f8", ">f8"])
+def test_duplicates_are_by_value(duplicate, dtype):
+    data = X.astype(dtype)
+    x = xp.asarray(data).T
+    twin = duplicate(x)
+    twin[0] = 0
+    assert_array_equal(x, X.T)
+    data[:] = -1
+    assert_array_equal(twin, [[0, 0], [2, 5], [3, 6]])
+
+
+def test_printing():
+    x = xp.asarray(X) / 4
+    assert (str(x), f"{x[0, 0]:.3f}", f"{x.sum()}") == (str(X / 4), "0.250", "5.25")
+    assert repr(x[0]) == "Array([0.25, 0.5 , 0.75])"
+    seen = []
+    xp.jit(lambda x: seen.extend([str(x), f"{x:.2f}"]))(X)
+    assert seen == ["Array(<traced>, shape=(2, 3), dtype=float64)"] * 2
+
+
+@pytest.mark.parametrize("kind", [float, np.float64])
+def test_a_scalar_argument_converts(kind):
+    def program(x, dt):
+        whole = round(1 / dt) + math.floor(dt) + math.ceil(dt) + round(dt, 1)
+        return x * np.asarray(dt) + whole + np.arange(0, 1, dt).sum() + np.polyder([dt, 0])
+
+    traced = xp.jit(program)
+    for dt in map(kind, (0.26, 0.5)):
+        assert_allclose(traced(X, dt), program(X, dt))
+
+
+def test_a_python_float_formats_by_value():
+    assert xp.jit(lambda x, dt: x * float(f"{dt:.1f}"))(X, 0.26)[0, 0] == 0.3
+
+
+def test_numpys_functions_record():
+    def program(x):
+        y = np.ones(3) ** np.sin(x) + np.float32(2) * np.add.outer(x[:, 0], x[0]) + special.erf(x)
+        return np.eye(2) @ np.where(y > 3, np.fft.ifft(y).real, np.linalg.norm(y))
+
+    assert isinstance(program(xp.asarray(X)), xp.Array)
+    assert_allclose(xp.jit(program)(X), program(X))
+
+
+def test_a_numpy_array_is_written_at_once():
+    total = same = np.ones((2, 3))
+    x = xp.asarray(X) * 2
+    total += x
+    np.add.at(total, xp.asarray([0, 0]), x[0])
+    assert total is same
+    assert_array_equal(total, 1 + 2 * X + [4 * X[0], [0] * 3])
+
+
+def test_what_we_lack_is_left_to_numpy_which_never_gets_borrowed_memory():
+    data = X.copy()
+    x = xp.asarray(data)
+    assert np.mean(x, dtype=np.float16).dtype == np.float16
+    assert np.ldexp(x, 1, out=x) is x
+    np.place(x, x > 9, [0])
+    assert_array_equal(x, [[2, 4, 6], [8, 0, 0]])
+    assert_array_equal(data, X)
+    assert np.add(x, np.ma.masked_less(X, 2)).mask[0, 0]
+
+
+@pytest.mark.parametrize(
+    ("program", "name"),
+    [
+        (lambda x: np.polyfit(x[0], x[1], 1), "numpy.polyfit"),
+        (lambda x: xp.polyfit(x[0], x[1], 1), "numpy.polyfit"),
+        (lambda x: np.frexp(x), "frexp"),
+        (lambda x: np.add.reduceat(x, [0]), "add.reduceat"),
+        (lambda x: np.pad(x, 1, "median"), "pad with mode='median'"),
+        (lambda x: np.nansum(x, initial=1), "nansum.*initial"),
+    ],
+)
+def test_what_we_lack_names_itself_while_tracing(program, name):
+    with pytest.raises(ValueError, match=f"{name}.*test_protocols.py.*callback"):
+        xp.jit(program)(X)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "made[0] = x[0]",
+        "made[0, 0] = x[0, 0]",
+        "made += x",
+        "made[x.argmin(0)]",
+        "made[x.argmin()]",
+        "made[x > 0] = 1",
+        "np.sum(x, 0, out=made[0])",
+        "np.copyto(made, x)",
+        "np.add.at(made, 0, x[0])",
+        "np.array([x[0, 0], x[1, 1]])",
+    ],
+)
+def test_arrays_that_numpy_made_point_to_the_import(line):
+    def program(np):
+        return xp.jit(lambda x: exec(line, {"np": np, "x": x, "made": np.zeros((2, 3))}))
+
+    with pytest.raises(ValueError, match="import lazyarr as np"):
+        program(np)(X)
+    program(xp)(X)
+
+
+def test_the_rest_of_numpy_is_there_without_claiming_too_much(tmp_path):
+    xp.save(tmp_path / "x.npy", xp.asarray(X) + 1)
+    loaded = xp.load(tmp_path / "x.npy")
+    assert isinstance(loaded, xp.Array)
+    with xp.errstate(all="ignore"):
+        xp.testing.assert_allclose(loaded, X + 1)
+    assert xp.issubdtype(xp.float32, xp.floating)
+    assert xp.ndarray[xp.Array, xp.dtype[xp.float64]].__origin__ is xp.ndarray
+    for name in ("float16", "longdouble", "__config__", "no_such_name"):
+        assert not hasattr(xp, name)
+    assert not hasattr(loaded, "chunks")
