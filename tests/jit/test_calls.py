@@ -303,3 +303,13 @@ def test_rebinding_in_a_container_warns_unless_it_is_returned(recwarn):
     assert not recwarn
     with pytest.warns(RuntimeWarning, match="copy of that container"):
         xp.jit(lose)(State(X))
+
+
+def test_explain_names_the_arguments_and_changes_none():
+    def step(field, rate):
+        field *= rate
+
+    u = X.copy()
+    assert "field" in str(xp.jit(step).explain(u, 0.5, profile=True))
+    assert "test_calls.py" in str(Model(2.0).apply.explain(xp.asarray(X)))
+    assert_array_equal(u, X)

@@ -1,0 +1,78 @@
+"""Random programs that write to their arguments, in any layout, with any of them mutable."""
+
+import functools
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import lazyarr as xp
+
+VIEWS = {
+    "same": lambda x: x,
+    "transposed": lambda x: x.T,
+    "reversed": lambda x: x[::-1],
+    "mirrored": lambda x: x[:, ::-1],
+}
+REGIONS = {
+    "all": (np.s_[...], np.s_[...]),
+    "down": (np.s_[1:], np.s_[:-1]),
+    "left": (np.s_[:, :-1], np.s_[:, 1:]),
+    "row": (np.s_[...], np.s_[0]),
+    "column": (np.s_[:, 1], np.s_[-1]),
+    "scatter": (np.s_[[2, 0]], np.s_[:2]),
+}
+LAYOUTS = {
+    "plain": np.array,
+    "fortran": np.asfortranarray,
+    "strided": lambda x: np.repeat(x, 2, axis=1)[::-1, ::2],
+}
+
+operands = st.tuples(st.integers(0, 9), st.sampled_from(list(VIEWS)))
+actions = st.sampled_from(["assign", "add", "product", "centre"])
+steps = st.tuples(actions, operands, operands, st.sampled_from(list(REGIONS)))
+
+
+def run(program, returned, a, b, c):
+    arrays = [a, b, c]
+
+    def pick(index, view):
+        return VIEWS[view](arrays[index % len(arrays)])
+
+    for action, first, second, region in program:
+        x, y, (target, source) = pick(*first), pick(*second), REGIONS[region]
+        if action == "assign":
+            x[target] = y[source] + 1
+        elif action == "add":
+            x[target] += y[source]
+        else:
+            arrays.append(x * y if action == "product" else x - y.sum(axis=0))
+    return [arrays[-1] * 2, *(pick(*operand) for operand in returned)]
+
+
+@settings(max_examples=120)
+@given(
+    program=st.lists(steps, min_size=1, max_size=5),
+    returned=st.lists(operands, max_size=2),
+    layouts=st.lists(st.sampled_from(list(LAYOUTS)), min_size=3, max_size=3),
+    mutable=st.sets(st.sampled_from("abc")),
+    length=st.sampled_from([3, 19]),
+    lazy=st.booleans(),
+)
+def test_arguments_and_results_are_numpys(
+    compiled, program, returned, layouts, mutable, length, lazy
+):
+    data = np.random.default_rng(0).integers(-9, 9, (3, length, length))
+    before, expected, arguments = (
+        [LAYOUTS[layout](x) for layout, x in zip(layouts, data)] for _ in range(3)
+    )
+    if lazy:
+        arguments[0] = xp.asarray(arguments[0]) + 0
+    function = functools.partial(run, program, returned)
+    results = xp.jit(function, mutable=mutable)(*arguments)
+    for result, wanted in zip(results, function(*expected), strict=True):
+        assert_array_equal(np.asarray(result), wanted)
+    for name, argument, old, new in zip("abc", arguments, before, expected):
+        if name not in mutable or (old != new).any():
+            assert_array_equal(np.asarray(argument), new)
