@@ -38,3 +38,5 @@ class Job(NamedTuple):
     raises leaves that memory as it was, unless the parameter is also `mutable`."""
     mutable: frozenset[int] = frozenset()
     """Parameters whose memory may be reused for outputs and scratch."""
+    copies_back: bool = True
+    """If False, `writes` are only wishes: an output that cannot be made in place is new."""

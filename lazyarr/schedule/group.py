@@ -1,0 +1,114 @@
+"""A group: nodes that one loop nest computes, each at the indices where it is wanted."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lazyarr.ir.dtypes import c_strides
+from lazyarr.ir.node import Node
+from lazyarr.schedule.affine import Affine, Index
+from lazyarr.schedule.factors import Factors
+
+# Trailing axes up to this long, with up to this many elements in all, may be unrolled.
+_SHORT_AXIS = 4
+TINY = 16
+
+
+class Kind(enum.Enum):
+    MAP = "map"
+    REDUCE = "reduce"
+    CUMULATIVE = "cumulative"
+    SCATTER = "scatter"
+    MATMUL = "matmul"
+
+
+class Element(NamedTuple):
+    """A node's value at an index."""
+
+    node: Node
+    index: Index  # type: ignore[assignment]
+
+
+class Computation(NamedTuple):
+    element: Element
+    operands: tuple[Element, ...]
+    table: Element | None = None
+    """What a gather loads. The operands are the variables that follow the group's own."""
+
+
+class Sink(NamedTuple):
+    """A value that leaves the group, for the memory of `target.node`."""
+
+    target: Element
+    operands: tuple[Element, ...]
+    """The value, then the indices of a scatter. For a matrix product, its two factors."""
+
+
+@dataclass(eq=False)
+class Group:
+    kind: Kind
+    rank: int
+    """Groups are made from the outputs backwards, so a higher rank runs earlier."""
+    extents: list[int]
+    index: Index
+    """The loops' position in the shape that they cover."""
+    folded: frozenset[int]
+    """The variables that are reduced or accumulated over."""
+    short: frozenset[int]
+    """The variables that may be unrolled."""
+    sinks: list[Sink] = field(default_factory=list)
+    computations: list[Computation] = field(default_factory=list)
+    """Consumers before producers."""
+    loads: list[Element] = field(default_factory=list)
+    cuts: dict[int, set[int]] = field(default_factory=dict)
+    """For a variable, the values at which a concat passes to another piece."""
+    weight: int = 0
+    """Rough size of the code."""
+
+    @property
+    def iterations(self) -> int:
+        return math.prod(self.extents)
+
+    def copies(self, index: Index) -> int:
+        """Return how many times unrolling would repeat the code for `index`."""
+        if not self.short:
+            return 1
+        used = {v for position in index for v, _ in position.terms if v in self.short}
+        return math.prod(self.extents[v] for v in used)
+
+    def evaluations(self, index: Index) -> int:
+        """Return how many times the loops would compute an element at `index`."""
+        rolled = math.prod(n for v, n in enumerate(self.extents) if v not in self.short)
+        return rolled * self.copies(index)
+
+    def reuse(self, index: Index) -> int:
+        """Return how many steps of inner loops an element at `index` stays the same for."""
+        deepest = max((position.terms[-1][0] for position in index if position.terms), default=-1)
+        return math.prod(self.extents[deepest + 1 :])
+
+
+def new_group(kind: Kind, rank: int, factors: Factors, folded_axes: tuple[int, ...] = ()) -> Group:
+    """Return a group with a loop for each factor."""
+    extents: list[int] = []
+    index, folded = [], set()
+    for axis, lengths in enumerate(factors):
+        terms = []
+        for length, stride in zip(lengths, c_strides(lengths)):
+            if length != 1:
+                if axis in folded_axes:
+                    folded.add(len(extents))
+                terms.append((len(extents), stride))
+                extents.append(length)
+        index.append(Affine(0, tuple(terms)))
+    short, size = set(), 1
+    if kind in (Kind.MAP, Kind.REDUCE):
+        longest = TINY if math.prod(extents) <= TINY else _SHORT_AXIS
+        for variable in reversed(range(len(extents))):
+            size *= extents[variable]
+            if variable in folded or extents[variable] > longest or size > TINY:
+                break
+            short.add(variable)
+    return Group(kind, rank, extents, tuple(index), frozenset(folded), frozenset(short))

@@ -1,0 +1,215 @@
+"""From a group to stages: one for each box between its cuts, with short axes unrolled."""
+
+import bisect
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+from lazyarr.ir.dtypes import INT64, c_strides
+from lazyarr.ir.node import Node
+from lazyarr.ops import elementwise as scalar
+from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER
+from lazyarr.ops.estimates import can_fail
+from lazyarr.ops.reductions import CUMULATIVE, REDUCE
+from lazyarr.ops.sources import CONSTANT, IOTA
+from lazyarr.schedule.affine import Affine, dot
+from lazyarr.schedule.group import Computation, Element, Group, Kind, Sink
+from lazyarr.schedule.stage import Access, Instruction, Lookup, Stage, Storage, Store
+
+Locate = Callable[[Node], tuple[Node, Storage]]
+"""Gives the node that owns a stored node's memory, and that memory."""
+
+# Known at compile time, an integer right operand of these makes far faster code.
+_SPECIALISED = (
+    scalar.FLOOR_DIVIDE,
+    scalar.REMAINDER,
+    scalar.FMOD,
+    scalar.POW,
+    scalar.BITWISE_LEFT_SHIFT,
+    scalar.BITWISE_RIGHT_SHIFT,
+)
+
+
+def lower(group: Group, locate: Locate) -> list[Stage]:
+    if not any(group.cuts.get(variable) for variable in group.short):
+        stages = _boxes(group, locate, unrolled=())
+        if not group.short or all(_needs_no_unrolling(stage, group) for stage in stages):
+            return [_in_memory_order(stage) for stage in stages]
+    return [_in_memory_order(stage) for stage in _boxes(group, locate, sorted(group.short))]
+
+
+def _needs_no_unrolling(stage: Stage, group: Group) -> bool:
+    """Return whether the short loops merge with the one around them, or with each other."""
+    last = len(stage.extents) - 1
+    if len(group.short) == len(group.extents):
+        repeats = len({c.element.node for c in group.computations}) < len(group.computations)
+        return not repeats and all(map(stage.can_merge, range(last)))
+    first = last - len(group.short)
+    return first >= 0 and all(map(stage.can_merge, range(first, last)))
+
+
+def _boxes(group: Group, locate: Locate, unrolled: Sequence[int]) -> list[Stage]:
+    ranges = []
+    for variable, extent in enumerate(group.extents):
+        cuts = () if variable in unrolled else sorted(group.cuts.get(variable, ()))
+        ranges.append([range(a, b) for a, b in itertools.pairwise([0, *cuts, extent])])
+    stages = []
+    for box in itertools.product(*ranges):
+        writer = _StageWriter(group, locate, box, unrolled)
+        for point in itertools.product(*(box[variable] for variable in unrolled)):
+            for variable, value in zip(unrolled, point):
+                writer.start[variable] = value
+            writer.write_body()
+        stages.append(writer.stage)
+    return stages
+
+
+class _StageWriter:
+    def __init__(
+        self, group: Group, locate: Locate, box: Sequence[range], unrolled: Sequence[int]
+    ) -> None:
+        self.group, self.locate = group, locate
+        self.start = [positions.start for positions in box]
+        """The value of each of the group's variables when the stage's counters are zero."""
+        self.loops = [v for v, positions in enumerate(box) if len(positions) > 1 and v not in unrolled]
+        extents = tuple([len(box[variable]) for variable in self.loops])
+        folded = tuple([variable in group.folded for variable in self.loops])
+        self.stage = Stage(group.kind, extents, folded, [], [])
+        self.numbers: dict[Instruction, int] = {}
+        self.values: dict[Element, int] = {}
+
+    def write_body(self) -> None:
+        """Append the instructions and stores for the current values of the unrolled variables."""
+        self.values = {}
+        for computation in reversed(self._needed()):
+            self.values[computation.element] = self._compute(computation)
+            self.stage.origins[computation.element.node.origin] = None
+        self.stage.stores += [self._store(sink) for sink in self.group.sinks]
+
+    def _needed(self) -> list[Computation]:
+        """Return the computations that this box uses, with each concat reduced to one piece."""
+        needed = {operand for sink in self.group.sinks for operand in sink.operands}
+        kept = []
+        for computation in self.group.computations:
+            if computation.element in needed:
+                node, index = computation.element
+                if node.op is CONCAT:
+                    axis = node.params["axis"]
+                    stops = list(itertools.accumulate(x.shape[axis] for x in node.inputs))
+                    piece = bisect.bisect_right(stops, self._first(index[axis]))
+                    computation = computation._replace(operands=(computation.operands[piece],))
+                needed.update(computation.operands)
+                kept.append(computation)
+        return kept
+
+    def _first(self, position: Affine) -> int:
+        known = len(self.start)
+        return position.constant + sum([c * self.start[v] for v, c in position.terms if v < known])
+
+    def _add(self, instruction: Instruction) -> int:
+        number = self.numbers.setdefault(instruction, len(self.numbers))
+        if number == len(self.stage.instructions):
+            self.stage.instructions.append(instruction)
+        return number
+
+    def _value(self, element: Element) -> int:
+        node = element.node
+        if element in self.values:
+            return self.values[element]
+        return self._add(Instruction("load", node.dtype, (), self._access(element)))
+
+    def _compute(self, computation: Computation) -> int:
+        (node, index), operands, table = computation
+        op = node.op
+        if op is CONSTANT:
+            return self._add(Instruction("number", node.dtype, (), node.params["value"].tobytes()))
+        if op is IOTA:
+            return self._add(Instruction("load", INT64, (), self._strided(None, index[0])))
+        if op is GATHER:
+            assert table is not None
+            access = self._access(table, self._checked(node, operands))
+            checks = tuple([lookup.instruction for lookup in access.lookups])
+            return self._add(Instruction("load", node.dtype, checks, access))
+        values = [self._value(operand) for operand in operands]
+        if op is CONCAT:
+            return values[0]
+        if op is REDUCE:
+            return self._unrolled_fold(node, values)
+        right = operands[-1].node
+        if op in _SPECIALISED and right.op is CONSTANT and right.dtype.kind in "iu":
+            literal = Instruction("literal", right.dtype, (), int(right.params["value"]))
+            values[-1] = self._add(literal)
+        detail = op, tuple(node.params.items())
+        number = self._add(Instruction("apply", node.dtype, tuple(values), detail))
+        if op.fallible and can_fail(node):
+            self.stage.blame[number] = node
+        return number
+
+    def _unrolled_fold(self, node: Node, values: list[int]) -> int:
+        combine = node.params["combine"]
+
+        def fold(left: int, right: int) -> int:
+            return self._add(Instruction("apply", node.dtype, (left, right), (combine, ())))
+
+        total = functools.reduce(fold, values)
+        if combine is scalar.ADD and node.dtype.kind in "fc":  # a sum is never -0.0
+            zero = bytes(node.dtype.itemsize)
+            total = fold(total, self._add(Instruction("number", node.dtype, (), zero)))
+        return total
+
+    def _checked(self, node: Node, positions: Sequence[Element]) -> list[tuple[int, int]]:
+        """Return a `check` instruction and the axis's length, for each index of `node`."""
+        checks = []
+        for position, length in zip(positions, node.inputs[0].shape):
+            number = self._add(Instruction("check", INT64, (self._value(position),), length))
+            self.stage.blame.setdefault(number, node)
+            checks.append((number, length))
+        return checks
+
+    def _access(self, element: Element, checks: Sequence[tuple[int, int]] = ()) -> Access:
+        home, storage = self.locate(element.node)
+        address = dot(element.index, storage.strides or c_strides(element.node.shape))
+        strides, first = dict(address.terms), len(self.start)
+        lookups = [Lookup(n, strides.get(first + i, 0), size) for i, (n, size) in enumerate(checks)]
+        return self._strided(storage, address)._replace(lookups=tuple(lookups), value=home)
+
+    def _strided(self, storage: Storage | None, address: Affine) -> Access:
+        strides = dict(address.terms)
+        return Access(storage, self._first(address), tuple([strides.get(v, 0) for v in self.loops]))
+
+    def _store(self, sink: Sink) -> Store:
+        target, operands = sink
+        node = target.node
+        self.stage.origins[node.origin] = None
+        if node.op is SCATTER:
+            access = self._access(target, self._checked(node, operands[1:]))
+            return Store(access, (self._value(operands[0]),), node.params["combine"])
+        values = tuple([self._value(operand) for operand in operands])
+        is_fold = node.op in (REDUCE, CUMULATIVE) and operands[0] != target
+        if is_fold and any(self.stage.folded):
+            values = (self._add(Instruction("fold", node.dtype, values, node.params["combine"])),)
+        return Store(self._access(target), values)
+
+
+_LONG = 64
+
+
+def _in_memory_order(stage: Stage) -> Stage:
+    """Order the loops so that the first is a good one to share out among threads."""
+    loops = list(range(len(stage.extents)))
+    if not any(stage.folded):
+        return stage
+    kept = math.prod(n for n, folded in zip(stage.extents, stage.folded) if not folded)
+    steps = stage.iterations // kept
+    if stage.kind is Kind.MATMUL:
+        rows, columns = stage.extents[-3:-1]
+        if steps > 8 * max(rows, columns, _LONG):
+            loops.insert(-2, loops.pop())
+    elif stage.kind is Kind.CUMULATIVE or (stage.folded[0] and steps < _LONG < kept):
+        loops.sort(key=stage.folded.__getitem__)
+    else:
+        dense = [a for a in stage.loads if a.storage is not None and all(a.strides)]
+        if dense:
+            loops.sort(key=lambda loop: -abs(dense[0].strides[loop]))
+    return stage.regrouped([[loop] for loop in loops])

@@ -1,0 +1,188 @@
+"""A stage split into its code, which is hashable and shared, and the numbers of one call."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyarr.ir.dtypes import DType
+from lazyarr.ops.elementwise import ADD
+from lazyarr.schedule.group import Kind
+from lazyarr.schedule.memory import Buffer, Memory
+from lazyarr.schedule.stage import Access, Instruction, Stage
+from lazyarr.schedule.tiling import Part
+from lazyarr.schedule.vectorise import MAX_SHUFFLED_STRIDE
+
+_PLAIN_SUM = 64
+"""Longer floating-point sums are compensated."""
+_STREAMED_BYTES = 24 << 20
+"""A result this large would only push other data out of the cache."""
+
+
+class Number(NamedTuple):
+    """An integer that the code gets at run time, by its position among the call's numbers."""
+
+    position: int
+
+
+class Address(NamedTuple):
+    """Element `shift + strides . counters + lookups` from one of the call's pointers."""
+
+    pointer: int
+    shift: int
+    strides: tuple[int | Number, ...]
+    lookups: tuple[tuple[int, int | Number], ...]
+    """Pairs of a `check` instruction and its stride."""
+
+
+class Write(NamedTuple):
+    address: Address
+    dtype: DType
+    operands: tuple[int, ...]
+    combine: str | None
+    once: bool
+    """Whether writing an element twice would be wrong, since the nest reads that memory."""
+    streaming: Number | None
+    """The store bypasses the cache if its address has none of these bits."""
+
+
+class Nest(NamedTuple):
+    """Loops in their final order. Loop `i` runs `numbers[2 i] + numbers[2 i + 1] * rows` times.
+
+    In `instructions`, a load's detail is an `Address`, a number's or check's is a `Number`, and a
+    primitive stands by its name. A `position` is a load of the address itself.
+    """
+
+    kind: Kind
+    folded: tuple[bool, ...]
+    vector: int | None
+    lanes: int
+    compensated: bool
+    instructions: tuple[Instruction, ...]
+    writes: tuple[Write, ...]
+
+
+class Pointer(NamedTuple):
+    """An address within a buffer, and how it moves from call to call, in bytes."""
+
+    buffer: Buffer | None
+    offset: int
+    per_batch: int
+    per_row: int
+    per_chunk: int
+
+
+class Call(NamedTuple):
+    nest: Nest
+    pointers: list[Pointer]
+    numbers: list[int]
+
+
+def as_call(part: Part, memory: Memory) -> Call:
+    return _CallWriter(part, memory).call()
+
+
+class _CallWriter:
+    def __init__(self, part: Part, memory: Memory) -> None:
+        self.stage, self.memory = part.stage, memory
+        order, vector, self.lanes = part.choice
+        self.loops = [part.loops[i] for i in order]
+        self.vector = None if vector is None else order.index(vector)
+        self.pointers: list[Pointer] = []
+        self.numbers: list[int] = []
+        self.addresses: dict[tuple[Any, ...], Address] = {}
+        for run in self.loops:
+            inner = math.prod([self.stage.extents[i] for i in run if i != 1])
+            self.numbers += (0, inner) if run[0] == 1 else (inner, 0)
+
+    def call(self) -> Call:
+        stage, buffers = self.stage, self.memory.buffers
+        loads = stage.loads
+        self._locate([(access, 0) for access in loads], "load")
+        self._locate([(store.access, store.chunk_stride) for store in stage.stores], "store")
+        instructions = tuple([self._instruction(i) for i in stage.instructions])
+        read = {buffers[access.storage] for access in loads if access.storage is not None}
+        writes = []
+        for access, operands, combine, _ in stage.stores:
+            assert access.storage is not None
+            buffer, address = buffers[access.storage], self.addresses["store", *access[:4]]
+            once = combine is not None or buffer in read
+            streaming = None
+            contiguous = self.vector is not None and address.strides[self.vector] == 1
+            if access.storage.is_output and contiguous and not once and stage.kind is Kind.MAP:
+                is_large = stage.iterations * access.storage.dtype.itemsize >= _STREAMED_BYTES
+                streaming = self._number(0 if is_large else -1)
+            name = combine.name if combine else None
+            writes.append(Write(address, access.storage.dtype, operands, name, once, streaming))
+        folded = tuple([stage.folded[run[0]] for run in self.loops])
+        compensated = _is_long_sum(stage)
+        nest = Nest(stage.kind, folded, self.vector, self.lanes, compensated, instructions, tuple(writes))
+        return Call(nest, self.pointers, self.numbers)
+
+    def _number(self, value: int) -> Number:
+        self.numbers.append(value)
+        return Number(len(self.numbers) - 1)
+
+    def _locate(self, accesses: Sequence[tuple[Access, int]], role: str) -> None:
+        """Give each access an address. Neighbours along the vector share a pointer."""
+        families: dict[tuple[Any, ...], list[Access]] = {}
+        for access, chunk_stride in accesses:
+            key = access.storage, access.strides, access.lookups, chunk_stride
+            families.setdefault(key, []).append(access)
+        for (_, strides, _, chunk_stride), family in families.items():
+            step = 0 if self.vector is None else strides[self.loops[self.vector][-1]]
+            reach = 3 if step == 1 else step if 1 < step <= 16 else 1
+            leader = address = None
+            for access in sorted(family, key=lambda access: access.offset):
+                if leader is None or address is None or access.offset - leader >= reach:
+                    leader, address = access.offset, self._address(access, chunk_stride)
+                shifted = Address(address.pointer, access.offset - leader, *address[2:])
+                self.addresses[role, *access[:4]] = shifted
+
+    def _address(self, access: Access, chunk_stride: int) -> Address:
+        strides: list[int | Number] = []
+        for depth, run in enumerate(self.loops):
+            stride = access.strides[run[-1]]
+            if depth == self.vector:
+                is_fixed = -1 <= stride <= MAX_SHUFFLED_STRIDE
+            else:
+                is_fixed = stride == 0 or (stride == 1 and depth == len(self.loops) - 1)
+            strides.append(stride if is_fixed else self._number(stride))
+        lookups = tuple(
+            [(x.instruction, 1 if x.stride == 1 else self._number(x.stride)) for x in access.lookups]
+        )
+        storage, offset = access.storage, access.offset
+        steps = access.strides[0], access.strides[1], chunk_stride
+        if storage is None:
+            self.pointers.append(Pointer(None, offset, *steps))
+        else:
+            if storage in self.memory.window_start:
+                offset, steps = offset - self.memory.window_start[storage], (0, 0, 0)
+            size, buffer = storage.dtype.itemsize, self.memory.buffers[storage]
+            self.pointers.append(Pointer(buffer, offset * size, *[step * size for step in steps]))
+        return Address(len(self.pointers) - 1, 0, tuple(strides), lookups)
+
+    def _instruction(self, instruction: Instruction) -> Instruction:
+        code, dtype, operands, detail = instruction
+        if code == "load":
+            code = "position" if detail.storage is None else code
+            detail = self.addresses["load", *detail[:4]]
+        elif code == "number":
+            words = np.frombuffer(detail.ljust(8, b"\0"), np.int64).tolist()
+            detail = [self._number(word) for word in words][0]  # noqa: RUF015
+        elif code == "check":
+            detail = self._number(detail)
+        elif code == "apply":
+            detail = detail[0].name, detail[1]
+        elif code == "fold":
+            detail = detail.name
+        return Instruction(code, dtype, operands, detail)
+
+
+def _is_long_sum(stage: Stage) -> bool:
+    if stage.kind is not Kind.REDUCE:
+        return False
+    steps = math.prod([n for n, folded in zip(stage.extents, stage.folded) if folded])
+    sums = (i for i in stage.instructions if i.code == "fold" and i.detail is ADD)
+    return (steps > _PLAIN_SUM or stage.sums_chunks) and any(i.dtype.kind in "fc" for i in sums)

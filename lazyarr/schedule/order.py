@@ -1,0 +1,61 @@
+"""The order of nodes: the user's own, but with readers of an array before the write to it."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from lazyarr.ir.node import Node
+from lazyarr.ops.assembly import SCATTER, UPDATE
+from lazyarr.ops.elementwise import Elementwise
+from lazyarr.ops.movement import Movement, viewed
+
+
+def readers_first(nodes: Sequence[Node]) -> list[Node]:
+    """Reorder `nodes` so that a write waits for its array's other readers, where it can."""
+    target = {n: viewed(n.inputs[0]) for n in nodes if n.op is UPDATE or n.op is SCATTER}
+    if not target:
+        return list(nodes)
+    written = set(target.values())
+    position = {node: i for i, node in enumerate(nodes)}
+    consumers: dict[Node, list[Node]] = defaultdict(list)
+    missing = {}
+    reads: dict[Node, set[Node]] = {}
+    unread: Counter[Node] = Counter()
+    for node in nodes:
+        sources = dict.fromkeys(node.inputs)
+        missing[node] = len(sources)
+        for source in sources:
+            consumers[source].append(node)
+        if arrays := written.intersection(map(viewed, sources)) - {target.get(node)}:
+            reads[node] = arrays
+            unread.update(arrays)
+
+    # Entries are (not urgent, position). An expression that has begun to read a waiting array is
+    # urgent: it is likely to be fused, and then reads that array only where it ends.
+    ready = [(True, position[node]) for node in nodes if not missing[node]]
+    waiting: dict[Node, list[int]] = defaultdict(list)
+    oldest_waiting: list[int] = []
+    order: dict[Node, None] = {}
+    while len(order) < len(nodes):
+        forced = not ready
+        relaxed, index = (True, heapq.heappop(oldest_waiting)) if forced else heapq.heappop(ready)
+        node = nodes[index]
+        if node in order:
+            continue
+        if not forced and node in target and unread[target[node]]:
+            waiting[target[node]].append(index)
+            heapq.heappush(oldest_waiting, index)
+            continue
+        order[node] = None
+        for array in reads.get(node, ()):
+            unread[array] -= 1
+            relaxed = relaxed and array not in waiting
+            if not unread[array]:
+                for writer in waiting.pop(array, ()):
+                    heapq.heappush(ready, (True, writer))
+        relaxed = relaxed or not isinstance(node.op, Elementwise | Movement)
+        for consumer in consumers[node]:
+            missing[consumer] -= 1
+            if not missing[consumer]:
+                heapq.heappush(ready, (relaxed, position[consumer]))
+    return list(order)

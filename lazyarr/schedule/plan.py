@@ -1,0 +1,118 @@
+"""The whole of scheduling: from a job to kernels, library calls and buffers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lazyarr.ir.graph import PARAMETER, Graph, toposort
+from lazyarr.ir.node import Node, Op
+from lazyarr.ir.recording import blaming
+from lazyarr.ops.elementwise import CAST
+from lazyarr.ops.estimates import can_fail, work
+from lazyarr.ops.movement import RESHAPE, viewed, whole
+from lazyarr.ops.sources import CONSTANT
+from lazyarr.rewrite import simplify
+from lazyarr.schedule.fusion import Fusion, LibraryCall
+from lazyarr.schedule.job import Job
+from lazyarr.schedule.kernels import alone, chain_stages
+from lazyarr.schedule.memory import Memory, Uses, assign, lay_out_temporaries
+from lazyarr.schedule.order import readers_first
+from lazyarr.schedule.stage import Storage
+from lazyarr.schedule.tiling import Kernel, tile
+from lazyarr.schedule.writes import Place, Staging, copy_stage
+
+UNINTERRUPTED_WORK = 1 << 30
+"""More work than this returns to Python on the way, where Ctrl-C can stop it."""
+
+# Copies an argument that is returned as it is, or makes an empty result: no job for a kernel.
+COPY = Op(name="copy", infer=lambda x: x.spec, numpy=np.asarray)
+
+
+@dataclass(eq=False)
+class Plan:
+    job: Job
+    nodes: list[Node]
+    """The rewritten graph, in order."""
+    outputs: list[Node]
+    fired: Counter[str]
+    steps: list[Kernel | LibraryCall]
+    copies_back: list[Kernel]
+    """Run last and without interruption: they put written arguments' values in their memory."""
+    places: dict[Node, Place]
+    """Where the outputs are, and whatever library calls read and write."""
+    memory: Memory
+    donated: set[Storage]
+
+
+def make_plan(job: Job, vector_bytes: int, *, rewrites: bool = True) -> Plan:
+    graph = _simplified_whole(job.graph)
+    outputs, fired = simplify(graph.outputs, optional=rewrites)
+    parameters = {
+        node: Storage(node.dtype, node.size, index, layout.strides if layout else None)
+        for index, (node, layout) in enumerate(zip(graph.parameters, job.layouts, strict=True))
+    }
+    strided = {node for node, storage in parameters.items() if storage.strides}
+    written = {output: graph.parameters[index] for output, index in job.writes}
+    outputs = _with_own_memory(outputs, written, by_kernel=bool(job.writes))
+    nodes = readers_first(toposort(outputs))
+    fusion = Fusion(nodes, outputs, strided)
+
+    mutable = {graph.parameters[index] for index in job.mutable}
+    if written and not any(map(can_fail, nodes)) and sum(map(work, nodes)) < UNINTERRUPTED_WORK:
+        mutable.update(written.values())
+    donated = {parameters[node] for node in mutable - strided}
+    destinations = {outputs[output]: parameters[node] for output, node in written.items()}
+    staging = Staging(fusion, dict(parameters), outputs, destinations, donated, reuse=rewrites)
+
+    steps: list[Kernel | LibraryCall] = []
+    for step in chain_stages(staging.steps):
+        steps += [step] if isinstance(step, LibraryCall) else tile(step, vector_bytes)
+    places = {node: staging.place(node) for node in outputs}
+    for place in places.values():
+        place.storage.is_output = True
+    uses = [step if isinstance(step, Kernel) else _uses(step, staging, places) for step in steps]
+    memory = assign(uses, parameters.values(), donated, set(destinations.values()), reuse=rewrites)
+
+    copies_back = []
+    for node, destination in destinations.items():
+        buffer = memory.buffers[places[node].storage]
+        if job.copies_back and buffer is not memory.buffers[destination]:
+            buffer.result = None
+            stage = copy_stage(places[node], Place(node, destination), node.shape, whole(node.shape))
+            copies_back += tile(alone(stage), vector_bytes) if node.size else []
+            places[node] = Place(node, destination)
+    lay_out_temporaries(memory)
+    return Plan(job, nodes, outputs, fired, steps, copies_back, places, memory, donated)
+
+
+def _simplified_whole(graph: Graph) -> Graph:
+    """Apply the rules of primitives that need to see the whole graph."""
+    for rule in dict.fromkeys(node.op.simplify for node in graph.nodes if node.op.simplify):
+        graph = rule(graph)
+    return graph
+
+
+def _with_own_memory(
+    outputs: Sequence[Node], written: dict[int, Node], *, by_kernel: bool
+) -> list[Node]:
+    """Wrap in a copy each output that would otherwise share an argument's memory or another's."""
+    result, taken = [], set()
+    for index, node in enumerate(outputs):
+        home = node
+        while home.op is RESHAPE:
+            home = home.inputs[0]
+        is_unchanged = node is written.get(index)
+        if not is_unchanged and (home.op is PARAMETER or home in taken or not node.size):
+            with blaming(node.origin):
+                node = CAST(node, dtype=node.dtype) if by_kernel and node.size else COPY(node)
+        taken.add(home)
+        result.append(node)
+    return result
+
+
+def _uses(call: LibraryCall, staging: Staging, places: dict[Node, Place]) -> Uses:
+    sources = [source for source in map(viewed, call.node.inputs) if source.op is not CONSTANT]
+    places.update((node, staging.place(node)) for node in sources + call.results)
+    return Uses([places[n].storage for n in sources], [places[n].storage for n in call.results])

@@ -1,0 +1,196 @@
+"""Choosing a stage's vector axis, vector width and loop order, by estimated cost."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lazyarr.ir.dtypes import Shape, real_dtype
+from lazyarr.schedule.group import Kind
+from lazyarr.schedule.stage import Stage, cost
+
+MAX_SHUFFLED_STRIDE = 4
+"""Up to this stride, a vector is cut out of contiguous loads instead of loaded lane by lane."""
+
+# Longer loops count as this long, so that a new length of a long axis chooses the same code.
+_LONG = 256
+_CACHE_LINE = 64
+_MAX_LANES = 64
+_NOT_WORTH_VECTORS = 300
+_LARGE_BODY = 200
+
+
+class Choice(NamedTuple):
+    order: tuple[int, ...]
+    """The loops from outermost to innermost. Folded ones come last."""
+    vector: int | None
+    """The loop that takes `lanes` steps at a time. It is at least that long."""
+    lanes: int
+
+
+class _Touch(NamedTuple):
+    """An access, as far as cost goes."""
+
+    loops: int
+    """A bit for each loop that it varies with."""
+    lookup_loops: int
+    strides: Shape
+    itemsize: int
+    writes: bool
+
+
+class _Profile(NamedTuple):
+    kind: Kind
+    extents: Shape
+    folded: tuple[bool, ...]
+    arithmetic: tuple[tuple[int, int], ...]
+    """Pairs of a set of loops, and the cost of what varies with exactly those."""
+    touches: tuple[_Touch, ...]
+    native_lanes: int
+
+
+def choose(stage: Stage, extents: Shape, vector_bytes: int) -> Choice:
+    """Choose for `stage`, when a call runs its loops to `extents`."""
+    if not extents:
+        return Choice((), None, 1)
+    if stage.kind is Kind.MATMUL:
+        order = sorted(range(len(extents)), key=stage.folded.__getitem__)
+        lanes = 2 * vector_bytes // stage.instructions[0].dtype.itemsize
+        while lanes > extents[order[-2]]:
+            lanes //= 2
+        return Choice(tuple(order), order[-2], lanes)
+    return _cheapest(_profile(stage, extents, vector_bytes))
+
+
+def _bits(strides: Shape) -> int:
+    return sum([1 << loop for loop, stride in enumerate(strides) if stride])
+
+
+def _profile(stage: Stage, extents: Shape, vector_bytes: int) -> _Profile:
+    varies: list[int] = []
+    arithmetic: Counter[int] = Counter()
+    touches = []
+    widest = 1
+    everything = (1 << len(extents)) - 1
+
+    def limited(strides: Shape) -> Shape:
+        return tuple([max(-_LONG, min(stride, _LONG)) for stride in strides])
+
+    for instruction in stage.instructions:
+        loops = 0
+        for operand in instruction.operands:
+            loops |= varies[operand]
+        access = instruction.detail
+        if instruction.code == "load":
+            lookup_loops, loops = loops, loops | _bits(access.strides)
+            if access.storage is not None:
+                size = instruction.dtype.itemsize
+                touches.append(_Touch(loops, lookup_loops, limited(access.strides), size, False))
+        elif instruction.code == "fold":
+            loops = everything
+        if instruction.code != "load" or access.storage is None:
+            arithmetic[loops] += cost(instruction)
+        if loops and instruction.code != "check":
+            widest = max(widest, real_dtype(instruction.dtype).itemsize)
+        varies.append(loops)
+    for access, *_ in stage.stores:
+        assert access.storage is not None
+        lookup_loops = functools.reduce(int.__or__, (varies[x.instruction] for x in access.lookups), 0)
+        loops = everything if stage.kind is Kind.SCATTER else _bits(access.strides)
+        size = access.storage.dtype.itemsize
+        touches.append(_Touch(loops, lookup_loops, limited(access.strides), size, True))
+        widest = max(widest, real_dtype(access.storage.dtype).itemsize)
+    clamped = tuple([min(extent, _LONG) for extent in extents])
+    native = vector_bytes // widest
+    return _Profile(stage.kind, clamped, stage.folded, tuple(arithmetic.items()), tuple(touches), native)
+
+
+@functools.lru_cache(maxsize=1024)
+def _cheapest(profile: _Profile) -> Choice:
+    return min(_candidates(profile), key=functools.partial(_cost, profile))
+
+
+def _candidates(profile: _Profile) -> Iterator[Choice]:
+    loops = range(len(profile.extents))
+    kept = [loop for loop in loops if not profile.folded[loop]]
+    folded = [loop for loop in loops if profile.folded[loop]]
+    yield Choice((*kept, *folded), None, 1)
+    body = sum(weight for _, weight in profile.arithmetic) + len(profile.touches)
+    if max(profile.extents) < _LONG and math.prod(profile.extents) * body < _NOT_WORTH_VECTORS:
+        return
+    for vector in reversed(loops):
+        if not _can_be_vector(profile, vector):
+            continue
+        if profile.folded[vector]:
+            orders = [(*kept, *(loop for loop in folded if loop != vector), vector)]
+        else:
+            others = [loop for loop in kept if loop != vector]
+            orders = [(*others, vector, *folded)]
+            if others:
+                orders.append((*others[:-1], vector, others[-1], *folded))
+        by_lane = sum(_is_by_lane(touch, vector) for touch in profile.touches)
+        most = profile.native_lanes * (2 if body > _LARGE_BODY else 4)
+        most = min(most, _MAX_LANES if not by_lane else 16 if by_lane < 3 else 8)
+        longest = 1 << profile.extents[vector].bit_length() - 1
+        widths = {min(most, longest), min(most, longest, profile.native_lanes)}
+        if profile.extents[vector] < _LONG // 2:
+            widths.add(min(most, longest, 2 * profile.native_lanes))
+        for order in orders:
+            yield from (Choice(order, vector, lanes) for lanes in sorted(widths) if lanes > 1)
+
+
+def _can_be_vector(profile: _Profile, loop: int) -> bool:
+    if profile.kind is Kind.CUMULATIVE:
+        return not profile.folded[loop]
+    if profile.kind is Kind.SCATTER:  # lanes must not meet in one element
+        target = profile.touches[-1]
+        return bool(target.strides[loop]) and not target.lookup_loops >> loop & 1
+    return True
+
+
+def _is_by_lane(touch: _Touch, vector: int) -> bool:
+    stride = touch.strides[vector]
+    return bool(touch.lookup_loops >> vector & 1) or not -1 <= stride <= MAX_SHUFFLED_STRIDE
+
+
+def _cost(profile: _Profile, choice: Choice) -> float:
+    """Estimate half-cycles for one call."""
+    order, vector, lanes = choice
+    registers = max(1, lanes // profile.native_lanes)
+    trips, total = [1], 0.0
+    for loop in order:
+        trips.append(trips[-1] * -(-profile.extents[loop] // (lanes if loop == vector else 1)))
+        total += 8 * trips[-2] + 3 * trips[-1]
+
+    def innermost(loops: int) -> int:
+        return max((depth + 1 for depth, loop in enumerate(order) if loops >> loop & 1), default=0)
+
+    def is_vector(loops: int) -> bool:
+        return vector is not None and bool(loops >> vector & 1)
+
+    # One register's worth of a long expression waits on its own results.
+    stall = {1: 1.5, 2: 1.15}.get(registers, 1.0)
+    for loops, weight in profile.arithmetic:
+        total += trips[innermost(loops)] * weight * (registers * stall if is_vector(loops) else 1)
+    for touch in profile.touches:
+        depth = innermost(touch.loops)
+        each, run = 1.0, touch.itemsize
+        if vector is not None and is_vector(touch.loops):
+            stride = abs(touch.strides[vector])
+            if _is_by_lane(touch, vector):
+                each, run = 2.5 * lanes, _CACHE_LINE
+            else:
+                each, run = registers * (1 if stride == 1 else 3), run * lanes * stride
+        step = abs(touch.strides[order[depth - 1]]) * touch.itemsize if depth else 0
+        if depth and order[depth - 1] == vector:
+            # Lanes far apart each bring in a line of which the loop uses nothing more.
+            each += 3 * lanes * (step >= _CACHE_LINE)
+        elif step > max(run, _CACHE_LINE):
+            each += 4 + 4 * (run < _CACHE_LINE)  # a jump, which prefetching follows less well
+        total += trips[depth] * each
+    if any(profile.folded):
+        total += trips[-1] * max(0, 6 - 2 * registers)  # the accumulator's latency
+        if vector is not None and profile.folded[vector]:
+            total += trips[profile.folded.count(False)] * (16 + 2 * registers)
+    return total
