@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
+from lazyarr.backends.numba.compiler import host
 from lazyarr.backends.numpy.interpreter import interpret
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph, parameter, structure, substitute
@@ -16,11 +17,11 @@ from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.estimates import is_library_call, work
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import CONSTANT
+from lazyarr.runtime.executable import Executable, Runner
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Job, layout_of
-
-Runner = Callable[..., Sequence[NDArray]]
-"""Takes one array for each of a job's parameters, and returns one for each output."""
+from lazyarr.schedule.plan import Plan, make_plan
+from lazyarr.schedule.verify import verify
 
 # In elements passed over by NumPy, which take about a nanosecond each.
 _CALL_OVERHEAD = 5_000
@@ -45,7 +46,35 @@ def prepare(job: Job) -> Runner:
     """Return a runner for `job` under the current settings, compiled unless they forbid it."""
     if current.settings.interprets:
         return _interpreter(job, current.settings.debug_nans)
-    return _interpreter(job, False)
+    return executable_for(job).runner()
+
+
+def plan_for(job: Job) -> Plan:
+    settings = current.settings
+    plan = make_plan(job, host().vector_bytes, rewrites=settings.rewrites)
+    if settings.debug:
+        verify(plan)
+    return plan
+
+
+_executables: LRUCache[Hashable, tuple[Executable, int]] = LRUCache(
+    _MAX_CACHED_NODES, lambda entry: _weight(entry[1])
+)
+
+
+def _weight(nodes: int) -> int:
+    return min(max(nodes, _MIN_ENTRY_NODES), _MAX_CACHED_NODES)
+
+
+def executable_for(job: Job) -> Executable:
+    key = job, current.settings.debug, current.settings.rewrites
+    with graph_lock:
+        entry = _executables.get(key)
+    if entry is None:
+        entry = Executable(plan_for(job)), len(job.graph.nodes)
+        with graph_lock:
+            _executables[key] = entry
+    return entry[0]
 
 
 def _interpreter(job: Job, debug_nans: bool) -> Runner:
@@ -54,7 +83,7 @@ def _interpreter(job: Job, debug_nans: bool) -> Runner:
     def run(*arrays: NDArray) -> list[NDArray]:
         given = dict(zip(graph.parameters, arrays))
         results = interpret(graph.nodes, given, graph.outputs, debug_nans=debug_nans)
-        for output, written in job.writes:
+        for output, written in job.writes if job.copies_back else ():
             np.copyto(arrays[written], results[output])
             results[output] = arrays[written]
         return results
@@ -93,7 +122,7 @@ class _Entry:
 
 
 _entries: LRUCache[Hashable, _Entry] = LRUCache(
-    _MAX_CACHED_NODES, lambda entry: min(max(entry.nodes, _MIN_ENTRY_NODES), _MAX_CACHED_NODES)
+    _MAX_CACHED_NODES, lambda entry: _weight(entry.nodes)
 )
 
 

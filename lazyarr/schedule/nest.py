@@ -44,7 +44,7 @@ class Write(NamedTuple):
     once: bool
     """Whether writing an element twice would be wrong, since the nest reads that memory."""
     streaming: Number | None
-    """The store bypasses the cache if its address has none of these bits."""
+    """If this is zero, the store may bypass the cache."""
 
 
 class Nest(NamedTuple):
@@ -77,6 +77,17 @@ class Call(NamedTuple):
     nest: Nest
     pointers: list[Pointer]
     numbers: list[int]
+
+
+def placement(nest: Nest) -> list[int]:
+    """Return, for each instruction, how many loops it must stand inside."""
+    depths: list[int] = []
+    for code, _, operands, detail in nest.instructions:
+        depth = max([depths[operand] for operand in operands], default=0)
+        if code in ("load", "position"):
+            depth = max([depth, *(i + 1 for i, stride in enumerate(detail.strides) if stride)])
+        depths.append(len(nest.folded) if code == "fold" else depth)
+    return depths
 
 
 def as_call(part: Part, memory: Memory) -> Call:
@@ -132,7 +143,7 @@ class _CallWriter:
             families.setdefault(key, []).append(access)
         for (_, strides, _, chunk_stride), family in families.items():
             step = 0 if self.vector is None else strides[self.loops[self.vector][-1]]
-            reach = 3 if step == 1 else step if 1 < step <= 16 else 1
+            reach = step if 1 < step <= 16 else 3 if step == 1 and role == "load" else 1
             leader = address = None
             for access in sorted(family, key=lambda access: access.offset):
                 if leader is None or address is None or access.offset - leader >= reach:

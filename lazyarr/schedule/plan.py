@@ -44,6 +44,8 @@ class Plan:
     """Where the outputs are, and whatever library calls read and write."""
     memory: Memory
     donated: set[Storage]
+    is_atomic: bool
+    """Whether it writes to arguments as it goes, and so must not be interrupted."""
 
 
 def make_plan(job: Job, vector_bytes: int, *, rewrites: bool = True) -> Plan:
@@ -55,12 +57,17 @@ def make_plan(job: Job, vector_bytes: int, *, rewrites: bool = True) -> Plan:
     }
     strided = {node for node, storage in parameters.items() if storage.strides}
     written = {output: graph.parameters[index] for output, index in job.writes}
-    outputs = _with_own_memory(outputs, written, by_kernel=bool(job.writes))
+    outputs = _with_own_memory(outputs, written, by_kernel=bool(job.writes) or not job.copies_back)
     nodes = readers_first(toposort(outputs))
     fusion = Fusion(nodes, outputs, strided)
 
     mutable = {graph.parameters[index] for index in job.mutable}
-    if written and not any(map(can_fail, nodes)) and sum(map(work, nodes)) < UNINTERRUPTED_WORK:
+    is_atomic = (
+        not mutable.issuperset(written.values())
+        and not any(map(can_fail, nodes))
+        and sum(map(work, nodes)) < UNINTERRUPTED_WORK
+    )
+    if is_atomic:
         mutable.update(written.values())
     donated = {parameters[node] for node in mutable - strided}
     destinations = {outputs[output]: parameters[node] for output, node in written.items()}
@@ -84,7 +91,7 @@ def make_plan(job: Job, vector_bytes: int, *, rewrites: bool = True) -> Plan:
             copies_back += tile(alone(stage), vector_bytes) if node.size else []
             places[node] = Place(node, destination)
     lay_out_temporaries(memory)
-    return Plan(job, nodes, outputs, fired, steps, copies_back, places, memory, donated)
+    return Plan(job, nodes, outputs, fired, steps, copies_back, places, memory, donated, is_atomic)
 
 
 def _simplified_whole(graph: Graph) -> Graph:

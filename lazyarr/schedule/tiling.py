@@ -25,7 +25,8 @@ _MATMUL_ROWS = 96
 _MATMUL_STEPS = 256
 _CHUNK_WORK = 40_000
 _MAX_CHUNKS = 256
-MAX_CHUNK_WORK = 1 << 28
+_MAX_CHUNK_WORK = 1 << 24
+"""Beyond this, more chunks are made so that Ctrl-C is noticed between them."""
 _PARTIAL_BYTES = 1 << 20
 
 
@@ -75,11 +76,12 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
     work = sum(stage.work for stage in stages)
     kernel = Kernel(parts, batch, rows, length, 1, work)
 
-    chunks = min(work // _CHUNK_WORK, max(_MAX_CHUNKS, work // MAX_CHUNK_WORK))
+    interruptible = min(work // _MAX_CHUNK_WORK, 1 << 16)
+    chunks = min(work // _CHUNK_WORK, max(_MAX_CHUNKS, interruptible))
     shared = [(s, i) for s in stages for i in range(len(s.stores)) if _is_shared(kernel, s, s.stores[i])]
     for stage, i in shared:
         size = _window_size(stage, stage.stores[i])
-        affordable = max(4, _PARTIAL_BYTES // (8 * size))
+        affordable = max(4, _PARTIAL_BYTES * (64 if interruptible > _MAX_CHUNKS else 1) // (8 * size))
         chunks = min(chunks, affordable, max(2, stage.iterations // (64 * size)))
     kernel.tiles_per_chunk = -(-kernel.tiles // max(chunks, 1))
 

@@ -79,11 +79,14 @@ class Staging:
         self._donated, self._reuse = donated, reuse
         self._reserved = set(destinations.values())
         self._destinations: dict[Node, Storage] = {}
+        returned = set(map(fusion.home, outputs))
         for node, destination in destinations.items():
-            while (node := fusion.home(node)) not in self._destinations:
+            self._destinations[node := fusion.home(node)] = destination
+            while node.op in (UPDATE, SCATTER):
+                node = fusion.home(node.inputs[0])
+                if node in returned or node in self._destinations:
+                    break
                 self._destinations[node] = destination
-                if node.op in (UPDATE, SCATTER):
-                    node = node.inputs[0]
         self._last_reader: dict[Node, Group | LibraryCall | None] = {
             fusion.home(node): task for task in fusion.tasks for node in _reads(task)
         }

@@ -8,7 +8,6 @@ import numpy as np
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.recording import format_origin, name_the_line
-from lazyarr.ops.estimates import is_library_call
 
 
 def apply(node: Node, operands: Sequence[Any]) -> Any:
@@ -50,7 +49,7 @@ def interpret(
         value = values[node]
         flags = value.flags
         owned = flags.owndata and flags.c_contiguous and flags.writeable
-        if id(value) in taken or not owned or is_library_call(node):
+        if id(value) in taken or not owned:
             value = np.array(value, order="C")
         taken.add(id(value))
         results.append(value)

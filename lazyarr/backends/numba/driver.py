@@ -1,0 +1,68 @@
+"""Loads `driver.ll`, the native code that runs kernels, as two Python functions."""
+
+import ctypes
+import functools
+import re
+from collections.abc import Callable
+from importlib import resources
+from typing import NamedTuple
+
+import numpy as np
+
+from lazyarr.backends.numba import compiler
+from lazyarr.backends.numba.builder import Function
+
+_METH_FASTCALL = 0x80
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+class Driver(NamedTuple):
+    run: Callable[..., int]
+    """A built-in function, since calling through ctypes would take microseconds."""
+    work: Callable[[int, int, int], int]
+
+
+@functools.cache
+def _source() -> str:
+    text = resources.files(__package__).joinpath("driver.ll").read_text()
+    text = re.sub(r"(?m)^;.*$", "", text)
+    text = re.sub(r"(%\w+) = word\((.*)\)", r"\1.at = at(\2)\n\1 = load i64, ptr \1.at", text)
+    text = re.sub(r"= at\((.*), (.*)\)", r"= getelementptr i64, ptr \1, i64 \2", text)
+    if not compiler.host().x86:
+        return text.replace("relax()", "")
+    return text.replace("relax()", "call void @llvm.x86.sse2.pause()")
+
+
+def _entry(name: str, result: str, parameters: list[str], target: str, *extra: str) -> Function:
+    function = Function(name, result, parameters)
+    function.declare(_source())
+    arguments = [*map(" ".join, zip(parameters, function.arguments)), *extra]
+    value = function.emit(f"call {result} @{target}({', '.join(arguments)})")
+    function.do(f"ret {result} {value}")
+    return function
+
+
+@functools.cache
+def driver() -> Driver:
+    header = f"i64 {object.__basicsize__}"  # an ndarray's data pointer follows the object header
+    enter, work = codes = compiler.load(
+        [
+            (f"enter {header}", lambda n: _entry(n, "ptr", ["ptr", "ptr", "i64"], "enter", header)),
+            ("work", lambda name: _entry(name, "i64", ["ptr", "i64", "i64"], "work")),
+        ]
+    )
+    method = _MethodDef(b"run_kernels", enter.address, _METH_FASTCALL, None)
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    run = signature(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.byref(method), np.ndarray, None)
+    # A built-in function reads its definition for as long as it lives, which may be past our end.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((method, codes)))
+    worker = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+    return Driver(run, worker(work.address))

@@ -1,0 +1,97 @@
+"""Kernels compiled, and written into the tables that `driver.ll` runs from."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lazyarr.backends.numba import compiler
+from lazyarr.backends.numba.emit import emit
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.node import Node
+from lazyarr.schedule.memory import Buffer, Memory
+from lazyarr.schedule.nest import Call, Nest, as_call
+from lazyarr.schedule.tiling import Kernel
+
+_KEEPS_THE_GIL = 20_000
+"""Less work than this is over before another thread could use the GIL."""
+
+
+class Segment(NamedTuple):
+    """What one native call runs."""
+
+    table: NDArray
+    is_parallel: bool
+    work: int
+
+
+class Program:
+    """The machine code and tables of some kernels.
+
+    `bases` numbers the buffers that are arrays of their own, from 1. The next base holds the
+    temporaries, and after them each thread's scratch.
+    """
+
+    def __init__(self, kernels: Sequence[Kernel], memory: Memory, bases: dict[Buffer, int]) -> None:
+        self._memory, self._bases = memory, bases
+        calls = {kernel: [as_call(part, memory) for part in kernel.parts] for kernel in kernels}
+        numbers: dict[Nest, int] = {}
+        uses = [numbers.setdefault(c.nest, len(numbers)) for cs in calls.values() for c in cs]
+        self._codes = compiler.load([(repr(n), functools.partial(emit, n)) for n in numbers])
+        addresses = (self._codes[number].address for number in uses)
+
+        self.blame: dict[int, Node] = {}
+        """The node that each error code stands for."""
+        words: list[int] = []
+        self._starts = {}
+        errors = 0
+        for kernel, kernel_calls in calls.items():
+            self._starts[kernel] = len(words)
+            words += kernel.rows, kernel.tile, kernel.rows // kernel.tile, kernel.tiles
+            words += kernel.tiles_per_chunk, max(len(call.pointers) for call in kernel_calls)
+            words.append(len(kernel_calls))
+            for part, call in zip(kernel.parts, kernel_calls):
+                words += next(addresses), len(call.pointers), len(call.numbers), errors
+                words += self._arguments(call)
+                self.blame.update((errors + i + 1, node) for i, node in part.stage.blame.items())
+                errors += len(call.nest.instructions)
+        self._table = np.array(words, np.int64)
+        self._address = self._table.ctypes.data
+
+    def _arguments(self, call: Call) -> list[int]:
+        words: list[int] = []
+        for buffer, offset, *steps in call.pointers:
+            base = per_thread = 0
+            if buffer in self._bases:
+                base = self._bases[buffer]
+            elif buffer is not None:
+                base, offset = len(self._bases) + 1, offset + buffer.offset
+                if buffer.is_scratch:
+                    offset += self._memory.temporary_bytes
+                    per_thread = self._memory.scratch_bytes
+            words += base, offset, *steps, per_thread
+        return words + call.numbers
+
+    def segments(self, kernels: Iterable[Kernel], most_work: float) -> list[Segment]:
+        """Split `kernels` into native calls of about `most_work` each."""
+        pending: list[list[tuple[Kernel, int, int]]] = [[]]
+        room = most_work
+        for kernel in kernels:
+            per_chunk, first = max(1, kernel.work // kernel.chunks), 0
+            while first < kernel.chunks:
+                if room <= 0:
+                    pending.append([])
+                    room = most_work
+                count = int(min(kernel.chunks - first, max(8, most_work / per_chunk)))
+                pending[-1].append((kernel, first, first + count))
+                first, room = first + count, room - count * per_chunk
+        return [self._segment(steps) for steps in pending if steps]
+
+    def _segment(self, steps: list[tuple[Kernel, int, int]]) -> Segment:
+        work = sum(kernel.work * (end - first) // kernel.chunks for kernel, first, end in steps)
+        words = [work >= _KEEPS_THE_GIL, len(steps)]
+        for kernel, first, end in steps:
+            words += self._address + 8 * self._starts[kernel], first, end
+        is_parallel = any(end - first > 1 for _, first, end in steps)
+        return Segment(np.array(words, np.int64), is_parallel, work)

@@ -1,0 +1,169 @@
+"""A compiled plan: allocates its buffers, and runs its kernels and library calls."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from lazyarr.backends.numba.driver import driver
+from lazyarr.backends.numba.program import Program, Segment
+from lazyarr.backends.numba.threads import ALONE, pool, usable_cpus
+from lazyarr.backends.numpy.interpreter import apply
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.node import MultiOp, Node
+from lazyarr.ir.recording import name_the_line
+from lazyarr.ops.elementwise import POW
+from lazyarr.ops.movement import Movement
+from lazyarr.ops.sources import CONSTANT
+from lazyarr.runtime.pool import POOLED_BYTES, allocate, too_large
+from lazyarr.runtime.settings import current
+from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.memory import Buffer
+from lazyarr.schedule.plan import UNINTERRUPTED_WORK, Plan
+from lazyarr.schedule.tiling import Kernel
+
+Runner = Callable[..., Sequence[NDArray]]
+"""Takes one array for each of a job's parameters, and returns one for each output."""
+
+ONCE: NDArray = np.zeros(1, np.int64)
+"""The repeat table of a segment that is not a loop."""
+_BYTE = np.dtype(np.uint8)
+
+
+class Executable:
+    """Its `bases` are the arguments, the new results, and one array for all temporaries."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.memory, self.places, self.outputs = plan.memory, plan.places, plan.outputs
+        self.bases: dict[Buffer, int] = {}
+        """The position of each buffer that is an array of its own, counted from 1."""
+        self.new_results = []
+        for buffer in self.memory.buffers.values():
+            if buffer.parameter is not None:
+                self.bases[buffer] = buffer.parameter + 1
+        for node in plan.outputs:
+            if (buffer := self.buffer_of(node)) not in self.bases:
+                self.bases[buffer] = len(self.bases) + 1
+                self.new_results.append(node.spec)
+        for buffer in self.memory.buffers.values():
+            if buffer.nbytes >= 1 << 56:
+                raise too_large(buffer.nbytes, "one array")
+        self._converted = [i for i, layout in enumerate(plan.job.layouts) if layout and not layout.strides]
+        self._writes, self._keeps_arguments = plan.job.writes, not plan.donated
+
+        kernels = [step for step in plan.steps if isinstance(step, Kernel)] + plan.copies_back
+        self.program = Program(kernels, plan.memory, self.bases)
+        self.steps: list[Segment | LibraryCall] = []
+        most_work = math.inf if plan.is_atomic else UNINTERRUPTED_WORK
+        everything = plan.steps + plan.copies_back * plan.is_atomic
+        for is_kernel, run in itertools.groupby(everything, lambda step: isinstance(step, Kernel)):
+            steps: list[Any] = list(run)
+            self.steps += self.program.segments(steps, most_work) if is_kernel else steps
+        if not plan.is_atomic:
+            self.steps += self.program.segments(plan.copies_back, math.inf)
+        self._is_parallel = any(isinstance(s, Segment) and s.is_parallel for s in self.steps)
+        self._positions = [(self.bases[self.buffer_of(node)] - 1, node.shape) for node in plan.outputs]
+
+    def buffer_of(self, node: Node) -> Buffer:
+        return self.memory.buffers[self.places[node].storage]
+
+    def threads(self) -> int:
+        return (current.settings.threads or usable_cpus()) if self._is_parallel else 1
+
+    def temporaries(self, threads: int) -> NDArray:
+        return allocate((self.memory.temporary_bytes + threads * self.memory.scratch_bytes,), _BYTE)
+
+    def run(self, *arguments: NDArray) -> list[NDArray]:
+        threads = self.threads()
+        bases = self.allocate_bases(arguments, threads)
+        for step in self.steps:
+            self.run_step(step, bases, threads)
+        results = [bases[i] if bases[i].shape == s else bases[i].reshape(s) for i, s in self._positions]
+        for output, parameter in self._writes if self._converted else ():
+            if parameter in self._converted:
+                np.copyto(arguments[parameter], results[output])
+                results[output] = arguments[parameter]
+        return results
+
+    def allocate_bases(self, arguments: Sequence[NDArray], threads: int) -> list[NDArray]:
+        bases = list(map(np.asarray, arguments))
+        for i in self._converted:
+            bases[i] = np.array(bases[i], bases[i].dtype.newbyteorder("="), order="C")
+        bases += [allocate(*spec) for spec in self.new_results]
+        bases.append(self.temporaries(threads))
+        return bases
+
+    def run_step(
+        self, step: Segment | LibraryCall, bases: list[NDArray], threads: int, repeat: NDArray = ONCE
+    ) -> None:
+        if isinstance(step, LibraryCall):
+            self._call(step, bases)
+        elif status := pool.run(threads if step.is_parallel else 1, step.table, repeat, *bases):
+            self._fail(status)
+
+    def runner(self) -> Runner:
+        """Return `run`, or something quicker for a small plan that is one native call."""
+        sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in self.new_results]
+        temporary_bytes = self.memory.temporary_bytes + self.memory.scratch_bytes
+        if (
+            len(self.steps) != 1
+            or not isinstance(self.steps[0], Segment)
+            or self._is_parallel
+            or self._converted
+            or not self._keeps_arguments
+            or len(self.new_results) != len(self.outputs)
+            or max(*sizes, temporary_bytes) >= POOLED_BYTES
+        ):
+            return self.run
+        native, table, specs, empty = driver().run, self.steps[0].table, self.new_results, np.empty
+        shape, dtype = specs[0]
+
+        def run_small(*arguments: NDArray) -> Sequence[NDArray]:
+            results = [empty(shape, dtype)] if len(specs) == 1 else [empty(*s) for s in specs]
+            temporaries = empty(temporary_bytes, _BYTE) if temporary_bytes else ONCE
+            if native(table, ALONE, ONCE, *arguments, *results, temporaries):
+                return self.run(*arguments)  # which converts the arguments, or raises
+            return results
+
+        return run_small
+
+    def _fail(self, status: int) -> NoReturn:
+        node = self.program.blame[status]
+        error: Exception
+        if node.op is POW:
+            error = ValueError("Integers to negative integer powers are not allowed.")
+        elif "function" in node.params:
+            error = ValueError(f"the vectorized function {node.params['function']} raised an error")
+        else:
+            count = len(node.inputs) - (2 if "combine" in node.params else 1)
+            sizes = " or ".join(map(str, dict.fromkeys(node.inputs[0].shape[:count])))
+            error = IndexError(f"an index is out of bounds for an axis with size {sizes}")
+        name_the_line(error, node.origin)
+        raise error
+
+    def _array(self, node: Node, bases: list[NDArray]) -> NDArray:
+        """Return the memory of a stored node, or of a view of one."""
+        views = []
+        while isinstance(node.op, Movement):
+            views.append(node)
+            node = node.inputs[0]
+        if node.op is CONSTANT:
+            array: NDArray = apply(node, ())
+        elif (buffer := self.buffer_of(node)).parameter is not None:
+            array = bases[buffer.parameter].reshape(node.shape)
+        elif buffer in self.bases:
+            array = np.ndarray(node.shape, node.dtype, bases[self.bases[buffer] - 1])
+        else:
+            array = np.ndarray(node.shape, node.dtype, bases[-1], buffer.offset)
+        for view in reversed(views):
+            array = apply(view, [array])
+        return array
+
+    def _call(self, call: LibraryCall, bases: list[NDArray]) -> None:
+        with np.errstate(all="ignore"):
+            value = apply(call.node, [self._array(x, bases) for x in call.node.inputs])
+            for result in call.results:
+                picked = value[result.params["index"]] if isinstance(call.node.op, MultiOp) else value
+                np.copyto(self._array(result, bases), picked, casting="unsafe")
