@@ -8,7 +8,7 @@ import numpy as np
 
 from lazyarr.api import operands, selection
 from lazyarr.api.array import Array, Kind, result, wrap
-from lazyarr.ir.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, Shape
+from lazyarr.ir.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, Shape, checked_shape
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise, cast
@@ -165,7 +165,7 @@ def matmul(x1: Any, x2: Any) -> Array:
             f"matmul: shapes {a.shape} and {b.shape} do not fit: {left[-1]} != {right[-2]}"
         )
     batch = operands.common_shape(left[:-2], right[:-2])
-    shape = (*batch, *a.shape[-2:-1], *(right[-1:] if b.ndim > 1 else ()))
+    shape = checked_shape((*batch, *a.shape[-2:-1], *(right[-1:] if b.ndim > 1 else ())))
     product = MATMUL(
         broadcast(reshape(a, left), batch + left[-2:]),
         broadcast(reshape(b, right), batch + right[-2:]),

@@ -8,10 +8,11 @@ import numpy as np
 from array_api_compat import is_array_api_obj, is_dask_array
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from lazyarr.api import captures
 from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.chunked.source import dask_source
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, as_dtype, checked_shape
-from lazyarr.ir.graph import toposort
+from lazyarr.ir.graph import substitute, toposort
 from lazyarr.ir.node import Node
 from lazyarr.ir.recording import recording
 from lazyarr.ops.assembly import concat
@@ -51,9 +52,11 @@ def standing_for(node: Node, value: NDArray) -> Array:
 def snapshot(node: Node) -> Node:
     """Return `node`, or a copy of it if it shows memory that the user may change."""
     source = viewed(node)
-    if source.op is not BUFFER or not source.params["borrowed"] or recording.trace is not None:
+    if source.op is not BUFFER or not source.params["borrowed"]:
         return node
     value = source.params["value"]
+    if recording.trace is not None:
+        return substitute([node], {source: captures.capture(value)})[0]
     for step in toposort([node])[1:]:
         value = step.op.numpy(value, **step.params)
     return buffer(np.array(value, dtype=node.dtype, order="C"))
@@ -71,7 +74,7 @@ def as_node(value: Any, dtype: DType | None = None) -> Node:
     elif is_dask_array(value):
         node = dask_source(value)
     elif recording.trace is not None:
-        node = buffer(to_numpy(value), borrowed=True)
+        node = captures.capture(to_numpy(value))
     else:
         array = to_numpy(value)
         node = buffer(np.array(array, dtype=as_dtype(array.dtype), order="C"))
@@ -144,7 +147,7 @@ def common_shape(*shapes: Shape) -> Shape:
             if any(a != b and a != 1 and b != 1 for a, b in zip(result, padded)):
                 listed = " ".join(map(str, shapes))
                 raise ValueError(f"operands could not be broadcast together with shapes {listed}")
-            result = tuple([b if a == 1 else a for a, b in zip(result, padded)])
+            result = checked_shape(tuple([b if a == 1 else a for a, b in zip(result, padded)]))
     return result
 
 

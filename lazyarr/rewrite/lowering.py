@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 from lazyarr.ir.node import PICK, MultiOp, Node, Op
 from lazyarr.ops.assembly import CONCAT, SCATTER, UPDATE, concat
 from lazyarr.ops.elementwise import ADD, MULTIPLY
-from lazyarr.ops.movement import broadcast, permute, reshape
+from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import MATMUL, REDUCE, identity, reduce
 from lazyarr.ops.sources import CONSTANT, full_like
 from lazyarr.rewrite.engine import Rule, rule

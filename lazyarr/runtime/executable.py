@@ -10,11 +10,12 @@ import numpy as np
 from lazyarr.backends.numba.driver import driver
 from lazyarr.backends.numba.program import Program, Segment
 from lazyarr.backends.numba.threads import ALONE, pool, usable_cpus
-from lazyarr.backends.numpy.interpreter import apply
+from lazyarr.backends.numpy.interpreter import apply, interpret
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.recording import name_the_line
 from lazyarr.ops.elementwise import POW
+from lazyarr.ops.estimates import work
 from lazyarr.ops.movement import Movement
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.pool import POOLED_BYTES, allocate, too_large
@@ -30,6 +31,7 @@ Runner = Callable[..., Sequence[NDArray]]
 ONCE: NDArray = np.zeros(1, np.int64)
 """The repeat table of a segment that is not a loop."""
 _BYTE = np.dtype(np.uint8)
+_REPLAYED_WORK = 1 << 24
 
 
 class Executable:
@@ -50,7 +52,10 @@ class Executable:
         for buffer in self.memory.buffers.values():
             if buffer.nbytes >= 1 << 56:
                 raise too_large(buffer.nbytes, "one array")
-        self._converted = [i for i, layout in enumerate(plan.job.layouts) if layout and not layout.strides]
+        self._converted = [
+            i for i, layout in enumerate(plan.job.layouts) if layout and not layout.strides
+        ]
+        self._graph = plan.job.graph
         self._writes, self._keeps_arguments = plan.job.writes, not plan.donated
 
         kernels = [step for step in plan.steps if isinstance(step, Kernel)] + plan.copies_back
@@ -64,7 +69,9 @@ class Executable:
         if not plan.is_atomic:
             self.steps += self.program.segments(plan.copies_back, math.inf)
         self._is_parallel = any(isinstance(s, Segment) and s.is_parallel for s in self.steps)
-        self._positions = [(self.bases[self.buffer_of(node)] - 1, node.shape) for node in plan.outputs]
+        self._positions = [
+            (self.bases[self.buffer_of(node)] - 1, node.shape) for node in plan.outputs
+        ]
 
     def buffer_of(self, node: Node) -> Buffer:
         return self.memory.buffers[self.places[node].storage]
@@ -80,7 +87,9 @@ class Executable:
         bases = self.allocate_bases(arguments, threads)
         for step in self.steps:
             self.run_step(step, bases, threads)
-        results = [bases[i] if bases[i].shape == s else bases[i].reshape(s) for i, s in self._positions]
+        results = [
+            bases[i] if bases[i].shape == s else bases[i].reshape(s) for i, s in self._positions
+        ]
         for output, parameter in self._writes if self._converted else ():
             if parameter in self._converted:
                 np.copyto(arguments[parameter], results[output])
@@ -96,12 +105,16 @@ class Executable:
         return bases
 
     def run_step(
-        self, step: Segment | LibraryCall, bases: list[NDArray], threads: int, repeat: NDArray = ONCE
+        self,
+        step: Segment | LibraryCall,
+        bases: list[NDArray],
+        threads: int,
+        repeat: NDArray = ONCE,
     ) -> None:
         if isinstance(step, LibraryCall):
             self._call(step, bases)
         elif status := pool.run(threads if step.is_parallel else 1, step.table, repeat, *bases):
-            self._fail(status)
+            self._fail(status, bases)
 
     def runner(self) -> Runner:
         """Return `run`, or something quicker for a small plan that is one native call."""
@@ -129,7 +142,11 @@ class Executable:
 
         return run_small
 
-    def _fail(self, status: int) -> NoReturn:
+    def _fail(self, status: int, bases: list[NDArray]) -> NoReturn:
+        graph = self._graph
+        if self._keeps_arguments and sum(map(work, graph.nodes)) < _REPLAYED_WORK:
+            # NumPy's own error is more exact: it has the index, or the user's own exception.
+            interpret(graph.nodes, dict(zip(graph.parameters, bases)), graph.outputs)
         node = self.program.blame[status]
         error: Exception
         if node.op is POW:
@@ -165,5 +182,7 @@ class Executable:
         with np.errstate(all="ignore"):
             value = apply(call.node, [self._array(x, bases) for x in call.node.inputs])
             for result in call.results:
-                picked = value[result.params["index"]] if isinstance(call.node.op, MultiOp) else value
+                picked = (
+                    value[result.params["index"]] if isinstance(call.node.op, MultiOp) else value
+                )
                 np.copyto(self._array(result, bases), picked, casting="unsafe")

@@ -48,7 +48,10 @@ def iterate(
     job = Job(body, (None,) * len(body.parameters), in_place, frozenset(range(count)), False)
     if not current.settings.interprets:
         executable = executable_for(job)
-        if all(isinstance(step, Segment) for step in executable.steps) and len(executable.steps) == 1:
+        if (
+            all(isinstance(step, Segment) for step in executable.steps)
+            and len(executable.steps) == 1
+        ):
             taken = _natively(executable, state, rows, fixed, targets, steps)
             return state, stacks, taken
     run, taken = prepare(job), 0

@@ -40,7 +40,11 @@ class _Idle:
         with self._lock:
             blocks = self._blocks
             blocks.append(block)
-            while len(blocks) > _MAX_IDLE_BLOCKS or sum([b.size for b, _ in blocks[:-1]]) + block[0].size > MAX_IDLE_BYTES + ALIGNMENT:
+            while (
+                len(blocks) > _MAX_IDLE_BLOCKS
+                or sum([b.size for b, _ in blocks[:-1]]) + block[0].size
+                > MAX_IDLE_BYTES + ALIGNMENT
+            ):
                 del blocks[0]
 
 
@@ -57,7 +61,12 @@ class _Lease:
     def __init__(self, block: tuple[NDArray, int], shape: Shape, dtype: DType) -> None:
         self._block, self._pool = block, _idle
         data = block[1], False
-        self.__array_interface__ = {"shape": shape, "typestr": dtype.str, "data": data, "version": 3}
+        self.__array_interface__ = {
+            "shape": shape,
+            "typestr": dtype.str,
+            "data": data,
+            "version": 3,
+        }
 
     def __del__(self) -> None:
         self._pool.give(self._block)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.graph import PARAMETER
-from lazyarr.ir.node import PICK, MultiOp, Node, Op
+from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import RESHAPE, Movement, viewed
@@ -127,14 +127,19 @@ class Fusion:
         written = group.sinks[0].target
         if group.kind is Kind.SCATTER or _has_lookup(group, read.index):
             return True
-        ours, theirs = flatten(read.index, read.node.shape), flatten(written.index, written.node.shape)
+        ours, theirs = (
+            flatten(read.index, read.node.shape),
+            flatten(written.index, written.node.shape),
+        )
         if ours == theirs or are_disjoint((ours,), (theirs,), group.extents):
             return False
         same_axes = read.node.shape == written.node.shape
         return not (same_axes and are_disjoint(read.index, written.index, group.extents))
 
     def _place(self, node: Node, requests: Requests) -> None:
-        if node.op is CONSTANT or (node not in self._stored and self._should_inline(node, requests)):
+        if node.op is CONSTANT or (
+            node not in self._stored and self._should_inline(node, requests)
+        ):
             for (group, index), share in requests.items():
                 self._compute(group, Element(node, index), share)
             if node not in self._stored:
@@ -387,7 +392,9 @@ class Fusion:
         if group is None:
             group = self._start(kind, self._factors_of(x), axes)
             self._open.append(_Open(group, x.shape, axes))
-        kept = (i for axis, i in enumerate(group.index) if kind is not Kind.REDUCE or axis not in axes)
+        kept = (
+            i for axis, i in enumerate(group.index) if kind is not Kind.REDUCE or axis not in axes
+        )
         self._sink(group, Element(node, tuple(kept)), x)
 
     def _store_write(self, node: Node) -> None:
@@ -412,7 +419,10 @@ class Fusion:
         a, b = node.inputs
         group = self._start(Kind.MATMUL, unsplit((*node.shape, a.shape[-1])), (node.ndim,))
         *batch, row, column, step = group.index
-        factors = self._load(group, a, (*batch, row, step)), self._load(group, b, (*batch, step, column))
+        factors = (
+            self._load(group, a, (*batch, row, step)),
+            self._load(group, b, (*batch, step, column)),
+        )
         group.sinks.append(Sink(Element(node, (*batch, row, column)), factors))
 
 

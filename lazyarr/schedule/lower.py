@@ -72,7 +72,9 @@ class _StageWriter:
         self.group, self.locate = group, locate
         self.start = [positions.start for positions in box]
         """The value of each of the group's variables when the stage's counters are zero."""
-        self.loops = [v for v, positions in enumerate(box) if len(positions) > 1 and v not in unrolled]
+        self.loops = [
+            v for v, positions in enumerate(box) if len(positions) > 1 and v not in unrolled
+        ]
         extents = tuple([len(box[variable]) for variable in self.loops])
         folded = tuple([variable in group.folded for variable in self.loops])
         self.stage = Stage(group.kind, extents, folded, [], [])

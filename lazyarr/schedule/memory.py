@@ -161,7 +161,10 @@ class _Assignment:
         if buffer.parameter is None:
             return not storage.is_output or buffer.nbytes <= storage.nbytes
         if buffer in self.reserved or storage.destination is not None:
-            return storage.destination is not None and self.memory.buffers[storage.destination] is buffer
+            return (
+                storage.destination is not None
+                and self.memory.buffers[storage.destination] is buffer
+            )
         return buffer.nbytes == storage.nbytes and buffer.dtype == storage.dtype
 
     def _allocate(self, storage: Storage) -> Buffer:
@@ -173,7 +176,11 @@ class _Assignment:
         return self.free.take(storage.nbytes, at_most=storage.is_output) or Buffer(storage.nbytes)
 
     def _victim(
-        self, kernel: Kernel, new: Storage, uses: dict[Storage, list[_Use]], dying: dict[Storage, None]
+        self,
+        kernel: Kernel,
+        new: Storage,
+        uses: dict[Storage, list[_Use]],
+        dying: dict[Storage, None],
     ) -> Storage | None:
         """Return a storage that the stage which makes `new` can overwrite as it goes."""
         index = uses[new][0].stage
@@ -193,7 +200,10 @@ class _Assignment:
                 continue
             if old.dtype.itemsize == new.dtype.itemsize and all(
                 (use.stage == index and not use.writes and use.touch[0][1:4] in places)
-                or (use.stage < index and (kernel.tiles == 1 or are_aligned([*stores, use.touch], 2)))
+                or (
+                    use.stage < index
+                    and (kernel.tiles == 1 or are_aligned([*stores, use.touch], 2))
+                )
                 for use in uses[old]
             ):
                 found.append(old)

@@ -128,7 +128,9 @@ class _CallWriter:
             writes.append(Write(address, access.storage.dtype, operands, name, once, streaming))
         folded = tuple([stage.folded[run[0]] for run in self.loops])
         compensated = _is_long_sum(stage)
-        nest = Nest(stage.kind, folded, self.vector, self.lanes, compensated, instructions, tuple(writes))
+        nest = Nest(
+            stage.kind, folded, self.vector, self.lanes, compensated, instructions, tuple(writes)
+        )
         return Call(nest, self.pointers, self.numbers)
 
     def _number(self, value: int) -> Number:
@@ -161,7 +163,10 @@ class _CallWriter:
                 is_fixed = stride == 0 or (stride == 1 and depth == len(self.loops) - 1)
             strides.append(stride if is_fixed else self._number(stride))
         lookups = tuple(
-            [(x.instruction, 1 if x.stride == 1 else self._number(x.stride)) for x in access.lookups]
+            [
+                (x.instruction, 1 if x.stride == 1 else self._number(x.stride))
+                for x in access.lookups
+            ]
         )
         storage, offset = access.storage, access.offset
         steps = access.strides[0], access.strides[1], chunk_stride

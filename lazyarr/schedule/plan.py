@@ -87,7 +87,9 @@ def make_plan(job: Job, vector_bytes: int, *, rewrites: bool = True) -> Plan:
         buffer = memory.buffers[places[node].storage]
         if job.copies_back and buffer is not memory.buffers[destination]:
             buffer.result = None
-            stage = copy_stage(places[node], Place(node, destination), node.shape, whole(node.shape))
+            stage = copy_stage(
+                places[node], Place(node, destination), node.shape, whole(node.shape)
+            )
             copies_back += tile(alone(stage), vector_bytes) if node.size else []
             places[node] = Place(node, destination)
     lay_out_temporaries(memory)

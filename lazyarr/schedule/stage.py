@@ -140,7 +140,10 @@ class Stage:
             self.kind,
             tuple([math.prod(self.extents[loop] for loop in run) for run in loops]),
             tuple([bool(run) and self.folded[run[0]] for run in loops]),
-            [Instruction(*i[:3], moved(i.detail)) if i.code == "load" else i for i in self.instructions],
+            [
+                Instruction(*i[:3], moved(i.detail)) if i.code == "load" else i
+                for i in self.instructions
+            ],
             [Store(moved(store.access), *store[1:]) for store in self.stores],
             self.blame,
             self.origins,

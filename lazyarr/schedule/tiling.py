@@ -78,10 +78,14 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
 
     interruptible = min(work // _MAX_CHUNK_WORK, 1 << 16)
     chunks = min(work // _CHUNK_WORK, max(_MAX_CHUNKS, interruptible))
-    shared = [(s, i) for s in stages for i in range(len(s.stores)) if _is_shared(kernel, s, s.stores[i])]
+    shared = [
+        (s, i) for s in stages for i in range(len(s.stores)) if _is_shared(kernel, s, s.stores[i])
+    ]
     for stage, i in shared:
         size = _window_size(stage, stage.stores[i])
-        affordable = max(4, _PARTIAL_BYTES * (64 if interruptible > _MAX_CHUNKS else 1) // (8 * size))
+        affordable = max(
+            4, _PARTIAL_BYTES * (64 if interruptible > _MAX_CHUNKS else 1) // (8 * size)
+        )
         chunks = min(chunks, affordable, max(2, stage.iterations // (64 * size)))
     kernel.tiles_per_chunk = -(-kernel.tiles // max(chunks, 1))
 
@@ -116,13 +120,18 @@ def _with_batch_and_rows(chain: Chain) -> list[Stage]:
         few_rows = stages[0].extents[0] < _ENOUGH_ROWS and row_bytes > _TILE_BYTES
         if few_rows or (len(stages) > 1 and row_bytes > _MAX_ROW_BYTES):
             dummies = 0
-    return [stage.regrouped([[]] * dummies + [[i] for i in range(len(stage.extents))]) for stage in stages]
+    return [
+        stage.regrouped([[]] * dummies + [[i] for i in range(len(stage.extents))])
+        for stage in stages
+    ]
 
 
 def _part(stage: Stage, rows: int, vector_bytes: int) -> Part:
     first = 1 if stage.extents[1] > 1 else 2
     count = len(stage.extents) - first
-    mergeable = [stage.kind is not Kind.MATMUL and stage.can_merge(first + i) for i in range(count - 1)]
+    mergeable = [
+        stage.kind is not Kind.MATMUL and stage.can_merge(first + i) for i in range(count - 1)
+    ]
     loops = [[first + i for i in run] for run in runs(count, mergeable)]
     lengths = (1, rows, *stage.extents[2:])
     extents = tuple([math.prod([lengths[i] for i in run]) for run in loops])
@@ -188,6 +197,8 @@ def _through_partials(stage: Stage, store: Store, chunks: int) -> tuple[Stage, S
     ]
     result = Store(target._replace(strides=(*strides, 0)), (1,), store.combine)
     folded = (False,) * len(extents) + (True,)
-    gather = Stage(Kind.REDUCE, (*extents, chunks), folded, instructions, [result], {}, stage.origins)
+    gather = Stage(
+        Kind.REDUCE, (*extents, chunks), folded, instructions, [result], {}, stage.origins
+    )
     gather.sums_chunks = True
     return fill, Store(access, store.operands, combine, chunk_stride=pitch), gather

@@ -96,14 +96,18 @@ def _profile(stage: Stage, extents: Shape, vector_bytes: int) -> _Profile:
         varies.append(loops)
     for access, *_ in stage.stores:
         assert access.storage is not None
-        lookup_loops = functools.reduce(int.__or__, (varies[x.instruction] for x in access.lookups), 0)
+        lookup_loops = functools.reduce(
+            int.__or__, (varies[x.instruction] for x in access.lookups), 0
+        )
         loops = everything if stage.kind is Kind.SCATTER else _bits(access.strides)
         size = access.storage.dtype.itemsize
         touches.append(_Touch(loops, lookup_loops, limited(access.strides), size, True))
         widest = max(widest, real_dtype(access.storage.dtype).itemsize)
     clamped = tuple([min(extent, _LONG) for extent in extents])
     native = vector_bytes // widest
-    return _Profile(stage.kind, clamped, stage.folded, tuple(arithmetic.items()), tuple(touches), native)
+    return _Profile(
+        stage.kind, clamped, stage.folded, tuple(arithmetic.items()), tuple(touches), native
+    )
 
 
 @functools.lru_cache(maxsize=1024)

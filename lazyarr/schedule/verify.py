@@ -62,7 +62,9 @@ class _Replay:
             value, storage = plan.places[node]
             if node.size:
                 self._expect(self.buffers[storage], value)
-        if len({self.buffers[plan.places[node].storage] for node in plan.outputs}) < len(plan.outputs):
+        if len({self.buffers[plan.places[node].storage] for node in plan.outputs}) < len(
+            plan.outputs
+        ):
             raise UnsafePlan("two outputs share a buffer")
 
     def _expect(self, buffer: Buffer, value: Node | None, reader: Node | None = None) -> None:
@@ -112,12 +114,16 @@ def _steps(kernel: Kernel, stage: Stage, access: Access) -> tuple[NDArray, NDArr
     return access.offset + np.array(access.strides) @ counters, tiles
 
 
-def _check_order(kernel: Kernel, reader: tuple[int, Stage, Access], writer: tuple[int, Stage, Access]) -> None:
+def _check_order(
+    kernel: Kernel, reader: tuple[int, Stage, Access], writer: tuple[int, Stage, Access]
+) -> None:
     """Tiles run in any order, and so do the steps of a stage: neither may matter."""
     (read_at, reading, load), (write_at, writing, store) = reader, writer
     if max(reading.iterations, writing.iterations) > _MAX_LISTED or load.lookups or store.lookups:
         if read_at == write_at and (load.lookups or store.lookups):
-            raise UnsafePlan(f"{store.value} overwrites what it reads, at positions that are loaded")
+            raise UnsafePlan(
+                f"{store.value} overwrites what it reads, at positions that are loaded"
+            )
         return
     loaded, load_tiles = _steps(kernel, reading, load)
     stored, store_tiles = _steps(kernel, writing, store)

@@ -26,7 +26,9 @@ class Cursors:
                 uses.append((detail, dtype if code == "load" else None))  # type: ignore[arg-type]
         for address, dtype in uses:
             self._streams[address.pointer] = address, dtype
-            self._widest_shift[address.pointer] = max(self._widest_shift[address.pointer], address.shift)
+            self._widest_shift[address.pointer] = max(
+                self._widest_shift[address.pointer], address.shift
+            )
         self._at: dict[int, str] = {}
         self._numbers: dict[int | Number, str] = {}
         for pointer, (address, dtype) in self._streams.items():  # type: ignore[assignment]
@@ -86,7 +88,11 @@ class Cursors:
 
     def _each_lane(self, address: Address, dtype: DType) -> list[str]:
         if address.pointer not in self._lane_pointers:
-            start, stride, lanes = self._start(address, dtype), self._stride(address), self._nest.lanes
+            start, stride, lanes = (
+                self._start(address, dtype),
+                self._stride(address),
+                self._nest.lanes,
+            )
             self._lane_pointers[address.pointer] = pointers = []
             for lane in range(lanes):
                 pointers.append(self._looked_up(address, dtype, start, lane, lanes))
@@ -107,8 +113,12 @@ class Cursors:
         if stride > 1:
             if address.pointer not in self._windows:
                 length = (lanes - 1) * stride + (self._widest_shift[address.pointer] + 1) * width
-                self._windows[address.pointer] = memory.load(function, self._start(address, dtype), real, length)
-            return self._windows[address.pointer].shuffle(range(shift, shift + lanes * stride, stride))
+                self._windows[address.pointer] = memory.load(
+                    function, self._start(address, dtype), real, length
+                )
+            return self._windows[address.pointer].shuffle(
+                range(shift, shift + lanes * stride, stride)
+            )
         lowest = shift - (lanes - 1) * (stride == -1)
         start = memory.advance(function, self._start(address, dtype), real, lowest)
         value = memory.load(function, start, real, lanes if stride else 1)
@@ -119,7 +129,9 @@ class Cursors:
         self._windows.pop(address.pointer, None)
         self._lane_pointers.pop(address.pointer, None)
 
-    def write(self, items: Sequence[tuple[Address, Vector]], dtype: DType, veto: str | None) -> None:
+    def write(
+        self, items: Sequence[tuple[Address, Vector]], dtype: DType, veto: str | None
+    ) -> None:
         """Store values through one pointer, together if they fill the gaps between its lanes."""
         function, real = self._function, memory.stored_dtype(dtype)
         address, lanes = items[0][0], items[0][1].lanes

@@ -30,7 +30,7 @@ def source_digest() -> str:
     package = Path(__file__).parents[2]
     digest = hashlib.sha256()
     for folder in ("backends/numba", "schedule"):
-        for path in sorted((package / folder).rglob("*.py")):
+        for path in sorted((package / folder).rglob("*.[pl][yl]")):
             digest.update(path.read_bytes())
     return digest.hexdigest()
 

@@ -60,7 +60,9 @@ def driver() -> Driver:
         ]
     )
     method = _MethodDef(b"run_kernels", enter.address, _METH_FASTCALL, None)
-    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    signature = ctypes.PYFUNCTYPE(
+        ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+    )
     run = signature(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.byref(method), np.ndarray, None)
     # A built-in function reads its definition for as long as it lives, which may be past our end.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((method, codes)))

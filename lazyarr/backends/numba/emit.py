@@ -16,7 +16,17 @@ from lazyarr.backends.numba import functions
 from lazyarr.backends.numba.addressing import Cursors
 from lazyarr.backends.numba.builder import Function, Value, constant, scalar_type
 from lazyarr.backends.numba.functions.lanes import rarely
-from lazyarr.backends.numba.loops import INT64, Frame, Overlap, Vector, filled, joined, loop, parts, smaller
+from lazyarr.backends.numba.loops import (
+    INT64,
+    Frame,
+    Overlap,
+    Vector,
+    filled,
+    joined,
+    loop,
+    parts,
+    smaller,
+)
 from lazyarr.backends.numba.matmul import emit_matmul
 from lazyarr.backends.numba.memory import stored_dtype
 from lazyarr.ir.dtypes import UINT64
@@ -47,7 +57,9 @@ class _Emitter:
         self.cursors = Cursors(self.frame, nest, self.values)
         self.overlap: Overlap | None = None
         self.splats: dict[int, Vector] = {}
-        self.folds = [i for i, instruction in enumerate(nest.instructions) if instruction.code == "fold"]
+        self.folds = [
+            i for i, instruction in enumerate(nest.instructions) if instruction.code == "fold"
+        ]
         self.depths = placement(nest)
         self.widened = self._used_by_vectors()
         self.lengths = {
@@ -114,7 +126,11 @@ class _Emitter:
     def _sums(self) -> list[int]:
         """The positions among the totals that are compensated. Their errors follow the totals."""
         folds = [self.nest.instructions[index] for index in self.folds]
-        flags = [f.detail == "add" and f.dtype.kind in "fc" for f in folds for _ in range(1 + (f.dtype.kind == "c"))]
+        flags = [
+            f.detail == "add" and f.dtype.kind in "fc"
+            for f in folds
+            for _ in range(1 + (f.dtype.kind == "c"))
+        ]
         return [i for i, is_sum in enumerate(flags) if is_sum and self.nest.compensated]
 
     def _fold_loops(self, depth: int) -> None:
@@ -128,7 +144,9 @@ class _Emitter:
         for index, total in self._by_fold(totals):
             if self.nest.vector is not None and self.nest.folded[self.nest.vector]:
                 while (half := total.lanes // 2) > 0:
-                    halves = ([p.shuffle(range(i, i + half)) for p in parts(total)] for i in (0, half))
+                    halves = (
+                        [p.shuffle(range(i, i + half)) for p in parts(total)] for i in (0, half)
+                    )
                     total = _apply(self.nest.instructions[index].detail, *map(joined, halves))
             self.values[index] = total
         self._write([write for write in self.nest.writes if write.operands[0] in self.folds])
@@ -136,7 +154,9 @@ class _Emitter:
     def _by_fold(self, totals: Sequence[Value]) -> list[tuple[int, Vector]]:
         remaining = iter(totals)
         widths = (1 + (self.nest.instructions[index].dtype.kind == "c") for index in self.folds)
-        return [(i, joined([next(remaining) for _ in range(n)])) for i, n in zip(self.folds, widths)]
+        return [
+            (i, joined([next(remaining) for _ in range(n)])) for i, n in zip(self.folds, widths)
+        ]
 
     def _in_blocks(
         self,
@@ -187,7 +207,11 @@ class _Emitter:
         )
 
     def _wide(self, index: int) -> Vector:
-        return self.splats[index] if index in self.splats else self.values[index].splat(self.nest.lanes)
+        return (
+            self.splats[index]
+            if index in self.splats
+            else self.values[index].splat(self.nest.lanes)
+        )
 
     def _number(self, number: Number, dtype: np.dtype[Any]) -> Vector:
         function, real = self.function, stored_dtype(dtype)

@@ -75,7 +75,9 @@ class Frame:
 
     def _word(self, table: int, position: int, type: str) -> str:
         function = self.function
-        address = function.emit(f"getelementptr i64, ptr {function.arguments[table]}, i64 {position}")
+        address = function.emit(
+            f"getelementptr i64, ptr {function.arguments[table]}, i64 {position}"
+        )
         return function.emit(f"load {type}, ptr {address}, align 8")
 
     def pointer(self, position: int, type: str = "ptr") -> str:

@@ -28,7 +28,9 @@ class _Product:
         self.strides = [[frame.number(stride) for stride in a.strides] for a in addresses]
         # Two registers for each row, and four for the operands.
         self.rows = min(12, (host().registers - 4) // 2)
-        self.panel = self.function.alloca(f"[{_STEPS} x {vector_type(self.dtype, self.lanes)}], align 64")
+        self.panel = self.function.alloca(
+            f"[{_STEPS} x {vector_type(self.dtype, self.lanes)}], align 64"
+        )
         self._batch(0, [self._moved(frame.pointer(a.pointer), a.shift, "1") for a in addresses])
         self.function.do("ret i64 0")
 
@@ -104,9 +106,13 @@ class _Product:
             lefts = (memory.load(function, pointer, dtype, 1).splat(lanes) for pointer in pointers)
             return [left.fma(right, total) for left, total in zip(lefts, sums)]
 
-        return loop(function, ("0", count, 1), [constant(function, dtype, lanes, 0)] * len(rows), body)
+        return loop(
+            function, ("0", count, 1), [constant(function, dtype, lanes, 0)] * len(rows), body
+        )
 
-    def _store(self, sums: Sequence[Value], targets: list[str], adds: str, overlap: Overlap) -> None:
+    def _store(
+        self, sums: Sequence[Value], targets: list[str], adds: str, overlap: Overlap
+    ) -> None:
         function = self.function
         adding, setting, after = (function.new_block() for _ in range(3))
         function.branch(adds, adding, setting)

@@ -55,7 +55,9 @@ def store_streaming(value: Value, pointer: str, veto: str) -> None:
     if value.lanes * value.dtype.itemsize % alignment:
         store(value, pointer)
         return
-    offset = function.emit(f"and i64 {function.emit(f'ptrtoint ptr {pointer} to i64')}, {alignment - 1}")
+    offset = function.emit(
+        f"and i64 {function.emit(f'ptrtoint ptr {pointer} to i64')}, {alignment - 1}"
+    )
     allowed = function.emit(f"icmp eq i64 {function.emit(f'or i64 {offset}, {veto}')}, 0")
     streaming, plain, after = (function.new_block() for _ in range(3))
     function.branch(allowed, streaming, plain)
@@ -76,4 +78,6 @@ def interleave(values: Sequence[Value]) -> Value:
     while len(level) > 2:
         pairs = zip(level[::2], [*level[1::2], None])
         level = [a.shuffle(range(2 * a.lanes), b) for a, b in pairs]
-    return level[0].shuffle((i * lanes + j for j in range(lanes) for i in range(len(values))), level[1])
+    return level[0].shuffle(
+        (i * lanes + j for j in range(lanes) for i in range(len(values))), level[1]
+    )
