@@ -1,7 +1,5 @@
 """Linear algebra: the standard's `linalg` extension, with NumPy's additions."""
 
-from typing import Any
-
 import numpy as _numpy
 from numpy.linalg import LinAlgError
 
@@ -57,5 +55,5 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     return _fallback.numpy_name(_numpy.linalg, name)

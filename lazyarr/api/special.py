@@ -11,7 +11,7 @@ from lazyarr.api.array import Array, result
 from lazyarr.ir.dtypes import FLOAT64
 from lazyarr.ir.node import Node
 from lazyarr.ops import special_normal
-from lazyarr.ops.elementwise import ERF, ERFC, GAMMALN, ISFINITE, MAXIMUM, SIGN, cast
+from lazyarr.ops.elementwise import ERF, ERFC, GAMMALN, ISFINITE, MAXIMUM, SIGN, STOP_GRADIENT, cast
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import constant
@@ -150,7 +150,7 @@ def _peak(x: Term, axes: Sequence[int]) -> Term:
     """Return the largest real part, which callers subtract to prevent overflow."""
     if not x.node.size:
         return Term(constant(0, x.real().dtype))
-    return Term(reduce(x.real().node, axes, MAXIMUM, keepdims=True))
+    return Term(STOP_GRADIENT(reduce(x.real().node, axes, MAXIMUM, keepdims=True)))
 
 
 def _finite_peak(x: Term, axes: Sequence[int]) -> Term:

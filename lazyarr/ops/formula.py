@@ -9,9 +9,9 @@ import numpy as np
 from lazyarr.ir.dtypes import FLOAT64, DType, NDArray
 from lazyarr.ir.graph import Graph, build
 from lazyarr.ir.node import Node, Spec
-from lazyarr.ops.elementwise import DIVISION, TRANSCENDENTAL, Elementwise
+from lazyarr.ops.elementwise import TRANSCENDENTAL, Elementwise
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.ops.terms import Term, apply, on_terms, total, where
+from lazyarr.ops.terms import Term, on_terms, total
 
 # NumPy evaluates a formula in blocks of this many elements, so that its steps stay in cache.
 _BLOCK = 4096
@@ -22,7 +22,6 @@ def formula(
     value: Callable[..., Term],
     jvp: Callable[..., Term],
     cost: int = TRANSCENDENTAL,
-    **rules: Any,
 ) -> Elementwise:
     """Return a primitive that kernels compute as `value`. Both functions take terms."""
     return Elementwise(
@@ -32,7 +31,6 @@ def formula(
         expand=on_terms(value),
         jvp=on_terms(jvp),
         cost=cost,
-        **rules,
     )
 
 
@@ -88,17 +86,3 @@ def polynomial(coefficients: Sequence[float], x: Term) -> Term:
     for coefficient in reversed(coefficients[:-2]):
         result = result * x + coefficient
     return result
-
-
-def ratio(x: Term, y: Term) -> Term:
-    """Return `x / y`, where 0 / 0 is 0. It is linear in `x`."""
-    return apply(RATIO, x, y)
-
-
-RATIO: Elementwise = formula(
-    "ratio",
-    lambda x, y: where(x.equals(0), 0, x / y),
-    lambda tangents, out, x, y: ratio(total(tangents[0], tangents[1] and -(tangents[1] * out)), y),
-    DIVISION,
-    transpose=lambda cotangent, linear, x, y: [RATIO(cotangent, y), None],
-)

@@ -10,7 +10,7 @@ import numpy as np
 from lazyarr.ir.dtypes import NDArray, real_dtype
 from lazyarr.ir.node import MultiOp, Node, Op
 from lazyarr.ops.assembly import GATHER
-from lazyarr.ops.movement import broadcast, inverse, move_axis, permute, reshape
+from lazyarr.ops.movement import all_batched, broadcast, inverse, move_axis, permute, reshape
 from lazyarr.ops.terms import Term, count, identity_like, on_terms, total, where
 
 # Up to this size, higher derivatives of `det` expand by minors, which is right for singular
@@ -28,9 +28,7 @@ def invert(a: Term) -> Term:
 
 def _system_batch(op: Op, batched: Sequence[bool], a: Node, b: Node, *rest: Node) -> Node:
     if batched[0] or any(batched[2:]):
-        size = (a, b, *rest)[list(batched).index(True)].shape[0]
-        pairs = zip(batched, (a, b, *rest))
-        return op(*(x if has else broadcast(x, (size, *x.shape)) for has, x in pairs))
+        return op(*all_batched(batched, (a, b, *rest)))
     # One factorisation serves the whole batch, laid out as more columns.
     size, *stack, rows, columns = b.shape
     wide = reshape(move_axis(b, 0, b.ndim - 2), (*stack, rows, size * columns))

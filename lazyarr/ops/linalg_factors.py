@@ -13,7 +13,6 @@ from lazyarr.ir.dtypes import NDArray, real_dtype
 from lazyarr.ir.node import MultiOp, Node, Op, Spec
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import MAXIMUM, MINIMUM
-from lazyarr.ops.formula import ratio
 from lazyarr.ops.linalg import invert, solve
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.terms import Term, count, diagonal_number, on_terms, where
@@ -34,13 +33,10 @@ def _hermitian(x: Term, *, upper: bool) -> Term:
 
 
 def _mixing(change: Term, values: Term) -> Term:
-    """Return `change[i, j] / (values[j] - values[i])`, with zeros on the diagonal.
-
-    Equal values spoil only the derivatives that depend on their vectors.
-    """
+    """Return `change[i, j] / (values[j] - values[i])`, with zeros on the diagonal."""
     diagonal = _diagonals(change).equals(0)
     gap = where(diagonal, 1, values.row() - values.column())
-    return ratio(where(diagonal, 0, change), gap)
+    return where(diagonal, 0, change) / gap
 
 
 def _staying_real(vectors: Term, tangent: Term, chosen: Term) -> Term:
@@ -184,12 +180,12 @@ def _svd_jvp(tangents: Sequence[Term], out: Sequence[Term], a: Term, *, mode: st
         return [ds]
     change = u.H @ moved
     together = _mixing((change + change.H) * 0.5, s)
-    apart = ratio((change - change.H) * 0.5, s.row() + s.column())
+    apart = (change - change.H) / (2 * (s.row() + s.column()))
     du, dv = u @ (together + apart), v @ (together - apart)
     if m > k:
-        du = du + ratio(moved - u @ change, s.row())
+        du = du + (moved - u @ change) / s.row()
     if n > k:
-        dv = dv + ratio(da.H @ u - v @ change.H, s.row())
+        dv = dv + (da.H @ u - v @ change.H) / s.row()
     return [_extended(all_u, du), ds, _extended(all_vh.H, dv).H]
 
 

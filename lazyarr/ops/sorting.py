@@ -8,7 +8,8 @@ import numpy as np
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.assembly import GATHER
-from lazyarr.ops.movement import broadcast, reshape
+from lazyarr.ops.elementwise import no_slope
+from lazyarr.ops.movement import all_batched, broadcast, reshape
 from lazyarr.ops.sources import IOTA
 
 
@@ -39,7 +40,7 @@ ARGSORT: Op = Op(
     name="argsort",
     infer=lambda x, *, stable: (x.shape, INT64),
     numpy=lambda x, *, stable: np.argsort(x, stable=stable).astype(INT64, copy=False),
-    jvp=lambda tangents, out, x, *, stable: None,
+    jvp=no_slope,
     batch=lambda batched, x, *, stable: ARGSORT(x, stable=stable),
 )
 
@@ -52,10 +53,8 @@ def _search(table: NDArray, values: NDArray, *, side: Any) -> NDArray:
 
 
 def _search_batch(batched: Sequence[bool], table: Node, values: Node, *, side: str) -> Node:
-    if not batched[1]:
-        values = broadcast(values, (table.shape[0], *values.shape))
-    if not batched[0] and table.ndim > 1:
-        table = broadcast(table, (values.shape[0], *table.shape))
+    if batched[0] or table.ndim > 1:  # otherwise one table serves any shape of values
+        table, values = all_batched(batched, (table, values))
     return SEARCHSORTED(table, values, side=side)
 
 
@@ -64,6 +63,6 @@ SEARCHSORTED: Op = Op(
     name="searchsorted",
     infer=lambda table, values, *, side: (values.shape, INT64),
     numpy=_search,
-    jvp=lambda tangents, out, table, values, *, side: None,
+    jvp=no_slope,
     batch=_search_batch,
 )

@@ -10,7 +10,8 @@ from lazyarr.ir.dtypes import FLOAT64, NDArray
 from lazyarr.ir.node import Op
 from lazyarr.ops.elementwise import ERFC, GAMMALN, ROUND
 from lazyarr.ops.formula import by_slopes, formula, in_double, on_arrays, polynomial
-from lazyarr.ops.special_gamma import SHIFT, broadcast_batch, digamma, is_pole, stirling_rest
+from lazyarr.ops.movement import all_batched
+from lazyarr.ops.special_gamma import SHIFT, digamma, is_pole, stirling_rest
 from lazyarr.ops.special_logistic import XLOG1PY, XLOGY
 from lazyarr.ops.terms import (
     Term,
@@ -194,5 +195,5 @@ BETAINC: Op = Op(
     infer=lambda a, b, x, *, slope: x.spec,
     numpy=_betainc,
     jvp=on_terms(_betainc_jvp),
-    batch=lambda *args, slope: broadcast_batch(BETAINC, *args, slope=slope),
+    batch=lambda batched, *inputs, slope: BETAINC(*all_batched(batched, inputs), slope=slope),
 )

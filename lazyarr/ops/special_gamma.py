@@ -24,7 +24,7 @@ from lazyarr.ops.elementwise import (
     Elementwise,
 )
 from lazyarr.ops.formula import by_slopes, formula, in_double, polynomial
-from lazyarr.ops.movement import broadcast
+from lazyarr.ops.movement import all_batched
 from lazyarr.ops.terms import Term, apply, exp, log, log1p, minimum, on_terms, where
 
 SHIFT = 10
@@ -162,18 +162,12 @@ def _polygammas_jvp(
     return tangents[1] and MULTIPLY(tangents[1], POLYGAMMAS(ADD(orders, 1), x))
 
 
-def broadcast_batch(op: Op, batched: Sequence[bool], *inputs: Node, **params: object) -> Node:
-    """Batch a scalar function that runs as a NumPy call."""
-    shape = inputs[list(batched).index(True)].shape
-    return op(*(broadcast(x, shape) for x in inputs), **params)
-
-
 # `polygamma` with an array of orders.
 POLYGAMMAS: Op = Op(
     name="polygammas",
     infer=lambda orders, x: x.spec,
     numpy=_polygammas,
     jvp=_polygammas_jvp,
-    batch=lambda *args: broadcast_batch(POLYGAMMAS, *args),
+    batch=lambda batched, *inputs: POLYGAMMAS(*all_batched(batched, inputs)),
     fallible=True,
 )

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from lazyarr.ops.elementwise import Elementwise
-from lazyarr.ops.formula import by_slopes, formula, ratio
+from lazyarr.ops.elementwise import QUOTIENT, Elementwise
+from lazyarr.ops.formula import by_slopes, formula
 from lazyarr.ops.terms import Term, apply, exp, isnan, log, log1p, where
 
 # The slope is not `y * (1 - y)`, which rounds to zero in the upper tail.
@@ -22,13 +22,13 @@ LOGIT = formula(
 XLOGY = formula(
     "xlogy",
     lambda x, y: where(x.equals(0) & ~isnan(y), 0, x * log(y)),
-    by_slopes(lambda out, x, y: log(y), lambda out, x, y: ratio(x, y)),
+    by_slopes(lambda out, x, y: log(y), lambda out, x, y: apply(QUOTIENT, x, y)),
 )
 
 XLOG1PY = formula(
     "xlog1py",
     lambda x, y: where(x.equals(0) & ~isnan(y), 0, x * log1p(y)),
-    by_slopes(lambda out, x, y: log1p(y), lambda out, x, y: ratio(x, 1 + y)),
+    by_slopes(lambda out, x, y: log1p(y), lambda out, x, y: apply(QUOTIENT, x, 1 + y)),
 )
 
 ENTR = formula(
@@ -50,6 +50,8 @@ def _rel_entr(x: Term, y: Term) -> Term:
 REL_ENTR = formula(
     "rel_entr",
     _rel_entr,
-    by_slopes(lambda out, x, y: 1 + log(ratio(x, y)), lambda out, x, y: -ratio(x, y)),
+    by_slopes(
+        lambda out, x, y: 1 + log(apply(QUOTIENT, x, y)), lambda out, x, y: -apply(QUOTIENT, x, y)
+    ),
     cost=100,
 )

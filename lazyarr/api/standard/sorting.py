@@ -11,7 +11,7 @@ from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.elementwise import SUBTRACT, cast
-from lazyarr.ops.movement import move_axis, reshape, slice_axis
+from lazyarr.ops.movement import flip, move_axis, reshape
 from lazyarr.ops.sorting import ARGSORT, SEARCHSORTED, SORT
 
 _KIND_IS_STABLE = {"quicksort": False, "heapsort": False, "mergesort": True, "stable": True}
@@ -36,7 +36,7 @@ def _rows(x: Node, axis: int | None) -> tuple[Node, int]:
 
 
 def _reversed(rows: Node) -> Node:
-    return slice_axis(rows, rows.ndim - 1, range(rows.shape[-1])[::-1])
+    return flip(rows, rows.ndim - 1)
 
 
 def sort(
