@@ -13,8 +13,9 @@ from lazyarr.ir.graph import Graph
 from lazyarr.runtime.pipeline import prepare
 from lazyarr.schedule.job import Job
 
-# Levenberg-Marquardt also stops at a least residual. A root's is this small beside its terms.
-_ROOT_TOLERANCE = 1e-6
+# Two methods claim success too soon: `lm` at any least residual, and Newton-CG if it starts where
+# there is no curvature. At a true solution, the residual or slope is relatively this small.
+_TOLERANCE = 1e-6
 
 
 class Problem(NamedTuple):
@@ -112,13 +113,14 @@ def _solve(problem: Problem, start: NDArray, arguments: dict[str, Any]) -> tuple
     options = pickle.loads(problem.options)
     found = solver(function, method=problem.method, options=options, **arguments)
 
-    if problem.solver == "root_scalar":
-        x, value, success = found.root, function(found.root), found.converged
-    else:
-        x, value, success = found.x, found.fun, found.success
+    is_root_scalar = problem.solver == "root_scalar"
+    x, success = (found.root, found.converged) if is_root_scalar else (found.x, found.success)
     x = np.array(x, np.float64).reshape(-1)
+    value = function(x)[0] if arguments.get("jac") is True else function(x)
     if problem.method == "lm" and success:
         # Its triangular factor has the Jacobian's norm, with or without `jac`.
         scale = np.linalg.norm(np.triu(found.fjac.T[: x.size])) * (1 + np.linalg.norm(x))
-        success = np.linalg.norm(value) <= _ROOT_TOLERANCE * max(scale, _ROOT_TOLERANCE)
+        success = np.linalg.norm(value) <= _TOLERANCE * max(scale, _TOLERANCE)
+    if problem.method == "Newton-CG" and success and np.array_equal(x, start):
+        success = np.abs(found.jac).max() <= _TOLERANCE * (1 + abs(value))
     return x, bool(success and np.isfinite(x).all() and np.isfinite(value).all())

@@ -19,9 +19,10 @@ from lazyarr.control.graphs import (
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph, substitute, toposort
 from lazyarr.ir.node import MultiOp, Node, Spec
+from lazyarr.ops.assembly import SCATTER
 from lazyarr.ops.elementwise import ADD
 from lazyarr.ops.movement import move_axis
-from lazyarr.ops.sources import constant, full_like
+from lazyarr.ops.sources import CONSTANT, constant, full_like
 from lazyarr.runtime.loops import iterate
 
 
@@ -131,10 +132,23 @@ def _transpose(
             rows[position] = part
         else:
             finals[position] = total = backward.carry(full_like(x, 0))
-            backward.updates[total] = ADD(total, part)
+            backward.updates[total] = _accumulated(total, part)
     results = scan(backward, [*finals.values()], [*rows.values()], loop.steps, not loop.reverse)
     found = dict(zip([*finals, *rows], results))
     return [found[position] if flag else None for position, flag in enumerate(linear)]
+
+
+def _accumulated(total: Node, part: Node) -> Node:
+    """Return `total + part`. What `part` scatters goes straight in, without a pass over it all."""
+    scatters = []
+    while part.op is SCATTER and part.params["combine"] is ADD:
+        scatters.append(part)
+        part = part.inputs[0]
+    if part.op is not CONSTANT or part.params["value"]:
+        total = ADD(total, part)
+    for scatter in reversed(scatters):
+        total = scatter.with_inputs([total, *scatter.inputs[1:]])
+    return total
 
 
 def _read_from_tape(
