@@ -102,7 +102,8 @@ def cond(x: Array, p: float | str | None = None) -> Array:
     if p in (None, 2, -2):
         values = svdvals(wrap(a.node))
         largest, smallest = Term(values[..., 0]._node), Term(values[..., -1]._node)
-        ratio = smallest / largest if p == -2 else largest / smallest
+        top, bottom = (smallest, largest) if p == -2 else (largest, smallest)
+        ratio = where(largest.equals(0), 1, top) / bottom
     else:
         singular = Term(slogdet(wrap(a.node)).sign._node).equals(0)
         inverse = invert(where(singular.column().column(), identity_like(a, a.shape[-1]), a))
