@@ -270,19 +270,18 @@ def _surely_apart(start: Any, stop: Any, intervals: int) -> bool:
 
 
 def eye(
-    n_rows: int,
-    n_cols: int | None = None,
-    /,
+    N: int,
+    M: int | None = None,
     k: int = 0,
     dtype: DTypeLike | None = None,
     order: str = "C",
     *,
     device: str | None = None,
 ) -> Array:
-    """Return a matrix with ones on diagonal `k`, counted upwards, and zeros elsewhere."""
+    """Return an `N` by `M` matrix with ones on diagonal `k`, counted upwards, among zeros."""
     check_device(device)
     check_order(order)
-    shape = operands.as_shape((n_rows, n_rows if n_cols is None else n_cols))
+    shape = operands.as_shape((N, N if M is None else M))
     return wrap(cast(_diagonals(scalar.EQUAL, shape, k), as_dtype(_or_float(dtype))))
 
 

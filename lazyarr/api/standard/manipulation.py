@@ -190,9 +190,9 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Arra
     return wrap(node)[(slice(None),) * axis + (stored(sources),)]
 
 
-def tile(x: ArrayLike, repetitions: Integers, /) -> Array:
-    """Return copies of `x` side by side, as many along each trailing axis as `repetitions` says."""
-    node, counts = operands.snapshot(operands.as_node(x)), operands.as_integers(repetitions)
+def tile(x: ArrayLike, /, reps: Integers) -> Array:
+    """Return copies of `x` side by side, as many along each trailing axis as `reps` says."""
+    node, counts = operands.snapshot(operands.as_node(x)), operands.as_integers(reps)
     node = movement.reshape(node, (1,) * (len(counts) - node.ndim) + node.shape)
     for axis, count in enumerate(counts, node.ndim - len(counts)):
         node = _repeated(node, axis, count, each=False)
