@@ -194,12 +194,15 @@ from lazyarr.api.vocabulary.comparisons import nan_to_num as nan_to_num
 from lazyarr.api.vocabulary.counting import bincount as bincount
 from lazyarr.api.vocabulary.counting import digitize as digitize
 from lazyarr.api.vocabulary.counting import histogram as histogram
+from lazyarr.api.vocabulary.counting import histogram2d as histogram2d
+from lazyarr.api.vocabulary.counting import ravel_multi_index as ravel_multi_index
 from lazyarr.api.vocabulary.counting import unravel_index as unravel_index
 from lazyarr.api.vocabulary.creation import array as array
 from lazyarr.api.vocabulary.creation import ascontiguousarray as ascontiguousarray
 from lazyarr.api.vocabulary.creation import c_ as c_
 from lazyarr.api.vocabulary.creation import copy as copy
 from lazyarr.api.vocabulary.creation import diag as diag
+from lazyarr.api.vocabulary.creation import diag_indices_from as diag_indices_from
 from lazyarr.api.vocabulary.creation import diagflat as diagflat
 from lazyarr.api.vocabulary.creation import fromfunction as fromfunction
 from lazyarr.api.vocabulary.creation import identity as identity
@@ -211,6 +214,8 @@ from lazyarr.api.vocabulary.creation import ndarray as ndarray
 from lazyarr.api.vocabulary.creation import ogrid as ogrid
 from lazyarr.api.vocabulary.creation import r_ as r_
 from lazyarr.api.vocabulary.creation import tri as tri
+from lazyarr.api.vocabulary.creation import tril_indices_from as tril_indices_from
+from lazyarr.api.vocabulary.creation import triu_indices_from as triu_indices_from
 from lazyarr.api.vocabulary.creation import vander as vander
 from lazyarr.api.vocabulary.editing import append as append
 from lazyarr.api.vocabulary.editing import choose as choose
@@ -267,6 +272,7 @@ from lazyarr.api.vocabulary.products import outer as outer
 from lazyarr.api.vocabulary.products import trace as trace
 from lazyarr.api.vocabulary.products import vdot as vdot
 from lazyarr.api.vocabulary.quantiles import argpartition as argpartition
+from lazyarr.api.vocabulary.quantiles import lexsort as lexsort
 from lazyarr.api.vocabulary.quantiles import median as median
 from lazyarr.api.vocabulary.quantiles import nanmedian as nanmedian
 from lazyarr.api.vocabulary.quantiles import nanpercentile as nanpercentile

@@ -104,6 +104,9 @@ np.isclose(small, -128), np.allclose(v, w), np.allclose(i, i), np.array_equal(od
 np.nan_to_num(odd), np.nan_to_num(odd, nan=1, posinf=2, neginf=3), np.nan_to_num(odd * z), np.nan_to_num(i)
 np.partition(m, 2)[:, 2], np.argpartition(v, -2)[-2], np.apply_along_axis(lambda r: np.outer(r, v), 1, t), np.apply_along_axis(np.sum, 0, m)
 np.piecewise(v, [v < 0, v < -0.5], [np.exp, 2, lambda u: -u]), np.piecewise(i, b, [1.5]), np.poly1d([1, 2, 3])(v)
+np.lexsort((v, i)), np.lexsort(m > 0), np.ravel_multi_index((i, 1), (7, 2)), np.ravel_multi_index((i, i), (3, 4), "wrap")
+np.histogram2d(v, w, 3), np.histogram2d(v, odd, (knots, 2), [None, (-2, 1)], True, w), np.histogram2d(v, i, knots)
+sq[np.triu_indices_from(sq, 1)], np.tril_indices_from(m), np.diag_indices_from(sq), np.tile(v, reps=2), np.eye(N=2, M=3)
 np.isposinf(odd), np.isneginf(odd), np.iscomplex(z), np.isreal(v), np.linalg.norm(m), np.hanning(7) * v
 """
 
@@ -116,6 +119,7 @@ np.fill_diagonal(sq, 0); np.fill_diagonal(m, [1, 2]); np.fill_diagonal(f.T, 3, w
 np.copyto(m, v, where=b); np.copyto(f, 2); np.put(v, [0, -1], 5); w.put([9], [1], "clip"); np.putmask(i, b, [7, 8])
 np.put_along_axis(m, m.argmax(1, keepdims=True), 0, 1); np.nan_to_num(odd, copy=False); np.add.at(v, i, w)
 np.dot(sq, m, out=m); np.cumsum(v, out=w); np.median(f, 0, out=f[0]); np.fmax(v, 0, out=v)
+z.real[2] = 5; z[::-1].imag[:2] *= 3; z.real += 1; kept = (z * 2).real; kept[0] = 0; v[:] = kept
 grid = m.view(); grid.shape = -1; grid[8] = 0
 windows = np.lib.stride_tricks.sliding_window_view(v, 4); v[3] = 0; sq[:] = windows
 """

@@ -13,9 +13,6 @@ import numpy as np
 
 from lazyarr import api
 from lazyarr.api.dispatch import namespace
-from lazyarr.ir.dtypes import real_dtype
-from lazyarr.ops.elementwise import COMPLEX
-from lazyarr.ops.movement import broadcast
 
 if TYPE_CHECKING:
     from lazyarr.api.array import Array
@@ -38,14 +35,6 @@ _astype, _imag, _real = map(_method, ("astype", "imag", "real"))
 def _one_or_many(values: tuple[Any, ...]) -> Any:
     """Return `(2, 3)` for the arguments of both `f(2, 3)` and `f((2, 3))`."""
     return values[0] if len(values) == 1 else values
-
-
-def _joined(like: Array, *parts: Any) -> Array:
-    """Return a complex array shaped `like`, from its real and imaginary parts."""
-    nodes = (api.operands.as_node(part, real_dtype(like.dtype)) for part in parts)
-    return api.array.wrap(
-        COMPLEX(*(broadcast(api.operands.snapshot(n), like.shape) for n in nodes))
-    )
 
 
 class Flat:
@@ -123,7 +112,7 @@ class NumpyMethods:
 
     @real.setter
     def real(self: Any, value: Any) -> None:
-        self[...] = _joined(self, value, self.imag) if self.dtype.kind == "c" else value
+        self.real[...] = value
 
     @property
     def imag(self: Any) -> Array:
@@ -134,7 +123,7 @@ class NumpyMethods:
     def imag(self: Any, value: Any) -> None:
         if self.dtype.kind != "c":
             raise TypeError("array does not have imaginary part to set")
-        self[...] = _joined(self, self.real, value)
+        self.imag[...] = value
 
     @property
     def flat(self: Any) -> Flat:

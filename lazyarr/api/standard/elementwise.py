@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from lazyarr.api import operands, selection
 from lazyarr.api.arithmetic import elementwise
 from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.parts import part_of
 from lazyarr.api.standard.arguments import Out, deliver
 from lazyarr.api.standard.dtypes import astype
 from lazyarr.api.standard.ufuncs import Options, apply, ufunc
@@ -202,13 +203,13 @@ def trunc(x: ArrayLike, /, out: Out = None, **options: Unpack[Options]) -> Array
 
 
 def real(x: ArrayLike, /) -> Array:
-    """Return the real parts: `x` itself if it is real, and otherwise a copy, not a view."""
+    """Return the real parts: `x` itself if it is real. Writes to the result reach `x`."""
     x = operands.as_array(x)
     return _part(scalar.REAL, x) if x.dtype.kind == "c" else x
 
 
 def imag(x: ArrayLike, /) -> Array:
-    """Return a copy of the imaginary parts, which are zero if `x` is real."""
+    """Return the imaginary parts, which are zero if `x` is real."""
     return _part(scalar.IMAG, operands.as_array(x))
 
 
@@ -454,8 +455,7 @@ def _logical(op: Elementwise, x1: ArrayLike, x2: ArrayLike) -> Array:
 def _part(op: Elementwise, x: Array) -> Array:
     if isinstance(x, selection.Selection):
         return selection.map_over(partial(_part, op), [x])
-    node = op(x._node) if x.dtype.kind == "c" else full_like(x._node, 0)
-    return wrap(node, x._kind)
+    return part_of(op, x) if x.dtype.kind == "c" else wrap(full_like(x._node, 0), x._kind)
 
 
 def _round(x: Array, decimals: int) -> Array:

@@ -16,7 +16,7 @@ from lazyarr.api.standard.manipulation import stack
 from lazyarr.api.standard.searching import where
 from lazyarr.api.standard.sorting import searchsorted
 from lazyarr.api.standard.utility import diff
-from lazyarr.api.vocabulary.fallback import evaluating
+from lazyarr.api.vocabulary.fallback import by_numpy, evaluating
 from lazyarr.api.vocabulary.shapes import ravel
 from lazyarr.api.vocabulary.statistics import as_inexact
 from lazyarr.ir.dtypes import c_strides
@@ -62,24 +62,56 @@ def histogram(
         return counts, edges
     if weights is not None and np.shape(weights) != np.shape(a):
         raise ValueError("weights should have the same shape as a.")
-    x = ravel(a)
-    x = x.astype(np.uint8) if x.dtype == bool else x
-    if np.ndim(bins) == 0:
-        edges = _even_edges(x, operator.index(bins), range)
-        inside = (x >= edges[0]) & (x <= edges[-1])
-        index = _even_bins(where(inside, x, edges[0]), edges)
-    else:
-        edges = as_array(bins)
-        if edges.ndim != 1:
-            raise ValueError("`bins` must be 1d, when an array")
-        edges = required(edges, edges[:-1] <= edges[1:], "`bins` must increase monotonically")
-        inside = (x >= edges[0]) & (x <= edges[-1])
-        index = searchsorted(edges[1:-1], x, side="right")
-    count = edges.size - 1
+    counts, edges = _histogram([ravel(a)], [bins], [range], density, weights)
+    return counts, edges
+
+
+def histogram2d(
+    x: Any,
+    y: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: Any = None,
+) -> tuple[Array, ...]:
+    """Return the count of points in each cell, then the edges along `x` and along `y`."""
+    if np.ndim(x) != 1 or np.shape(x) != np.shape(y):
+        raise ValueError("x and y must be vectors of the same length")
+    is_pair = isinstance(bins, list | tuple) or np.ndim(bins)
+    pair = bins if is_pair and len(bins) == 2 else (bins, bins)
+    points = list(map(wrap, promoted(x, y)))
+    ranges = (None, None) if range is None else range
+    counts, *edges = _histogram(points, pair, ranges, density, weights)
+    return counts.astype(float), *edges
+
+
+def _histogram(
+    coordinates: list[Array], bins: Any, ranges: Any, density: bool | None, weights: Any
+) -> tuple[Array, ...]:
+    located = [_located(*axis) for axis in zip(coordinates, bins, ranges, strict=True)]
+    shape = tuple(edges.size - 1 for edges, _ in located)
+    cell, inside, volume = as_array(0), as_array(True), as_array(1.0)
+    for x, (edges, index), count in zip(coordinates, located, shape):
+        cell = cell * count + index
+        inside = inside & (x >= edges[0]) & (x <= edges[-1])
+        volume = volume[..., None] * diff(edges)
+    size, weights = math.prod(shape), None if weights is None else ravel(weights)
     # One more bin takes whatever lies outside.
-    weights = None if weights is None else ravel(weights)
-    counts = _tallied(where(inside, index, count), count + 1, weights)[:count]
-    return (counts / diff(edges).astype(float) / counts.sum() if density else counts), edges
+    counts = _tallied(where(inside, cell, size), size + 1, weights)[:size].reshape(shape)
+    return (counts / volume / counts.sum() if density else counts), *(e for e, _ in located)
+
+
+def _located(x: Array, bins: Any, bounds: Any) -> tuple[Array, Array]:
+    """Return the edges of the bins, and the nearest bin to each value."""
+    if np.ndim(bins) == 0:
+        x = x.astype(np.uint8) if x.dtype == bool else x
+        edges = _even_edges(x, operator.index(bins), bounds)
+        return edges, _even_bins(x, edges)
+    edges = as_array(bins)
+    if edges.ndim != 1:
+        raise ValueError("`bins` must be 1d, when an array")
+    edges = required(edges, edges[:-1] <= edges[1:], "`bins` must increase monotonically")
+    return edges, searchsorted(edges[1:-1], x, side="right")
 
 
 def _even_edges(x: Array, count: int, bounds: Any) -> Array:
@@ -100,7 +132,8 @@ def _even_edges(x: Array, count: int, bounds: Any) -> Array:
 
 def _even_bins(x: Array, edges: Array) -> Array:
     last = edges.size - 2
-    guess = ((x - edges[0]) / (edges[-1] - edges[0]) * (last + 1)).astype(int).clip(0, last)
+    scaled = (x - edges[0]) / (edges[-1] - edges[0]) * (last + 1)
+    guess = scaled.astype(int).clip(0, last)
     # Rounding can put a value near an edge on the wrong side of it.
     return (guess - (x < edges[guess]) + (x >= edges[1:][guess])).clip(0, last)
 
@@ -126,3 +159,16 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Array, ..
     valid = ((flat >= 0) & (flat < size)).all()
     flat = required(flat, valid, f"an index is out of bounds for an array with size {size}")
     return tuple(flat // stride % n for stride, n in zip(c_strides(lengths), lengths))
+
+
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Array:
+    """Return the flat positions, in an array of shape `dims`, of an index along each axis."""
+    lengths = as_shape(dims)
+    if mode not in ("raise", "wrap", "clip") or order != "C" or len(multi_index) != len(lengths):
+        return by_numpy("these options", np.ravel_multi_index, multi_index, dims, mode, order)
+    flat, valid = zeros((), dtype=int), as_array(True)
+    for given, n in zip(multi_index, lengths):
+        index = as_array(given).astype(int, casting="same_kind")
+        valid = valid & ((index >= 0) & (index < n)).all()
+        flat = flat * n + (index % n if mode == "wrap" else index.clip(0, n - 1))
+    return required(flat, valid, "invalid entry in coordinates array") if mode == "raise" else flat

@@ -1,5 +1,6 @@
 """NumPy's ways to make arrays."""
 
+import functools
 from collections.abc import Callable
 from types import GenericAlias
 from typing import Any
@@ -191,3 +192,18 @@ r_, c_ = _Joiner("r_", concat), _Joiner("c_", lambda pieces: concat(_as_columns(
 
 def _as_columns(pieces: list[Array]) -> list[Array]:
     return [piece[:, None] if piece.ndim == 1 else piece for piece in pieces]
+
+
+def _by_shape(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a NumPy function that reads only an array's shape, without evaluating the array."""
+
+    @functools.wraps(function, updated=())
+    def call(arr: Any, *args: Any, **kwargs: Any) -> Any:
+        return adopted(function(np.broadcast_to(0, np.shape(arr)), *args, **kwargs))
+
+    return call
+
+
+diag_indices_from = _by_shape(np.diag_indices_from)
+tril_indices_from = _by_shape(np.tril_indices_from)
+triu_indices_from = _by_shape(np.triu_indices_from)

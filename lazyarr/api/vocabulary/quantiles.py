@@ -1,4 +1,4 @@
-"""Medians, quantiles and partitions, read from a sorted copy."""
+"""What is read from a sorted order: medians, quantiles and partitions."""
 
 import math
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from lazyarr.api.operands import NUMBERS, as_array, as_axes, as_integers
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import full
 from lazyarr.api.standard.elementwise import ceil, floor, isnan, minimum
+from lazyarr.api.standard.indexing import take_along_axis
 from lazyarr.api.standard.searching import where
 from lazyarr.api.standard.sorting import argsort, sort
 from lazyarr.api.vocabulary.creation import indices
@@ -157,3 +158,16 @@ def partition(a: Any, kth: Any, axis: int | None = -1) -> Array:
 def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
     """Return the indices that would partition `a`, which here are those that sort it."""
     return argsort(*_partitioned(a, kth, axis))
+
+
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    """Return the indices that sort by the last key, then among its ties by the one before."""
+    if not len(keys):
+        raise TypeError("lexsort needs at least one key")
+    first, *others = map(as_array, keys)
+    order = argsort(first, axis)
+    for key in others:
+        if key.shape != first.shape:
+            raise ValueError("all keys need to be the same shape")
+        order = take_along_axis(order, argsort(take_along_axis(key, order, axis), axis), axis)
+    return order
