@@ -17,16 +17,19 @@ from dask.tokenize import tokenize
 from dask.utils import parse_bytes
 
 from lazyarr.chunked import boxes, worker
+from lazyarr.chunked.axes import is_opaque
 from lazyarr.chunked.blocks import work_of
 from lazyarr.chunked.boxes import Box, Grid
 from lazyarr.chunked.stages import Finish, Result, Splitter, Stage, Use
 from lazyarr.chunked.worker import Part, Plan
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.graph import Graph, toposort
-from lazyarr.ir.node import Node
+from lazyarr.ir.node import Node, Op
 from lazyarr.ops.elementwise import ADD
 from lazyarr.ops.movement import as_index, region_shape, whole
 from lazyarr.ops.sources import BUFFER, IOTA, External
+from lazyarr.rewrite import lowering
+from lazyarr.rewrite.engine import Rule, rewrite
 from lazyarr.runtime.pipeline import graph_lock
 from lazyarr.runtime.settings import Settings, current
 
@@ -35,6 +38,11 @@ Key = tuple[Any, ...]
 _FAN_IN = 8
 _SEND_WHOLE_BYTES = 1 << 16
 """An array this small is sent whole to a task that needs part of it."""
+
+
+def _open_up(node: Node) -> Node | None:
+    """Expand a composite that could not be split otherwise. All other rules run in the tasks."""
+    return lowering.expand(node) if is_opaque(node) else None
 
 
 def evaluate(roots: Sequence[Node]) -> list[NDArray]:
@@ -59,7 +67,7 @@ def to_dask(roots: Sequence[Node], chunks: Any = None) -> list[Any]:
     data = [s.params["value"] if s.op is BUFFER else s.params["array"].name for s in sources]
     token = tokenize(graph, data, grids, settings, chunk_bytes)
 
-    outputs = graph(*sources)
+    outputs, _ = rewrite(graph(*sources), [Rule((Op,), _open_up)], merge=True)
     splitter = Splitter(toposort(outputs), list(zip(outputs, grids)), chunk_bytes)
     writer = _Writer(token, splitter.stages, settings)
     arrays = [s.params["array"] for s in sources if s.op is not BUFFER]
@@ -79,7 +87,7 @@ def _own_copy(leaf: Node) -> Node:
     """Return a source that neither an evaluation nor the user will change."""
     if leaf.op is BUFFER:
         return BUFFER(value=np.array(leaf.params["value"], leaf.dtype, order="C"), borrowed=False)
-    return leaf
+    return leaf.with_inputs(())
 
 
 def _requested(node: Node, chunks: Any) -> Grid:
