@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
+from lazyarr.backends.numba import compiler
 from tests.chunked.programs import WORKLOAD_NAMES, check_program, check_workload, programs
 
 
@@ -41,6 +42,18 @@ def test_workload_in_three_chunks(client, compiled, name):
 def test_random_programs_in_random_chunks(client, program):
     with xp.config(backend="numba", debug=True):
         check_program(program)
+
+
+def test_a_worker_compiles_a_kernel_once_for_uneven_chunks(client):
+    def compiled():
+        return client.run(lambda: compiler.statistics.compiled + compiler.statistics.loaded)
+
+    lengths = tuple(range(100_000, 100_120, 10))
+    data = np.linspace(0, 1, sum(lengths))
+    before = compiled()
+    result = xp.jit(lambda x: x * 1.25 + xp.arange(x.size))(da.from_array(data, (lengths,)))
+    assert_array_equal(result.compute(), data * 1.25 + np.arange(data.size))
+    assert max(count - before[worker] for worker, count in compiled().items()) == 1
 
 
 def test_a_reduction_over_16_gb_fits_in_two_workers_of_2_gb(client):

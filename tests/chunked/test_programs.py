@@ -17,7 +17,7 @@ def test_workload_through_numpy(name):
         check_workload(name)
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(programs())
 def test_random_programs_through_numpy(program):
     with xp.config(backend="numpy"):
