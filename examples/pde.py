@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import lazyarr as np
 
-SIZE, STEPS = 192, 8000
+SIZE, STEPS = 128, 5000
 FEED, KILL = 0.037, 0.06
 
 
