@@ -71,6 +71,14 @@ def test_under_jit():
         step(np.array([0.0, 5.0]), -1.0)
 
 
+def test_failure_that_cannot_be_replayed_names_the_function():
+    def overwrite(x):
+        x[...] = checked_root(x)
+
+    with pytest.raises(ValueError, match=r"function checked_root raised.*test_vectorize\.py"):
+        xp.jit(overwrite, mutable="x")(np.arange(100.0) - 50)
+
+
 def test_functions_alike_but_for_a_closure_stay_apart(backend):
     def adder(n):
         return xp.vectorize(lambda x: x + n)
@@ -122,7 +130,7 @@ def test_bad_arguments():
 
 def test_lanes_report_their_own_failures_and_survive_pickling():
     x = np.array([2, 0, 4, 1, 0], np.int8)
-    function = specialize(lambda n: 4 / n > 1, (x.dtype,))
+    function = specialize(lambda n: 4 / n > 1, (x.dtype,), "ratio")
     values, failed = run(pickle.loads(pickle.dumps(function)).emit, x)
     assert_array_equal(failed, x == 0)
     assert_array_equal(values, [True, False, False, True, False])

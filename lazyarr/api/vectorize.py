@@ -76,7 +76,7 @@ def _compile(
     f: Callable[..., Any], name: str, dtypes: tuple[DType, ...]
 ) -> ScalarFunction | tuple[ScalarFunction, ...]:
     try:
-        return specialize(f, dtypes)
+        return specialize(f, dtypes, name)
     except TypeError as error:
         raise TypeError(
             f"numba cannot compile {name}({', '.join(map(str, dtypes))}). Keep to the Python that "

@@ -38,9 +38,13 @@ class ScalarFunction:
     dtype: DType = field(repr=False)
     operand_dtypes: tuple[DType, ...] = field(repr=False)
     jitted: Any = field(repr=False, compare=False)
+    name: str = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (self.jitted, self.operand_dtypes)
+        return _rebuild, (self.jitted, self.operand_dtypes, self.name)
 
     def _call(self, result: str, parts: Sequence[Value]) -> str:
         """Emit a call that stores to `result`, and return its status: nonzero if it raised."""
@@ -111,19 +115,21 @@ class ScalarFunction:
         return result
 
 
-def _rebuild(jitted: Any, dtypes: tuple[DType, ...]) -> ScalarFunction:
+def _rebuild(jitted: Any, dtypes: tuple[DType, ...], name: str) -> ScalarFunction:
     symbol, dtype = compiler.compile_scalar(jitted, dtypes)
     if isinstance(dtype, int):
         raise TypeError("it must return a number or a tuple of them, not nested tuples")
-    return ScalarFunction(symbol, dtype, dtypes, jitted)
+    return ScalarFunction(symbol, dtype, dtypes, jitted, name)
 
 
 def specialize(
-    function: Callable[..., Any], dtypes: tuple[DType, ...]
+    function: Callable[..., Any], dtypes: tuple[DType, ...], name: str
 ) -> ScalarFunction | tuple[ScalarFunction, ...]:
     """Compile `function` for `dtypes`: once, or once for each item if it returns a tuple."""
     jitted = compiler.jit_scalar(function)
     symbol, result = compiler.compile_scalar(jitted, dtypes)
     if isinstance(result, int):
-        return tuple(_rebuild(compiler.jit_scalar(function, i), dtypes) for i in range(result))
-    return ScalarFunction(symbol, result, dtypes, jitted)
+        return tuple(
+            _rebuild(compiler.jit_scalar(function, i), dtypes, name) for i in range(result)
+        )
+    return ScalarFunction(symbol, result, dtypes, jitted, name)
