@@ -419,6 +419,17 @@ TIMES_ROOT = _function(
 )
 
 
+# The root of a sum of squares. At zero its slope is zero, like that of `abs`.
+ROOT_OF_SQUARES = _function(
+    "root_of_squares",
+    None,
+    DIVISION,
+    numpy=np.sqrt,
+    expand=SQRT,
+    jvp=_over(lambda y, x: nonzero_divisor(ADD(y, y))),
+)
+
+
 def _identity(x: Any) -> Any:
     return x
 
