@@ -135,6 +135,9 @@ def test_numpys_names_keep_their_streams():
         rng = np.random.default_rng(5)
         deck = np.arange(6)
         rng.shuffle(deck)
+        hands = [deck + i for i in range(5)]
+        np.random.shuffle(hands)
+        deck = hands[0]
         return np.random.rand(3), np.random.randint(9), rng.normal(deck), rng.choice(deck, 2), deck
 
     for got, expected in zip(program(xp), program(np)):

@@ -200,11 +200,14 @@ def test_writes_and_views(line, compiled):
     assert_same(list(arrays.values()), expected)
 
 
-@pytest.mark.parametrize("line", lines(LAZY) + lines(EVALUATING))
+# NumPy cannot hand `isscalar` or `isinstance` over.
+@pytest.mark.parametrize(
+    "line",
+    [x for x in lines(LAZY) + lines(EVALUATING) if "isscalar" not in x and "isinstance" not in x],
+)
 def test_numpy_itself_takes_our_arrays(line):
-    if "isscalar" not in line and "isinstance" not in line:
-        with lazyarr.config(backend="numpy"):
-            assert_same(run(line, np, inputs(lazyarr)), run(line, np, inputs(np)))
+    with lazyarr.config(backend="numpy"):
+        assert_same(run(line, np, inputs(lazyarr)), run(line, np, inputs(np)))
 
 
 @pytest.mark.parametrize("call", [call for line in lines(REFUSED) for call in line.split("; ")])

@@ -17,7 +17,10 @@ _NOT_DRAWS = {"get_bit_generator", "get_state", "seed", "set_bit_generator", "se
 
 def _draw(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     name = f"random.{function.__name__}"
-    values = through_numpy(name, function, *args, **kwargs)
+    if name == "random.shuffle" and args and isinstance(args[0], list):
+        values = function(*args, **kwargs)  # the list itself, whatever it holds
+    else:
+        values = through_numpy(name, function, *args, **kwargs)
     if recording.trace is not None:
         warnings.warn(
             f"{name} was called while {recording.trace.name} traces, so this draw is frozen: every "
