@@ -13,7 +13,7 @@ from lazyarr.ir.dtypes import DTYPES
 
 def effort(backend):
     """Compiled examples cost more. Shrinking is off, because it would compile hundreds."""
-    examples = {"numpy": 12, "numba": 3}[backend]
+    examples = {"numpy": 12, "numba": 5}[backend]
     return settings(max_examples=examples, phases=[Phase.generate])
 
 

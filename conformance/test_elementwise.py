@@ -38,6 +38,8 @@ ROUNDED = {
 }
 # For these, the standard leaves the sign of a zero open when the operands are -0 and +0.
 EITHER_ZERO = {"maximum", "minimum"}
+# For these, it leaves the sign of an infinite part open when the other part is NaN.
+EITHER_INFINITY = {"sin", "sinh"}
 UNARY_OPERATORS = ["neg", "pos", "abs", "invert"]
 BINARY_OPERATORS = [
     *("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift"),
@@ -106,6 +108,9 @@ def test_function(name, backend):
         found = evaluated(call(lazyarr, dtype) for dtype in wanted)
         for dtype, [actual], [expected] in zip(wanted, found, evaluated(wanted.values())):
             wrong = differing(actual, expected, **tolerance(name, dtype))
+            if name in EITHER_INFINITY:
+                mirrored = ~differing(-actual, expected) & np.isnan(expected)
+                wrong &= ~mirrored
             wrong &= reference_decides(name, operands[dtype], expected)
             table = [x[wrong][:5] for x in (*operands[dtype], actual, expected)]
             assert not wrong.any(), f"{dtype} operands, actual and expected: {table}"
