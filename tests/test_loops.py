@@ -316,6 +316,17 @@ def test_gradient_tapes_only_what_it_cannot_recompute():
     assert backward.params["loop"].reverse
 
 
+def test_gradient_of_indexing_does_not_pass_over_the_whole_table():
+    def loss(table):
+        return xp.scan(lambda c, i: (c * table[0] + table[i], None), 1.0, xp.arange(50))[0]
+
+    body = scans_in(graph_of(xp.grad(loss), np.ones(50)))[-1].params["loop"].body
+    assert [node.op.name for node in body.nodes if node.size > 1] == ["scatter"]
+    expected = np.ones(50)
+    expected[0] += 50 * 51 / 2
+    assert_array_equal(xp.grad(loss)(np.ones(50)), expected)
+
+
 def test_forward_mode_keeps_no_tape():
     def pushed(x):
         f = lambda x: xp.scan(lambda c, _: (xp.sin(c), c), x, None, 1000)[0]  # noqa: E731

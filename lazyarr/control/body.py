@@ -1,6 +1,6 @@
 """The body of a loop while it is built or changed, and its reduction to what is needed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from lazyarr.control.graphs import may_fail
@@ -8,6 +8,7 @@ from lazyarr.ir.graph import Graph, parameter, substitute, toposort
 from lazyarr.ir.node import PICK, Node, Spec
 from lazyarr.ops.elementwise import DIVISION, Elementwise
 from lazyarr.ops.estimates import is_library_call
+from lazyarr.ops.movement import RESHAPE
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
 
 
@@ -16,6 +17,15 @@ def is_costly(node: Node) -> bool:
     if isinstance(node.op, Elementwise):
         return node.op.cost >= DIVISION
     return node.op in (PICK, REDUCE, CUMULATIVE, MATMUL) or is_library_call(node)
+
+
+def shrinks(node: Node) -> bool:
+    """Return whether `node` is smaller than an operand, as a part of it is."""
+    return any(node.size < source.size for source in node.inputs)
+
+
+def _reshapes(node: Node, sources: Container[Node]) -> bool:
+    return node.op is RESHAPE and node.inputs[0] in sources
 
 
 class Closed(NamedTuple):
@@ -69,8 +79,8 @@ class Body:
     def close(self, finals: Sequence[Node], outputs: Sequence[Node], *, may_idle: bool) -> Closed:
         """Return the least loop that gives `outputs` in each step, and the `finals` that change.
 
-        Costly work that is the same in every step moves out of the loop, unless it can fail and
-        the loop `may_idle`, which is to take no step.
+        Costly work and slices that are the same in every step move out of the loop, unless they
+        can fail and the loop `may_idle`, which is to take no step.
         """
         changing = {leaf: x for leaf, x in self.carries.items() if self.updates[leaf] is not leaf}
         fixed = {leaf: x for leaf, x in self.carries.items() if leaf not in changing}
@@ -84,7 +94,7 @@ class Body:
                 continue
             if not varying.isdisjoint(node.inputs) or (may_idle and may_fail(node)):
                 varying.add(node)
-            elif is_costly(node):
+            elif is_costly(node) or shrinks(node) or _reshapes(node, movable):
                 movable[node] = node
         needed = self._needed(roots, stop=fixed | movable)
         moved = [node for node in needed if node in movable]

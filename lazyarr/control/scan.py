@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lazyarr.control.body import Body, is_costly
+from lazyarr.control.body import Body, is_costly, shrinks
 from lazyarr.control.graphs import (
     batch_size,
     batched_graph,
@@ -167,8 +167,7 @@ def _read_from_tape(
     def is_taped(node: Node) -> bool:
         if node in linear or node not in varying:
             return False
-        shrinks = node in carried and any(node.size < x.size for x in node.inputs)
-        return node in forward.carries or is_costly(node) or shrinks
+        return node in forward.carries or is_costly(node) or (node in carried and shrinks(node))
 
     needed = toposort(outputs, stop=is_taped)
     taped = [node for node in needed if is_taped(node)]
