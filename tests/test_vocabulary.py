@@ -105,7 +105,7 @@ np.nan_to_num(odd), np.nan_to_num(odd, nan=1, posinf=2, neginf=3), np.nan_to_num
 np.partition(m, 2)[:, 2], np.argpartition(v, -2)[-2], np.apply_along_axis(lambda r: np.outer(r, v), 1, t), np.apply_along_axis(np.sum, 0, m)
 np.piecewise(v, [v < 0, v < -0.5], [np.exp, 2, lambda u: -u]), np.piecewise(i, b, [1.5]), np.poly1d([1, 2, 3])(v)
 np.lexsort((v, i)), np.lexsort(m > 0), np.ravel_multi_index((i, 1), (7, 2)), np.ravel_multi_index((i, i), (3, 4), "wrap")
-np.histogram2d(v, w, 3), np.histogram2d(v, odd, (knots, 2), [None, (-2, 1)], True, w), np.histogram2d(v, i, knots)
+np.histogram2d(v, w, 3), np.histogram2d(v, odd, (knots, 2), [None, (-2, 1)], True, w), np.histogram2d(v, i, knots), np.histogram2d(*f[:2], 2, [None, (0, 1)])[2]
 sq[np.triu_indices_from(sq, 1)], np.tril_indices_from(m), np.diag_indices_from(sq), np.tile(v, reps=2), np.eye(N=2, M=3)
 np.isposinf(odd), np.isneginf(odd), np.iscomplex(z), np.isreal(v), np.linalg.norm(m), np.hanning(7) * v
 """

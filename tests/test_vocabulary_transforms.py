@@ -44,6 +44,10 @@ def test_vmap_matches_a_loop(line):
     assert_allclose(xp.vmap(function(line, xp))(POINTS), expected, atol=1e-12)
 
 
+def test_nanstd_has_no_slope_at_constant_input():
+    assert_array_equal(xp.grad(xp.nanstd)(np.array([1, np.nan, 1])), [0, 0, 0])
+
+
 @pytest.mark.parametrize("call", [np.i0, xp.i0, np.asarray])
 @pytest.mark.parametrize("x", [0.5, np.array(0.5)])
 def test_numpy_never_drops_a_derivative(call, x):

@@ -19,8 +19,8 @@ from lazyarr.api.standard.utility import diff
 from lazyarr.api.vocabulary.fallback import by_numpy, evaluating
 from lazyarr.api.vocabulary.shapes import ravel
 from lazyarr.api.vocabulary.statistics import as_inexact
-from lazyarr.ir.dtypes import c_strides
-from lazyarr.ops.elementwise import ADD
+from lazyarr.ir.dtypes import FLOAT64, c_strides
+from lazyarr.ops.elementwise import ADD, cast
 
 
 def _tallied(bins: Array, length: int, weights: Array | None) -> Array:
@@ -79,8 +79,12 @@ def histogram2d(
         raise ValueError("x and y must be vectors of the same length")
     is_pair = isinstance(bins, list | tuple) or np.ndim(bins)
     pair = bins if is_pair and len(bins) == 2 else (bins, bins)
-    points = list(map(wrap, promoted(x, y)))
     ranges = (None, None) if range is None else range
+    # Unlike in one dimension, NumPy spaces the edges of a given range in float64.
+    points = [
+        wrap(node if bounds is None else cast(node, FLOAT64))
+        for node, bounds in zip(promoted(x, y), ranges, strict=True)
+    ]
     counts, *edges = _histogram(points, pair, ranges, density, weights)
     return counts.astype(float), *edges
 

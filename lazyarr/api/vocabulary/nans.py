@@ -7,9 +7,10 @@ from lazyarr.api.array import Array, result
 from lazyarr.api.callback import required
 from lazyarr.api.operands import as_array
 from lazyarr.api.standard.arguments import deliver_exactly
-from lazyarr.api.standard.elementwise import isnan, sqrt
+from lazyarr.api.standard.elementwise import isnan
 from lazyarr.api.standard.searching import where
 from lazyarr.api.vocabulary.statistics import as_inexact, cumprod, cumsum
+from lazyarr.ops.elementwise import ROOT_OF_SQUARES
 
 
 def _replaced(a: Any, value: float) -> Array:
@@ -79,7 +80,8 @@ def nanstd(
     keepdims: bool = False,
 ) -> Array:
     """Return the standard deviation, ignoring NaNs."""
-    return deliver_exactly(sqrt(nanvar(a, axis, dtype, None, ddof, keepdims)), out)
+    variance = nanvar(a, axis, dtype, None, ddof, keepdims)
+    return deliver_exactly(result(ROOT_OF_SQUARES(variance._node)), out)
 
 
 def _unless_all_nan(extreme: Array, a: Any, axis: Any, keepdims: bool) -> Array:
