@@ -14,6 +14,7 @@ from lazyarr.api.array import Array as Array
 from lazyarr.api.callback import callback as callback
 from lazyarr.api.dask import to_dask as to_dask
 from lazyarr.api.evaluation import compute as compute
+from lazyarr.api.explain import explain as explain
 from lazyarr.api.packing import join_dims as join_dims
 from lazyarr.api.packing import pack as pack
 from lazyarr.api.packing import split_dims as split_dims

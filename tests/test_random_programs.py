@@ -101,7 +101,7 @@ class Writer:
                 f"xp.roll({a}, {rng.randint(-2, 2)}, axis={axis}) + {b}",
                 f"xp.concat([{a}, {a} * 2, {self.like(x.shape)}][:{rng.randint(2, 3)}], axis={axis})",
                 f"xp.stack([{a}, {a} + {b}, {a} * {b}], axis={rng.choice([0, -1])})",
-                f"xp.take({a}, {positions} - {rng.randint(0, 1)}, axis={axis})",
+                f"{a}[{':, ' * axis}{positions} - {rng.randint(0, 1)}] * 1",
                 f"xp.sort({a}, axis={axis})",
                 f"xp.asarray({a}, copy=True)",
                 f"xp.zeros_like({a})",

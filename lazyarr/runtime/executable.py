@@ -45,10 +45,12 @@ class Executable:
         for buffer in self.memory.buffers.values():
             if buffer.parameter is not None:
                 self.bases[buffer] = buffer.parameter + 1
-        for node in plan.outputs:
-            if (buffer := self.buffer_of(node)) not in self.bases:
+        self.output_bases = []
+        for node, (_, storage) in zip(plan.outputs, plan.results):
+            if (buffer := self.memory.buffers[storage]) not in self.bases:
                 self.bases[buffer] = len(self.bases) + 1
                 self.new_results.append(node.spec)
+            self.output_bases.append(self.bases[buffer])
         for buffer in self.memory.buffers.values():
             if buffer.nbytes >= 1 << 56:
                 raise too_large(buffer.nbytes, "one array")
@@ -69,12 +71,7 @@ class Executable:
         if not plan.is_atomic:
             self.steps += self.program.segments(plan.copies_back, math.inf)
         self._is_parallel = any(isinstance(s, Segment) and s.is_parallel for s in self.steps)
-        self._positions = [
-            (self.bases[self.buffer_of(node)] - 1, node.shape) for node in plan.outputs
-        ]
-
-    def buffer_of(self, node: Node) -> Buffer:
-        return self.memory.buffers[self.places[node].storage]
+        self._positions = [(i - 1, node.shape) for i, node in zip(self.output_bases, plan.outputs)]
 
     def threads(self) -> int:
         return (current.settings.threads or usable_cpus()) if self._is_parallel else 1
@@ -168,7 +165,7 @@ class Executable:
             node = node.inputs[0]
         if node.op is CONSTANT:
             array: NDArray = apply(node, ())
-        elif (buffer := self.buffer_of(node)).parameter is not None:
+        elif (buffer := self.memory.buffers[self.places[node].storage]).parameter is not None:
             array = bases[buffer.parameter].reshape(node.shape)
         elif buffer in self.bases:
             array = np.ndarray(node.shape, node.dtype, bases[self.bases[buffer] - 1])

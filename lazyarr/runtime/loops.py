@@ -79,7 +79,7 @@ def _natively(
     assert isinstance(segment, Segment)
     threads, count = executable.threads(), len(state)
     bases = executable.allocate_bases([*state, *rows, *fixed], threads)
-    outputs = [executable.bases[executable.buffer_of(node)] for node in executable.outputs]
+    outputs = executable.output_bases
     moving = dict(enumerate(rows, count + 1)) | dict(zip(outputs[count:], targets))
     moves = [(base, array.strides[0]) for base, array in moving.items()]
     swaps = [(i, base) for i, base in enumerate(outputs[:count], 1) if base != i]

@@ -87,9 +87,9 @@ class _FreeList:
         """Return a buffer of about `nbytes`, grown to that if it is smaller."""
         index = bisect.bisect_right(self._buffers, nbytes, key=lambda b: b.nbytes) - 1
         exact = index >= 0 and self._buffers[index].nbytes == nbytes
-        if not (exact or at_most) and index + 1 < len(self._buffers):
-            if self._buffers[index + 1].nbytes <= 4 * nbytes:
-                return self._buffers.pop(index + 1)
+        larger = self._buffers[index + 1 : index + 2]
+        if not (exact or at_most) and larger and larger[0].nbytes <= 4 * nbytes:
+            return self._buffers.pop(index + 1)
         if index < 0:
             return None
         buffer = self._buffers.pop(index)

@@ -114,11 +114,13 @@ class _CallWriter:
         self._locate([(store.access, store.chunk_stride) for store in stage.stores], "store")
         instructions = tuple([self._instruction(i) for i in stage.instructions])
         read = {buffers[access.storage] for access in loads if access.storage is not None}
+        # Then a repeated lane is computed from overwritten values, for every store.
+        in_place = any(buffers[s] in read for s, _, writes in stage.accesses() if writes)
         writes = []
         for access, operands, combine, _ in stage.stores:
             assert access.storage is not None
-            buffer, address = buffers[access.storage], self.addresses["store", *access[:4]]
-            once = combine is not None or buffer in read
+            address = self.addresses["store", *access[:4]]
+            once = combine is not None or in_place
             streaming = None
             contiguous = self.vector is not None and address.strides[self.vector] == 1
             if access.storage.is_output and contiguous and not once and stage.kind is Kind.MAP:
@@ -191,13 +193,15 @@ class _CallWriter:
             detail = self._number(detail)
         elif code == "apply":
             detail = detail[0].name, detail[1]
-        elif code == "fold":
+        elif code == "fold" and any(self.stage.folded[1:]):
             detail = detail.name
+        elif code == "fold":  # over the batch alone, so a call has one element to combine
+            code, detail = "apply", ("cast", ())
         return Instruction(code, dtype, operands, detail)
 
 
 def _is_long_sum(stage: Stage) -> bool:
-    if stage.kind is not Kind.REDUCE:
+    if stage.kind is not Kind.REDUCE or not any(stage.folded[1:]):
         return False
     steps = math.prod([n for n, folded in zip(stage.extents, stage.folded) if folded])
     sums = (i for i in stage.instructions if i.code == "fold" and i.detail is ADD)

@@ -40,9 +40,13 @@ class Plan:
     steps: list[Kernel | LibraryCall]
     copies_back: list[Kernel]
     """Run last and without interruption: they put written arguments' values in their memory."""
+    results: list[Place]
+    """Where each output ends up."""
     places: dict[Node, Place]
-    """Where the outputs are, and whatever library calls read and write."""
+    """Where the nodes are that library calls read and write."""
     memory: Memory
+    in_place: set[Node]
+    """The updates and scatters that change their array where it lies."""
     donated: set[Storage]
     is_atomic: bool
     """Whether it writes to arguments as it goes, and so must not be interrupted."""
@@ -76,24 +80,36 @@ def make_plan(job: Job, vector_bytes: int, *, rewrites: bool = True) -> Plan:
     steps: list[Kernel | LibraryCall] = []
     for step in chain_stages(staging.steps):
         steps += [step] if isinstance(step, LibraryCall) else tile(step, vector_bytes)
-    places = {node: staging.place(node) for node in outputs}
-    for place in places.values():
+    results = [staging.place(node) for node in outputs]
+    for place in results:
         place.storage.is_output = True
+    places: dict[Node, Place] = {}
     uses = [step if isinstance(step, Kernel) else _uses(step, staging, places) for step in steps]
     memory = assign(uses, parameters.values(), donated, set(destinations.values()), reuse=rewrites)
 
     copies_back = []
-    for node, destination in destinations.items():
-        buffer = memory.buffers[places[node].storage]
-        if job.copies_back and buffer is not memory.buffers[destination]:
-            buffer.result = None
-            stage = copy_stage(
-                places[node], Place(node, destination), node.shape, whole(node.shape)
-            )
-            copies_back += tile(alone(stage), vector_bytes) if node.size else []
-            places[node] = Place(node, destination)
+    for output, node in written.items() if job.copies_back else ():
+        source, target = results[output], Place(outputs[output], parameters[node])
+        if memory.buffers[source.storage] is not memory.buffers[target.storage]:
+            memory.buffers[source.storage].result = None
+            stage = copy_stage(source, target, node.shape, whole(node.shape))
+            copies_back += tile(alone(stage), vector_bytes)
+            results[output] = target
     lay_out_temporaries(memory)
-    return Plan(job, nodes, outputs, fired, steps, copies_back, places, memory, donated, is_atomic)
+    return Plan(
+        job,
+        nodes,
+        outputs,
+        fired,
+        steps,
+        copies_back,
+        results,
+        places,
+        memory,
+        staging.in_place,
+        donated,
+        is_atomic,
+    )
 
 
 def _simplified_whole(graph: Graph) -> Graph:
@@ -109,6 +125,8 @@ def _with_own_memory(
     """Wrap in a copy each output that would otherwise share an argument's memory or another's."""
     result, taken = [], set()
     for index, node in enumerate(outputs):
+        if index in written and not node.size:
+            node = written[index]
         home = node
         while home.op is RESHAPE:
             home = home.inputs[0]

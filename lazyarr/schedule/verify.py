@@ -58,13 +58,9 @@ class _Replay:
         self.writable.update(parameter for _, parameter in plan.job.writes)
         for kernel in plan.copies_back:
             self._kernel(kernel)
-        for node in plan.outputs:
-            value, storage = plan.places[node]
-            if node.size:
-                self._expect(self.buffers[storage], value)
-        if len({self.buffers[plan.places[node].storage] for node in plan.outputs}) < len(
-            plan.outputs
-        ):
+        for value, storage in plan.results:
+            self._expect(self.buffers[storage], value)
+        if len({self.buffers[storage] for _, storage in plan.results}) < len(plan.results):
             raise UnsafePlan("two outputs share a buffer")
 
     def _expect(self, buffer: Buffer, value: Node | None, reader: Node | None = None) -> None:

@@ -76,6 +76,7 @@ class Staging:
     ) -> None:
         self.fusion, self.storages = fusion, storages
         self.steps: list[Stage | LibraryCall] = []
+        self.in_place: set[Node] = set()
         self._donated, self._reuse = donated, reuse
         self._reserved = set(destinations.values())
         self._destinations: dict[Node, Storage] = {}
@@ -109,6 +110,7 @@ class Staging:
         if node.op in (UPDATE, SCATTER):
             base = node.inputs[0]
             if base.op is not CONSTANT and self._can_overwrite(task, node):
+                self.in_place.add(node)
                 storage = self.storages[node] = self.place(base).storage
                 storage.destination = self._destinations.get(node)
             else:

@@ -1,0 +1,31 @@
+"""What `explain` returns: a plan as text, or as a picture in a notebook."""
+
+from collections.abc import Sequence
+
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.runtime.explain import picture, text
+from lazyarr.runtime.explain.profile import measure
+from lazyarr.runtime.explain.summary import summarise
+from lazyarr.runtime.pipeline import plan_for
+from lazyarr.schedule.job import Job
+
+
+class Explanation:
+    """The plan for a computation. Print it, or display it in a notebook."""
+
+    def __init__(self, job: Job, names: Sequence[str], arrays: Sequence[NDArray] | None) -> None:
+        self._plan = plan = plan_for(job)
+        self._summary = summarise(plan, names, None if arrays is None else measure(plan, arrays))
+
+    def __repr__(self) -> str:
+        return text.render(self._plan, self._summary)
+
+    def _repr_html_(self) -> str:
+        return picture.render(self._summary, repr(self))
+
+
+def explain_job(
+    job: Job, names: Sequence[str], arrays: Sequence[NDArray] | None = None
+) -> Explanation:
+    """Explain `job`, whose parameters have `names`. Given `arrays`, time it on copies of them."""
+    return Explanation(job, names, arrays)

@@ -1,0 +1,45 @@
+"""Timing each step of a plan by itself."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.runtime.executable import Executable
+from lazyarr.schedule.plan import Plan
+from lazyarr.schedule.tiling import Kernel
+
+_RUNS = 5
+_ENOUGH_SECONDS = 1.0
+
+
+def measure(plan: Plan, arrays: Sequence[NDArray]) -> list[float]:
+    """Return the best time of each step, over a few runs that leave `arrays` as they are."""
+    executable = Executable(plan)
+    steps = [
+        executable.program.segments([step], math.inf)[0] if isinstance(step, Kernel) else step
+        for step in (*plan.steps, *plan.copies_back)
+    ]
+    changed = plan.job.mutable | {parameter for _, parameter in plan.job.writes}
+    best, threads, began = [math.inf] * len(steps), executable.threads(), time.perf_counter()
+    for _ in range(_RUNS):
+        arguments = [_same_layout(a) if i in changed else a for i, a in enumerate(arrays)]
+        bases = executable.allocate_bases(arguments, threads)
+        for index, step in enumerate(steps):
+            start = time.perf_counter()
+            executable.run_step(step, bases, threads)
+            best[index] = min(best[index], time.perf_counter() - start)
+        if time.perf_counter() - began > _ENOUGH_SECONDS:
+            break
+    return best
+
+
+def _same_layout(array: NDArray) -> NDArray:
+    """Return a copy with the strides that the plan was made for."""
+    low, high = np.lib.array_utils.byte_bounds(array)
+    memory = np.empty(high - low, np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, memory, array.ctypes.data - low, array.strides)
+    copy[...] = array
+    return copy
