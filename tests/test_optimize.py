@@ -245,3 +245,10 @@ def test_missing_scipy_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy.optimize", None)
     with pytest.raises(ImportError, match="pip install scipy"):
         root(abs, 1.0)
+
+
+def test_solver_inside_a_solver(interpreted):
+    def miss(a):
+        return root(cube, 1.0, a)[0] - 1.5
+
+    assert_allclose(root(miss, 2.0)[0], 1.5**3)
