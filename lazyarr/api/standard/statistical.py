@@ -152,7 +152,7 @@ def std(
 ) -> Array:
     """Return the standard deviation, which is the square root of `var`."""
     node = _variance(*_sample(x, axis, dtype, where), keepdims, _correction(ddof, correction))
-    return deliver_exactly(result(cast(scalar.SQRT(_inexact(node)), node.dtype)), out)
+    return deliver_exactly(result(cast(scalar.ROOT_OF_SQUARES(_inexact(node)), node.dtype)), out)
 
 
 def _cumulative(
