@@ -1,5 +1,6 @@
 """Programs on chunked arrays, run in this process."""
 
+import dask
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -31,3 +32,8 @@ def test_a_long_program_does_not_recurse_or_evaluate_itself(counted):
     assert not counted.reads
     with xp.config(backend="numpy"):
         assert_array_equal(x.compute(), np.arange(6) + 5000)
+
+
+def test_tasks_on_several_threads_of_one_process():
+    with dask.config.set(scheduler="threads", num_workers=3):
+        check_workload("standardize_columns")
