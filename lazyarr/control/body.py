@@ -88,7 +88,7 @@ class Body:
         roots = [*(leaf for leaf in finals if leaf in changing), *outputs]
 
         varying = {*changing, *self.sequences}
-        movable = {}
+        movable: dict[Node, Node] = {}
         for node in self._needed(roots, stop=fixed):
             if node in varying or node in fixed:
                 continue
