@@ -13,10 +13,11 @@ from lazyarr.api.array import Array
 from lazyarr.functional import trees
 from lazyarr.functional.jit.arguments import PLAIN_TYPES, Arguments, Parameters, ValueKey
 from lazyarr.functional.jit.guards import refusing_writes
-from lazyarr.functional.jit.program import Program, Runners
+from lazyarr.functional.jit.program import Program
 from lazyarr.functional.jit.traces import History, Traces, warn
 from lazyarr.functional.staging import Destination
 from lazyarr.ir.recording import recording
+from lazyarr.runtime.explain import explain_job
 from lazyarr.runtime.settings import current
 
 Names = str | Iterable[str]
@@ -34,7 +35,6 @@ class Jitted:
         self._name: str = getattr(function, "__qualname__", type(function).__name__)
         self._parameters = Parameters(function, static, mutable)
         self._traces = Traces(function)
-        self._runners = Runners()
         self._history = History(self._name)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -78,7 +78,7 @@ class Jitted:
     def _trace(self, traces: Traces, arguments: Arguments) -> Program:
         untraced = (x for x, key in zip(arguments.leaves, arguments.keys) if type(key) is ValueKey)
         with refusing_writes([*traces.guards.reachable(), *untraced]):
-            program = Program(self._run_on_traced, arguments, self._runners)
+            program = Program(self._run_on_traced, arguments)
         traces.guards.accept_assignments()
         traces.add(arguments, program)
         self._history.note_trace(arguments, program)
@@ -102,8 +102,6 @@ class Jitted:
 
         With `profile`, it is run on copies of the arguments, and each kernel is timed.
         """
-        from lazyarr.runtime.explain import explain_job
-
         arguments = Arguments(self._parameters, args, kwargs)
         traces = self._valid_traces()
         program = traces.find(arguments) or self._trace(traces, arguments)
@@ -125,7 +123,7 @@ class Jitted:
         for name in self._name.split("."):
             found = getattr(found, name, None)
         if found is self:  # it has taken the name by which pickle would look for the function
-            return self._name
+            return str(self._name)
         return Jitted, (self.__wrapped__, self._parameters.mutable, self._parameters.static)
 
     def __repr__(self) -> str:

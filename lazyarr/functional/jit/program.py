@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from array_api_compat import is_dask_array
-from cachetools import LRUCache
 
 from lazyarr.api import captures, operands, views
 from lazyarr.api.array import Array, Kind, wrap
@@ -21,7 +20,8 @@ from lazyarr.ir.dtypes import NDArray, as_dtype
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.sources import BUFFER, buffer
 from lazyarr.runtime.evaluate import evaluate, settle
-from lazyarr.runtime.pipeline import Runner, graph_lock, prepare
+from lazyarr.runtime.executable import Runner
+from lazyarr.runtime.pipeline import prepare
 from lazyarr.runtime.settings import Settings, current
 from lazyarr.schedule.job import Job, layout_of
 
@@ -32,31 +32,13 @@ _CAPTURED = "<captured array>"
 _MAX_RUNNERS = 8
 
 
-class Runners:
-    """The last few jobs prepared. A new trace that differs only in what it captured needs none."""
-
-    def __init__(self) -> None:
-        self._prepared: LRUCache[Hashable, Runner] = LRUCache(_MAX_RUNNERS)
-
-    def get(self, job: Job, settings: Settings) -> Runner:
-        with graph_lock:
-            runner = self._prepared.get((job, settings))
-        if runner is None:
-            runner = prepare(job)
-            with graph_lock:
-                self._prepared[job, settings] = runner
-        return runner
-
-
 class Program:
     """A function traced on one kind of arguments. It holds none of them.
 
     Its graph's parameters are the leaves at `positions`, and then what it captured.
     """
 
-    def __init__(
-        self, function: Callable[..., Any], arguments: Arguments, runners: Runners
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
         keys = arguments.keys
         self.positions = [i for i, key in enumerate(keys) if not isinstance(key, ValueKey)]
         converted: set[int] = set()
@@ -80,7 +62,6 @@ class Program:
         )
         # As readers, these keep later writes to captured lazyarr arrays out of their memory.
         self._pins = [detached(node) for node in staged.captured]
-        self._runners = runners
         self._calls: dict[Settings, Call] = {}
         self._lazy_runners: dict[Hashable, Runner] = {}
 
@@ -153,7 +134,7 @@ class Program:
         examples = self.arrays([leaves[i] for i in positions])
         overwritten = sorted(self._mutable.union(staged.written))
         writes.check_writable(examples, overwritten, staged.written, names)
-        runner = self._runners.get(self.job(examples), settings)
+        runner = prepare(self.job(examples))
         targets, asarray = self._targets(settings), np.asarray
         is_single = staged.tree.is_leaf() and staged.kinds in ([Kind.ARRAY], [Kind.SCALAR])
 
@@ -196,7 +177,7 @@ class Program:
         key = settings, in_place, *map(layout_of, arrays)
         runner = self._lazy_runners.get(key)
         if runner is None:
-            runner = self._runners.get(self.job(arrays, in_place), settings)
+            runner = prepare(self.job(arrays, in_place))
             kept = self._lazy_runners if len(self._lazy_runners) < _MAX_RUNNERS else {}
             self._lazy_runners = {**kept, key: runner}
         values = runner(*arrays)
