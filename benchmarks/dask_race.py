@@ -68,6 +68,7 @@ def main():
     parser.add_argument("--chunks", type=int, default=16)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--only", help="run the workloads whose names contain this")
     options = parser.parse_args()
 
     cluster = LocalCluster(
@@ -81,6 +82,8 @@ def main():
         print("| Workload | Input | `dask.array` | lazyarr | Ratio | lazyarr's first run |")
         print("|---|---|---|---|---|---|")
         for function, inputs in races(options.rows, options.chunks):
+            if options.only and options.only not in function.__name__:
+                continue
             inputs = client.persist(inputs)
             wait(inputs)
             run = functools.partial(measure, client, inputs=inputs, repeats=options.repeats)
