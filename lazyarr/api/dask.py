@@ -9,6 +9,7 @@ from lazyarr.api import operands
 from lazyarr.api.array import Array
 from lazyarr.api.cell import value_of, without_parameters
 from lazyarr.ir.graph import toposort
+from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.movement import slice_axis
 from lazyarr.ops.sources import external_among
@@ -31,16 +32,27 @@ def rebind(target: Any, value: Any) -> None:
     handle_out(target, value.rechunk(target.chunks))
 
 
+def is_chunked(nodes: Sequence[Node]) -> bool:
+    """Return whether any of `nodes` is made from a Dask array."""
+    with graph_lock:
+        return external_among(toposort(nodes)) is not None
+
+
+def refuse_to_explain(nodes: Sequence[Node]) -> None:
+    """Raise if any of `nodes` is made from a Dask array, which a plan would need whole."""
+    if is_chunked(nodes):
+        raise TypeError(
+            "explain shows a plan for arrays in memory, not for Dask arrays: give it one chunk, "
+            "such as x.blocks[0].compute(), and see the tasks with to_dask(result).dask"
+        )
+
+
 def summary(x: Array, separator: str = " ", prefix: str = "") -> str | None:
     """Return the printed form of a large array made from Dask's, computing only its edges."""
     options = np.get_printoptions()
-    if x.size <= options["threshold"]:
+    if x.size <= options["threshold"] or not is_chunked([x._cell.node]):
         return None
-    node = x._node
-    with graph_lock:
-        if external_among(toposort([node])) is None:
-            return None
-    edge = options["edgeitems"]
+    node, edge = x._node, options["edgeitems"]
     for axis, length in enumerate(x.shape):
         if length > 2 * edge:  # one element more, which NumPy prints as "..."
             ends = range(edge + 1), range(length - edge, length)

@@ -4,6 +4,7 @@ from typing import Any
 
 from lazyarr.api import operands
 from lazyarr.api.cell import without_parameters
+from lazyarr.api.dask import refuse_to_explain
 from lazyarr.ir.graph import Graph, substitute, toposort
 from lazyarr.ir.node import Node
 from lazyarr.ops.sources import BUFFER
@@ -23,6 +24,7 @@ def explain(*arrays: Any, profile: bool = False) -> Explanation:
         profile: Also run the plan, and show each kernel's time and memory bandwidth.
     """
     roots = [without_parameters(operands.as_node(x), "explain()") for x in arrays]
+    refuse_to_explain(roots)
     with graph_lock:
         buffers = [node for node in toposort(roots) if node.op is BUFFER]
         first: dict[int, Node] = {}

@@ -26,12 +26,11 @@ from lazyarr.api.dask import dask_arrays
 from lazyarr.functional import trees
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.dtypes import Shape
-from lazyarr.ir.graph import Graph, parameter, toposort, tracing
+from lazyarr.ir.graph import Graph, parameter, tracing
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ir.recording import recording
-from lazyarr.ops.sources import buffer, close_over, external_among
+from lazyarr.ops.sources import buffer, close_over
 from lazyarr.runtime.evaluate import evaluate
-from lazyarr.runtime.pipeline import graph_lock
 
 
 def is_array(leaf: Any) -> bool:
@@ -114,12 +113,6 @@ def deliver(
         for node, kind in zip(nodes, kinds, strict=True)
     ]
     return dask_arrays(arrays) if to is Destination.DASK else arrays
-
-
-def is_chunked(nodes: Sequence[Node]) -> bool:
-    """Return whether any of `nodes` is made from a Dask array."""
-    with graph_lock:
-        return external_among(toposort(nodes)) is not None
 
 
 @dataclass(frozen=True)

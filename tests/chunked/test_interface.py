@@ -174,6 +174,15 @@ def test_unknown_chunk_sizes_are_refused():
             call(chunked[chunked > 2])
 
 
+def test_explain_refuses_rather_than_compute_a_dask_array(counted):
+    chunked = counted(DATA, 3)
+    for explain in (xp.explain, xp.jit(xp.exp).explain, xp.jit(lambda _: xp.exp(chunked)).explain):
+        for x in (chunked, xp.asarray(chunked) + 1):
+            with pytest.raises(TypeError, match="give it one chunk"):
+                explain(x)
+    assert not counted.reads
+
+
 def test_unsupported_chunks_are_refused():
     with pytest.raises(TypeError, match="masked"):
         xp.asarray(da.ma.masked_less(da.arange(4), 2))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from lazyarr.api.array import Array
+from lazyarr.api.dask import refuse_to_explain
 from lazyarr.functional import trees
 from lazyarr.functional.jit.arguments import PLAIN_TYPES, Arguments, Parameters, ValueKey
 from lazyarr.functional.jit.guards import refusing_writes
@@ -105,7 +106,9 @@ class Jitted:
         arguments = Arguments(self._parameters, args, kwargs)
         traces = self._valid_traces()
         program = traces.find(arguments) or self._trace(traces, arguments)
-        arrays = program.arrays([arguments.leaves[i] for i in program.positions])
+        inputs = [arguments.leaves[i] for i in program.positions]
+        refuse_to_explain(program.sources(inputs))
+        arrays = program.arrays(inputs)
         job = program.job(arrays)
         if not profile:
             return explain_job(job, program.names)

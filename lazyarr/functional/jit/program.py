@@ -11,7 +11,7 @@ from array_api_compat import is_dask_array
 from lazyarr.api import captures, operands, views
 from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.api.cell import detached
-from lazyarr.api.dask import rebind
+from lazyarr.api.dask import is_chunked, rebind
 from lazyarr.functional import staging
 from lazyarr.functional.jit import writes
 from lazyarr.functional.jit.arguments import Arguments, ValueKey
@@ -78,7 +78,7 @@ class Program:
         self._check_lazy_writes(inputs)
         pending = [x._cell.node for x in inputs if isinstance(x, Array)]
         if arguments.destination is Destination.LAZY and not (
-            self.captures_chunks or staging.is_chunked(pending)
+            self.captures_chunks or is_chunked(pending)
         ):
             return self._on_lazy(inputs)
         return self._inlined(inputs, arguments.destination)
@@ -86,7 +86,12 @@ class Program:
     @functools.cached_property
     def captures_chunks(self) -> bool:
         """Whether it captured an array whose values are Dask's to evaluate."""
-        return staging.is_chunked(self._staged.captured)
+        return is_chunked(self._staged.captured)
+
+    def sources(self, inputs: Sequence[Any]) -> list[Node]:
+        """Return the nodes of the inputs that are not in memory, and of what it captured."""
+        pending = (x for x in inputs if isinstance(x, Array) or is_dask_array(x))
+        return [*map(operands.as_node, pending), *self._staged.captured]
 
     def arrays(self, inputs: Sequence[Any]) -> list[NDArray]:
         """Return the memory for each parameter. Pending operands are evaluated together."""
