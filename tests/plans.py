@@ -1,0 +1,38 @@
+"""Facts about a plan, for tests."""
+
+import lazyarr as xp
+from lazyarr.schedule.tiling import Kernel
+
+
+def plan_of(*arrays):
+    return xp.explain(*arrays)._plan
+
+
+def kernels(plan):
+    return [step for step in plan.steps if isinstance(step, Kernel)]
+
+
+def stages(plan):
+    return [part.stage for kernel in kernels(plan) + plan.copies_back for part in kernel.parts]
+
+
+def evaluations(plan, function):
+    """Return on how many elements the plan computes a scalar function."""
+    return sum(
+        stage.iterations
+        for stage in stages(plan)
+        for instruction in stage.instructions
+        if instruction.code == "apply" and instruction.detail[0].name == function
+    )
+
+
+def copied(plan):
+    """Return how many elements are only moved from one buffer to another."""
+    moves = (s for s in stages(plan) if [i.code for i in s.instructions] == ["load"])
+    return sum(stage.iterations for stage in moves)
+
+
+def peak_bytes(plan):
+    memory = plan.memory
+    results = {b for b in memory.buffers.values() if b.result and b.parameter is None}
+    return sum(b.nbytes for b in results) + memory.temporary_bytes + memory.scratch_bytes
