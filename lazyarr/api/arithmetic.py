@@ -121,7 +121,7 @@ def _power(base: Node, exponent: Node) -> Node:
         base = scalar.WHERE(scalar.EQUAL(base, -math.inf), math.inf, scalar.ADD(base, 0))
         root = scalar.SQRT(base)
         if power > 0:
-            return root if power == 0.5 else scalar.MULTIPLY(root, base)
+            return root if power == 0.5 else scalar.TIMES_ROOT(base)
         reciprocal = scalar.DIVIDE(1, root)
         return reciprocal if power == -0.5 else scalar.DIVIDE(reciprocal, base)
     return scalar.POW(base, exponent)

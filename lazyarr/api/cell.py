@@ -89,6 +89,12 @@ def without_parameters(node: Node, action: str) -> Node:
                 "or `while_loop` for control flow, `callback` to call other code, `static=` for "
                 f"an argument, or do this outside {trace.name}"
             )
+        if trace.eager and node.dtype.kind in "fc":
+            raise ValueError(
+                f"{action} at {format_origin(user_line())} would hide this value from "
+                f"{trace.name}, and lose its derivative. Use lazyarr's functions on it, or return "
+                "it with `has_aux=True`"
+            )
         (node,) = substitute([node], {p: trace.stand_ins[p]() for p in parameters})
     return node
 

@@ -24,7 +24,7 @@ def get_item(x: Array, index: Any) -> Array:
     view = key.view
     if not key.arrays:
         return _element(view) if key.element and not view.shape else view
-    if (found := _only_mask(key)) and found[1].trace is not None:
+    if (found := _only_mask(key)) and found[1].trace is not None and not found[1].trace.eager:
         return selection.Selection(moving.copied(view), found[1], found[0])
     axes, indices = keys.index_arrays(key)
     gathered = GATHER(permute(view._node, _indexed_first(axes, view.ndim)), *indices)

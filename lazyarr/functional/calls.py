@@ -64,7 +64,7 @@ def stage_on(
 
     Only the first `known` nodes stand for values, and the others for their shapes and dtypes.
     """
-    eager = known != 0 and (recording.trace is None or getattr(recording.trace, "eager", False))
+    eager = known != 0 and (recording.trace is None or recording.trace.eager)
 
     def traced(*arguments: Any) -> Any:
         assert recording.trace is not None

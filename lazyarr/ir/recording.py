@@ -29,6 +29,8 @@ class Trace:
     start: int
     """Nodes with a lower serial were recorded before the trace began."""
     closed: bool = False
+    eager: bool = False
+    """Whether it is differentiating at known values, so that Python may branch on them."""
     operations: int = 0
     """How many times an array has been made or written."""
     stand_ins: dict[Node, Callable[[], Node]] = field(default_factory=dict)

@@ -8,6 +8,7 @@ import numpy as np
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.recording import format_origin, name_the_line
+from lazyarr.transforms.masking import Derived
 
 
 def apply(node: Node, operands: Sequence[Any]) -> Any:
@@ -34,18 +35,21 @@ def interpret(
     last_reader = {source: node for node in order for source in node.inputs}
     for node in outputs:
         last_reader[node] = node
+    suspects: dict[Node, Node] = {}
     with np.errstate(all="ignore"):
         for node in order:
             operands = [values[source] for source in node.inputs]
             values[node] = apply(node, operands)
             if debug_nans:
-                _refuse_new_nan(node, operands, values[node])
+                _watch_for_nan(node, operands, values[node], suspects)
             for source in node.inputs:
                 if last_reader[source] is node:
                     values.pop(source, None)
     taken = {id(value) for value in given.values()}
     results = []
     for node in outputs:
+        if node in suspects:
+            raise _nan_error(suspects[node])
         value = values[node]
         flags = value.flags
         owned = flags.owndata and flags.c_contiguous and flags.writeable
@@ -62,9 +66,23 @@ def _has_nan(value: Any) -> bool:
     return bool(np.isnan(value).any())
 
 
-def _refuse_new_nan(node: Node, operands: Sequence[Any], value: Any) -> None:
-    if operands and _has_nan(value) and not _has_nan(operands):
-        raise FloatingPointError(
-            f"{node.op.name} made a NaN from inputs without one "
-            f"(recorded at {format_origin(node.origin)})"
-        )
+def _watch_for_nan(
+    node: Node, operands: Sequence[Any], value: Any, suspects: dict[Node, Node]
+) -> None:
+    """Raise at a new NaN. One in a derivative may yet be masked, so it waits until it is used."""
+    maker = next((suspects[source] for source in node.inputs if source in suspects), None)
+    has_nan = _has_nan(value)
+    if maker is None and has_nan and operands and not _has_nan(operands):
+        maker = node
+    if maker is not None and not isinstance(node.origin, Derived):
+        raise _nan_error(maker)
+    if maker is not None and has_nan:
+        suspects[node] = maker
+
+
+def _nan_error(node: Node) -> FloatingPointError:
+    within = " in a derivative" if isinstance(node.origin, Derived) else ""
+    return FloatingPointError(
+        f"{node.op.name}{within} made a NaN from inputs without one "
+        f"(recorded at {format_origin(node.origin)})"
+    )
