@@ -12,7 +12,6 @@ from lazyarr.ops.movement import (
     BROADCAST,
     PERMUTE,
     SLICE,
-    Movement,
     Region,
     compose,
     inverse,
@@ -21,6 +20,7 @@ from lazyarr.ops.movement import (
     reshape,
     whole,
 )
+from lazyarr.ops.windows import WINDOW
 
 
 class Step(NamedTuple):
@@ -35,7 +35,7 @@ View = tuple[Step, ...]
 
 def extended(view: View, step: Step) -> View:
     """Add a step, folded into a last one of its kind so that `x = x[1:]` in a loop stays cheap."""
-    if not view or view[-1].op is not step.op or not isinstance(step.op, Movement):
+    if not view or view[-1].op is not step.op or step.op is WINDOW:
         return (*view, step)
     params, last = step.params, view[-1].params
     if step.op is SLICE:

@@ -6,9 +6,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import Node, Op
-from lazyarr.ops.assembly import GATHER, SCATTER
+from lazyarr.ops.assembly import SCATTER
 from lazyarr.ops.elementwise import ADD
-from lazyarr.ops.movement import broadcast, inverse, move_axis, permute, reshape
+from lazyarr.ops.movement import Movement, broadcast, move_axis, reshape
 from lazyarr.ops.sources import IOTA, full_like
 
 
@@ -22,32 +22,20 @@ def _positions(x: Node, axis: int, length: int) -> Node:
     return ADD(broadcast(starts, shape), broadcast(IOTA(length=length), shape))
 
 
-def _from_gathered(x: Node, axis: int) -> list[int]:
-    """Return the permutation from a gather's axes (window, offset, the rest) to the result's."""
-    rest = range(2, x.ndim + 1)
-    return [*rest[:axis], 0, *rest[axis:], 1]
-
-
-def _as_gather(x: Node, *, axis: int, length: int) -> Node:
-    gathered = GATHER(move_axis(x, axis, 0), _positions(x, axis, length))
-    return permute(gathered, _from_gathered(x, axis))
-
-
 def _transpose(
     cotangent: Node, linear: Sequence[bool], x: Node, *, axis: int, length: int
 ) -> list[Node]:
-    values = permute(cotangent, inverse(_from_gathered(x, axis)))
+    values = move_axis(move_axis(cotangent, axis, 0), x.ndim, 1)
     zeros = move_axis(full_like(x, 0), axis, 0)
     return [move_axis(SCATTER(zeros, values, _positions(x, axis, length), combine=ADD), 0, axis)]
 
 
 # Element [..., i, ..., k] is x[..., i + k, ...], for k below `length`.
-WINDOW: Op = Op(
+WINDOW: Op = Movement(
     name="window",
     infer=lambda x, *, axis, length: (windowed_shape(x.shape, axis, length), x.dtype),
     numpy=lambda x, *, axis, length: sliding_window_view(x, length, axis),
     jvp=lambda tangents, out, x, **params: WINDOW(tangents[0], **params),
     transpose=_transpose,
     batch=lambda batched, x, *, axis, length: WINDOW(x, axis=axis + 1, length=length),
-    expand=_as_gather,
 )

@@ -21,6 +21,7 @@ from lazyarr.ops.movement import (
     whole,
 )
 from lazyarr.ops.sources import CONSTANT, constant
+from lazyarr.ops.windows import WINDOW
 from lazyarr.rewrite.engine import Rule, rule
 
 RULES: list[Rule] = []
@@ -42,7 +43,7 @@ def drop_needless_movement(node: Node) -> Node | None:
 @rule(RULES, Movement)
 def collapse_movements(node: Node) -> Node | None:
     (inner,) = node.inputs
-    if inner.op is not node.op:
+    if inner.op is not node.op or node.op is WINDOW:
         return None
     (x,) = inner.inputs
     if node.op is PERMUTE:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import BROADCAST, PERMUTE, SLICE, Region, inverse
+from lazyarr.ops.windows import WINDOW
 
 
 class Affine(NamedTuple):
@@ -82,6 +83,9 @@ def through(movement: Node, index: Index, extents: Sequence[int]) -> Index | Non
         return tuple([index[axis] for axis in inverse(movement.params["axes"])])
     if op is BROADCAST:
         return tuple([ZERO if length == 1 else i for i, length in zip(index, source)])
+    if op is WINDOW:
+        axis = movement.params["axis"]
+        return (*index[:axis], dot((index[axis], index[-1]), (1, 1)), *index[axis + 1 : -1])
     return _reshaped(index, movement.shape, source, extents)
 
 
