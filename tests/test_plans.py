@@ -179,8 +179,17 @@ def test_swapping_rows_copies_only_rows():
     assert copied(checked_plan(program, DATA)) <= 15 * 40
 
 
+def test_scatter_of_a_gather_from_the_same_array_is_in_place():
+    def program(xp, x, i):
+        table = x * 2
+        table[i] = table[i - 1] + table[i]
+        return (table,)
+
+    assert copied(checked_plan(program, DATA, np.array([3, 4]))) <= 4
+
+
 def test_unpack_of_pack_runs_no_kernel():
-    pieces = xp.asarray(DATA.reshape(25, 40)), xp.asarray(DATA[:7]), xp.asarray(2.0)
+    pieces = xp.asarray(DATA.reshape(25, 40)), xp.asarray(DATA[:7]), xp.asarray(np.array(2.0))
     assert not kernels(plan_of(*xp.unpack(*xp.pack(*pieces))))
 
 

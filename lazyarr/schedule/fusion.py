@@ -179,7 +179,11 @@ class Fusion:
         for source in node.inputs:
             array = viewed(source)
             writer = self._writing_group.get(array)
-            if writer is not None and node.size <= array.size <= 2 * source.size:
+            if writer is None:
+                continue
+            if node.op is GATHER and 2 * node.size <= array.size:  # it clashes with any write
+                return any(group.rank <= writer.rank for group, _ in requests)
+            if node.size <= array.size <= 2 * source.size:
                 return any(group.rank < writer.rank for group, _ in requests)
         return False
 

@@ -22,11 +22,12 @@ def readers_first(nodes: Sequence[Node]) -> list[Node]:
     reads: dict[Node, set[Node]] = {}
     unread: Counter[Node] = Counter()
     for node in nodes:
-        sources = dict.fromkeys(node.inputs)
+        # A leaf delays nothing: it is placed with its first reader.
+        sources = [source for source in dict.fromkeys(node.inputs) if source.inputs]
         missing[node] = len(sources)
         for source in sources:
             consumers[source].append(node)
-        if arrays := written.intersection(map(viewed, sources)) - {target.get(node)}:
+        if arrays := written.intersection(map(viewed, node.inputs)) - {target.get(node)}:
             reads[node] = arrays
             unread.update(arrays)
 
@@ -46,6 +47,7 @@ def readers_first(nodes: Sequence[Node]) -> list[Node]:
             waiting[target[node]].append(index)
             heapq.heappush(oldest_waiting, index)
             continue
+        order.update((source, None) for source in node.inputs if not source.inputs)
         order[node] = None
         for array in reads.get(node, ()):
             unread[array] -= 1

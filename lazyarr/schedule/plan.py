@@ -54,6 +54,7 @@ class Plan:
 
 def make_plan(job: Job, vector_bytes: int, *, rewrites: bool = True) -> Plan:
     graph = _simplified_whole(job.graph)
+    job = job._replace(graph=graph)
     outputs, fired = simplify(graph.outputs, optional=rewrites)
     parameters = {
         node: Storage(node.dtype, node.size, index, layout.strides if layout else None)

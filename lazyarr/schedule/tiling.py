@@ -76,7 +76,7 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
     work = sum(stage.work for stage in stages)
     kernel = Kernel(parts, batch, rows, length, 1, work)
 
-    interruptible = min(work // _MAX_CHUNK_WORK, 1 << 16)
+    interruptible = min(work // _MAX_CHUNK_WORK, 1 << 19)
     chunks = min(work // _CHUNK_WORK, max(_MAX_CHUNKS, interruptible))
     shared = [
         (s, i) for s in stages for i in range(len(s.stores)) if _is_shared(kernel, s, s.stores[i])
