@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from lazyarr import transforms
 from lazyarr.api.array import Kind
+from lazyarr.api.operands import as_shape
 from lazyarr.functional import trees
 from lazyarr.functional.calls import as_fixed, require_callable, wraps
 from lazyarr.functional.staging import Placeholder, deliver, destination, stage, to_nodes
@@ -75,7 +76,7 @@ def vmap(
         axes = _axis_of_each_leaf("in_axes", in_axes, positional) + [0] * keywords.num_leaves
         labels = trees.paths(positional, "args") + trees.paths(keywords, "kwargs")
         to = destination(leaves)
-        nodes, sizes = [], {} if axis_size is None else {"axis_size": operator.index(axis_size)}
+        nodes, sizes = [], {} if axis_size is None else {"axis_size": as_shape(axis_size)[0]}
         for index, (axis, label) in enumerate(zip(axes, labels)):
             if axis is not None:
                 (node,) = to_nodes([leaves[index]], to)
