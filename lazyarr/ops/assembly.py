@@ -87,6 +87,13 @@ def _update(base: NDArray, value: NDArray, *, region: Region) -> NDArray:
     return result
 
 
+def _transpose_update(
+    cotangent: Node, linear: Sequence[bool], base: Node, value: Node, *, region: Region
+) -> list[Node]:
+    written = select(cotangent, region)  # recorded first, so that the update can be in place
+    return [update(cotangent, full_like(value, 0), region), written]
+
+
 def _batch_update(batched: Sequence[bool], *inputs: Node, region: Region) -> Node:
     base, value = all_batched(batched, inputs)
     return update(base, value, (range(base.shape[0]), *region))
@@ -100,10 +107,7 @@ UPDATE = Op(
     jvp=lambda tangents, out, *inputs, region: out.with_inputs(
         list(map(or_zeros, tangents, inputs))
     ),
-    transpose=lambda cotangent, linear, base, value, *, region: [
-        update(cotangent, full_like(value, 0), region),
-        select(cotangent, region),
-    ],
+    transpose=_transpose_update,
     batch=_batch_update,
 )
 

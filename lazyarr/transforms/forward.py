@@ -9,7 +9,7 @@ from lazyarr.ir.recording import blaming, format_origin, recording
 from lazyarr.ops.elementwise import Tangents, no_slope
 from lazyarr.ops.movement import Movement
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.transforms.masking import Derived, Zeros, protect
+from lazyarr.transforms.masking import Derived, Zeros, distinct, protect
 
 
 class Dual(NamedTuple):
@@ -37,6 +37,7 @@ def jvp(
     graph: Graph, primals: Sequence[Node], tangents: Tangents, wanted: int | None = None
 ) -> Dual:
     """Return the outputs of `graph` and their tangents. Past the first `wanted`, those are None."""
+    tangents = distinct(tangents)
     outputs, derived = _push_forward(graph, primals, tangents, wanted)
     return Dual(outputs, protect(tangents, derived, Zeros.STRUCTURAL))
 

@@ -24,7 +24,7 @@ from lazyarr.ops.elementwise import (
     WHERE,
     Tangents,
 )
-from lazyarr.ops.movement import broadcast
+from lazyarr.ops.movement import RESHAPE, broadcast
 from lazyarr.ops.reductions import MATMUL, matrix_transpose, reduce
 from lazyarr.ops.sources import CONSTANT
 
@@ -43,10 +43,15 @@ class Zeros(enum.IntEnum):
     """`where` left it out. Only this is worth the cost of guarding matrix products."""
 
 
+def distinct(tangents: Tangents) -> list[Node | None]:
+    """Return new nodes for `tangents`, so that `protect` takes no primal value for one of them."""
+    return [x and RESHAPE(x, shape=x.shape) for x in tangents]
+
+
 def protect(
     inputs: Tangents, outputs: Tangents, zeros: Zeros, *, matrices: bool = False
 ) -> list[Node | None]:
-    """Return `outputs`, which are linear in `inputs`, with products in which masked zeros win.
+    """Return `outputs`, linear in the `distinct` inputs, with products in which masked zeros win.
 
     With `matrices`, matrix products are guarded too, and the result cannot be transposed.
     """

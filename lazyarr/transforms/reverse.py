@@ -12,7 +12,7 @@ from lazyarr.ops.elementwise import ADD, DIVIDE, MULTIPLY, PRODUCT, QUOTIENT, SU
 from lazyarr.ops.reductions import MATMUL
 from lazyarr.transforms.accumulation import Accumulator
 from lazyarr.transforms.forward import Linearized, is_differentiable, linearize
-from lazyarr.transforms.masking import Derived, Zeros, protect
+from lazyarr.transforms.masking import Derived, Zeros, distinct, protect
 
 
 def transpose(
@@ -22,6 +22,7 @@ def transpose(
 
     The graph is linear in the parameters whose argument is None. `zeros` describes `cotangents`.
     """
+    cotangents = distinct(cotangents)
     values = {x: value for x, value in zip(graph.parameters, arguments, strict=True) if value}
     sums: dict[Node, Accumulator] = defaultdict(Accumulator)
     of_results: dict[Node, dict[int, Node]] = defaultdict(dict)

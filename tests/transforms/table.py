@@ -159,6 +159,11 @@ case("interp", V, (4,), (4,), use=lambda f, x, at, y: f(x, xp.sort(at), y))
 case("bincount", V, use=lambda f, w: f(np.abs(REPEATED), w, minlength=4))
 case("histogram", V, V, use=lambda f, x, w: f(x, 3, (-2, 2), weights=w)[0])
 
+case("histogram2d", V, V, V, use=lambda f, x, y, w: f(x, y, 2, [(-2, 2)] * 2, weights=w)[0])
+case("partition", V, use=lambda f, x: f(x, 2)[2])
+case("piecewise", V, use=lambda f, x: f(x, [x > 0], [xp.sin, xp.square]))
+case("apply_along_axis", M, use=lambda f, x: f(xp.prod, 1, x))
+
 # Products.
 for shapes in [(M, (4, 2)), (T, (4, 2)), ((5, 3), T), (M, (4,)), ((3,), T), (V, V), (T, (2, 4, 1))]:
     case("matmul", *shapes, both=True)
@@ -214,6 +219,8 @@ case("argmax argmin argsort nanargmax nanargmin count_nonzero all any linalg.mat
      "zeros_like ones_like", M, use=lambda f, x: f(x) * xp.sum(x))  # fmt: skip
 case("equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor "
      "isclose isin", V, V, use=lambda f, x, y: f(x, y) * x)  # fmt: skip
+case("argpartition", V, use=lambda f, x: x[f(x, 2)[2]])
+case("lexsort", V, V, use=lambda f, x, y: x[f((x, y))])
 case("searchsorted", V, V, use=lambda f, x, y: f(xp.sort(x), y) * x)
 case("digitize", V, use=lambda f, x: f(x, np.array([-1.0, 0.0, 1.0])) * x)
 
@@ -221,12 +228,14 @@ EXCLUDED = {
     "takes no floating-point array": """
         arange empty empty_like eye ones zeros identity indices ix_ ndarray tri fromfunction
         unravel_index fft.fftfreq fft.rfftfreq bitwise_and bitwise_invert bitwise_left_shift
-        bitwise_or bitwise_right_shift bitwise_xor""",
+        bitwise_or bitwise_right_shift bitwise_xor bitwise_not invert left_shift right_shift
+        ravel_multi_index diag_indices_from tril_indices_from triu_indices_from""",
     "gives no array": """
         can_cast finfo iinfo isdtype result_type broadcast_shapes iscomplexobj isrealobj isscalar
         may_share_memory shares_memory ndim shape size allclose array_equal config explain""",
     "needs values": """
-        compute from_dlpack to_dask nonzero unique_all unique_counts unique_inverse unique_values""",
+        compute from_dlpack to_dask nonzero unique_all unique_counts unique_inverse
+        unique_values""",
     "takes a function, and has tests of its own": """
         callback vectorize custom_jvp stop_gradient grad value_and_grad jvp vjp jacobian hessian
         vmap jit cond scan while_loop""",

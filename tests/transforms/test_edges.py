@@ -16,7 +16,7 @@ from lazyarr.ops.sources import CONSTANT
 
 
 def forward(f):
-    return lambda x: xp.jvp(f, (x,), (xp.ones_like(x),))[1]
+    return lambda x: xp.jvp(f, (x,), (np.ones(x.shape),))[1]
 
 
 def reverse(f):

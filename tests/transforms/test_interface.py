@@ -81,7 +81,7 @@ def test_dask_arguments_give_dask_results():
         assert_allclose(result.compute(), np.cos(X))
 
 
-@pytest.mark.parametrize("order", itertools.permutations(["jit", "vmap", "grad", "jvp"]))
+@pytest.mark.parametrize("order", list(itertools.permutations(["jit", "vmap", "grad", "jvp"])))
 def test_transforms_compose_in_any_order(order):
     def f(x):
         y = xp.stack([x, x])
@@ -139,7 +139,7 @@ def test_python_may_branch_on_values_but_not_take_floats():
     assert xp.grad(xp.grad(lambda x: x**3 if x > 0 else x))(2.0) == 12
     with pytest.raises(ValueError, match="lose its derivative"):
         xp.grad(lambda x: math.sin(x) * x)(1.0)
-    with pytest.raises(ValueError, match="lose its derivative"):
+    with pytest.raises(ValueError, match="NumPy needs the values"):
         xp.grad(lambda x: xp.sum(np.asarray(x) * x))(X)
     with pytest.raises(ValueError, match="is tracing"):
         xp.jit(xp.grad(f))(X)

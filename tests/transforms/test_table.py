@@ -102,7 +102,7 @@ def test_vmap_matches_a_loop(case):
 
 
 @pytest.mark.parametrize(
-    "case", {c.name: c for c in reversed(CASES)}.values(), ids=lambda c: c.name
+    "case", [*{c.name: c for c in reversed(CASES)}.values()], ids=lambda c: c.name
 )
 def test_compiled_gradient_matches_interpreted(case):
     xs, gradient = next(draws(case)), xp.grad(loss_of(case))
@@ -113,12 +113,12 @@ def test_compiled_gradient_matches_interpreted(case):
 
 
 def test_every_primitive_has_its_rules():
-    sources = {"parameter", "buffer", "constant", "iota"}
+    exempt = {"parameter", "buffer", "constant", "iota", "copy"}  # no inputs, or only in plans
     opaque = {"vectorized", "callback"}  # users' own code: differentiating it is an error
     ops = [
         op
         for op in OPS.values()
-        if op.name not in sources and op is not PICK and not isinstance(op, External)
+        if op.name not in exempt and op is not PICK and not isinstance(op, External)
     ]
     assert [op for op in ops if op.jvp is None and op.name not in opaque] == []
     assert [op for op in ops if op.batch is None] == []
