@@ -87,7 +87,7 @@ def as_arrays(name: str, result: Any) -> Any:
             raise TypeError(
                 f"the function under {name} must return arrays, not {type(leaf).__name__}"
             )
-    return trees.unflatten(tree, [x if is_array(x) else wrap(*to_nodes([x])) for x in leaves])
+    return trees.unflatten(tree, [x if is_array(x) else wrap(to_nodes([x])[0]) for x in leaves])
 
 
 @dataclass(frozen=True)

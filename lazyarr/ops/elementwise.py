@@ -208,7 +208,7 @@ SUBTRACT = _function(
     jvp=lambda tangents, out, x, y: _subtract_tangents(*tangents),
     transpose=lambda cotangent, linear, x, y: [cotangent, NEGATIVE(cotangent)],
 )
-MULTIPLY = _function(
+MULTIPLY: Elementwise = _function(
     "multiply",
     np.multiply,
     jvp=_multiply_jvp,
@@ -216,7 +216,7 @@ MULTIPLY = _function(
         [MULTIPLY(cotangent, y), None] if linear[0] else [None, MULTIPLY(x, cotangent)]
     ),
 )
-DIVIDE = _function(
+DIVIDE: Elementwise = _function(
     "divide",
     np.divide,
     DIVISION,
@@ -236,7 +236,7 @@ POW = _function(
     fallible=True,
     jvp=times(_slope_in_base, _slope_in_exponent),
 )
-NEGATIVE = _function(
+NEGATIVE: Elementwise = _function(
     "negative",
     np.negative,
     jvp=_linear,
@@ -260,8 +260,10 @@ LOG2 = _function("log2", np.log2, TRANSCENDENTAL, jvp=_over(lambda y, x: MULTIPL
 LOG10 = _function(
     "log10", np.log10, TRANSCENDENTAL, jvp=_over(lambda y, x: MULTIPLY(x, math.log(10)))
 )
-SIN = _function("sin", np.sin, TRANSCENDENTAL, jvp=times(lambda y, x: COS(x)))
-COS = _function("cos", np.cos, TRANSCENDENTAL, jvp=times(lambda y, x: NEGATIVE(SIN(x))))
+SIN: Elementwise = _function("sin", np.sin, TRANSCENDENTAL, jvp=times(lambda y, x: COS(x)))
+COS: Elementwise = _function(
+    "cos", np.cos, TRANSCENDENTAL, jvp=times(lambda y, x: NEGATIVE(SIN(x)))
+)
 TAN = _function("tan", np.tan, TRANSCENDENTAL, jvp=times(lambda y, x: ADD(1, MULTIPLY(y, y))))
 ASIN = _function(
     "asin", np.arcsin, TRANSCENDENTAL, jvp=_over(lambda y, x: SQRT(_one_minus_square(x)))
@@ -279,8 +281,8 @@ ATAN2 = _function(
         lambda out, y, x: _over_squared_radius(NEGATIVE(y), y, x),
     ),
 )
-SINH = _function("sinh", np.sinh, TRANSCENDENTAL, jvp=times(lambda y, x: COSH(x)))
-COSH = _function("cosh", np.cosh, TRANSCENDENTAL, jvp=times(lambda y, x: SINH(x)))
+SINH: Elementwise = _function("sinh", np.sinh, TRANSCENDENTAL, jvp=times(lambda y, x: COSH(x)))
+COSH: Elementwise = _function("cosh", np.cosh, TRANSCENDENTAL, jvp=times(lambda y, x: SINH(x)))
 TANH = _function(
     "tanh",
     np.tanh,
@@ -354,7 +356,7 @@ BITWISE_LEFT_SHIFT = _function("bitwise_left_shift", np.left_shift, jvp=no_slope
 BITWISE_RIGHT_SHIFT = _function("bitwise_right_shift", np.right_shift, jvp=no_slope)
 
 # REAL, IMAG and CONJ take complex operands only.
-REAL = _function(
+REAL: Elementwise = _function(
     "real",
     None,
     numpy=np.real,
@@ -362,7 +364,7 @@ REAL = _function(
     jvp=_linear,
     transpose=lambda cotangent, linear, x: [COMPLEX(cotangent, 0)],
 )
-IMAG = _function(
+IMAG: Elementwise = _function(
     "imag",
     None,
     numpy=np.imag,
@@ -370,10 +372,10 @@ IMAG = _function(
     jvp=_linear,
     transpose=lambda cotangent, linear, x: [COMPLEX(0, NEGATIVE(cotangent))],
 )
-CONJ = _function(
+CONJ: Elementwise = _function(
     "conj", np.conjugate, jvp=_linear, transpose=lambda cotangent, linear, x: [CONJ(cotangent)]
 )
-COMPLEX = _function(
+COMPLEX: Elementwise = _function(
     "complex",
     None,
     numpy=_make_complex,
@@ -382,7 +384,7 @@ COMPLEX = _function(
     transpose=lambda cotangent, linear, x, y: [REAL(cotangent), NEGATIVE(IMAG(cotangent))],
 )
 
-WHERE = _function(
+WHERE: Elementwise = _function(
     "where",
     None,
     numpy=np.where,
@@ -476,7 +478,7 @@ PRODUCT: Elementwise = Elementwise(
 )
 
 # A division that is zero wherever its numerator is.
-QUOTIENT = _function(
+QUOTIENT: Elementwise = _function(
     "masked_divide",
     None,
     DIVISION,

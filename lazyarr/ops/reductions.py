@@ -157,6 +157,7 @@ def _stack_times_matrix(stack: Node, matrix: Node) -> Node:
 def _matmul_jvp(tangents: Tangents, out: Node, a: Node, b: Node) -> Node | None:
     # For a matrix that a stack shares, one tall product transposes to one cotangent, not a stack.
     da, db = tangents
+    left: Node | None
     if da and (shared := _shared_matrix(da)):
         left = matrix_transpose(_stack_times_matrix(matrix_transpose(b), matrix_transpose(shared)))
     else:

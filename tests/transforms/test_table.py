@@ -101,6 +101,15 @@ def test_vmap_matches_a_loop(case):
             )
 
 
+@every_case
+def test_batched_gradient_in_single_precision(case):
+    examples, gradient = list(itertools.islice(draws(case), 2)), xp.grad(loss_of(case))
+    dtype = np.complex64 if case.is_complex else np.float32
+    found = xp.vmap(gradient)(tuple(np.array(xs, dtype) for xs in zip(*examples)))
+    for rows, expected in zip(found, gradient(examples[1]), strict=True):
+        assert_allclose(rows[1], expected.astype(dtype), 1e-2, 1e-3, equal_nan=False, strict=True)
+
+
 @pytest.mark.parametrize(
     "case", [*{c.name: c for c in reversed(CASES)}.values()], ids=lambda c: c.name
 )
