@@ -207,7 +207,7 @@ for n in (3, 7, 8):
 case("special.erf special.erfc special.expit special.ndtr special.log_ndtr", V)
 case("special.logsumexp special.softmax special.log_softmax", M, use=given(axis=1))
 case("special.erfinv special.ndtri special.logit special.entr", V, domain=UNIT)
-case("special.gamma special.gammaln special.digamma", V, domain=POSITIVE)
+case("special.gamma special.gammaln special.digamma special.psi", V, domain=POSITIVE)
 case("special.polygamma", V, use=lambda f, x: f(2, x), domain=POSITIVE)
 case("special.betaln special.rel_entr special.xlogy special.xlog1py", V, V, domain=POSITIVE)
 # In its first two arguments it has first derivatives only, which its own tests check.
