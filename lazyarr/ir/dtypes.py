@@ -1,5 +1,6 @@
 """The thirteen dtypes, and the limits on shapes."""
 
+import functools
 import math
 from typing import Any
 
@@ -54,6 +55,7 @@ def checked_shape(shape: Shape) -> Shape:
     return shape
 
 
+@functools.lru_cache(maxsize=1024)
 def c_strides(shape: Shape) -> Shape:
     """Return the strides, in elements, of a C-ordered array."""
     strides = [1] * len(shape)

@@ -58,7 +58,10 @@ class Executable:
             i for i, layout in enumerate(plan.job.layouts) if layout and not layout.strides
         ]
         self._graph = plan.job.graph
-        self._writes, self._keeps_arguments = plan.job.writes, not plan.donated
+        self._writes, self._keeps_arguments = (
+            plan.job.writes,
+            not plan.donated and plan.job.copies_back,
+        )
 
         kernels = [step for step in plan.steps if isinstance(step, Kernel)] + plan.copies_back
         self.program = Program(kernels, plan.memory, self.bases)
@@ -115,31 +118,38 @@ class Executable:
 
     def runner(self) -> Runner:
         """Return `run`, or something quicker for a small plan that is one native call."""
-        sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in self.new_results]
+        specs, positions, first = self.new_results, self._positions, self.steps[:1]
+        sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in specs]
         temporary_bytes = self.memory.temporary_bytes + self.memory.scratch_bytes
+        shapes = [node.shape for node in self._graph.parameters] + [spec.shape for spec in specs]
         if (
             len(self.steps) != 1
-            or not isinstance(self.steps[0], Segment)
+            or not isinstance(first[0], Segment)
             or self._is_parallel
             or self._converted
-            or not self._keeps_arguments
-            or len(self.new_results) != len(self.outputs)
-            or max(*sizes, temporary_bytes) >= POOLED_BYTES
+            or any(shapes[i] != shape for i, shape in positions)
+            or max([*sizes, temporary_bytes]) >= POOLED_BYTES
         ):
             return self.run
-        native, table, specs, empty = driver().run, self.steps[0].table, self.new_results, np.empty
-        shape, dtype = specs[0]
+        native, table, empty = driver().run, first[0].table, np.empty
+        are_all_new = len(specs) == len(positions)
+        only = specs[0] if len(specs) == 1 else None
 
         def run_small(*arguments: NDArray) -> Sequence[NDArray]:
-            results = [empty(shape, dtype)] if len(specs) == 1 else [empty(*s) for s in specs]
+            results = [empty(*only)] if only else [empty(*spec) for spec in specs]
             temporaries = empty(temporary_bytes, _BYTE) if temporary_bytes else ONCE
-            if native(table, ALONE, ONCE, *arguments, *results, temporaries):
-                return self.run(*arguments)  # which converts the arguments, or raises
-            return results
+            if status := native(table, ALONE, ONCE, *arguments, *results, temporaries):
+                if status > 0:
+                    self._fail(status, arguments)
+                return self.run(*arguments)  # nothing has run: one is not a plain ndarray
+            if are_all_new:
+                return results
+            bases = (*arguments, *results)
+            return [bases[i] for i, _ in positions]
 
         return run_small
 
-    def _fail(self, status: int, bases: list[NDArray]) -> NoReturn:
+    def _fail(self, status: int, bases: Sequence[NDArray]) -> NoReturn:
         graph = self._graph
         if self._keeps_arguments and sum(map(work, graph.nodes)) < _REPLAYED_WORK:
             # NumPy's own error is more exact: it has the index, or the user's own exception.

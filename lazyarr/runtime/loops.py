@@ -1,21 +1,22 @@
 """Running one graph many times, each time on the results of the last."""
 
-import math
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
+from lazyarr.backends.numba.driver import repeater
 from lazyarr.backends.numba.program import Segment
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph
 from lazyarr.runtime.executable import Executable
 from lazyarr.runtime.pipeline import executable_for, prepare
 from lazyarr.runtime.pool import allocate
-from lazyarr.runtime.settings import current
+from lazyarr.runtime.settings import Settings, current
 from lazyarr.schedule.job import Job
 from lazyarr.schedule.plan import UNINTERRUPTED_WORK
 
-_STEP_OVERHEAD = 200
+_STEP_OVERHEAD = 100
 
 
 def iterate(
@@ -34,68 +35,94 @@ def iterate(
     output says whether to take another step: the first is always taken, and nothing is stacked.
     """
     count = len(carries)
-    state, rows, fixed = (
-        [np.array(a, dtype=a.dtype.newbyteorder("="), order="C", copy=copy) for a in group]
-        for group, copy in ((carries, True), (sequences, None), (constants, None))
-    )
+    arrays = [
+        np.array(array, node.dtype, order="C", copy=True if i < count else None)
+        for i, (array, node) in enumerate(zip((*carries, *sequences, *constants), body.parameters))
+    ]
     further = body.outputs[count:] if steps is not None else ()
     stacks = [allocate((steps or 0, *node.shape), node.dtype) for node in further]
     if steps == 0:
-        return state, stacks, 0
-    ordered = [array[::-1] if reverse else array for array in rows + stacks]
-    rows, targets = ordered[: len(rows)], ordered[len(rows) :]
-    in_place = tuple((i, i) for i in range(count))
-    job = Job(body, (None,) * len(body.parameters), in_place, frozenset(range(count)), False)
-    if not current.settings.interprets:
-        executable = executable_for(job)
-        if (
-            all(isinstance(step, Segment) for step in executable.steps)
-            and len(executable.steps) == 1
-        ):
-            taken = _natively(executable, state, rows, fixed, targets, steps)
-            return state, stacks, taken
-    run, taken = prepare(job), 0
-    while taken != steps:
-        results = run(*state, *(sequence[taken, ...] for sequence in rows), *fixed)
-        state = list(results[:count])
-        for target, row in zip(targets, results[count:]):
-            target[taken] = row
-        taken += 1
-        if steps is None and not results[-1]:
-            break
-    return state, stacks, taken
+        return arrays[:count], stacks, 0
+    loop = _loop(body, count, len(sequences), steps is None, reverse, current.settings)
+    finals, taken = loop.run(arrays, stacks, steps)
+    return finals, stacks, taken
 
 
-def _natively(
-    executable: Executable,
-    state: list[NDArray],
-    rows: list[NDArray],
-    fixed: list[NDArray],
-    targets: list[NDArray],
-    steps: int | None,
-) -> int:
-    """Loop in the driver, which moves along the sequences and swaps old and new carries."""
-    (segment,) = executable.steps
-    assert isinstance(segment, Segment)
-    threads, count = executable.threads(), len(state)
-    bases = executable.allocate_bases([*state, *rows, *fixed], threads)
-    outputs = executable.output_bases
-    moving = dict(enumerate(rows, count + 1)) | dict(zip(outputs[count:], targets))
-    moves = [(base, array.strides[0]) for base, array in moving.items()]
-    swaps = [(i, base) for i, base in enumerate(outputs[:count], 1) if base != i]
-    flag = outputs[-1] if steps is None else 0
-    repeat = np.array([0, flag, len(moves), len(swaps), *np.ravel(moves + swaps)], np.int64)
+class _Loop:
+    """Steps taken from Python, for a body that calls NumPy."""
 
-    at_once, taken = max(1, UNINTERRUPTED_WORK // (segment.work + _STEP_OVERHEAD)), 0
-    while taken != steps:
-        for base, array in moving.items():
-            bases[base - 1] = array[taken:]
-        repeat[0] = min(at_once, (steps or math.inf) - taken)
-        executable.run_step(segment, bases, threads, repeat)
-        taken += int(repeat[0])
-        for old, new in swaps if repeat[0] % 2 else ():
-            bases[old - 1], bases[new - 1] = bases[new - 1], bases[old - 1]
-        if flag and not bases[flag - 1]:
-            break
-    state[:] = bases[:count]
-    return taken
+    def __init__(self, job: Job, sequences: int, reverse: bool) -> None:
+        self.job, self.count, self.reverse = job, len(job.writes), reverse
+        self.sequences = range(self.count, self.count + sequences)
+
+    def run(
+        self, arrays: list[NDArray], stacks: list[NDArray], steps: int | None
+    ) -> tuple[list[NDArray], int]:
+        step, count, taken = prepare(self.job), self.count, 0
+        arguments = list(arrays)
+        while taken != steps:
+            row = -1 - taken if self.reverse else taken
+            for i in self.sequences:
+                arguments[i] = arrays[i][row, ...]
+            results = step(*arguments)
+            arguments[:count] = results[:count]
+            for stack, value in zip(stacks, results[count:]):
+                stack[row] = value
+            taken += 1
+            if steps is None and not results[-1]:
+                break
+        return arguments[:count], taken
+
+
+class _NativeLoop(_Loop):
+    """Steps taken in native code, which moves along the rows and swaps old and new carries."""
+
+    def compile(self, executable: Executable, segment: Segment, has_flag: bool) -> None:
+        self.executable, self.segment = executable, segment
+        graph, count, outputs = self.job.graph, self.count, executable.output_bases
+        rows = {i + 1: graph.parameters[i] for i in self.sequences}
+        rows.update(() if has_flag else zip(outputs[count:], graph.outputs[count:]))
+        self.moving, self.flag = list(rows), outputs[-1] if has_flag else None
+        self.swaps = [(old, new) for old, new in enumerate(outputs[:count], 1) if old != new]
+        moves = {base: -row.nbytes if self.reverse else row.nbytes for base, row in rows.items()}
+        swaps = dict(self.swaps) | {new: old for old, new in self.swaps}
+        self.table = executable.program.loop(segment, swaps, moves, self.flag)
+        at_once = max(1, UNINTERRUPTED_WORK // (segment.work + _STEP_OVERHEAD))
+        self.repeat = np.array([repeater().address, at_once, self.table.ctypes.data], np.int64)
+
+    def run(
+        self, arrays: list[NDArray], stacks: list[NDArray], steps: int | None
+    ) -> tuple[list[NDArray], int]:
+        threads = self.executable.threads()
+        bases = self.executable.allocate_bases(arrays, threads)
+        wholes = [arrays[i] for i in self.sequences] + stacks
+        taken = 0
+        while taken != steps:
+            for base, whole in zip(self.moving, wholes):
+                bases[base - 1] = whole[-1 - taken :] if self.reverse else whole[taken:]
+            repeat = self.repeat.copy()
+            if steps is not None:
+                repeat[1] = min(repeat.item(1), steps - taken)
+            self.executable.run_step(self.segment, bases, threads, repeat)
+            taken += repeat.item(1)
+            for old, new in self.swaps if repeat.item(1) % 2 else ():
+                bases[old - 1], bases[new - 1] = bases[new - 1], bases[old - 1]
+            if self.flag and not bases[self.flag - 1]:
+                break
+        return bases[: self.count], taken
+
+
+@functools.lru_cache(maxsize=128)
+def _loop(
+    body: Graph, carries: int, sequences: int, has_flag: bool, reverse: bool, settings: Settings
+) -> _Loop:
+    in_place = tuple((i, i) for i in range(carries))
+    job = Job(body, (None,) * len(body.parameters), in_place, frozenset(range(carries)), False)
+    executable = None if settings.interprets else executable_for(job)
+    if executable is None or len(executable.steps) != 1:
+        return _Loop(job, sequences, reverse)
+    if not isinstance(segment := executable.steps[0], Segment):
+        return _Loop(job, sequences, reverse)
+    loop = _NativeLoop(job, sequences, reverse)
+    loop.compile(executable, segment, has_flag)
+    return loop

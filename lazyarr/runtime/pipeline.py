@@ -1,8 +1,10 @@
 """From a graph to something that runs: the choice of back end, and the cache of plans."""
 
+import gc
 import os
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -66,12 +68,25 @@ def _weight(nodes: int) -> int:
     return min(max(nodes, _MIN_ENTRY_NODES), _MAX_CACHED_NODES)
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Planning makes many objects that all stay alive: searching them takes a third of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def executable_for(job: Job) -> Executable:
     key = job, current.settings.debug, current.settings.rewrites
     with graph_lock:
         entry = _executables.get(key)
     if entry is None:
-        entry = Executable(plan_for(job)), len(job.graph.nodes)
+        with _without_collection():
+            entry = Executable(plan_for(job)), len(job.graph.nodes)
         with graph_lock:
             _executables[key] = entry
     return entry[0]

@@ -54,6 +54,8 @@ def choose(stage: Stage, extents: Shape, vector_bytes: int) -> Choice:
     """Choose for `stage`, when a call runs its loops to `extents`."""
     if not extents:
         return Choice((), None, 1)
+    if stage.sums_chunks and len(extents) == 1:  # the same code for any number of chunks
+        return Choice((0,), None, 1)
     if stage.kind is Kind.MATMUL:
         order = sorted(range(len(extents)), key=stage.folded.__getitem__)
         lanes = 2 * vector_bytes // stage.instructions[0].dtype.itemsize

@@ -1,13 +1,14 @@
 """Gives each stored node its storage. A write shares its array's, where that is safe."""
 
 import itertools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import SCATTER, UPDATE
-from lazyarr.ops.movement import Region, region_shape, viewed, whole
+from lazyarr.ops.movement import Region, viewed, whole
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.schedule.fusion import Fusion, LibraryCall
 from lazyarr.schedule.group import Group, Kind
@@ -22,39 +23,50 @@ class Place(NamedTuple):
     storage: Storage
 
 
-def copy_stage(source: Place | bytes, target: Place, shape: Shape, region: Region) -> Stage:
-    """Return a stage that copies a region of arrays of `shape`, or fills it with a number."""
+def copy_stage(
+    source: Place | bytes, target: Place, shape: Shape, region: Region, twin: Shape = ()
+) -> Stage:
+    """Return a stage that copies a region of arrays of `shape`, or fills it with a number.
+
+    With `twin`, it also does the region that lies so many positions further along each axis.
+    """
     loops = [axis for axis, positions in enumerate(region) if len(positions) > 1]
 
     def access(place: Place) -> Access:
         strides = place.storage.strides or c_strides(shape)
-        offset = sum(stride * positions.start for stride, positions in zip(strides, region))
-        return Access(place.storage, offset, tuple(strides[a] for a in loops), (), place.value)
+        offset = sum([stride * positions.start for stride, positions in zip(strides, region)])
+        steps = [strides[axis] for axis in loops]
+        steps = [sum(map(operator.mul, twin, strides)), *steps] if twin else steps
+        return Access(place.storage, offset, tuple(steps), (), place.value)
 
     dtype = target.storage.dtype
     if isinstance(source, bytes):
         value = Instruction("number", dtype, (), source)
     else:
         value = Instruction("load", dtype, (), access(source))
-    extents = tuple(region_shape(region)[axis] for axis in loops)
+    extents = (2,) * bool(twin) + tuple([len(region[axis]) for axis in loops])
     stores = [Store(access(target), (0,))]
     origins = {target.value.origin: None}
-    return Stage(Kind.MAP, extents, (False,) * len(loops), [value], stores, {}, origins)
+    return Stage(Kind.MAP, extents, (False,) * len(extents), [value], stores, {}, origins)
 
 
-def _complement(region: Region, shape: Shape) -> Iterator[Region]:
-    """Yield boxes that cover all that `region` leaves out; one for everything if that is most."""
+def _complement(region: Region, shape: Shape) -> Iterator[tuple[Region, Shape]]:
+    """Yield boxes, each with any twin, that cover what `region` leaves out, or else everything."""
     covered = 1.0
     for positions, length in zip(region, shape):
         covered *= len(positions) / length if abs(positions.step) == 1 or len(positions) == 1 else 0
     if covered < 0.5:
-        yield whole(shape)
+        yield whole(shape), ()
         return
     inside = [range(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in region]
     for axis, positions in enumerate(inside):
-        for rest in (range(positions.start), range(positions.stop, shape[axis])):
+        before, after = range(positions.start), range(positions.stop, shape[axis])
+        twin = tuple([after.start * (other == axis) for other in range(len(shape))])
+        for rest, pair in (
+            [(before, twin)] if len(before) == len(after) else [(before, ()), (after, ())]
+        ):
             if rest:
-                yield (*inside[:axis], rest, *whole(shape[axis + 1 :]))
+                yield (*inside[:axis], rest, *whole(shape[axis + 1 :])), pair
 
 
 class Staging:
@@ -115,10 +127,9 @@ class Staging:
                 storage.destination = self._destinations.get(node)
             else:
                 source = base.params["value"].tobytes() if base.op is CONSTANT else self.place(base)
-                everything = [whole(node.shape)]
-                region = node.params.get("region")
-                for box in _complement(region, node.shape) if region else everything:
-                    self.steps.append(copy_stage(source, self.place(node), node.shape, box))
+                region, target = node.params.get("region"), self.place(node)
+                boxes = _complement(region, node.shape) if region else [(whole(node.shape), ())]
+                self.steps += [copy_stage(source, target, node.shape, *box) for box in boxes]
         self.steps += lower(task, self.place)
 
     def _can_overwrite(self, group: Group, node: Node) -> bool:

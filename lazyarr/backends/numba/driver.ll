@@ -6,7 +6,7 @@
 ; pointer: base, offset, and bytes per batch, per row, per chunk, per thread
 ; pool:    0 ticket, 8 chunks done, 16 kernel, 17 bases, 18 first chunk, 19 error, 24 threads, 25 active
 ; ticket:  next chunk from the front (24 bits), end of those left (24 bits), threads allowed
-; repeat:  steps, base of the flag or 0, moves, swaps, then (base, bytes) and (base, base) pairs
+; repeat:  zero, or the function of repeat.ll and its arguments
 ;
 ; `word(table, position)` stands for a load of that word, and `at(table, position)` for its address.
 
@@ -156,8 +156,9 @@ leave:
   ret i64 0
 }
 
-define internal i64 @run_segment(ptr %segment, ptr %pool, ptr %bases) nounwind {
+define internal i64 @run_segment(ptr %bases, ptr %segment, i64 %pool_address) nounwind {
 entry:
+  %pool = inttoptr i64 %pool_address to ptr
   %steps = word(%segment, 1)
   %first_step = at(%segment, 2)
   %threads = word(%pool, 24)
@@ -221,63 +222,6 @@ failure:
   ret i64 %status
 }
 
-; Runs a segment for a number of steps or until a flag is clear, and leaves the number taken.
-define internal i64 @repeat(ptr %segment, ptr %pool, ptr %bases, ptr %repeat) nounwind {
-entry:
-  %steps = word(%repeat, 0)
-  %flag_base = word(%repeat, 1)
-  %moves = word(%repeat, 2)
-  %swaps = word(%repeat, 3)
-  %pairs = add i64 %moves, %swaps
-  %first_pair = at(%repeat, 4)
-  %has_flag = icmp ne i64 %flag_base, 0
-  br label %step
-step:
-  %taken = phi i64 [1, %entry], [%next_taken, %again]
-  %status = call i64 @run_segment(ptr %segment, ptr %pool, ptr %bases)
-  %failed = icmp ne i64 %status, 0
-  br i1 %failed, label %leave, label %adjust
-adjust:
-  %i = phi i64 [0, %step], [%next_i, %adjusted]
-  %pair = phi ptr [%first_pair, %step], [%next_pair, %adjusted]
-  %more = icmp slt i64 %i, %pairs
-  br i1 %more, label %read, label %test
-read:
-  %which = word(%pair, 0)
-  %other = word(%pair, 1)
-  %base_at = at(%bases, %which)
-  %base = load i64, ptr %base_at
-  %moved = add i64 %base, %other
-  %is_move = icmp slt i64 %i, %moves
-  br i1 %is_move, label %adjusted, label %swap
-swap:
-  %other_at = at(%bases, %other)
-  %swapped = load i64, ptr %other_at
-  store i64 %base, ptr %other_at
-  br label %adjusted
-adjusted:
-  %new_base = phi i64 [%moved, %read], [%swapped, %swap]
-  store i64 %new_base, ptr %base_at
-  %next_i = add i64 %i, 1
-  %next_pair = at(%pair, 2)
-  br label %adjust
-test:
-  br i1 %has_flag, label %read_flag, label %again
-read_flag:
-  %flag_at = at(%bases, %flag_base)
-  %flag_pointer = load ptr, ptr %flag_at
-  %flag = load i8, ptr %flag_pointer
-  %is_clear = icmp eq i8 %flag, 0
-  br i1 %is_clear, label %leave, label %again
-again:
-  %next_taken = add i64 %taken, 1
-  %goes_on = icmp slt i64 %taken, %steps
-  br i1 %goes_on, label %step, label %leave
-leave:
-  store i64 %taken, ptr %repeat
-  ret i64 %status
-}
-
 ; A Python function of NumPy arrays: a segment, a pool, a repeat table, then the bases from 1 on.
 ; Returns 0, an error code, or -1 if an argument is not exactly an ndarray.
 define internal ptr @enter(ptr %ndarray, ptr %arguments, i64 %count, i64 %header) nounwind {
@@ -303,28 +247,28 @@ read:
   br i1 %more, label %unbox, label %start
 start:
   %segment = load ptr, ptr %data
-  %pool_at = at(%data, 1)
-  %pool = load ptr, ptr %pool_at
+  %pool = word(%data, 1)
   %bases = at(%data, 2)
   %repeat = load ptr, ptr %bases
   store i64 0, ptr %bases
   %releases = word(%segment, 0)
-  %steps = word(%repeat, 0)
-  %either = or i64 %releases, %steps
+  %repeater = word(%repeat, 0)
+  %either = or i64 %releases, %repeater
   %is_long = icmp ne i64 %either, 0
   br i1 %is_long, label %release, label %quick
 quick:
-  %quick_status = call i64 @run_segment(ptr %segment, ptr %pool, ptr %bases)
+  %quick_status = call i64 @run_segment(ptr %bases, ptr %segment, i64 %pool)
   br label %box
 release:
   %state = call ptr @PyEval_SaveThread()
-  %is_loop = icmp ne i64 %steps, 0
+  %is_loop = icmp ne i64 %repeater, 0
   br i1 %is_loop, label %many, label %once
 once:
-  %once_status = call i64 @run_segment(ptr %segment, ptr %pool, ptr %bases)
+  %once_status = call i64 @run_segment(ptr %bases, ptr %segment, i64 %pool)
   br label %reacquire
 many:
-  %many_status = call i64 @repeat(ptr %segment, ptr %pool, ptr %bases, ptr %repeat)
+  %code = inttoptr i64 %repeater to ptr
+  %many_status = call i64 %code(ptr %bases, ptr %segment, i64 %pool, ptr %repeat, ptr @run_segment)
   br label %reacquire
 reacquire:
   %long_status = phi i64 [%once_status, %once], [%many_status, %many]

@@ -31,8 +31,8 @@ class Driver(NamedTuple):
 
 
 @functools.cache
-def _source() -> str:
-    text = resources.files(__package__).joinpath("driver.ll").read_text()
+def _source(file: str) -> str:
+    text = resources.files(__package__).joinpath(file).read_text()
     text = re.sub(r"(?m)^;.*$", "", text)
     text = re.sub(r"(%\w+) = word\((.*)\)", r"\1.at = at(\2)\n\1 = load i64, ptr \1.at", text)
     text = re.sub(r"= at\((.*), (.*)\)", r"= getelementptr i64, ptr \1, i64 \2", text)
@@ -41,9 +41,12 @@ def _source() -> str:
     return text.replace("relax()", "call void @llvm.x86.sse2.pause()")
 
 
-def _entry(name: str, result: str, parameters: list[str], target: str, *extra: str) -> Function:
+def _entry(
+    file: str, target: str, result: str, parameters: list[str], extra: list[str], name: str
+) -> Function:
+    """Return a function called `name` that passes its arguments, and `extra` ones, to `target`."""
     function = Function(name, result, parameters)
-    function.declare(_source())
+    function.declare(_source(file))
     arguments = [*map(" ".join, zip(parameters, function.arguments)), *extra]
     value = function.emit(f"call {result} @{target}({', '.join(arguments)})")
     function.do(f"ret {result} {value}")
@@ -53,12 +56,9 @@ def _entry(name: str, result: str, parameters: list[str], target: str, *extra: s
 @functools.cache
 def driver() -> Driver:
     header = f"i64 {object.__basicsize__}"  # an ndarray's data pointer follows the object header
-    enter, work = codes = compiler.load(
-        [
-            (f"enter {header}", lambda n: _entry(n, "ptr", ["ptr", "ptr", "i64"], "enter", header)),
-            ("work", lambda name: _entry(name, "i64", ["ptr", "i64", "i64"], "work")),
-        ]
-    )
+    entry = functools.partial(_entry, "driver.ll", "enter", "ptr", ["ptr", "ptr", "i64"], [header])
+    worker = functools.partial(_entry, "driver.ll", "work", "i64", ["ptr", "i64", "i64"], [])
+    enter, work = codes = compiler.load([(f"enter {header}", entry), ("work", worker)])
     method = _MethodDef(b"run_kernels", enter.address, _METH_FASTCALL, None)
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
@@ -66,5 +66,12 @@ def driver() -> Driver:
     run = signature(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.byref(method), np.ndarray, None)
     # A built-in function reads its definition for as long as it lives, which may be past our end.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((method, codes)))
-    worker = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-    return Driver(run, worker(work.address))
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+    return Driver(run, prototype(work.address))
+
+
+@functools.cache
+def repeater() -> compiler.Code:
+    parameters = ["ptr", "ptr", "i64", "ptr", "ptr"]
+    make = functools.partial(_entry, "repeat.ll", "repeat", "i64", parameters, [])
+    return compiler.load([("repeat", make)])[0]
