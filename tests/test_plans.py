@@ -206,7 +206,9 @@ def test_new_lengths_and_constants_compile_nothing():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
-@pytest.mark.parametrize(("shape", "axis"), [((2_000_003,), None), ((3, 700_001), 1), ((99_999, 7), 0)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((2_000_003,), None), ((3, 700_001), 1), ((99_999, 7), 0)]
+)
 def test_sums_are_accurate_and_do_not_depend_on_threads(dtype, shape, axis):
     data = np.full(shape, 0.1, dtype)
     sums = []
@@ -221,7 +223,12 @@ def test_sums_are_accurate_and_do_not_depend_on_threads(dtype, shape, axis):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
     ("left", "right"),
-    [((7, 9), (9, 5)), ((205, 300), (300, 37)), ((5, 3000), (3000, 19)), ((3, 2, 50, 20), (20, 16))],
+    [
+        ((7, 9), (9, 5)),
+        ((205, 300), (300, 37)),
+        ((5, 3000), (3000, 19)),
+        ((3, 2, 50, 20), (20, 16)),
+    ],
 )
 @pytest.mark.parametrize("order", "CF")
 def test_matrix_tiles_cover_every_edge(dtype, left, right, order):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lazyarr.ir.dtypes import INT64, NDArray, Shape
+from lazyarr.ir.dtypes import INT64, NDArray, Shape, checked_shape
 from lazyarr.ir.node import Node, Op, Spec
 from lazyarr.ops.elementwise import (
     ADD,
@@ -47,7 +47,7 @@ class Scattered(NamedTuple):
 def _concat_spec(*pieces: Node, axis: int) -> Spec:
     shape = pieces[0].shape
     length = sum(piece.shape[axis] for piece in pieces)
-    return Spec((*shape[:axis], length, *shape[axis + 1 :]), pieces[0].dtype)
+    return Spec(checked_shape((*shape[:axis], length, *shape[axis + 1 :])), pieces[0].dtype)
 
 
 def _split(cotangent: Node, linear: Sequence[bool], *pieces: Node, axis: int) -> list[Node]:
@@ -135,7 +135,7 @@ def _batch_gather(batched: Sequence[bool], x: Node, *indices: Node) -> Node:
 # end, and any out of range raises IndexError.
 GATHER: Op = Op(
     name="gather",
-    infer=lambda x, *indices: (indices[0].shape + x.shape[len(indices) :], x.dtype),
+    infer=lambda x, *indices: (checked_shape(indices[0].shape + x.shape[len(indices) :]), x.dtype),
     numpy=lambda x, *indices: x[indices],
     jvp=lambda tangents, out, x, *indices: GATHER(tangents[0], *indices),
     transpose=lambda cotangent, linear, x, *indices: (

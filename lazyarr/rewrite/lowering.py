@@ -44,7 +44,7 @@ def expand(node: Node) -> Node | None:
         if whole not in _expansions:
             _expansions[whole] = whole.op.expand(*whole.inputs, **whole.params)
         results = _expansions[whole]
-        return None if results is None else results[node.params["index"]]  # type: ignore[no-any-return]
+        return None if results is None else results[node.params["index"]]
     if node.op.expand is None or isinstance(node.op, MultiOp):
         return None
     return node.op.expand(*node.inputs, **node.params)  # type: ignore[no-any-return]
