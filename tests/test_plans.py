@@ -102,6 +102,7 @@ def test_work_that_becomes_equal_through_other_rewrites_is_merged():
         ("divide_by_power_of_two", lambda xp, x: x / -8),
         ("cancel_negations", lambda xp, x: xp.negative(-x) * 3),
         ("take_known_branch", lambda xp, x: xp.where(xp.ones(x.shape) > 2, x, x * 3)),
+        ("count_in_narrow_integers", lambda xp, x: xp.sum(xp.astype(x > 3, xp.int8), axis=1)),
         ("drop_empty", lambda xp, x: xp.concat([x, x[:0]]) + xp.sum(x[:0])),
         ("matmul_as_reduction", lambda xp, x: x[2:] @ xp.ones(5)),
     ],
@@ -146,6 +147,19 @@ def test_softmax_is_one_kernel_with_one_exp():
 def test_all_pairs_are_never_stored():
     plan = checked_plan(lambda xp, x: (xp.sum(xp.abs(x[:, None] - x)),), DATA)
     assert peak_bytes(plan) < 10 * DATA.nbytes
+
+
+def test_huge_pairs_are_computed_again_for_a_second_pass():
+    x = xp.asarray(np.linspace(0, 1, 50_000))
+    assert peak_bytes(plan_of(xp.std(xp.exp(-((x[:, None] - x) ** 2))))) < 10**6
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint16"])
+@pytest.mark.parametrize("length", [127, 255, 32_767, 40_000])
+def test_narrow_sums_never_overflow(dtype, length):
+    limits = [1] if dtype == "bool" else [np.iinfo(dtype).min, np.iinfo(dtype).max]
+    data = np.repeat(np.array(limits, dtype)[:, None], length, axis=1)
+    assert_array_equal(xp.sum(xp.asarray(data), axis=1).compute(), data.sum(axis=1), strict=True)
 
 
 def test_periodic_stencil_is_cut_into_regions_and_not_copied():

@@ -5,9 +5,20 @@ import math
 import numpy as np
 
 from lazyarr.ir.node import Node
-from lazyarr.ops.elementwise import ADD, DIVIDE, MULTIPLY, NEGATIVE, SUBTRACT, WHERE, Elementwise
+from lazyarr.ops.elementwise import (
+    ADD,
+    CAST,
+    DIVIDE,
+    MULTIPLY,
+    NEGATIVE,
+    SUBTRACT,
+    WHERE,
+    Elementwise,
+    cast,
+)
 from lazyarr.ops.estimates import can_fail, is_reproducible
 from lazyarr.ops.movement import BROADCAST, broadcast
+from lazyarr.ops.reductions import REDUCE
 from lazyarr.ops.sources import CONSTANT, constant
 from lazyarr.rewrite.engine import Rule, rule
 
@@ -67,6 +78,29 @@ def divide_by_power_of_two(node: Node) -> Node | None:
     if abs(mantissa) != 0.5 or abs(exponent) > 100:
         return None
     return MULTIPLY(x, 1 / divisor.params["value"])
+
+
+@rule(RULES, REDUCE)
+def count_in_narrow_integers(node: Node) -> Node | None:
+    """Sum small integers in a type that cannot overflow, but has more lanes than int64."""
+    (terms,) = node.inputs
+    if node.params["combine"] is not ADD or terms.op is not CAST or node.dtype.itemsize != 8:
+        return None
+    small = terms.inputs[0]
+    while (
+        small.op is CAST
+        and small.dtype.kind in "iu"
+        and np.can_cast(small.inputs[0].dtype, small.dtype)
+    ):
+        small = small.inputs[0]
+    if node.dtype.kind not in "iu" or small.dtype.kind not in "biu":
+        return None
+    steps = terms.size // node.size
+    largest = steps << (0 if small.dtype.kind == "b" else 8 * small.dtype.itemsize)
+    if largest >= 2**31:
+        return None
+    narrow = np.dtype(np.int16 if largest < 2**15 and steps < 256 else np.int32)
+    return cast(REDUCE(cast(small, narrow), **node.params), node.dtype)
 
 
 @rule(RULES, NEGATIVE)

@@ -16,27 +16,19 @@ from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions
-from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import RESHAPE, Movement, viewed
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
 from lazyarr.ops.sources import CONSTANT, IOTA
 from lazyarr.schedule.affine import ZERO, Affine, Index, are_disjoint, flatten, through, within
+from lazyarr.schedule.costs import MAX_REPEATS, Costs, Requests, is_inlinable, own_cost
 from lazyarr.schedule.factors import Factors, find_factors, unsplit
-from lazyarr.schedule.group import TINY, Computation, Element, Group, Kind, Sink, new_group
+from lazyarr.schedule.group import Computation, Element, Group, Kind, Sink, new_group
 
-_CHEAP = 5
-"""An expression of at most this cost, loads included, is repeated rather than stored."""
 _MAX_WEIGHT = 600
 _MAX_UNRELATED_WEIGHT = 100
 _MAX_SINKS = 12
-_MAX_REPEATS = 16
-_MAX_UNROLLED_REDUCTION = 8
-_MAX_PIECES = 16
 _MAX_BOXES = 32
 _RECENT_GROUPS = 4
-
-Requests = dict[tuple[Group, Index], float]
-"""Who wants a node and where, with the share of that group's loops that does."""
 
 
 @dataclass(eq=False)
@@ -56,51 +48,13 @@ class _Open(NamedTuple):
     """The axes that it folds."""
 
 
-def _is_unrolled(node: Node) -> bool:
-    return node.op is REDUCE and node.inputs[0].size <= _MAX_UNROLLED_REDUCTION * node.size
-
-
-def _is_inlinable(node: Node) -> bool:
-    op = node.op
-    if op is CONCAT:
-        return len(node.inputs) <= _MAX_PIECES
-    return isinstance(op, Elementwise) or op in (CONSTANT, IOTA, GATHER) or _is_unrolled(node)
-
-
-def _own_cost(node: Node) -> int:
-    if isinstance(node.op, Elementwise):
-        return node.op.cost * (4 if node.inputs[-1].dtype.kind == "c" else 1)
-    if node.op is REDUCE:
-        return node.inputs[0].size // node.size
-    return {GATHER: 4, IOTA: 1}.get(node.op, 0)
-
-
-def _costs(nodes: Sequence[Node]) -> dict[Node, int]:
-    """Return the cost of one element of each node, if nothing that can be inlined is stored."""
-    costs: dict[Node, int] = {}
-    for node in nodes:
-        inputs = [costs[source] for source in node.inputs]
-        if isinstance(node.op, Movement):
-            cost = inputs[0]
-        elif not _is_inlinable(node):
-            cost = 1
-        elif node.op is CONCAT:
-            cost = max(inputs)
-        elif node.op is REDUCE:
-            cost = _own_cost(node) * (inputs[0] + 1)
-        else:
-            cost = _own_cost(node) + sum(costs[source] for source in set(node.inputs))
-        costs[node] = min(cost, _MAX_WEIGHT)
-    return costs
-
-
 class Fusion:
     """Splits `nodes` into `tasks`. `strided` parameters are not C-ordered."""
 
     def __init__(self, nodes: Sequence[Node], outputs: Sequence[Node], strided: set[Node]) -> None:
         self._strided = strided
         self._factors = find_factors(nodes, strided)
-        self._costs = _costs(nodes)
+        self._costs = Costs(nodes)
         self._requests: dict[Node, Requests] = defaultdict(dict)
         self._stored = dict.fromkeys(outputs, -1)
         """Nodes that must be in memory, with the highest rank that reads them from there."""
@@ -153,26 +107,15 @@ class Fusion:
                 group.weight += group.copies(index)
 
     def _should_inline(self, node: Node, requests: Requests) -> bool:
-        if not _is_inlinable(node):
+        if not is_inlinable(node):
             return False
         if any(group.weight > _MAX_WEIGHT for group, _ in requests):
             return node.op is IOTA
         if self._would_outlive_operand(node, requests):
             return False
         if node.op is CONCAT:
-            return len(requests) <= _MAX_REPEATS and self._cut(node, requests)
-        cost = self._costs[node]
-        if node.op is IOTA or (cost <= _CHEAP and len(requests) <= _MAX_REPEATS):
-            return True
-        groups = {group for group, _ in requests}
-        if len(groups) == 1 and groups.pop().iterations <= TINY:
-            return True  # unrolling merges the repeats
-        evaluations = sum(
-            share * group.evaluations(index)
-            for (group, index), share in requests.items()
-            if group.reuse(index) < 8 * cost  # otherwise it is hoisted, and hardly counts
-        )
-        return evaluations <= 1.01 * node.size and len(requests) <= 4 * _MAX_REPEATS
+            return len(requests) <= MAX_REPEATS and self._cut(node, requests)
+        return node.op is IOTA or self._costs.favour_inlining(node, requests)
 
     def _would_outlive_operand(self, node: Node, requests: Requests) -> bool:
         """Return whether inlining `node` would delay a read until after the array is written."""
@@ -213,7 +156,7 @@ class Fusion:
     def _compute(self, group: Group, element: Element, share: float = 1.0) -> None:
         """Have `group` compute `element` from its operands."""
         node, index = element
-        group.weight += _own_cost(node) * group.copies(index)
+        group.weight += own_cost(node) * group.copies(index)
         table = None
         if node.op is GATHER:
             source, *indices = node.inputs
@@ -304,7 +247,7 @@ class Fusion:
             for piece, region in zip(node.inputs, piece_regions(node)):
                 group = self._start(Kind.MAP, self._factors_of(piece))
                 self._sink(group, Element(node, within(group.index, region)), piece)
-        elif isinstance(op, Movement) or _is_inlinable(node):
+        elif isinstance(op, Movement) or is_inlinable(node):
             return self._store_map(node, requests, reader)
         elif op in (REDUCE, CUMULATIVE):
             self._store_fold(node, reader)
@@ -323,7 +266,7 @@ class Fusion:
     def _is_short_concat(self, node: Node) -> bool:
         group = new_group(Kind.MAP, 0, unsplit(node.shape))
         unrolled = all(v in group.short for v, _ in group.index[node.params["axis"]].terms)
-        return unrolled and _is_inlinable(node)
+        return unrolled and is_inlinable(node)
 
     def _factors_of(self, node: Node) -> Factors:
         return self._factors.get(node) or unsplit(node.shape)

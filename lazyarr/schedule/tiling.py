@@ -19,6 +19,7 @@ _TILE_BYTES = 16 << 10
 _LONE_TILE_BYTES = 64 << 10
 _MAX_ROW_BYTES = 256 << 10
 _ENOUGH_ROWS = 32
+_ENOUGH_TILES = 32
 _REUSED_ROWS = 16
 """Rows in a tile whose row loop runs inside another."""
 _MATMUL_ROWS = 96
@@ -70,10 +71,12 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
     batch, rows = stages[0].extents[:2]
     row_bytes = max(map(_row_bytes, stages))
     fitting = (_TILE_BYTES if len(stages) > 1 else _LONE_TILE_BYTES) // row_bytes
+    work = sum(stage.work for stage in stages)
+    # Much arithmetic on little memory needs short tiles too, to be shared out evenly.
+    fitting = min(fitting, batch * rows // max(1, min(work // _CHUNK_WORK, _ENOUGH_TILES)))
     length = 1 << max(fitting, 1).bit_length() - 1
     parts = [_part(stage, min(rows, max(length, _ENOUGH_ROWS)), vector_bytes) for stage in stages]
     length = min(rows, max(length, *map(_least_rows, parts)))
-    work = sum(stage.work for stage in stages)
     kernel = Kernel(parts, batch, rows, length, 1, work)
 
     interruptible = min(work // _MAX_CHUNK_WORK, 1 << 19)
@@ -86,7 +89,8 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
         affordable = max(
             4, _PARTIAL_BYTES * (64 if interruptible > _MAX_CHUNKS else 1) // (8 * size)
         )
-        chunks = min(chunks, affordable, max(2, stage.iterations // (64 * size)))
+        most = min(affordable, max(2, stage.iterations // (32 * size)))
+        chunks = min(chunks, 1 << most.bit_length() - 1)
     kernel.tiles_per_chunk = -(-kernel.tiles // max(chunks, 1))
 
     before, after = [], []
@@ -105,8 +109,7 @@ def _row_bytes(stage: Stage, skip: int = 2) -> int:
         if any(access.strides[:skip]):
             lengths = (n for n, step in zip(stage.extents[skip:], access.strides[skip:]) if step)
             widest = max(widest, math.prod(lengths) * storage.dtype.itemsize)
-    # Arithmetic on little memory also fills a tile.
-    return max(widest, math.prod(stage.extents[skip:]) // 16)
+    return widest
 
 
 def _with_batch_and_rows(chain: Chain) -> list[Stage]:
@@ -117,7 +120,8 @@ def _with_batch_and_rows(chain: Chain) -> list[Stage]:
     dummies = 2 - min(len(grid), 1)
     if len(grid) > 1:
         row_bytes = max(_row_bytes(stage, 1) for stage in stages)
-        few_rows = stages[0].extents[0] < _ENOUGH_ROWS and row_bytes > _TILE_BYTES
+        row_work = sum(stage.work for stage in stages) // stages[0].extents[0]
+        few_rows = stages[0].extents[0] < _ENOUGH_ROWS and row_work > _CHUNK_WORK
         if few_rows or (len(stages) > 1 and row_bytes > _MAX_ROW_BYTES):
             dummies = 0
     return [
