@@ -102,6 +102,7 @@ class _CallWriter:
         self.vector = None if vector is None else order.index(vector)
         self.pointers: list[Pointer] = []
         self.numbers: list[int] = []
+        self.shared: dict[tuple[object, int], Number] = {}
         self.addresses: dict[tuple[Any, ...], Address] = {}
         for run in self.loops:
             inner = math.prod([self.stage.extents[i] for i in run if i != 1])
@@ -139,6 +140,12 @@ class _CallWriter:
         self.numbers.append(value)
         return Number(len(self.numbers) - 1)
 
+    def _shared_number(self, role: object, value: int) -> Number:
+        """Equal numbers in one role are passed once, which saves registers and multiplications."""
+        if (role, value) not in self.shared:
+            self.shared[role, value] = self._number(value)
+        return self.shared[role, value]
+
     def _locate(self, accesses: Sequence[tuple[Access, int]], role: str) -> None:
         """Give each access an address. Neighbours along the vector share a pointer."""
         families: dict[tuple[Any, ...], list[Access]] = {}
@@ -163,10 +170,10 @@ class _CallWriter:
                 is_fixed = -1 <= stride <= MAX_SHUFFLED_STRIDE
             else:
                 is_fixed = stride == 0 or (stride == 1 and depth == len(self.loops) - 1)
-            strides.append(stride if is_fixed else self._number(stride))
+            strides.append(stride if is_fixed else self._shared_number(depth, stride))
         lookups = tuple(
             [
-                (x.instruction, 1 if x.stride == 1 else self._number(x.stride))
+                (x.instruction, 1 if x.stride == 1 else self._shared_number("lookup", x.stride))
                 for x in access.lookups
             ]
         )
@@ -190,7 +197,7 @@ class _CallWriter:
             words = np.frombuffer(detail.ljust(8, b"\0"), np.int64).tolist()
             detail = [self._number(word) for word in words][0]  # noqa: RUF015
         elif code == "check":
-            detail = self._number(detail)
+            detail = self._shared_number("length", detail)
         elif code == "apply":
             detail = detail[0].name, detail[1]
         elif code == "fold" and any(self.stage.folded[1:]):

@@ -141,7 +141,9 @@ def _candidates(profile: _Profile) -> Iterator[Choice]:
         longest = 1 << profile.extents[vector].bit_length() - 1
         widths = {min(most, longest), min(most, longest, profile.native_lanes)}
         if profile.extents[vector] < _LONG // 2:
-            widths.add(min(most, longest, 2 * profile.native_lanes))
+            # A short axis may divide better into some other number of registers.
+            limit = min(profile.extents[vector], most + most // 2, _MAX_LANES)
+            widths.update(range(profile.native_lanes, limit + 1, profile.native_lanes))
         for order in orders:
             yield from (Choice(order, vector, lanes) for lanes in sorted(widths) if lanes > 1)
 
@@ -195,6 +197,8 @@ def _cost(profile: _Profile, choice: Choice) -> float:
         elif step > max(run, _CACHE_LINE):
             each += 4 + 4 * (run < _CACHE_LINE)  # a jump, which prefetching follows less well
         total += trips[depth] * each
+    if profile.kind is Kind.SCATTER and vector is not None and profile.extents[vector] % lanes:
+        total += 30 * trips[order.index(vector)]  # loading across a recent store stalls
     if any(profile.folded):
         total += trips[-1] * max(0, 6 - 2 * registers)  # the accumulator's latency
         if vector is not None and profile.folded[vector]:

@@ -34,7 +34,8 @@ class Cursors:
         for pointer, (address, dtype) in self._streams.items():  # type: ignore[assignment]
             self._at[pointer] = frame.pointer(pointer, "i64" if dtype is None else "ptr")
             for stride in (*address.strides, *(stride for _, stride in address.lookups)):
-                self._numbers[stride] = frame.number(stride)
+                if stride not in self._numbers:
+                    self._numbers[stride] = frame.number(stride)
         self._windows: dict[int, Value] = {}
         self._lane_pointers: dict[int, list[str]] = {}
 

@@ -49,6 +49,16 @@ def _apply(name: str, *operands: Vector) -> Vector:
     return functions.apply(name, *operands)
 
 
+def _across_lanes(name: str, total: Vector) -> Vector:
+    """Fold a vector to one lane: in halves, once its length is a power of two."""
+    while (lanes := total.lanes) > 1:
+        width = min(lanes & -lanes, lanes // 2)
+        starts = range(0, lanes, width)
+        pieces = (joined([p.shuffle(range(i, i + width)) for p in parts(total)]) for i in starts)
+        total = functools.reduce(functools.partial(_apply, name), pieces)
+    return total
+
+
 class _Emitter:
     def __init__(self, nest: Nest, name: str) -> None:
         self.nest, self.frame = nest, Frame(name, len(nest.folded))
@@ -60,11 +70,12 @@ class _Emitter:
         self.folds = [
             i for i, instruction in enumerate(nest.instructions) if instruction.code == "fold"
         ]
+        self.in_place = any(write.once for write in nest.writes)
         self.depths = placement(nest)
         self.widened = self._used_by_vectors()
         self.lengths = {
-            i: self._number(instruction.detail, INT64)
-            for i, instruction in enumerate(nest.instructions)
+            instruction.detail: self._number(instruction.detail, INT64)
+            for instruction in nest.instructions
             if instruction.code == "check"
         }
         self._level(0, [])
@@ -143,11 +154,7 @@ class _Emitter:
             totals[i] = totals[i] + (error == error).select(error, 0.0)
         for index, total in self._by_fold(totals):
             if self.nest.vector is not None and self.nest.folded[self.nest.vector]:
-                while (half := total.lanes // 2) > 0:
-                    halves = (
-                        [p.shuffle(range(i, i + half)) for p in parts(total)] for i in (0, half)
-                    )
-                    total = _apply(self.nest.instructions[index].detail, *map(joined, halves))
+                total = _across_lanes(self.nest.instructions[index].detail, total)
             self.values[index] = total
         self._write([write for write in self.nest.writes if write.operands[0] in self.folds])
 
@@ -246,7 +253,7 @@ class _Emitter:
         return _apply(name, *values)
 
     def _call_user(self, index: int, compiled: Any, values: list[Vector]) -> Vector:
-        if self.overlap and values[0].lanes > 1 and any(write.once for write in self.nest.writes):
+        if self.overlap and self._may_be_stale(values[0]):
             # A repeated lane may have been overwritten by a value that the function never ends on.
             fresh, lanes = self.overlap.fresh(), self.nest.lanes
             values = [
@@ -259,7 +266,7 @@ class _Emitter:
 
     def _fail_if(self, index: int, wrong: Value) -> None:
         function = self.function
-        if self.overlap and wrong.lanes > 1:
+        if self.overlap and self._may_be_stale(wrong):
             wrong = wrong & self.overlap.fresh()
         failure, success = function.new_block(), function.new_block()
         function.branch(wrong.any(), failure, success, rarely=True)
@@ -268,17 +275,15 @@ class _Emitter:
         function.start_block(success)
 
     def _checked(self, index: int, position: Value) -> Value:
-        length = parts(self.lengths[index])[0].splat(position.lanes)
+        length = parts(self.lengths[self.nest.instructions[index].detail])[0].splat(position.lanes)
+        position = position + (position < 0).select(length, 0)
+        outside = position.bitcast(UINT64) >= length.bitcast(UINT64)
+        self._fail_if(index, outside)
+        return outside.select(0, position) if self._may_be_stale(position) else position
 
-        def outside(value: Value) -> Value:
-            return value.bitcast(UINT64) >= length.bitcast(UINT64)
-
-        def from_the_end() -> Value:
-            wrapped = (position < 0).select(position + length, position)
-            self._fail_if(index, outside(wrapped))
-            return outside(wrapped).select(0, wrapped)
-
-        return rarely(outside(position).any(), position, from_the_end)
+    def _may_be_stale(self, value: Vector) -> bool:
+        """Return whether repeated lanes of `value` may come from memory that was overwritten."""
+        return self.in_place and self.overlap is not None and value.lanes > 1
 
     def _write(self, writes: Sequence[Write]) -> None:
         by_pointer: dict[int, list[tuple[Address, Vector]]] = defaultdict(list)
