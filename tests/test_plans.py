@@ -269,4 +269,4 @@ def test_verifier_refuses_a_buffer_that_is_reused_too_early(monkeypatch):
     monkeypatch.setattr(memory._Assignment, "_allocate", lambda *_: shared)
     x = xp.asarray(DATA)
     with pytest.raises(verify.UnsafePlan, match="read from a buffer that holds"):
-        plan_of(xp.cumulative_sum(x)[::-1] + xp.sort(x))
+        plan_of(xp.cumulative_sum(x)[::-1] + xp.cumulative_prod(x))

@@ -21,6 +21,7 @@ from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.pool import POOLED_BYTES, allocate, too_large
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.job import Layout
 from lazyarr.schedule.memory import Buffer
 from lazyarr.schedule.plan import UNINTERRUPTED_WORK, Plan
 from lazyarr.schedule.tiling import Kernel
@@ -35,36 +36,32 @@ _REPLAYED_WORK = 1 << 24
 
 
 class Executable:
-    """Its `bases` are the arguments, the new results, and one array for all temporaries."""
+    """Its `bases` are the arguments, the new results, the slots for library calls' results, and
+    one array for all temporaries."""
 
     def __init__(self, plan: Plan) -> None:
-        self.memory, self.places, self.outputs = plan.memory, plan.places, plan.outputs
-        self.bases: dict[Buffer, int] = {}
+        self.memory, self._places, job = plan.memory, plan.places, plan.job
+        self._graph, self._writes = job.graph, job.writes
+        self._keeps_arguments = not plan.donated and job.copies_back
+        self._converted = [i for i, layout in enumerate(job.layouts) if layout == Layout(None)]
+        buffers = dict.fromkeys(plan.memory.buffers.values())
+        if (largest := max((buffer.nbytes for buffer in buffers), default=0)) >= 1 << 56:
+            raise too_large(largest, "one array")
+
+        self._bases = {b: b.parameter + 1 for b in buffers if b.parameter is not None}
         """The position of each buffer that is an array of its own, counted from 1."""
-        self.new_results = []
-        for buffer in self.memory.buffers.values():
-            if buffer.parameter is not None:
-                self.bases[buffer] = buffer.parameter + 1
-        self.output_bases = []
-        for node, (_, storage) in zip(plan.outputs, plan.results):
-            if (buffer := self.memory.buffers[storage]) not in self.bases:
-                self.bases[buffer] = len(self.bases) + 1
-                self.new_results.append(node.spec)
-            self.output_bases.append(self.bases[buffer])
-        for buffer in self.memory.buffers.values():
-            if buffer.nbytes >= 1 << 56:
-                raise too_large(buffer.nbytes, "one array")
-        self._converted = [
-            i for i, layout in enumerate(plan.job.layouts) if layout and not layout.strides
-        ]
-        self._graph = plan.job.graph
-        self._writes, self._keeps_arguments = (
-            plan.job.writes,
-            not plan.donated and plan.job.copies_back,
-        )
+        self._new_results = []
+        results = [plan.memory.buffers[storage] for _, storage in plan.results]
+        for node, buffer in zip(plan.outputs, results):
+            if buffer.dtype is None:
+                self._bases[buffer] = len(self._bases) + 1
+                self._new_results.append(node.spec)
+        first_slot = len(self._bases) + 1
+        self._bases.update((b, first_slot + b.slot) for b in buffers if b.slot is not None)
+        self.output_bases = [self._bases[buffer] for buffer in results]
 
         kernels = [step for step in plan.steps if isinstance(step, Kernel)] + plan.copies_back
-        self.program = Program(kernels, plan.memory, self.bases)
+        self.program = Program(kernels, plan.memory, self._bases)
         self.steps: list[Segment | LibraryCall] = []
         most_work = math.inf if plan.is_atomic else UNINTERRUPTED_WORK
         everything = plan.steps + plan.copies_back * plan.is_atomic
@@ -78,9 +75,6 @@ class Executable:
 
     def threads(self) -> int:
         return (current.settings.threads or usable_cpus()) if self._is_parallel else 1
-
-    def temporaries(self, threads: int) -> NDArray:
-        return allocate((self.memory.temporary_bytes + threads * self.memory.scratch_bytes,), _BYTE)
 
     def run(self, *arguments: NDArray) -> list[NDArray]:
         threads = self.threads()
@@ -100,8 +94,10 @@ class Executable:
         bases = list(map(np.asarray, arguments))
         for i in self._converted:
             bases[i] = np.array(bases[i], bases[i].dtype.newbyteorder("="), order="C")
-        bases += [allocate(*spec) for spec in self.new_results]
-        bases.append(self.temporaries(threads))
+        bases += [allocate(*spec) for spec in self._new_results]
+        bases += [ONCE] * self.memory.slots
+        nbytes = self.memory.temporary_bytes + threads * self.memory.scratch_bytes
+        bases.append(allocate((nbytes,), _BYTE))
         return bases
 
     def run_step(
@@ -118,7 +114,7 @@ class Executable:
 
     def runner(self) -> Runner:
         """Return `run`, or something quicker for a small plan that is one native call."""
-        specs, positions, first = self.new_results, self._positions, self.steps[:1]
+        specs, positions, first = self._new_results, self._positions, self.steps[:1]
         sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in specs]
         temporary_bytes = self.memory.temporary_bytes + self.memory.scratch_bytes
         shapes = [node.shape for node in self._graph.parameters] + [spec.shape for spec in specs]
@@ -175,21 +171,34 @@ class Executable:
             node = node.inputs[0]
         if node.op is CONSTANT:
             array: NDArray = apply(node, ())
-        elif (buffer := self.memory.buffers[self.places[node].storage]).parameter is not None:
-            array = bases[buffer.parameter].reshape(node.shape)
-        elif buffer in self.bases:
-            array = np.ndarray(node.shape, node.dtype, bases[self.bases[buffer] - 1])
+        elif (buffer := self._buffer(node)).dtype is not None:
+            array = bases[self._bases[buffer] - 1].reshape(node.shape)
+        elif buffer in self._bases:
+            array = np.ndarray(node.shape, node.dtype, bases[self._bases[buffer] - 1])
         else:
             array = np.ndarray(node.shape, node.dtype, bases[-1], buffer.offset)
         for view in reversed(views):
             array = apply(view, [array])
         return array
 
+    def _buffer(self, node: Node) -> Buffer:
+        return self.memory.buffers[self._places[node].storage]
+
     def _call(self, call: LibraryCall, bases: list[NDArray]) -> None:
+        slots = [self._bases[self._buffer(result)] - 1 for result in call.results]
+        for slot in slots:
+            bases[slot] = ONCE  # frees a dead result before the next is made
         with np.errstate(all="ignore"):
             value = apply(call.node, [self._array(x, bases) for x in call.node.inputs])
-            for result in call.results:
-                picked = (
-                    value[result.params["index"]] if isinstance(call.node.op, MultiOp) else value
-                )
-                np.copyto(self._array(result, bases), picked, casting="unsafe")
+        taken = set()
+        for result, slot in zip(call.results, slots):
+            is_picked = isinstance(call.node.op, MultiOp)
+            array = np.asarray(value[result.params["index"]] if is_picked else value, result.dtype)
+            # Every operand is a view, so an array that is none is new.
+            is_new = not isinstance(array.base, np.ndarray) and id(array) not in taken
+            taken.add(id(array))
+            if is_new and array.flags.carray and array.shape == result.shape:
+                bases[slot] = array
+            else:
+                bases[slot] = allocate(*result.spec)
+                bases[slot][...] = array

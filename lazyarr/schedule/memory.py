@@ -21,12 +21,14 @@ ALIGNMENT = 64
 
 @dataclass(eq=False)
 class Buffer:
-    """A block of memory: an argument, a new result, a temporary, or a thread's scratch."""
+    """An argument, a new result, a library call's result, a temporary, or a thread's scratch."""
 
     nbytes: int
     parameter: int | None = None
     dtype: DType | None = None
-    """Of a parameter."""
+    """Of a parameter or a library call's result."""
+    slot: int | None = None
+    """Where a library call's result is held. A later one takes the slot, and frees the array."""
     result: Storage | None = None
     """The output that it ends up holding."""
     is_scratch: bool = False
@@ -54,6 +56,7 @@ class Memory:
     """For a storage of which only a tile exists at a time: the first element of the first."""
     overwrites: dict[Storage, Storage] = field(default_factory=dict)
     """For a storage that is written over one that the same kernel reads: that one."""
+    slots: int = 0
     temporary_bytes: int = 0
     scratch_bytes: int = 0
     """For each thread."""
@@ -104,6 +107,7 @@ class _Assignment:
         self.uses = [_uses(step) for step in steps]
         self.last = {storage: i for i, uses in enumerate(self.uses) for storage in uses}
         self.free = _FreeList()
+        self.free_slots: list[int] = []
         self.free_parameters: dict[Buffer, None] = {}
         self.reserved: set[Buffer] = set()
 
@@ -130,7 +134,9 @@ class _Assignment:
             victim = None
             if isinstance(step, Kernel) and self.reuse and not self._free_destination(storage):
                 victim = self._victim(step, storage, uses, dying)
-            if victim is None:
+            if isinstance(step, Uses):
+                buffers[storage] = self._adopted(storage)
+            elif victim is None:
                 buffers[storage] = self._allocate(storage)
             else:
                 del dying[victim]
@@ -142,11 +148,19 @@ class _Assignment:
         for storage in dying:
             self._release(storage)
 
+    def _adopted(self, storage: Storage) -> Buffer:
+        if not self.free_slots:
+            self.free_slots.append(self.memory.slots)
+            self.memory.slots += 1
+        return Buffer(storage.nbytes, dtype=storage.dtype, slot=self.free_slots.pop())
+
     def _release(self, storage: Storage) -> None:
         buffer = self.memory.buffers[storage]
         if not self.reuse or buffer.is_scratch:
             return
-        if buffer.parameter is None:
+        if buffer.slot is not None:
+            self.free_slots.append(buffer.slot)
+        elif buffer.parameter is None:
             self.free.add(buffer)
         elif storage.parameter is None or storage in self.donated:
             self.free_parameters[buffer] = None
@@ -158,7 +172,7 @@ class _Assignment:
     def _suits(self, buffer: Buffer, storage: Storage) -> bool:
         if buffer.is_scratch:
             return False
-        if buffer.parameter is None:
+        if buffer.dtype is None:
             return not storage.is_output or buffer.nbytes <= storage.nbytes
         if buffer in self.reserved or storage.destination is not None:
             return (
@@ -258,6 +272,6 @@ def assign(
 
 def lay_out_temporaries(memory: Memory) -> None:
     for buffer in dict.fromkeys(memory.buffers.values()):
-        if buffer.parameter is None and buffer.result is None and not buffer.is_scratch:
+        if buffer.dtype is None and buffer.result is None and not buffer.is_scratch:
             buffer.offset = memory.temporary_bytes
             memory.temporary_bytes += _padded(buffer.nbytes)

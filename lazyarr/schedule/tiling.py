@@ -13,7 +13,7 @@ from lazyarr.ops.reductions import identity
 from lazyarr.schedule.group import Kind
 from lazyarr.schedule.kernels import Chain, alone
 from lazyarr.schedule.stage import Access, Instruction, Stage, Storage, Store, runs
-from lazyarr.schedule.vectorise import Choice, choose
+from lazyarr.schedule.vectorise import LONG, Choice, choose
 
 _TILE_BYTES = 16 << 10
 _LONE_TILE_BYTES = 64 << 10
@@ -182,13 +182,13 @@ def _through_partials(stage: Stage, store: Store, chunks: int) -> tuple[Stage, S
     combine: Elementwise = store.combine or (ADD if stage.kind is Kind.MATMUL else last.detail)
     # Whole cache lines, so that threads do not write to one.
     pitch = -(-size // 16) * 16
-    partials = Storage(dtype, chunks * pitch)
+    partials = Storage(dtype, max(chunks * pitch, LONG))
     start = target.bounds(stage.extents)[0]
     access = target._replace(storage=partials, offset=target.offset - start, value=None)
 
     neutral = Instruction("number", dtype, (), identity(combine, dtype).tobytes())
     everything = [Store(Access(partials, 0, (1,)), (0,))]
-    fill = Stage(Kind.MAP, (chunks * pitch,), (False,), [neutral], everything, {}, stage.origins)
+    fill = Stage(Kind.MAP, (partials.size,), (False,), [neutral], everything, {}, stage.origins)
 
     loops = [(n, step) for n, step in zip(stage.extents, target.strides) if step and n > 1]
     extents: Shape = tuple(n for n, _ in loops)

@@ -14,7 +14,7 @@ MAX_SHUFFLED_STRIDE = 4
 """Up to this stride, a vector is cut out of contiguous loads instead of loaded lane by lane."""
 
 # Longer loops count as this long, so that a new length of a long axis chooses the same code.
-_LONG = 256
+LONG = 256
 _CACHE_LINE = 64
 _MAX_LANES = 64
 _NOT_WORTH_VECTORS = 300
@@ -54,8 +54,9 @@ def choose(stage: Stage, extents: Shape, vector_bytes: int) -> Choice:
     """Choose for `stage`, when a call runs its loops to `extents`."""
     if not extents:
         return Choice((), None, 1)
-    if stage.sums_chunks and len(extents) == 1:  # the same code for any number of chunks
-        return Choice((0,), None, 1)
+    if stage.sums_chunks:  # the same code for any number of chunks, one after another
+        profile = _profile(stage, (*extents[:-1], LONG), vector_bytes)
+        return _cheapest(profile._replace(kind=Kind.CUMULATIVE))
     if stage.kind is Kind.MATMUL:
         order = sorted(range(len(extents)), key=stage.folded.__getitem__)
         lanes = 2 * vector_bytes // stage.instructions[0].dtype.itemsize
@@ -77,7 +78,7 @@ def _profile(stage: Stage, extents: Shape, vector_bytes: int) -> _Profile:
     everything = (1 << len(extents)) - 1
 
     def limited(strides: Shape) -> Shape:
-        return tuple([max(-_LONG, min(stride, _LONG)) for stride in strides])
+        return tuple([max(-LONG, min(stride, LONG)) for stride in strides])
 
     for instruction in stage.instructions:
         loops = 0
@@ -105,7 +106,7 @@ def _profile(stage: Stage, extents: Shape, vector_bytes: int) -> _Profile:
         size = access.storage.dtype.itemsize
         touches.append(_Touch(loops, lookup_loops, limited(access.strides), size, True))
         widest = max(widest, real_dtype(access.storage.dtype).itemsize)
-    clamped = tuple([min(extent, _LONG) for extent in extents])
+    clamped = tuple([min(extent, LONG) for extent in extents])
     native = vector_bytes // widest
     return _Profile(
         stage.kind, clamped, stage.folded, tuple(arithmetic.items()), tuple(touches), native
@@ -123,7 +124,7 @@ def _candidates(profile: _Profile) -> Iterator[Choice]:
     folded = [loop for loop in loops if profile.folded[loop]]
     yield Choice((*kept, *folded), None, 1)
     body = sum(weight for _, weight in profile.arithmetic) + len(profile.touches)
-    if max(profile.extents) < _LONG and math.prod(profile.extents) * body < _NOT_WORTH_VECTORS:
+    if max(profile.extents) < LONG and math.prod(profile.extents) * body < _NOT_WORTH_VECTORS:
         return
     for vector in reversed(loops):
         if not _can_be_vector(profile, vector):
@@ -140,7 +141,7 @@ def _candidates(profile: _Profile) -> Iterator[Choice]:
         most = min(most, _MAX_LANES if not by_lane else 16 if by_lane < 3 else 8)
         longest = 1 << profile.extents[vector].bit_length() - 1
         widths = {min(most, longest), min(most, longest, profile.native_lanes)}
-        if profile.extents[vector] < _LONG // 2:
+        if profile.extents[vector] < LONG // 2:
             # A short axis may divide better into some other number of registers.
             limit = min(profile.extents[vector], most + most // 2, _MAX_LANES)
             widths.update(range(profile.native_lanes, limit + 1, profile.native_lanes))

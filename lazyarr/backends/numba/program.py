@@ -37,6 +37,7 @@ class Program:
 
     def __init__(self, kernels: Sequence[Kernel], memory: Memory, bases: dict[Buffer, int]) -> None:
         self._memory, self._bases = memory, bases
+        self._temporaries = max(bases.values(), default=0) + 1
         calls = {kernel: [as_call(part, memory) for part in kernel.parts] for kernel in kernels}
         numbers: dict[Nest, int] = {}
         uses = [numbers.setdefault(c.nest, len(numbers)) for cs in calls.values() for c in cs]
@@ -68,7 +69,7 @@ class Program:
             if buffer in self._bases:
                 base = self._bases[buffer]
             elif buffer is not None:
-                base, offset = len(self._bases) + 1, offset + buffer.offset
+                base, offset = self._temporaries, offset + buffer.offset
                 if buffer.is_scratch:
                     offset += self._memory.temporary_bytes
                     per_thread = self._memory.scratch_bytes
@@ -106,7 +107,7 @@ class Program:
         After each step, the bases in `swaps` change places and those in `moves` advance by some
         bytes. The loop ends early if the bool at base `flag` is false.
         """
-        pointers = [(base, 0) for base in range(len(self._bases) + 2)]
+        pointers = [(base, 0) for base in range(self._temporaries + 1)]
         calls = [0] * 5
         if all(kernel.tiles == 1 for kernel in segment.kernels):
             # With nothing to tile or share out, the nests are called directly.

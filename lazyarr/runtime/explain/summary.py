@@ -80,14 +80,16 @@ def summarise(plan: Plan, parameters: Sequence[str], seconds: Sequence[float] | 
         used.update(memory.buffers[storage] for storage in writes)
 
     results = sum(b.nbytes for b in names if b.result is not None and b.parameter is None)
-    peak = results + memory.temporary_bytes + memory.scratch_bytes
+    slots = {b.slot: b.nbytes for b in sorted(names, key=lambda b: b.nbytes) if b.result is None}
+    temporaries = memory.temporary_bytes + sum(n for slot, n in slots.items() if slot is not None)
+    peak = results + temporaries + memory.scratch_bytes
     return Summary(
         f"{counted(kernels, 'kernel')}, {counted(len(steps) - kernels, 'library call')}",
         parameters,
         names,
         steps,
         f"planned peak memory: {in_units(peak)} (results {in_units(results)}, temporaries "
-        f"{in_units(memory.temporary_bytes)}, scratch {in_units(memory.scratch_bytes)} a thread)",
+        f"{in_units(temporaries)}, scratch {in_units(memory.scratch_bytes)} a thread)",
     )
 
 
