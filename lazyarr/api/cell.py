@@ -12,6 +12,7 @@ from lazyarr.ops.movement import RESHAPE
 from lazyarr.ops.sources import BUFFER
 from lazyarr.runtime.evaluate import MAX_LOAD, evaluate, relieve
 from lazyarr.runtime.pipeline import graph_lock
+from lazyarr.transforms.forward import needing_tangents
 
 MAX_TRACED_OPERATIONS = 1_000_000
 
@@ -89,11 +90,11 @@ def without_parameters(node: Node, action: str) -> Node:
                 "or `while_loop` for control flow, `callback` to call other code, `static=` for "
                 f"an argument, or do this outside {trace.name}"
             )
-        if trace.eager and node.dtype.kind in "fc":
+        if trace.eager and not needing_tangents(nodes, [node]).isdisjoint(parameters):
             raise ValueError(
                 f"{action} at {format_origin(user_line())} would hide this value from "
-                f"{trace.name}, and lose its derivative. Use lazyarr's functions on it, or return "
-                "it with `has_aux=True`"
+                f"{trace.name}, and lose its derivative. Use lazyarr's functions on it, return "
+                "it with `has_aux=True`, or pass it through `stop_gradient` first"
             )
         (node,) = substitute([node], {p: trace.stand_ins[p]() for p in parameters})
     return node

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import optree
 from numpy.lib.array_utils import normalize_axis_index
 
 from lazyarr import transforms
@@ -20,8 +19,7 @@ from lazyarr.ops.movement import broadcast, move_axis
 
 def _axis_of_each_leaf(what: str, axes: Any, tree: Tree) -> list[int | None]:
     """Spread `axes`, whose containers are the outer ones of `tree`, over its leaves."""
-    trees.flatten(axes)  # registers its dataclasses
-    given, outer = optree.tree_flatten(axes, lambda x: x is None, namespace=trees._NAMESPACE)
+    given, outer = trees.flatten_with_none(axes)
     if not all(axis is None or hasattr(axis, "__index__") for axis in given):
         raise TypeError(f"vmap's {what} may hold only integers and None, not {axes!r}")
     try:

@@ -62,6 +62,12 @@ def flatten(value: Any) -> tuple[list[Any], Tree]:
             _register_dataclass(kind)
 
 
+def flatten_with_none(value: Any) -> tuple[list[Any], Tree]:
+    """As `flatten`, but None is a leaf."""
+    flatten(value)  # registers its dataclasses
+    return optree.tree_flatten(value, lambda x: x is None, namespace=_NAMESPACE)
+
+
 def unflatten(tree: Tree, leaves: Iterable[Any]) -> Any:
     """Return `leaves` in the containers of `tree`."""
     return tree.unflatten(leaves)

@@ -1,5 +1,6 @@
 """Primitives that put arrays together, or address them by other arrays."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from lazyarr.ops.movement import (
     along,
     as_index,
     broadcast,
+    flip,
     move_axis,
     reshape,
     select,
@@ -190,21 +192,40 @@ def _scatter_jvp(
 
 
 def _product_of_others(base: Node, values: Node, indices: Sequence[Node]) -> Node:
-    """Return, for each value, the product of the others that have its index."""
+    """Return, for each value, the product of the others that have its index.
 
-    def folded(x: Node, combine: Elementwise) -> Node:
-        start = full_like(base, combine is MULTIPLY)
-        return GATHER(SCATTER(start, x, *indices, combine=combine), *indices)
+    It only multiplies, so that zeros keep their slopes to every order.
+    """
+    from lazyarr.ops.sorting import ARGSORT  # which is built on this module
 
-    is_zero = EQUAL(values, 0)
-    count, nonzero = cast(is_zero, values.dtype), WHERE(is_zero, 1, values)
-    other_zeros = SUBTRACT(folded(count, ADD), count)
-    # A lone zero among the others stays in the graph, for the sake of its own slope.
-    zeros = WHERE(is_zero, values, 0)
-    lone = WHERE(EQUAL(other_zeros, 1), SUBTRACT(folded(zeros, ADD), zeros), 0)
-    return MULTIPLY(
-        DIVIDE(folded(nonzero, MULTIPLY), nonzero), WHERE(EQUAL(other_zeros, 0), 1, lone)
-    )
+    count, places = indices[0].size, base.shape[: len(indices)]
+    targets = GATHER(reshape(IOTA(length=math.prod(places)), places), *indices)
+    order = ARGSORT(targets := reshape(targets, (count,)), stable=True)
+    rows = reshape(values, (count, *base.shape[len(indices) :]))
+    keys, rows = GATHER(targets, order), GATHER(rows, order)
+    before = _product_before(rows, keys)
+    after = flip(_product_before(flip(rows, 0), flip(keys, 0)), 0)
+    unsorted = SCATTER(full_like(rows, 0), MULTIPLY(before, after), order, combine=ADD)
+    return reshape(unsorted, values.shape)
+
+
+def _product_before(rows: Node, keys: Node) -> Node:
+    """Return the product of the earlier rows in each run of equal `keys`, by doubling its reach."""
+    count = keys.size
+
+    def earlier(x: Node, distance: int) -> Node:
+        early, late = range(count - distance), range(distance, count)
+        same = EQUAL(slice_axis(keys, 0, early), slice_axis(keys, 0, late))
+        moved = slice_axis(x, 0, early)
+        same = broadcast(reshape(same, same.shape + (1,) * (x.ndim - 1)), moved.shape)
+        return update(full_like(x, 1), WHERE(same, moved, 1), along(x.shape, 0, late))
+
+    if count < 2:
+        return full_like(rows, 1)
+    product = earlier(rows, 1)
+    for level in range((count - 2).bit_length()):
+        product = MULTIPLY(product, earlier(product, 2**level))
+    return product
 
 
 def _is_last_write(shape: Shape, indices: Sequence[Node]) -> Node:

@@ -71,7 +71,7 @@ def _push_forward(
         for x, tangent in zip(graph.parameters, tangents, strict=True)
         if tangent is not None and is_differentiable(x)
     }
-    needed = _needing_tangents(graph, graph.outputs[:wanted])
+    needed = needing_tangents(graph.nodes, graph.outputs[:wanted])
     several: dict[Node, Dual] = {}
     views: dict[Hashable, Node] = {}
     with blaming(None):
@@ -101,10 +101,10 @@ def _push_forward(
     )
 
 
-def _needing_tangents(graph: Graph, outputs: Sequence[Node]) -> set[Node]:
+def needing_tangents(nodes: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
     """Return the nodes that reach an output by floating-point values. No others need a rule."""
     needed = set(filter(is_differentiable, outputs))
-    for node in reversed(graph.nodes):
+    for node in reversed(nodes):
         if node in needed and node.op.jvp is not no_slope:
             needed.update(
                 node.inputs if node.op is PICK else filter(is_differentiable, node.inputs)

@@ -200,3 +200,19 @@ def test_a_long_chain_does_not_recurse():
 
     with xp.config(backend="numpy"):
         assert_allclose(xp.vmap(xp.grad(f))(np.ones(2)), 1.001**3000)
+
+
+def test_multiply_at_is_exact_to_third_order_among_zeros():
+    def scattered(x):
+        out = xp.ones(3)
+        xp.multiply.at(out, np.array([2, 0, -1, 2, 0, 2]), x)
+        return xp.sum(out)
+
+    def plain(x):
+        return x[0] * x[2] * x[3] * x[5] + x[1] * x[4]
+
+    x = np.array([0.0, 0.0, 0.0, 2.0, 3.0, 0.0])
+    with xp.config(backend="numpy"):
+        found, expected = (xp.jacobian(xp.hessian(f))(x) for f in (scattered, plain))
+    assert found[0, 2, 5] == 2
+    assert found.tolist() == expected.tolist()
