@@ -56,6 +56,55 @@ def test_a_loop_that_tests_for_convergence_is_linear(backend):
     assert len(calls) <= 2 * steps
 
 
+def test_a_loop_of_exact_steps_from_no_stored_value_is_linear(backend):
+    x = xp.zeros(3, dtype=int)
+    for step in range(1, 20):
+        x = x + 1
+        assert int(x[0]) == step
+        assert len(toposort([x._node])) < 10
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda xp, x, i: x.__setitem__((0, i), x[0, i - 1] + 1),
+        lambda xp, x, i: x.__setitem__(i, x[i - 1] + 1),
+        lambda xp, x, i: x.T.__setitem__((slice(None), [i, 0, i]), xp.arange(3.0) + i),
+        lambda xp, x, i: xp.add.at(x, ([i, i], [2, 2]), 1.5),
+    ],
+)
+def test_small_writes_between_reads_do_not_copy_the_array(backend, write):
+    x, expected, sums, expected_sums = xp.zeros((200, 500)), np.zeros((200, 500)), [], []
+    memories = []
+    for i in range(1, 12):
+        write(xp, x, i)
+        write(np, expected, i)
+        sums.append(xp.sum(x[i]))
+        expected_sums.append(expected[i].sum())
+        assert float(x[i, 2]) == expected[i, 2]
+        memories.append(x._node.params.get("value"))
+    assert memories[-1] is not None
+    assert all(memory is memories[-1] for memory in memories[3:])
+    assert_array_equal(x.compute(), expected)
+    assert_array_equal(xp.compute(*sums), expected_sums)
+
+
+def test_a_list_of_unread_scalars_does_not_pin_every_state():
+    x, history = xp.zeros(100_000), []
+    bad = xp.sum(x[xp.asarray([10**6])])
+    tracemalloc.start()
+    for step in range(1, 200):
+        x = x + 1
+        assert float(x[0]) == step
+        history.append(xp.max(x))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100 * x.nbytes
+    assert_array_equal(xp.compute(*history), range(1, 200))
+    with pytest.raises(IndexError):
+        bad.compute()
+
+
 def test_a_long_graph_evaluates_itself():
     x = xp.zeros(2)
     for _ in range(3 * MAX_LOAD):

@@ -10,7 +10,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ir.recording import format_origin, recording, user_line
 from lazyarr.ops.movement import RESHAPE
 from lazyarr.ops.sources import BUFFER
-from lazyarr.runtime.evaluate import MAX_LOAD, evaluate, relieve
+from lazyarr.runtime.evaluate import MAX_LOAD, evaluate, relieve, watch_scalar
 from lazyarr.runtime.pipeline import graph_lock
 from lazyarr.transforms.forward import needing_tangents
 
@@ -42,6 +42,8 @@ class Cell:
                 )
         elif node.load > MAX_LOAD and node.inputs:
             relieve(node)
+        elif not node.shape and node.inputs and node.trace is None:
+            watch_scalar(node)
 
     def check_writable(self) -> None:
         trace = recording.trace

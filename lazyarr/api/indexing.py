@@ -1,22 +1,24 @@
 """Reading and writing through an index."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from lazyarr.api import keys, moving, operands, selection, views
 from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.ir.dtypes import BOOL, Shape
+from lazyarr.ir.dtypes import BOOL, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.recording import recording
-from lazyarr.ops.assembly import GATHER, SCATTER
+from lazyarr.ops.assembly import GATHER, SCATTER, scatter_into
 from lazyarr.ops.elementwise import WHERE, Elementwise, cast
 from lazyarr.ops.movement import broadcast, inverse, permute, reshape
 from lazyarr.ops.sources import BUFFER, CONSTANT, buffer, constant
-from lazyarr.runtime.evaluate import settle
+from lazyarr.runtime.evaluate import settle, settle_scalars_reading
 
-# A stored array this many times larger than a write is not worth a new version.
-_SMALL_WRITE_RATIO = 1024
+# A stored array this long, and this many times larger than a write, is not worth a new version.
+_MIN_OVERWRITTEN_SIZE = 1024
+_SMALL_WRITE_RATIO = 32
 
 
 def get_item(x: Array, index: Any) -> Array:
@@ -86,11 +88,16 @@ def set_item(x: Array, index: Any, value: Any, *, combine: Elementwise | None = 
             return
     axes, indices = keys.index_arrays(key)
     order = _indexed_first(axes, view.ndim)
-    base = permute(view._node, order)
-    shape = indices[0].shape + base.shape[len(axes) :]
+    shape = indices[0].shape + tuple(view.shape[axis] for axis in order[len(axes) :])
     result_order = _result_order(key, axes, indices)
     node = _fitted(node, tuple(shape[axis] for axis in result_order))
-    scattered = SCATTER(base, permute(node, inverse(result_order)), *indices, combine=combine)
+    node = permute(node, inverse(result_order))
+    if (memory := _memory_to_overwrite(view, node, *indices)) is not None:
+        # A write that fails is recorded, so that it fails at evaluation as any other does.
+        with contextlib.suppress(IndexError), np.errstate(all="ignore"):
+            scatter_into(memory.transpose(order), *map(_stored, (node, *indices)), combine=combine)
+            return
+    scattered = SCATTER(permute(view._node, order), node, *indices, combine=combine)
     view._cell.write(view._view, permute(scattered, inverse(order)))
 
 
@@ -143,16 +150,30 @@ def _assign_where(view: Array, axis: int, mask: Node, value: Node) -> None:
 
 
 def _assign(view: Array, value: Node) -> None:
-    cell = view._cell
     if not value.size:
         return
-    is_small = value.size * _SMALL_WRITE_RATIO <= cell.node.size
-    is_stored = cell.node.op is BUFFER and not cell.node.params["borrowed"]
-    if is_small and is_stored and recording.trace is None:
-        # Write at once, or a loop that also reads would copy the whole array at each step.
-        if value.op is not CONSTANT:
-            settle([value])
-        if (memory := cell.exclusive_memory()) is not None:
-            views.read_numpy(memory, view._view)[...] = value.params["value"]
-            return
-    cell.write(view._view, value)
+    if (memory := _memory_to_overwrite(view, value)) is not None:
+        memory[...] = _stored(value)
+    else:
+        view._cell.write(view._view, value)
+
+
+def _memory_to_overwrite(view: Array, value: Node, *indices: Node) -> NDArray | None:
+    """Return the memory of `view` if a write should go straight to it, and evaluate the operands.
+
+    Otherwise a loop of small writes that also reads would copy the whole array at each step.
+    """
+    cell = view._cell
+    if cell.node.op is not BUFFER or cell.node.params["borrowed"] or recording.trace is not None:
+        return None
+    if cell.node.size < max(value.size * _SMALL_WRITE_RATIO, _MIN_OVERWRITTEN_SIZE):
+        return None
+    settle([node for node in (value, *indices) if node.op is not CONSTANT])
+    if cell.node.users:
+        settle_scalars_reading(cell.node)
+    memory = cell.exclusive_memory()
+    return None if memory is None else views.read_numpy(memory, view._view)
+
+
+def _stored(node: Node) -> NDArray:
+    return np.asarray(node.op.numpy(**node.params))

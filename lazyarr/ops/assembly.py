@@ -148,18 +148,22 @@ GATHER: Op = Op(
 )
 
 
-def _scatter(
-    base: NDArray, values: NDArray, *indices: NDArray, combine: Elementwise | None
+def scatter_into(
+    target: NDArray, values: NDArray, *indices: NDArray, combine: Elementwise | None
 ) -> NDArray:
-    result = np.array(base, order="C")
+    """Scatter in place. An index out of range raises before anything is written."""
     # Contiguous, because NumPy visits repeated indices in memory order.
     indices = tuple(np.array(index, order="C") for index in indices)
     if combine is None:
-        result[indices] = np.array(values, order="C")
+        target[indices] = np.array(values, order="C")
     else:
         assert combine.ufunc is not None
-        combine.ufunc.at(result, indices, np.array(values, order="C"))
-    return result
+        combine.ufunc.at(target, indices, np.array(values, order="C"))
+    return target
+
+
+def _scatter(base: NDArray, *operands: NDArray, combine: Elementwise | None) -> NDArray:
+    return scatter_into(np.array(base, order="C"), *operands, combine=combine)
 
 
 def _scatter_jvp(

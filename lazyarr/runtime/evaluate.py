@@ -4,7 +4,9 @@ A kept node turns into a buffer, in place, so that everything recorded from it r
 value and the graph beneath it is freed.
 """
 
+import contextlib
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 
 from lazyarr.ir.dtypes import NDArray
@@ -20,6 +22,7 @@ MAX_LOAD = 4096
 """A pending graph is measured once it may have this many nodes, or pin this many ticks."""
 _MAX_PINNED_BYTES = MAX_LOAD * BYTES_PER_TICK // 2
 _SMALL_ELEMENTS = 1 << 20
+_SCALARS_PER_CHECK = 16
 
 
 def is_held(node: Node) -> bool:
@@ -70,11 +73,13 @@ def _worth_keeping(nodes: list[Node], roots: Sequence[Node]) -> dict[Node, None]
     """Choose the nodes to store, among those that something outside this graph can read again.
 
     Such a node is stored when it is met a second time, so that none is evaluated more than
-    twice. It is stored at once if a second evaluation could give other bits, or if it looks like
-    the next state of a loop, unless it is far larger than the data that it is made from.
+    twice. It is stored at once if a second evaluation could give other bits, if it repeats work
+    on a value that is no longer held, or if it looks like the next state of a loop, unless it is
+    far larger than the data that it is made from.
     """
     uses = dict.fromkeys(nodes, 0)
     inexact: set[Node] = set()
+    repeating: set[Node] = set()
     stored_specs = set()
     modest = _SMALL_ELEMENTS
     for node in nodes:
@@ -94,17 +99,22 @@ def _worth_keeping(nodes: list[Node], roots: Sequence[Node]) -> dict[Node, None]
             continue
         if not (inexact.isdisjoint(node.inputs) and is_reproducible(node)):
             inexact.add(node)
+        if node.seen:
+            modest = max(modest, node.size)
+        if node.seen or not repeating.isdisjoint(node.inputs):
+            repeating.add(node)
         if isinstance(node.op, MultiOp):
             kept.update((pick, None) for pick in node.picks() if pick not in uses)
             continue
         if isinstance(node.op, Movement) and node.inputs[0] in views:
             views.add(node)
         elif node.users > uses[node] or (node not in root_set and is_held(node)):
-            eager = node in inexact or (node.shape, node.dtype) in stored_specs
+            eager = node in inexact or node in repeating or (node.shape, node.dtype) in stored_specs
             if node.seen or (eager and node.size <= modest):
                 kept[node] = None
                 views.add(node)
                 inexact.discard(node)
+                repeating.discard(node)
             else:
                 node.seen = True
                 if node in inexact:
@@ -134,13 +144,18 @@ def _become_buffer(node: Node, value: NDArray) -> None:
         source.users -= 1
 
 
+def _memory_beneath(nodes: list[Node]) -> tuple[int, int]:
+    """Return the bytes that only pending work keeps alive, and those of the largest buffer."""
+    buffers = [node for node in nodes if node.op is BUFFER]
+    pinned = sum(node.nbytes for node in buffers if not is_held(node))
+    return pinned, max((node.nbytes for node in buffers), default=0)
+
+
 def relieve(root: Node) -> None:
     """Evaluate `root`, whose `load` is high, if its graph really is long or pins much memory."""
     with graph_lock:
         nodes = toposort([root])
-        buffers = [node for node in nodes if node.op is BUFFER]
-        largest = max((node.nbytes for node in buffers), default=0)
-        pinned = sum(node.nbytes for node in buffers if not is_held(node))
+        pinned, largest = _memory_beneath(nodes)
         heavy = len(nodes) > MAX_LOAD // 2 or pinned > max(_MAX_PINNED_BYTES, 8 * largest)
         # A huge intermediate, such as all pairs of two vectors, is about to be reduced.
         affordable = root.nbytes <= max(_MAX_PINNED_BYTES, 8 * largest)
@@ -151,3 +166,51 @@ def relieve(root: Node) -> None:
                     node.load, node.since = min(node.load, load), now() - load
             return
     settle([root])
+
+
+_scalars: list[weakref.ref[Node]] = []
+"""The newest 0-d results. They cost nothing to store, and may pin arrays of any size."""
+
+
+def _pending_scalars() -> list[Node]:
+    return [n for ref in _scalars if (n := ref()) is not None and n.inputs and is_held(n)]
+
+
+def watch_scalar(scalar: Node) -> None:
+    """Evaluate the newest pending scalars if together they pin many arrays.
+
+    A loop that appends its loss to a list would otherwise keep the state of every step.
+    """
+    _scalars.append(weakref.ref(scalar))
+    if len(_scalars) < 2 * _SCALARS_PER_CHECK:
+        return
+    with graph_lock:
+        held = _pending_scalars()
+        _scalars.clear()
+        if len(held) < _SCALARS_PER_CHECK:
+            _scalars.extend(map(weakref.ref, held))
+            return
+        nodes = toposort(held)
+        pinned, largest = _memory_beneath(nodes)
+        if pinned <= max(8 * largest, 8 * BYTES_PER_TICK):
+            return
+    _settle_unasked(held)
+
+
+def settle_scalars_reading(source: Node) -> None:
+    """Evaluate the newest pending scalars that read `source`, so that it may be overwritten."""
+
+    def reads(scalar: Node) -> bool:
+        return source in toposort([scalar], stop=lambda node: node.serial <= source.serial)
+
+    with graph_lock:
+        readers = list(filter(reads, _pending_scalars()))
+    _settle_unasked(readers)
+
+
+def _settle_unasked(scalars: list[Node]) -> None:
+    with graph_lock:
+        if external_among(toposort(scalars)):
+            return
+    with contextlib.suppress(Exception):  # it is raised again for whoever reads that scalar
+        settle(scalars)
