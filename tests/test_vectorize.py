@@ -134,3 +134,24 @@ def test_lanes_report_their_own_failures_and_survive_pickling():
     values, failed = run(pickle.loads(pickle.dumps(function)).emit, x)
     assert_array_equal(failed, x == 0)
     assert_array_equal(values, [True, False, False, True, False])
+
+
+def damped(x, rate=0.5):
+    return xp.exp(-rate * x)
+
+
+def test_code_that_imports_lazyarr_in_place_of_numpy(backend):
+    table, root, sine = xp.arange(3.0) * 2, xp.sqrt(2), xp.sin
+
+    def wave(x):
+        return damped(x) * sine(xp.pi * x) + table[xp.int64(x)] if x < 2 else root
+
+    x = np.array([0.25, 1.5, 7])
+    expected = np.where(x < 2, np.exp(-x / 2) * np.sin(np.pi * x) + [0, 2, 0], np.sqrt(2))
+    assert_allclose(xp.vectorize(wave)(x).compute(), expected)
+    assert_allclose(xp.vectorize(xp.cos)(x).compute(), np.cos(x))
+
+
+def test_a_traced_array_cannot_be_captured():
+    with pytest.raises(ValueError, match="capture by a vectorized function"):
+        xp.jit(lambda x: xp.vectorize(lambda i: x[i])([0]))(np.ones(2))

@@ -1,12 +1,18 @@
 """Elementwise functions written by the user."""
 
+import dis
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from types import CellType, CodeType, FunctionType
 from typing import Any
+
+import numpy as np
 
 from lazyarr.api import operands
 from lazyarr.api.array import Array, result
+from lazyarr.api.dispatch import namespace
+from lazyarr.backends.numba.compiler import jit_scalar
 from lazyarr.backends.numba.scalars import ScalarFunction, specialize
 from lazyarr.ir.dtypes import DType, as_dtype
 from lazyarr.ops.elementwise import cast
@@ -76,10 +82,46 @@ def _compile(
     f: Callable[..., Any], name: str, dtypes: tuple[DType, ...]
 ) -> ScalarFunction | tuple[ScalarFunction, ...]:
     try:
-        return specialize(f, dtypes, name)
+        return specialize(_for_numba(f), dtypes, name)
     except TypeError as error:
         raise TypeError(
             f"numba cannot compile {name}({', '.join(map(str, dtypes))}). Keep to the Python that "
-            "numba supports, and put numba.njit on the functions that it calls; or run it on whole "
-            f"NumPy arrays with lazyarr.callback. The cause: {error}"
+            "numba supports, and put numba.njit on functions that it calls from other modules; or "
+            f"run it on whole NumPy arrays with lazyarr.callback. The cause: {error}"
         ) from None
+
+
+def _for_numba(value: Any, callers: tuple[FunctionType, ...] = ()) -> Any:
+    """Return what `value` would be had its author imported NumPy, which numba knows, for lazyarr.
+
+    A function is rebuilt around such values. Those that it calls from its own module are compiled.
+    """
+    if value is namespace():
+        return np
+    if isinstance(value, Array):
+        return np.array(value._values("capture by a vectorized function"), value.dtype)[()]
+    name = getattr(value, "__name__", "")
+    if callable(value) and vars(namespace()).get(name) is value:
+        return getattr(np, name, value)
+    if not inspect.isfunction(value) or value in callers:
+        return value
+    if callers and value.__globals__ is not callers[0].__globals__:
+        return value
+
+    def convert(item: Any) -> Any:
+        return _for_numba(item, (*callers, value))
+
+    names = value.__globals__.keys() & _global_names(value.__code__)
+    scope = value.__globals__ | {name: convert(value.__globals__[name]) for name in names}
+    defaults = tuple(map(convert, value.__defaults__ or ()))
+    cells = tuple(CellType(convert(cell.cell_contents)) for cell in value.__closure__ or ())
+    rebuilt = FunctionType(value.__code__, scope, name, defaults or None, cells)
+    return jit_scalar(rebuilt) if callers else rebuilt
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "LOAD_GLOBAL":
+            yield instruction.argval
+        elif isinstance(instruction.argval, CodeType):
+            yield from _global_names(instruction.argval)
