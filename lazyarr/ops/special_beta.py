@@ -134,7 +134,7 @@ def _by_normal(a: NDArray, b: NDArray, x: NDArray, front: NDArray, slope: int | 
 
 
 def _by_fraction(a: NDArray, b: NDArray, x: NDArray, front: NDArray, slope: int | None) -> NDArray:
-    mirrored = x * (b + 1) > (1 - x) * (a + 1)
+    mirrored = x * (b + 1) >= (1 - x) * (a + 1)
     parameters = [a, b]
     if slope is not None:  # the fraction is analytic, so a tiny imaginary step gives its slope
         parameters = [p * (1 + (i == slope) * _COMPLEX_STEP * 1j) for i, p in enumerate(parameters)]

@@ -93,7 +93,8 @@ def test_betainc_in_the_tails():
     a, b, x = spread(-2, 2, 500), spread(-2, 4, 500), spread(-8, 0, 500)
     got = special.betainc(a, b, x).compute()
     assert_allclose(got, scipy.special.betainc(a, b, x), 2e-12, atol=1e-280)
-    assert_allclose(special.betainc(1e-20, 1e20, 1e-20).compute(), 1)
+    tiny = np.array([1e-20, 1e-200, 1e-300])
+    assert_allclose(special.betainc(tiny, [1e20, 1e200, 1e300], tiny).compute(), 1)
 
 
 EDGES = [-np.inf, -1e30, -200.5, -3, -1, -0.5, -0.0, 0, 1e-30, 0.5, 1, 2, 180, 1e30, np.inf, np.nan]
