@@ -10,6 +10,7 @@ from lazyarr import linalg as linalg
 from lazyarr import optimize as optimize
 from lazyarr import random as random
 from lazyarr import special as special
+from lazyarr import testing as testing
 from lazyarr.api.array import Array as Array
 from lazyarr.api.callback import callback as callback
 from lazyarr.api.dask import to_dask as to_dask

@@ -146,6 +146,29 @@ def test_the_rest_of_numpy_is_there_without_claiming_too_much(tmp_path):
         xp.testing.assert_allclose(loaded, X + 1)
     assert xp.issubdtype(xp.float32, xp.floating)
     assert xp.ndarray[xp.Array, xp.dtype[xp.float64]].__origin__ is xp.ndarray
-    for name in ("float16", "longdouble", "__config__", "no_such_name"):
+    for name in ("float16", "longdouble", "__config__", "test", "get_include", "no_such_name"):
         assert not hasattr(xp, name)
     assert not hasattr(loaded, "chunks")
+
+
+def test_numpys_assertions_see_arrays():
+    xp.testing.assert_equal({"x": xp.asarray(X) + 1}, {"x": X + 1})
+    with pytest.raises(AssertionError):
+        xp.testing.assert_equal(xp.asarray(X) + 1, xp.asarray(X))
+
+
+def test_rarer_methods_and_keywords(tmp_path):
+    def program(np):
+        x = np.multiply(np.asarray(X), -1, order="C")
+        x.partition(1)
+        x.T.tofile(tmp_path / "x")
+        return (
+            np.fromfile(tmp_path / "x"),
+            np.add.reduceat(x, [0, 2], axis=1),
+            np.fmax.reduceat(x.ravel(), np.array([4, 1])),
+            x.compress([False, True], axis=0),
+            x.argpartition(1).choose([5, 6, 7]),
+        )
+
+    for got, wanted in zip(program(xp), program(np), strict=True):
+        assert_array_equal(got.compute(), wanted, strict=True)

@@ -24,6 +24,7 @@ _MODULES = {
     "numpy.linalg": "lazyarr.linalg",
     "numpy.lib.stride_tricks": "lazyarr.lib.stride_tricks",
 }
+UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 _UFUNC_MODULES = {"numpy": "lazyarr", "scipy.special._ufuncs": "lazyarr.special"}
 
 

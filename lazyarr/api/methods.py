@@ -202,11 +202,25 @@ class NumpyMethods:
         """Sort in place."""
         self[...] = namespace().sort(self, axis, *args, **kwargs)
 
+    def partition(self: Any, kth: Any, axis: int = -1) -> None:
+        """Partition in place."""
+        self[...] = namespace().partition(self, kth, axis)
+
+    def compress(self: Any, condition: Any, *args: Any, **kwargs: Any) -> Any:
+        """Evaluate the slices for which `condition` holds."""
+        return namespace().compress(condition, self, *args, **kwargs)
+
+    def tofile(self: Any, *args: Any, **kwargs: Any) -> None:
+        """Evaluate the array, and write it to a file as NumPy does."""
+        self._values("tofile()").astype(self.dtype, copy=False).tofile(*args, **kwargs)
+
     all = _method("all")
     any = _method("any")
     argmax = _method("argmax")
     argmin = _method("argmin")
+    argpartition = _method("argpartition")
     argsort = _method("argsort")
+    choose = _method("choose")
     clip = _method("clip")
     conj = conjugate = _method("conj")
     cumprod = _method("cumprod")

@@ -9,10 +9,11 @@ import typing
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypedDict
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
-from lazyarr.api import indexing, keys, moving, operands
+from lazyarr.api import dispatch, indexing, keys, moving, operands
 from lazyarr.api.arithmetic import elementwise
 from lazyarr.api.array import Array, result, wrap
 from lazyarr.api.standard import folds, manipulation
@@ -42,6 +43,7 @@ class Options(TypedDict, total=False):
     where: ArrayLike
     dtype: DTypeLike | None
     casting: str
+    order: str
 
 
 def apply(
@@ -127,6 +129,13 @@ class Ufunc(Generic[P]):
         steps = list(itertools.accumulate(manipulation.unstack(x, axis=axis), self._function))
         return deliver_exactly(manipulation.stack(steps, axis) if steps else moving.copied(x), out)
 
+    def reduceat(self, x: ArrayLike, /, *args: Any, **kwargs: Any) -> Array:
+        """Fold the slices between given indices. This evaluates, and calls NumPy."""
+        name = self._function.__name__
+        theirs = getattr(np, name).reduceat
+        totals = dispatch.through_numpy(f"{name}.reduceat", theirs, x, *args, **kwargs)
+        return operands.as_array(totals)
+
     def at(self, x: Array, index: Any, values: ArrayLike, /) -> None:
         """Update `x[index]` in place with `values`, once for each time that an index appears."""
         name = self._function.__name__
@@ -160,8 +169,8 @@ def ufunc(
 
     def decorate(function: Callable[P, Array]) -> Ufunc[P]:
         methods: Ufunc[P] = Ufunc(function, op, logical)
-        for method in (methods.outer, methods.reduce, methods.accumulate, methods.at):
-            setattr(function, method.__name__, method)
+        for name in dispatch.UFUNC_METHODS:
+            setattr(function, name, getattr(methods, name))
         return typing.cast("Ufunc[P]", function)
 
     return decorate

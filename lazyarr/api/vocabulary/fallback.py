@@ -9,12 +9,14 @@ import numpy as np
 
 from lazyarr.api import operands
 from lazyarr.api.array import Array
-from lazyarr.api.dispatch import map_nested, through_numpy
+from lazyarr.api.dispatch import UFUNC_METHODS, map_nested, through_numpy
 from lazyarr.ir.dtypes import DTYPES, NDArray
 
 # Libraries take the presence of these names to mean that arrays can have such a dtype.
 _MISSING_DTYPES = {"clongdouble", "complex256", "float16", "float128", "half", "longdouble"}
-_UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
+# These describe, build on or test the NumPy package itself.
+_ABOUT_NUMPY = {"core", "ctypeslib", "f2py", "get_include", "show_config", "show_runtime", "test"}
+_WITHHELD = _MISSING_DTYPES | _ABOUT_NUMPY
 
 
 def adopted(values: Any) -> Any:
@@ -35,7 +37,7 @@ def evaluating(function: Callable[..., Any], name: str) -> Callable[..., Any]:
         return adopted(through_numpy(name, function, *args, **kwargs))
 
     if isinstance(function, np.ufunc):
-        for method in _UFUNC_METHODS:
+        for method in UFUNC_METHODS:
             setattr(call, method, evaluating(getattr(function, method), f"{name}.{method}"))
     return call
 
@@ -48,7 +50,7 @@ def by_numpy(what: str, function: Callable[..., Any], /, *args: Any, **kwargs: A
 
 def numpy_name(module: ModuleType, name: str) -> Any:
     """Do the work of `__getattr__` for our counterpart of a NumPy module."""
-    if name.startswith("_") or name in _MISSING_DTYPES or not hasattr(module, name):
+    if name.startswith("_") or name in _WITHHELD or not hasattr(module, name):
         ours = module.__name__.replace("numpy", "lazyarr")
         raise AttributeError(f"module {ours!r} has no attribute {name!r}")
     value = getattr(module, name)
