@@ -4,6 +4,7 @@
 
 The inputs are in the workers' memory beforehand. A timing covers building the graph and running
 it, until the result is in the workers' memory too. The first run, which compiles, is shown apart.
+An entry repeats only while it fits the time limit, and a run that reaches the limit is stopped.
 """
 
 import argparse
@@ -39,27 +40,50 @@ def races(elements, chunks):
     yield jacobi, [uniform(side, side)]
 
 
-def timed(function, inputs):
-    """Return the seconds that `function` took, and its result, held by the workers."""
+def timed(client, function, inputs, limit):
+    """Return the seconds that `function` took and its answer, or raise after `limit` seconds."""
     start = time.perf_counter()
     result = function(*inputs).persist()
-    wait(result)
-    return time.perf_counter() - start, result
-
-
-def measure(client, function, inputs, repeats):
-    """Return the first time, the median of the next `repeats`, and the answer."""
-    times = []
-    for _ in range(1 + repeats):
-        seconds, result = timed(function, inputs)
-        times.append(seconds)
-        answer = result.compute()
-        # Dask would reuse a result that it still holds.
+    try:
+        wait(result, timeout=max(limit - (time.perf_counter() - start), 0.01))
+        return time.perf_counter() - start, result.compute()
+    finally:
+        # Dask would reuse a result that it still holds, and go on with one that is late.
         name = result.name
-        del result
-        while any(key[0] == name for key in client.who_has()):
+        client.cancel(result)
+        while any(key[0] == name for key in client.who_has()) or any(client.processing().values()):
             time.sleep(0.01)
-    return times[0], statistics.median(times[1:]), answer
+
+
+def measure(client, function, inputs, repeats, limit):
+    """Return the times of a first run and up to `repeats` more that fit `limit`, and the answer."""
+    times = []
+    while not times or (len(times) <= repeats and sum(times) + times[-1] < limit):
+        seconds, answer = timed(client, function, inputs, limit)
+        times.append(seconds)
+    return times, answer
+
+
+def typical(times):
+    """Return the median of the runs after the first, or the first if it is alone."""
+    return statistics.median(times[1:] or times)
+
+
+def cell(times):
+    return f"{typical(times):.2f} s ({f'median of {len(times) - 1}' if times[1:] else 'one run'})"
+
+
+def race(run, function, inputs, limit):
+    """Return the timing columns of one row, once the answer has been checked."""
+    ours, answer = run(lazyarr.jit(functools.partial(function, lazyarr)), inputs)
+    try:
+        theirs, expected = run(functools.partial(function, plain), inputs)
+        rival, ratio = cell(theirs), f"{typical(theirs) / typical(ours):.1f}"
+    except TimeoutError:
+        expected = function(np, *(x.compute() for x in inputs))
+        rival, ratio = f"stopped at {limit:g} s", f"over {limit / typical(ours):.0f}"
+    np.testing.assert_allclose(answer, expected, rtol=1e-9, atol=1e-9)
+    return f"{rival} | {cell(ours)} | {ratio} | {ours[0]:.2f} s"
 
 
 def main():
@@ -68,6 +92,7 @@ def main():
     parser.add_argument("--chunks", type=int, default=16)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--limit", type=float, default=60, help="seconds for each table entry")
     parser.add_argument("--only", help="run the workloads whose names contain this")
     options = parser.parse_args()
 
@@ -79,6 +104,7 @@ def main():
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     )
     with cluster, Client(cluster) as client:
+        run = functools.partial(measure, client, repeats=options.repeats, limit=options.limit)
         print("| Workload | Input | `dask.array` | lazyarr | Ratio | lazyarr's first run |")
         print("|---|---|---|---|---|---|")
         for function, inputs in races(options.rows, options.chunks):
@@ -86,15 +112,9 @@ def main():
                 continue
             inputs = client.persist(inputs)
             wait(inputs)
-            run = functools.partial(measure, client, inputs=inputs, repeats=options.repeats)
-            _, theirs, expected = run(functools.partial(function, plain))
-            first, ours, answer = run(lazyarr.jit(functools.partial(function, lazyarr)))
-            np.testing.assert_allclose(answer, expected, rtol=1e-9, atol=1e-9)
-            print(
-                f"| `{function.__name__}` | {' by '.join(f'{n:,}' for n in inputs[0].shape)} "
-                f"| {theirs:.2f} s | {ours:.2f} s | {theirs / ours:.1f} | {first:.2f} s |",
-                flush=True,
-            )
+            size = " by ".join(f"{n:,}" for n in inputs[0].shape)
+            columns = race(run, function, inputs, options.limit)
+            print(f"| `{function.__name__}` | {size} | {columns} |", flush=True)
 
 
 if __name__ == "__main__":
