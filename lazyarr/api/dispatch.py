@@ -37,8 +37,8 @@ def _tracer(x: Array) -> str | None:
     trace = x._cell.node.trace
     if trace is None or trace.closed:
         return None
-    # jit can add a scalar argument's value to its key. Elsewhere a derivative could be lost.
-    if trace.name == "jit":
+    # jit can add a scalar argument's value to its key, and grad knows values that have no slope.
+    if trace.name == "jit" or trace.eager:
         with contextlib.suppress(ValueError):
             api.cell.without_parameters(x._cell.node, "NumPy")
             return None

@@ -303,6 +303,9 @@ def test_misuse_is_refused(call, error, message):
 def test_a_value_without_a_slope_may_leave_grad():
     assert xp.grad(lambda x: x * float(xp.stop_gradient(x) + xp.floor(x)))(2.5) == 4.5
     assert xp.grad(xp.grad(lambda x: x**2 * xp.stop_gradient(x).item()))(2.5) == 5
+    assert xp.grad(lambda x: x * np.asarray(xp.stop_gradient(x)) * np.asarray(x > 0))(2.5) == 2.5
+    with pytest.raises(ValueError, match="NumPy needs the values"):
+        xp.grad(lambda x: x * np.asarray(x))(2.5)
     with pytest.raises(ValueError, match="lose its derivative"):
         xp.grad(lambda x: float(xp.stop_gradient(x) * x))(2.5)
     with pytest.raises(ValueError, match="lose its derivative"):
