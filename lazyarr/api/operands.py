@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_array_api_obj, is_dask_array
+from array_api_compat import is_array_api_obj
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from lazyarr.api import captures
 from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.chunked.source import dask_source
+from lazyarr.chunked.source import dask_source, holds_dask_array
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, as_dtype, checked_shape
 from lazyarr.ir.graph import substitute, toposort
 from lazyarr.ir.node import Node
@@ -71,7 +71,7 @@ def as_node(value: Any, dtype: DType | None = None) -> Node:
         return constant(number[()], as_dtype(number.dtype))
     elif isinstance(value, _SEQUENCES):
         node = _from_sequence(value, dtype)
-    elif is_dask_array(value):
+    elif holds_dask_array(value):
         node = dask_source(value)
     elif recording.trace is not None:
         node = captures.capture(to_numpy(value))
@@ -94,7 +94,7 @@ def _holds_arrays(values: Any, depth: int = 0) -> bool:
     types = set(map(type, values))
     if any(issubclass(kind, Array) for kind in types):
         return True
-    if not types.issubset(NUMBERS + _SEQUENCES) and any(map(is_dask_array, values)):
+    if not types.issubset(NUMBERS + _SEQUENCES) and any(map(holds_dask_array, values)):
         return True
     return any(issubclass(kind, _SEQUENCES) for kind in types) and any(
         _holds_arrays(value, depth + 1) for value in values if isinstance(value, _SEQUENCES)

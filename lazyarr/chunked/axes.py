@@ -65,6 +65,8 @@ def loop_axes(call: Node, position: int | None = None) -> Sequence[int]:
         return range(call.ndim)
     if op in (SORT, ARGSORT, SEARCHSORTED):
         return range(first.ndim - 1)
+    if op in (linalg.SOLVE, linalg.LEAST_SQUARES) and position in (None, 1):
+        return [*range(first.ndim - 2), first.ndim - 1]  # each right-hand side stands alone
     if op in _ON_MATRICES:
         return range(first.ndim - 2)
     return ()

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
+from array_api_compat import is_dask_array
 
 from lazyarr.ir.dtypes import NDArray, as_dtype
 from lazyarr.ir.node import Node, Spec
@@ -41,7 +42,14 @@ def _is_not_local(*, array: Any) -> NoReturn:
 DASK_ARRAY = _DaskArray(name="dask_array", infer=_spec, numpy=_is_not_local)
 
 
-def dask_source(array: Any) -> Node:
-    """Return a node for the value that the Dask `array` has now."""
+def holds_dask_array(value: Any) -> bool:
+    """Return whether `value` is a Dask array, or wraps one as xarray's objects do."""
+    is_collection = hasattr(value, "__dask_graph__")
+    return is_collection and (is_dask_array(value) or is_dask_array(getattr(value, "data", None)))
+
+
+def dask_source(holder: Any) -> Node:
+    """Return a node for the value that the Dask array in `holder` has now."""
+    array = holder if is_dask_array(holder) else holder.data
     # Assignment rebinds a Dask array's graph, so keep an object of our own.
     return DASK_ARRAY(array=array.copy())

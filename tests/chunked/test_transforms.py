@@ -85,3 +85,15 @@ def test_a_loop_gathers_its_operand():
 def test_the_example_recovers_its_weights(tmp_path):
     zarr_fit.write_store(tmp_path, 20_000)
     assert_allclose(zarr_fit.fit(tmp_path), zarr_fit.TRUE_WEIGHTS, atol=0.1)
+
+
+@pytest.mark.parametrize("divide", [xp.linalg.solve, lambda a, b: xp.linalg.lstsq(a, b)[0]])
+def test_a_normal_density_is_fitted_without_gathering_the_rows(divide, tiny_limit):
+    def loss(covariance, rows):
+        whitened = divide(xp.linalg.cholesky(covariance), rows.T)
+        return xp.sum(whitened**2) + rows.shape[0] * xp.linalg.slogdet(covariance)[1]
+
+    covariance = np.eye(5) + 0.3
+    with xp.config(backend="numpy"):
+        found = xp.grad(loss)(covariance, da.from_array(ROWS, (70, 5))).compute()
+        assert_allclose(found, xp.grad(loss)(covariance, ROWS), rtol=1e-10)

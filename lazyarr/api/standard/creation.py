@@ -7,7 +7,6 @@ import operator
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_dask_array
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -16,6 +15,7 @@ from lazyarr.api.array import Array, Kind, view_of, wrap
 from lazyarr.api.standard import manipulation, searching, utility
 from lazyarr.api.standard.arguments import Integers, check_order, positions
 from lazyarr.api.standard.inspection import check_device
+from lazyarr.chunked.source import holds_dask_array
 from lazyarr.ir.dtypes import FLOAT64, INT64, DType, Shape, as_dtype, checked_shape, real_dtype
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
@@ -48,7 +48,7 @@ def asarray(
         if copy is False:
             raise ValueError(f"unable to avoid a copy of a {type(obj).__name__}: use copy=None")
         return wrap(operands.as_node(obj, target))
-    elif is_dask_array(obj):
+    elif holds_dask_array(obj):
         x = operands.as_array(obj)
     else:
         x = operands.borrow(operands.to_numpy(obj))
