@@ -17,6 +17,8 @@ from lazyarr.ops.reductions import MATMUL
 from lazyarr.ops.sources import CONSTANT, constant, full_like
 
 _COMPARISONS = (scalar.EQUAL, scalar.NOT_EQUAL, scalar.LESS, scalar.LESS_EQUAL)
+# `~` is among them because a traced condition has no other way to say `not`.
+_LOGICAL = (scalar.BITWISE_AND, scalar.BITWISE_OR, scalar.BITWISE_XOR, scalar.BITWISE_INVERT)
 _NUMBERS = (bool, int, float, complex)
 
 
@@ -141,17 +143,25 @@ def operate(op: Elementwise | str, *values: Any) -> Array:
         return matmul(*values)
     if not weak:
         return elementwise(op, *values)
-    answer = elementwise(op, *values)
+    answer = elementwise(op, *(values if op in _LOGICAL else map(_counting, values)))
     answer._kind = Kind.WEAK
     return answer
 
 
+def _counting(number: Any) -> Any:
+    """Return a Python number as Python's arithmetic sees it: `True + True` is 2."""
+    if type(number) is Array and number.dtype == BOOL:
+        return wrap(cast(number._node, INT64), Kind.WEAK)
+    return number
+
+
 def positive(x: Any) -> Array:
     x = operands.as_array(x)
+    if x._kind is Kind.WEAK:
+        return wrap(_counting(x)._node, Kind.WEAK)
     if x.dtype == BOOL:
         raise TypeError("positive is not defined for bool")
-    node = operands.snapshot(x._node)
-    return wrap(node, Kind.WEAK) if x._kind is Kind.WEAK else result(node)
+    return result(operands.snapshot(x._node))
 
 
 def matmul(x1: Any, x2: Any) -> Array:

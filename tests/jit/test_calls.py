@@ -166,6 +166,16 @@ def test_python_floats_are_weak_and_numpy_scalars_strong(backend):
             assert_array_equal(f(single, scalar), single * (scalar * 2 + 1), strict=True)
 
 
+def test_comparisons_of_python_floats_count_as_python_bools_do(backend):
+    def f(x, a):
+        sign = (a > 0) - (a < 0)
+        return x * ((a > 0) + (a > 1) + True), x * sign, x * -(a > 0), x * +((a > 0) & (a < 3))
+
+    single = X.astype(np.float32)
+    for a in (2.0, -2.0):
+        assert_array_equal(xp.jit(f)(single, a), f(single, a), strict=True)
+
+
 def test_a_float_comes_back_as_a_float():
     time, same = xp.jit(lambda t, dt: (t + dt, dt))(1.0, 0.25)
     assert (type(time), time, same) == (float, 1.25, 0.25)
