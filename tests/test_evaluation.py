@@ -1,7 +1,9 @@
 """What evaluates an array, and how often."""
 
+import gc
 import pickle
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -103,6 +105,19 @@ def test_a_list_of_unread_scalars_does_not_pin_every_state():
     assert_array_equal(xp.compute(*history), range(1, 200))
     with pytest.raises(IndexError):
         bad.compute()
+
+
+@pytest.mark.parametrize("name", ["auto", "numba"])
+def test_cached_plans_keep_few_discarded_callbacks_alive(name):
+    tables = []
+    with xp.config(backend=name):
+        for _ in range(30):
+            table = np.ones(3)
+            tables.append(weakref.ref(table))
+            y = xp.callback(table.__add__, xp.ones(3), shape=3, dtype=float)
+            assert_array_equal(y.compute(), [2, 2, 2])
+    gc.collect()
+    assert sum(table() is not None for table in tables) <= 8
 
 
 def test_a_long_graph_evaluates_itself():

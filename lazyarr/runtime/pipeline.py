@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from cachetools import LRUCache
@@ -16,6 +16,7 @@ from lazyarr.backends.numpy.interpreter import interpret
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph, parameter, structure, substitute
 from lazyarr.ir.node import Node, Spec
+from lazyarr.ops.callback import CALLBACK
 from lazyarr.ops.estimates import is_library_call, work
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import CONSTANT
@@ -27,12 +28,16 @@ from lazyarr.schedule.verify import verify
 
 # In elements passed over by NumPy, which take about a nanosecond each.
 _CALL_OVERHEAD = 5_000
+_QUICK = 100_000
 _COMPILE_AT_ONCE = 2_000_000
 _COMPILE_TIME = 100_000_000
 _COMPILE_TIME_PER_NODE = 500_000
 
 _MAX_CACHED_NODES = 200_000
 _MIN_ENTRY_NODES = 400
+_MAX_CACHED_CALLBACKS = 8
+
+_T = TypeVar("_T")
 
 graph_lock = threading.RLock()
 """Held to read or change pending nodes, which threads may share, and the cache of plans."""
@@ -59,13 +64,28 @@ def plan_for(job: Job) -> Plan:
     return plan
 
 
-_executables: LRUCache[Hashable, tuple[Executable, int]] = LRUCache(
-    _MAX_CACHED_NODES, lambda entry: _weight(entry[1])
-)
+class _GraphCache(Generic[_T]):
+    """Keeps many graphs, but few with a callback, whose closure may hold any amount of memory."""
+
+    def __init__(self) -> None:
+        self._plain = LRUCache[Hashable, tuple[_T, int]](_MAX_CACHED_NODES, lambda item: item[1])
+        self._calling = LRUCache[Hashable, tuple[_T, int]](_MAX_CACHED_CALLBACKS)
+
+    def get(self, key: Hashable) -> _T | None:
+        item = self._plain.get(key) or self._calling.get(key)
+        return None if item is None else item[0]
+
+    def add(self, key: Hashable, value: _T, nodes: Sequence[Node]) -> None:
+        weight = min(max(len(nodes), _MIN_ENTRY_NODES), _MAX_CACHED_NODES)
+        (self._calling if _calls_back(nodes) else self._plain)[key] = value, weight
 
 
-def _weight(nodes: int) -> int:
-    return min(max(nodes, _MIN_ENTRY_NODES), _MAX_CACHED_NODES)
+def _calls_back(nodes: Sequence[Node]) -> bool:
+    inner = (value for node in nodes for value in node.params.values() if isinstance(value, Graph))
+    return any(node.op is CALLBACK for node in nodes) or any(_calls_back(g.nodes) for g in inner)
+
+
+_executables = _GraphCache[Executable]()
 
 
 @contextmanager
@@ -83,13 +103,13 @@ def _without_collection() -> Iterator[None]:
 def executable_for(job: Job) -> Executable:
     key = job, current.settings.debug, current.settings.rewrites
     with graph_lock:
-        entry = _executables.get(key)
-    if entry is None:
+        executable = _executables.get(key)
+    if executable is None:
         with _without_collection():
-            entry = Executable(plan_for(job)), len(job.graph.nodes)
+            executable = Executable(plan_for(job))
         with graph_lock:
-            _executables[key] = entry
-    return entry[0]
+            _executables.add(key, executable, job.graph.nodes)
+    return executable
 
 
 def _interpreter(job: Job, debug_nans: bool) -> Runner:
@@ -131,14 +151,16 @@ class _Compiled(NamedTuple):
 class _Entry:
     """What is known about the graphs that differ only in the values of buffers and constants."""
 
-    nodes: int
+    work: int
+    """What NumPy takes over one run, but for library calls."""
+    is_large: bool
+    is_quick: bool
+    """Whether it is soon done, and runs none of the user's code."""
     interpreted_work: int = 0
     compiled: _Compiled | None = None
 
 
-_entries: LRUCache[Hashable, _Entry] = LRUCache(
-    _MAX_CACHED_NODES, lambda entry: _weight(entry.nodes)
-)
+_entries = _GraphCache[_Entry]()
 
 
 def run_graph(graph: Graph, arrays: Sequence[NDArray]) -> Sequence[NDArray]:
@@ -173,10 +195,14 @@ def bind(
     key = _Key(shape, layouts, twins, settings.debug, settings.rewrites)
     entry = _entries.get(key)
     if entry is None:
-        entry = _entries[key] = _Entry(len(nodes))
+        entry = _new_entry(order)
+        _entries.add(key, entry, nodes)
     compiled = entry.compiled
     if compiled is None and settings.backend == "auto" and not _repays_compiling(entry, order):
-        return interpreted()
+        if not entry.is_quick:
+            return interpreted()
+        results = interpret(nodes, given, outputs)  # under the lock, to save copying the graph
+        return lambda: results
 
     values = [node.params["value"].tobytes() for node in constants]
     varying: list[int] = []
@@ -204,11 +230,19 @@ def bind(
     return compile_and_run
 
 
-def _repays_compiling(entry: _Entry, order: Sequence[Node]) -> bool:
-    """Compile a large graph at once, and a small one when NumPy has taken as long as that would."""
+def _new_entry(order: Sequence[Node]) -> _Entry:
     fusible = [node for node in order if not is_library_call(node)]
     elements = sum(map(work, fusible))
-    entry.interpreted_work += elements + _CALL_OVERHEAD * len(fusible)
-    return elements >= _COMPILE_AT_ONCE + _CALL_OVERHEAD * len(
-        order
-    ) or entry.interpreted_work >= _COMPILE_TIME + _COMPILE_TIME_PER_NODE * len(order)
+    is_simple = len(fusible) == len(order) and not any(n.op.expand or n.op.fallible for n in order)
+    return _Entry(
+        work=elements + _CALL_OVERHEAD * len(fusible),
+        is_large=elements >= _COMPILE_AT_ONCE + _CALL_OVERHEAD * len(order),
+        is_quick=is_simple and elements <= _QUICK,
+    )
+
+
+def _repays_compiling(entry: _Entry, order: Sequence[Node]) -> bool:
+    """Compile a large graph at once, and a small one when NumPy has taken as long as that would."""
+    entry.interpreted_work += entry.work
+    compile_time = _COMPILE_TIME + _COMPILE_TIME_PER_NODE * len(order)
+    return entry.is_large or entry.interpreted_work >= compile_time
