@@ -81,7 +81,7 @@ def race(run, function, inputs, limit):
         rival, ratio = cell(theirs), f"{typical(theirs) / typical(ours):.1f}"
     except TimeoutError:
         expected = function(np, *(x.compute() for x in inputs))
-        rival, ratio = f"stopped at {limit:g} s", f"over {limit / typical(ours):.0f}"
+        rival, ratio = f"stopped at {limit:g} s", f"over {limit // typical(ours):.0f}"
     np.testing.assert_allclose(answer, expected, rtol=1e-9, atol=1e-9)
     return f"{rival} | {cell(ours)} | {ratio} | {ours[0]:.2f} s"
 
