@@ -361,6 +361,8 @@ from lazyarr.functional.loops import while_loop as while_loop
 from lazyarr.functional.mapping import vmap as vmap
 from lazyarr.runtime.settings import config as config
 
+__version__ = "0.1.0"
+
 
 def __getattr__(name: str) -> _Any:
     """Give any other name of NumPy's. Such a function evaluates its arguments."""

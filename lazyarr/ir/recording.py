@@ -11,13 +11,18 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import TYPE_CHECKING
 
+import numpy
+
 if TYPE_CHECKING:
     from lazyarr.ir.node import Node
 
 Origin = tuple[str, int]
 """A file name and a line number."""
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# NumPy's own code is not the user's either: it hands their calls on to us.
+_NOT_THE_USERS = tuple(
+    os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), numpy.__file__)
+)
 
 
 @dataclass(eq=False)
@@ -52,7 +57,7 @@ def user_line() -> Origin:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         filename = frame.f_code.co_filename
-        if not filename.startswith(_PACKAGE):
+        if not filename.startswith(_NOT_THE_USERS):
             return filename, frame.f_lineno
         frame = frame.f_back
     return "<unknown>", 0

@@ -70,12 +70,12 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
     stages = _with_batch_and_rows(chain)
     batch, rows = stages[0].extents[:2]
     row_bytes = max(map(_row_bytes, stages))
-    fitting = (_TILE_BYTES if len(stages) > 1 else _LONE_TILE_BYTES) // row_bytes
-    work = sum(stage.work for stage in stages)
+    fitting = _power_of_two((_TILE_BYTES if len(stages) > 1 else _LONE_TILE_BYTES) // row_bytes)
+    parts = [_part(stage, min(rows, max(fitting, _ENOUGH_ROWS)), vector_bytes) for stage in stages]
     # Much arithmetic on little memory needs short tiles too, to be shared out evenly.
-    fitting = min(fitting, batch * rows // max(1, min(work // _CHUNK_WORK, _ENOUGH_TILES)))
-    length = 1 << max(fitting, 1).bit_length() - 1
-    parts = [_part(stage, min(rows, max(length, _ENOUGH_ROWS)), vector_bytes) for stage in stages]
+    work = sum(stage.work for stage in stages)
+    even = _power_of_two(batch * rows // max(1, min(work // _CHUNK_WORK, _ENOUGH_TILES)))
+    length = min(fitting, even) if work >= 2 * _CHUNK_WORK else fitting
     length = min(rows, max(length, *map(_least_rows, parts)))
     kernel = Kernel(parts, batch, rows, length, 1, work)
 
@@ -90,7 +90,7 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
             4, _PARTIAL_BYTES * (64 if interruptible > _MAX_CHUNKS else 1) // (8 * size)
         )
         most = min(affordable, max(2, stage.iterations // (32 * size)))
-        chunks = min(chunks, 1 << most.bit_length() - 1)
+        chunks = min(chunks, _power_of_two(most))
     kernel.tiles_per_chunk = -(-kernel.tiles // max(chunks, 1))
 
     before, after = [], []
@@ -100,6 +100,10 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
             before += tile(alone(fill), vector_bytes)
             after += tile(alone(gather), vector_bytes)
     return [*before, kernel, *after]
+
+
+def _power_of_two(at_most: int) -> int:
+    return 1 << max(at_most, 1).bit_length() - 1
 
 
 def _row_bytes(stage: Stage, skip: int = 2) -> int:

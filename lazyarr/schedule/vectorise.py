@@ -141,7 +141,7 @@ def _candidates(profile: _Profile) -> Iterator[Choice]:
         most = min(most, _MAX_LANES if not by_lane else 16 if by_lane < 3 else 8)
         longest = 1 << profile.extents[vector].bit_length() - 1
         widths = {min(most, longest), min(most, longest, profile.native_lanes)}
-        if profile.extents[vector] < LONG // 2:
+        if longest != profile.extents[vector] < LONG // 2:
             # A short axis may divide better into some other number of registers.
             limit = min(profile.extents[vector], most + most // 2, _MAX_LANES)
             widths.update(range(profile.native_lanes, limit + 1, profile.native_lanes))
