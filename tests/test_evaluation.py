@@ -91,18 +91,21 @@ def test_small_writes_between_reads_do_not_copy_the_array(backend, write):
     assert_array_equal(xp.compute(*sums), expected_sums)
 
 
-def test_a_list_of_unread_scalars_does_not_pin_every_state():
+@pytest.mark.parametrize(
+    "summary", [xp.max, lambda x: x[:5].copy(), lambda x: xp.mean(x.reshape(-1, 4), axis=0)]
+)
+def test_a_list_of_unread_summaries_does_not_pin_every_state(summary):
     x, history = xp.zeros(100_000), []
     bad = xp.sum(x[xp.asarray([10**6])])
     tracemalloc.start()
     for step in range(1, 200):
         x = x + 1
         assert float(x[0]) == step
-        history.append(xp.max(x))
+        history.append(summary(x))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100 * x.nbytes
-    assert_array_equal(xp.compute(*history), range(1, 200))
+    assert [np.mean(value.compute()) for value in history] == list(range(1, 200))
     with pytest.raises(IndexError):
         bad.compute()
 

@@ -8,13 +8,17 @@ from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.graph import substitute, toposort
 from lazyarr.ir.node import Node
 from lazyarr.ir.recording import format_origin, recording, user_line
-from lazyarr.ops.movement import RESHAPE
+from lazyarr.ops.assembly import GATHER
+from lazyarr.ops.movement import RESHAPE, SLICE
+from lazyarr.ops.reductions import REDUCE
 from lazyarr.ops.sources import BUFFER
-from lazyarr.runtime.evaluate import MAX_LOAD, evaluate, relieve, watch_scalar
+from lazyarr.runtime.evaluate import MAX_LOAD, evaluate, relieve, watch_summary
 from lazyarr.runtime.pipeline import graph_lock
 from lazyarr.transforms.forward import needing_tangents
 
 MAX_TRACED_OPERATIONS = 1_000_000
+_SHRINKING = frozenset({REDUCE, GATHER, SLICE, RESHAPE})
+"""What the graph of a reduction, or of a part of an array, ends in."""
 
 
 class Cell:
@@ -42,8 +46,10 @@ class Cell:
                 )
         elif node.load > MAX_LOAD and node.inputs:
             relieve(node)
-        elif not node.shape and node.inputs and node.trace is None:
-            watch_scalar(node)
+        elif (inputs := node.inputs) and (
+            not node.shape or node.op in _SHRINKING or inputs[0].op in _SHRINKING
+        ):
+            watch_summary(node)
 
     def check_writable(self) -> None:
         trace = recording.trace

@@ -14,7 +14,7 @@ from lazyarr.ops.assembly import GATHER, SCATTER, scatter_into
 from lazyarr.ops.elementwise import WHERE, Elementwise, cast
 from lazyarr.ops.movement import broadcast, inverse, permute, reshape
 from lazyarr.ops.sources import BUFFER, CONSTANT, buffer, constant
-from lazyarr.runtime.evaluate import settle, settle_scalars_reading
+from lazyarr.runtime.evaluate import settle, settle_summaries_of
 
 # A stored array this long, and this many times larger than a write, is not worth a new version.
 _MIN_OVERWRITTEN_SIZE = 1024
@@ -170,7 +170,7 @@ def _memory_to_overwrite(view: Array, value: Node, *indices: Node) -> NDArray | 
         return None
     settle([node for node in (value, *indices) if node.op is not CONSTANT])
     if cell.node.users:
-        settle_scalars_reading(cell.node)
+        settle_summaries_of(cell.node)
     memory = cell.exclusive_memory()
     return None if memory is None else views.read_numpy(memory, view._view)
 

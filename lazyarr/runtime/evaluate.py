@@ -21,8 +21,10 @@ from lazyarr.runtime.pipeline import bind, graph_lock
 MAX_LOAD = 4096
 """A pending graph is measured once it may have this many nodes, or pin this many ticks."""
 _MAX_PINNED_BYTES = MAX_LOAD * BYTES_PER_TICK // 2
-_SMALL_ELEMENTS = 1 << 20
-_SCALARS_PER_CHECK = 16
+_SMALL_ELEMENTS = 1 << 21
+"""A larger value need not be stored to keep its bits: "auto" compiles it at every evaluation."""
+_MAX_SUMMARY_ELEMENTS = 1 << 16
+_SUMMARIES_PER_CHECK = 16
 
 
 def is_held(node: Node) -> bool:
@@ -168,49 +170,49 @@ def relieve(root: Node) -> None:
     settle([root])
 
 
-_scalars: list[weakref.ref[Node]] = []
-"""The newest 0-d results. They cost nothing to store, and may pin arrays of any size."""
+_summaries: list[weakref.ref[Node]] = []
+"""The newest small results that may be made from far larger arrays, which they pin."""
 
 
-def _pending_scalars() -> list[Node]:
-    return [n for ref in _scalars if (n := ref()) is not None and n.inputs and is_held(n)]
+def _pending_summaries() -> list[Node]:
+    return [n for ref in _summaries if (n := ref()) is not None and n.inputs and is_held(n)]
 
 
-def watch_scalar(scalar: Node) -> None:
-    """Evaluate the newest pending scalars if together they pin many arrays.
+def watch_summary(node: Node) -> None:
+    """Note a reduction or a part, and evaluate the newest ones if together they pin many arrays.
 
     A loop that appends its loss to a list would otherwise keep the state of every step.
     """
-    _scalars.append(weakref.ref(scalar))
-    if len(_scalars) < 2 * _SCALARS_PER_CHECK:
+    if node.size > _MAX_SUMMARY_ELEMENTS or node.trace is not None:
+        return
+    _summaries.append(weakref.ref(node))
+    if len(_summaries) < 2 * _SUMMARIES_PER_CHECK:
         return
     with graph_lock:
-        held = _pending_scalars()
-        _scalars.clear()
-        if len(held) < _SCALARS_PER_CHECK:
-            _scalars.extend(map(weakref.ref, held))
+        held = _pending_summaries()
+        _summaries.clear()
+        if len(held) < _SUMMARIES_PER_CHECK:
+            _summaries.extend(map(weakref.ref, held))
             return
-        nodes = toposort(held)
-        pinned, largest = _memory_beneath(nodes)
-        if pinned <= max(8 * largest, 8 * BYTES_PER_TICK):
-            return
-    _settle_unasked(held)
+        pinned, largest = _memory_beneath(toposort(held))
+    if pinned > 8 * max(largest, BYTES_PER_TICK, sum(summary.nbytes for summary in held)):
+        _settle_unasked(held)
 
 
-def settle_scalars_reading(source: Node) -> None:
-    """Evaluate the newest pending scalars that read `source`, so that it may be overwritten."""
+def settle_summaries_of(source: Node) -> None:
+    """Evaluate the newest summaries that read `source`, so that it may be overwritten."""
 
-    def reads(scalar: Node) -> bool:
-        return source in toposort([scalar], stop=lambda node: node.serial <= source.serial)
+    def reads(summary: Node) -> bool:
+        return source in toposort([summary], stop=lambda node: node.serial <= source.serial)
 
     with graph_lock:
-        readers = list(filter(reads, _pending_scalars()))
+        readers = list(filter(reads, _pending_summaries()))
     _settle_unasked(readers)
 
 
-def _settle_unasked(scalars: list[Node]) -> None:
+def _settle_unasked(roots: list[Node]) -> None:
     with graph_lock:
-        if external_among(toposort(scalars)):
+        if external_among(toposort(roots)):
             return
-    with contextlib.suppress(Exception):  # it is raised again for whoever reads that scalar
-        settle(scalars)
+    with contextlib.suppress(Exception):  # it is raised again for whoever reads that value
+        settle(roots)
