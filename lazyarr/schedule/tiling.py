@@ -74,12 +74,13 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
     parts = [_part(stage, min(rows, max(fitting, _ENOUGH_ROWS)), vector_bytes) for stage in stages]
     # Much arithmetic on little memory needs short tiles too, to be shared out evenly.
     work = sum(stage.work for stage in stages)
-    even = _power_of_two(batch * rows // max(1, min(work // _CHUNK_WORK, _ENOUGH_TILES)))
+    interruptible = min(work // _MAX_CHUNK_WORK, 1 << 19)
+    wanted = max(1, min(work // _CHUNK_WORK, _ENOUGH_TILES), interruptible)
+    even = _power_of_two(batch * rows // wanted)
     length = min(fitting, even) if work >= 2 * _CHUNK_WORK else fitting
     length = min(rows, max(length, *map(_least_rows, parts)))
     kernel = Kernel(parts, batch, rows, length, 1, work)
 
-    interruptible = min(work // _MAX_CHUNK_WORK, 1 << 19)
     chunks = min(work // _CHUNK_WORK, max(_MAX_CHUNKS, interruptible))
     shared = [
         (s, i) for s in stages for i in range(len(s.stores)) if _is_shared(kernel, s, s.stores[i])

@@ -59,9 +59,12 @@ class DiskCache:
             if not _is_private(self.folder.stat()):
                 return None
             with path.open("rb") as file:
-                if not _is_private(os.fstat(file.fileno())):
+                if not _is_private(status := os.fstat(file.fileno())):
                     return None
-                checksum, code = file.read(_DIGEST_BYTES), file.read(self.limit)
+                checksum, code = (
+                    file.read(_DIGEST_BYTES),
+                    file.read(min(status.st_size, self.limit)),
+                )
         except OSError:
             return None
         if checksum != self._checksum(key, code):
