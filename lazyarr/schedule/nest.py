@@ -14,6 +14,7 @@ from lazyarr.schedule.stage import Access, Instruction, Stage
 from lazyarr.schedule.tiling import Part
 from lazyarr.schedule.vectorise import MAX_SHUFFLED_STRIDE
 
+_PREFETCH_BYTES = 2048
 _PLAIN_SUM = 64
 """Longer floating-point sums are compensated."""
 _STREAMED_BYTES = 24 << 20
@@ -34,6 +35,8 @@ class Address(NamedTuple):
     strides: tuple[int | Number, ...]
     lookups: tuple[tuple[int, int | Number], ...]
     """Pairs of a `check` instruction and its stride."""
+    ahead: Number | None = None
+    """How many bytes ahead to prefetch, for a load that passes through memory once."""
 
 
 class Write(NamedTuple):
@@ -159,8 +162,26 @@ class _CallWriter:
             for access in sorted(family, key=lambda access: access.offset):
                 if leader is None or address is None or access.offset - leader >= reach:
                     leader, address = access.offset, self._address(access, chunk_stride)
+                    if (
+                        role == "load"
+                        and 0 < step <= MAX_SHUFFLED_STRIDE
+                        and self._is_streamed(access)
+                    ):
+                        address = address._replace(ahead=self._ahead(access))
                 shifted = Address(address.pointer, access.offset - leader, *address[2:])
                 self.addresses[role, *access[:4]] = shifted
+
+    def _is_streamed(self, access: Access) -> bool:
+        if access.storage is None or access.storage in self.memory.window_start or access.lookups:
+            return False
+        return all(access.strides[run[-1]] for run in self.loops)
+
+    def _ahead(self, access: Access) -> Number:
+        """Where the innermost loop jumps from row to row, look further down or further along."""
+        assert access.storage is not None
+        step = abs(access.strides[self.loops[-1][-1]]) * access.storage.dtype.itemsize
+        nbytes = max(_PREFETCH_BYTES, 32 * step) if step < _PREFETCH_BYTES else _PREFETCH_BYTES // 4
+        return self._number(nbytes)
 
     def _address(self, access: Access, chunk_stride: int) -> Address:
         strides: list[int | Number] = []

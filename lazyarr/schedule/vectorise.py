@@ -1,12 +1,14 @@
 """Choosing a stage's vector axis, vector width and loop order, by estimated cost."""
 
 import functools
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, real_dtype
+from lazyarr.ops.elementwise import TRANSCENDENTAL
 from lazyarr.schedule.group import Kind
 from lazyarr.schedule.stage import Stage, cost
 
@@ -17,8 +19,8 @@ MAX_SHUFFLED_STRIDE = 4
 LONG = 256
 _CACHE_LINE = 64
 _MAX_LANES = 64
+_MAX_SEPARATE_LANES = 8
 _NOT_WORTH_VECTORS = 300
-_LARGE_BODY = 200
 
 
 class Choice(NamedTuple):
@@ -48,6 +50,9 @@ class _Profile(NamedTuple):
     """Pairs of a set of loops, and the cost of what varies with exactly those."""
     touches: tuple[_Touch, ...]
     native_lanes: int
+    live: int
+    """The most real values that are needed at one time."""
+    is_transcendental: bool
 
 
 def choose(stage: Stage, extents: Shape, vector_bytes: int) -> Choice:
@@ -108,9 +113,29 @@ def _profile(stage: Stage, extents: Shape, vector_bytes: int) -> _Profile:
         widest = max(widest, real_dtype(access.storage.dtype).itemsize)
     clamped = tuple([min(extent, LONG) for extent in extents])
     native = vector_bytes // widest
+    polynomials = sum(c for c in map(cost, stage.instructions) if c >= TRANSCENDENTAL)
     return _Profile(
-        stage.kind, clamped, stage.folded, tuple(arithmetic.items()), tuple(touches), native
+        stage.kind,
+        clamped,
+        stage.folded,
+        tuple(arithmetic.items()),
+        tuple(touches),
+        native,
+        _most_live(stage, varies),
+        3 * polynomials > arithmetic.total(),
     )
+
+
+def _most_live(stage: Stage, varies: list[int]) -> int:
+    last_use = {operand: i for i, x in enumerate(stage.instructions) for operand in x.operands}
+    last_use.update((store.operands[0], len(varies)) for store in stage.stores)
+    changes = [0] * (len(varies) + 1)
+    for i, (code, dtype, _, _) in enumerate(stage.instructions):
+        if varies[i] and i in last_use:
+            width = 2 if dtype.kind == "c" else 1
+            changes[0 if code == "fold" else i] += width
+            changes[last_use[i]] -= width
+    return max(itertools.accumulate(changes))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -136,17 +161,27 @@ def _candidates(profile: _Profile) -> Iterator[Choice]:
             orders = [(*others, vector, *folded)]
             if others:
                 orders.append((*others[:-1], vector, others[-1], *folded))
-        by_lane = sum(_is_by_lane(touch, vector) for touch in profile.touches)
-        most = profile.native_lanes * (2 if body > _LARGE_BODY else 4)
-        most = min(most, _MAX_LANES if not by_lane else 16 if by_lane < 3 else 8)
-        longest = 1 << profile.extents[vector].bit_length() - 1
-        widths = {min(most, longest), min(most, longest, profile.native_lanes)}
-        if longest != profile.extents[vector] < LONG // 2:
-            # A short axis may divide better into some other number of registers.
-            limit = min(profile.extents[vector], most + most // 2, _MAX_LANES)
-            widths.update(range(profile.native_lanes, limit + 1, profile.native_lanes))
+        most = min(profile.native_lanes * _most_registers(profile, vector), _MAX_LANES)
+        if any(_is_by_lane(touch, vector) for touch in profile.touches):
+            most = min(most, _MAX_SEPARATE_LANES)
+        most = min(most, 1 << profile.extents[vector].bit_length() - 1)
+        # Few choices for a long axis, so that a loop over shrinking slices compiles few kernels.
+        widths = {most, min(most, profile.native_lanes)}
+        if profile.extents[vector] < LONG // 4:
+            widths.add(min(most, 2 * profile.native_lanes))
         for order in orders:
             yield from (Choice(order, vector, lanes) for lanes in sorted(widths) if lanes > 1)
+
+
+def _most_registers(profile: _Profile, vector: int) -> int:
+    """Return how many registers wide a vector may be before its values no longer fit in them."""
+    irregular = sum(
+        _is_by_lane(touch, vector) or touch.strides[vector] > 1 for touch in profile.touches
+    )
+    if profile.is_transcendental:  # long chains of dependent steps, each with few values
+        return 2 if irregular > 1 else 4
+    live = profile.live + 2 * min(irregular, 3)
+    return 4 if live <= 4 else 2 if live <= 12 else 1
 
 
 def _can_be_vector(profile: _Profile, loop: int) -> bool:
@@ -193,8 +228,8 @@ def _cost(profile: _Profile, choice: Choice) -> float:
                 each, run = registers * (1 if stride == 1 else 3), run * lanes * stride
         step = abs(touch.strides[order[depth - 1]]) * touch.itemsize if depth else 0
         if depth and order[depth - 1] == vector:
-            # Lanes far apart each bring in a line of which the loop uses nothing more.
-            each += 3 * lanes * (step >= _CACHE_LINE)
+            # Lanes far apart each bring in a line, which a long loop evicts before its next use.
+            each += 3 * lanes * (step >= _CACHE_LINE and profile.extents[vector] >= LONG // 2)
         elif step > max(run, _CACHE_LINE):
             each += 4 + 4 * (run < _CACHE_LINE)  # a jump, which prefetching follows less well
         total += trips[depth] * each

@@ -33,7 +33,7 @@ class Cursors:
         self._numbers: dict[int | Number, str] = {}
         for pointer, (address, dtype) in self._streams.items():  # type: ignore[assignment]
             self._at[pointer] = frame.pointer(pointer, "i64" if dtype is None else "ptr")
-            for stride in (*address.strides, *(stride for _, stride in address.lookups)):
+            for stride in (*address.strides, *dict(address.lookups).values(), address.ahead or 0):
                 if stride not in self._numbers:
                     self._numbers[stride] = frame.number(stride)
         self._windows: dict[int, Value] = {}
@@ -102,6 +102,11 @@ class Cursors:
 
     def read(self, address: Address, dtype: DType) -> Vector:
         width = 2 if dtype.kind == "c" else 1
+        if address.ahead is not None and not address.shift:
+            stride, start = self._stride(address), self._at[address.pointer]
+            assert isinstance(stride, int)
+            nbytes = self._nest.lanes * stride * dtype.itemsize
+            memory.prefetch(self._function, start, self._numbers[address.ahead], nbytes)
         reals = [self._read_real(address, dtype, width, part) for part in range(width)]
         return reals[0] != 0 if dtype.kind == "b" else joined(reals)
 

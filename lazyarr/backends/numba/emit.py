@@ -50,12 +50,9 @@ def _apply(name: str, *operands: Vector) -> Vector:
 
 
 def _across_lanes(name: str, total: Vector) -> Vector:
-    """Fold a vector to one lane: in halves, once its length is a power of two."""
-    while (lanes := total.lanes) > 1:
-        width = min(lanes & -lanes, lanes // 2)
-        starts = range(0, lanes, width)
-        pieces = (joined([p.shuffle(range(i, i + width)) for p in parts(total)]) for i in starts)
-        total = functools.reduce(functools.partial(_apply, name), pieces)
+    while half := total.lanes // 2:
+        halves = ([part.shuffle(range(i, i + half)) for part in parts(total)] for i in (0, half))
+        total = _apply(name, *map(joined, halves))
     return total
 
 

@@ -9,6 +9,7 @@ from lazyarr.backends.numba.compiler import host
 from lazyarr.ir.dtypes import DType, real_dtype
 
 _BYTE = np.dtype(np.uint8)
+_CACHE_LINE = 64
 
 
 def stored_dtype(dtype: DType) -> DType:
@@ -26,6 +27,14 @@ def advance(function: Function, pointer: str, dtype: DType, steps: int | str) ->
 def load(function: Function, pointer: str, dtype: DType, lanes: int) -> Value:
     text = f"load {vector_type(dtype, lanes)}, ptr {pointer}, align 1"
     return Value(function, dtype, lanes, function.emit(text))
+
+
+def prefetch(function: Function, pointer: str, ahead: str, nbytes: int) -> None:
+    """Ask for `nbytes` that lie `ahead` bytes further on. The address need not be valid."""
+    start = advance(function, pointer, _BYTE, ahead)
+    for offset in range(0, nbytes, _CACHE_LINE):
+        line = ("ptr", advance(function, start, _BYTE, offset))
+        function.call("void", "llvm.prefetch.p0", line, ("i32", "0"), ("i32", "3"), ("i32", "1"))
 
 
 def load_lanes(function: Function, pointers: Sequence[str], dtype: DType, shift: int) -> Value:
