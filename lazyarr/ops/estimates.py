@@ -14,7 +14,24 @@ def is_library_call(node: Node) -> bool:
     op = node.op
     if not node.inputs or op.expand is not None or isinstance(op, Elementwise | Movement):
         return False
-    return op not in (*_COPYING, REDUCE, CUMULATIVE, MATMUL, PICK)
+    if op is MATMUL:
+        return _needs_blas(node)
+    return op not in (*_COPYING, REDUCE, CUMULATIVE, PICK)
+
+
+def is_thin(product: Node) -> bool:
+    """Return whether a matrix product cannot fill register tiles, and is better as a sum."""
+    *_, rows, steps = product.inputs[0].shape
+    columns = product.shape[-1]
+    too_small = min(rows, steps) == 1 or columns < 4 or max(steps, columns) < 8
+    return too_small or product.dtype.kind not in "fc"
+
+
+def _needs_blas(product: Node) -> bool:
+    """Our tiles are real, and fall behind BLAS once a wide right factor outgrows the cache."""
+    *_, steps, columns = product.inputs[1].shape
+    is_large = columns >= 128 and steps * columns * product.dtype.itemsize > 1 << 20
+    return not is_thin(product) and (is_large or product.dtype.kind == "c")
 
 
 def work(node: Node) -> int:

@@ -1,20 +1,17 @@
-"""Rules that the scheduler relies on: no empty array, no composite, only real matrix products."""
+"""Rules that the scheduler relies on: no empty array, no composite, no thin matrix product."""
 
 from weakref import WeakKeyDictionary
 
 from lazyarr.ir.node import PICK, MultiOp, Node, Op
 from lazyarr.ops.assembly import CONCAT, SCATTER, UPDATE, concat
 from lazyarr.ops.elementwise import ADD, MULTIPLY
+from lazyarr.ops.estimates import is_thin
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import MATMUL, REDUCE, identity, reduce
 from lazyarr.ops.sources import CONSTANT, full_like
 from lazyarr.rewrite.engine import Rule, rule
 
 RULES: list[Rule] = []
-
-# A product with fewer columns, or with both steps and columns under _SMALL, cannot fill a tile.
-_MIN_COLUMNS = 4
-_SMALL = 8
 
 _expansions: WeakKeyDictionary[Node, list[Node] | None] = WeakKeyDictionary()
 
@@ -52,12 +49,11 @@ def expand(node: Node) -> Node | None:
 
 @rule(RULES, MATMUL)
 def matmul_as_reduction(node: Node) -> Node | None:
-    """Integer, tiny and matrix-vector products fuse as sums. Complex ones are left to BLAS."""
+    """Integer, tiny and matrix-vector products fuse as sums."""
     a, b = node.inputs
     *batch, rows, steps = a.shape
     columns = b.shape[-1]
-    thin = min(rows, steps) == 1 or columns < _MIN_COLUMNS or max(steps, columns) < _SMALL
-    if node.dtype.kind in "fc" and not thin:
+    if not is_thin(node):
         return None
     shape = (*batch, rows, steps, columns)
     terms = MULTIPLY(

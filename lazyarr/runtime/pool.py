@@ -9,7 +9,7 @@ import numpy as np
 from lazyarr.ir.dtypes import DType, NDArray, Shape
 from lazyarr.schedule.memory import ALIGNMENT
 
-POOLED_BYTES = 128 << 10
+POOLED_BYTES = 512 << 10
 MAX_IDLE_BYTES = 256 << 20
 _MAX_IDLE_BLOCKS = 64
 

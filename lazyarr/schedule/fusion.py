@@ -16,6 +16,7 @@ from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions
+from lazyarr.ops.estimates import is_library_call
 from lazyarr.ops.movement import RESHAPE, Movement, viewed
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
 from lazyarr.ops.sources import CONSTANT, IOTA
@@ -253,7 +254,7 @@ class Fusion:
             self._store_fold(node, reader)
         elif op in (UPDATE, SCATTER):
             self._store_write(node)
-        elif op is MATMUL and node.dtype.kind == "f":
+        elif op is MATMUL and not is_library_call(node):
             self._store_matmul(node)
         else:
             for source in map(viewed, node.inputs):

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from lazyarr.ir.dtypes import INT64, c_strides
-from lazyarr.ir.node import Node
+from lazyarr.ir.node import Node, Op
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER
 from lazyarr.ops.estimates import can_fail
@@ -20,7 +20,7 @@ from lazyarr.schedule.stage import Access, Instruction, Lookup, Stage, Storage, 
 Locate = Callable[[Node], tuple[Node, Storage]]
 """Gives the node that owns a stored node's memory, and that memory."""
 
-# Known at compile time, an integer right operand of these makes far faster code.
+# Known at compile time, a whole right operand of these makes far faster code.
 _SPECIALISED = (
     scalar.FLOOR_DIVIDE,
     scalar.REMAINDER,
@@ -29,6 +29,14 @@ _SPECIALISED = (
     scalar.BITWISE_LEFT_SHIFT,
     scalar.BITWISE_RIGHT_SHIFT,
 )
+
+
+def _is_special(op: Op, number: Node) -> bool:
+    if op is scalar.POW and number.dtype.kind == "f":
+        return bool(
+            0 < abs(2 * number.params["value"]) <= 128 and number.params["value"] % 0.5 == 0
+        )
+    return number.dtype.kind in "iu"
 
 
 def lower(group: Group, locate: Locate) -> list[Stage]:
@@ -139,8 +147,8 @@ class _StageWriter:
         if op is REDUCE:
             return self._unrolled_fold(node, values)
         right = operands[-1].node
-        if op in _SPECIALISED and right.op is CONSTANT and right.dtype.kind in "iu":
-            literal = Instruction("literal", right.dtype, (), int(right.params["value"]))
+        if op in _SPECIALISED and right.op is CONSTANT and _is_special(op, right):
+            literal = Instruction("literal", right.dtype, (), right.params["value"].item())
             values[-1] = self._add(literal)
         detail = op, tuple(node.params.items())
         number = self._add(Instruction("apply", node.dtype, tuple(values), detail))

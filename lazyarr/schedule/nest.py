@@ -14,10 +14,12 @@ from lazyarr.schedule.stage import Access, Instruction, Stage
 from lazyarr.schedule.tiling import Part
 from lazyarr.schedule.vectorise import MAX_SHUFFLED_STRIDE
 
-_PREFETCH_BYTES = 2048
+_MAX_UNROLLED = 32
+_PREFETCH_BYTES = 8192
+"""Shared among a stage's loads."""
 _PLAIN_SUM = 64
 """Longer floating-point sums are compensated."""
-_STREAMED_BYTES = 24 << 20
+_STREAMED_BYTES = 8 << 20
 """A result this large would only push other data out of the cache."""
 
 
@@ -61,6 +63,10 @@ class Nest(NamedTuple):
     folded: tuple[bool, ...]
     vector: int | None
     lanes: int
+    rows: int
+    """The step of the loop around the innermost, whose last one moves back as a vector's does."""
+    unrolled: int
+    """If not zero, the vector loop takes exactly this many steps, which are written out."""
     compensated: bool
     instructions: tuple[Instruction, ...]
     writes: tuple[Write, ...]
@@ -100,11 +106,14 @@ def as_call(part: Part, memory: Memory) -> Call:
 class _CallWriter:
     def __init__(self, part: Part, memory: Memory) -> None:
         self.stage, self.memory = part.stage, memory
-        order, vector, self.lanes = part.choice
+        order, vector, self.lanes, self.rows = part.choice
         self.loops = [part.loops[i] for i in order]
+        if self.rows > 1:
+            self.stage = self.stage.side_by_side(self.loops[-2][-1], self.rows)
         self.vector = None if vector is None else order.index(vector)
         self.pointers: list[Pointer] = []
         self.numbers: list[int] = []
+        self.streams = sum(map(self._is_streamed, self.stage.loads))
         self.shared: dict[tuple[object, int], Number] = {}
         self.addresses: dict[tuple[Any, ...], Address] = {}
         for run in self.loops:
@@ -133,11 +142,16 @@ class _CallWriter:
             name = combine.name if combine else None
             writes.append(Write(address, access.storage.dtype, operands, name, once, streaming))
         folded = tuple([stage.folded[run[0]] for run in self.loops])
-        compensated = _is_long_sum(stage)
-        nest = Nest(
-            stage.kind, folded, self.vector, self.lanes, compensated, instructions, tuple(writes)
-        )
+        shape = stage.kind, folded, self.vector, self.lanes, self.rows, self._unrolled_steps()
+        nest = Nest(*shape, _is_long_sum(stage), instructions, tuple(writes))
         return Call(nest, self.pointers, self.numbers)
+
+    def _unrolled_steps(self) -> int:
+        if self.stage.kind is not Kind.SCATTER or self.vector != len(self.loops) - 1:
+            return 0
+        steps, rest = divmod(self.numbers[2 * self.vector], self.lanes)
+        is_small = steps * len(self.stage.instructions) <= _MAX_UNROLLED
+        return steps if is_small and not rest else 0
 
     def _number(self, value: int) -> Number:
         self.numbers.append(value)
@@ -174,14 +188,14 @@ class _CallWriter:
     def _is_streamed(self, access: Access) -> bool:
         if access.storage is None or access.storage in self.memory.window_start or access.lookups:
             return False
-        return all(access.strides[run[-1]] for run in self.loops)
+        return self.rows == 1 and all(access.strides[run[-1]] for run in self.loops)
 
     def _ahead(self, access: Access) -> Number:
         """Where the innermost loop jumps from row to row, look further down or further along."""
         assert access.storage is not None
         step = abs(access.strides[self.loops[-1][-1]]) * access.storage.dtype.itemsize
-        nbytes = max(_PREFETCH_BYTES, 32 * step) if step < _PREFETCH_BYTES else _PREFETCH_BYTES // 4
-        return self._number(nbytes)
+        along = max(_PREFETCH_BYTES // self.streams, _PREFETCH_BYTES // 8)
+        return self._number(max(along, 32 * step) if step < 2048 else _PREFETCH_BYTES // 16)
 
     def _address(self, access: Access, chunk_stride: int) -> Address:
         strides: list[int | Number] = []

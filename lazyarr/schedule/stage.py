@@ -66,7 +66,7 @@ class Instruction(NamedTuple):
     |---|---|---|
     | `load` | an element, or a position | the `Access` |
     | `number` | a constant, passed at run time | its bytes |
-    | `literal` | an integer that the code is specialised for | its value |
+    | `literal` | a constant that the code is specialised for | its value |
     | `apply` | a scalar function of the operands | the primitive, and its params |
     | `check` | the operand as a position from the front, or a failure | the axis's length |
     | `fold` | the operand, combined over the folded loops so far | the combining primitive |
@@ -149,6 +149,22 @@ class Stage:
             self.origins,
             self.sums_chunks,
         )
+
+    def side_by_side(self, loop: int, count: int) -> Stage:
+        """Return a stage whose body does `count` consecutive steps of `loop`. None can fail."""
+        numbers: dict[Instruction, int] = {}
+        stores = []
+        for step in range(count):
+            new: list[int] = []
+            for code, dtype, operands, detail in self.instructions:
+                if code == "load":
+                    detail = detail._replace(offset=detail.offset + step * detail.strides[loop])
+                instruction = Instruction(code, dtype, tuple([new[i] for i in operands]), detail)
+                new.append(numbers.setdefault(instruction, len(numbers)))
+            for access, (operand,), _, _ in self.stores:
+                access = access._replace(offset=access.offset + step * access.strides[loop])
+                stores.append(Store(access, (new[operand],)))
+        return Stage(self.kind, self.extents, self.folded, list(numbers), stores)
 
     def can_merge(self, outer: int) -> bool:
         """Return whether loop `outer` and the next step through all memory as one loop would."""

@@ -71,7 +71,8 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
     batch, rows = stages[0].extents[:2]
     row_bytes = max(map(_row_bytes, stages))
     fitting = _power_of_two((_TILE_BYTES if len(stages) > 1 else _LONE_TILE_BYTES) // row_bytes)
-    parts = [_part(stage, min(rows, max(fitting, _ENOUGH_ROWS)), vector_bytes) for stage in stages]
+    likely_rows = min(rows, max(fitting, _ENOUGH_ROWS))
+    parts = [_part(s, likely_rows, vector_bytes, is_alone=len(stages) == 1) for s in stages]
     # Much arithmetic on little memory needs short tiles too, to be shared out evenly.
     work = sum(stage.work for stage in stages)
     interruptible = min(work // _MAX_CHUNK_WORK, 1 << 19)
@@ -135,7 +136,7 @@ def _with_batch_and_rows(chain: Chain) -> list[Stage]:
     ]
 
 
-def _part(stage: Stage, rows: int, vector_bytes: int) -> Part:
+def _part(stage: Stage, rows: int, vector_bytes: int, *, is_alone: bool) -> Part:
     first = 1 if stage.extents[1] > 1 else 2
     count = len(stage.extents) - first
     mergeable = [
@@ -144,7 +145,9 @@ def _part(stage: Stage, rows: int, vector_bytes: int) -> Part:
     loops = [[first + i for i in run] for run in runs(count, mergeable)]
     lengths = (1, rows, *stage.extents[2:])
     extents = tuple([math.prod([lengths[i] for i in run]) for run in loops])
-    return Part(stage, loops, choose(stage.regrouped(loops), extents, vector_bytes))
+    may_repeat = is_alone and not any(stage.folded[:2]) and not stage.blame
+    choice = choose(stage.regrouped(loops), extents, vector_bytes, may_repeat=may_repeat)
+    return Part(stage, loops, choice)
 
 
 def _least_rows(part: Part) -> int:
@@ -155,10 +158,13 @@ def _least_rows(part: Part) -> int:
     if stage.kind is Kind.MATMUL:
         if len(loops) > 3:
             return 1
-        return _MATMUL_STEPS if stage.folded[1] else _MATMUL_ROWS
-    least = choice.lanes if choice.vector == 0 else 1
+        if stage.folded[1]:
+            return _MATMUL_STEPS
+        # Each tile packs the right factor anew, but a few long tiles would not share out evenly.
+        return max(_MATMUL_ROWS // 4, min(_MATMUL_ROWS, stage.extents[0] * stage.extents[1] // 4))
+    least = choice.lanes if choice.vector == 0 else choice.rows
     if choice.order[0] != 0:
-        least = max(least, _REUSED_ROWS)
+        least = max(least, _REUSED_ROWS // (2 if stage.folded[1] else 1))
     return 1 << (-(-least // inner) - 1).bit_length()
 
 

@@ -19,6 +19,7 @@ MAX_SHUFFLED_STRIDE = 4
 LONG = 256
 _CACHE_LINE = 64
 _MAX_LANES = 64
+_STREAMS = 4
 _MAX_SEPARATE_LANES = 8
 _NOT_WORTH_VECTORS = 300
 
@@ -29,6 +30,8 @@ class Choice(NamedTuple):
     vector: int | None
     """The loop that takes `lanes` steps at a time. It is at least that long."""
     lanes: int
+    rows: int = 1
+    """How many steps of the loop around the innermost are done side by side."""
 
 
 class _Touch(NamedTuple):
@@ -55,8 +58,11 @@ class _Profile(NamedTuple):
     is_transcendental: bool
 
 
-def choose(stage: Stage, extents: Shape, vector_bytes: int) -> Choice:
-    """Choose for `stage`, when a call runs its loops to `extents`."""
+def choose(stage: Stage, extents: Shape, vector_bytes: int, *, may_repeat: bool) -> Choice:
+    """Choose for `stage`, when a call runs its loops to `extents`.
+
+    `may_repeat` allows rows side by side, of which the last few may be done twice.
+    """
     if not extents:
         return Choice((), None, 1)
     if stage.sums_chunks:  # the same code for any number of chunks, one after another
@@ -68,7 +74,27 @@ def choose(stage: Stage, extents: Shape, vector_bytes: int) -> Choice:
         while lanes > extents[order[-2]]:
             lanes //= 2
         return Choice(tuple(order), order[-2], lanes)
-    return _cheapest(_profile(stage, extents, vector_bytes))
+    profile = _profile(stage, extents, vector_bytes)
+    choice = _cheapest(profile)
+    if may_repeat and _waits_for_memory(profile, choice):
+        # One stream of loads does not keep memory busy, and several do.
+        return choice._replace(lanes=min(choice.lanes, 2 * profile.native_lanes), rows=_STREAMS)
+    return choice
+
+
+def _waits_for_memory(profile: _Profile, choice: Choice) -> bool:
+    """Return whether the stage does little but fold long rows."""
+    if profile.kind is not Kind.REDUCE or profile.folded.count(True) != 1 or len(choice.order) < 2:
+        return False
+    *_, outer, inner = choice.order
+    return (
+        choice.vector == inner
+        and profile.extents[outer] >= _STREAMS
+        and profile.extents[inner] >= LONG
+        and sum(weight for _, weight in profile.arithmetic) <= 3
+        and profile.live <= 3
+        and not any(_is_by_lane(touch, inner) for touch in profile.touches)
+    )
 
 
 def _bits(strides: Shape) -> int:
@@ -200,7 +226,7 @@ def _is_by_lane(touch: _Touch, vector: int) -> bool:
 
 def _cost(profile: _Profile, choice: Choice) -> float:
     """Estimate half-cycles for one call."""
-    order, vector, lanes = choice
+    order, vector, lanes, _ = choice
     registers = max(1, lanes // profile.native_lanes)
     trips, total = [1], 0.0
     for loop in order:
@@ -234,7 +260,7 @@ def _cost(profile: _Profile, choice: Choice) -> float:
             each += 4 + 4 * (run < _CACHE_LINE)  # a jump, which prefetching follows less well
         total += trips[depth] * each
     if profile.kind is Kind.SCATTER and vector is not None and profile.extents[vector] % lanes:
-        total += 30 * trips[order.index(vector)]  # loading across a recent store stalls
+        total += 12 * trips[-1]  # blending the overlap, and loading across a recent store
     if any(profile.folded):
         total += trips[-1] * max(0, 6 - 2 * registers)  # the accumulator's latency
         if vector is not None and profile.folded[vector]:

@@ -58,7 +58,7 @@ class Cursors:
                 else:
                     self._at[pointer] = memory.advance(self._function, at, dtype, steps)
         yield
-        self._at = outside
+        self._at, self._windows, self._lane_pointers = outside, {}, {}
 
     def _stride(self, address: Address) -> int | Number:
         vector = self._nest.vector

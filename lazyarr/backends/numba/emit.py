@@ -106,13 +106,21 @@ class _Emitter:
 
     def _loop(self, depth: int, totals: Sequence[Value]) -> Sequence[Value]:
         function, nest, extent = self.function, self.nest, self.frame.extents[depth]
-        step = nest.lanes if depth == nest.vector else 1
+        if depth == nest.vector and nest.unrolled:
+            for first in range(0, nest.unrolled * nest.lanes, nest.lanes):
+                with self.cursors.inside(depth, str(first)):
+                    totals = self._level(depth + 1, totals)
+            return totals
+        is_rows = depth == len(nest.folded) - 2 and nest.rows > 1
+        step = nest.lanes if depth == nest.vector else nest.rows if is_rows else 1
         last = function.emit(f"sub i64 {extent}, {step}")
 
         def body(counter: str, carried: Sequence[Value]) -> Sequence[Value]:
             if depth == nest.vector:
                 self.overlap = Overlap(function, counter, last, step)
                 counter = self.overlap.first
+            elif is_rows:
+                counter = smaller(function, counter, last)
             with self.cursors.inside(depth, counter):
                 carried = self._level(depth + 1, carried)
             if depth == nest.vector:
@@ -285,7 +293,9 @@ class _Emitter:
     def _write(self, writes: Sequence[Write]) -> None:
         by_pointer: dict[int, list[tuple[Address, Vector]]] = defaultdict(list)
         for address, dtype, (operand,), combine, once, _ in writes:
-            value = self._wide(operand) if self.overlap else self.values[operand]
+            value = (
+                self._wide(operand) if self.overlap or self.nest.unrolled else self.values[operand]
+            )
             old = functools.partial(self._old, address, dtype)
             if combine is not None:
                 value = _apply(combine, old(), value)

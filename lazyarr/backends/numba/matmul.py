@@ -91,6 +91,8 @@ class _Product:
         with function.repeat(count) as step:
             start = self._moved(corner, step, down)
             if across == "1":
+                nbytes = self.lanes * self.dtype.itemsize
+                memory.prefetch(function, start, str(nbytes), nbytes)  # the next panel
                 row = memory.load(function, start, self.dtype, self.lanes)
             else:
                 pointers = [self._moved(start, lane, across) for lane in range(self.lanes)]

@@ -17,6 +17,7 @@ from lazyarr.schedule.tiling import Kernel
 _KERNEL_WORDS, _POINTER_WORDS = 7, 6
 _KEEPS_THE_GIL = 20_000
 """Less work than this is over before another thread could use the GIL."""
+_REPAYS_WAKING = 300_000
 
 
 class Segment(NamedTuple):
@@ -96,7 +97,7 @@ class Program:
         words = [work >= _KEEPS_THE_GIL, len(steps)]
         for kernel, first, end in steps:
             words += self._address + 8 * self._starts[kernel], first, end
-        is_parallel = any(end - first > 1 for _, first, end in steps)
+        is_parallel = work >= _REPAYS_WAKING and any(end - first > 1 for _, first, end in steps)
         return Segment(np.array(words, np.int64), is_parallel, work, [step[0] for step in steps])
 
     def loop(

@@ -90,7 +90,7 @@ def _step(plan: Plan, summary: Summary, step: Step) -> Iterator[str]:
 
 
 def _loops(plan: Plan, summary: Summary, kernel: Kernel, part: Part) -> Iterator[str]:
-    stage, (order, vector, lanes) = part.stage, part.choice
+    stage, (order, vector, lanes, rows) = part.stage, part.choice
     runs = [part.loops[i] for i in order]
     for depth, run in enumerate(runs):
         length = math.prod(stage.extents[i] for i in run)
@@ -98,6 +98,7 @@ def _loops(plan: Plan, summary: Summary, kernel: Kernel, part: Part) -> Iterator
         if run[0] == 1 and kernel.tiles > 1:
             extent = "tile" + f" * {length // kernel.rows}" * (len(run) > 1)
         notes = [f"{lanes} lanes"] * (order[depth] == vector) + ["folded"] * stage.folded[run[0]]
+        notes += [f"{rows} at a time"] * (rows > 1 and depth == len(runs) - 2)
         yield f"{'  ' * depth}for i{depth} in {extent}:" + f"  # {', '.join(notes)}" * bool(notes)
 
     def element(access: Access) -> str:
