@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api import operands, selection
-from lazyarr.api.array import Array, Kind, result, wrap
+from lazyarr.api.array import WEAK, Array, Kind, result, wrap
 from lazyarr.ir.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, Shape, checked_shape
 from lazyarr.ir.node import Node
+from lazyarr.ir.recording import user_line
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise, cast
 from lazyarr.ops.movement import broadcast, reshape
@@ -19,7 +20,7 @@ from lazyarr.ops.sources import CONSTANT, constant, full_like
 _COMPARISONS = (scalar.EQUAL, scalar.NOT_EQUAL, scalar.LESS, scalar.LESS_EQUAL)
 # `~` is among them because a traced condition has no other way to say `not`.
 _LOGICAL = (scalar.BITWISE_AND, scalar.BITWISE_OR, scalar.BITWISE_XOR, scalar.BITWISE_INVERT)
-_NUMBERS = (bool, int, float, complex)
+_NUMBERS = frozenset({bool, int, float, complex})
 
 
 @functools.cache
@@ -50,7 +51,7 @@ def elementwise(op: Elementwise, *values: Any) -> Array:
             continue
         if type(value) is Array:
             node = value._node
-            types.append(operands.promotion_type(value) if value._kind is Kind.WEAK else node.dtype)
+            types.append(operands.promotion_type(value) if value._kind is WEAK else node.dtype)
         elif isinstance(value, selection.Selection):
             return selection.map_over(functools.partial(elementwise, op), values)
         else:
@@ -65,14 +66,16 @@ def elementwise(op: Elementwise, *values: Any) -> Array:
         exact = _compare_integers(op, nodes, dtypes, shape)
         if exact is not None:
             return result(exact)
-    for i, (node, wanted) in enumerate(zip(nodes, dtypes)):
+    origin = user_line()
+    for i, node in enumerate(nodes):
+        wanted = dtypes[i]
         if type(node) is not Node:
-            nodes[i] = constant(node, wanted, shape)
+            nodes[i] = constant(node, wanted, shape, origin)
         elif node.dtype is not wanted or node.shape != shape:
             nodes[i] = broadcast(cast(node, wanted), shape)
     if op is scalar.POW:
         return result(_power(*nodes))
-    return result(Node(op, tuple(nodes), {}, shape, dtype))
+    return result(Node(op, tuple(nodes), {}, shape, dtype, origin))
 
 
 def _compare_integers(

@@ -28,13 +28,23 @@ class Kind(enum.Enum):
     """A Python number, traced: it also takes the precision of the arrays that it meets."""
 
 
+# Recording is quicker without a lookup in the enum.
+ARRAY, SCALAR, WEAK = Kind.ARRAY, Kind.SCALAR, Kind.WEAK
+
+
 def _operators(op: Elementwise | str) -> tuple[Callable[[Array, Any], Array], ...]:
     """Return the plain, reflected and in-place methods of a binary operator."""
 
+    function = None if isinstance(op, str) else op
+
     def plain(self: Array, other: Any, /) -> Array:
+        if function and self._kind is not WEAK and type(other) in (Array, float, int):
+            return arithmetic.elementwise(function, self, other)
         return arithmetic.operate(op, self, other)
 
     def reflected(self: Array, other: Any, /) -> Array:
+        if function and self._kind is not WEAK and type(other) in (Array, float, int):
+            return arithmetic.elementwise(function, other, self)
         return arithmetic.operate(op, other, self)
 
     def in_place(self: Array, other: Any, /) -> Array:
@@ -183,29 +193,27 @@ class Array(NumpyMethods, Protocols):
         return int(self._values("use as a Python integer"))
 
 
-def _new(cell: Cell, view: View, kind: Kind) -> Array:
-    array = object.__new__(Array)
-    array._cell, array._view, array._kind = cell, view, kind
-    return array
-
-
-def wrap(node: Node, kind: Kind = Kind.ARRAY) -> Array:
+def wrap(node: Node, kind: Kind = ARRAY) -> Array:
     """Return a new array, which aliases no other, with the value `node`."""
-    if node.holder is not None:
-        node = detached(node)
-    return _new(Cell(node), (), kind)
+    array = object.__new__(Array)
+    array._cell = Cell(node if node.holder is None else detached(node))
+    array._view, array._kind = (), kind
+    return array
 
 
 def result(node: Node) -> Array:
     """Like `wrap`, for an operation where NumPy returns a scalar instead of a 0-d array."""
-    return wrap(node, Kind.ARRAY if node.shape else Kind.SCALAR)
+    return wrap(node, ARRAY if node.shape else SCALAR)
 
 
 def view_of(x: Array, step: Step | None = None) -> Array:
     """Return an array that shows the cell of `x` through one more movement."""
-    if x._kind is not Kind.ARRAY:
+    if x._kind is not ARRAY:
         x = wrap(x._node)
-    return _new(x._cell, views.extended(x._view, step) if step else x._view, Kind.ARRAY)
+    view = object.__new__(Array)
+    view._cell, view._kind = x._cell, ARRAY
+    view._view = views.extended(x._view, step) if step else x._view
+    return view
 
 
 # These need the class above, and it needs them only when its methods run.

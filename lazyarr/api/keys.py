@@ -29,9 +29,7 @@ class Key(NamedTuple):
 
 
 def _item(item: Any) -> Any:
-    """Return an int, a slice, None, an ellipsis, or the node of an index array."""
-    if type(item) in (int, slice) or item is None or item is Ellipsis:
-        return item
+    """Return an index that is not basic as an int, or as the node of an array."""
     if isinstance(item, _ARRAY_LIKE) or getattr(item, "ndim", None):
         node = operands.as_node(item)
     elif hasattr(item, "__index__"):
@@ -52,26 +50,32 @@ def _item(item: Any) -> Any:
 def _axes_used(item: Any) -> int:
     if isinstance(item, Node) and item.dtype == BOOL:
         return item.ndim
-    return item is not None and item is not Ellipsis
+    return 1
 
 
 def parse(x: Array, key: Any) -> Key:
-    items = [_item(item) for item in (key if isinstance(key, tuple) else (key,))]
-    shape = x.shape
-    used = sum(map(_axes_used, items))
+    items = list(key) if isinstance(key, tuple) else [key]
+    shape, used, ellipses = x.shape, 0, 0
+    for i, item in enumerate(items):
+        if type(item) is slice or type(item) is int:
+            used += 1
+        elif item is Ellipsis:
+            ellipses += 1
+        elif item is not None:
+            items[i] = _item(item)
+            used += _axes_used(items[i])
     if used > len(shape):
         raise IndexError(
             f"too many indices for array: array is {len(shape)}-dimensional, "
             f"but {used} were indexed"
         )
-    ellipses = sum(item is Ellipsis for item in items)
     if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
 
     region: list[range] = []
     view_shape: list[int] = []
     arrays: list[tuple[int, Node]] = []
-    for item in items if ellipses else [*items, Ellipsis]:
+    for item in items if ellipses or used == len(shape) else [*items, Ellipsis]:
         axis = len(region)
         if type(item) is slice:
             region.append(range(shape[axis])[item])
@@ -93,7 +97,9 @@ def parse(x: Array, key: Any) -> Key:
                     item, lengths = reshape(item, (1,)), (1,)
                 arrays.append((len(view_shape), item))
             view_shape.extend(lengths)
-    view = moving.with_unit_axes(moving.sliced(x, tuple(region)), tuple(view_shape))
+    view = moving.sliced(x, tuple(region))
+    if view.shape != tuple(view_shape):
+        view = moving.with_unit_axes(view, tuple(view_shape))
     if not arrays:
         return Key(view, arrays, True, not ellipses)
     # Beside an array, an integer counts as one.

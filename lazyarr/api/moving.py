@@ -16,6 +16,7 @@ from lazyarr.ops.movement import (
     broadcast,
     region_shape,
     reshape,
+    whole,
 )
 from lazyarr.ops.sources import constant
 
@@ -29,7 +30,7 @@ def permuted(x: Array, axes: Iterable[int]) -> Array:
 
 def sliced(x: Array, region: Region) -> Array:
     shape = region_shape(region)
-    if shape == x.shape and all(positions.step == 1 for positions in region):
+    if shape == x.shape and region == whole(shape):
         return view_of(x)
     return view_of(x, Step(SLICE, {"region": region}, shape))
 

@@ -19,6 +19,7 @@ from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.movement import reshape, viewed
 from lazyarr.ops.sources import BUFFER, buffer, constant
+from lazyarr.runtime.pool import allocate
 
 NUMBERS = (bool, int, float, complex)
 _SEQUENCES = (list, tuple)
@@ -59,7 +60,13 @@ def snapshot(node: Node) -> Node:
         return substitute([node], {source: captures.capture(value)})[0]
     for step in toposort([node])[1:]:
         value = step.op.numpy(value, **step.params)
-    return buffer(np.array(value, dtype=node.dtype, order="C"))
+    return _copied(value)
+
+
+def _copied(value: NDArray) -> Node:
+    copy = allocate(value.shape, as_dtype(value.dtype))
+    copy[...] = value
+    return buffer(copy)
 
 
 def as_node(value: Any, dtype: DType | None = None) -> Node:
@@ -76,8 +83,7 @@ def as_node(value: Any, dtype: DType | None = None) -> Node:
     elif recording.trace is not None:
         node = captures.capture(to_numpy(value))
     else:
-        array = to_numpy(value)
-        node = buffer(np.array(array, dtype=as_dtype(array.dtype), order="C"))
+        node = _copied(to_numpy(value))
     return node if dtype is None else cast(node, dtype)
 
 

@@ -46,8 +46,10 @@ def extended(view: View, step: Step) -> View:
 
 
 def read(node: Node, view: View) -> Node:
+    origin = None
     for op, params, shape in view:
-        node = Node(op, (node,), params, shape, node.dtype)
+        node = Node(op, (node,), params, shape, node.dtype, origin)
+        origin = node.origin
     return node
 
 

@@ -152,19 +152,17 @@ class Graph:
 
 
 def _copy(order: Sequence[Node], new: dict[Node, Node]) -> list[Node]:
-    with blaming(("", 0)):  # saves looking for a line that `with_inputs` replaces
-        for node in order:
-            if node.op is PARAMETER:
-                raise AssertionError("the graph depends on a parameter that is not its own")
-            new[node] = node.with_inputs([new[source] for source in node.inputs])
+    for node in order:
+        if node.op is PARAMETER:
+            raise AssertionError("the graph depends on a parameter that is not its own")
+        new[node] = node.with_inputs([new[source] for source in node.inputs])
     return [new[node] for node in order]
 
 
 def _from_records(records: list[_Record], parameters: int, outputs: list[int]) -> Graph:
     nodes: list[Node] = []
     for op, inputs, params, shape, dtype, origin in records:
-        with blaming(origin):
-            nodes.append(Node(op, tuple(nodes[i] for i in inputs), params, shape, dtype))
+        nodes.append(Node(op, tuple(nodes[i] for i in inputs), params, shape, dtype, origin))
     return Graph(nodes[:parameters], [nodes[i] for i in outputs])
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lazyarr.ir.dtypes import BOOL, DType, Shape
-from lazyarr.ir.recording import Trace, user_line
+from lazyarr.ir.recording import Origin, Trace, user_line
 
 
 class Spec(NamedTuple):
@@ -142,7 +142,13 @@ class Node:
     )
 
     def __init__(
-        self, op: Op, inputs: tuple[Node, ...], params: dict[str, Any], shape: Shape, dtype: DType
+        self,
+        op: Op,
+        inputs: tuple[Node, ...],
+        params: dict[str, Any],
+        shape: Shape,
+        dtype: DType,
+        origin: Origin | None = None,
     ) -> None:
         global _clock
         self.inputs = inputs
@@ -170,8 +176,9 @@ class Node:
         self.seen = False
         self.since: int = since
         # Adding up the inputs counts shared work twice, and the clock counts unrelated work.
-        self.load: int = min(load, _clock - since) if inputs else 0
-        self.origin = user_line()
+        elapsed = _clock - since if inputs else 0
+        self.load: int = load if load < elapsed else elapsed
+        self.origin: Origin = origin or user_line()
         if op is PICK:
             whole = inputs[0]
             whole.holder = (*(whole.holder or ()), weakref.ref(self))
@@ -198,9 +205,7 @@ class Node:
 
     def with_inputs(self, inputs: Sequence[Node]) -> Node:
         """Return a new node that does the same to `inputs`, which have the same specs."""
-        node = Node(self.op, tuple(inputs), self.params, self.shape, self.dtype)
-        node.origin = self.origin
-        return node
+        return Node(self.op, tuple(inputs), self.params, self.shape, self.dtype, self.origin)
 
     def picks(self) -> list[Node]:
         """Return the live results of a `MultiOp` node."""

@@ -8,7 +8,7 @@ import numpy as np
 from lazyarr.ir.dtypes import INT64, DType, NDArray, Shape, as_dtype
 from lazyarr.ir.graph import PARAMETER, Graph, toposort
 from lazyarr.ir.node import BYTES_PER_TICK, Node, Op
-from lazyarr.ir.recording import Trace
+from lazyarr.ir.recording import Origin, Trace
 
 
 class _Buffer(Op):
@@ -59,9 +59,9 @@ def buffer(value: NDArray, *, borrowed: bool = False) -> Node:
     return node
 
 
-def constant(value: Any, dtype: DType, shape: Shape = ()) -> Node:
+def constant(value: Any, dtype: DType, shape: Shape = (), origin: Origin | None = None) -> Node:
     """Return an array of `shape` filled with one number."""
-    return Node(CONSTANT, (), {"value": dtype.type(value), "shape": shape}, shape, dtype)
+    return Node(CONSTANT, (), {"value": dtype.type(value), "shape": shape}, shape, dtype, origin)
 
 
 def full_like(node: Node, value: Any) -> Node:

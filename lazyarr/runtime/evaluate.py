@@ -29,7 +29,7 @@ _SUMMARIES_PER_CHECK = 16
 
 def is_held(node: Node) -> bool:
     """Return whether `node` is the current value of one of the user's arrays."""
-    cell = node.holder() if node.holder is not None else None
+    cell = node.holder() if type(node.holder) is weakref.ref else None
     return cell is not None and cell.node is node
 
 
@@ -94,6 +94,13 @@ def _worth_keeping(nodes: list[Node], roots: Sequence[Node]) -> dict[Node, None]
 
     kept: dict[Node, None] = {}
     root_set = set(roots)
+    shared = {
+        node
+        for node, count in uses.items()
+        if node.inputs and (node.users > count or (node not in root_set and is_held(node)))
+    }
+    if not shared:
+        return kept
     views = set()
     for node in nodes:
         if not node.inputs:
@@ -110,7 +117,7 @@ def _worth_keeping(nodes: list[Node], roots: Sequence[Node]) -> dict[Node, None]
             continue
         if isinstance(node.op, Movement) and node.inputs[0] in views:
             views.add(node)
-        elif node.users > uses[node] or (node not in root_set and is_held(node)):
+        elif node in shared:
             eager = node in inexact or node in repeating or (node.shape, node.dtype) in stored_specs
             if node.seen or (eager and node.size <= modest):
                 kept[node] = None

@@ -16,7 +16,7 @@ from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.recording import name_the_line
 from lazyarr.ops.elementwise import POW
 from lazyarr.ops.estimates import work
-from lazyarr.ops.movement import Movement
+from lazyarr.ops.movement import Movement, viewed
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.pool import POOLED_BYTES, allocate, too_large
 from lazyarr.runtime.settings import current
@@ -70,6 +70,11 @@ class Executable:
             self.steps += self.program.segments(steps, most_work) if is_kernel else steps
         if not plan.is_atomic:
             self.steps += self.program.segments(plan.copies_back, math.inf)
+        calls = (step.node for step in plan.steps if isinstance(step, LibraryCall))
+        operands = (viewed(x) for call in calls for x in call.inputs)
+        self._constants: dict[Node, NDArray] = {
+            x: apply(x, ()) for x in operands if x.op is CONSTANT
+        }
         self._is_parallel = any(isinstance(s, Segment) and s.is_parallel for s in self.steps)
         self._positions = [(i - 1, node.shape) for i, node in zip(self.output_bases, plan.outputs)]
 
@@ -170,7 +175,7 @@ class Executable:
             views.append(node)
             node = node.inputs[0]
         if node.op is CONSTANT:
-            array: NDArray = apply(node, ())
+            array = self._constants[node]
         elif (buffer := self._buffer(node)).dtype is not None:
             array = bases[self._bases[buffer] - 1].reshape(node.shape)
         elif buffer in self._bases:

@@ -89,8 +89,8 @@ _executables = _GraphCache[Executable]()
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
-    """Planning makes many objects that all stay alive: searching them takes a third of its time."""
+def without_collection() -> Iterator[None]:
+    """Tracing and planning make many objects that stay alive: searching them wastes a third."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -105,7 +105,7 @@ def executable_for(job: Job) -> Executable:
     with graph_lock:
         executable = _executables.get(key)
     if executable is None:
-        with _without_collection():
+        with without_collection():
             executable = Executable(plan_for(job))
         with graph_lock:
             _executables.add(key, executable, job.graph.nodes)

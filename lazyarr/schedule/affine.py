@@ -57,6 +57,8 @@ def within(index: Index, region: Region) -> Index:
 
 def _reshaped(index: Index, shape: Shape, source: Shape, extents: Sequence[int]) -> Index | None:
     long = [length for length in source if length != 1]
+    if not long:
+        return (ZERO,) * len(source)
     if long == [length for length in shape if length != 1]:
         digits = [position for position, length in zip(index, shape) if length != 1]
     else:

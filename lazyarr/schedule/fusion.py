@@ -82,10 +82,9 @@ class Fusion:
         written = group.sinks[0].target
         if group.kind is Kind.SCATTER or _has_lookup(group, read.index):
             return True
-        ours, theirs = (
-            flatten(read.index, read.node.shape),
-            flatten(written.index, written.node.shape),
-        )
+        if not group.extents:  # its one element is written last
+            return False
+        ours, theirs = (flatten(index, node.shape) for node, index in (read, written))
         if ours == theirs or are_disjoint((ours,), (theirs,), group.extents):
             return False
         same_axes = read.node.shape == written.node.shape

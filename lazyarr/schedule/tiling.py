@@ -67,31 +67,23 @@ class Kernel:
 
 def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
     """Return the kernel for `chain`, between any that prepare and gather its partial results."""
-    stages = _with_batch_and_rows(chain)
-    batch, rows = stages[0].extents[:2]
-    row_bytes = max(map(_row_bytes, stages))
-    fitting = _power_of_two((_TILE_BYTES if len(stages) > 1 else _LONE_TILE_BYTES) // row_bytes)
-    likely_rows = min(rows, max(fitting, _ENOUGH_ROWS))
-    parts = [_part(s, likely_rows, vector_bytes, is_alone=len(stages) == 1) for s in stages]
-    # Much arithmetic on little memory needs short tiles too, to be shared out evenly.
-    work = sum(stage.work for stage in stages)
-    interruptible = min(work // _MAX_CHUNK_WORK, 1 << 19)
-    wanted = max(1, min(work // _CHUNK_WORK, _ENOUGH_TILES), interruptible)
-    even = _power_of_two(batch * rows // wanted)
-    length = min(fitting, even) if work >= 2 * _CHUNK_WORK else fitting
-    length = min(rows, max(length, *map(_least_rows, parts)))
-    kernel = Kernel(parts, batch, rows, length, 1, work)
-
-    chunks = min(work // _CHUNK_WORK, max(_MAX_CHUNKS, interruptible))
+    if not chain.stages[0].extents:  # one element: long traces have tens of thousands of these
+        part = Part(chain.stages[0].regrouped([[], []]), [], Choice((), None, 1))
+        return [Kernel([part], 1, 1, 1, 1, part.stage.work)]
+    kernel = _cut_into_tiles(_with_batch_and_rows(chain), vector_bytes)
     shared = [
-        (s, i) for s in stages for i in range(len(s.stores)) if _is_shared(kernel, s, s.stores[i])
+        (stage, i)
+        for stage, _, _ in kernel.parts
+        for i, store in enumerate(stage.stores)
+        if _is_shared(kernel, stage, store)
     ]
+    interruptible = _interruptible_chunks(kernel.work)
+    chunks = min(kernel.work // _CHUNK_WORK, max(_MAX_CHUNKS, interruptible))
+    budget = _PARTIAL_BYTES * (64 if interruptible > _MAX_CHUNKS else 1)
     for stage, i in shared:
+        # Partial results must stay small, in memory and beside the work that makes them.
         size = _window_size(stage, stage.stores[i])
-        affordable = max(
-            4, _PARTIAL_BYTES * (64 if interruptible > _MAX_CHUNKS else 1) // (8 * size)
-        )
-        most = min(affordable, max(2, stage.iterations // (32 * size)))
+        most = min(max(4, budget // (8 * size)), max(2, stage.iterations // (32 * size)))
         chunks = min(chunks, _power_of_two(most))
     kernel.tiles_per_chunk = -(-kernel.tiles // max(chunks, 1))
 
@@ -102,6 +94,25 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
             before += tile(alone(fill), vector_bytes)
             after += tile(alone(gather), vector_bytes)
     return [*before, kernel, *after]
+
+
+def _cut_into_tiles(stages: list[Stage], vector_bytes: int) -> Kernel:
+    batch, rows = stages[0].extents[:2]
+    is_alone, work = len(stages) == 1, sum(stage.work for stage in stages)
+    row_bytes = max(map(_row_bytes, stages))
+    length = _power_of_two((_LONE_TILE_BYTES if is_alone else _TILE_BYTES) // row_bytes)
+    likely_rows = min(rows, max(length, _ENOUGH_ROWS))
+    parts = [_part(stage, likely_rows, vector_bytes, is_alone=is_alone) for stage in stages]
+    # Much arithmetic on little memory needs short tiles too, to be shared out evenly.
+    wanted = max(min(work // _CHUNK_WORK, _ENOUGH_TILES), _interruptible_chunks(work))
+    if wanted > 1:
+        length = min(length, _power_of_two(batch * rows // wanted))
+    length = min(rows, max(length, *map(_least_rows, parts)))
+    return Kernel(parts, batch, rows, length, 1, work)
+
+
+def _interruptible_chunks(work: int) -> int:
+    return min(work // _MAX_CHUNK_WORK, 1 << 19)
 
 
 def _power_of_two(at_most: int) -> int:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,10 +17,10 @@ MAX_SHUFFLED_STRIDE = 4
 # Longer loops count as this long, so that a new length of a long axis chooses the same code.
 LONG = 256
 _CACHE_LINE = 64
+_SMALL_WORK = 30_000
 _MAX_LANES = 64
 _STREAMS = 4
 _MAX_SEPARATE_LANES = 8
-_NOT_WORTH_VECTORS = 300
 
 
 class Choice(NamedTuple):
@@ -56,6 +55,8 @@ class _Profile(NamedTuple):
     live: int
     """The most real values that are needed at one time."""
     is_transcendental: bool
+    is_small: bool
+    """Whether the whole stage is so little work that compiling variants of it would not pay."""
 
 
 def choose(stage: Stage, extents: Shape, vector_bytes: int, *, may_repeat: bool) -> Choice:
@@ -149,6 +150,9 @@ def _profile(stage: Stage, extents: Shape, vector_bytes: int) -> _Profile:
         native,
         _most_live(stage, varies),
         3 * polynomials > arithmetic.total(),
+        not (polynomials or stage.sums_chunks)
+        and max(stage.extents) < LONG
+        and stage.work < _SMALL_WORK,
     )
 
 
@@ -174,8 +178,11 @@ def _candidates(profile: _Profile) -> Iterator[Choice]:
     kept = [loop for loop in loops if not profile.folded[loop]]
     folded = [loop for loop in loops if profile.folded[loop]]
     yield Choice((*kept, *folded), None, 1)
-    body = sum(weight for _, weight in profile.arithmetic) + len(profile.touches)
-    if max(profile.extents) < LONG and math.prod(profile.extents) * body < _NOT_WORTH_VECTORS:
+    if profile.is_small:
+        last, lanes = len(loops) - 1, profile.native_lanes
+        is_plain = not any(_is_by_lane(touch, last) for touch in profile.touches)
+        if is_plain and _can_be_vector(profile, last) and profile.extents[last] >= lanes:
+            yield Choice((*kept, *folded), last, lanes)
         return
     for vector in reversed(loops):
         if not _can_be_vector(profile, vector):

@@ -136,15 +136,31 @@ finished:
   ret i1 %any
 }
 
+; Waits a moment. Now and then it offers the core, since the thread waited for may be queued on it.
+define internal void @relax(i64 %polls) nounwind {
+entry:
+  pause()
+  %phase = and i64 %polls, 63
+  %is_due = icmp eq i64 %phase, 63
+  br i1 %is_due, label %offer, label %leave
+offer:
+  %ignored = call i32 @yield()
+  br label %leave
+leave:
+  ret void
+}
+
 ; Works, and returns when it has been idle for a while and no plan that may use it is running.
 define internal i64 @work(ptr %pool, i64 %thread, i64 %patience) nounwind {
 entry:
   %active_at = at(%pool, 25)
   br label %poll
 poll:
+  %polls = phi i64 [0, %entry], [%next_polls, %poll]
   %idle = phi i64 [0, %entry], [%next_idle, %poll]
+  %next_polls = add i64 %polls, 1
   %worked = call i1 @take_chunks(ptr %pool, i64 %thread)
-  relax()
+  call void @relax(i64 %polls)
   %active = load atomic i64, ptr %active_at monotonic, align 8
   %is_needed = icmp sgt i64 %active, %thread
   %is_busy = or i1 %worked, %is_needed
@@ -203,7 +219,9 @@ share:
   %worked = call i1 @take_chunks(ptr %pool, i64 0)
   br label %wait
 wait:
-  relax()
+  %polls = phi i64 [0, %share], [%next_polls, %wait]
+  %next_polls = add i64 %polls, 1
+  call void @relax(i64 %polls)
   %done = load atomic i64, ptr %done_at acquire, align 8
   %is_pending = icmp slt i64 %done, %chunks
   br i1 %is_pending, label %wait, label %joined
@@ -280,6 +298,7 @@ box:
   ret ptr %result
 }
 
+declare i32 @yield()
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare ptr @PyLong_FromLongLong(i64)

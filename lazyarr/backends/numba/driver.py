@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import re
 from collections.abc import Callable
 from importlib import resources
@@ -36,9 +37,8 @@ def _source(file: str) -> str:
     text = re.sub(r"(?m)^;.*$", "", text)
     text = re.sub(r"(%\w+) = word\((.*)\)", r"\1.at = at(\2)\n\1 = load i64, ptr \1.at", text)
     text = re.sub(r"= at\((.*), (.*)\)", r"= getelementptr i64, ptr \1, i64 \2", text)
-    if not compiler.host().x86:
-        return text.replace("relax()", "")
-    return text.replace("relax()", "call void @llvm.x86.sse2.pause()")
+    text = text.replace("@yield", "@SwitchToThread" if os.name == "nt" else "@sched_yield")
+    return text.replace("pause()", "call void @llvm.x86.sse2.pause()" * compiler.host().x86)
 
 
 def _entry(

@@ -20,9 +20,11 @@ entry:
   %even = alloca i64, i64 %count
   %odd = alloca i64, i64 %count
   %strides = alloca i64, i64 %count
+  %movers = alloca i64, i64 %count
   br label %place
 place:
   %p = phi i64 [0, %entry], [%next_p, %place]
+  %found = phi i64 [0, %entry], [%moving, %place]
   %slot = phi ptr [%first_slot, %entry], [%first_call, %place]
   %even_which = word(%slot, 0)
   %odd_which = word(%slot, 1)
@@ -36,7 +38,12 @@ place:
   %two_strides = shl i64 %stride, 1
   %even_at = at(%even, %p)
   %odd_at = at(%odd, %p)
-  %stride_at = at(%strides, %p)
+  %stride_at = at(%strides, %found)
+  %mover_at = at(%movers, %found)
+  store i64 %p, ptr %mover_at
+  %moves = icmp ne i64 %stride, 0
+  %one_more = zext i1 %moves to i64
+  %moving = add i64 %found, %one_more
   store i64 %even_address, ptr %even_at
   store i64 %odd_address, ptr %odd_at
   store i64 %two_strides, ptr %stride_at
@@ -74,16 +81,20 @@ call_done:
   %next_record = at(%record, 5)
   %next_c = add i64 %c, 1
   %more_calls = icmp slt i64 %next_c, %calls
-  br i1 %more_calls, label %call, label %move
+  br i1 %more_calls, label %call, label %called
+called:
+  %any_moves = icmp ne i64 %moving, 0
+  br i1 %any_moves, label %move, label %test
 move:
-  %m = phi i64 [0, %call_done], [%next_m, %move]
-  %pointer_at = at(%pointers, %m)
+  %m = phi i64 [0, %called], [%next_m, %move]
+  %mover = word(%movers, %m)
+  %pointer_at = at(%pointers, %mover)
   %pointer = load i64, ptr %pointer_at
   %distance = word(%strides, %m)
   %moved = add i64 %pointer, %distance
   store i64 %moved, ptr %pointer_at
   %next_m = add i64 %m, 1
-  %more_moves = icmp slt i64 %next_m, %count
+  %more_moves = icmp slt i64 %next_m, %moving
   br i1 %more_moves, label %move, label %test
 test:
   br i1 %has_flag, label %read_flag, label %again

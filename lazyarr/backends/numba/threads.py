@@ -9,8 +9,8 @@ import numpy as np
 from lazyarr.backends.numba.driver import driver
 from lazyarr.ir.dtypes import NDArray
 
-_PATIENCE = 10_000
-"""Polls before an idle worker sleeps: a few hundred microseconds."""
+_PATIENCE = 50_000
+"""Polls before an idle worker sleeps: about a millisecond."""
 _THREADS, _ACTIVE, _WORDS = 24, 25, 32
 
 ALONE: NDArray = np.zeros(_WORDS, np.int64)

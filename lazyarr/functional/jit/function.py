@@ -19,6 +19,7 @@ from lazyarr.functional.jit.traces import History, Traces, warn
 from lazyarr.functional.staging import Destination
 from lazyarr.ir.recording import recording
 from lazyarr.runtime.explain import explain_job
+from lazyarr.runtime.pipeline import without_collection
 from lazyarr.runtime.settings import current
 
 Names = str | Iterable[str]
@@ -78,7 +79,7 @@ class Jitted:
 
     def _trace(self, traces: Traces, arguments: Arguments) -> Program:
         untraced = (x for x, key in zip(arguments.leaves, arguments.keys) if type(key) is ValueKey)
-        with refusing_writes([*traces.guards.reachable(), *untraced]):
+        with refusing_writes([*traces.guards.reachable(), *untraced]), without_collection():
             program = Program(self._run_on_traced, arguments)
         traces.guards.accept_assignments()
         traces.add(arguments, program)
