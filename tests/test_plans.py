@@ -251,6 +251,14 @@ def test_matrix_tiles_cover_every_edge(dtype, left, right, order):
     assert_array_equal((xp.asarray(a) @ xp.asarray(b) + 1).compute(), a @ b + 1, strict=True)
 
 
+@pytest.mark.parametrize("rows", [4, 7, 1001])
+def test_rows_folded_side_by_side_cover_the_last_ones(rows):
+    data = np.random.default_rng(0).integers(-9, 9, (rows, 700)).astype(float)
+    product = xp.asarray(data) @ data[0]
+    assert kernels(plan_of(product))[0].parts[0].choice.rows > 1
+    assert_array_equal(product.compute(), data @ data[0])
+
+
 def test_large_results_are_streamed_whole():
     data = np.arange(3_300_001.0)
     assert_array_equal((xp.asarray(data) * 2).compute(), data * 2)

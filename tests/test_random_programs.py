@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import lazyarr
+from lazyarr.backends.numba import program
 from lazyarr.runtime.settings import override
-from lazyarr.schedule import tiling
+from lazyarr.schedule import tiling, vectorise
 
-EXAMPLES = int(os.environ.get("LAZYARR_TEST_EXAMPLES", "60"))
+EXAMPLES = int(os.environ.get("LAZYARR_TEST_EXAMPLES", "100"))
 LENGTHS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 12, 17, 33, 70]
 DTYPES = ["float64"] * 4 + ["float32", "int64", "int32", "int8", "uint8", "complex128", "bool"]
 MAX_SIZE = 20_000
@@ -102,6 +103,7 @@ class Writer:
                 f"xp.concat([{a}, {a} * 2, {self.like(x.shape)}][:{2 + keep}], axis={axis})",
                 f"xp.stack([{a}, {a} + {b}, {a} * {b}], axis={rng.choice([0, -1])})",
                 f"{a}[{':, ' * axis}{positions} - {rng.randint(0, 1)}] * 1",
+                f"{a}[{positions}, {positions}] + 1",
                 f"xp.sort({a}, axis={axis})",
                 f"xp.asarray({a}, copy=True)",
                 f"xp.zeros_like({a})",
@@ -179,10 +181,16 @@ def tiles(request, monkeypatch):
         for name, value in [("_TILE_BYTES", 64), ("_LONE_TILE_BYTES", 64), ("_CHUNK_WORK", 50)]:
             monkeypatch.setattr(tiling, name, value)
         monkeypatch.setattr(tiling, "_MATMUL_ROWS", 7)
-    return request.param
+        monkeypatch.setattr(program, "_REPAYS_WAKING", 0)
+        monkeypatch.setattr(vectorise, "_SMALL_WORK", 0)
+        monkeypatch.setattr(vectorise, "LONG", 16)
+    vectorise._cheapest.cache_clear()
+    yield request.param
+    vectorise._cheapest.cache_clear()
 
 
 @pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
+@pytest.mark.filterwarnings("ignore:(overflow|invalid value) encountered")
 @pytest.mark.parametrize("mode", ["lazy", "jit", "mutable"])
 @settings(max_examples=EXAMPLES)
 @given(seed=st.integers(0, 2**32))

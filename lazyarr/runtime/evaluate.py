@@ -23,6 +23,8 @@ MAX_LOAD = 4096
 _MAX_PINNED_BYTES = MAX_LOAD * BYTES_PER_TICK // 2
 _SMALL_ELEMENTS = 1 << 21
 """A larger value need not be stored to keep its bits: "auto" compiles it at every evaluation."""
+_MAX_GATHERED_ELEMENTS = 1 << 20
+"""A larger value that Dask evaluates stays in chunks."""
 _MAX_SUMMARY_ELEMENTS = 1 << 16
 _SUMMARIES_PER_CHECK = 16
 
@@ -50,7 +52,7 @@ def _run(roots: Sequence[Node], *, keep_roots: bool) -> list[NDArray]:
         nodes = toposort(roots)
         kept = _worth_keeping(nodes, roots)
         if external := external_among(nodes):
-            kept = {node: None for node in kept if node.size <= _SMALL_ELEMENTS}
+            kept = {node: None for node in kept if node.size <= _MAX_GATHERED_ELEMENTS}
         if keep_roots:
             kept.update(dict.fromkeys(roots))
         outputs = list(dict.fromkeys([*roots, *kept]))

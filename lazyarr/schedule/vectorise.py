@@ -148,7 +148,7 @@ def _profile(stage: Stage, extents: Shape, vector_bytes: int) -> _Profile:
         tuple(arithmetic.items()),
         tuple(touches),
         native,
-        _most_live(stage, varies),
+        _most_live(stage, varies) // (2 if vector_bytes == 64 else 1),  # twice the registers
         3 * polynomials > arithmetic.total(),
         not (polynomials or stage.sums_chunks)
         and max(stage.extents) < LONG

@@ -33,7 +33,8 @@ class Cursors:
         self._numbers: dict[int | Number, str] = {}
         for pointer, (address, dtype) in self._streams.items():  # type: ignore[assignment]
             self._at[pointer] = frame.pointer(pointer, "i64" if dtype is None else "ptr")
-            for stride in (*address.strides, *dict(address.lookups).values(), address.ahead or 0):
+            looked_up = [stride for _, stride in address.lookups]
+            for stride in (*address.strides, *looked_up, address.ahead or 0):
                 if stride not in self._numbers:
                     self._numbers[stride] = frame.number(stride)
         self._windows: dict[int, Value] = {}
