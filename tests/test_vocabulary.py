@@ -67,7 +67,6 @@ np.select([v > 1, v > 0], [w, 2], -1), np.select([b], [f[0]]), np.choose(i % 2, 
 np.dot(m, v), np.dot(sq, m), np.dot(2.0, f), np.dot(t, t.mT), np.dot(b, b), np.dot(small, small)
 np.inner(m, m), np.inner(t, sq), np.vdot(z, z * w), np.outer(m[:1], i), np.trace(t, 1, 1, 2)
 np.kron(sq, m), np.kron(v, t), np.cross(t[..., :3], v[:3]), np.cross(m[:3], m[1:], axis=0)
-np.cross(v[:2], w[:2]), np.cross(v[:2], w[:3])
 np.einsum("ij,jk", sq, m), np.einsum("ii", sq), np.einsum("ii->i", sq), np.einsum("ij->ji", m)
 np.einsum("i,i", v, z), np.einsum("i,j", v, i), np.einsum("ij,ij->j", m, f), np.einsum("i->", small)
 np.einsum("...j,jk->...k", t, m), np.einsum("bij,bkj->kbi", t, t), np.einsum("ij,ij->i", m, m[:1])
@@ -177,6 +176,12 @@ def assert_same(got, expected, path=()):
         assert_allclose(got, expected, rtol=tolerance, atol=tolerance, err_msg=str(path))
     else:
         assert_array_equal(got, expected, err_msg=str(path))
+
+
+def test_cross_takes_vectors_in_a_plane():
+    """NumPy 2.5 no longer does, so it cannot be the judge."""
+    assert lazyarr.cross([1, 2], [3, 4]).item() == -2
+    assert lazyarr.cross([1, 2], [3, 4, 5]).tolist() == [10, -5, -2]
 
 
 @pytest.mark.parametrize("line", lines(LAZY) + lines(EVALUATING))
