@@ -26,6 +26,8 @@ from lazyarr.schedule.factors import Factors, find_factors, unsplit
 from lazyarr.schedule.group import Computation, Element, Group, Kind, Sink, new_group
 
 _MAX_WEIGHT = 600
+_GATHER_WEIGHT = 36
+"""Each reads its own stream of indices, and prefetching follows only a dozen or two."""
 _MAX_UNRELATED_WEIGHT = 100
 _MAX_SINKS = 12
 _MAX_BOXES = 32
@@ -159,6 +161,7 @@ class Fusion:
         group.weight += own_cost(node) * group.copies(index)
         table = None
         if node.op is GATHER:
+            group.weight += _GATHER_WEIGHT
             source, *indices = node.inputs
             count = indices[0].ndim
             operands = [self._want(group, x, index[:count], share) for x in indices]

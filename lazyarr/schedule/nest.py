@@ -17,6 +17,7 @@ from lazyarr.schedule.vectorise import MAX_SHUFFLED_STRIDE
 _MAX_UNROLLED = 32
 _PREFETCH_BYTES = 8192
 """Shared among a stage's loads."""
+_LIGHT_WORK = 40
 _PLAIN_SUM = 64
 """Longer floating-point sums are compensated."""
 _STREAMED_BYTES = 8 << 20
@@ -129,6 +130,8 @@ class _CallWriter:
         read = {buffers[access.storage] for access in loads if access.storage is not None}
         # Then a repeated lane is computed from overwritten values, for every store.
         in_place = any(buffers[s] in read for s, _, writes in stage.accesses() if writes)
+        # Amid long arithmetic, stores that bypass the cache are slower than plain ones.
+        is_light = stage.kind is Kind.MAP and stage.work <= _LIGHT_WORK * stage.iterations
         writes = []
         for access, operands, combine, _ in stage.stores:
             assert access.storage is not None
@@ -136,7 +139,7 @@ class _CallWriter:
             once = combine is not None or in_place
             streaming = None
             contiguous = self.vector is not None and address.strides[self.vector] == 1
-            if access.storage.is_output and contiguous and not once and stage.kind is Kind.MAP:
+            if access.storage.is_output and contiguous and not once and is_light:
                 is_large = stage.iterations * access.storage.dtype.itemsize >= _STREAMED_BYTES
                 streaming = self._number(0 if is_large else -1)
             name = combine.name if combine else None
