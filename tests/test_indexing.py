@@ -1,6 +1,7 @@
 import contextlib
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -48,3 +49,17 @@ def test_any_key_reads_and_writes_as_in_numpy(backend, shape_and_key, scalar):
     value = -1.0 if scalar else -np.arange(expected.size).reshape(expected.shape)
     x[key] = data[key] = value
     assert_array_equal(x.compute(), data, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "float32"])
+@pytest.mark.parametrize("value", [300, -1, np.int64(300), np.int64(-1), np.uint8(200)])
+def test_assigned_integer_that_does_not_fit(dtype, value):
+    expected, x = np.zeros(2, dtype), borrow(np.zeros(2, dtype))
+    try:
+        expected[0] = value
+    except OverflowError:
+        with pytest.raises(OverflowError):
+            x[0] = value
+    else:
+        x[0] = value
+    assert_array_equal(x.compute(), expected, strict=True)

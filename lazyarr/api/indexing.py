@@ -131,6 +131,8 @@ def _is_same_view(view: Array, value: Any) -> bool:
 def _assigned(view: Array, value: Any) -> Node:
     if type(value) in operands.NUMBERS:
         return constant(value, view.dtype)
+    if isinstance(value, np.integer) and view.dtype.kind == "i":  # NumPy refuses to wrap it
+        return constant(int(value), view.dtype)
     if isinstance(value, Array):
         return cast(operands.snapshot(value._node), view.dtype)
     return operands.as_node(value, view.dtype)
