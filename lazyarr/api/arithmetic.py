@@ -20,7 +20,6 @@ from lazyarr.ops.sources import CONSTANT, constant, full_like
 _COMPARISONS = (scalar.EQUAL, scalar.NOT_EQUAL, scalar.LESS, scalar.LESS_EQUAL)
 # `~` is among them because a traced condition has no other way to say `not`.
 _LOGICAL = (scalar.BITWISE_AND, scalar.BITWISE_OR, scalar.BITWISE_XOR, scalar.BITWISE_INVERT)
-_NUMBERS = frozenset({bool, int, float, complex})
 
 
 @functools.cache
@@ -45,7 +44,7 @@ def elementwise(op: Elementwise, *values: Any) -> Array:
     types: list[Any] = []
     shape: Shape | None = None
     for value in values:
-        if type(value) in _NUMBERS:
+        if type(value) in operands.NUMBERS:
             nodes.append(value)
             types.append(BOOL if type(value) is bool else type(value))
             continue
@@ -138,7 +137,7 @@ def operate(op: Elementwise | str, *values: Any) -> Array:
     for value in values:
         if type(value) is Array:
             weak = weak and value._kind is Kind.WEAK
-        elif type(value) not in _NUMBERS:
+        elif type(value) not in operands.NUMBERS:
             if not operands.is_operand(value):
                 return NotImplemented  # type: ignore[no-any-return]
             weak = False

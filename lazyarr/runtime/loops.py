@@ -77,7 +77,16 @@ class _Loop:
 class _NativeLoop(_Loop):
     """Steps taken in native code, which moves along the rows and swaps old and new carries."""
 
-    def compile(self, executable: Executable, segment: Segment, has_flag: bool) -> None:
+    def __init__(
+        self,
+        job: Job,
+        sequences: int,
+        reverse: bool,
+        executable: Executable,
+        segment: Segment,
+        has_flag: bool,
+    ) -> None:
+        super().__init__(job, sequences, reverse)
         self.executable, self.segment = executable, segment
         graph, count, outputs = self.job.graph, self.count, executable.output_bases
         rows = {i + 1: graph.parameters[i] for i in self.sequences}
@@ -118,11 +127,8 @@ def _loop(
 ) -> _Loop:
     in_place = tuple((i, i) for i in range(carries))
     job = Job(body, (None,) * len(body.parameters), in_place, frozenset(range(carries)), False)
-    executable = None if settings.interprets else executable_for(job)
-    if executable is None or len(executable.steps) != 1:
-        return _Loop(job, sequences, reverse)
-    if not isinstance(segment := executable.steps[0], Segment):
-        return _Loop(job, sequences, reverse)
-    loop = _NativeLoop(job, sequences, reverse)
-    loop.compile(executable, segment, has_flag)
-    return loop
+    if not settings.interprets:
+        executable = executable_for(job)
+        if len(executable.steps) == 1 and isinstance(segment := executable.steps[0], Segment):
+            return _NativeLoop(job, sequences, reverse, executable, segment, has_flag)
+    return _Loop(job, sequences, reverse)

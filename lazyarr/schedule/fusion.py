@@ -41,6 +41,11 @@ class LibraryCall:
     node: Node
     results: list[Node]
 
+    @property
+    def sources(self) -> list[Node]:
+        """The stored nodes that its operands are views of. Constants need no memory."""
+        return [source for source in map(viewed, self.node.inputs) if source.op is not CONSTANT]
+
 
 class _Open(NamedTuple):
     """A group that further nodes may join."""
@@ -259,11 +264,10 @@ class Fusion:
         elif op is MATMUL and not is_library_call(node):
             self._store_matmul(node)
         else:
-            for source in map(viewed, node.inputs):
-                if source.op is not CONSTANT:
-                    self._keep(source, len(self.tasks))
-            results = self._picks[node] if isinstance(op, MultiOp) else [node]
-            self.tasks.append(LibraryCall(node, results))
+            call = LibraryCall(node, self._picks[node] if isinstance(op, MultiOp) else [node])
+            for source in call.sources:
+                self._keep(source, len(self.tasks))
+            self.tasks.append(call)
         return None
 
     def _is_short_concat(self, node: Node) -> bool:

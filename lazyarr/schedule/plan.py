@@ -11,8 +11,7 @@ from lazyarr.ir.node import Node, Op
 from lazyarr.ir.recording import blaming
 from lazyarr.ops.elementwise import CAST
 from lazyarr.ops.estimates import can_fail, work
-from lazyarr.ops.movement import RESHAPE, viewed, whole
-from lazyarr.ops.sources import CONSTANT
+from lazyarr.ops.movement import RESHAPE, whole
 from lazyarr.rewrite import simplify
 from lazyarr.schedule.fusion import Fusion, LibraryCall
 from lazyarr.schedule.job import Job
@@ -141,6 +140,6 @@ def _with_own_memory(
 
 
 def _uses(call: LibraryCall, staging: Staging, places: dict[Node, Place]) -> Uses:
-    sources = [source for source in map(viewed, call.node.inputs) if source.op is not CONSTANT]
+    sources = call.sources
     places.update((node, staging.place(node)) for node in sources + call.results)
     return Uses([places[n].storage for n in sources], [places[n].storage for n in call.results])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import SCATTER, UPDATE
-from lazyarr.ops.movement import Region, viewed, whole
+from lazyarr.ops.movement import Region, whole
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.schedule.fusion import Fusion, LibraryCall
 from lazyarr.schedule.group import Group, Kind
@@ -146,7 +146,7 @@ class Staging:
 
 def _reads(task: Group | LibraryCall) -> Iterator[Node]:
     if isinstance(task, LibraryCall):
-        return map(viewed, task.node.inputs)
+        return iter(task.sources)
     node = task.sinks[0].target.node
     base = node.inputs[:1] if node.op in (UPDATE, SCATTER) else ()
     return itertools.chain((read.node for read in task.loads), base)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lazyarr.ir.recording import Origin, format_origin
-from lazyarr.ops.movement import viewed
 from lazyarr.schedule.fusion import LibraryCall
 from lazyarr.schedule.memory import Buffer
 from lazyarr.schedule.plan import Plan
@@ -98,8 +97,9 @@ def _effects(
 ) -> tuple[list[Storage], list[Storage], set[Storage], list[Origin]]:
     """Return what a step reads, writes, and updates where it lies, and its source lines."""
     if isinstance(step, LibraryCall):
-        sources = [node for node in map(viewed, step.node.inputs) if node in plan.places]
-        read, written = ([plan.places[n].storage for n in ns] for ns in (sources, step.results))
+        read, written = (
+            [plan.places[n].storage for n in ns] for ns in (step.sources, step.results)
+        )
         return read, written, set(), [step.node.origin]
     accesses = [access for part in step.parts for access in part.stage.accesses()]
     updated = {
