@@ -26,7 +26,7 @@ def figure(function):
 
 
 def kernels_compiled(call):
-    from lazyarr.backends.numba.compiler import statistics
+    from lazyarr.cpu.llvm.toolchain import statistics
 
     before = statistics.compiled
     call()

@@ -35,9 +35,9 @@ def imported_lazyarr():
     import numba  # noqa: F401
 
     import lazyarr
-    import lazyarr.backends
+    import lazyarr.cpu
 
-    for module in pkgutil.walk_packages(lazyarr.backends.__path__, "lazyarr.backends."):
+    for module in pkgutil.walk_packages(lazyarr.cpu.__path__, "lazyarr.cpu."):
         importlib.import_module(module.name)
     return lazyarr
 

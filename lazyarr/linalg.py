@@ -18,8 +18,8 @@ from lazyarr.api.linalg.factors import (
 from lazyarr.api.linalg.norms import cond, matrix_norm, norm, vector_norm
 from lazyarr.api.linalg.products import cross, diagonal, matrix_power, multi_dot, outer, trace
 from lazyarr.api.linalg.systems import inv, lstsq, matrix_rank, pinv, solve
+from lazyarr.api.numpy import fallback as _fallback
 from lazyarr.api.standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
-from lazyarr.api.vocabulary import fallback as _fallback
 
 __all__ = [
     "LinAlgError",

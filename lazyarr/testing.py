@@ -2,7 +2,7 @@
 
 import numpy as _numpy
 
-from lazyarr.api.vocabulary import fallback as _fallback
+from lazyarr.api.numpy import fallback as _fallback
 
 
 def __getattr__(name: str) -> object:

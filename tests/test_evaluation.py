@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import lazyarr as xp
 from lazyarr.ir.graph import toposort
-from lazyarr.runtime.evaluate import MAX_LOAD
+from lazyarr.lazy.evaluate import MAX_LOAD
 
 
 def counted(x, calls):

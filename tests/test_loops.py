@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
-from lazyarr.control.merging import merge_scans
+from lazyarr.control.merge_scans import merge_scans
 from lazyarr.control.scan import SCAN
 from lazyarr.functional import trees
-from lazyarr.functional.staging import stage
+from lazyarr.functional.tracing import stage
 from lazyarr.ir.node import Spec
 from lazyarr.ops.reductions import MATMUL
 

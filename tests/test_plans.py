@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
-from lazyarr.backends.numba.compiler import statistics
+from lazyarr.cpu.llvm.toolchain import statistics
 from lazyarr.runtime.settings import override
-from lazyarr.schedule import memory, verify, writes
+from lazyarr.schedule import buffers, in_place, verify
 from tests.plans import copied, evaluations, kernels, peak_bytes, plan_of, stages
 
 pytestmark = pytest.mark.usefixtures("compiled")
@@ -265,7 +265,7 @@ def test_large_results_are_streamed_whole():
 
 
 def test_verifier_refuses_a_write_in_place_that_is_not_safe(monkeypatch):
-    monkeypatch.setattr(writes.Staging, "_can_overwrite", lambda *_: True)
+    monkeypatch.setattr(in_place.Staging, "_can_overwrite", lambda *_: True)
     u = xp.asarray(DATA) * 2
     u[1:] = u[:-1] + 1
     with pytest.raises(verify.UnsafePlan, match="where another reads"):
@@ -273,8 +273,8 @@ def test_verifier_refuses_a_write_in_place_that_is_not_safe(monkeypatch):
 
 
 def test_verifier_refuses_a_buffer_that_is_reused_too_early(monkeypatch):
-    shared = memory.Buffer(DATA.nbytes)
-    monkeypatch.setattr(memory._Assignment, "_allocate", lambda *_: shared)
+    shared = buffers.Buffer(DATA.nbytes)
+    monkeypatch.setattr(buffers._Assignment, "_allocate", lambda *_: shared)
     x = xp.asarray(DATA)
     with pytest.raises(verify.UnsafePlan, match="read from a buffer that holds"):
         plan_of(xp.cumulative_sum(x)[::-1] + xp.cumulative_prod(x))

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import lazyarr
-from lazyarr.backends.numba import program
+from lazyarr.cpu import program
 from lazyarr.runtime.settings import override
-from lazyarr.schedule import tiling, vectorise
+from lazyarr.schedule import simd, tiling
 
 EXAMPLES = int(os.environ.get("LAZYARR_TEST_EXAMPLES", "100"))
 LENGTHS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 12, 17, 33, 70]
@@ -182,11 +182,11 @@ def tiles(request, monkeypatch):
             monkeypatch.setattr(tiling, name, value)
         monkeypatch.setattr(tiling, "_MATMUL_ROWS", 7)
         monkeypatch.setattr(program, "_REPAYS_WAKING", 0)
-        monkeypatch.setattr(vectorise, "_SMALL_WORK", 0)
-        monkeypatch.setattr(vectorise, "LONG", 16)
-    vectorise._cheapest.cache_clear()
+        monkeypatch.setattr(simd, "_SMALL_WORK", 0)
+        monkeypatch.setattr(simd, "LONG", 16)
+    simd._cheapest.cache_clear()
     yield request.param
-    vectorise._cheapest.cache_clear()
+    simd._cheapest.cache_clear()
 
 
 @pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")

@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
-from lazyarr.backends.numba.scalars import specialize
-from tests.numba.harness import run
+from lazyarr.cpu.scalars import specialize
+from tests.cpu.harness import run
 
 
 @xp.vectorize

@@ -10,7 +10,7 @@ from lazyarr.api import operands, selection
 from lazyarr.api.array import WEAK, Array, Kind, result, wrap
 from lazyarr.ir.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, Shape, checked_shape
 from lazyarr.ir.node import Node
-from lazyarr.ir.recording import user_line
+from lazyarr.ir.trace import user_line
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise, cast
 from lazyarr.ops.movement import broadcast, reshape

@@ -13,7 +13,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.movement import slice_axis
 from lazyarr.ops.sources import external_among
-from lazyarr.runtime.pipeline import graph_lock
+from lazyarr.runtime.compile import graph_lock
 
 
 def to_dask(x: Any, /, chunks: Any = None) -> Any:
@@ -63,6 +63,6 @@ def summary(x: Array, separator: str = " ", prefix: str = "") -> str | None:
 
 def dask_arrays(arrays: Sequence[Array], chunks: Any = None) -> list[Any]:
     """Return Dask arrays that share their common tasks."""
-    from lazyarr.chunked.tasks import to_dask
+    from lazyarr.dask.tasks import to_dask
 
     return to_dask([without_parameters(x._node, "to_dask()") for x in arrays], chunks)

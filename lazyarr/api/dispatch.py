@@ -13,7 +13,7 @@ import numpy as np
 
 from lazyarr import api
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.ir.recording import format_origin, user_line
+from lazyarr.ir.trace import format_origin, user_line
 
 if TYPE_CHECKING:
     from lazyarr.api.array import Array

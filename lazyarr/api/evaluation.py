@@ -9,8 +9,8 @@ from lazyarr.api import operands, views
 from lazyarr.api.array import Array
 from lazyarr.api.cell import value_of, without_parameters
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.lazy.evaluate import evaluate, settle
 from lazyarr.ops.sources import BUFFER, CONSTANT, buffer
-from lazyarr.runtime.evaluate import evaluate, settle
 
 
 @overload

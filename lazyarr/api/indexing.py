@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import keys, moving, operands, selection, views
+from lazyarr.api import index_parsing, moving, operands, selection, views
 from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.ir.dtypes import BOOL, NDArray, Shape
 from lazyarr.ir.node import Node
-from lazyarr.ir.recording import recording
+from lazyarr.ir.trace import recording
+from lazyarr.lazy.evaluate import settle, settle_summaries_of
 from lazyarr.ops.assembly import GATHER, SCATTER, scatter_into
 from lazyarr.ops.elementwise import WHERE, Elementwise, cast
 from lazyarr.ops.movement import broadcast, inverse, permute, reshape
 from lazyarr.ops.sources import BUFFER, CONSTANT, buffer, constant
-from lazyarr.runtime.evaluate import settle, settle_summaries_of
 
 # A stored array this long, and this many times larger than a write, is not worth a new version.
 _MIN_OVERWRITTEN_SIZE = 1024
@@ -22,13 +22,13 @@ _SMALL_WRITE_RATIO = 32
 
 
 def get_item(x: Array, index: Any) -> Array:
-    key = keys.parse(x, index)
+    key = index_parsing.parse(x, index)
     view = key.view
     if not key.arrays:
         return _element(view) if key.element and not view.shape else view
     if (found := _only_mask(key)) and found[1].trace is not None and not found[1].trace.eager:
         return selection.Selection(moving.copied(view), found[1], found[0])
-    axes, indices = keys.index_arrays(key)
+    axes, indices = index_parsing.index_arrays(key)
     gathered = GATHER(permute(view._node, _indexed_first(axes, view.ndim)), *indices)
     node = permute(gathered, _result_order(key, axes, indices))
     return wrap(node, Kind.SCALAR if key.element and not node.shape else Kind.ARRAY)
@@ -43,7 +43,7 @@ def _element(view: Array) -> Array:
     return wrap(buffer(np.array(value, dtype=source.dtype)), Kind.SCALAR)
 
 
-def _only_mask(key: keys.Key) -> tuple[int, Node] | None:
+def _only_mask(key: index_parsing.Key) -> tuple[int, Node] | None:
     """Return the axis and mask, if one mask is the key's only array and its axes stay in place."""
     (axis, index), *others = key.arrays
     fits = index.shape == key.view.shape[axis : axis + index.ndim]
@@ -55,7 +55,7 @@ def _indexed_first(axes: list[int], ndim: int) -> list[int]:
     return axes + [axis for axis in range(ndim) if axis not in axes]
 
 
-def _result_order(key: keys.Key, axes: list[int], indices: list[Node]) -> list[int]:
+def _result_order(key: index_parsing.Key, axes: list[int], indices: list[Node]) -> list[int]:
     """Return the permutation from a gather's axes (the indices', then the rest) to NumPy's."""
     count = indices[0].ndim
     rest = range(count, count + key.view.ndim - len(axes))
@@ -65,7 +65,7 @@ def _result_order(key: keys.Key, axes: list[int], indices: list[Node]) -> list[i
 
 def set_item(x: Array, index: Any, value: Any, *, combine: Elementwise | None = None) -> None:
     """Do `x[index] = value`, or with `combine` and an array in the index, `ufunc.at`."""
-    key = keys.parse(x, index)
+    key = index_parsing.parse(x, index)
     view = key.view
     _check_writable(view)
     if not key.arrays:
@@ -86,7 +86,7 @@ def set_item(x: Array, index: Any, value: Any, *, combine: Elementwise | None = 
         if all(length == 1 for length in node.shape[: max(node.ndim - len(trailing), 0)]):
             _assign_where(view, *mask, broadcast(_fitted(node, trailing), view.shape))
             return
-    axes, indices = keys.index_arrays(key)
+    axes, indices = index_parsing.index_arrays(key)
     order = _indexed_first(axes, view.ndim)
     shape = indices[0].shape + tuple(view.shape[axis] for axis in order[len(axes) :])
     result_order = _result_order(key, axes, indices)

@@ -10,16 +10,16 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from lazyarr.api import captures
 from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.chunked.source import dask_source, holds_dask_array
+from lazyarr.dask.source import dask_source, holds_dask_array
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, as_dtype, checked_shape
 from lazyarr.ir.graph import substitute, toposort
 from lazyarr.ir.node import Node
-from lazyarr.ir.recording import recording
+from lazyarr.ir.trace import recording
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.movement import reshape, viewed
 from lazyarr.ops.sources import BUFFER, buffer, constant
-from lazyarr.runtime.pool import allocate
+from lazyarr.runtime.allocator import allocate
 
 NUMBERS = (bool, int, float, complex)
 _SEQUENCES = (list, tuple)

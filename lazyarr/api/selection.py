@@ -9,7 +9,7 @@ from lazyarr.api.array import Array, Kind
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node
-from lazyarr.ir.recording import format_origin, user_line
+from lazyarr.ir.trace import format_origin, user_line
 
 
 class Selection(Array):

@@ -10,15 +10,15 @@ from lazyarr.api import operands, selection
 from lazyarr.api.array import Array, result
 from lazyarr.ir.dtypes import FLOAT64
 from lazyarr.ir.node import Node
-from lazyarr.ops import special_normal
 from lazyarr.ops.elementwise import ERF, ERFC, GAMMALN, ISFINITE, MAXIMUM, SIGN, STOP_GRADIENT, cast
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import constant
-from lazyarr.ops.special_beta import BETAINC, BETALN
-from lazyarr.ops.special_gamma import GAMMA, POLYGAMMA, POLYGAMMAS, checked_order
-from lazyarr.ops.special_logistic import ENTR, EXPIT, LOGIT, REL_ENTR, XLOG1PY, XLOGY
-from lazyarr.ops.special_normal import ERFINV, NDTRI
+from lazyarr.ops.special import normal
+from lazyarr.ops.special.beta import BETAINC, BETALN
+from lazyarr.ops.special.gamma import GAMMA, POLYGAMMA, POLYGAMMAS, checked_order
+from lazyarr.ops.special.logistic import ENTR, EXPIT, LOGIT, REL_ENTR, XLOG1PY, XLOGY
+from lazyarr.ops.special.normal import ERFINV, NDTRI
 from lazyarr.ops.terms import Term, apply, exp, log, log1p, on_terms, where
 
 Operand = Array | float
@@ -61,12 +61,12 @@ def erfinv(y: Operand, /) -> Array:
 
 def ndtr(x: Operand, /) -> Array:
     """Return the standard normal distribution function."""
-    return _record("ndtr", on_terms(special_normal.ndtr), x)
+    return _record("ndtr", on_terms(normal.ndtr), x)
 
 
 def log_ndtr(x: Operand, /) -> Array:
     """Return `log(ndtr(x))`, exact in both tails."""
-    return _record("log_ndtr", on_terms(special_normal.log_ndtr), x)
+    return _record("log_ndtr", on_terms(normal.log_ndtr), x)
 
 
 def ndtri(p: Operand, /) -> Array:

@@ -12,8 +12,8 @@ import numpy as np
 from lazyarr.api import operands
 from lazyarr.api.array import Array, result
 from lazyarr.api.dispatch import namespace
-from lazyarr.backends.numba.compiler import jit_scalar
-from lazyarr.backends.numba.scalars import ScalarFunction, specialize
+from lazyarr.cpu.llvm.toolchain import jit_scalar
+from lazyarr.cpu.scalars import ScalarFunction, specialize
 from lazyarr.ir.dtypes import DType, as_dtype
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.movement import broadcast

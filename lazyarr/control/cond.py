@@ -21,7 +21,7 @@ from lazyarr.ops.estimates import work
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import IOTA, full_like
-from lazyarr.runtime.pipeline import run_graph
+from lazyarr.runtime.compile import run_graph
 
 Branches = tuple[Graph, Graph]
 """For a predicate that is true, and for one that is false."""

@@ -8,7 +8,6 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from lazyarr.backends.numpy.interpreter import interpret
 from lazyarr.control.body import Body
 from lazyarr.control.cond import cond
 from lazyarr.control.graphs import (
@@ -21,10 +20,11 @@ from lazyarr.control.graphs import (
     transposed_graph,
     with_batch_axis,
 )
-from lazyarr.control.merging import merge_scans
+from lazyarr.control.merge_scans import merge_scans
 from lazyarr.control.scan import scan
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.graph import Graph, build
+from lazyarr.ir.interpret import interpret
 from lazyarr.ir.node import MultiOp, Node, Spec
 from lazyarr.ops.elementwise import ADD, LESS, MAXIMUM
 from lazyarr.ops.reductions import reduce

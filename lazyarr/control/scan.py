@@ -201,7 +201,7 @@ def _batch(batched: Sequence[bool], *inputs: Node, loop: Scan) -> list[Node]:
 
 
 def _simplify(graph: Graph) -> Graph:
-    from lazyarr.control.merging import merge_scans  # which needs this module
+    from lazyarr.control.merge_scans import merge_scans  # which needs this module
 
     return merge_scans(graph)
 

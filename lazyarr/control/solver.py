@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from lazyarr.control.drivers import Problem, drive
 from lazyarr.control.graphs import batched_graph, tangent_graph, total_work, transposed_graph
 from lazyarr.control.scan import lane_by_lane
+from lazyarr.control.scipy_solvers import Problem, drive
 from lazyarr.ir.dtypes import BOOL, FLOAT64
 from lazyarr.ir.graph import Graph, build
 from lazyarr.ir.node import MultiOp, Node, Spec

@@ -8,7 +8,7 @@ from typing import Any
 
 from lazyarr.api.array import Kind, wrap
 from lazyarr.functional import trees
-from lazyarr.functional.staging import (
+from lazyarr.functional.tracing import (
     Destination,
     Placeholder,
     Staged,
@@ -23,7 +23,7 @@ from lazyarr.functional.staging import (
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import Node
-from lazyarr.ir.recording import recording
+from lazyarr.ir.trace import recording
 
 
 def wraps(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

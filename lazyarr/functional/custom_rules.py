@@ -13,7 +13,7 @@ from lazyarr.api.operands import as_integers
 from lazyarr.functional import trees
 from lazyarr.functional.calls import as_arrays, require_callable, stage_on
 from lazyarr.functional.derivatives import Function, tangent_nodes
-from lazyarr.functional.staging import (
+from lazyarr.functional.tracing import (
     Destination,
     Staged,
     deliver,
@@ -25,7 +25,7 @@ from lazyarr.functional.staging import (
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.graph import Graph, build
 from lazyarr.ir.node import Node
-from lazyarr.ir.recording import recording
+from lazyarr.ir.trace import recording
 from lazyarr.ops.elementwise import STOP_GRADIENT, Tangents, add_tangents
 from lazyarr.ops.sources import or_zeros
 from lazyarr.transforms import Dual

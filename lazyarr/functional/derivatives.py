@@ -10,13 +10,13 @@ from lazyarr import transforms
 from lazyarr.api.operands import as_integers
 from lazyarr.functional import trees
 from lazyarr.functional.calls import Call, require_callable, trace_call, wraps
-from lazyarr.functional.staging import Destination, deliver, destination, to_nodes
+from lazyarr.functional.tracing import Destination, deliver, destination, to_nodes
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.node import Node
+from lazyarr.lazy.evaluate import settle
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.movement import viewed
 from lazyarr.ops.sources import constant, or_zeros
-from lazyarr.runtime.evaluate import settle
 from lazyarr.transforms.forward import is_differentiable
 from lazyarr.transforms.masking import Zeros
 from lazyarr.transforms.reverse import pull_back

@@ -7,10 +7,10 @@ from math import inf
 from typing import Any
 
 from lazyarr.api.array import Array, Kind
-from lazyarr.control.drivers import Problem, scipy_optimize
+from lazyarr.control.scipy_solvers import Problem, scipy_optimize
 from lazyarr.control.solver import SOLVER, directional, gradient, jacobian
 from lazyarr.functional import trees
-from lazyarr.functional.staging import (
+from lazyarr.functional.tracing import (
     Placeholder,
     deliver,
     destination,

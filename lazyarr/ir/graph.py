@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from lazyarr.ir.dtypes import DType, Shape
 from lazyarr.ir.node import Node, Op, Spec, now
-from lazyarr.ir.recording import Origin, Trace, blaming, recording
+from lazyarr.ir.trace import Origin, Trace, blaming, recording
 
 
 class _Parameter(Op):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lazyarr.ir.dtypes import BOOL, DType, Shape
-from lazyarr.ir.recording import Origin, Trace, user_line
+from lazyarr.ir.trace import Origin, Trace, user_line
 
 
 class Spec(NamedTuple):

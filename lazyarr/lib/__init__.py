@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as _numpy
 
-from lazyarr.api.vocabulary import fallback as _fallback
+from lazyarr.api.numpy import fallback as _fallback
 from lazyarr.lib import stride_tricks
 
 __all__ = ["stride_tricks"]

@@ -1,5 +1,5 @@
 """Sliding windows. There is no `as_strided`, because a lazy array has no strides."""
 
-from lazyarr.api.vocabulary.shapes import sliding_window_view
+from lazyarr.api.numpy.shapes import sliding_window_view
 
 __all__ = ["sliding_window_view"]

@@ -10,7 +10,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, real_dtype
 from lazyarr.ir.node import Node, Op
-from lazyarr.ops import special_cases
+from lazyarr.ops import standard_cases
 from lazyarr.ops.movement import all_batched
 from lazyarr.ops.sources import CONSTANT, full_like, or_zeros
 
@@ -224,7 +224,7 @@ DIVIDE: Elementwise = _function(
     transpose=lambda cotangent, linear, x, y: [DIVIDE(cotangent, y), None],
 )
 FLOOR_DIVIDE = _function(
-    "floor_divide", np.floor_divide, 2 * DIVISION, numpy=special_cases.floor_divide, jvp=no_slope
+    "floor_divide", np.floor_divide, 2 * DIVISION, numpy=standard_cases.floor_divide, jvp=no_slope
 )
 REMAINDER = _function("remainder", np.remainder, 2 * DIVISION, jvp=_remainder_jvp)
 FMOD = _function("fmod", np.fmod, 2 * DIVISION, jvp=_remainder_jvp)
@@ -232,7 +232,7 @@ POW = _function(
     "pow",
     np.power,
     3 * TRANSCENDENTAL,
-    numpy=special_cases.power,
+    numpy=standard_cases.power,
     fallible=True,
     jvp=times(_slope_in_base, _slope_in_exponent),
 )
@@ -243,7 +243,7 @@ NEGATIVE: Elementwise = _function(
     transpose=lambda cotangent, linear, x: [NEGATIVE(cotangent)],
 )
 ABS = _function("abs", np.absolute, result=real_dtype, jvp=_abs_jvp)
-SIGN = _function("sign", np.sign, 3, numpy=special_cases.sign, jvp=_sign_jvp)
+SIGN = _function("sign", np.sign, 3, numpy=standard_cases.sign, jvp=_sign_jvp)
 SQRT = _function("sqrt", np.sqrt, DIVISION, jvp=_over(lambda y, x: ADD(y, y)))
 
 CBRT = _function(
@@ -252,7 +252,7 @@ CBRT = _function(
 EXP = _function("exp", np.exp, TRANSCENDENTAL, jvp=times(lambda y, x: y))
 EXP2 = _function("exp2", np.exp2, TRANSCENDENTAL, jvp=times(lambda y, x: MULTIPLY(y, math.log(2))))
 EXPM1 = _function(
-    "expm1", np.expm1, TRANSCENDENTAL, numpy=special_cases.expm1, jvp=times(lambda y, x: EXP(x))
+    "expm1", np.expm1, TRANSCENDENTAL, numpy=standard_cases.expm1, jvp=times(lambda y, x: EXP(x))
 )
 LOG = _function("log", np.log, TRANSCENDENTAL, jvp=_over(lambda y, x: x))
 LOG1P = _function("log1p", np.log1p, TRANSCENDENTAL, jvp=_over(lambda y, x: ADD(x, 1)))
@@ -287,7 +287,7 @@ TANH = _function(
     "tanh",
     np.tanh,
     TRANSCENDENTAL,
-    numpy=special_cases.tanh,
+    numpy=standard_cases.tanh,
     jvp=times(lambda y, x: _one_minus_square(y)),
 )
 ASINH = _function("asinh", np.arcsinh, TRANSCENDENTAL, jvp=_over(_root_of_one_plus_square))
@@ -315,16 +315,20 @@ LOGADDEXP = _function(
 )
 # NumPy has no ufunc for these three; they promote as the real-only `cbrt` does.
 ERF = _function(
-    "erf", np.cbrt, TRANSCENDENTAL, numpy=special_cases.erf, jvp=times(lambda y, x: _gaussian(x, 2))
+    "erf",
+    np.cbrt,
+    TRANSCENDENTAL,
+    numpy=standard_cases.erf,
+    jvp=times(lambda y, x: _gaussian(x, 2)),
 )
 ERFC = _function(
     "erfc",
     np.cbrt,
     2 * TRANSCENDENTAL,
-    numpy=special_cases.erfc,
+    numpy=standard_cases.erfc,
     jvp=times(lambda y, x: _gaussian(x, -2)),
 )
-GAMMALN = _function("gammaln", np.cbrt, 4 * TRANSCENDENTAL, numpy=special_cases.gammaln)
+GAMMALN = _function("gammaln", np.cbrt, 4 * TRANSCENDENTAL, numpy=standard_cases.gammaln)
 
 FLOOR = _function("floor", np.floor, jvp=no_slope)
 CEIL = _function("ceil", np.ceil, jvp=no_slope)

@@ -8,7 +8,7 @@ import numpy as np
 from lazyarr.ir.dtypes import INT64, DType, NDArray, Shape, as_dtype
 from lazyarr.ir.graph import PARAMETER, Graph, toposort
 from lazyarr.ir.node import BYTES_PER_TICK, Node, Op
-from lazyarr.ir.recording import Origin, Trace
+from lazyarr.ir.trace import Origin, Trace
 
 
 class _Buffer(Op):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lazyarr.ir.graph import PARAMETER, toposort
 from lazyarr.ir.node import Node, Op
-from lazyarr.ir.recording import blaming, recording
+from lazyarr.ir.trace import blaming, recording
 from lazyarr.ops.elementwise import ADD, MULTIPLY
 
 Rewrite = Callable[[Node], Node | None]

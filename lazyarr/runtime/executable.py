@@ -7,22 +7,22 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lazyarr.backends.numba.driver import driver
-from lazyarr.backends.numba.program import Program, Segment
-from lazyarr.backends.numba.threads import ALONE, pool, usable_cpus
-from lazyarr.backends.numpy.interpreter import apply, interpret
+from lazyarr.cpu.driver import driver
+from lazyarr.cpu.program import Program, Segment
+from lazyarr.cpu.threads import ALONE, pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.interpret import apply, interpret
 from lazyarr.ir.node import MultiOp, Node
-from lazyarr.ir.recording import name_the_line
+from lazyarr.ir.trace import name_the_line
 from lazyarr.ops.elementwise import POW
 from lazyarr.ops.estimates import work
 from lazyarr.ops.movement import Movement, viewed
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.runtime.pool import POOLED_BYTES, allocate, too_large
+from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
 from lazyarr.runtime.settings import current
+from lazyarr.schedule.buffers import Buffer
 from lazyarr.schedule.fusion import LibraryCall
 from lazyarr.schedule.job import Layout
-from lazyarr.schedule.memory import Buffer
 from lazyarr.schedule.plan import UNINTERRUPTED_WORK, Plan
 from lazyarr.schedule.tiling import Kernel
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lazyarr.backends.numba.driver import repeater
-from lazyarr.backends.numba.program import Segment
+from lazyarr.cpu.driver import repeater
+from lazyarr.cpu.program import Segment
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph
+from lazyarr.runtime.allocator import allocate
+from lazyarr.runtime.compile import executable_for, prepare
 from lazyarr.runtime.executable import Executable
-from lazyarr.runtime.pipeline import executable_for, prepare
-from lazyarr.runtime.pool import allocate
 from lazyarr.runtime.settings import Settings, current
 from lazyarr.schedule.job import Job
 from lazyarr.schedule.plan import UNINTERRUPTED_WORK

@@ -8,11 +8,11 @@ import numpy as np
 
 from lazyarr.ir.dtypes import DType
 from lazyarr.ops.elementwise import ADD
+from lazyarr.schedule.buffers import Buffer, Memory
 from lazyarr.schedule.group import Kind
-from lazyarr.schedule.memory import Buffer, Memory
+from lazyarr.schedule.simd import MAX_SHUFFLED_STRIDE
 from lazyarr.schedule.stage import Access, Instruction, Stage
 from lazyarr.schedule.tiling import Part
-from lazyarr.schedule.vectorise import MAX_SHUFFLED_STRIDE
 
 _MAX_UNROLLED = 32
 _PREFETCH_BYTES = 8192

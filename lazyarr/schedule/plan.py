@@ -8,19 +8,19 @@ import numpy as np
 
 from lazyarr.ir.graph import PARAMETER, Graph, toposort
 from lazyarr.ir.node import Node, Op
-from lazyarr.ir.recording import blaming
+from lazyarr.ir.trace import blaming
 from lazyarr.ops.elementwise import CAST
 from lazyarr.ops.estimates import can_fail, work
 from lazyarr.ops.movement import RESHAPE, whole
 from lazyarr.rewrite import simplify
+from lazyarr.schedule.buffers import Memory, Uses, assign, lay_out_temporaries
+from lazyarr.schedule.chains import alone, chain_stages
 from lazyarr.schedule.fusion import Fusion, LibraryCall
+from lazyarr.schedule.in_place import Place, Staging, copy_stage
 from lazyarr.schedule.job import Job
-from lazyarr.schedule.kernels import alone, chain_stages
-from lazyarr.schedule.memory import Memory, Uses, assign, lay_out_temporaries
 from lazyarr.schedule.order import readers_first
 from lazyarr.schedule.stage import Storage
 from lazyarr.schedule.tiling import Kernel, tile
-from lazyarr.schedule.writes import Place, Staging, copy_stage
 
 UNINTERRUPTED_WORK = 1 << 30
 """More work than this returns to Python on the way, where Ctrl-C can stop it."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lazyarr.ir.dtypes import DType, Shape
 from lazyarr.ir.node import Node
-from lazyarr.ir.recording import Origin
+from lazyarr.ir.trace import Origin
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.schedule.group import Kind
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ops.elementwise import ADD, Elementwise
 from lazyarr.ops.reductions import identity
+from lazyarr.schedule.chains import Chain, alone
 from lazyarr.schedule.group import Kind
-from lazyarr.schedule.kernels import Chain, alone
+from lazyarr.schedule.simd import LONG, Choice, choose
 from lazyarr.schedule.stage import Access, Instruction, Stage, Storage, Store, runs
-from lazyarr.schedule.vectorise import LONG, Choice, choose
 
 _TILE_BYTES = 16 << 10
 _LONE_TILE_BYTES = 64 << 10

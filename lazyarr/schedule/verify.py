@@ -11,8 +11,8 @@ from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import SCATTER, UPDATE
 from lazyarr.ops.movement import RESHAPE, viewed
 from lazyarr.ops.sources import CONSTANT
+from lazyarr.schedule.buffers import Buffer
 from lazyarr.schedule.fusion import LibraryCall
-from lazyarr.schedule.memory import Buffer
 from lazyarr.schedule.plan import Plan
 from lazyarr.schedule.stage import Access, Stage
 from lazyarr.schedule.tiling import Kernel

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import PICK, MultiOp, Node
-from lazyarr.ir.recording import blaming, format_origin, recording
+from lazyarr.ir.trace import blaming, format_origin, recording
 
 
 def batch(

@@ -9,7 +9,7 @@ import numpy as np
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph, build, parameter
 from lazyarr.ir.node import MultiOp, Node
-from lazyarr.ir.recording import name_the_line
+from lazyarr.ir.trace import name_the_line
 from lazyarr.ops.elementwise import Tangents
 from lazyarr.ops.estimates import work
 from lazyarr.ops.movement import broadcast

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from lazyarr.ir.graph import Graph, parameter, toposort
 from lazyarr.ir.node import PICK, MultiOp, Node
-from lazyarr.ir.recording import blaming, format_origin, recording
+from lazyarr.ir.trace import Derived, blaming, format_origin, recording
 from lazyarr.ops.elementwise import Tangents, no_slope
 from lazyarr.ops.movement import Movement
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.transforms.masking import Derived, Zeros, distinct, protect
+from lazyarr.transforms.masking import Zeros, distinct, protect
 
 
 class Dual(NamedTuple):

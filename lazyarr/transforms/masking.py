@@ -11,7 +11,7 @@ import numpy as np
 
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import MultiOp, Node
-from lazyarr.ir.recording import blaming, recording
+from lazyarr.ir.trace import blaming, recording
 from lazyarr.ops.assembly import CONCAT, SCATTER, UPDATE
 from lazyarr.ops.elementwise import (
     BITWISE_OR,
@@ -27,10 +27,6 @@ from lazyarr.ops.elementwise import (
 from lazyarr.ops.movement import RESHAPE, broadcast
 from lazyarr.ops.reductions import MATMUL, matrix_transpose, reduce
 from lazyarr.ops.sources import CONSTANT
-
-
-class Derived(tuple[str, int]):
-    """The user's line, for a node of its derivative. A NaN made there may yet be masked."""
 
 
 class Zeros(enum.IntEnum):

@@ -7,12 +7,12 @@ from typing import Any
 
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import PICK, Node
-from lazyarr.ir.recording import blaming, format_origin, recording
+from lazyarr.ir.trace import Derived, blaming, format_origin, recording
 from lazyarr.ops.elementwise import ADD, DIVIDE, MULTIPLY, PRODUCT, QUOTIENT, SUBTRACT, Tangents
 from lazyarr.ops.reductions import MATMUL
 from lazyarr.transforms.accumulation import Accumulator
 from lazyarr.transforms.forward import Linearized, is_differentiable, linearize
-from lazyarr.transforms.masking import Derived, Zeros, distinct, protect
+from lazyarr.transforms.masking import Zeros, distinct, protect
 
 
 def transpose(

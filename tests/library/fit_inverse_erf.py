@@ -1,4 +1,4 @@
-"""Prints the coefficients in lazyarr/ops/special_normal.py. Run it as a script."""
+"""Prints the coefficients in lazyarr/ops/special/normal.py. Run it as a script."""
 
 import mpmath as mp
 from scipy.special import ndtri_exp

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.dispatch import namespace, through_numpy
-from lazyarr.api.vocabulary.fallback import adopted
-from lazyarr.ir.recording import recording
+from lazyarr.api.numpy.fallback import adopted
+from lazyarr.ir.trace import recording
 
 _NOT_DRAWS = {"get_bit_generator", "get_state", "seed", "set_bit_generator", "set_state", "spawn"}
 

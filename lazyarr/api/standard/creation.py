@@ -15,7 +15,7 @@ from lazyarr.api.array import Array, Kind, view_of, wrap
 from lazyarr.api.standard import manipulation, searching, utility
 from lazyarr.api.standard.arguments import Integers, check_order, positions
 from lazyarr.api.standard.inspection import check_device
-from lazyarr.chunked.source import holds_dask_array
+from lazyarr.dask.source import holds_dask_array
 from lazyarr.ir.dtypes import FLOAT64, INT64, DType, Shape, as_dtype, checked_shape, real_dtype
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.ir.dtypes import COMPLEX128, DTYPES, FLOAT64, INT64, MAX_DIMENSIONS, DType
-from lazyarr.ir.recording import recording
+from lazyarr.ir.trace import recording
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 __array_api_version__ = API_VERSIONS[-1]

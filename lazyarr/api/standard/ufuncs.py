@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
-from lazyarr.api import dispatch, indexing, keys, moving, operands
+from lazyarr.api import dispatch, index_parsing, indexing, moving, operands
 from lazyarr.api.arithmetic import elementwise
 from lazyarr.api.array import Array, result, wrap
 from lazyarr.api.standard import folds, manipulation
@@ -141,7 +141,7 @@ class Ufunc(Generic[P]):
         name = self._function.__name__
         if not isinstance(x, Array):
             raise TypeError(f"{name}.at writes to a lazyarr array, not to {type(x).__name__}")
-        if not keys.parse(x, index).arrays:
+        if not index_parsing.parse(x, index).arrays:
             x[index] = self._function(x[index], values)
             return
         example = values if type(values) in operands.NUMBERS else operands.as_array(values)

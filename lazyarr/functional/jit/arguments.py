@@ -13,7 +13,7 @@ from array_api_compat import is_dask_array
 from lazyarr.api import operands
 from lazyarr.api.array import Array, Kind
 from lazyarr.api.cell import without_parameters
-from lazyarr.functional import staging, trees
+from lazyarr.functional import tracing, trees
 from lazyarr.functional.jit import writes
 
 WEAK_TYPES = (float, complex)
@@ -118,7 +118,7 @@ class Arguments:
             args = tuple(self._marked(place, value) for place, value in enumerate(args))
             kwargs = {place: self._marked(place, value) for place, value in kwargs.items()}
         self.leaves, self.tree = trees.flatten((args, kwargs))
-        self.destination = staging.Destination.NUMPY
+        self.destination = tracing.Destination.NUMPY
         self.keys: list[object] = [
             (leaf.shape, leaf.dtype, leaf.strides) if type(leaf) is np.ndarray else self._key(i)
             for i, leaf in enumerate(self.leaves)
@@ -134,12 +134,12 @@ class Arguments:
         if type(leaf) in WEAK_TYPES:
             return type(leaf)
         if isinstance(leaf, Array):
-            if self.destination is staging.Destination.NUMPY:
-                self.destination = staging.Destination.LAZY
+            if self.destination is tracing.Destination.NUMPY:
+                self.destination = tracing.Destination.LAZY
             return _lazy_key(leaf)
         if type(leaf) is _Static:
             self.leaves[position] = leaf.value
-        elif type(leaf) not in PLAIN_TYPES and staging.is_array(leaf):
+        elif type(leaf) not in PLAIN_TYPES and tracing.is_array(leaf):
             return self._foreign_key(position)
         try:
             hash(self.leaves[position])
@@ -156,7 +156,7 @@ class Arguments:
         if isinstance(leaf, np.generic):
             return type(leaf)
         if is_dask_array(leaf):
-            self.destination = staging.Destination.DASK
+            self.destination = tracing.Destination.DASK
             return _lazy_key(operands.as_array(leaf))
         try:
             array = self.leaves[position] = operands.to_numpy(leaf)

@@ -16,10 +16,10 @@ from lazyarr.functional.jit.arguments import PLAIN_TYPES, Arguments, Parameters,
 from lazyarr.functional.jit.guards import refusing_writes
 from lazyarr.functional.jit.program import Program
 from lazyarr.functional.jit.traces import History, Traces, warn
-from lazyarr.functional.staging import Destination
-from lazyarr.ir.recording import recording
+from lazyarr.functional.tracing import Destination
+from lazyarr.ir.trace import recording
+from lazyarr.runtime.compile import without_collection
 from lazyarr.runtime.explain import explain_job
-from lazyarr.runtime.pipeline import without_collection
 from lazyarr.runtime.settings import current
 
 Names = str | Iterable[str]

@@ -12,16 +12,16 @@ from lazyarr.api import captures, operands, views
 from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.api.cell import detached
 from lazyarr.api.dask import is_chunked, rebind
-from lazyarr.functional import staging
+from lazyarr.functional import tracing
 from lazyarr.functional.jit import writes
 from lazyarr.functional.jit.arguments import Arguments, ValueKey
-from lazyarr.functional.staging import Destination, Placeholder
+from lazyarr.functional.tracing import Destination, Placeholder
 from lazyarr.ir.dtypes import NDArray, as_dtype
 from lazyarr.ir.node import Node, Spec
+from lazyarr.lazy.evaluate import evaluate, settle
 from lazyarr.ops.sources import BUFFER, buffer
-from lazyarr.runtime.evaluate import evaluate, settle
+from lazyarr.runtime.compile import prepare
 from lazyarr.runtime.executable import Runner
-from lazyarr.runtime.pipeline import prepare
 from lazyarr.runtime.settings import Settings, current
 from lazyarr.schedule.job import Job, layout_of
 
@@ -46,8 +46,8 @@ class Program:
         for i in self.positions:
             leaves[i] = _placeholder(arguments, i, converted)
         with captures.capturing(borrow=True):
-            self._staged = staged = staging.stage(
-                "jit", function, arguments.tree, leaves, computes=staging.is_array, keep_writes=True
+            self._staged = staged = tracing.stage(
+                "jit", function, arguments.tree, leaves, computes=tracing.is_array, keep_writes=True
             )
         self.converted = tuple(sorted(converted))
         """The positions of the numbers whose values the function looked at."""
@@ -199,7 +199,7 @@ class Program:
     def _inlined(self, inputs: Sequence[Any], to: Destination) -> Any:
         """Record the graph on the operands, some of which are Dask's to evaluate."""
         staged, count = self._staged, len(self._staged.kinds)
-        outputs = staged.graph(*staging.to_nodes(inputs, to), *staged.captured)
+        outputs = staged.graph(*tracing.to_nodes(inputs, to), *staged.captured)
         written = [(inputs[i], node) for i, node in zip(staged.written, outputs[count:])]
         plain = [x if isinstance(x, np.ndarray) else np.empty(0) for x in inputs]
         targets = [i for i in staged.written if plain[i] is inputs[i]]
@@ -212,8 +212,8 @@ class Program:
         chunked = [(x, node) for x, node in written if is_dask_array(x)]
         local = [(x, node) for x, node in written if isinstance(x, np.ndarray)]
         nodes = [*outputs[:count], *(node for _, node in chunked)]
-        results = staging.deliver(nodes, to, [*staged.kinds, *[Kind.ARRAY] * len(chunked)])
-        values = staging.deliver([node for _, node in local], Destination.NUMPY)
+        results = tracing.deliver(nodes, to, [*staged.kinds, *[Kind.ARRAY] * len(chunked)])
+        values = tracing.deliver([node for _, node in local], Destination.NUMPY)
         for (x, _), value in zip(local, values):
             x[...] = value
         for (x, _), value in zip(chunked, results[count:]):
@@ -233,7 +233,7 @@ def _placeholder(arguments: Arguments, position: int, converted: set[int]) -> Pl
 
     try:
         if isinstance(key, type):
-            return Placeholder(Spec((), as_dtype(key)), staging.kind_of(leaf), stand_in)
+            return Placeholder(Spec((), as_dtype(key)), tracing.kind_of(leaf), stand_in)
         assert isinstance(key, tuple)
         shape, dtype, strides = key
         spec = Spec(shape, as_dtype(dtype))
@@ -256,7 +256,7 @@ def _owns_memory(x: Array) -> bool:
     return not x._view and x._cell.exclusive_memory() is not None
 
 
-def _as_results(inputs: Sequence[Any], staged: staging.Staged) -> dict[int, Array]:
+def _as_results(inputs: Sequence[Any], staged: tracing.Staged) -> dict[int, Array]:
     """Return the written arguments that the function returned, as lazyarr arrays."""
     return {
         i: x if isinstance(x := inputs[i], Array) else operands.borrow(x)
@@ -264,7 +264,7 @@ def _as_results(inputs: Sequence[Any], staged: staging.Staged) -> dict[int, Arra
     }
 
 
-def _result(staged: staging.Staged, values: Sequence[Any], arguments: Any) -> Any:
+def _result(staged: tracing.Staged, values: Sequence[Any], arguments: Any) -> Any:
     if Kind.WEAK in staged.kinds:
         values = [v.item() if kind is Kind.WEAK else v for v, kind in zip(values, staged.kinds)]
     return staged.rebuild(values, arguments)

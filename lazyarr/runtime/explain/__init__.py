@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.runtime.compile import plan_for
 from lazyarr.runtime.explain import picture, text
 from lazyarr.runtime.explain.profile import measure
 from lazyarr.runtime.explain.summary import summarise
-from lazyarr.runtime.pipeline import plan_for
 from lazyarr.schedule.job import Job
 
 

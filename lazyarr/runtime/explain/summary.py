@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lazyarr.ir.recording import Origin, format_origin
+from lazyarr.ir.trace import Origin, format_origin
+from lazyarr.schedule.buffers import Buffer
 from lazyarr.schedule.fusion import LibraryCall
-from lazyarr.schedule.memory import Buffer
 from lazyarr.schedule.plan import Plan
 from lazyarr.schedule.stage import Storage
 from lazyarr.schedule.tiling import Kernel

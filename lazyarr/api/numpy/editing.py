@@ -1,0 +1,219 @@
+"""Adding, removing, choosing and overwriting elements."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from lazyarr.api.array import Array, wrap
+from lazyarr.api.callback import required
+from lazyarr.api.dispatch import refuse_traced, through_numpy
+from lazyarr.api.moving import copied
+from lazyarr.api.numpy.fallback import by_numpy
+from lazyarr.api.numpy.shapes import flat_or_along, part, ravel, resize
+from lazyarr.api.operands import NUMBERS, as_array, as_node, promoted
+from lazyarr.api.standard import searching
+from lazyarr.api.standard.creation import arange, eye
+from lazyarr.api.standard.indexing import take_along_axis
+from lazyarr.api.standard.manipulation import (
+    broadcast_arrays,
+    broadcast_to,
+    concat,
+    flip,
+    moveaxis,
+    stack,
+)
+from lazyarr.api.standard.searching import where
+from lazyarr.ir.dtypes import c_strides
+
+_REPEATING_MODES = ("edge", "reflect", "symmetric", "wrap")
+
+
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
+    """Return `array` with elements added before and after each axis.
+
+    The modes "constant", "edge", "reflect", "symmetric" and "wrap" are lazy. Others call NumPy.
+    """
+    x = as_array(array)
+    options = {"constant_values"} if mode == "constant" else set()
+    if mode not in ("constant", *_REPEATING_MODES) or set(kwargs) - options:
+        return by_numpy(f"mode={mode!r} and these options", np.pad, x, pad_width, mode, **kwargs)
+    if mode == "constant":
+        fills = broadcast_to(wrap(as_node(kwargs.get("constant_values", 0), x.dtype)), (x.ndim, 2))
+    padded = x
+    for axis, widths in enumerate(_widths(pad_width, x.ndim)):
+        if not any(widths):
+            continue
+        if mode == "constant":
+            shapes = [(*padded.shape[:axis], n, *padded.shape[axis + 1 :]) for n in widths]
+            before, after = map(broadcast_to, fills[axis], shapes)
+        else:
+            before, after = _repeated_margins(padded, axis, widths, mode)
+        padded = concat(
+            [piece for piece in (before, padded, after) if piece.shape[axis]], axis=axis
+        )
+    return copied(padded)
+
+
+def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
+    if isinstance(pad_width, dict):
+        by_axis = {normalize_axis_index(axis, ndim): pair for axis, pair in pad_width.items()}
+        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(ndim)]
+    widths = np.asarray(pad_width)
+    if widths.dtype.kind not in "iu":
+        raise TypeError("`pad_width` must be of integral type.")
+    if (widths < 0).any():
+        raise ValueError(f"pad_width cannot be negative: {pad_width}")
+    return list(np.broadcast_to(widths, (ndim, 2)).tolist())
+
+
+def _repeated_margins(x: Array, axis: int, widths: list[int], mode: str) -> list[Array]:
+    n, (before, after) = x.shape[axis], widths
+    if not n:
+        raise ValueError(f"can't extend empty axis {axis} with mode {mode!r}")
+    if mode == "edge" or n == 1:
+        ends = part(x, axis, slice(1)), part(x, axis, slice(-1, None))
+        shapes = [(*x.shape[:axis], width, *x.shape[axis + 1 :]) for width in widths]
+        return list(map(broadcast_to, ends, shapes))
+    if max(widths) >= n:
+        positions = np.pad(np.arange(n), widths, mode)  # type: ignore[call-overload]
+        return [part(x, axis, positions[:before]), part(x, axis, positions[before + n :])]
+    source = x if mode == "wrap" else flip(x, axis=axis)
+    skip = int(mode == "reflect")
+    margins = slice(n - skip - before, n - skip), slice(skip, skip + after)
+    return [part(source, axis, margin) for margin in margins]
+
+
+def append(arr: Any, values: Any, axis: int | None = None) -> Array:
+    """Return `arr` followed by `values`, both flattened unless there is an `axis`."""
+    return concat([arr, values], axis)
+
+
+def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
+    """Return `arr` without the positions `obj`, which are evaluated."""
+    x, axis = flat_or_along(arr, axis)
+    kept = through_numpy(
+        "numpy.delete at traced positions", np.delete, np.arange(x.shape[axis]), obj
+    )
+    return part(x, axis, kept)
+
+
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
+    """Return `arr` with `values` before the positions `obj`, which are evaluated."""
+    x, axis = flat_or_along(arr, axis)
+    n, new = x.shape[axis], wrap(as_node(values, x.dtype))
+    name = "numpy.insert at traced positions"
+    positions = np.arange(n)[obj] if isinstance(obj, slice) else through_numpy(name, np.array, obj)
+    if positions.dtype == bool:
+        positions = np.flatnonzero(positions)
+    count = positions.size
+    if count == 1:
+        new = new.reshape((1,) * (x.ndim - new.ndim) + new.shape)
+        new = new if positions.ndim else moveaxis(new, 0, axis)
+        count = new.shape[axis]
+    new = broadcast_to(new, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+    order = np.insert(np.arange(n), positions.tolist(), np.arange(n, n + count))
+    return part(concat([x, new], axis=axis), axis, order)
+
+
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
+    """Return, for each element, the choice whose condition is the first to hold."""
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ValueError("select needs one choice for each condition, and at least one")
+    *choices, chosen = map(wrap, promoted(*choicelist, default))
+    for condition, choice in zip(map(as_array, condlist[::-1]), choices[::-1]):
+        if condition.dtype != bool:
+            raise TypeError(f"the conditions of select must be boolean, not {condition.dtype}")
+        chosen = where(condition, choice, chosen)
+    return chosen
+
+
+def choose(a: Any, choices: Any) -> Array:
+    """Return, for each element, the choice with the index in `a`."""
+    index, *options = broadcast_arrays(as_array(a), *map(wrap, promoted(*choices)))
+    valid = ((index >= 0) & (index < len(options))).all()
+    index = required(index, valid, "invalid entry in choice array")
+    return take_along_axis(stack(options), index[None].astype(int, casting="same_kind"), axis=0)[0]
+
+
+def _writes_to(target: Any, function: Any, *args: Any, **kwargs: Any) -> bool:
+    """Let NumPy's `function` write to a `target` that is not ours, and return whether it did."""
+    if isinstance(target, Array):
+        return False
+    refuse_traced((args, kwargs))
+    through_numpy(function.__name__, function, target, *args, **kwargs)
+    return True
+
+
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    """Write `src` into `dst`, where the mask `where` holds."""
+    if _writes_to(dst, np.copyto, src, casting, where):
+        return
+    values = wrap(promoted(src, dst)[0]) if type(src) in NUMBERS else as_array(src)
+    values = values.astype(dst.dtype, casting=casting)
+    dst[...] = values if where is True else searching.where(where, values, dst)
+
+
+def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    """Write `v`, repeated as needed, at the flat positions `ind`."""
+    if _writes_to(a, np.put, ind, v, mode) or not np.size(v) or not np.size(ind):
+        return
+    index = ravel(ind)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    if mode != "raise":
+        index = index % a.size if mode == "wrap" else index.clip(0, a.size - 1)
+    a.flat[index] = v
+
+
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    """Write `values`, repeated to the size of `a`, where `mask` holds."""
+    if not _writes_to(a, np.putmask, mask, values) and np.size(values):
+        new = resize(wrap(as_node(values, a.dtype)), a.shape)
+        a[...] = searching.where(as_array(mask).astype(bool).reshape(a.shape), new, a)
+
+
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+    """Write `values` where `take_along_axis` would read."""
+    if _writes_to(arr, np.put_along_axis, indices, values, axis):
+        return
+    if axis is None:
+        arr.flat[indices] = values
+        return
+    if np.ndim(indices) != arr.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    key = [arange(n).reshape((n,) + (1,) * (arr.ndim - i - 1)) for i, n in enumerate(arr.shape)]
+    key[normalize_axis_index(axis, arr.ndim)] = indices
+    arr[tuple(key)] = values
+
+
+def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    """Write `val`, repeated as needed, on the main diagonal."""
+    if _writes_to(a, np.fill_diagonal, val, wrap):
+        return
+    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
+        raise ValueError(f"fill_diagonal takes a matrix or equally long axes, not {a.shape}")
+    if a.ndim == 2 and not wrap and not np.ndim(val):
+        a[eye(a.shape[0], a.shape[1], dtype=bool)] = val  # a `where`, which fuses
+    else:
+        end = a.shape[1] ** 2 if a.ndim == 2 and not wrap else None
+        a.flat[: end : sum(c_strides(a.shape))] = val
+
+
+def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kwargs: Any) -> Array:
+    """Return, for each element, the last function or number whose condition holds.
+
+    One more function than conditions gives the default. Each is called on all of `x`.
+    """
+    x = as_array(x)
+    is_one = not isinstance(condlist, list | tuple) or (x.ndim and not np.ndim(condlist[0]))
+    conditions = [condlist] if is_one else list(condlist)
+    if len(funclist) - len(conditions) not in (0, 1):
+        raise ValueError(f"{len(conditions)} conditions need that many functions, or one more")
+    values = [f(x, *args, **kwargs) if callable(f) else f for f in (*funclist, 0)]
+    pieces = [wrap(as_node(value, x.dtype)) for value in values]
+    chosen = broadcast_to(pieces[len(conditions)], x.shape)
+    for condition, piece in zip(conditions, pieces):
+        chosen = where(condition, piece, chosen)
+    return chosen

@@ -1,0 +1,173 @@
+"""What is read from a sorted order: medians, quantiles and partitions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api.array import Array, result
+from lazyarr.api.callback import required
+from lazyarr.api.moving import permuted
+from lazyarr.api.numpy.creation import indices
+from lazyarr.api.numpy.fallback import by_numpy
+from lazyarr.api.numpy.shapes import flat_or_along
+from lazyarr.api.numpy.statistics import as_inexact
+from lazyarr.api.operands import NUMBERS, as_array, as_axes, as_integers
+from lazyarr.api.standard.arguments import deliver_exactly
+from lazyarr.api.standard.creation import full
+from lazyarr.api.standard.elementwise import ceil, floor, isnan, minimum
+from lazyarr.api.standard.indexing import take_along_axis
+from lazyarr.api.standard.searching import where
+from lazyarr.api.standard.sorting import argsort, sort
+
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "lower": floor,
+    "higher": ceil,
+    "nearest": lambda position: position.round(),
+}
+
+
+class _Ranked:
+    """The values that each result is drawn from, sorted along a last axis with NaNs at its end."""
+
+    def __init__(self, a: Any, axis: Any, keepdims: bool, *, skip_nan: bool) -> None:
+        x = as_array(a)
+        axes = as_axes(axis, x.ndim)
+        kept = [i for i in range(x.ndim) if i not in axes]
+        self.shape = tuple(
+            1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i in kept
+        )
+        length = math.prod(x.shape[i] for i in axes)
+        rows = permuted(x, [*kept, *axes]).reshape(*self.shape, length)
+        if not length:
+            rows = full((*self.shape, 1), math.nan, dtype=as_inexact(x).dtype)
+        self.sorted = sort(rows, axis=-1)
+        self.skip_nan = skip_nan
+        self.last: Any = rows.shape[-1] - 1
+        """The rank of the largest value."""
+        if skip_nan:
+            self.last = ((~isnan(rows)).sum(axis=-1) - 1).clip(0, None)
+
+    def at(self, rank: Any) -> Array:
+        """Return the values with a rank, which may have extra leading axes."""
+        if isinstance(rank, int):
+            values = self.sorted[..., rank]
+        else:
+            values = self.sorted[(*indices(self.shape, sparse=True), rank.astype(int))]
+        if self.skip_nan or values.dtype.kind not in "fc":
+            return values
+        largest = self.sorted[..., -1]
+        return where(isnan(largest), largest, values)
+
+    def median(self) -> Array:
+        low, high = as_inexact(self.at(self.last // 2)), as_inexact(self.at((self.last + 1) // 2))
+        return result(where(self.last % 2 == 0, low, (low + high) / 2)._node)
+
+    def quantile(self, q: Any, method: str) -> Array:
+        if self.sorted.dtype.kind in "bc":
+            raise TypeError(f"quantiles need real numbers, not {self.sorted.dtype}")
+        weak = type(q) in NUMBERS or q._is_python_number
+        fraction = _checked(q)
+        position = fraction.astype(float).reshape(fraction.shape + (1,) * len(self.shape))
+        position = position * self.last
+        if method in _ROUNDINGS:
+            return result(self.at(_ROUNDINGS[method](position))._node)
+        dtype = as_inexact(self.sorted).dtype
+        dtype = dtype if weak else np.result_type(dtype, fraction.dtype)
+        rank = floor(position)
+        low, high = (self.at(r).astype(dtype) for r in (rank, minimum(rank + 1, self.last)))
+        t = (position - rank if method == "linear" else (position > rank) / 2).astype(dtype)
+        return result(where(t < 0.5, low + (high - low) * t, high - (high - low) * (1 - t))._node)
+
+
+def _checked(q: Any) -> Array:
+    message = "quantiles must be in the range [0, 1], and percentiles in [0, 100]"
+    fraction = as_array(q)
+    valid = (fraction >= 0) & (fraction <= 1)
+    if valid._node.trace is not None:
+        return required(fraction, valid, message)
+    if not valid.all():
+        raise ValueError(message)
+    return fraction
+
+
+def _median_function(name: str) -> Callable[..., Array]:
+    def median(
+        a: Any,
+        axis: Any = None,
+        out: Any = None,
+        overwrite_input: bool = False,
+        keepdims: bool = False,
+    ) -> Array:
+        return deliver_exactly(_Ranked(a, axis, keepdims, skip_nan="nan" in name).median(), out)
+
+    return _named(median, name, "Return the middle value, or the mean of the middle two")
+
+
+def _quantile_function(name: str, whole: int) -> Callable[..., Array]:
+    def quantile(
+        a: Any,
+        q: Any,
+        axis: Any = None,
+        out: Any = None,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+        *,
+        weights: Any = None,
+    ) -> Array:
+        if weights is not None or method not in ("linear", "midpoint", *_ROUNDINGS):
+            options = {"method": method, "keepdims": keepdims, "weights": weights}
+            what = f"method={method!r}"
+            return deliver_exactly(by_numpy(what, getattr(np, name), a, q, axis, **options), out)
+        fraction = (q if type(q) in NUMBERS else as_array(q)) / whole
+        ranked = _Ranked(a, axis, keepdims, skip_nan="nan" in name)
+        return deliver_exactly(ranked.quantile(fraction, method), out)
+
+    return _named(quantile, name, f"Return the values at the positions `q` in [0, {whole}]")
+
+
+def _named(function: Callable[..., Array], name: str, summary: str) -> Callable[..., Array]:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = summary + (", ignoring NaNs." if "nan" in name else ".")
+    return function
+
+
+median = _median_function("median")
+nanmedian = _median_function("nanmedian")
+quantile = _quantile_function("quantile", 1)
+nanquantile = _quantile_function("nanquantile", 1)
+percentile = _quantile_function("percentile", 100)
+nanpercentile = _quantile_function("nanpercentile", 100)
+
+
+def _partitioned(a: Any, kth: Any, axis: int | None) -> tuple[Array, int]:
+    x, axis = flat_or_along(a, axis)
+    n = x.shape[axis]
+    if x.size and not all(-n <= k < n for k in as_integers(kth)):
+        raise ValueError(f"kth(={kth}) out of bounds ({n})")
+    return x, axis
+
+
+def partition(a: Any, kth: Any, axis: int | None = -1) -> Array:
+    """Return `a` with the values of rank `kth` in their sorted places. It sorts the rest too."""
+    return sort(*_partitioned(a, kth, axis))
+
+
+def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
+    """Return the indices that would partition `a`, which here are those that sort it."""
+    return argsort(*_partitioned(a, kth, axis))
+
+
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    """Return the indices that sort by the last key, then among its ties by the one before."""
+    if not len(keys):
+        raise TypeError("lexsort needs at least one key")
+    first, *others = map(as_array, keys)
+    order = argsort(first, axis)
+    for key in others:
+        if key.shape != first.shape:
+            raise ValueError("all keys need to be the same shape")
+        order = take_along_axis(order, argsort(take_along_axis(key, order, axis), axis), axis)
+    return order

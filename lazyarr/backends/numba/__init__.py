@@ -1,1 +1,0 @@
-"""Loop nests as explicit SIMD code, compiled and loaded by numba."""

@@ -1,1 +1,0 @@
-"""The reference back end: one NumPy call for each node."""

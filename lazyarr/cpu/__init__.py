@@ -1,0 +1,1 @@
+"""The CPU back end: LLVM IR for each loop nest, and the threads that run it."""

@@ -1,0 +1,1 @@
+"""From LLVM IR, written as text, to machine code."""

@@ -1,0 +1,129 @@
+"""Kernels compiled, and written into the tables that `driver.ll` runs from."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lazyarr.cpu.emit import emit
+from lazyarr.cpu.llvm import toolchain
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.node import Node
+from lazyarr.schedule.buffers import Buffer, Memory
+from lazyarr.schedule.nest import Call, Nest, as_call
+from lazyarr.schedule.tiling import Kernel
+
+_KERNEL_WORDS, _POINTER_WORDS = 7, 6
+_KEEPS_THE_GIL = 20_000
+"""Less work than this is over before another thread could use the GIL."""
+_REPAYS_WAKING = 300_000
+
+
+class Segment(NamedTuple):
+    """What one native call runs."""
+
+    table: NDArray
+    is_parallel: bool
+    work: int
+    kernels: list[Kernel]
+
+
+class Program:
+    """The machine code and tables of some kernels.
+
+    `bases` numbers the buffers that are arrays of their own, from 1. The next base holds the
+    temporaries, and after them each thread's scratch.
+    """
+
+    def __init__(self, kernels: Sequence[Kernel], memory: Memory, bases: dict[Buffer, int]) -> None:
+        self._memory, self._bases = memory, bases
+        self._temporaries = max(bases.values(), default=0) + 1
+        calls = {kernel: [as_call(part, memory) for part in kernel.parts] for kernel in kernels}
+        numbers: dict[Nest, int] = {}
+        uses = [numbers.setdefault(c.nest, len(numbers)) for cs in calls.values() for c in cs]
+        self._codes = toolchain.load([(repr(n), functools.partial(emit, n)) for n in numbers])
+        addresses = (self._codes[number].address for number in uses)
+
+        self.blame: dict[int, Node] = {}
+        """The node that each error code stands for."""
+        words: list[int] = []
+        self._starts = {}
+        errors = 0
+        for kernel, kernel_calls in calls.items():
+            self._starts[kernel] = len(words)
+            words += kernel.rows, kernel.tile, kernel.rows // kernel.tile, kernel.tiles
+            words += kernel.tiles_per_chunk, max(len(call.pointers) for call in kernel_calls)
+            words.append(len(kernel_calls))
+            for part, call in zip(kernel.parts, kernel_calls):
+                words += next(addresses), len(call.pointers), len(call.numbers), errors
+                words += self._arguments(call)
+                self.blame.update((errors + i + 1, node) for i, node in part.stage.blame.items())
+                errors += len(call.nest.instructions)
+        self._table = np.array(words, np.int64)
+        self._address = self._table.ctypes.data
+
+    def _arguments(self, call: Call) -> list[int]:
+        words: list[int] = []
+        for buffer, offset, *steps in call.pointers:
+            base = per_thread = 0
+            if buffer in self._bases:
+                base = self._bases[buffer]
+            elif buffer is not None:
+                base, offset = self._temporaries, offset + buffer.offset
+                if buffer.is_scratch:
+                    offset += self._memory.temporary_bytes
+                    per_thread = self._memory.scratch_bytes
+            words += base, offset, *steps, per_thread
+        return words + call.numbers
+
+    def segments(self, kernels: Iterable[Kernel], most_work: float) -> list[Segment]:
+        """Split `kernels` into native calls of about `most_work` each."""
+        pending: list[list[tuple[Kernel, int, int]]] = [[]]
+        room = most_work
+        for kernel in kernels:
+            per_chunk, first = max(1, kernel.work // kernel.chunks), 0
+            while first < kernel.chunks:
+                if room <= 0:
+                    pending.append([])
+                    room = most_work
+                count = int(min(kernel.chunks - first, max(8, most_work / per_chunk)))
+                pending[-1].append((kernel, first, first + count))
+                first, room = first + count, room - count * per_chunk
+        return [self._segment(steps) for steps in pending if steps]
+
+    def _segment(self, steps: list[tuple[Kernel, int, int]]) -> Segment:
+        work = sum(kernel.work * (end - first) // kernel.chunks for kernel, first, end in steps)
+        words = [work >= _KEEPS_THE_GIL, len(steps)]
+        for kernel, first, end in steps:
+            words += self._address + 8 * self._starts[kernel], first, end
+        is_parallel = work >= _REPAYS_WAKING and any(end - first > 1 for _, first, end in steps)
+        return Segment(np.array(words, np.int64), is_parallel, work, [step[0] for step in steps])
+
+    def loop(
+        self, segment: Segment, swaps: dict[int, int], moves: dict[int, int], flag: int | None
+    ) -> NDArray:
+        """Return the table with which `repeat.ll` runs `segment` step after step.
+
+        After each step, the bases in `swaps` change places and those in `moves` advance by some
+        bytes. The loop ends early if the bool at base `flag` is false.
+        """
+        pointers = [(base, 0) for base in range(self._temporaries + 1)]
+        calls = [0] * 5
+        if all(kernel.tiles == 1 for kernel in segment.kernels):
+            # With nothing to tile or share out, the nests are called directly.
+            pointers, calls = [], []
+            for kernel in segment.kernels:
+                at = self._starts[kernel] + _KERNEL_WORDS
+                for _ in kernel.parts:
+                    function, count, numbers, errors = self._table[at : at + 4].tolist()
+                    slots = self._table[at + 4 :][: count * _POINTER_WORDS]
+                    at += 4 + slots.size
+                    calls += function, len(pointers), self._address + 8 * at, kernel.rows, errors
+                    pointers += slots.reshape(count, -1)[:, :2].tolist()
+                    at += numbers
+        pointers += [(flag, 0)] if flag else []
+        words = [len(pointers), len(calls) // 5, len(pointers) - 1 if flag else -1]
+        for base, offset in pointers:
+            words += base, swaps.get(base, base), offset, moves.get(base, 0)
+        return np.array(words + calls, np.int64)

@@ -1,0 +1,87 @@
+"""Evaluation of nodes in order, freeing each value after its last use."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.node import MultiOp, Node
+from lazyarr.ir.trace import Derived, format_origin, name_the_line
+
+
+def apply(node: Node, operands: Sequence[Any]) -> Any:
+    """Return the value of `node`: an array, or several for a `MultiOp`."""
+    try:
+        value = node.op.numpy(*operands, **node.params)
+    except Exception as error:
+        name_the_line(error, node.origin)
+        raise
+    return value if isinstance(node.op, MultiOp) else np.asarray(value, dtype=node.dtype)
+
+
+def interpret(
+    order: Sequence[Node],
+    given: Mapping[Node, NDArray],
+    outputs: Sequence[Node],
+    *,
+    debug_nans: bool = False,
+) -> list[NDArray]:
+    """Evaluate `order` from the `given` leaves. The results are C-ordered and share no memory."""
+    values: dict[Node, Any] = {
+        leaf: np.asarray(value, dtype=leaf.dtype) for leaf, value in given.items()
+    }
+    last_reader = {source: node for node in order for source in node.inputs}
+    for node in outputs:
+        last_reader[node] = node
+    suspects: dict[Node, Node] = {}
+    with np.errstate(all="ignore"):
+        for node in order:
+            operands = [values[source] for source in node.inputs]
+            values[node] = apply(node, operands)
+            if debug_nans:
+                _watch_for_nan(node, operands, values[node], suspects)
+            for source in node.inputs:
+                if last_reader[source] is node:
+                    values.pop(source, None)
+    taken = {id(value) for value in given.values()}
+    results = []
+    for node in outputs:
+        if node in suspects:
+            raise _nan_error(suspects[node])
+        value = values[node]
+        flags = value.flags
+        owned = flags.owndata and flags.c_contiguous and flags.writeable
+        if id(value) in taken or not owned:
+            value = np.array(value, order="C")
+        taken.add(id(value))
+        results.append(value)
+    return results
+
+
+def _has_nan(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return any(map(_has_nan, value))
+    return bool(np.isnan(value).any())
+
+
+def _watch_for_nan(
+    node: Node, operands: Sequence[Any], value: Any, suspects: dict[Node, Node]
+) -> None:
+    """Raise at a new NaN. One in a derivative may yet be masked, so it waits until it is used."""
+    maker = next((suspects[source] for source in node.inputs if source in suspects), None)
+    has_nan = _has_nan(value)
+    if maker is None and has_nan and operands and not _has_nan(operands):
+        maker = node
+    if maker is not None and not isinstance(node.origin, Derived):
+        raise _nan_error(maker)
+    if maker is not None and has_nan:
+        suspects[node] = maker
+
+
+def _nan_error(node: Node) -> FloatingPointError:
+    within = " in a derivative" if isinstance(node.origin, Derived) else ""
+    return FloatingPointError(
+        f"{node.op.name}{within} made a NaN from inputs without one "
+        f"(recorded at {format_origin(node.origin)})"
+    )

@@ -1,0 +1,91 @@
+"""What a thread knows while it records: the user's line, and the function being traced."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import TYPE_CHECKING
+
+import numpy
+
+if TYPE_CHECKING:
+    from lazyarr.ir.node import Node
+
+Origin = tuple[str, int]
+"""A file name and a line number."""
+
+
+class Derived(tuple[str, int]):
+    """The user's line, for a node of its derivative. A NaN made there may yet be masked."""
+
+
+# NumPy's own code is not the user's either: it hands their calls on to us.
+_NOT_THE_USERS = tuple(
+    os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), numpy.__file__)
+)
+
+
+@dataclass(eq=False)
+class Trace:
+    """One run of a user's function on parameters, which have a shape and dtype but no value."""
+
+    name: str
+    """The transform that is tracing, for messages."""
+    start: int
+    """Nodes with a lower serial were recorded before the trace began."""
+    closed: bool = False
+    eager: bool = False
+    """Whether it is differentiating at known values, so that Python may branch on them."""
+    operations: int = 0
+    """How many times an array has been made or written."""
+    stand_ins: dict[Node, Callable[[], Node]] = field(default_factory=dict)
+    """For each parameter that may be converted to a Python value: how to get its value."""
+
+
+class _Recording(threading.local):
+    trace: Trace | None = None
+    origin: Origin | None = None
+
+
+recording = _Recording()
+
+
+def user_line() -> Origin:
+    """Return the line to blame for what is being recorded now."""
+    if recording.origin is not None:
+        return recording.origin
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        filename = frame.f_code.co_filename
+        if not filename.startswith(_NOT_THE_USERS):
+            return filename, frame.f_lineno
+        frame = frame.f_back
+    return "<unknown>", 0
+
+
+@contextmanager
+def blaming(origin: Origin | None) -> Iterator[None]:
+    """Give `origin` to the nodes made inside. A loop may reassign `recording.origin` within."""
+    previous, recording.origin = recording.origin, origin
+    try:
+        yield
+    finally:
+        recording.origin = previous
+
+
+def format_origin(origin: Origin) -> str:
+    return f"{origin[0]}:{origin[1]}"
+
+
+def name_the_line(error: BaseException, origin: Origin) -> None:
+    """Add the line that recorded the failing operation to `error`, keeping its type."""
+    where = f"recorded at {format_origin(origin)}"
+    if len(error.args) != 1 or not isinstance(error.args[0], str):
+        error.add_note(where)
+    elif "(recorded at " not in error.args[0]:
+        error.args = (f"{error.args[0]} ({where})",)

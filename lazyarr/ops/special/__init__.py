@@ -1,0 +1,1 @@
+"""Special functions, each a formula in elementwise primitives."""
