@@ -285,7 +285,7 @@ def test_any_wiring_differentiates_like_its_unrolling(wiring, steps, reverse):
 
     with xp.config(backend="numpy"):
         merged = merge_scans(graph_of(lambda p: derivatives(p, looped), POINTS[0]))
-        found = xp.runtime.pipeline.run_graph(merged, [POINTS[0]])
+        found = xp.lazy.auto.run_graph(merged, [POINTS[0]])
         for a, b in zip(found, derivatives(POINTS[0], unrolled), strict=True):
             assert_allclose(a, b, atol=1e-12)
 

@@ -6,7 +6,8 @@ from typing import Any
 from lazyarr.api import operands
 from lazyarr.api.array import Array, result, wrap
 from lazyarr.ir.dtypes import as_dtype
-from lazyarr.ops.callback import CALLBACK, REQUIRE, Callee
+from lazyarr.ops.callback import CALLBACK, Callee
+from lazyarr.ops.effects import REQUIRE
 
 
 def callback(f: Callable[..., Any], /, *args: Any, shape: Any, dtype: Any) -> Array:

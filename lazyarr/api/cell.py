@@ -9,11 +9,11 @@ from lazyarr.ir.graph import substitute, toposort
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import format_origin, recording, user_line
 from lazyarr.lazy.evaluate import MAX_LOAD, evaluate, relieve, watch_summary
+from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.movement import RESHAPE, SLICE
 from lazyarr.ops.reductions import REDUCE
 from lazyarr.ops.sources import BUFFER
-from lazyarr.runtime.compile import graph_lock
 from lazyarr.transforms.forward import needing_tangents
 
 MAX_TRACED_OPERATIONS = 1_000_000

@@ -10,10 +10,10 @@ from lazyarr.api.array import Array
 from lazyarr.api.cell import value_of, without_parameters
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import Node
+from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.movement import slice_axis
 from lazyarr.ops.sources import external_among
-from lazyarr.runtime.compile import graph_lock
 
 
 def to_dask(x: Any, /, chunks: Any = None) -> Any:

@@ -7,8 +7,8 @@ from lazyarr.api.cell import without_parameters
 from lazyarr.api.dask import refuse_to_explain
 from lazyarr.ir.graph import Graph, substitute, toposort
 from lazyarr.ir.node import Node
+from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.sources import BUFFER
-from lazyarr.runtime.compile import graph_lock
 from lazyarr.runtime.explain import Explanation, explain_job
 from lazyarr.schedule.job import Job, layout_of
 

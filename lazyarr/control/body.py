@@ -4,10 +4,10 @@ from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from lazyarr.control.graphs import may_fail
+from lazyarr.ir.facts import is_library_call
 from lazyarr.ir.graph import Graph, parameter, substitute, toposort
 from lazyarr.ir.node import PICK, Node, Spec
 from lazyarr.ops.elementwise import DIVISION, Elementwise
-from lazyarr.ops.estimates import is_library_call
 from lazyarr.ops.movement import RESHAPE
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
 

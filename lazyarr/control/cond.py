@@ -13,15 +13,15 @@ from lazyarr.control.graphs import (
     with_batch_axis,
 )
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.facts import work
 from lazyarr.ir.graph import Graph, build
+from lazyarr.ir.interpret import Prepare
 from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ops.assembly import GATHER, SCATTER
 from lazyarr.ops.elementwise import BITWISE_AND, BITWISE_INVERT, BITWISE_OR, MAXIMUM, WHERE
-from lazyarr.ops.estimates import work
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import IOTA, full_like
-from lazyarr.runtime.compile import run_graph
 
 Branches = tuple[Graph, Graph]
 """For a predicate that is true, and for one that is false."""
@@ -170,8 +170,10 @@ def _transpose(
     return spread(cond(predicate, [*known, *filter(None, cotangents)], (first, second)), linear)
 
 
-def _run(predicate: NDArray, *operands: NDArray, branches: Branches) -> Sequence[NDArray]:
-    return run_graph(branches[0] if predicate else branches[1], operands)
+def _run(
+    predicate: NDArray, *operands: NDArray, branches: Branches, prepare: Prepare
+) -> Sequence[NDArray]:
+    return prepare(branches[0] if predicate else branches[1])(*operands)
 
 
 COND: MultiOp = MultiOp(
@@ -184,4 +186,5 @@ COND: MultiOp = MultiOp(
     expand=_expand,
     work=lambda *inputs, branches: sum(work(node) for graph in branches for node in graph.nodes),
     fallible=True,
+    graphs=lambda branches: branches,
 )

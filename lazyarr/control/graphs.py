@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from lazyarr import transforms
+from lazyarr.ir.facts import can_fail, work
 from lazyarr.ir.graph import Graph, parameter
 from lazyarr.ir.node import Node, Spec
-from lazyarr.ops.estimates import can_fail, work
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import or_zeros
 from lazyarr.transforms.custom import CUSTOM_JVP

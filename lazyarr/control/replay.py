@@ -24,7 +24,7 @@ from lazyarr.control.merge_scans import merge_scans
 from lazyarr.control.scan import scan
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.graph import Graph, build
-from lazyarr.ir.interpret import interpret
+from lazyarr.ir.interpret import Prepare, interpret
 from lazyarr.ir.node import MultiOp, Node, Spec
 from lazyarr.ops.elementwise import ADD, LESS, MAXIMUM
 from lazyarr.ops.reductions import reduce
@@ -74,7 +74,7 @@ def _typical(recipe: Recipe) -> Graph:
     return _program(recipe, TYPICAL_STEPS)
 
 
-def _run(length: NDArray, *arrays: NDArray, recipe: Recipe) -> list[NDArray]:
+def _run(length: NDArray, *arrays: NDArray, recipe: Recipe, prepare: Prepare) -> list[NDArray]:
     # The work is in the bodies of the scans, which are compiled once for all lengths.
     graph = _program(recipe, int(length))
     given = dict(zip(graph.parameters, arrays))
@@ -123,4 +123,5 @@ REPLAY: MultiOp = MultiOp(
     batch=_batch,
     work=lambda *inputs, recipe: total_work(_typical(recipe)),
     fallible=True,
+    graphs=lambda recipe: [recipe.step],
 )

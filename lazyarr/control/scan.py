@@ -18,6 +18,7 @@ from lazyarr.control.graphs import (
 )
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph, substitute, toposort
+from lazyarr.ir.interpret import Prepare
 from lazyarr.ir.node import MultiOp, Node, Spec
 from lazyarr.ops.assembly import SCATTER
 from lazyarr.ops.elementwise import ADD
@@ -72,7 +73,7 @@ def _infer(*inputs: Node, loop: Scan) -> list[Spec]:
     return [*(x.spec for x in inputs[: loop.carries]), *stacks]
 
 
-def _run(*arrays: NDArray, loop: Scan) -> list[NDArray]:
+def _run(*arrays: NDArray, loop: Scan, prepare: Prepare) -> list[NDArray]:
     first, second = loop.carries, loop.carries + loop.sequences
     groups = arrays[:first], arrays[first:second], arrays[second:]
     finals, stacks, _ = iterate(loop.body, *groups, steps=loop.steps, reverse=loop.reverse)
@@ -216,4 +217,5 @@ SCAN: MultiOp = MultiOp(
     simplify=_simplify,
     work=lambda *inputs, loop: loop.steps * total_work(loop.body),
     fallible=True,
+    graphs=lambda loop: [loop.body],
 )

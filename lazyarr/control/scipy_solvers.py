@@ -10,8 +10,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph
-from lazyarr.runtime.compile import prepare
-from lazyarr.schedule.job import Job
+from lazyarr.ir.interpret import Prepare
 
 # Two methods claim success too soon: `lm` at any least residual, and Newton-CG if it starts where
 # there is no curvature. At a true solution, the residual or slope is relatively this small.
@@ -48,13 +47,14 @@ def scipy_optimize() -> ModuleType:
 class _Evaluations:
     """Makes the callables of one solve, and remembers what went wrong in them."""
 
-    def __init__(self, constants: Sequence[NDArray]) -> None:
+    def __init__(self, constants: Sequence[NDArray], prepare: Prepare) -> None:
+        self.prepare = prepare
         self.constants = [np.asarray(x, x.dtype.newbyteorder("="), order="C") for x in constants]
         self.raised = False
         self.latest: dict[Graph, Sequence[NDArray]] = {}
 
     def callable(self, graph: Graph, *, scalar: bool) -> Callable[..., Any]:
-        run = prepare(Job(graph, (None,) * len(graph.parameters)))
+        run = self.prepare(graph)
 
         def call(*vectors: Any) -> Any:
             self.raised = True
@@ -70,9 +70,11 @@ class _Evaluations:
         return all(np.isfinite(x).all() for values in self.latest.values() for x in values)
 
 
-def drive(start: NDArray, *constants: NDArray, problem: Problem) -> tuple[NDArray, NDArray]:
+def drive(
+    start: NDArray, *constants: NDArray, problem: Problem, prepare: Prepare
+) -> tuple[NDArray, NDArray]:
     """Return the solution, and whether the solver converged to a finite one."""
-    evaluations = _Evaluations(constants)
+    evaluations = _Evaluations(constants, prepare)
     scalar = problem.solver.endswith("scalar")
     arguments = {name: evaluations.callable(g, scalar=scalar) for name, g in problem.callables}
     x, success = np.full(problem.function.parameters[0].shape, math.nan), False

@@ -109,4 +109,5 @@ SOLVER: MultiOp = MultiOp(
     batch=lambda batched, *inputs, problem: lane_by_lane(SOLVER, batched, *inputs, problem=problem),
     work=lambda *inputs, problem: _TYPICAL_EVALUATIONS * total_work(problem.function),
     fallible=True,
+    graphs=lambda problem: [problem.function],
 )

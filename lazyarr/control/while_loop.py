@@ -17,6 +17,7 @@ from lazyarr.control.graphs import (
 from lazyarr.control.replay import REPLAY, TYPICAL_STEPS, Recipe
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.graph import Graph
+from lazyarr.ir.interpret import Prepare
 from lazyarr.ir.node import MultiOp, Node, Spec
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, BITWISE_OR, cast
 from lazyarr.ops.reductions import reduce
@@ -35,7 +36,7 @@ def repeat(body: Body, finals: Sequence[Node], start: Node, again: Node) -> list
     return [*(last[leaf] for leaf in finals), steps]
 
 
-def _run(start: NDArray, *arrays: NDArray, body: Graph) -> list[NDArray]:
+def _run(start: NDArray, *arrays: NDArray, body: Graph, prepare: Prepare) -> list[NDArray]:
     count = len(body.outputs) - 1
     if not start:
         return [*arrays[:count], np.zeros((), INT64)]
@@ -95,4 +96,5 @@ WHILE: MultiOp = MultiOp(
     batch=_batch,
     work=lambda *inputs, body: TYPICAL_STEPS * total_work(body),
     fallible=True,
+    graphs=lambda body: [body],
 )

@@ -26,6 +26,7 @@ from lazyarr.cpu.loops import (
     parts,
     smaller,
 )
+from lazyarr.cpu.math.failures import attempt
 from lazyarr.cpu.math.lanes import rarely
 from lazyarr.cpu.matmul import emit_matmul
 from lazyarr.cpu.memory import stored_dtype
@@ -249,25 +250,22 @@ class _Emitter:
         if code == "check":
             return self._checked(index, *parts(values[0]))
         name, params = detail[0], dict(detail[1])
-        if name == "cast":
-            return functions.cast(values[0], dtype)
-        if "function" in params:
-            return self._call_user(index, params["function"], values)
-        if name == "pow" and dtype.kind == "i":
-            self._fail_if(index, parts(values[1])[0] < 0)
-        return _apply(name, *values)
+        if name == "vectorized":
+            values = self._without_stale_lanes(values)
+        result, wrong = attempt(name, params, dtype, values)
+        if wrong is not None:
+            self._fail_if(index, wrong)
+        return result
 
-    def _call_user(self, index: int, compiled: Any, values: list[Vector]) -> Vector:
-        if self.overlap and self._may_be_stale(values[0]):
-            # A repeated lane may have been overwritten by a value that the function never ends on.
-            fresh, lanes = self.overlap.fresh(), self.nest.lanes
-            values = [
-                joined([fresh.select(p, p.shuffle([lanes - 1] * lanes)) for p in parts(value)])
-                for value in values
-            ]
-        result, failed = compiled.emit(*values)
-        self._fail_if(index, failed)
-        return result  # type: ignore[no-any-return]
+    def _without_stale_lanes(self, values: list[Vector]) -> list[Vector]:
+        """Replace repeated lanes: a user's function may never end on what overwrote them."""
+        if not (self.overlap and self._may_be_stale(values[0])):
+            return values
+        fresh, lanes = self.overlap.fresh(), self.nest.lanes
+        return [
+            joined([fresh.select(p, p.shuffle([lanes - 1] * lanes)) for p in parts(value)])
+            for value in values
+        ]
 
     def _fail_if(self, index: int, wrong: Value) -> None:
         function = self.function

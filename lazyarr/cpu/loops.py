@@ -27,6 +27,8 @@ def filled(function: Function, dtype: DType, lanes: int, number: complex) -> Vec
 
 def counting(function: Function, dtype: DType, lanes: int) -> Value:
     """Return 0, 1, 2, ... in the lanes."""
+    if lanes == 1:
+        return constant(function, dtype, 1, 0)
     bits = 8 * dtype.itemsize
     return Value(function, dtype, lanes, f"<{', '.join(f'i{bits} {i}' for i in range(lanes))}>")
 

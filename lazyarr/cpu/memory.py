@@ -39,6 +39,8 @@ def prefetch(function: Function, pointer: str, ahead: str, nbytes: int) -> None:
 
 def load_lanes(function: Function, pointers: Sequence[str], dtype: DType, shift: int) -> Value:
     """Load each lane from its own address."""
+    if len(pointers) == 1:
+        return load(function, advance(function, pointers[0], dtype, shift), dtype, 1)
     scalar, vector, name = scalar_type(dtype), vector_type(dtype, len(pointers)), "poison"
     for lane, pointer in enumerate(pointers):
         address = advance(function, pointer, dtype, shift)

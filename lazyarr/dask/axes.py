@@ -5,17 +5,11 @@ from collections.abc import Sequence
 from lazyarr.dask.boxes import matched_axes
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
-from lazyarr.ops import linalg, linalg_factors
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE
-from lazyarr.ops.callback import CALLBACK, REQUIRE
 from lazyarr.ops.elementwise import Elementwise
-from lazyarr.ops.fft import FFT
 from lazyarr.ops.movement import BROADCAST, PERMUTE, RESHAPE, Movement
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
-from lazyarr.ops.sorting import ARGSORT, SEARCHSORTED, SORT
 from lazyarr.ops.sources import IOTA
-from lazyarr.ops.special.beta import BETAINC
-from lazyarr.ops.special.gamma import POLYGAMMAS
 from lazyarr.ops.windows import WINDOW
 
 FOLDS = (
@@ -30,18 +24,6 @@ FOLDS = (
 """The functions whose partial results can be combined in a tree."""
 
 _UNDERSTOOD = (CONCAT, UPDATE, GATHER, SCATTER, REDUCE, CUMULATIVE, MATMUL, WINDOW)
-_ON_MATRICES = (
-    linalg.SOLVE,
-    linalg.LEAST_SQUARES,
-    linalg.SLOGDET,
-    linalg.DET,
-    linalg.COFACTORS,
-    linalg_factors.CHOLESKY,
-    linalg_factors.EIGH,
-    linalg_factors.EIG,
-    linalg_factors.SVD,
-    linalg_factors.QR,
-)
 
 
 def is_opaque(node: Node) -> bool:
@@ -54,22 +36,7 @@ def is_opaque(node: Node) -> bool:
 
 def loop_axes(call: Node, position: int | None = None) -> Sequence[int]:
     """Return the axes that an opaque `call` maps over: of its results, or of one operand."""
-    op, first = call.op, call.inputs[0]
-    if op is FFT:
-        return [axis for axis in range(first.ndim) if axis != call.params["axis"]]
-    if op is CALLBACK:
-        return range(len(call.params["batch"]))
-    if op in (POLYGAMMAS, BETAINC):
-        return range(call.ndim)
-    if (op is SEARCHSORTED and position != 0) or (op is REQUIRE and position != 1):
-        return range(call.ndim)
-    if op in (SORT, ARGSORT, SEARCHSORTED):
-        return range(first.ndim - 1)
-    if op in (linalg.SOLVE, linalg.LEAST_SQUARES) and position in (None, 1):
-        return [*range(first.ndim - 2), first.ndim - 1]  # each right-hand side stands alone
-    if op in _ON_MATRICES:
-        return range(first.ndim - 2)
-    return ()
+    return call.op.mapped_axes(call, position) if call.op.mapped_axes else ()
 
 
 def aligned_axes(table: Node, indices: Sequence[Node]) -> dict[int, int]:

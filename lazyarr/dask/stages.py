@@ -17,9 +17,9 @@ from lazyarr.dask.axes import is_opaque
 from lazyarr.dask.boxes import Box, Grid, block, hull, indices, largest_block, relative, volume
 from lazyarr.dask.chunking import Chunker
 from lazyarr.dask.rules import Step, crop, rule_for, same
+from lazyarr.ir.facts import is_reproducible
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.elementwise import MULTIPLY, Elementwise
-from lazyarr.ops.estimates import is_reproducible
 from lazyarr.ops.movement import SLICE, Movement
 from lazyarr.ops.reductions import CUMULATIVE
 from lazyarr.ops.sources import External

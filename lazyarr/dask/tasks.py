@@ -25,12 +25,12 @@ from lazyarr.dask.worker import Part, Plan
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.graph import Graph, toposort
 from lazyarr.ir.node import Node, Op
+from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.elementwise import ADD
 from lazyarr.ops.movement import as_index, region_shape, whole
 from lazyarr.ops.sources import BUFFER, IOTA, External
 from lazyarr.rewrite import lowering
 from lazyarr.rewrite.engine import Rule, rewrite
-from lazyarr.runtime.compile import graph_lock
 from lazyarr.runtime.settings import Settings, current
 
 Key = tuple[Any, ...]

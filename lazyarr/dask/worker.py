@@ -9,8 +9,8 @@ import numpy as np
 from lazyarr.dask.boxes import Box
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.graph import Graph
+from lazyarr.lazy.auto import run_graph
 from lazyarr.ops.movement import as_index
-from lazyarr.runtime.compile import run_graph
 from lazyarr.runtime.settings import Settings, override
 
 

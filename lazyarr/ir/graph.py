@@ -95,7 +95,9 @@ def structure(leaves: Sequence[Node], order: Sequence[Node], outputs: Sequence[N
     for node in order:
         op = node.op
         position[node] = len(parts)
-        parts.append((op, op.key(node), op.fallible and node.origin, *map(locate, node.inputs)))
+        parts.append(
+            (op, op.key(node), bool(op.fallible) and node.origin, *map(locate, node.inputs))
+        )
     parts.append(tuple(map(locate, outputs)))
     return tuple(parts)
 

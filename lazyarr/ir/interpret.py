@@ -1,19 +1,32 @@
 """Evaluation of nodes in order, freeing each value after its last use."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.trace import Derived, format_origin, name_the_line
 
+Runner = Callable[..., Sequence[NDArray]]
+"""Takes an array for each parameter of a graph, and returns one for each output."""
+Prepare = Callable[[Graph], Runner]
 
-def apply(node: Node, operands: Sequence[Any]) -> Any:
+
+def interpreter(graph: Graph, *, debug_nans: bool = False) -> Runner:
+    return lambda *arrays: interpret(
+        graph.nodes, dict(zip(graph.parameters, arrays)), graph.outputs, debug_nans=debug_nans
+    )
+
+
+def apply(node: Node, operands: Sequence[Any], prepare: Prepare = interpreter) -> Any:
     """Return the value of `node`: an array, or several for a `MultiOp`."""
+    params = node.params | {"prepare": prepare} if node.op.graphs else node.params
     try:
-        value = node.op.numpy(*operands, **node.params)
+        value = node.op.numpy(*operands, **params)
     except Exception as error:
         name_the_line(error, node.origin)
         raise
@@ -35,10 +48,11 @@ def interpret(
     for node in outputs:
         last_reader[node] = node
     suspects: dict[Node, Node] = {}
+    prepare = functools.partial(interpreter, debug_nans=True) if debug_nans else interpreter
     with np.errstate(all="ignore"):
         for node in order:
             operands = [values[source] for source in node.inputs]
-            values[node] = apply(node, operands)
+            values[node] = apply(node, operands, prepare)
             if debug_nans:
                 _watch_for_nan(node, operands, values[node], suspects)
             for source in node.inputs:

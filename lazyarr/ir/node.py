@@ -21,13 +21,16 @@ class Spec(NamedTuple):
 
 OPS: dict[str, Op] = {}
 
+Fact = bool | Callable[..., bool]
+"""An answer for all nodes of a primitive, or a rule that gives it for each."""
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Op:
     """A primitive with all its rules. Calling it makes a node.
 
-    A rule takes the node's inputs by position and its params by name. The scheduler generates
-    code for the primitives that it knows, and calls `numpy` between kernels for any other.
+    A rule takes the node's inputs by position and its params by name. Other layers ask for its
+    facts through `facts.py`.
     """
 
     name: str
@@ -55,8 +58,26 @@ class Op:
     """Maps a whole graph that has this primitive to an equal one, before it is compiled."""
     work: Callable[..., int] | None = None
     """Estimates the number of scalar steps, where the sizes of the operands would mislead."""
-    fallible: bool = False
+    generated: Fact = False
+    """Whether kernels compute it. If not, it expands, or its `numpy` rule runs between kernels."""
+    sequential: bool = False
+    """Whether it is a step of a routine, and never part of a plan of kernels."""
+    exact: Fact = False
+    """Whether it has the same bits on every back end and in every schedule."""
+    fallible: Fact = False
     """Whether evaluation can raise, depending on the values."""
+    error: Callable[..., Exception] | None = None
+    """Gives what to raise when its generated code fails."""
+    safe_operands: Callable[..., dict[int, Any] | None] | None = None
+    """Gives, by position, numbers that keep it from failing if they replace those operands."""
+    runs_users_code: bool = False
+    """Whether it holds and calls a Python function, whose closure may pin any amount of memory."""
+    mapped_axes: Callable[[Node, int | None], Sequence[int]] | None = None
+    """`(node, position)` gives the axes that a library call treats as separate problems: those of
+    its results, or of the operand at `position`."""
+    graphs: Callable[..., Sequence[Any]] | None = None
+    """`(**params)` gives the graphs that it holds. Its `numpy` rule then also takes `prepare`,
+    which turns a graph into a function of arrays."""
 
     def __post_init__(self) -> None:
         OPS[self.name] = self
@@ -98,6 +119,7 @@ PICK = Op(
     name="pick",
     infer=lambda whole, *, index: whole.op.infer(*whole.inputs, **whole.params)[index],
     numpy=lambda results, *, index: results[index],
+    generated=True,
 )
 
 BYTES_PER_TICK = 1 << 15

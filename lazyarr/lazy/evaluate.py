@@ -10,13 +10,14 @@ import weakref
 from collections.abc import Callable, Sequence
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.facts import is_reproducible
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import BYTES_PER_TICK, NEVER, PICK, MultiOp, Node, now
+from lazyarr.lazy.auto import bind
+from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.elementwise import Elementwise
-from lazyarr.ops.estimates import is_reproducible
 from lazyarr.ops.movement import Movement
 from lazyarr.ops.sources import BUFFER, external_among
-from lazyarr.runtime.compile import bind, graph_lock
 
 MAX_LOAD = 4096
 """A pending graph is measured once it may have this many nodes, or pin this many ticks."""

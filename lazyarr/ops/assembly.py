@@ -21,6 +21,7 @@ from lazyarr.ops.elementwise import (
     Elementwise,
     Tangents,
     cast,
+    folds_exactly,
     masked,
 )
 from lazyarr.ops.movement import (
@@ -67,6 +68,8 @@ CONCAT = Op(
     jvp=lambda tangents, out, *pieces, axis: concat(list(map(or_zeros, tangents, pieces)), axis),
     transpose=_split,
     batch=lambda batched, *pieces, axis: concat(all_batched(batched, pieces), axis + 1),
+    generated=True,
+    exact=True,
 )
 
 
@@ -111,6 +114,8 @@ UPDATE = Op(
     ),
     transpose=_transpose_update,
     batch=_batch_update,
+    generated=True,
+    exact=True,
 )
 
 
@@ -123,6 +128,15 @@ def _with_batch_index(batched: Sequence[bool], indices: Sequence[Node]) -> list[
     indices = all_batched(batched, indices)
     size, *rest = shape = indices[0].shape
     return [broadcast(reshape(IOTA(length=size), (size, *[1] * len(rest))), shape), *indices]
+
+
+def _out_of_bounds(x: Node, axes: int) -> IndexError:
+    sizes = " or ".join(map(str, dict.fromkeys(x.shape[:axes])))
+    return IndexError(f"an index is out of bounds for an axis with size {sizes}")
+
+
+def _zero_indices(x: Node, first: int, count: int) -> dict[int, int] | None:
+    return dict.fromkeys(range(first, first + count), 0) if x.size else None
 
 
 def _batch_gather(batched: Sequence[bool], x: Node, *indices: Node) -> Node:
@@ -145,6 +159,10 @@ GATHER: Op = Op(
     ),
     batch=_batch_gather,
     fallible=True,
+    generated=True,
+    exact=True,
+    error=lambda x, *indices: _out_of_bounds(x, len(indices)),
+    safe_operands=lambda x, *indices: _zero_indices(x, 1, len(indices)),
 )
 
 
@@ -278,4 +296,8 @@ SCATTER: Op = Op(
     transpose=_transpose_scatter,
     batch=_batch_scatter,
     fallible=True,
+    generated=True,
+    exact=folds_exactly,
+    error=lambda base, values, *indices, combine: _out_of_bounds(base, len(indices)),
+    safe_operands=lambda base, values, *indices, combine: _zero_indices(base, 2, len(indices)),
 )

@@ -1,4 +1,4 @@
-"""Primitives that run Python between kernels: the user's function, and checks on values."""
+"""The primitive that runs a Python function of the user's between kernels."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -83,21 +83,6 @@ CALLBACK = Op(
     jvp=_no_derivative,
     batch=_batch_callback,
     fallible=True,
-)
-
-
-def _require(x: NDArray, condition: NDArray, *, message: str, error: type[Exception]) -> NDArray:
-    if not condition.all():
-        raise error(message)
-    return x
-
-
-# `x`, but evaluating it raises `error` unless all of `condition` is true.
-REQUIRE: Op = Op(
-    name="require",
-    infer=lambda x, condition, **_: x.spec,
-    numpy=_require,
-    jvp=lambda tangents, out, x, condition, **_: tangents[0],
-    batch=lambda batched, *inputs, **params: REQUIRE(*all_batched(batched, inputs), **params),
-    fallible=True,
+    runs_users_code=True,
+    mapped_axes=lambda call, position: range(len(call.params["batch"])),
 )

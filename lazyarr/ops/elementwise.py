@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, real_dtype
-from lazyarr.ir.node import Node, Op
+from lazyarr.ir.node import Fact, Node, Op
 from lazyarr.ops import standard_cases
 from lazyarr.ops.movement import all_batched
 from lazyarr.ops.sources import CONSTANT, full_like, or_zeros
@@ -28,12 +28,18 @@ class Elementwise(Op):
     """The ufunc whose promotion rules the public function follows."""
     cost: int = CHEAP
     """Rough time for one element, in additions."""
+    generated: Fact = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.exact = self.exact or self._rounds_alike
         self.batch = self.batch or (
             lambda batched, *inputs, **params: self(*all_batched(batched, inputs), **params)
         )
+
+    def _rounds_alike(self, *inputs: Node, **params: Any) -> bool:
+        kinds = {self.infer(*inputs, **params)[1].kind, inputs[-1].dtype.kind}
+        return "c" not in kinds and (self.cost < TRANSCENDENTAL or "f" not in kinds)
 
     def __call__(self, *operands: Any, **params: Any) -> Node:
         like = next(x for x in reversed(operands) if isinstance(x, Node))
@@ -233,7 +239,9 @@ POW = _function(
     np.power,
     3 * TRANSCENDENTAL,
     numpy=standard_cases.power,
-    fallible=True,
+    fallible=lambda x, y: y.dtype.kind == "i",
+    error=lambda x, y: ValueError("Integers to negative integer powers are not allowed."),
+    safe_operands=lambda x, y: {1: 0},
     jvp=times(_slope_in_base, _slope_in_exponent),
 )
 NEGATIVE: Elementwise = _function(
@@ -496,3 +504,8 @@ QUOTIENT: Elementwise = _function(
 def masked(weight: Node, x: Node) -> Node:
     """Return `weight * x`, which is zero wherever `weight` is."""
     return PRODUCT(weight, x, absorbing=(True, False))
+
+
+def folds_exactly(x: Node, *_: Node, combine: Elementwise | None, **__: Any) -> bool:
+    """Return whether combining elements like those of `x` gives the same bits in any order."""
+    return x.dtype.kind != "c" and (x.dtype.kind != "f" or combine not in (ADD, MULTIPLY))

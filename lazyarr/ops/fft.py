@@ -44,4 +44,5 @@ FFT: Op = Op(
     jvp=lambda tangents, out, x, **params: FFT(tangents[0], **params),
     transpose=_transpose,
     batch=lambda batched, x, *, axis, **params: FFT(x, axis=axis + 1, **params),
+    mapped_axes=lambda call, position: [a for a in range(call.ndim) if a != call.params["axis"]],
 )

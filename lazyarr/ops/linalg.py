@@ -26,6 +26,15 @@ def invert(a: Term) -> Term:
     return solve(a, identity_like(a, a.shape[-1]))
 
 
+def stack_axes(call: Node, position: int | None) -> Sequence[int]:
+    return range(call.inputs[0].ndim - 2)
+
+
+def _system_axes(call: Node, position: int | None) -> Sequence[int]:
+    """Each right-hand side stands alone too."""
+    return [*stack_axes(call, position), *[call.ndim - 1] * (position in (None, 1))]
+
+
 def _system_batch(op: Op, batched: Sequence[bool], a: Node, b: Node, *rest: Node) -> Node:
     if batched[0] or any(batched[2:]):
         return op(*all_batched(batched, (a, b, *rest)))
@@ -49,6 +58,7 @@ SOLVE: Op = Op(
     transpose=lambda cotangent, linear, a, b: [None, SOLVE(Term(a).T.node, cotangent)],
     batch=lambda batched, a, b: _system_batch(SOLVE, batched, a, b),
     fallible=True,
+    mapped_axes=_system_axes,
 )
 
 
@@ -89,6 +99,7 @@ LEAST_SQUARES: Op = Op(
     ],
     batch=lambda batched, *inputs: _system_batch(LEAST_SQUARES, batched, *inputs),
     fallible=True,
+    mapped_axes=_system_axes,
 )
 
 
@@ -107,6 +118,7 @@ SLOGDET: MultiOp = MultiOp(
     numpy=lambda a: [np.asarray(part) for part in np.linalg.slogdet(a)],
     jvp=on_terms(_slogdet_jvp),
     batch=lambda batched, a: SLOGDET.results(a),
+    mapped_axes=stack_axes,
 )
 
 DET: Op = Op(
@@ -115,6 +127,7 @@ DET: Op = Op(
     numpy=np.linalg.det,
     jvp=on_terms(lambda tangents, out, a: _inner(Term(COFACTORS(a.node)), tangents[0])),
     batch=lambda batched, a: DET(a),
+    mapped_axes=stack_axes,
 )
 
 
@@ -161,4 +174,5 @@ COFACTORS: Op = Op(
     numpy=_cofactors,
     jvp=on_terms(_cofactors_jvp),
     batch=lambda batched, a: COFACTORS(a),
+    mapped_axes=stack_axes,
 )

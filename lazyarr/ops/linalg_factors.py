@@ -13,7 +13,7 @@ from lazyarr.ir.dtypes import NDArray, real_dtype
 from lazyarr.ir.node import MultiOp, Node, Op, Spec
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import MAXIMUM, MINIMUM
-from lazyarr.ops.linalg import invert, solve
+from lazyarr.ops.linalg import invert, solve, stack_axes
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.terms import Term, count, diagonal_number, on_terms, where
 
@@ -72,6 +72,7 @@ CHOLESKY: Op = Op(
     jvp=on_terms(_cholesky_jvp),
     batch=lambda batched, a, *, upper: CHOLESKY(a, upper=upper),
     fallible=True,
+    mapped_axes=stack_axes,
 )
 
 
@@ -83,6 +84,7 @@ def _factorisation(name: str, infer: Any, numpy: Any, jvp: Any) -> MultiOp:
         jvp=on_terms(jvp),
         batch=lambda batched, a, **params: op.results(a, **params),
         fallible=True,
+        mapped_axes=stack_axes,
     )
     return op
 

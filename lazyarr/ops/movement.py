@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyarr.ir.dtypes import Shape, checked_shape
-from lazyarr.ir.node import Node, Op
+from lazyarr.ir.node import Fact, Node, Op
 from lazyarr.ops.sources import CONSTANT, constant
 
 Region = tuple[range, ...]
@@ -19,9 +19,13 @@ Region = tuple[range, ...]
 class Movement(Op):
     """A primitive whose result is a view of its one input."""
 
+    generated: Fact = True
+    exact: Fact = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.jvp = lambda tangents, out, x, **params: out.with_inputs(tangents)
+        self.work = lambda x, **params: 0
 
 
 class Patch(NamedTuple):

@@ -23,6 +23,7 @@ from lazyarr.ops.elementwise import (
     Tangents,
     add_tangents,
     cast,
+    folds_exactly,
     masked,
 )
 from lazyarr.ops.movement import BROADCAST, broadcast, flip, move_axis, permute, reshape, slice_axis
@@ -179,6 +180,20 @@ def _batch_matmul(batched: Sequence[bool], a: Node, b: Node) -> Node:
     return move_axis(reshape(MATMUL(tall, b), (*stack, size, rows, b.shape[-1])), len(stack), 0)
 
 
+def is_thin(a: Node, b: Node) -> bool:
+    """Return whether a matrix product cannot fill register tiles, and is better as a sum."""
+    rows, (steps, columns) = a.shape[-2], b.shape[-2:]
+    too_small = min(rows, steps) == 1 or columns < 4 or max(steps, columns) < 8
+    return too_small or a.dtype.kind not in "fc"
+
+
+def _needs_blas(a: Node, b: Node) -> bool:
+    """Our tiles are real, and fall behind BLAS once a wide right factor outgrows the cache."""
+    steps, columns = b.shape[-2:]
+    is_large = columns >= 128 and steps * columns * b.dtype.itemsize > 1 << 20
+    return not is_thin(a, b) and (is_large or b.dtype.kind == "c")
+
+
 # `combine` is ADD, MULTIPLY, MAXIMUM, MINIMUM, BITWISE_AND, BITWISE_OR or BITWISE_XOR. The sorted
 # `axes` are dropped. Elements may be combined in any order.
 REDUCE = Op(
@@ -188,6 +203,9 @@ REDUCE = Op(
     jvp=_reduce_jvp,
     transpose=lambda cotangent, linear, x, *, combine, axes: [_spread(cotangent, x, axes)],
     batch=lambda batched, x, *, combine, axes: reduce(x, (axis + 1 for axis in axes), combine),
+    work=lambda x, **_: x.size,
+    generated=True,
+    exact=folds_exactly,
 )
 
 # Inclusive, and strictly in order. `combine` is as for REDUCE.
@@ -200,6 +218,8 @@ CUMULATIVE: Op = Op(
         flip(CUMULATIVE(flip(cotangent, axis), combine=ADD, axis=axis), axis)
     ],
     batch=lambda batched, x, *, combine, axis: CUMULATIVE(x, combine=combine, axis=axis + 1),
+    generated=True,
+    exact=folds_exactly,
 )
 
 # (..., m, k) by (..., k, n), with equal leading axes.
@@ -215,6 +235,8 @@ MATMUL: Op = Op(
     ),
     batch=_batch_matmul,
     work=lambda a, b: a.size * b.shape[-1] // 16 + a.size + b.size,
+    generated=lambda a, b: not _needs_blas(a, b),
+    exact=lambda a, b: a.dtype.kind in "biu",
 )
 
 

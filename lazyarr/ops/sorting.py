@@ -34,6 +34,7 @@ SORT: Op = Op(
     numpy=_sort,
     jvp=_sort_jvp,
     batch=lambda batched, x, *, stable: SORT(x, stable=stable),
+    mapped_axes=lambda call, position: range(call.ndim - 1),
 )
 
 ARGSORT: Op = Op(
@@ -42,6 +43,7 @@ ARGSORT: Op = Op(
     numpy=lambda x, *, stable: np.argsort(x, stable=stable).astype(INT64, copy=False),
     jvp=no_slope,
     batch=lambda batched, x, *, stable: ARGSORT(x, stable=stable),
+    mapped_axes=lambda call, position: range(call.ndim - 1),
 )
 
 
@@ -65,4 +67,7 @@ SEARCHSORTED: Op = Op(
     numpy=_search,
     jvp=no_slope,
     batch=_search_batch,
+    mapped_axes=lambda call, position: range(
+        call.inputs[0].ndim - 1 if position == 0 else call.ndim
+    ),
 )

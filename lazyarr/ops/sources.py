@@ -51,6 +51,14 @@ IOTA = Op(
     numpy=lambda *, length: np.arange(length, dtype=INT64),
 )
 
+# An array whose elements may be anything, so that a loop which fills it need not clear it first.
+EMPTY = Op(
+    name="empty",
+    infer=lambda *, shape, dtype: (shape, dtype),
+    numpy=lambda *, shape, dtype: np.zeros(shape, dtype),
+    expand=lambda *, shape, dtype: constant(0, dtype, shape),
+)
+
 
 def buffer(value: NDArray, *, borrowed: bool = False) -> Node:
     """Return a node for memory. Unless it is `borrowed`, nobody else may hold that memory."""

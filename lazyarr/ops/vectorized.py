@@ -10,4 +10,7 @@ VECTORIZED = Elementwise(
     numpy=lambda *arrays, function: function(*arrays),
     fallible=True,
     cost=8 * TRANSCENDENTAL,
+    error=lambda *inputs, function: ValueError(
+        f"the vectorized function {function} raised an error"
+    ),
 )

@@ -35,7 +35,6 @@ WINDOW: Op = Movement(
     name="window",
     infer=lambda x, *, axis, length: (windowed_shape(x.shape, axis, length), x.dtype),
     numpy=lambda x, *, axis, length: sliding_window_view(x, length, axis),
-    jvp=lambda tangents, out, x, **params: WINDOW(tangents[0], **params),
     transpose=_transpose,
     batch=lambda batched, x, *, axis, length: WINDOW(x, axis=axis + 1, length=length),
 )

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from lazyarr.ir.facts import can_fail, is_reproducible
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import (
     ADD,
@@ -16,7 +17,6 @@ from lazyarr.ops.elementwise import (
     Elementwise,
     cast,
 )
-from lazyarr.ops.estimates import can_fail, is_reproducible
 from lazyarr.ops.movement import BROADCAST, broadcast
 from lazyarr.ops.reductions import REDUCE
 from lazyarr.ops.sources import CONSTANT, constant

@@ -5,9 +5,8 @@ from weakref import WeakKeyDictionary
 from lazyarr.ir.node import PICK, MultiOp, Node, Op
 from lazyarr.ops.assembly import CONCAT, SCATTER, UPDATE, concat
 from lazyarr.ops.elementwise import ADD, MULTIPLY
-from lazyarr.ops.estimates import is_thin
 from lazyarr.ops.movement import broadcast, reshape
-from lazyarr.ops.reductions import MATMUL, REDUCE, identity, reduce
+from lazyarr.ops.reductions import MATMUL, REDUCE, identity, is_thin, reduce
 from lazyarr.ops.sources import CONSTANT, full_like
 from lazyarr.rewrite.engine import Rule, rule
 
@@ -53,7 +52,7 @@ def matmul_as_reduction(node: Node) -> Node | None:
     a, b = node.inputs
     *batch, rows, steps = a.shape
     columns = b.shape[-1]
-    if not is_thin(node):
+    if not is_thin(a, b):
         return None
     shape = (*batch, rows, steps, columns)
     terms = MULTIPLY(

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,11 +11,10 @@ from lazyarr.cpu.driver import driver
 from lazyarr.cpu.program import Program, Segment
 from lazyarr.cpu.threads import ALONE, pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.ir.interpret import apply, interpret
+from lazyarr.ir.facts import work
+from lazyarr.ir.interpret import Prepare, Runner, apply, interpret
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.trace import name_the_line
-from lazyarr.ops.elementwise import POW
-from lazyarr.ops.estimates import work
 from lazyarr.ops.movement import Movement, viewed
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
@@ -25,9 +24,6 @@ from lazyarr.schedule.fusion import LibraryCall
 from lazyarr.schedule.job import Layout
 from lazyarr.schedule.plan import UNINTERRUPTED_WORK, Plan
 from lazyarr.schedule.tiling import Kernel
-
-Runner = Callable[..., Sequence[NDArray]]
-"""Takes one array for each of a job's parameters, and returns one for each output."""
 
 ONCE: NDArray = np.zeros(1, np.int64)
 """The repeat table of a segment that is not a loop."""
@@ -39,7 +35,8 @@ class Executable:
     """Its `bases` are the arguments, the new results, the slots for library calls' results, and
     one array for all temporaries."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, prepare: Prepare) -> None:
+        self._prepare = prepare
         self.memory, self._places, job = plan.memory, plan.places, plan.job
         self._graph, self._writes = job.graph, job.writes
         self._keeps_arguments = not plan.donated and job.copies_back
@@ -156,15 +153,8 @@ class Executable:
             # NumPy's own error is more exact: it has the index, or the user's own exception.
             interpret(graph.nodes, dict(zip(graph.parameters, bases)), graph.outputs)
         node = self.program.blame[status]
-        error: Exception
-        if node.op is POW:
-            error = ValueError("Integers to negative integer powers are not allowed.")
-        elif "function" in node.params:
-            error = ValueError(f"the vectorized function {node.params['function']} raised an error")
-        else:
-            count = len(node.inputs) - (2 if "combine" in node.params else 1)
-            sizes = " or ".join(map(str, dict.fromkeys(node.inputs[0].shape[:count])))
-            error = IndexError(f"an index is out of bounds for an axis with size {sizes}")
+        assert node.op.error is not None
+        error = node.op.error(*node.inputs, **node.params)
         name_the_line(error, node.origin)
         raise error
 
@@ -194,7 +184,9 @@ class Executable:
         for slot in slots:
             bases[slot] = ONCE  # frees a dead result before the next is made
         with np.errstate(all="ignore"):
-            value = apply(call.node, [self._array(x, bases) for x in call.node.inputs])
+            value = apply(
+                call.node, [self._array(x, bases) for x in call.node.inputs], self._prepare
+            )
         taken = set()
         for result, slot in zip(call.results, slots):
             is_picked = isinstance(call.node.op, MultiOp)

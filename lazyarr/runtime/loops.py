@@ -10,7 +10,7 @@ from lazyarr.cpu.program import Segment
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph
 from lazyarr.runtime.allocator import allocate
-from lazyarr.runtime.compile import executable_for, prepare
+from lazyarr.runtime.compile import compile, executable_for
 from lazyarr.runtime.executable import Executable
 from lazyarr.runtime.settings import Settings, current
 from lazyarr.schedule.job import Job
@@ -58,7 +58,7 @@ class _Loop:
     def run(
         self, arrays: list[NDArray], stacks: list[NDArray], steps: int | None
     ) -> tuple[list[NDArray], int]:
-        step, count, taken = prepare(self.job), self.count, 0
+        step, count, taken = compile(self.job), self.count, 0
         arguments = list(arrays)
         while taken != steps:
             row = -1 - taken if self.reverse else taken

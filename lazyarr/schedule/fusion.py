@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape
+from lazyarr.ir.facts import is_library_call
 from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions
-from lazyarr.ops.estimates import is_library_call
 from lazyarr.ops.movement import RESHAPE, Movement, viewed
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
 from lazyarr.ops.sources import CONSTANT, IOTA

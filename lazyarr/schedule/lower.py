@@ -7,10 +7,10 @@ import math
 from collections.abc import Callable, Sequence
 
 from lazyarr.ir.dtypes import INT64, c_strides
+from lazyarr.ir.facts import can_fail
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER
-from lazyarr.ops.estimates import can_fail
 from lazyarr.ops.reductions import CUMULATIVE, REDUCE
 from lazyarr.ops.sources import CONSTANT, IOTA
 from lazyarr.schedule.affine import Affine, dot
@@ -152,7 +152,7 @@ class _StageWriter:
             values[-1] = self._add(literal)
         detail = op, tuple(node.params.items())
         number = self._add(Instruction("apply", node.dtype, tuple(values), detail))
-        if op.fallible and can_fail(node):
+        if can_fail(node):
             self.stage.blame[number] = node
         return number
 

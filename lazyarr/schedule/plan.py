@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lazyarr.ir.facts import can_fail, work
 from lazyarr.ir.graph import PARAMETER, Graph, toposort
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.elementwise import CAST
-from lazyarr.ops.estimates import can_fail, work
 from lazyarr.ops.movement import RESHAPE, whole
 from lazyarr.rewrite import simplify
 from lazyarr.schedule.buffers import Memory, Uses, assign, lay_out_temporaries

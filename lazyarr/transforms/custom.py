@@ -4,14 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.facts import work
 from lazyarr.ir.graph import Graph, build, parameter
 from lazyarr.ir.node import MultiOp, Node
-from lazyarr.ir.trace import name_the_line
 from lazyarr.ops.elementwise import Tangents
-from lazyarr.ops.estimates import work
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import or_zeros
 from lazyarr.transforms.batching import batch
@@ -20,18 +16,6 @@ from lazyarr.transforms.reverse import transpose
 
 Rule = Callable[..., Dual]
 """Takes what the `jvp` of a `MultiOp` does. It is a parameter of a node, so it must be hashable."""
-
-
-def _evaluate(*arrays: NDArray, function: Graph, rule: Rule) -> list[NDArray]:
-    values: dict[Node, Any] = dict(zip(function.parameters, arrays))
-    for node in function.nodes:
-        try:
-            value = node.op.numpy(*(values[x] for x in node.inputs), **node.params)
-        except Exception as error:
-            name_the_line(error, node.origin)
-            raise
-        values[node] = value if isinstance(node.op, MultiOp) else np.asarray(value, node.dtype)
-    return [values[x] for x in function.outputs]
 
 
 def _batch_fully(graph: Graph, arguments: Sequence[Node], batched: Sequence[bool]) -> list[Node]:
@@ -79,12 +63,13 @@ def _transpose(
 CUSTOM_JVP: MultiOp = MultiOp(
     name="custom_jvp",
     infer=lambda *inputs, function, rule: [x.spec for x in function.outputs],
-    numpy=_evaluate,
+    numpy=lambda *arrays, function, rule, prepare: prepare(function)(*arrays),
     jvp=lambda tangents, outs, *inputs, function, rule: rule(tangents, outs, *inputs),
     transpose=_transpose,
     batch=_batch,
     expand=lambda *inputs, function, rule: function(*inputs),
     work=lambda *inputs, function, rule: sum(map(work, function.nodes)),
+    graphs=lambda function, rule: [function],
 )
 
 

@@ -145,7 +145,8 @@ def scalar_type(dtype: DType) -> str:
 
 @functools.cache
 def vector_type(dtype: DType, lanes: int) -> str:
-    return f"<{lanes} x {scalar_type(dtype)}>"
+    """One lane is a plain scalar, which is all that LLVM's loop analyses understand."""
+    return scalar_type(dtype) if lanes == 1 else f"<{lanes} x {scalar_type(dtype)}>"
 
 
 def literal(number: float, dtype: DType) -> str:
@@ -163,7 +164,8 @@ def literal(number: float, dtype: DType) -> str:
 
 def constant(function: Function, dtype: DType, lanes: int, number: float) -> Value:
     """Return `number` in every lane."""
-    name = f"splat ({scalar_type(dtype)} {literal(number, dtype)})"
+    text = literal(number, dtype)
+    name = text if lanes == 1 else f"splat ({scalar_type(dtype)} {text})"
     return Value(function, dtype, lanes, name, known=number)
 
 
@@ -200,10 +202,15 @@ class Value:
         dtype = self.dtype if dtype is None else dtype
         return Value(self.function, dtype, self.lanes, self.function.emit(text))
 
+    @property
+    def suffix(self) -> str:
+        """How the names of intrinsics spell this value's type."""
+        element = f"f{8 * self.dtype.itemsize}" if self.dtype.kind == "f" else None
+        return f"v{self.lanes}" * (self.lanes > 1) + (element or scalar_type(self.dtype))
+
     def intrinsic(self, name: str, *others: Operand) -> Value:
         """Call `llvm.<name>`, whose operands and result all have this value's type."""
-        element = f"f{8 * self.dtype.itemsize}" if self.dtype.kind == "f" else None
-        callee = f"llvm.{name}.v{self.lanes}{element or scalar_type(self.dtype)}"
+        callee = f"llvm.{name}.{self.suffix}"
         arguments = [(self.type, self.like(value).name) for value in (self, *others)]
         result = self.function.call(self.type, callee, *arguments)
         return Value(self.function, self.dtype, self.lanes, result)
@@ -222,10 +229,22 @@ class Value:
 
     def shuffle(self, indices: Iterable[int], other: Value | None = None) -> Value:
         """Pick lanes by index from this value followed by `other`."""
-        picks = [f"i32 {index}" for index in indices]
-        second = f"{self.type} poison" if other is None else other
-        text = f"shufflevector {self}, {second}, <{len(picks)} x i32> <{', '.join(picks)}>"
-        return Value(self.function, self.dtype, len(picks), self.function.emit(text))
+        indices = list(indices)
+        if len(indices) == 1:
+            source = self if other is None or indices[0] < self.lanes else other
+            return Value(self.function, self.dtype, 1, source.lane(indices[0] % self.lanes))
+        first = self._as_vector()
+        second = f"{first.rpartition(' ')[0]} poison" if self.lanes == 1 else f"{self.type} poison"
+        picks = ", ".join([f"i32 {index}" for index in indices])
+        second = second if other is None else other._as_vector()
+        text = f"shufflevector {first}, {second}, <{len(indices)} x i32> <{picks}>"
+        return Value(self.function, self.dtype, len(indices), self.function.emit(text))
+
+    def _as_vector(self) -> str:
+        if self.lanes > 1:
+            return str(self)
+        vector = f"<1 x {self.type}>"
+        return f"{vector} {self.function.emit(f'insertelement {vector} poison, {self}, i64 0')}"
 
     def splat(self, lanes: int) -> Value:
         """Repeat a one-lane value."""
@@ -233,21 +252,26 @@ class Value:
             return self
         if self.known is not None:
             return constant(self.function, self.dtype, lanes, self.known)
-        text = f"shufflevector {self}, {self.type} poison, <{lanes} x i32> zeroinitializer"
+        vector = vector_type(self.dtype, lanes)
+        first = self.function.emit(f"insertelement {vector} poison, {self}, i64 0")
+        text = f"shufflevector {vector} {first}, {vector} poison, <{lanes} x i32> zeroinitializer"
         return Value(self.function, self.dtype, lanes, self.function.emit(text))
 
     def lane(self, index: int | str = 0) -> str:
         """Return the name of one lane as an LLVM scalar."""
+        if self.lanes == 1:
+            return self.name
         return self.function.emit(f"extractelement {self}, i64 {index}")
 
     @staticmethod
     def from_scalar(function: Function, dtype: DType, name: str) -> Value:
         """Return the one-lane value that holds an LLVM scalar."""
-        text = f"insertelement {vector_type(dtype, 1)} poison, {scalar_type(dtype)} {name}, i64 0"
-        return Value(function, dtype, 1, function.emit(text))
+        return Value(function, dtype, 1, name)
 
     def any(self) -> str:
         """Return the name of an `i1` that says whether any lane of this bool is set."""
+        if self.lanes == 1:
+            return self.name
         bits = self.function.emit(f"bitcast {self} to i{self.lanes}")
         return self.function.emit(f"icmp ne i{self.lanes} {bits}, 0")
 

@@ -12,7 +12,7 @@ import numpy as np
 from lazyarr.api.array import Array
 from lazyarr.functional.jit.arguments import PLAIN_TYPES, WEAK_TYPES, value_key
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.runtime.compile import graph_lock
+from lazyarr.lazy.lock import graph_lock
 
 _UNBOUND = object()
 

@@ -17,11 +17,11 @@ from lazyarr.functional.jit import writes
 from lazyarr.functional.jit.arguments import Arguments, ValueKey
 from lazyarr.functional.tracing import Destination, Placeholder
 from lazyarr.ir.dtypes import NDArray, as_dtype
+from lazyarr.ir.interpret import Runner
 from lazyarr.ir.node import Node, Spec
 from lazyarr.lazy.evaluate import evaluate, settle
 from lazyarr.ops.sources import BUFFER, buffer
-from lazyarr.runtime.compile import prepare
-from lazyarr.runtime.executable import Runner
+from lazyarr.runtime.compile import compile
 from lazyarr.runtime.settings import Settings, current
 from lazyarr.schedule.job import Job, layout_of
 
@@ -139,7 +139,7 @@ class Program:
         examples = self.arrays([leaves[i] for i in positions])
         overwritten = sorted(self._mutable.union(staged.written))
         writes.check_writable(examples, overwritten, staged.written, names)
-        runner = prepare(self.job(examples))
+        runner = compile(self.job(examples))
         targets, asarray = self._targets(settings), np.asarray
         is_single = staged.tree.is_leaf() and staged.kinds in ([Kind.ARRAY], [Kind.SCALAR])
 
@@ -182,7 +182,7 @@ class Program:
         key = settings, in_place, *map(layout_of, arrays)
         runner = self._lazy_runners.get(key)
         if runner is None:
-            runner = prepare(self.job(arrays, in_place))
+            runner = compile(self.job(arrays, in_place))
             kept = self._lazy_runners if len(self._lazy_runners) < _MAX_RUNNERS else {}
             self._lazy_runners = {**kept, key: runner}
         values = runner(*arrays)

@@ -10,7 +10,7 @@ from lazyarr.functional.jit.arguments import Arguments, value_key
 from lazyarr.functional.jit.guards import Guards
 from lazyarr.functional.jit.program import Call, Program
 from lazyarr.ir.trace import user_line
-from lazyarr.runtime.compile import graph_lock
+from lazyarr.lazy.lock import graph_lock
 from lazyarr.runtime.settings import Settings
 
 MAX_TRACES = 256

@@ -196,4 +196,5 @@ BETAINC: Op = Op(
     numpy=_betainc,
     jvp=on_terms(_betainc_jvp),
     batch=lambda batched, *inputs, slope: BETAINC(*all_batched(batched, inputs), slope=slope),
+    mapped_axes=lambda call, position: range(call.ndim),
 )

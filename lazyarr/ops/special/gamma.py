@@ -170,4 +170,5 @@ POLYGAMMAS: Op = Op(
     jvp=_polygammas_jvp,
     batch=lambda batched, *inputs: POLYGAMMAS(*all_batched(batched, inputs)),
     fallible=True,
+    mapped_axes=lambda call, position: range(call.ndim),
 )

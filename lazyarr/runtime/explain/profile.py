@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.runtime.compile import compile_graph
 from lazyarr.runtime.executable import Executable
 from lazyarr.schedule.plan import Plan
 from lazyarr.schedule.tiling import Kernel
@@ -17,7 +18,7 @@ _ENOUGH_SECONDS = 1.0
 
 def measure(plan: Plan, arrays: Sequence[NDArray]) -> list[float]:
     """Return the best time of each step, over a few runs that leave `arrays` as they are."""
-    executable = Executable(plan)
+    executable = Executable(plan, compile_graph)
     steps = [
         executable.program.segments([step], math.inf)[0] if isinstance(step, Kernel) else step
         for step in (*plan.steps, *plan.copies_back)

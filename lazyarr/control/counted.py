@@ -1,0 +1,48 @@
+"""The loop over a range, in the one form that the back end recognises."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lazyarr.control.body import Body
+from lazyarr.control.scan import scan
+from lazyarr.control.while_loop import repeat
+from lazyarr.ir.dtypes import INT64
+from lazyarr.ir.node import Node
+from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, Elementwise
+from lazyarr.ops.sources import CONSTANT, constant
+
+# `total + term`, for a carry `total` whose terms a loop may add in any order, as `sum` does.
+UNORDERED_ADD = Elementwise(
+    name="unordered_add",
+    infer=lambda total, term: total.spec,
+    numpy=np.add,
+    jvp=ADD.jvp,
+)
+
+
+def new_counter(body: Body) -> Node:
+    """Return a carry of `body` that is 0 in the first step, 1 in the next, and so on."""
+    counter = body.carry(constant(0, INT64))
+    body.updates[counter] = ADD(counter, 1)
+    return counter
+
+
+def counted_loop(
+    body: Body, counter: Node, count: Node, finals: Sequence[Node], again: Node | None = None
+) -> list[Node]:
+    """Return the last value of each of the carries `finals`, after `count` steps or none.
+
+    `count` is an int64 from outside the loop, and may be negative. With `again`, the loop also
+    ends after a step that makes it false. The last value of `counter` is the number of steps.
+
+        body = Body()
+        i, total = new_counter(body), body.carry(zero)
+        body.updates[total] = ADD(total, GATHER(body.constant(x), i))
+        (result,) = counted_loop(body, i, length, [total])
+    """
+    if count.op is CONSTANT and again is None:
+        return scan(body, finals, [], max(0, int(count.params["value"])))
+    more = LESS(body.updates[counter], body.constant(count))
+    more = more if again is None else BITWISE_AND(more, again)
+    return repeat(body, finals, LESS(0, count), more)[:-1]

@@ -1,0 +1,44 @@
+"""Questions about a node, which its primitive answers."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from lazyarr.ir.graph import Graph
+from lazyarr.ir.node import Fact, Node
+
+
+def _holds(fact: Fact, node: Node) -> bool:
+    return fact if isinstance(fact, bool) else fact(*node.inputs, **node.params)
+
+
+def is_library_call(node: Node) -> bool:
+    """Return whether no kernel computes `node`, unless its primitive expands."""
+    return bool(node.inputs) and node.op.expand is None and not _holds(node.op.generated, node)
+
+
+def can_fail(node: Node) -> bool:
+    """Return whether evaluating `node` can raise."""
+    return _holds(node.op.fallible, node) or is_library_call(node)
+
+
+def is_reproducible(node: Node) -> bool:
+    """Return whether `node` has the same bits on every back end and in every schedule."""
+    return not node.inputs or _holds(node.op.exact, node)
+
+
+def work(node: Node) -> int:
+    """Return about how many elements NumPy would pass over to evaluate `node`."""
+    if node.op.work is not None:
+        return node.op.work(*node.inputs, **node.params)
+    return node.size if node.inputs else 0
+
+
+def inner_graphs(node: Node) -> Sequence[Graph]:
+    return node.op.graphs(**node.params) if node.op.graphs else ()
+
+
+def at_any_depth(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Yield `nodes`, and those of all the graphs that they hold."""
+    for node in nodes:
+        yield node
+        for graph in inner_graphs(node):
+            yield from at_any_depth(graph.nodes)
