@@ -12,7 +12,7 @@ import numpy as np
 from lazyarr.api import operands
 from lazyarr.api.array import Array, result
 from lazyarr.api.dispatch import namespace
-from lazyarr.cpu.llvm.toolchain import jit_scalar
+from lazyarr.cpu.llvm.numba_functions import jit_scalar
 from lazyarr.cpu.scalars import ScalarFunction, specialize
 from lazyarr.ir.dtypes import DType, as_dtype
 from lazyarr.ops.elementwise import cast

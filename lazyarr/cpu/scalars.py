@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.cpu.llvm import toolchain
+from lazyarr.cpu.llvm import numba_functions, toolchain
 from lazyarr.cpu.llvm.builder import Complex, Function, Value, scalar_type, vector_type
 from lazyarr.cpu.math.lanes import in_pieces
 from lazyarr.ir.dtypes import DType, NDArray, real_dtype
@@ -116,7 +116,7 @@ class ScalarFunction:
 
 
 def _rebuild(jitted: Any, dtypes: tuple[DType, ...], name: str) -> ScalarFunction:
-    symbol, dtype = toolchain.compile_scalar(jitted, dtypes)
+    symbol, dtype = numba_functions.compile_scalar(jitted, dtypes)
     if isinstance(dtype, int):
         raise TypeError("it must return a number or a tuple of them, not nested tuples")
     return ScalarFunction(symbol, dtype, dtypes, jitted, name)
@@ -126,10 +126,10 @@ def specialize(
     function: Callable[..., Any], dtypes: tuple[DType, ...], name: str
 ) -> ScalarFunction | tuple[ScalarFunction, ...]:
     """Compile `function` for `dtypes`: once, or once for each item if it returns a tuple."""
-    jitted = toolchain.jit_scalar(function)
-    symbol, result = toolchain.compile_scalar(jitted, dtypes)
+    jitted = numba_functions.jit_scalar(function)
+    symbol, result = numba_functions.compile_scalar(jitted, dtypes)
     if isinstance(result, int):
         return tuple(
-            _rebuild(toolchain.jit_scalar(function, i), dtypes, name) for i in range(result)
+            _rebuild(numba_functions.jit_scalar(function, i), dtypes, name) for i in range(result)
         )
     return ScalarFunction(symbol, result, dtypes, jitted, name)

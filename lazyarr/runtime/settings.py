@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 Backend = Literal["auto", "numba", "numpy"]
+LinalgErrors = Literal["raise", "nan"]
 MAX_THREADS = 1024
 
 
@@ -17,12 +18,15 @@ class Settings:
     """None means one for each CPU that the process may run on."""
     debug: bool = False
     debug_nans: bool = False
+    linalg_errors: LinalgErrors = "raise"
     rewrites: bool = True
     """Not public: tests turn off merging, the reshape rules and buffer reuse."""
 
     def __post_init__(self) -> None:
         if self.backend not in get_args(Backend):
             raise ValueError(f"backend must be 'auto', 'numba' or 'numpy', not {self.backend!r}")
+        if self.linalg_errors not in get_args(LinalgErrors):
+            raise ValueError(f"linalg_errors must be 'raise' or 'nan', not {self.linalg_errors!r}")
         if self.threads is not None and not 1 <= operator.index(self.threads) <= MAX_THREADS:
             raise ValueError(f"threads must be from 1 to {MAX_THREADS}, not {self.threads}")
 
@@ -76,6 +80,7 @@ def config(
     threads: int | None = None,
     debug: bool | None = None,
     debug_nans: bool | None = None,
+    linalg_errors: LinalgErrors | None = None,
 ) -> override:
     """Change this thread's settings. In a `with` statement, they change back at its end.
 
@@ -85,6 +90,14 @@ def config(
         threads: The most threads that a kernel runs on.
         debug: Verify every plan, and check `mutable=` arguments for overlap.
         debug_nans: Raise at the first operation that makes a NaN from inputs without one.
+        linalg_errors: What a failed factorisation does: `"raise"` a `LinAlgError`, or make that
+            matrix's results `"nan"`.
     """
-    given = {"backend": backend, "threads": threads, "debug": debug, "debug_nans": debug_nans}
+    given = {
+        "backend": backend,
+        "threads": threads,
+        "debug": debug,
+        "debug_nans": debug_nans,
+        "linalg_errors": linalg_errors,
+    }
     return override(**{name: value for name, value in given.items() if value is not None})

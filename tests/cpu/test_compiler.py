@@ -12,10 +12,12 @@ from pathlib import Path
 
 import pytest
 
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function
+from lazyarr.schedule.target import Target
 
-x86_only = pytest.mark.skipif(not toolchain.host().x86, reason="names x86 CPUs")
+x86_only = pytest.mark.skipif(not host().x86, reason="names x86 CPUs")
 
 
 def adder(n, prefix=None):
@@ -134,7 +136,7 @@ def test_fork_while_another_thread_compiles():
 
 
 FILL = """
-from tests.cpu.test_compiler import adder, call, compiler, counts
+from tests.cpu.test_compiler import adder, call, counts, toolchain
 assert [call(*toolchain.load([adder(n, "shared")])) for n in range(20)] == list(range(100, 120))
 print(*counts())
 """
@@ -153,13 +155,13 @@ def test_six_processes_fill_one_cache(cache_folder):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("generic", toolchain.Host(16, 16, fma=False, x86=True)),
-        ("haswell", toolchain.Host(32, 16, fma=True, x86=True)),
-        ("skylake-avx512", toolchain.Host(64, 32, fma=True, x86=True)),
+        ("generic", Target(16, 16, fma=False, x86=True)),
+        ("haswell", Target(32, 16, fma=True, x86=True)),
+        ("skylake-avx512", Target(64, 32, fma=True, x86=True)),
     ],
 )
 def test_host_is_the_cpu_that_numba_is_told_to_target(name, expected):
-    script = "from lazyarr.cpu.llvm.toolchain import host; print(host())"
+    script = "from lazyarr.cpu.host import host; print(host())"
     assert output(start("-c", script, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES="")) == str(expected)
 
 

@@ -29,7 +29,7 @@ def source_digest() -> str:
     """Return a hash of the source that decides what code a key stands for."""
     package = Path(__file__).parents[2]
     digest = hashlib.sha256()
-    for folder in ("cpu", "schedule"):
+    for folder in ("cpu", "routine", "schedule"):
         for path in sorted((package / folder).rglob("*.[pl][yl]")):
             digest.update(path.read_bytes())
     return digest.hexdigest()
