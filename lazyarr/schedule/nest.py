@@ -83,7 +83,7 @@ class Pointer(NamedTuple):
     per_chunk: int
 
 
-class Call(NamedTuple):
+class NestCall(NamedTuple):
     nest: Nest
     pointers: list[Pointer]
     numbers: list[int]
@@ -100,7 +100,7 @@ def placement(nest: Nest) -> list[int]:
     return depths
 
 
-def as_call(part: Part, memory: Memory) -> Call:
+def as_call(part: Part, memory: Memory) -> NestCall:
     return _CallWriter(part, memory).call()
 
 
@@ -121,7 +121,7 @@ class _CallWriter:
             inner = math.prod([self.stage.extents[i] for i in run if i != 1])
             self.numbers += (0, inner) if run[0] == 1 else (inner, 0)
 
-    def call(self) -> Call:
+    def call(self) -> NestCall:
         stage, buffers = self.stage, self.memory.buffers
         loads = stage.loads
         self._locate([(access, 0) for access in loads], "load")
@@ -147,7 +147,7 @@ class _CallWriter:
         folded = tuple([stage.folded[run[0]] for run in self.loops])
         shape = stage.kind, folded, self.vector, self.lanes, self.rows, self._unrolled_steps()
         nest = Nest(*shape, _is_long_sum(stage), instructions, tuple(writes))
-        return Call(nest, self.pointers, self.numbers)
+        return NestCall(nest, self.pointers, self.numbers)
 
     def _unrolled_steps(self) -> int:
         if self.stage.kind is not Kind.SCATTER or self.vector != len(self.loops) - 1:
@@ -251,3 +251,6 @@ def _is_long_sum(stage: Stage) -> bool:
     steps = math.prod([n for n, folded in zip(stage.extents, stage.folded) if folded])
     sums = (i for i in stage.instructions if i.code == "fold" and i.detail is ADD)
     return (steps > _PLAIN_SUM or stage.sums_chunks) and any(i.dtype.kind in "fc" for i in sums)
+
+
+Call = NestCall
