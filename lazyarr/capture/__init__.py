@@ -1,0 +1,1 @@
+"""Turns a Python function into a graph, by evaluating its syntax tree on traced arrays."""

@@ -1,0 +1,137 @@
+"""The capture that this thread is making: its inputs, its effects, and how it gives up.
+
+A traced Python number is an `Array` of kind `WEAK`, without axes: bool, int64, float64 or
+complex128. A traced NumPy scalar has the kind `SCALAR`.
+"""
+
+import collections
+import contextlib
+import threading
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.capture.sources import Source, Sources
+from lazyarr.ir.graph import parameter
+from lazyarr.ir.node import Node, Spec, now
+from lazyarr.ir.trace import Origin, Trace, format_origin, user_line
+from lazyarr.ops.effects import REQUIRE, new_token
+from lazyarr.ops.sources import CONSTANT
+
+
+class CannotCapture(BaseException):
+    """A break. It is no `Exception`, so that no library that capture calls can swallow it."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.origin: Origin = user_line()
+        self.callers: list[Origin] = []
+        """The lines of the calls that led there, outermost first."""
+
+    def __str__(self) -> str:
+        return f"{format_origin(self.origin)}: {self.reason}"
+
+
+class RunPlain(Exception):
+    """Raised by a graph whose call only Python can finish. The run is rolled back."""
+
+
+class WrongGuess(RunPlain):
+    """Raised by a graph that was captured on a guess that does not hold."""
+
+
+@dataclass
+class Experience:
+    """What the earlier captures and runs of one function have shown."""
+
+    integers: dict[str, int] = field(default_factory=dict)
+    """The first value of each integer that it read, by label."""
+    changing: set[str] = field(default_factory=set)
+    """The integers that have had another value since, and so are inputs."""
+    misses: collections.Counter[str] = field(default_factory=collections.Counter)
+    """How often each guess has been wrong."""
+
+
+class Capture:
+    """The state of one capture that does not depend on where in the function it is."""
+
+    def __init__(self, trace: Trace, experience: Experience) -> None:
+        self.trace = trace
+        self.experience = experience
+        self.sources = Sources()
+        self.inputs: dict[Node, Source] = {}
+        self.token: Node | None = new_token()
+        """Orders checks and draws. It is None inside a transform, whose graph must be pure."""
+        self.infallible: list[range] = []
+        """The serials of nodes that are known not to fail, whatever their primitive says."""
+        self.shared: dict[Hashable, Any] = {}
+        """For a module that needs one thing per capture."""
+
+    def input(self, source: Source, spec: Spec) -> Node:
+        """Return a parameter whose value each call takes from `source`: an array or a number."""
+        node = parameter(spec, self.trace)
+        self.inputs[node] = source
+        return node
+
+
+class _Active(threading.local):
+    capture: Capture | None = None
+
+
+active = _Active()
+
+
+def current() -> Capture:
+    assert active.capture is not None
+    return active.capture
+
+
+def refuse(reason: str) -> NoReturn:
+    """Break. `reason` completes the sentence "This line cannot be compiled, because"."""
+    raise CannotCapture(reason)
+
+
+def python_number(node: Node) -> Array:
+    return wrap(node, Kind.WEAK)
+
+
+def token() -> Node:
+    """Return the token for the next effect, which then gives its own to `set_token`."""
+    return current().token or refuse("it has an effect inside a transformed function")
+
+
+def set_token(node: Node) -> None:
+    current().token = node
+
+
+def require(condition: Node, error: type[Exception] = RunPlain, message: str = "") -> None:
+    """Fail the run, if it gets here, unless all of `condition` is true.
+
+    A failed run is rolled back. The call then raises `error`, or runs as plain Python.
+    """
+    if condition.op is not CONSTANT or not condition.params["value"]:
+        set_token(REQUIRE(token(), condition, error=error, message=message))
+
+
+def _guess_name(kind: str) -> str:
+    return f"{kind} at {format_origin(user_line())}"
+
+
+def misses(kind: str) -> int:
+    """Return how often this line's guess of that kind has been wrong for this function."""
+    return current().experience.misses[_guess_name(kind)]
+
+
+def guess(condition: Node, kind: str) -> None:
+    """Assume `condition`. A run in which it is false counts a miss, and is captured again."""
+    require(condition, WrongGuess, _guess_name(kind) + "\n")
+
+
+@contextlib.contextmanager
+def infallible() -> Iterator[None]:
+    """Let the nodes made inside be dropped if unused, since the caller knows they cannot fail."""
+    start = now() + 1
+    yield
+    current().infallible.append(range(start, now() + 1))

@@ -1,0 +1,84 @@
+"""Where outside values come from, and the flat function that fetches and checks them at a call.
+
+Reading `self.rate` as a float gives these lines, in which `k0` and `k1` are constants:
+
+    v0 = args[0]
+    if not (type(v0) is k0): return MISS
+    v1 = v0.rate
+    if not (type(v1) is k1): return MISS
+
+No text of the user's enters the code, but for attribute names that are plain identifiers.
+"""
+
+import keyword
+from typing import Any, NamedTuple
+
+
+class Source(NamedTuple):
+    """How a call finds one outside value."""
+
+    variable: str
+    """Its name in the generated function."""
+    label: str
+    """What the user would call it, such as `self.layers[0].w`."""
+    is_argument: bool = False
+    """Whether it is an argument, or lies in one's tuples, lists, dicts and dataclasses."""
+
+
+class Sources:
+    """The generated function's reads and guards, in the order in which capture met them."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.namespace: dict[str, Any] = {}
+        self.contexts: list[str] = []
+        """Variables whose values are context managers, entered around each run."""
+        self._constants: dict[int, str] = {}
+        self._variables: dict[str, str] = {}
+        self._guards: set[str] = set()
+
+    def constant(self, value: Any) -> str:
+        """Return the name under which the generated code knows `value`."""
+        if id(value) not in self._constants:
+            name = self._constants[id(value)] = f"k{len(self._constants)}"
+            self.namespace[name] = value
+        return self._constants[id(value)]
+
+    def fixed(self, value: Any, label: str) -> Source:
+        """Return the source of an object that is the same at every call."""
+        return Source(self.constant(value), label)
+
+    def read(self, expression: str, label: str, *, is_argument: bool = False) -> Source:
+        """Have each call evaluate `expression`, which must have no effects."""
+        if expression not in self._variables:
+            variable = self._variables[expression] = f"v{len(self._variables)}"
+            self.lines.append(f"{variable} = {expression}")
+        return Source(self._variables[expression], label, is_argument)
+
+    def derived(self, function: Any, source: Source) -> Source:
+        """Have each call evaluate `function(value)`, which must have no effects."""
+        return self.read(f"{self.constant(function)}({source.variable})", source.label)
+
+    def attribute(self, source: Source, name: str) -> str:
+        """Return the expression for an attribute."""
+        if name.isascii() and name.isidentifier() and not keyword.iskeyword(name):
+            return f"{source.variable}.{name}"
+        return f"getattr({source.variable}, {self.constant(name)})"
+
+    def guard(self, condition: str, otherwise: str = "return MISS") -> None:
+        """Let the trace serve only the calls for which `condition` holds."""
+        if condition not in self._guards:
+            self._guards.add(condition)
+            self.lines.append(f"if not ({condition}): {otherwise}")
+
+    def guard_identity(self, source: Source, value: Any) -> None:
+        if source.variable != self.constant(value):
+            self.guard(f"{source.variable} is {self.constant(value)}")
+
+    def guard_type(self, source: Source, kind: type) -> None:
+        self.guard(f"type({source.variable}) is {self.constant(kind)}")
+
+    def enter(self, source: Source) -> None:
+        """Run the graph inside `with value:`. A run that fails leaves it by an exception."""
+        if source.variable not in self.contexts:
+            self.contexts.append(source.variable)
