@@ -1,5 +1,8 @@
 """Fourier transforms: the standard's `fft` extension, with NumPy's additions."""
 
+import numpy.fft as _numpy_fft
+
+from lazyarr.api import overrides as _overrides
 from lazyarr.api.fft import (
     fft,
     fft2,
@@ -41,3 +44,5 @@ __all__ = [
     "rfftfreq",
     "rfftn",
 ]
+
+_overrides.share(globals(), _numpy_fft)

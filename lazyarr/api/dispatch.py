@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazyarr import api
+from lazyarr.api.foreign import foreign_types, is_foreign, type_name
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.trace import format_origin, user_line
 
@@ -67,7 +68,7 @@ def map_nested(function: Callable[[Any], Any], kind: type, value: Any) -> Any:
     return value
 
 
-def _tracer_among(values: Any) -> str | None:
+def tracer_among(values: Any) -> str | None:
     arrays: list[Array] = []
     map_nested(arrays.append, api.array.Array, values)
     return next(filter(None, map(_tracer, arrays)), None)
@@ -75,7 +76,7 @@ def _tracer_among(values: Any) -> str | None:
 
 def refuse_traced(values: Any) -> None:
     """Raise if any of `values`, which NumPy is about to store, is traced."""
-    if transform := _tracer_among(values):
+    if transform := tracer_among(values):
         raise _numpy_made(transform)
 
 
@@ -89,7 +90,13 @@ def _peeked(x: Array) -> Any:
 
 def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` on copies of the arrays' values, and take over what it writes to them."""
-    if transform := _tracer_among((args, kwargs)):
+    if transform := tracer_among((args, kwargs)):
+        if foreign := foreign_types((*args, *kwargs.values())):
+            raise TypeError(
+                f"{name} got a {type_name(foreign[0])}, whose own rules for arithmetic need values "
+                f"that {transform} does not have while it traces. Pass `numpy.asarray(x)` to "
+                "compute with its plain values"
+            )
         raise ValueError(
             f"lazyarr has no lazy version of {name}, called at {format_origin(user_line())}, and "
             f"NumPy's needs values that {transform} does not have while it traces. Call it "
@@ -109,7 +116,7 @@ def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwar
     written = [(x, new) for x, new in lent.values() if new.tobytes() != x.tobytes()]
     for x, new in written:
         x[...] = new
-    if kwargs.get("out") is None:
+    if kwargs.get("out") is None and not written:
         return result
     owners = {id(copy): x for x, copy in lent.values()}
     return map_nested(lambda value: owners.get(id(value), value), np.ndarray, result)
@@ -121,7 +128,32 @@ def _ours(module: str | None, name: str) -> Any:
 
 
 def _are_known(types: Iterable[type]) -> bool:
-    return all(kind is np.ndarray or issubclass(kind, api.array.Array) for kind in types)
+    known = (np.ndarray, api.array.Array)
+    return all(issubclass(kind, known) and not is_foreign(kind) for kind in types)
+
+
+def answers_for_itself(other: Any, reflected: str) -> bool:
+    """Return whether an operator must go through `foreign_operator`, by NEP 13.
+
+    Any other foreign array has the method named `reflected`, which can keep our array lazy.
+    """
+    kind = type(other)
+    if not is_foreign(kind) or getattr(kind, "__array_ufunc__", None) is None:
+        return False
+    return issubclass(kind, np.ndarray) or getattr(kind, reflected, None) in (
+        None,
+        getattr(object, reflected, None),
+    )
+
+
+def foreign_operator(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """Return what `function`, from the module `operator`, gives with NumPy arrays for ours."""
+
+    def call(first: Any, second: Any) -> Any:
+        answer = function(first, second)
+        return left if answer is first else answer
+
+    return through_numpy(f"the operator {function.__name__}", call, left, right)
 
 
 def _call(
@@ -138,7 +170,7 @@ def _call(
         try:
             return ours(*args, **kwargs)
         except TypeError:  # an argument or a dtype that only NumPy takes, or the caller's mistake
-            if _tracer_among((args, kwargs)):
+            if tracer_among((args, kwargs)):
                 try:
                     inspect.signature(ours).bind(*args, **kwargs)
                 except TypeError as mismatch:

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from lazyarr.api import captures
 from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.foreign import is_foreign
 from lazyarr.dask.source import dask_source, holds_dask_array
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, as_dtype, checked_shape
 from lazyarr.ir.graph import substitute, toposort
@@ -120,6 +121,8 @@ def _from_sequence(values: Any, dtype: DType | None) -> Node:
 
 def is_operand(value: Any) -> bool:
     """Return whether an operator should take `value`, and not leave the job to its type."""
+    if is_foreign(type(value)):
+        return False
     if isinstance(value, (Array, *NUMBERS, np.ndarray, np.generic, *_SEQUENCES, range)):
         return True
     return bool(is_array_api_obj(value))

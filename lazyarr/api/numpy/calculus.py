@@ -20,7 +20,8 @@ from lazyarr.api.numpy.shapes import (
 from lazyarr.api.numpy.statistics import as_inexact
 from lazyarr.api.operands import as_array, as_axes, promoted
 from lazyarr.api.standard.creation import ones_like, zeros_like
-from lazyarr.api.standard.elementwise import isnan
+from lazyarr.api.standard.dtypes import result_type
+from lazyarr.api.standard.elementwise import isfinite, isnan
 from lazyarr.api.standard.manipulation import concat
 from lazyarr.api.standard.searching import where
 from lazyarr.api.standard.sorting import argsort, searchsorted
@@ -95,7 +96,10 @@ def _slopes(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
         )
         secants = (at(1, None) - at(0, -1)) / steps
         before, after = at(0, -1, steps), at(1, None, steps)
-        inside = (after * at(0, -1, secants) + before * at(1, None, secants)) / (before + after)
+        bend = (after - before) * (at(0, -1, secants) - at(1, None, secants))
+        # Among even steps the centre point has no weight, even if it is not finite.
+        bend = where(~isfinite(bend) & (steps == at(0, 1, steps)).all(), 0, bend)
+        inside = (at(2, None) - at(0, -2) + bend) / (before + after)
         first, last = at(0, 1, secants), at(-1, None, secants)
     else:
         inside = (at(2, None) - at(0, -2)) / (2.0 * spacing)
@@ -127,12 +131,17 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:
     """Add multiples of `period` so that no step along `axis` exceeds `discont`."""
     p, axis = flat_or_along(p, axis)
-    steps, half = diff(p, axis=axis), period / 2
+    steps = diff(p, axis=axis)
+    dtype = result_type(steps, period if np.isscalar(period) else as_array(period))
+    half, discont = period / 2, period / 2 if discont is None else discont
+    if dtype.kind in "iu":  # floats would lose the low bits of large values
+        p, steps, period = (as_array(value).astype(int) for value in (p, steps, period))
+        half = period // 2
     wrapped = (steps + half) % period - half
-    wrapped = where((wrapped == -half) & (steps > 0), half, wrapped)
-    jumps = where(abs(steps) < (half if discont is None else discont), 0, wrapped - steps)
+    wrapped = where((2 * wrapped == -period) & (steps > 0), half, wrapped)
+    jumps = where(abs(steps) < discont, 0, wrapped - steps)
     unwrapped: Array = p + cumulative_sum(jumps, axis=axis, include_initial=True)
-    return unwrapped.astype((steps + period).dtype)
+    return unwrapped.astype(dtype)
 
 
 def polyval(p: Any, x: Any) -> Any:

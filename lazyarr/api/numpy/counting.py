@@ -11,7 +11,6 @@ from lazyarr.api.callback import required
 from lazyarr.api.indexing import set_item
 from lazyarr.api.numpy.fallback import by_numpy, evaluating
 from lazyarr.api.numpy.shapes import ravel
-from lazyarr.api.numpy.statistics import as_inexact
 from lazyarr.api.operands import as_array, as_shape, promoted
 from lazyarr.api.standard.creation import arange, zeros
 from lazyarr.api.standard.elementwise import isfinite
@@ -124,8 +123,9 @@ def _even_edges(x: Array, count: int, bounds: Any) -> Array:
         raise ValueError("`bins` must be positive, when an integer")
     if bounds is None:
         bounds = (x.min(), x.max()) if x.size else (0, 1)
-    dtype = as_inexact(wrap(promoted(x, *bounds)[0])).dtype
-    low, high = map(as_inexact, map(wrap, promoted(*bounds)))
+    # The bounds need not fit the integers that they bin, as in (0, 256) for bytes.
+    dtype = promoted(x, *bounds, 0.0)[0].dtype
+    low, high = map(wrap, promoted(*bounds, 0.0)[:2])
     valid = isfinite(low) & isfinite(high) & (low <= high)
     low, high = where(low == high, low - 0.5, low), where(low == high, high + 0.5, high)
     steps = arange(count + 1, dtype=low.dtype)

@@ -55,6 +55,18 @@ def array(
     return x if x.ndim >= ndmin else x.reshape((1,) * (ndmin - x.ndim) + x.shape)
 
 
+def asanyarray(
+    a: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> Array:
+    """Return `asarray(a)`. Subclasses of NumPy's array with their own arithmetic pass through."""
+    return asarray(a, dtype, order, device=device, copy=copy)
+
+
 def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
     """Return `a` as an array with at least one axis, copied unless it is in C order."""
     x = array(a, dtype, copy=None, ndmin=1)
@@ -121,7 +133,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
 
 
 def fromfunction(
-    function: Callable[..., Any], shape: Any, *, dtype: Any = float, **kwargs: Any
+    function: Callable[..., Any], shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any
 ) -> Any:
     """Call `function` with one array of indices for each axis of `shape`."""
     grid = broadcast_arrays(*indices(shape, dtype, sparse=True))
@@ -144,12 +156,18 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 
 
 def logspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
 ) -> Array:
     """Return `num` powers of `base`, with exponents evenly spaced from `start` to `stop`."""
     if ndim(base):
-        return by_numpy("several bases", np.logspace, start, stop, num, endpoint, base, dtype)
-    powers: Array = base ** linspace(start, stop, num, endpoint=endpoint)
+        return by_numpy("several bases", np.logspace, start, stop, num, endpoint, base, dtype, axis)
+    powers: Array = base ** linspace(start, stop, num, endpoint=endpoint, axis=axis)
     return powers if dtype is None else powers.astype(dtype)
 
 

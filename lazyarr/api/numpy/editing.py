@@ -14,6 +14,7 @@ from lazyarr.api.numpy.fallback import by_numpy
 from lazyarr.api.numpy.shapes import flat_or_along, part, ravel, resize
 from lazyarr.api.operands import NUMBERS, as_array, as_node, promoted
 from lazyarr.api.standard import searching
+from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import arange, eye
 from lazyarr.api.standard.indexing import take_along_axis
 from lazyarr.api.standard.manipulation import (
@@ -129,12 +130,24 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     return chosen
 
 
-def choose(a: Any, choices: Any) -> Array:
+def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
     """Return, for each element, the choice with the index in `a`."""
     index, *options = broadcast_arrays(as_array(a), *map(wrap, promoted(*choices)))
-    valid = ((index >= 0) & (index < len(options))).all()
-    index = required(index, valid, "invalid entry in choice array")
-    return take_along_axis(stack(options), index[None].astype(int, casting="same_kind"), axis=0)[0]
+    index = _within(index, len(options), mode)
+    if mode == "raise":
+        valid = ((index >= 0) & (index < len(options))).all()
+        index = required(index, valid, "invalid entry in choice array")
+    return deliver_exactly(take_along_axis(stack(options), index[None], axis=0)[0], out)
+
+
+def _within(index: Array, length: int, mode: str) -> Array:
+    """Return `index` in 64 bits, and unless `mode` is "raise", brought into `range(length)`."""
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    index = index.astype(int, casting="same_kind", copy=False)
+    if mode == "raise":
+        return index
+    return index % length if mode == "wrap" else index.clip(0, length - 1)
 
 
 def _writes_to(target: Any, function: Any, *args: Any, **kwargs: Any) -> bool:
@@ -159,12 +172,7 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     """Write `v`, repeated as needed, at the flat positions `ind`."""
     if _writes_to(a, np.put, ind, v, mode) or not np.size(v) or not np.size(ind):
         return
-    index = ravel(ind)
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    if mode != "raise":
-        index = index % a.size if mode == "wrap" else index.clip(0, a.size - 1)
-    a.flat[index] = v
+    a.flat[_within(ravel(ind), a.size, mode)] = v
 
 
 def putmask(a: Any, /, mask: Any, values: Any) -> None:

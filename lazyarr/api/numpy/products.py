@@ -10,7 +10,7 @@ from lazyarr.api.array import Array, wrap
 from lazyarr.api.moving import permuted, with_unit_axes
 from lazyarr.api.numpy.shapes import diagonal, ravel, writable_diagonal
 from lazyarr.api.operands import as_array
-from lazyarr.api.standard.arguments import deliver_exactly
+from lazyarr.api.standard.arguments import check_order, deliver_exactly
 from lazyarr.api.standard.creation import zeros
 from lazyarr.api.standard.linear_algebra import tensordot
 from lazyarr.api.standard.manipulation import moveaxis, stack
@@ -73,7 +73,7 @@ def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Array:
     """Return the sum along a diagonal."""
-    return deliver_exactly(diagonal(a, offset, axis1, axis2).sum(axis=-1, dtype=dtype), out)
+    return diagonal(a, offset, axis1, axis2).sum(axis=-1, dtype=dtype, out=out)
 
 
 def _arrays(*values: Any) -> list[Array]:
@@ -103,13 +103,20 @@ class _Term(NamedTuple):
 
 
 def einsum(
-    *operands: Any, out: Any = None, dtype: Any = None, casting: Any = "safe", optimize: Any = None
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    order: str = "K",
+    casting: Any = "safe",
+    optimize: Any = None,
 ) -> Array:
     """Sum products by Einstein's convention, always in the order that opt_einsum picks."""
     import opt_einsum
 
+    check_order(order)
     inputs, output, arrays = _parsed(operands)
-    dtype = np.result_type(*(x.dtype for x in arrays)) if dtype is None else dtype
+    if dtype is None:
+        dtype = np.result_type(*(x.dtype for x in (*arrays, out) if x is not None))
     arrays = [x.astype(dtype, casting=casting, copy=False) for x in arrays]
     terms = _terms(inputs, arrays)
     equation = f"{','.join(term.labels for term in terms)}->{output}"

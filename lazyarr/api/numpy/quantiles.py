@@ -150,14 +150,18 @@ def _partitioned(a: Any, kth: Any, axis: int | None) -> tuple[Array, int]:
     return x, axis
 
 
-def partition(a: Any, kth: Any, axis: int | None = -1) -> Array:
+def partition(
+    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> Array:
     """Return `a` with the values of rank `kth` in their sorted places. It sorts the rest too."""
-    return sort(*_partitioned(a, kth, axis))
+    return sort(*_partitioned(a, kth, axis), order=order)
 
 
-def argpartition(a: Any, kth: Any, axis: int | None = -1) -> Array:
+def argpartition(
+    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> Array:
     """Return the indices that would partition `a`, which here are those that sort it."""
-    return argsort(*_partitioned(a, kth, axis))
+    return argsort(*_partitioned(a, kth, axis), order=order)
 
 
 def lexsort(keys: Any, axis: int = -1) -> Array:

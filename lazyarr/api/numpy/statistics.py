@@ -12,6 +12,7 @@ from lazyarr.api.operands import as_array, as_axes
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import full
 from lazyarr.api.standard.elementwise import sqrt
+from lazyarr.api.standard.folds import folding_dtype
 from lazyarr.api.standard.manipulation import broadcast_to, concat
 from lazyarr.api.standard.statistical import cumulative_prod, cumulative_sum
 
@@ -29,18 +30,20 @@ def _running(a: Any, axis: int | None) -> tuple[Array, int]:
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Array:
     """Return the running sum along `axis`, or over the flattened array."""
     x, axis = _running(a, axis)
-    return deliver_exactly(cumulative_sum(x, axis=axis, dtype=dtype), out)
+    return cumulative_sum(x, axis=axis, dtype=dtype, out=out)
 
 
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Array:
     """Return the running product along `axis`, or over the flattened array."""
     x, axis = _running(a, axis)
-    return deliver_exactly(cumulative_prod(x, axis=axis, dtype=dtype), out)
+    return cumulative_prod(x, axis=axis, dtype=dtype, out=out)
 
 
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Array:
     """Return the maximum minus the minimum."""
     x = as_array(a)
+    if out is not None:
+        x = x.astype(folding_dtype(x, None, out))
     return deliver_exactly(
         x.max(axis=axis, keepdims=keepdims) - x.min(axis=axis, keepdims=keepdims), out
     )

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from lazyarr.api import operands
 from lazyarr.api.array import Array, result
 from lazyarr.api.standard.arguments import Axes, Out, deliver_exactly
-from lazyarr.ir.dtypes import BOOL, INT64, UINT64, DType, as_dtype
+from lazyarr.ir.dtypes import BOOL, INT64, UINT64, as_dtype
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import ADD, MAXIMUM, MINIMUM, MULTIPLY, WHERE, Elementwise, cast
 from lazyarr.ops.movement import broadcast, reshape
@@ -47,7 +48,7 @@ def fold(
     where: Any = True,
 ) -> Array:
     """Reduce `x` as `ufunc.reduce` does."""
-    node = _accumulated(combine, x, _output_dtype(x, dtype, out))
+    node = _accumulated(combine, x, folding_dtype(x, dtype, out))
     axes = reduced_axes(axis, node.ndim)
     if where is not True:
         if initial is None and combine in (MAXIMUM, MINIMUM):
@@ -63,17 +64,19 @@ def fold(
     return deliver_exactly(result(node), out)
 
 
-def _output_dtype(x: Any, dtype: Any, out: Out) -> Any:
+def folding_dtype(x: Any, dtype: Any, out: Out) -> Any:
     """Without a `dtype`, NumPy folds in one that holds both the operand and `out`."""
-    if dtype is not None or not hasattr(out, "dtype"):
+    target = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if dtype is not None or not hasattr(target, "dtype"):
         return dtype
-    common: DType = operands.promoted(x, out)[0].dtype
-    return common
+    return np.result_type(operands.as_array(x).dtype, target.dtype)
 
 
-def running(combine: Elementwise, x: Any, axis: int | None, dtype: Any = None) -> Node:
+def running(
+    combine: Elementwise, x: Any, axis: int | None, dtype: Any = None, out: Out = None
+) -> Node:
     """Return the partial results of a fold. Only an array of one axis needs no `axis`."""
-    node = _accumulated(combine, x, dtype)
+    node = _accumulated(combine, x, folding_dtype(x, dtype, out))
     node = reshape(node, node.shape or (1,))
     if axis is None and node.ndim > 1:
         raise ValueError("for arrays with more than one dimension, `axis` is required")

@@ -54,7 +54,7 @@ def concat(
     casting: str = "same_kind",
 ) -> Array:
     """Join arrays along an existing axis. With `axis=None` they are flattened first."""
-    nodes = _pieces(arrays, dtype, casting)
+    nodes = _pieces(arrays, getattr(out, "dtype", None) if dtype is None else dtype, casting)
     if axis is None:
         nodes, axis = [movement.reshape(node, (node.size,)) for node in nodes], 0
     shape = nodes[0].shape
@@ -81,7 +81,7 @@ def stack(
     casting: str = "same_kind",
 ) -> Array:
     """Join arrays of one shape along a new axis."""
-    nodes = _pieces(arrays, dtype, casting)
+    nodes = _pieces(arrays, getattr(out, "dtype", None) if dtype is None else dtype, casting)
     shape, *others = dict.fromkeys(node.shape for node in nodes)
     if others:
         raise ValueError(f"arrays to stack must have the same shape, not {shape} and {others[0]}")

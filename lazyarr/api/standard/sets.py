@@ -38,11 +38,17 @@ class UniqueInverseResult(NamedTuple):
 
 
 def isin(
-    x1: ArrayLike, x2: ArrayLike, /, assume_unique: bool = False, invert: bool = False
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
 ) -> Array:
     """Return whether each element of `x1` is in `x2`, or with `invert` whether it is not.
 
-    `assume_unique` is NumPy's hint, and changes nothing.
+    `assume_unique` and `kind` are NumPy's hints, and change nothing.
     """
     if type(x2) in operands.NUMBERS:
         found = elementwise(EQUAL, x1, x2)

@@ -90,11 +90,14 @@ def searchsorted(
     x1 = operands.as_array(x1)
     if x1.ndim != 1:
         raise ValueError(f"searchsorted searches a vector, not an array of shape {x1.shape}")
-    sought: Any = x2
+    # A Python number keeps its own precision here, unless it is an integer among integers.
+    sought: Any = wrap(operands.as_node(x2)) if type(x2) is not int else x2
     if type(x2) is int and x1.dtype.kind in "iu":
         limits = np.iinfo(x1.dtype)
         if not limits.min <= x2 <= limits.max:  # it lies beyond every element
             sought, side = (limits.min, "left") if x2 < 0 else (limits.max, "right")
+    elif type(x2) is int:
+        sought = np.float64(x2)
     table, values = operands.promoted(x1, sought)
     if sorter is not None:
         indices = operands.as_node(sorter)

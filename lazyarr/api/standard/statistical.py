@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from lazyarr.api import operands
 from lazyarr.api.array import Array, result, wrap
 from lazyarr.api.standard.arguments import Axes, Out, deliver_exactly
-from lazyarr.api.standard.folds import fold, reduced_axes, running
+from lazyarr.api.standard.folds import fold, folding_dtype, reduced_axes, running
 from lazyarr.ir.dtypes import BOOL, FLOAT64, INT64, as_dtype, real_dtype
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
@@ -87,7 +87,7 @@ def cumulative_sum(
     include_initial: bool = False,
 ) -> Array:
     """Return the running sums along `axis`, starting with a zero if `include_initial`."""
-    return deliver_exactly(_cumulative(scalar.ADD, x, axis, dtype, include_initial), out)
+    return deliver_exactly(_cumulative(scalar.ADD, x, axis, dtype, out, include_initial), out)
 
 
 def cumulative_prod(
@@ -100,7 +100,7 @@ def cumulative_prod(
     include_initial: bool = False,
 ) -> Array:
     """Return the running products along `axis`, starting with a one if `include_initial`."""
-    return deliver_exactly(_cumulative(scalar.MULTIPLY, x, axis, dtype, include_initial), out)
+    return deliver_exactly(_cumulative(scalar.MULTIPLY, x, axis, dtype, out, include_initial), out)
 
 
 def mean(
@@ -115,6 +115,7 @@ def mean(
 ) -> Array:
     """Return the arithmetic mean, which is NaN for no elements."""
     node, axes, mask = _sample(x, axis, dtype, where)
+    node = _widened(node, dtype, out)
     return deliver_exactly(result(_average(node, axes, mask, keepdims)), out)
 
 
@@ -128,13 +129,16 @@ def var(
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: float = 0.0,
 ) -> Array:
     """Return the variance: the sum of squared deviations, divided by `N - correction`.
 
     NumPy calls the correction `ddof`. If the divisor is not positive, the result is NaN.
     """
-    node = _variance(*_sample(x, axis, dtype, where), keepdims, _correction(ddof, correction))
+    node, axes, mask = _sample(x, axis, dtype, where)
+    squares = _widened(_squared_deviations(node, axes, mask, mean), dtype, out)
+    node = _average(squares, axes, mask, keepdims, _correction(ddof, correction))
     return deliver_exactly(result(node), out)
 
 
@@ -148,17 +152,20 @@ def std(
     keepdims: bool = False,
     *,
     where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: float = 0.0,
 ) -> Array:
     """Return the standard deviation, which is the square root of `var`."""
-    node = _variance(*_sample(x, axis, dtype, where), keepdims, _correction(ddof, correction))
+    node, axes, mask = _sample(x, axis, dtype, where)
+    squares = _widened(_squared_deviations(node, axes, mask, mean), dtype, out)
+    node = _average(squares, axes, mask, keepdims, _correction(ddof, correction))
     return deliver_exactly(result(cast(scalar.ROOT_OF_SQUARES(_inexact(node)), node.dtype)), out)
 
 
 def _cumulative(
-    combine: Elementwise, x: Any, axis: int | None, dtype: Any, include_initial: bool
+    combine: Elementwise, x: Any, axis: int | None, dtype: Any, out: Out, include_initial: bool
 ) -> Array:
-    node = running(combine, x, axis, dtype)
+    node = running(combine, x, axis, dtype, out)
     if include_initial:
         axis = node.params["axis"]
         edge = (*node.shape[:axis], 1, *node.shape[axis + 1 :])
@@ -178,6 +185,13 @@ def _sample(
     node = _inexact(node) if dtype is None else cast(node, as_dtype(dtype))
     mask = None if where is True else broadcast(operands.as_node(where, BOOL), node.shape)
     return node, reduced_axes(axis, node.ndim), mask
+
+
+def _widened(node: Node, dtype: Any, out: Out) -> Node:
+    """Return `node` in the dtype that its sum has on the way to `out`."""
+    if out is None or dtype is not None:
+        return node
+    return cast(node, folding_dtype(wrap(node), None, out))
 
 
 def _correction(ddof: float, correction: float) -> float:
@@ -206,13 +220,13 @@ def _average(
     return scalar.COMPLEX(*(scalar.DIVIDE(part(total), divisor) for part in _PARTS))
 
 
-def _variance(
-    node: Node, axes: tuple[int, ...], mask: Node | None, keepdims: bool, correction: float
-) -> Node:
-    deviation = scalar.SUBTRACT(node, broadcast(_average(node, axes, mask, True), node.shape))
-    if node.dtype.kind == "c":
-        real, imag = (part(deviation) for part in _PARTS)
-        square = scalar.ADD(scalar.MULTIPLY(real, real), scalar.MULTIPLY(imag, imag))
+def _squared_deviations(node: Node, axes: tuple[int, ...], mask: Node | None, mean: Any) -> Node:
+    if mean is None:
+        centre = _average(node, axes, mask, True)
     else:
-        square = scalar.MULTIPLY(deviation, deviation)
-    return _average(square, axes, mask, keepdims, correction)
+        node, centre = operands.promoted(wrap(node), mean)
+    deviation = scalar.SUBTRACT(node, broadcast(centre, node.shape))
+    if node.dtype.kind != "c":
+        return scalar.MULTIPLY(deviation, deviation)
+    real, imag = (part(deviation) for part in _PARTS)
+    return scalar.ADD(scalar.MULTIPLY(real, real), scalar.MULTIPLY(imag, imag))

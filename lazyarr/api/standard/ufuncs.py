@@ -101,7 +101,7 @@ class Ufunc(Generic[P]):
             return folds.fold(self._op, x, axis, dtype, out, keepdims, initial, where)
         if where is not True:
             raise TypeError(f"{self._function.__name__}.reduce does not take `where`")
-        x = self._operand(x, dtype)
+        x = self._operand(x, folds.folding_dtype(x, dtype, out))
         axes = folds.reduced_axes(axis, x.ndim)
         first = manipulation.moveaxis(x, axes, range(len(axes)))
         shape = first.shape[len(axes) :]
@@ -123,9 +123,9 @@ class Ufunc(Generic[P]):
             raise TypeError("cannot accumulate on a scalar")
         axis = normalize_axis_index(axis, x.ndim)
         if self._op in _ASSOCIATIVE:
-            totals = folds.running(self._op, x, axis, BOOL if self._logical else dtype)
+            totals = folds.running(self._op, x, axis, BOOL if self._logical else dtype, out)
             return deliver_exactly(wrap(totals), out)
-        x = self._operand(x, dtype)
+        x = self._operand(x, folds.folding_dtype(x, dtype, out))
         steps = list(itertools.accumulate(manipulation.unstack(x, axis=axis), self._function))
         return deliver_exactly(manipulation.stack(steps, axis) if steps else moving.copied(x), out)
 
