@@ -106,7 +106,7 @@ def test_what_we_lack_is_left_to_numpy_which_never_gets_borrowed_memory():
         (lambda x: np.frexp(x), "frexp"),
         (lambda x: np.add.reduceat(x, [0]), "add.reduceat"),
         (lambda x: np.pad(x, 1, "median"), "pad with mode='median'"),
-        (lambda x: np.nansum(x, initial=1), "nansum.*initial"),
+        (lambda x: np.add(x, x, signature="dd->d"), "add.*signature"),
     ],
 )
 def test_what_we_lack_names_itself_while_tracing(program, name):

@@ -32,16 +32,17 @@ _ABOUT_CLASSES = ("like", "subok")
 
 def share(namespace: dict[str, Any], module: ModuleType) -> None:
     """Put a front door on each function in `namespace` that NumPy's `module` has too."""
-    doors: dict[Function, Function] = {}
+    doors: dict[tuple[Function, Function], Function] = {}
     for name, ours in list(namespace.items()):
         if name.startswith("_") or not inspect.isfunction(ours) or name not in vars(module):
             continue
-        if ours not in doors:
-            name_there = ours.__name__ if ours.__name__ in vars(module) else name
-            door = _front_door(ours, vars(module)[name_there], f"{module.__name__}.{name_there}")
+        theirs = vars(module)[name]
+        if (ours, theirs) not in doors:  # what are aliases in both libraries stay so
+            door = doors[ours, theirs] = _front_door(ours, theirs, f"{module.__name__}.{name}")
             door.__module__, door.__qualname__ = namespace["__name__"], name  # for pickle
-            doors[ours] = door
-        namespace[name] = doors[ours]
+            if vars(module).get(ours.__name__) is not theirs:
+                door.__name__ = name
+        namespace[name] = doors[ours, theirs]
 
 
 def _front_door(ours: Function, theirs: Function, name: str) -> Function:

@@ -55,18 +55,6 @@ def array(
     return x if x.ndim >= ndmin else x.reshape((1,) * (ndmin - x.ndim) + x.shape)
 
 
-def asanyarray(
-    a: Any,
-    dtype: Any = None,
-    order: str | None = None,
-    *,
-    device: str | None = None,
-    copy: bool | None = None,
-) -> Array:
-    """Return `asarray(a)`. Subclasses of NumPy's array with their own arithmetic pass through."""
-    return asarray(a, dtype, order, device=device, copy=copy)
-
-
 def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
     """Return `a` as an array with at least one axis, copied unless it is in C order."""
     x = array(a, dtype, copy=None, ndmin=1)

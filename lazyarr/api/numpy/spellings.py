@@ -1,8 +1,7 @@
 """NumPy's other names for the standard's functions and dtypes."""
 
-from lazyarr.api.numpy import creation
 from lazyarr.api.numpy.elementwise import deg2rad, rad2deg
-from lazyarr.api.standard import dtypes, elementwise, manipulation, statistical
+from lazyarr.api.standard import creation, dtypes, elementwise, manipulation, statistical
 
 absolute = elementwise.abs
 amax = statistical.max
@@ -15,7 +14,7 @@ arctan = elementwise.atan
 arctan2 = elementwise.atan2
 arctanh = elementwise.atanh
 around = elementwise.round
-asanyarray = creation.asanyarray
+asanyarray = creation.asarray
 bitwise_not = elementwise.bitwise_invert
 concatenate = manipulation.concat
 conjugate = elementwise.conj
