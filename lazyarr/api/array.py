@@ -14,6 +14,7 @@ from lazyarr.api.protocols import Protocols
 from lazyarr.api.views import Step, View
 from lazyarr.ir.dtypes import DType, NDArray, Shape
 from lazyarr.ir.node import Node
+from lazyarr.ir.trace import Trace
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise
 
@@ -73,10 +74,17 @@ class Array(NumpyMethods, Protocols):
     @property
     def _node(self) -> Node:
         """The current value."""
-        node = self._cell.node
+        node = views.read(self._cell.node, self._view) if self._view else self._cell.node
         if node.trace is not None and node.trace.closed:
-            raise escaped(node)
-        return views.read(node, self._view) if self._view else node
+            raise escaped(node if self._cell.node.trace is None else self._cell.node)
+        return node
+
+    @property
+    def _trace(self) -> Trace | None:
+        """The innermost trace on whose parameters the value depends."""
+        if views.split(self._view)[1]:
+            return views.read(self._cell.node, self._view).trace
+        return self._cell.node.trace
 
     @property
     def shape(self) -> Shape:

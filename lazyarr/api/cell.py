@@ -1,20 +1,21 @@
 """The mutable state that an array shares with its views."""
 
 import weakref
+from collections.abc import Callable
 
-from lazyarr.api import views
+from lazyarr.api import writing
 from lazyarr.api.views import View
 from lazyarr.ir.dtypes import NDArray, Shape
-from lazyarr.ir.graph import substitute, toposort
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import format_origin, recording, user_line
-from lazyarr.lazy.evaluate import MAX_LOAD, evaluate, relieve, watch_summary
+from lazyarr.lazy.concrete import value_of as value_of
+from lazyarr.lazy.concrete import without_parameters as without_parameters
+from lazyarr.lazy.evaluate import MAX_LOAD, relieve, watch_summary
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.movement import RESHAPE, SLICE
 from lazyarr.ops.reductions import REDUCE
 from lazyarr.ops.sources import BUFFER
-from lazyarr.transforms.forward import needing_tangents
 
 MAX_TRACED_OPERATIONS = 1_000_000
 _SHRINKING = frozenset({REDUCE, GATHER, SLICE, RESHAPE})
@@ -30,11 +31,31 @@ class Cell:
         self.strides: Shape | None = None
         """Byte strides of the NumPy array that it stands for, if that is not C-ordered."""
         self.trace = recording.trace
-        self.hold(node)
-
-    def hold(self, node: Node) -> None:
-        self.node: Node = node
+        self.node = node
         node.holder = weakref.ref(self)
+        self._account_for(node)
+
+    def replace(self, old: Node, new: Node) -> bool:
+        """Hold `new` in place of `old`, unless another thread has written meanwhile."""
+        if new.holder is not None:
+            new = detached(new)
+        with graph_lock:
+            if self.node is not old:
+                return False
+            self.node, new.holder = new, weakref.ref(self)
+        return True
+
+    def update(self, change: Callable[[Node], Node]) -> None:
+        """Hold `change(node)`, atomically. `change` may be called more than once."""
+        while not self.replace(old := self.node, change(old)):
+            pass
+        del old  # so that a flush may free it
+        self._account_for(self.node)
+
+    def write(self, view: View, value: Node) -> None:
+        self.update(lambda base: writing.written(base, view, value))
+
+    def _account_for(self, node: Node) -> None:
         trace = recording.trace
         if trace is not None:
             trace.operations += 1
@@ -53,7 +74,9 @@ class Cell:
 
     def check_writable(self) -> None:
         trace = recording.trace
-        if trace is not None and trace is not self.trace:
+        if trace is not None and trace.before_write is not None:
+            trace.before_write(self)
+        elif trace is not None and trace is not self.trace:
             raise ValueError(
                 f"cannot write to an array that the function under {trace.name} captured from "
                 "outside: pass it as an argument, or write to a copy"
@@ -66,14 +89,17 @@ class Cell:
             return None
         return None if node.users else node.params["value"]
 
-    def write(self, view: View, value: Node) -> None:
-        node = views.written(self.node, view, value)
-        self.hold(node if node.holder is None else detached(node))
-
 
 def detached(node: Node) -> Node:
     """Return the value of `node` for another cell to hold, since a node has one holder."""
     return RESHAPE(node, shape=node.shape)
+
+
+def unescaped(node: Node) -> Node:
+    """Return `node`, unless it belongs to a trace that has ended."""
+    if node.trace is not None and node.trace.closed:
+        raise escaped(node)
+    return node
 
 
 def escaped(node: Node) -> ValueError:
@@ -82,32 +108,3 @@ def escaped(node: Node) -> ValueError:
         f"this array was made at {format_origin(node.origin)} while {node.trace.name} traced a "
         "function, and has no value outside it: return it from that function instead of storing it"
     )
-
-
-def without_parameters(node: Node, action: str) -> Node:
-    """Return the value of a traced `node` as an ordinary graph, or say why it has none."""
-    while node.trace is not None:
-        trace = node.trace
-        with graph_lock:
-            nodes = toposort([node], stop=lambda n: n.trace is not trace)  # noqa: B023
-        parameters = [n for n in nodes if not n.inputs and n.trace is trace]
-        if any(parameter not in trace.stand_ins for parameter in parameters):
-            raise ValueError(
-                f"{action} at {format_origin(user_line())} needs the values of an array, but "
-                f"{trace.name} is tracing it with only its shape and dtype. Use `where`, `cond` "
-                "or `while_loop` for control flow, `callback` to call other code, `static=` for "
-                f"an argument, or do this outside {trace.name}"
-            )
-        if trace.eager and not needing_tangents(nodes, [node]).isdisjoint(parameters):
-            raise ValueError(
-                f"{action} at {format_origin(user_line())} would hide this value from "
-                f"{trace.name}, and lose its derivative. Use lazyarr's functions on it, return "
-                "it with `has_aux=True`, or pass it through `stop_gradient` first"
-            )
-        (node,) = substitute([node], {p: trace.stand_ins[p]() for p in parameters})
-    return node
-
-
-def value_of(node: Node, action: str) -> NDArray:
-    """Return the value of any node, as an array that the caller owns."""
-    return evaluate([without_parameters(node, action)])[0]

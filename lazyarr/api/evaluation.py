@@ -37,13 +37,15 @@ def compute_all(arrays: Sequence[Array], action: str = "compute()") -> list[NDAr
         x = arrays[i]
         values[i] = found[node]
         if node is x._cell.node:
-            x._cell.hold(buffer(found[node], borrowed=True))
+            x._cell.replace(node, buffer(found[node], borrowed=True))
     return values  # type: ignore[return-value]
 
 
 def _borrowed_memory(x: Array) -> NDArray | None:
     node = x._cell.node
     if node.op is not BUFFER or not node.params["borrowed"] or views.is_broadcast(x._view):
+        return None
+    if x._trace is not None:
         return None
     value: NDArray = node.params["value"]
     return views.read_numpy(value, x._view) if value.dtype.isnative else None
@@ -52,10 +54,12 @@ def _borrowed_memory(x: Array) -> NDArray | None:
 def peek(x: Array, action: str) -> NDArray:
     """Return the values without handing them over: the caller must not write to them."""
     node = x._cell.node
-    if node.op is CONSTANT:
+    if x._trace is not None:
+        return value_of(x._node, action)
+    if node.op is CONSTANT and not views.split(x._view)[1]:
         return np.broadcast_to(node.params["value"], x.shape)
     if node.op is not BUFFER:
-        if node.trace is not None or x.size < node.size:
+        if x.size < node.size:
             return value_of(x._node, action)
         settle([node])
     return views.read_numpy(node.params["value"], x._view)

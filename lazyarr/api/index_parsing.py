@@ -7,9 +7,9 @@ import numpy as np
 
 from lazyarr.api import moving, operands
 from lazyarr.api.array import Array, Kind
-from lazyarr.api.cell import value_of
 from lazyarr.ir.dtypes import BOOL, INT64
 from lazyarr.ir.node import Node
+from lazyarr.lazy.concrete import value_of
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.sources import buffer
@@ -26,6 +26,8 @@ class Key(NamedTuple):
     """Whether the arrays' axes stay where they are, instead of going first."""
     element: bool
     """Whether NumPy gives a scalar for a 0-d result."""
+    copies: bool
+    """Whether NumPy gives a copy although `arrays` is empty, as it does for a 0-d array."""
 
 
 def _item(item: Any) -> Any:
@@ -41,10 +43,14 @@ def _item(item: Any) -> Any:
         )
     if node.dtype.kind not in "biu" and (node.size or not isinstance(item, list | tuple)):
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
-    is_integer = isinstance(item, Array) and item._kind is Kind.SCALAR and node.dtype != BOOL
+    is_integer = _is_scalar(item) and node.dtype != BOOL
     if is_integer and node.trace is None and not node.inputs:
         return int(item)
     return node if node.dtype == BOOL else cast(node, INT64)
+
+
+def _is_scalar(item: Any) -> bool:
+    return isinstance(item, Array) and item._kind is not Kind.ARRAY
 
 
 def _axes_used(item: Any) -> int:
@@ -56,6 +62,7 @@ def _axes_used(item: Any) -> int:
 def parse(x: Array, key: Any) -> Key:
     items = list(key) if isinstance(key, tuple) else [key]
     shape, used, ellipses = x.shape, 0, 0
+    copies = False
     for i, item in enumerate(items):
         if type(item) is slice or type(item) is int:
             used += 1
@@ -64,6 +71,7 @@ def parse(x: Array, key: Any) -> Key:
         elif item is not None:
             items[i] = _item(item)
             used += _axes_used(items[i])
+            copies = copies or (isinstance(items[i], Node) and not _is_scalar(item))
     if used > len(shape):
         raise IndexError(
             f"too many indices for array: array is {len(shape)}-dimensional, "
@@ -75,6 +83,7 @@ def parse(x: Array, key: Any) -> Key:
     region: list[range] = []
     view_shape: list[int] = []
     arrays: list[tuple[int, Node]] = []
+    positions: dict[int, Node] = {}
     for item in items if ellipses or used == len(shape) else [*items, Ellipsis]:
         axis = len(region)
         if type(item) is slice:
@@ -88,6 +97,12 @@ def parse(x: Array, key: Any) -> Key:
             region.append(range(item % shape[axis], item % shape[axis] + 1))
         elif item is None:
             view_shape.append(1)
+        elif item is not Ellipsis and not item.shape and item.dtype != BOOL:
+            if not shape[axis]:
+                raise IndexError(f"an index is out of bounds for axis {axis} with size 0")
+            positions[len(view_shape)] = item
+            region.append(range(shape[axis]))
+            view_shape.append(shape[axis])
         else:
             lengths = shape[axis:][: len(shape) - used if item is Ellipsis else _axes_used(item)]
             region.extend(map(range, lengths))
@@ -95,16 +110,18 @@ def parse(x: Array, key: Any) -> Key:
                 _check_mask(item, lengths, axis)
                 if item.dtype == BOOL and not item.ndim:
                     item, lengths = reshape(item, (1,)), (1,)
-                arrays.append((len(view_shape), item))
+                arrays.append((len(view_shape) - len(positions), item))
             view_shape.extend(lengths)
     view = moving.sliced(x, tuple(region))
     if view.shape != tuple(view_shape):
         view = moving.with_unit_axes(view, tuple(view_shape))
+    if positions:
+        view = moving.picked(view, positions)
     if not arrays:
-        return Key(view, arrays, True, not ellipses)
+        return Key(view, arrays, True, not ellipses, copies)
     # Beside an array, an integer counts as one.
     advanced = [i for i, item in enumerate(items) if isinstance(item, int | Node)]
-    return Key(view, arrays, advanced[-1] - advanced[0] < len(advanced), not ellipses)
+    return Key(view, arrays, advanced[-1] - advanced[0] < len(advanced), not ellipses, True)
 
 
 def _check_mask(index: Node, lengths: tuple[int, ...], axis: int) -> None:

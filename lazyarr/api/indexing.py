@@ -1,17 +1,19 @@
 """Reading and writing through an index."""
 
-import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from lazyarr.api import index_parsing, moving, operands, selection, views
+from lazyarr.api import index_parsing, moving, operands, selection, views, writing
 from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.cell import unescaped
 from lazyarr.ir.dtypes import BOOL, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
 from lazyarr.lazy.evaluate import settle, settle_summaries_of
-from lazyarr.ops.assembly import GATHER, SCATTER, scatter_into
+from lazyarr.lazy.lock import graph_lock
+from lazyarr.ops.assembly import scatter_into
 from lazyarr.ops.elementwise import WHERE, Elementwise, cast
 from lazyarr.ops.movement import broadcast, inverse, permute, reshape
 from lazyarr.ops.sources import BUFFER, CONSTANT, buffer, constant
@@ -25,18 +27,21 @@ def get_item(x: Array, index: Any) -> Array:
     key = index_parsing.parse(x, index)
     view = key.view
     if not key.arrays:
-        return _element(view) if key.element and not view.shape else view
+        if key.element and not view.shape:
+            return _element(view)
+        return moving.copied(view) if key.copies else view
     if (found := _only_mask(key)) and found[1].trace is not None and not found[1].trace.eager:
         return selection.Selection(moving.copied(view), found[1], found[0])
     axes, indices = index_parsing.index_arrays(key)
-    gathered = GATHER(permute(view._node, _indexed_first(axes, view.ndim)), *indices)
+    view = moving.permuted(view, _indexed_first(axes, view.ndim))
+    gathered = unescaped(views.gathered(view._cell.node, view._view, indices))
     node = permute(gathered, _result_order(key, axes, indices))
     return wrap(node, Kind.SCALAR if key.element and not node.shape else Kind.ARRAY)
 
 
 def _element(view: Array) -> Array:
     source = view._cell.node
-    if source.op is not BUFFER or recording.trace is not None:
+    if source.op is not BUFFER or recording.trace is not None or views.split(view._view)[1]:
         return wrap(view._node, Kind.SCALAR)
     # Read now: a NumPy scalar is a snapshot, and this one pins no memory.
     value = views.read_numpy(source.params["value"], view._view)
@@ -92,13 +97,14 @@ def set_item(x: Array, index: Any, value: Any, *, combine: Elementwise | None = 
     result_order = _result_order(key, axes, indices)
     node = _fitted(node, tuple(shape[axis] for axis in result_order))
     node = permute(node, inverse(result_order))
-    if (memory := _memory_to_overwrite(view, node, *indices)) is not None:
-        # A write that fails is recorded, so that it fails at evaluation as any other does.
-        with contextlib.suppress(IndexError), np.errstate(all="ignore"):
-            scatter_into(memory.transpose(order), *map(_stored, (node, *indices)), combine=combine)
-            return
-    scattered = SCATTER(permute(view._node, order), node, *indices, combine=combine)
-    view._cell.write(view._view, permute(scattered, inverse(order)))
+    view = moving.permuted(view, order)
+
+    def scatter(memory: NDArray, *operands: NDArray) -> None:
+        with np.errstate(all="ignore"):
+            scatter_into(memory, *operands, combine=combine)
+
+    if not _overwrite(view, scatter, node, *indices):
+        view._cell.update(lambda base: writing.scattered(base, view._view, node, indices, combine))
 
 
 def store_result(x: Array, result: Array) -> Array:
@@ -122,10 +128,16 @@ def _check_writable(x: Array) -> None:
     if views.is_broadcast(x._view):
         raise ValueError("assignment destination is read-only: it is a broadcast view")
     x._cell.check_writable()
+    for node in (x._cell.node, *views.split(x._view)[1]):
+        unescaped(node)
 
 
 def _is_same_view(view: Array, value: Any) -> bool:
-    return type(value) is Array and value._cell is view._cell and value._view == view._view
+    return (
+        type(value) is Array
+        and value._cell is view._cell
+        and views.are_same(value._view, view._view)
+    )
 
 
 def _assigned(view: Array, value: Any) -> Node:
@@ -148,33 +160,50 @@ def _fitted(node: Node, shape: Shape) -> Node:
 
 def _assign_where(view: Array, axis: int, mask: Node, value: Node) -> None:
     padded = reshape(mask, mask.shape + (1,) * (view.ndim - axis - mask.ndim))
-    _assign(view, WHERE(broadcast(padded, view.shape), value, view._node))
+    everywhere = broadcast(padded, view.shape)
+
+    def change(base: Node) -> Node:
+        merged = WHERE(everywhere, value, unescaped(views.read(base, view._view)))
+        return writing.written(base, view._view, merged)
+
+    if value.size:
+        view._cell.update(change)
 
 
 def _assign(view: Array, value: Node) -> None:
-    if not value.size:
-        return
-    if (memory := _memory_to_overwrite(view, value)) is not None:
-        memory[...] = _stored(value)
-    else:
+    if value.size and not _overwrite(view, np.copyto, value):
         view._cell.write(view._view, value)
 
 
-def _memory_to_overwrite(view: Array, value: Node, *indices: Node) -> NDArray | None:
-    """Return the memory of `view` if a write should go straight to it, and evaluate the operands.
+def _overwrite(view: Array, write: Callable[..., None], value: Node, *indices: Node) -> bool:
+    """Call `write` on the memory of `view` and the operands' values, if that is best and is safe.
 
     Otherwise a loop of small writes that also reads would copy the whole array at each step.
     """
     cell = view._cell
-    if cell.node.op is not BUFFER or cell.node.params["borrowed"] or recording.trace is not None:
-        return None
-    if cell.node.size < max(value.size * _SMALL_WRITE_RATIO, _MIN_OVERWRITTEN_SIZE):
-        return None
-    settle([node for node in (value, *indices) if node.op is not CONSTANT])
+    if not _is_worth_overwriting(cell.node, value):
+        return False
+    operands = (value, *indices, *views.split(view._view)[1])
+    settle([node for node in operands if node.op is not CONSTANT])
     if cell.node.users:
         settle_summaries_of(cell.node)
-    memory = cell.exclusive_memory()
-    return None if memory is None else views.read_numpy(memory, view._view)
+    with graph_lock:
+        if (memory := cell.exclusive_memory()) is None:
+            return False
+        try:
+            target = views.read_numpy(memory, view._view)
+            if not np.may_share_memory(target, memory):  # a reshape of Fortran order copied it
+                return False
+            write(target, *map(_stored, (value, *indices)))
+        except IndexError:  # it is recorded, and fails at evaluation as any other write does
+            return False
+    return True
+
+
+def _is_worth_overwriting(base: Node, value: Node) -> bool:
+    if base.op is not BUFFER or base.params["borrowed"] or recording.trace is not None:
+        return False
+    return base.size >= max(value.size * _SMALL_WRITE_RATIO, _MIN_OVERWRITTEN_SIZE)
 
 
 def _stored(node: Node) -> NDArray:

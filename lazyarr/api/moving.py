@@ -7,6 +7,7 @@ from lazyarr.api import operands, views
 from lazyarr.api.array import Array, view_of, wrap
 from lazyarr.api.views import Step
 from lazyarr.ir.dtypes import Shape, checked_shape
+from lazyarr.ir.node import Node
 from lazyarr.ops.movement import (
     BROADCAST,
     PERMUTE,
@@ -33,6 +34,13 @@ def sliced(x: Array, region: Region) -> Array:
     if shape == x.shape and region == whole(shape):
         return view_of(x)
     return view_of(x, Step(SLICE, {"region": region}, shape))
+
+
+def picked(x: Array, positions: dict[int, Node]) -> Array:
+    """Return a view of `x` without some axes, which are indexed at run time by int64 scalars."""
+    view = permuted(x, [*positions, *(axis for axis in range(x.ndim) if axis not in positions)])
+    view._view = views.at_positions(view._view, view.shape, list(positions.values()))
+    return view
 
 
 def with_unit_axes(x: Array, shape: Shape) -> Array:

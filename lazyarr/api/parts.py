@@ -1,11 +1,11 @@
 """The real or imaginary part of a complex array, whose writes reach that array."""
 
 import weakref
+from collections.abc import Callable
 
-from lazyarr.api import views
+from lazyarr.api import views, writing
 from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.api.cell import Cell
-from lazyarr.api.views import View
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import COMPLEX, IMAG, REAL, Elementwise
 
@@ -28,13 +28,16 @@ class _PartCell(Cell):
     def exclusive_memory(self) -> None:
         return None
 
-    def write(self, view: View, value: Node) -> None:
-        if (whole := self.whole()) is not None:
-            z = views.read(whole.node, self.whole_view)
+    def update(self, change: Callable[[Node], Node]) -> None:
+        def change_part(base: Node) -> Node:
+            z = views.read(base, self.whole_view)
             parts = {REAL: REAL(z), IMAG: IMAG(z)}
-            parts[self.op] = views.written(parts[self.op], view, value)
-            whole.write(self.whole_view, COMPLEX(*parts.values()))
-        super().write(view, value)
+            parts[self.op] = change(parts[self.op])
+            return writing.written(base, self.whole_view, COMPLEX(*parts.values()))
+
+        if (whole := self.whole()) is not None:
+            whole.update(change_part)
+        super().update(change)
 
 
 def part_of(op: Elementwise, z: Array) -> Array:

@@ -75,7 +75,7 @@ class Protocols:
 
     def __hash__(self: Any) -> int:
         """Evaluate and hash what NumPy would have given as a scalar, for sets and dicts."""
-        is_traced = self._cell.node.trace is not None and not self._is_python_number
+        is_traced = self._trace is not None and not self._is_python_number
         if is_traced or self._kind is api.array.Kind.ARRAY:
             raise TypeError("unhashable type: 'Array'")
         return hash(self.item())
@@ -92,7 +92,7 @@ class Protocols:
         return self._kind is api.array.Kind.WEAK
 
     def __repr__(self: Any) -> str:
-        if self._cell.node.trace is not None:
+        if self._trace is not None:
             return f"Array(<traced>, shape={self.shape}, dtype={self.dtype})"
         if edges := api.dask.summary(self, ", ", "Array("):
             return f"Array({edges}, shape={self.shape}, dtype={self.dtype})"
@@ -105,7 +105,7 @@ class Protocols:
         if self._is_python_number:
             with contextlib.suppress(ValueError):  # a loop's state has no value to ask for
                 return format(self.item(), spec)
-        if self._cell.node.trace is not None:
+        if self._trace is not None:
             return repr(self)
         if not spec and (edges := api.dask.summary(self)):
             return edges

@@ -1,25 +1,24 @@
-"""Views: chains of movements over a cell's value, read forwards and written backwards."""
+"""Views: chains of movements over a cell's value.
 
+A view may end in one step that picks along its leading axes at run-time positions. Movements that
+follow are put before that step: `a[:, k][2:5]` is `a.T[:, 2:5][k]`. So a read is one gather of the
+elements that are shown, however the view was made.
+"""
+
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.ir.dtypes import NDArray, Shape, c_strides
+from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node, Op
-from lazyarr.ops.assembly import update
-from lazyarr.ops.movement import (
-    BROADCAST,
-    PERMUTE,
-    SLICE,
-    Region,
-    compose,
-    inverse,
-    permute,
-    region_shape,
-    reshape,
-    whole,
-)
+from lazyarr.ir.trace import blaming, name_the_line, user_line
+from lazyarr.lazy.concrete import value_of
+from lazyarr.ops.assembly import GATHER
+from lazyarr.ops.movement import BROADCAST, PERMUTE, SLICE, broadcast, compose, whole
+from lazyarr.ops.sources import constant
 from lazyarr.ops.windows import WINDOW
 
 
@@ -33,8 +32,19 @@ class Step(NamedTuple):
 View = tuple[Step, ...]
 
 
+def split(view: View) -> tuple[View, tuple[Node, ...]]:
+    """Return the movements of `view`, and the run-time positions that then index it."""
+    if view and view[-1].op is GATHER:
+        return view[:-1], view[-1].params["positions"]
+    return view, ()
+
+
 def extended(view: View, step: Step) -> View:
     """Add a step, folded into a last one of its kind so that `x = x[1:]` in a loop stays cheap."""
+    if view and view[-1].op is GATHER:
+        picked = view[-1].params
+        moved = extended(view[:-1], _with_leading_axes(step, picked["lengths"]))
+        return (*moved, Step(GATHER, picked, step.shape))
     if not view or view[-1].op is not step.op or step.op is WINDOW:
         return (*view, step)
     params, last = step.params, view[-1].params
@@ -45,64 +55,99 @@ def extended(view: View, step: Step) -> View:
     return (*view[:-1], Step(step.op, params, step.shape))
 
 
+def _with_leading_axes(step: Step, lengths: Shape) -> Step:
+    op, params, shape = step
+    count = len(lengths)
+    if op is SLICE:
+        params = {"region": whole(lengths) + params["region"]}
+    elif op is PERMUTE:
+        params = {"axes": (*range(count), *(axis + count for axis in params["axes"]))}
+    elif op is WINDOW:
+        params = params | {"axis": params["axis"] + count}
+    else:
+        params = {"shape": lengths + shape}
+    return Step(op, params, lengths + shape)
+
+
+def at_positions(view: View, shape: Shape, positions: Sequence[Node]) -> View:
+    """Index the leading axes of `view`, which has `shape`, by int64 scalars."""
+    movements, earlier = split(view)
+    lengths = view[-1].params["lengths"] if earlier else ()
+    params = {
+        "positions": (*earlier, *positions),
+        "lengths": lengths + shape[: len(positions)],
+        "origin": user_line(),
+    }
+    return (*movements, Step(GATHER, params, shape[len(positions) :]))
+
+
+def are_same(first: View, second: View) -> bool:
+    """Return whether two views of one cell are known to show the same elements."""
+    (movements, positions), (others, other_positions) = split(first), split(second)
+    if movements != others or len(positions) != len(other_positions):
+        return False
+    return all(map(equivalent, positions, other_positions))
+
+
 def read(node: Node, view: View) -> Node:
     origin = None
     for op, params, shape in view:
+        if op is GATHER:
+            with blaming(params["origin"]):
+                return GATHER(node, *params["positions"])
         node = Node(op, (node,), params, shape, node.dtype, origin)
         origin = node.origin
     return node
 
 
+def gathered(node: Node, view: View, indices: Sequence[Node]) -> Node:
+    """Return `read(node, view)[indices]`, in one gather."""
+    movements, positions = split(view)
+    spread = [broadcast(position, indices[0].shape) for position in positions]
+    return GATHER(read(node, movements), *spread, *indices)
+
+
 def read_numpy(value: NDArray, view: View) -> NDArray:
+    """Return a view of `value`, evaluating any positions.
+
+    A position that is being traced counts as zero, which gives the right strides.
+    """
     for op, params, _ in view:
-        value = op.numpy(value, **params)
+        if op is not GATHER:
+            value = op.numpy(value, **params)
+            continue
+        index = (0 if p.trace else int(value_of(p, "indexing")) for p in params["positions"])
+        try:
+            value = value[(*index, ...)]
+        except IndexError as error:
+            name_the_line(error, params["origin"])
+            raise
     return value
+
+
+def resolved(view: View, action: str) -> View:
+    """Return `view` with constants for positions, or say why `action` cannot have their values."""
+    movements, positions = split(view)
+    if not positions:
+        return view
+    known = tuple(constant(value_of(position, action), position.dtype) for position in positions)
+    return (*movements, view[-1]._replace(params=view[-1].params | {"positions": known}))
 
 
 def is_broadcast(view: View) -> bool:
     return any(step.op is BROADCAST for step in view)
 
 
-def written(base: Node, view: View, value: Node) -> Node:
-    """Return `base` with the elements that `view` shows replaced by `value`.
-
-    The region is carried back through the chain, so that most writes are one update of `base`.
-    """
-    region = whole(value.shape)
-    for depth in reversed(range(len(view))):
-        op, params, shape = view[depth]
-        before = view[depth - 1].shape if depth else base.shape
-        if op is SLICE:
-            region = compose(params["region"], region)
-        elif op is PERMUTE:
-            back = inverse(params["axes"])
-            region, value = tuple(region[axis] for axis in back), permute(value, back)
-        elif _without_ones(before) == _without_ones(shape):
-            region = _with_other_unit_axes(region, shape, before)
-            value = reshape(value, region_shape(region))
-        else:
-            value = reshape(update(read(base, view[: depth + 1]), value, region), before)
-            region = whole(before)
-    return update(base, value, region)
-
-
-def _without_ones(shape: Shape) -> list[int]:
-    return [length for length in shape if length != 1]
-
-
-def _with_other_unit_axes(region: Region, shape: Shape, new_shape: Shape) -> Region:
-    kept = (positions for positions, length in zip(region, shape) if length != 1)
-    return tuple(range(1) if length == 1 else next(kept) for length in new_shape)
-
-
 def can_reshape(shape: Shape, strides: Shape | None, view: View, new_shape: Shape) -> bool:
     """Return whether NumPy could reshape this view of an array with `strides` without a copy."""
     if strides is None and not view:
         return True
+    movements, positions = split(view)
     # Only the strides matter: no element of this array is ever touched.
     phantom = as_strided(np.empty(1, np.int8), shape, strides or c_strides(shape))
+    phantom = read_numpy(phantom, movements)[(*[0] * len(positions), ...)]
     try:
-        read_numpy(phantom, view).reshape(new_shape, copy=False)
+        phantom.reshape(new_shape, copy=False)
     except ValueError:
         return False
     return True

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
@@ -45,6 +45,8 @@ class Trace:
     """How many times an array has been made or written."""
     stand_ins: dict[Node, Callable[[], Node]] = field(default_factory=dict)
     """For each parameter that may be converted to a Python value: how to get its value."""
+    before_write: Callable[[Any], None] | None = None
+    """Told of each cell that is about to be written, in place of the refusal of outer cells."""
 
 
 class _Recording(threading.local):
