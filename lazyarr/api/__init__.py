@@ -2,3 +2,4 @@
 
 # First, because the modules that implement its operators import it.
 from lazyarr.api import array as array
+from lazyarr.api import dask as dask

@@ -124,7 +124,10 @@ def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwar
 
 def _ours(module: str | None, name: str) -> Any:
     """Return a function that we define. A module's `__getattr__` would lead back to NumPy."""
-    return vars(sys.modules[module]).get(name) if module in sys.modules else None
+    if module is None:
+        return None
+    found = functools.reduce(getattr, module.split(".")[1:], namespace())
+    return vars(found).get(name) or (getattr(found, name) if name in found.__all__ else None)
 
 
 def _are_known(types: Iterable[type]) -> bool:

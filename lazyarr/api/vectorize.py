@@ -101,7 +101,7 @@ def _for_numba(value: Any, callers: tuple[FunctionType, ...] = ()) -> Any:
     if isinstance(value, Array):
         return np.array(value._values("capture by a vectorized function"), value.dtype)[()]
     name = getattr(value, "__name__", "")
-    if callable(value) and vars(namespace()).get(name) is value:
+    if callable(value) and name in namespace().__all__ and getattr(namespace(), name) is value:
         return getattr(np, name, value)
     if not inspect.isfunction(value) or value in callers:
         return value

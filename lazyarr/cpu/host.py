@@ -3,7 +3,7 @@
 import functools
 
 from lazyarr.cpu.llvm import codegen
-from lazyarr.cpu.llvm.shield import shielded
+from lazyarr.cpu.shield import shielded
 from lazyarr.schedule.target import Target
 
 _PROBE = """define void @probe(ptr %p) {

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import math
+import sys
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -81,6 +83,10 @@ class Op:
 
     def __post_init__(self) -> None:
         OPS[self.name] = self
+        frame = sys._getframe()
+        while frame.f_back and frame.f_code.co_name != "<module>":
+            frame = frame.f_back
+        self._module = frame.f_globals["__name__"]  # whoever unpickles it may not have imported it
 
     def __call__(self, *inputs: Node, **params: Any) -> Node:
         shape, dtype = self.infer(*inputs, **params)
@@ -94,10 +100,11 @@ class Op:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _op_named, (self.name,)
+        return _op_named, (self.name, self._module)
 
 
-def _op_named(name: str) -> Op:
+def _op_named(name: str, module: str) -> Op:
+    importlib.import_module(module)
     return OPS[name]
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.cpu.llvm import linker, shield
+from lazyarr.cpu import shield
+from lazyarr.cpu.llvm import linker
 from lazyarr.ir.dtypes import DType
 
 _scalar_symbols: dict[int, str] = {}

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 from lazyarr.cpu.host import host as host
 from lazyarr.cpu.llvm import codegen, disk_cache, linker
 from lazyarr.cpu.llvm.builder import Function, module_text
-from lazyarr.cpu.llvm.shield import shielded
+from lazyarr.cpu.shield import shielded
 
 Make: TypeAlias = Callable[[str], Function | Sequence[Function]]
 

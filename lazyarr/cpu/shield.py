@@ -1,8 +1,8 @@
-"""Runs LLVM and numba where Ctrl-C cannot reach them.
+"""Runs LLVM, numba and imports where Ctrl-C cannot reach them.
 
-Python raises a signal's exception between any two bytecodes of the main thread. Inside llvmlite
-or numba that frees an object twice, or leaves a lock held or a module half imported. So their work
-is done on another thread. The caller stops waiting at once, and the work finishes unseen.
+Python raises a signal's exception between any two bytecodes of the main thread. In such work that
+frees an object twice, or leaves a lock held or a module half imported. So it is done on another
+thread. The caller stops waiting at once, and the work finishes unseen.
 """
 
 import _thread

@@ -1,0 +1,52 @@
+"""Imports the names in `exports.py` one by one, so that a program waits only for what it uses."""
+
+import gc
+import importlib
+import importlib.util
+import sys
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from lazyarr.cpu.shield import shielded
+
+
+def _sources() -> dict[str, str]:
+    """Return the module of each public name, by running `exports.py` with imports that only note.
+
+    Its code is there even where its text is not, as in a frozen program.
+    """
+    sources = {}
+
+    def note(module: str, _globals: Any, _locals: Any, names: tuple[str, ...], _level: int) -> Any:
+        sources.update(dict.fromkeys(names, module))
+        return SimpleNamespace(**dict.fromkeys(names))
+
+    spec: Any = importlib.util.find_spec("lazyarr.exports")
+    exec(spec.loader.get_code(spec.name), {"__builtins__": {"__import__": note}})
+    return sources
+
+
+SOURCES = _sources()
+
+
+def _import(name: str) -> ModuleType:
+    collects = gc.isenabled()
+    gc.disable()  # all that an import makes stays alive
+    try:
+        return importlib.import_module(name)
+    finally:
+        if collects:
+            gc.enable()
+
+
+def module(name: str) -> ModuleType:
+    """Import a module. Ctrl-C, or a second thread, cannot leave it half made."""
+    if name in sys.modules:
+        return importlib.import_module(name)  # waits, if another thread is still running it
+    return shielded(lambda: _import(name))
+
+
+def public(name: str) -> Any:
+    if SOURCES[name] == "lazyarr":
+        return module(f"lazyarr.{name}")
+    return getattr(module(SOURCES[name]), name)
