@@ -18,7 +18,9 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> _typing.Any:
     """Import a name of ours, or give any other of NumPy's, which evaluates its arguments."""
     if name in _on_demand.SOURCES:
-        return globals().setdefault(name, _on_demand.public(name))
+        for alias, value in _on_demand.public(name).items():
+            globals().setdefault(alias, value)  # another thread may have been quicker
+        return globals()[name]
     if name.startswith("_") or not hasattr(_numpy, name):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _on_demand.module("lazyarr.api.numpy.fallback").numpy_name(_numpy, name)

@@ -7,6 +7,8 @@ import sys
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from lazyarr.cpu.shield import shielded
 
 
@@ -46,7 +48,15 @@ def module(name: str) -> ModuleType:
     return shielded(lambda: _import(name))
 
 
-def public(name: str) -> Any:
+def public(name: str) -> dict[str, Any]:
+    """Return the object of a public name, and those of its aliases, which must be the same one."""
     if SOURCES[name] == "lazyarr":
-        return module(f"lazyarr.{name}")
-    return getattr(module(SOURCES[name]), name)
+        return {name: module(f"lazyarr.{name}")}
+    theirs = vars(np)
+    if name not in theirs:
+        return {name: getattr(module(SOURCES[name]), name)}
+    aliases = [each for each in SOURCES if each in theirs and theirs[each] is theirs[name]]
+    found = {each: getattr(module(SOURCES[each]), each) for each in aliases}
+    found["__name__"] = "lazyarr"
+    module("lazyarr.api.overrides").share(found, np)
+    return found
