@@ -3,6 +3,7 @@
 import numpy as _numpy
 from numpy.linalg import LinAlgError
 
+from lazyarr.api import overrides as _overrides
 from lazyarr.api.linalg.factors import (
     cholesky,
     det,
@@ -18,11 +19,14 @@ from lazyarr.api.linalg.factors import (
 from lazyarr.api.linalg.norms import cond, matrix_norm, norm, vector_norm
 from lazyarr.api.linalg.products import cross, diagonal, matrix_power, multi_dot, outer, trace
 from lazyarr.api.linalg.systems import inv, lstsq, matrix_rank, pinv, solve
+from lazyarr.api.linalg.triangular import cho_factor, cho_solve, solve_triangular
 from lazyarr.api.numpy import fallback as _fallback
 from lazyarr.api.standard.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
 
 __all__ = [
     "LinAlgError",
+    "cho_factor",
+    "cho_solve",
     "cholesky",
     "cond",
     "cross",
@@ -46,6 +50,7 @@ __all__ = [
     "qr",
     "slogdet",
     "solve",
+    "solve_triangular",
     "svd",
     "svdvals",
     "tensordot",
@@ -53,6 +58,8 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+_overrides.share(globals(), _numpy.linalg)
 
 
 def __getattr__(name: str) -> object:

@@ -30,6 +30,8 @@ class Problem(NamedTuple):
     """What to pass for `fun`, `jac` and their like. Each takes vectors and then the constants."""
     options: bytes
     """A pickled dict, which unlike the dict can be hashed and cannot change."""
+    raises: bool
+    """Whether the derivative of the solution raises at a singular matrix, or is NaN."""
 
 
 def scipy_optimize() -> ModuleType:

@@ -19,7 +19,7 @@ from lazyarr.ops.elementwise import (
     WHERE,
     cast,
 )
-from lazyarr.ops.linalg import SOLVE
+from lazyarr.ops.linalg.systems import SOLVE
 from lazyarr.ops.movement import broadcast, permute, reshape, slice_axis
 from lazyarr.ops.sources import IOTA, constant, full_like
 
@@ -97,7 +97,10 @@ def _jvp(
     (matrix,) = jacobian(condition)(x, *inputs)
     if x.size == 1:
         return [DIVIDE(change, reshape(matrix, x.shape)), None]
-    return [reshape(SOLVE(matrix, reshape(change, (x.size, 1))), x.shape), None]
+    return [
+        reshape(SOLVE(matrix, reshape(change, (x.size, 1)), raises=problem.raises), x.shape),
+        None,
+    ]
 
 
 # Takes the starting point, bracket or bounds, and the constants. Gives the solution and success.

@@ -7,6 +7,7 @@ from math import inf
 from typing import Any
 
 from lazyarr.api.array import Array, Kind
+from lazyarr.api.linalg.matrices import raises
 from lazyarr.control.scipy_solvers import Problem, scipy_optimize
 from lazyarr.control.solver import SOLVER, directional, gradient, jacobian
 from lazyarr.functional import trees
@@ -262,7 +263,9 @@ class _Task:
         self, method: str, callables: dict[str, Graph], options: Options, start: str = "x0"
     ) -> tuple[Any, Any]:
         frozen = _frozen({} if options is None else options)
-        problem = Problem(self.solver, method, start, self.function, (*callables.items(),), frozen)
+        problem = Problem(
+            self.solver, method, start, self.function, (*callables.items(),), frozen, raises()
+        )
         vector, success = SOLVER.results(self.start, *self.constants, problem=problem)
         pieces = [
             cast(piece, guess.dtype) if guess.dtype.kind == "f" else piece

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from lazyarr.api.array import Array, result, wrap
-from lazyarr.api.linalg.matrices import matrices
-from lazyarr.ops.linalg import DET, SLOGDET
-from lazyarr.ops.linalg_factors import CHOLESKY, EIG, EIGH, QR, SVD
+from lazyarr.api.linalg.matrices import matrices, raises
+from lazyarr.ops.linalg.determinants import DET, SLOGDET
+from lazyarr.ops.linalg.qr import QR
+from lazyarr.ops.linalg.systems import CHOLESKY
+from lazyarr.transforms.spectra import EIG, EIGH, SVD
 
 
 class EigResult(NamedTuple):
@@ -31,33 +33,37 @@ class SlogdetResult(NamedTuple):
 
 def cholesky(x: Array, /, *, upper: bool = False) -> Array:
     """Return the lower (or `upper`) Cholesky factor, reading only that triangle of `x`."""
-    return wrap(CHOLESKY(matrices(x, square=True), upper=bool(upper)))
+    return wrap(CHOLESKY(matrices(x, square=True), raises=raises(), upper=bool(upper)))
 
 
 def det(x: Array, /) -> Array:
     """Return the determinant of each matrix."""
-    return result(DET(matrices(x, square=True)))
+    return result(DET(matrices(x, square=True), raises=raises()))
 
 
 def slogdet(x: Array, /) -> SlogdetResult:
     """Return the sign of each determinant, and the logarithm of its absolute value."""
-    return SlogdetResult(*map(result, SLOGDET.results(matrices(x, square=True))))
+    return SlogdetResult(*map(result, SLOGDET.results(matrices(x, square=True), raises=raises())))
 
 
 def eig(x: Array, /) -> EigResult:
     """Return the eigenvalues, and the eigenvectors as columns. Both are always complex."""
-    return EigResult(*map(wrap, EIG.results(matrices(x, square=True), vectors=True)))
+    return EigResult(
+        *map(wrap, EIG.results(matrices(x, square=True), raises=raises(), vectors=True))
+    )
 
 
 def eigvals(x: Array, /) -> Array:
     """Return the eigenvalues, in no particular order. They are always complex."""
-    return wrap(EIG.results(matrices(x, square=True), vectors=False)[0])
+    return wrap(EIG.results(matrices(x, square=True), raises=raises(), vectors=False)[0])
 
 
 def _eigh(x: Array, triangle: str, *, vectors: bool) -> list[Array]:
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"UPLO must be 'L' or 'U', not {triangle!r}")
-    parts = EIGH.results(matrices(x, square=True), upper=triangle in "Uu", vectors=vectors)
+    parts = EIGH.results(
+        matrices(x, square=True), raises=raises(), upper=triangle in "Uu", vectors=vectors
+    )
     return [wrap(part) for part in parts]
 
 
@@ -75,7 +81,7 @@ def qr(x: Array, /, mode: str = "reduced") -> QRResult | Array:
     """Return orthonormal Q and triangular R. "complete" makes Q square, and "r" gives R alone."""
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"mode must be 'reduced', 'complete' or 'r', not {mode!r}")
-    parts = [wrap(part) for part in QR.results(matrices(x), mode=mode)]
+    parts = [wrap(part) for part in QR.results(matrices(x), raises=raises(), mode=mode)]
     return parts[0] if mode == "r" else QRResult(*parts)
 
 
@@ -86,9 +92,9 @@ def svd(
     if not compute_uv:
         return svdvals(x)
     mode = "complete" if full_matrices else "reduced"
-    return SVDResult(*map(wrap, SVD.results(matrices(x), mode=mode)))
+    return SVDResult(*map(wrap, SVD.results(matrices(x), raises=raises(), mode=mode)))
 
 
 def svdvals(x: Array, /) -> Array:
     """Return the singular values, in descending order."""
-    return wrap(SVD.results(matrices(x), mode="values")[0])
+    return wrap(SVD.results(matrices(x), raises=raises(), mode="values")[0])

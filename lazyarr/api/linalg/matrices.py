@@ -8,6 +8,12 @@ from lazyarr.api import operands
 from lazyarr.ir.dtypes import FLOAT64
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import cast
+from lazyarr.runtime.settings import current
+
+
+def raises() -> bool:
+    """Return whether a factorisation that is recorded now is to raise if it fails."""
+    return current.settings.linalg_errors == "raise"
 
 
 def floating(x: Any) -> Node:

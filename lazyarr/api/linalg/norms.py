@@ -8,11 +8,11 @@ from numpy.linalg import LinAlgError
 from lazyarr.api import operands
 from lazyarr.api.array import Array, result, wrap
 from lazyarr.api.linalg.factors import slogdet, svdvals
-from lazyarr.api.linalg.matrices import floating, matrices
+from lazyarr.api.linalg.matrices import floating, matrices, raises
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import Node
-from lazyarr.ops.elementwise import ISNAN, MAXIMUM, MINIMUM, SQRT
-from lazyarr.ops.linalg import invert
+from lazyarr.ops.elementwise import ISNAN, MAXIMUM, MINIMUM, ROOT_OF_SQUARES
+from lazyarr.ops.linalg.systems import invert
 from lazyarr.ops.movement import permute, reshape
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import constant
@@ -39,9 +39,10 @@ def _vector_norm(node: Node, axes: Sequence[int], order: float) -> Node:
         return reduce(abs(x).node, axes, MAXIMUM)
     if order == math.inf:
         return constant(0, x.real().dtype, reduce(node, axes).shape)
-    powers = (x.conj() * x).real() if order == 2 else _power(abs(x), order)
-    total = Term(reduce(powers.node, axes))
-    root = apply(SQRT, total) if order == 2 else _power(total, 1 / order)
+    if order == 2:
+        return ROOT_OF_SQUARES(reduce((x.conj() * x).real().node, axes))
+    total = Term(reduce(_power(abs(x), order).node, axes))
+    root = _power(total, 1 / order)
     return (where(total.equals(0), 0, root) if order > 0 else root).node
 
 
@@ -106,7 +107,9 @@ def cond(x: Array, p: float | str | None = None) -> Array:
         ratio = where(largest.equals(0), 1, top) / bottom
     else:
         singular = Term(slogdet(wrap(a.node)).sign._node).equals(0)
-        inverse = invert(where(singular.column().column(), identity_like(a, a.shape[-1]), a))
+        inverse = invert(
+            where(singular.column().column(), identity_like(a, a.shape[-1]), a), raises=raises()
+        )
         product = Term(_matrix_norm(a.node, p)) * Term(_matrix_norm(inverse.node, p))
         ratio = where(singular, math.inf, product)
     has_nan = Term(reduce(ISNAN(a.node), range(len(ratio.shape), len(a.shape)), MAXIMUM))

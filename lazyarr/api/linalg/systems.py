@@ -1,16 +1,19 @@
 """Linear systems, inverses and ranks."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from lazyarr.api import operands
 from lazyarr.api.array import Array, result, wrap
 from lazyarr.api.linalg.factors import svdvals
-from lazyarr.api.linalg.matrices import floating, matrices
+from lazyarr.api.linalg.matrices import floating, matrices, raises
 from lazyarr.ir.dtypes import INT64, real_dtype
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import cast
-from lazyarr.ops.linalg import LEAST_SQUARES, SOLVE, invert
+from lazyarr.ops.linalg import systems
+from lazyarr.ops.linalg.least_squares import LEAST_SQUARES
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.sources import constant
 from lazyarr.ops.terms import Term, identity_like
@@ -31,17 +34,22 @@ def _system(a: Node, right: Array) -> tuple[Node, Node, bool]:
     return cast(a, dtype), cast(reshape(b, (b.size, 1)) if is_vector else b, dtype), is_vector
 
 
-def solve(x1: Array, x2: Array, /) -> Array:
-    """Return `y` such that `x1 @ y == x2`. `x2` is a vector only if it has one axis."""
+def solved(divide: Callable[[Term, Term], Term], x1: Array, x2: Array) -> Array:
+    """Return the solution of square systems, which `divide` gets as stacks of one shape."""
     a, b, is_vector = _system(matrices(x1, square=True), x2)
     stack = operands.common_shape(a.shape[:-2], b.shape[:-2])
-    y = SOLVE(broadcast(a, stack + a.shape[-2:]), broadcast(b, stack + b.shape[-2:]))
+    y = divide(*(Term(broadcast(x, stack + x.shape[-2:])) for x in (a, b))).node
     return wrap(reshape(y, y.shape[:-1]) if is_vector else y)
+
+
+def solve(x1: Array, x2: Array, /) -> Array:
+    """Return `y` such that `x1 @ y == x2`. `x2` is a vector only if it has one axis."""
+    return solved(lambda a, b: systems.solve(a, b, raises=raises()), x1, x2)
 
 
 def inv(x: Array, /) -> Array:
     """Return the inverse of each matrix."""
-    return wrap(invert(Term(matrices(x, square=True))).node)
+    return wrap(systems.invert(Term(matrices(x, square=True)), raises=raises()).node)
 
 
 def _relative(a: Node, rtol: Tolerance) -> Node:
@@ -72,7 +80,9 @@ def pinv(
     is_tall = a.shape[-2] > a.shape[-1]
     wide = a.H if is_tall else a  # needs the smaller identity
     identity = identity_like(wide, wide.shape[-2])
-    inverse = Term(LEAST_SQUARES(wide.node, identity.node, broadcast(cutoff, stack)))
+    inverse = Term(
+        LEAST_SQUARES(wide.node, identity.node, broadcast(cutoff, stack), raises=raises())
+    )
     return wrap((inverse.H if is_tall else inverse).node)
 
 
@@ -103,7 +113,7 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, Array,
         raise LinAlgError(f"lstsq takes one matrix, not shape {matrix.shape}: use vmap for a stack")
     if isinstance(rcond, int | float) and rcond < 0:
         rcond = float(np.finfo(matrix.dtype).eps) / 2  # LAPACK's machine precision
-    x = LEAST_SQUARES(matrix, right, _relative(matrix, rcond))
+    x = LEAST_SQUARES(matrix, right, _relative(matrix, rcond), raises=raises())
     misfit = Term(right) - Term(matrix) @ Term(x)
     residuals = (misfit.conj() * misfit).real().sum(0)
     if matrix.shape[0] <= matrix.shape[1]:
