@@ -11,7 +11,7 @@ from lazyarr.cpu.llvm import toolchain
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.node import Node
 from lazyarr.schedule.buffers import Buffer, Memory
-from lazyarr.schedule.nest import Call, Nest, as_call
+from lazyarr.schedule.nest import Nest, NestCall, as_call
 from lazyarr.schedule.tiling import Kernel
 
 _KERNEL_WORDS, _POINTER_WORDS = 7, 6
@@ -63,7 +63,7 @@ class Program:
         self._table = np.array(words, np.int64)
         self._address = self._table.ctypes.data
 
-    def _arguments(self, call: Call) -> list[int]:
+    def _arguments(self, call: NestCall) -> list[int]:
         words: list[int] = []
         for buffer, offset, *steps in call.pointers:
             base = per_thread = 0
