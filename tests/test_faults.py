@@ -202,8 +202,9 @@ def test_unsupported_arrays_are_refused_by_name(array, name):
         xp.jit(lambda x: x)(array)
     with pytest.raises(TypeError, match=name):
         xp.asarray(array)
-    with pytest.raises(TypeError, match=name):
-        xp.ones(1) + array
+    if name != "masked":  # which has its own arithmetic
+        with pytest.raises(TypeError, match=name):
+            xp.ones(1) + array
 
 
 @pytest.mark.parametrize(

@@ -40,12 +40,19 @@ def _resized(x: Node, axis: int, length: int) -> Node:
     return concat([x, constant(0, x.dtype, checked_shape(missing))], axis)
 
 
-def _transform(kind: str, x: Node, n: int | None, axis: int, norm: str | None) -> Node:
+def _length(n: int) -> int:
+    if (n := operator.index(n)) < 1:
+        raise ValueError(f"invalid number of FFT data points ({n}): it must be at least 1")
+    return n
+
+
+def _transform(
+    kind: str, x: Node, n: int | None, axis: int, norm: str | None, others: tuple[int, ...] = ()
+) -> Node:
     axis = normalize_axis_index(axis, x.ndim)
     if n is None:
         n = 2 * (x.shape[axis] - 1) if kind == "irfft" else x.shape[axis]
-    if (n := operator.index(n)) < 1:
-        raise ValueError(f"invalid number of FFT data points ({n}): it must be at least 1")
+    n = _length(n)
     if kind != "rfft":
         x = _complex(x)
     elif x.dtype.kind == "c":
@@ -53,7 +60,7 @@ def _transform(kind: str, x: Node, n: int | None, axis: int, norm: str | None) -
     elif x.dtype.kind != "f":
         x = cast(x, FLOAT64)
     x = _resized(x, axis, n // 2 + 1 if kind == "irfft" else n)
-    return FFT(x, kind=kind, n=n, axis=axis, norm=_norm(norm))
+    return FFT(x, kind=kind, n=n, axis=axis, others=others, norm=_norm(norm))
 
 
 def _transform_axes(kind: str, x: Array, s: Integers, axes: Integers, norm: str | None) -> Array:
@@ -73,6 +80,10 @@ def _transform_axes(kind: str, x: Array, s: Integers, axes: Integers, norm: str 
         if "r" in kind:
             raise IndexError("a real FFT needs at least one axis")
         return moving.copied(wrap(_complex(node)))
+    if len(set(axes)) == len(axes):
+        for _, n, axis in steps[:-1]:
+            node = _resized(node, axis, _length(node.shape[axis] if n is None else n))
+        return wrap(_transform(kind, node, *steps[-1][1:], norm, tuple(axes[:-1])))
     steps[-1] = (kind, *steps[-1][1:])
     for step, n, axis in steps if kind == "irfft" else reversed(steps):
         node = _transform(step, node, n, axis, norm)

@@ -56,12 +56,14 @@ def interp(
 
 def _between(x: Array, xp: Array, fp: Array) -> Array:
     i = searchsorted(xp[1:-1], x, side="right")
-    x0, x1, y0, y1 = xp[:-1][i], xp[1:][i], fp[:-1][i], fp[1:][i]
+    x0, x1, y0, y1 = xp[:-1], xp[1:], fp[:-1], fp[1:]
     slope = (y1 - y0) / where(x1 == x0, 1, x1 - x0)
-    y = slope * (x - x0) + y0
-    # Beside an infinite sample that gives NaN, and NumPy tries from the other end.
-    retried = where((x == x0) | (y0 == y1), y0, slope * (x - x1) + y1)
-    return where(isnan(y) & ~isnan(x), retried, y)
+    # Beside an infinite sample the line gives NaN, and NumPy tries from the other end. What that
+    # gives is the same all along the interval.
+    retried = where(y0 == y1, y0, slope * where(isfinite(x1), -1, -math.inf) + y1)
+    start, value = x0[i], y0[i]
+    y = slope[i] * (x - start) + value
+    return where(isnan(y) & ~isnan(x), where(x == start, value, retried[i]), y)
 
 
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:

@@ -16,7 +16,6 @@ from lazyarr.api.operands import NUMBERS, as_array, as_node, promoted
 from lazyarr.api.standard import searching
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import arange, eye
-from lazyarr.api.standard.indexing import take_along_axis
 from lazyarr.api.standard.manipulation import (
     broadcast_arrays,
     broadcast_to,
@@ -26,8 +25,9 @@ from lazyarr.api.standard.manipulation import (
     stack,
 )
 from lazyarr.api.standard.searching import where
-from lazyarr.ir.dtypes import c_strides
+from lazyarr.ir.dtypes import NDArray, Shape, c_strides
 
+_FEW_RUNS = 8
 _REPEATING_MODES = ("edge", "reflect", "symmetric", "wrap")
 
 
@@ -91,13 +91,22 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Array:
     return concat([arr, values], axis)
 
 
+def _rearranged(x: Array, axis: int, positions: NDArray) -> Array:
+    """Return a copy of the slices at `positions`. A few runs of them need no table of indices."""
+    cuts = np.flatnonzero(np.diff(positions) != 1) + 1
+    if not positions.size or cuts.size >= _FEW_RUNS:
+        return part(x, axis, positions)
+    runs = (slice(run[0], run[-1] + 1) for run in np.split(positions, cuts))
+    return concat([part(x, axis, run) for run in runs], axis=axis)
+
+
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     """Return `arr` without the positions `obj`, which are evaluated."""
     x, axis = flat_or_along(arr, axis)
     kept = through_numpy(
         "numpy.delete at traced positions", np.delete, np.arange(x.shape[axis]), obj
     )
-    return part(x, axis, kept)
+    return _rearranged(x, axis, kept)
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
@@ -115,7 +124,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
         count = new.shape[axis]
     new = broadcast_to(new, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
     order = np.insert(np.arange(n), positions.tolist(), np.arange(n, n + count))
-    return part(concat([x, new], axis=axis), axis, order)
+    return _rearranged(concat([x, new], axis=axis), axis, order)
 
 
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
@@ -132,12 +141,17 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
     """Return, for each element, the choice with the index in `a`."""
-    index, *options = broadcast_arrays(as_array(a), *map(wrap, promoted(*choices)))
-    index = _within(index, len(options), mode)
+    options = stack(broadcast_arrays(*map(wrap, promoted(*choices))))
+    index = _within(as_array(a), len(options), mode)
     if mode == "raise":
         valid = ((index >= 0) & (index < len(options))).all()
         index = required(index, valid, "invalid entry in choice array")
-    return deliver_exactly(take_along_axis(stack(options), index[None], axis=0)[0], out)
+    return deliver_exactly(options[(index, *_grid(options.shape[1:]))], out)
+
+
+def _grid(shape: Shape) -> list[Array]:
+    """Return an index for each axis, which together pick every element in its place."""
+    return [arange(n).reshape((n,) + (1,) * (len(shape) - i - 1)) for i, n in enumerate(shape)]
 
 
 def _within(index: Array, length: int, mode: str) -> Array:
@@ -191,7 +205,7 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> Non
         return
     if np.ndim(indices) != arr.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
-    key = [arange(n).reshape((n,) + (1,) * (arr.ndim - i - 1)) for i, n in enumerate(arr.shape)]
+    key = _grid(arr.shape)
     key[normalize_axis_index(axis, arr.ndim)] = indices
     arr[tuple(key)] = values
 
@@ -203,7 +217,10 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"fill_diagonal takes a matrix or equally long axes, not {a.shape}")
     if a.ndim == 2 and not wrap and not np.ndim(val):
-        a[eye(a.shape[0], a.shape[1], dtype=bool)] = val  # a `where`, which fuses
+        if a._cell.node.inputs:
+            a[eye(a.shape[0], a.shape[1], dtype=bool)] = val  # a `where`, which fuses
+        else:
+            a[(arange(min(a.shape)),) * 2] = val
     else:
         end = a.shape[1] ** 2 if a.ndim == 2 and not wrap else None
         a.flat[: end : sum(c_strides(a.shape))] = val

@@ -6,20 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array, result
+from lazyarr.api.array import Array, result, wrap
 from lazyarr.api.callback import required
-from lazyarr.api.moving import permuted
+from lazyarr.api.moving import broadcasted, permuted
 from lazyarr.api.numpy.creation import indices
 from lazyarr.api.numpy.fallback import by_numpy
-from lazyarr.api.numpy.shapes import flat_or_along
+from lazyarr.api.numpy.shapes import flat_or_along, split
 from lazyarr.api.numpy.statistics import as_inexact
 from lazyarr.api.operands import NUMBERS, as_array, as_axes, as_integers
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import full
 from lazyarr.api.standard.elementwise import ceil, floor, isnan, minimum
 from lazyarr.api.standard.indexing import take_along_axis
+from lazyarr.api.standard.manipulation import concat, moveaxis
 from lazyarr.api.standard.searching import where
 from lazyarr.api.standard.sorting import argsort, sort
+from lazyarr.ops.selection import SELECT
+
+_LONG_ROW = 512
+"""From this length on, selecting a few values is quicker than sorting them all."""
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "lower": floor,
@@ -29,7 +34,7 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 
 
 class _Ranked:
-    """The values that each result is drawn from, sorted along a last axis with NaNs at its end."""
+    """The values that each result is drawn from, along a last axis. NaNs rank last."""
 
     def __init__(self, a: Any, axis: Any, keepdims: bool, *, skip_nan: bool) -> None:
         x = as_array(a)
@@ -42,41 +47,57 @@ class _Ranked:
         rows = permuted(x, [*kept, *axes]).reshape(*self.shape, length)
         if not length:
             rows = full((*self.shape, 1), math.nan, dtype=as_inexact(x).dtype)
-        self.sorted = sort(rows, axis=-1)
-        self.skip_nan = skip_nan
+        self.rows = rows
+        self.skip_nan = skip_nan and rows.dtype.kind in "fc"
         self.last: Any = rows.shape[-1] - 1
         """The rank of the largest value."""
-        if skip_nan:
+        if self.skip_nan:
             self.last = ((~isnan(rows)).sum(axis=-1) - 1).clip(0, None)
 
-    def at(self, rank: Any) -> Array:
-        """Return the values with a rank, which may have extra leading axes."""
-        if isinstance(rank, int):
-            values = self.sorted[..., rank]
-        else:
-            values = self.sorted[(*indices(self.shape, sparse=True), rank.astype(int))]
-        if self.skip_nan or values.dtype.kind not in "fc":
-            return values
-        largest = self.sorted[..., -1]
-        return where(isnan(largest), largest, values)
+    def at(self, *ranks: Any) -> list[Array]:
+        """Return the values with each rank, which may have extra leading axes."""
+        length, kind = self.rows.shape[-1], self.rows.dtype.kind
+        pick = self._sorted if length < _LONG_ROW or kind == "c" else self._selected
+        if self.skip_nan or kind not in "fc":
+            return pick(ranks)
+        *found, largest = pick((*ranks, length - 1))
+        return [where(isnan(largest), largest, values) for values in found]
+
+    def _sorted(self, ranks: tuple[Any, ...]) -> list[Array]:
+        rows, grid = sort(self.rows, stable=False), indices(self.shape, sparse=True)
+        return [
+            rows[..., rank] if isinstance(rank, int) else rows[(*grid, rank.astype(int))]
+            for rank in ranks
+        ]
+
+    def _selected(self, ranks: tuple[Any, ...]) -> list[Array]:
+        shapes = [np.broadcast_shapes(np.shape(rank), self.shape) for rank in ranks]
+        counts = [math.prod(shape[: len(shape) - len(self.shape)]) for shape in shapes]
+        pieces = [
+            broadcasted(as_array(rank).astype(int), shape).reshape(count, *self.shape)
+            for rank, shape, count in zip(ranks, shapes, counts)
+        ]
+        found = wrap(SELECT(self.rows._node, moveaxis(concat(pieces), 0, -1)._node))
+        parts = split(moveaxis(found, -1, 0), np.cumsum(counts[:-1], dtype=int))
+        return [part.reshape(shape) for part, shape in zip(parts, shapes)]
 
     def median(self) -> Array:
-        low, high = as_inexact(self.at(self.last // 2)), as_inexact(self.at((self.last + 1) // 2))
+        low, high = map(as_inexact, self.at(self.last // 2, (self.last + 1) // 2))
         return result(where(self.last % 2 == 0, low, (low + high) / 2)._node)
 
     def quantile(self, q: Any, method: str) -> Array:
-        if self.sorted.dtype.kind in "bc":
-            raise TypeError(f"quantiles need real numbers, not {self.sorted.dtype}")
+        if self.rows.dtype.kind in "bc":
+            raise TypeError(f"quantiles need real numbers, not {self.rows.dtype}")
         weak = type(q) in NUMBERS or q._is_python_number
         fraction = _checked(q)
         position = fraction.astype(float).reshape(fraction.shape + (1,) * len(self.shape))
         position = position * self.last
         if method in _ROUNDINGS:
-            return result(self.at(_ROUNDINGS[method](position))._node)
-        dtype = as_inexact(self.sorted).dtype
+            return result(self.at(_ROUNDINGS[method](position))[0]._node)
+        dtype = as_inexact(self.rows).dtype
         dtype = dtype if weak else np.result_type(dtype, fraction.dtype)
         rank = floor(position)
-        low, high = (self.at(r).astype(dtype) for r in (rank, minimum(rank + 1, self.last)))
+        low, high = (x.astype(dtype) for x in self.at(rank, minimum(rank + 1, self.last)))
         t = (position - rank if method == "linear" else (position > rank) / 2).astype(dtype)
         return result(where(t < 0.5, low + (high - low) * t, high - (high - low) * (1 - t))._node)
 
