@@ -13,11 +13,12 @@ from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import ERF, ERFC, GAMMALN, ISFINITE, MAXIMUM, SIGN, STOP_GRADIENT, cast
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import reduce
+from lazyarr.ops.slopes import EXPIT
 from lazyarr.ops.sources import constant
 from lazyarr.ops.special import normal
 from lazyarr.ops.special.beta import BETAINC, BETALN
 from lazyarr.ops.special.gamma import GAMMA, POLYGAMMA, POLYGAMMAS, checked_order
-from lazyarr.ops.special.logistic import ENTR, EXPIT, LOGIT, REL_ENTR, XLOG1PY, XLOGY
+from lazyarr.ops.special.logistic import ENTR, LOGIT, REL_ENTR, XLOG1PY, XLOGY
 from lazyarr.ops.special.normal import ERFINV, NDTRI
 from lazyarr.ops.terms import Term, apply, exp, log, log1p, on_terms, where
 
@@ -66,7 +67,7 @@ def ndtr(x: Operand, /) -> Array:
 
 def log_ndtr(x: Operand, /) -> Array:
     """Return `log(ndtr(x))`, exact in both tails."""
-    return _record("log_ndtr", on_terms(normal.log_ndtr), x)
+    return _record("log_ndtr", normal.LOG_NDTR, x)
 
 
 def ndtri(p: Operand, /) -> Array:
@@ -147,10 +148,13 @@ def _sum(x: Term, axes: Sequence[int]) -> Term:
 
 
 def _peak(x: Term, axes: Sequence[int]) -> Term:
-    """Return the largest real part, which callers subtract to prevent overflow."""
+    """Return the largest real part, which callers subtract to prevent overflow.
+
+    With its slope left in, that of a term which outweighs the rest does not cancel.
+    """
     if not x.node.size:
         return Term(constant(0, x.real().dtype))
-    return Term(STOP_GRADIENT(reduce(x.real().node, axes, MAXIMUM, keepdims=True)))
+    return Term(reduce(x.real().node, axes, MAXIMUM, keepdims=True))
 
 
 def _finite_peak(x: Term, axes: Sequence[int]) -> Term:
@@ -172,6 +176,7 @@ def logsumexp(
     x, *weights = map(Term, _floating(a) if b is None else _floating(a, b))
     axes = operands.as_axes(axis, len(x.shape)) if x.shape else ()
     peak = _finite_peak(where(weights[0].equals(0), -math.inf, x) if weights else x, axes)
+    peak = apply(STOP_GRADIENT, peak)
     # The peak's own term is summed apart, so that it does not swallow the tiny ones.
     ones = x.equals(peak).astype(x.dtype)
     terms = exp(x - peak) - ones

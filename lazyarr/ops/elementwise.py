@@ -28,6 +28,10 @@ class Elementwise(Op):
     """The ufunc whose promotion rules the public function follows."""
     cost: int = CHEAP
     """Rough time for one element, in additions."""
+    associative: bool = False
+    """Whether partial results can be combined in any grouping, as those of a reduction are."""
+    square_jvp: Rule | None = None
+    """For a kink, like `abs`: the `jvp` of its square, which need only hold where that is zero."""
     generated: Fact = True
 
     def __post_init__(self) -> None:
@@ -157,12 +161,15 @@ def _sign_jvp(tangents: Tangents, out: Node, x: Node) -> Node | None:
     return MULTIPLY(COMPLEX(0, turn), out)
 
 
-def _one_minus_square(x: Node) -> Node:
-    return MULTIPLY(SUBTRACT(1, x), ADD(1, x))
-
-
-def _root_of_one_plus_square(out: Node, x: Node) -> Node:
-    return COSH(out) if x.dtype.kind == "c" else HYPOT(x, 1)
+def _sum_of_squares_jvp(tangents: Tangents, out: Node, *inputs: Node) -> Node | None:
+    total = None
+    for tangent, x in zip(tangents, inputs):
+        if tangent is not None:
+            twice = WHERE(EQUAL(out, 0), ADD(x, x), 0)  # an infinity elsewhere would make a NaN
+            is_complex = x.dtype.kind == "c"
+            term = REAL(MULTIPLY(tangent, CONJ(twice))) if is_complex else MULTIPLY(tangent, twice)
+            total = add_tangents(total, term)
+    return total
 
 
 def _over_squared_radius(numerator: Node, y: Node, x: Node) -> Node:
@@ -184,10 +191,6 @@ def _extremum_jvp(tangents: Tangents, out: Node, x: Node, y: Node) -> Node | Non
     return add_tangents(dx and masked(_share(out, x, y), dx), dy and masked(_share(out, y, x), dy))
 
 
-def _softmax_weight(out: Node, x: Node, other: Node) -> Node:
-    return WHERE(ISINF(out), _share(out, x, other), EXP(SUBTRACT(x, out)))
-
-
 def _complex_dtype(dtype: DType) -> DType:
     return np.dtype(dtype.char.upper())
 
@@ -205,6 +208,7 @@ def _cast(x: NDArray, *, dtype: DType) -> NDArray:
 ADD = _function(
     "add",
     np.add,
+    associative=True,
     jvp=lambda tangents, out, x, y: add_tangents(*tangents),
     transpose=lambda cotangent, linear, x, y: [cotangent, cotangent],
 )
@@ -217,6 +221,7 @@ SUBTRACT = _function(
 MULTIPLY: Elementwise = _function(
     "multiply",
     np.multiply,
+    associative=True,
     jvp=_multiply_jvp,
     transpose=lambda cotangent, linear, x, y: (
         [MULTIPLY(cotangent, y), None] if linear[0] else [None, MULTIPLY(x, cotangent)]
@@ -250,7 +255,7 @@ NEGATIVE: Elementwise = _function(
     jvp=_linear,
     transpose=lambda cotangent, linear, x: [NEGATIVE(cotangent)],
 )
-ABS = _function("abs", np.absolute, result=real_dtype, jvp=_abs_jvp)
+ABS = _function("abs", np.absolute, result=real_dtype, jvp=_abs_jvp, square_jvp=_sum_of_squares_jvp)
 SIGN = _function("sign", np.sign, 3, numpy=standard_cases.sign, jvp=_sign_jvp)
 SQRT = _function("sqrt", np.sqrt, DIVISION, jvp=_over(lambda y, x: ADD(y, y)))
 
@@ -272,14 +277,11 @@ SIN: Elementwise = _function("sin", np.sin, TRANSCENDENTAL, jvp=times(lambda y, 
 COS: Elementwise = _function(
     "cos", np.cos, TRANSCENDENTAL, jvp=times(lambda y, x: NEGATIVE(SIN(x)))
 )
-TAN = _function("tan", np.tan, TRANSCENDENTAL, jvp=times(lambda y, x: ADD(1, MULTIPLY(y, y))))
-ASIN = _function(
-    "asin", np.arcsin, TRANSCENDENTAL, jvp=_over(lambda y, x: SQRT(_one_minus_square(x)))
-)
-ACOS = _function(
-    "acos", np.arccos, TRANSCENDENTAL, jvp=_over(lambda y, x: NEGATIVE(SQRT(_one_minus_square(x))))
-)
-ATAN = _function("atan", np.arctan, TRANSCENDENTAL, jvp=_over(lambda y, x: ADD(1, MULTIPLY(x, x))))
+# The functions from here on that have no `jvp` get theirs in `slopes.py`.
+TAN = _function("tan", np.tan, TRANSCENDENTAL)
+ASIN = _function("asin", np.arcsin, TRANSCENDENTAL)
+ACOS = _function("acos", np.arccos, TRANSCENDENTAL)
+ATAN = _function("atan", np.arctan, TRANSCENDENTAL)
 ATAN2 = _function(
     "atan2",
     np.arctan2,
@@ -291,36 +293,12 @@ ATAN2 = _function(
 )
 SINH: Elementwise = _function("sinh", np.sinh, TRANSCENDENTAL, jvp=times(lambda y, x: COSH(x)))
 COSH: Elementwise = _function("cosh", np.cosh, TRANSCENDENTAL, jvp=times(lambda y, x: SINH(x)))
-TANH = _function(
-    "tanh",
-    np.tanh,
-    TRANSCENDENTAL,
-    numpy=standard_cases.tanh,
-    jvp=times(lambda y, x: _one_minus_square(y)),
-)
-ASINH = _function("asinh", np.arcsinh, TRANSCENDENTAL, jvp=_over(_root_of_one_plus_square))
-ACOSH = _function(
-    "acosh",
-    np.arccosh,
-    TRANSCENDENTAL,
-    jvp=_over(lambda y, x: MULTIPLY(SQRT(SUBTRACT(x, 1)), SQRT(ADD(x, 1)))),
-)
-ATANH = _function("atanh", np.arctanh, TRANSCENDENTAL, jvp=_over(lambda y, x: _one_minus_square(x)))
-HYPOT = _function(
-    "hypot",
-    np.hypot,
-    TRANSCENDENTAL,
-    jvp=times(
-        lambda out, x, y: DIVIDE(x, nonzero_divisor(out)),
-        lambda out, x, y: DIVIDE(y, nonzero_divisor(out)),
-    ),
-)
-LOGADDEXP = _function(
-    "logaddexp",
-    np.logaddexp,
-    2 * TRANSCENDENTAL,
-    jvp=times(_softmax_weight, lambda out, x, y: _softmax_weight(out, y, x)),
-)
+TANH = _function("tanh", np.tanh, TRANSCENDENTAL, numpy=standard_cases.tanh)
+ASINH = _function("asinh", np.arcsinh, TRANSCENDENTAL)
+ACOSH = _function("acosh", np.arccosh, TRANSCENDENTAL)
+ATANH = _function("atanh", np.arctanh, TRANSCENDENTAL)
+HYPOT = _function("hypot", np.hypot, TRANSCENDENTAL, square_jvp=_sum_of_squares_jvp)
+LOGADDEXP = _function("logaddexp", np.logaddexp, 2 * TRANSCENDENTAL)
 # NumPy has no ufunc for these three; they promote as the real-only `cbrt` does.
 ERF = _function(
     "erf",
@@ -343,13 +321,16 @@ CEIL = _function("ceil", np.ceil, jvp=no_slope)
 TRUNC = _function("trunc", np.trunc, jvp=no_slope)
 ROUND = _function("round", np.rint, jvp=no_slope)
 COPYSIGN = _function(
-    "copysign", np.copysign, jvp=times(lambda out, x, y: MULTIPLY(SIGN(x), SIGN(out)))
+    "copysign",
+    np.copysign,
+    jvp=times(lambda out, x, y: MULTIPLY(SIGN(x), SIGN(out))),
+    square_jvp=lambda tangents, out, x, y: _sum_of_squares_jvp(tangents, out, x),
 )
 NEXTAFTER = _function(
     "nextafter", np.nextafter, DIVISION, jvp=lambda tangents, out, x, y: tangents[0]
 )
-MAXIMUM = _function("maximum", np.maximum, jvp=_extremum_jvp)
-MINIMUM = _function("minimum", np.minimum, jvp=_extremum_jvp)
+MAXIMUM = _function("maximum", np.maximum, associative=True, jvp=_extremum_jvp)
+MINIMUM = _function("minimum", np.minimum, associative=True, jvp=_extremum_jvp)
 
 EQUAL = _predicate("equal", np.equal)
 NOT_EQUAL = _predicate("not_equal", np.not_equal)
@@ -360,9 +341,9 @@ ISNAN = _predicate("isnan", np.isnan)
 ISINF = _predicate("isinf", np.isinf)
 ISFINITE = _predicate("isfinite", np.isfinite)
 
-BITWISE_AND = _function("bitwise_and", np.bitwise_and, jvp=no_slope)
-BITWISE_OR = _function("bitwise_or", np.bitwise_or, jvp=no_slope)
-BITWISE_XOR = _function("bitwise_xor", np.bitwise_xor, jvp=no_slope)
+BITWISE_AND = _function("bitwise_and", np.bitwise_and, associative=True, jvp=no_slope)
+BITWISE_OR = _function("bitwise_or", np.bitwise_or, associative=True, jvp=no_slope)
+BITWISE_XOR = _function("bitwise_xor", np.bitwise_xor, associative=True, jvp=no_slope)
 BITWISE_INVERT = _function("bitwise_invert", np.invert, jvp=no_slope)
 BITWISE_LEFT_SHIFT = _function("bitwise_left_shift", np.left_shift, jvp=no_slope)
 BITWISE_RIGHT_SHIFT = _function("bitwise_right_shift", np.right_shift, jvp=no_slope)
@@ -441,6 +422,7 @@ ROOT_OF_SQUARES = _function(
     numpy=np.sqrt,
     expand=SQRT,
     jvp=_over(lambda y, x: nonzero_divisor(ADD(y, y))),
+    square_jvp=lambda tangents, out, x: tangents[0],
 )
 
 

@@ -9,6 +9,7 @@ from lazyarr.ir.trace import Derived, blaming, format_origin, recording
 from lazyarr.ops.elementwise import Tangents, no_slope
 from lazyarr.ops.movement import Movement
 from lazyarr.ops.sources import CONSTANT
+from lazyarr.transforms.kinks import Kinks
 from lazyarr.transforms.masking import Zeros, distinct, protect
 
 
@@ -74,6 +75,7 @@ def _push_forward(
     needed = needing_tangents(graph.nodes, graph.outputs[:wanted])
     several: dict[Node, Dual] = {}
     views: dict[Hashable, Node] = {}
+    kinks = Kinks()
     with blaming(None):
         for node in graph.nodes:
             recording.origin = node.origin
@@ -92,6 +94,7 @@ def _push_forward(
                 if isinstance(node.op, Movement):
                     # Each read of a view repeats its movements. Merged, they have one cotangent.
                     tangent = views.setdefault((node.op, node.op.key(node), *given), tangent)
+                tangent = kinks.mend(out, given, tangent)
             if tangent is not None and node in needed:
                 assert tangent.spec == node.spec, (node, tangent)
                 moving[node] = tangent

@@ -20,13 +20,13 @@ from lazyarr.api.standard.elementwise import (
     pow,
     remainder,
     sign,
-    sin,
     trunc,
 )
 from lazyarr.api.standard.searching import where
 from lazyarr.api.standard.ufuncs import Options, apply, ufunc
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import cast
+from lazyarr.ops.special.sinc import SINC
 
 
 def _floating(*values: Any) -> list[Array]:
@@ -79,9 +79,7 @@ def rad2deg(x: Any, /, out: Out = None, **options: Unpack[Options]) -> Array:
 
 def sinc(x: Any) -> Array:
     """Return `sin(pi * x) / (pi * x)`, which is 1 at zero."""
-    y = math.pi * as_inexact(x)
-    # The series keeps the first two derivatives right at zero.
-    return _either(y == 0, 1 - y * y / 6, sin(y) / where(y == 0, 1, y))
+    return result(SINC((math.pi * as_inexact(x))._node, order=0))
 
 
 def angle(z: Any, deg: bool = False) -> Array:
@@ -139,4 +137,4 @@ def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
 def modf(x: Any, /) -> tuple[Array, Array]:
     """Return the fractional and whole parts of each element, both with its sign."""
     (x,) = _real(x)
-    return copysign(where(isinf(x), 0, x - trunc(x)), x), trunc(x)
+    return _either(x == 0, x, copysign(where(isinf(x), 0, x - trunc(x)), x)), trunc(x)

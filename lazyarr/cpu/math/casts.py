@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Complex, DType, Value, constant
-from lazyarr.cpu.llvm.toolchain import host
 from lazyarr.cpu.math.floats import from_bits, to_bits
 from lazyarr.cpu.math.lanes import FLOAT64, resize
 

@@ -1,7 +1,7 @@
 """erf and erfc, each as one formula for the whole line, so that no lane takes a branch."""
 
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Value
-from lazyarr.cpu.llvm.toolchain import host
 from lazyarr.cpu.math import coefficients
 from lazyarr.cpu.math.exponential import one_minus_exp, scaled_exp_of_sum
 from lazyarr.cpu.math.floats import (

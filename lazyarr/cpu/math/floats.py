@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import BOOL, Operand, Value
-from lazyarr.cpu.llvm.toolchain import host
 from lazyarr.cpu.math.lanes import libm, patch
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Value, scalar_type, vector_type
-from lazyarr.cpu.llvm.toolchain import host
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Value
-from lazyarr.cpu.llvm.toolchain import host
 from lazyarr.cpu.math import coefficients
 from lazyarr.cpu.math.exponential import LN2_PARTS, exp_of_sum
 from lazyarr.cpu.math.floats import (

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from fractions import Fraction
 from functools import cache, wraps
 
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Value
-from lazyarr.cpu.llvm.toolchain import host
 from lazyarr.cpu.math import coefficients
 from lazyarr.cpu.math.floats import (
     at_least,

@@ -11,7 +11,7 @@ from lazyarr.ir.node import Op
 from lazyarr.ops.elementwise import ERFC, GAMMALN, ROUND
 from lazyarr.ops.movement import all_batched
 from lazyarr.ops.special.formula import by_slopes, formula, in_double, on_arrays, polynomial
-from lazyarr.ops.special.gamma import SHIFT, digamma, is_pole, stirling_rest
+from lazyarr.ops.special.gamma import SHIFT, digamma_rise, is_pole, stirling_rest
 from lazyarr.ops.special.logistic import XLOG1PY, XLOGY
 from lazyarr.ops.terms import (
     Term,
@@ -59,9 +59,7 @@ def _betaln(a: Term, b: Term) -> Term:
 BETALN = formula(
     "betaln",
     in_double(_betaln),
-    by_slopes(
-        lambda y, a, b: digamma(a) - digamma(a + b), lambda y, a, b: digamma(b) - digamma(a + b)
-    ),
+    by_slopes(lambda y, a, b: -digamma_rise(a, b), lambda y, a, b: -digamma_rise(b, a)),
     cost=500,
 )
 
@@ -164,7 +162,7 @@ def _betainc(a: NDArray, b: NDArray, x: NDArray, *, slope: int | None) -> NDArra
 
 def _log_slope(slope: int, a: Term, b: Term, x: Term) -> Term:
     """Return the derivative of the front's logarithm by one parameter."""
-    return (log1p(-x) if slope else log(x)) + (digamma(a + b) - digamma((a, b)[slope]))
+    return log1p(-x) + digamma_rise(b, a) if slope else log(x) + digamma_rise(a, b)
 
 
 _front_values, _deviance_values = on_arrays(_front), on_arrays(_deviance)

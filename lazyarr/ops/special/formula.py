@@ -8,19 +8,19 @@ import numpy as np
 
 from lazyarr.ir.dtypes import FLOAT64, DType, NDArray
 from lazyarr.ir.graph import Graph, build
-from lazyarr.ir.node import Node, Spec
+from lazyarr.ir.interpret import interpret
+from lazyarr.ir.node import Spec
 from lazyarr.ops.elementwise import TRANSCENDENTAL, Elementwise
-from lazyarr.ops.sources import CONSTANT
 from lazyarr.ops.terms import Term, on_terms, total
 
 # NumPy evaluates a formula in blocks of this many elements, so that its steps stay in cache.
-_BLOCK = 4096
+_BLOCK = 16384
 
 
 def formula(
     name: str,
     value: Callable[..., Term],
-    jvp: Callable[..., Term],
+    jvp: Callable[..., Term | None],
     cost: int = TRANSCENDENTAL,
 ) -> Elementwise:
     """Return a primitive that kernels compute as `value`. Both functions take terms."""
@@ -48,27 +48,22 @@ def on_arrays(value: Callable[..., Term]) -> Callable[..., NDArray]:
         result = np.empty(arrays[0].shape, arrays[0].dtype)
         for start in range(0, result.size, _BLOCK):
             block = slice(start, start + _BLOCK)
-            result.reshape(-1)[block] = _evaluate(graph, [array[block] for array in flat])
+            given = {leaf: array[block] for leaf, array in zip(graph.parameters, flat)}
+            (result.reshape(-1)[block],) = interpret(graph.nodes, given, graph.outputs)
         return result
 
     return numpy
 
 
-def _evaluate(graph: Graph, arrays: list[NDArray]) -> Any:
-    values: dict[Node, Any] = dict(zip(graph.parameters, arrays))
-    for node in graph.nodes:
-        if node.op is CONSTANT:
-            values[node] = node.params["value"]
-        else:
-            values[node] = node.op.numpy(*map(values.get, node.inputs), **node.params)
-    return values[graph.outputs[0]]
+def by_slopes(*slopes: Callable[..., Term]) -> Callable[..., Term | None]:
+    """Return the jvp rule of a function whose partial derivatives are `slope(out, *inputs)`.
 
+    Inputs beyond the last slope are not differentiated.
+    """
 
-def by_slopes(*slopes: Callable[..., Term]) -> Callable[..., Term]:
-    """Return the jvp rule of a function whose partial derivatives are `slope(out, *inputs)`."""
-
-    def jvp(tangents: Sequence[Term | None], *values: Term, **params: Any) -> Term:
-        return total(*(t and t * slope(*values, **params) for t, slope in zip(tangents, slopes)))
+    def jvp(tangents: Sequence[Term | None], *values: Term, **params: Any) -> Term | None:
+        terms = [t * slope(*values, **params) for t, slope in zip(tangents, slopes) if t]
+        return total(*terms) if terms else None
 
     return jvp
 

@@ -6,6 +6,7 @@ reflects negative arguments.
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import polynomial as polynomials
@@ -136,6 +137,49 @@ POLYGAMMA: Elementwise = formula(
 
 def digamma(x: Term) -> Term:
     return apply(POLYGAMMA, x, order=0)
+
+
+def _divided_difference(coefficients: Sequence[float], u: Term, v: Term) -> Term:
+    """Return `(p(u) - p(v)) / (u - v)` for a polynomial, given its constant term first."""
+    value: Any = coefficients[-1]
+    divided: Any = value
+    for coefficient in coefficients[-2:0:-1]:
+        value = value * u + coefficient
+        divided = divided * v + value
+    return divided  # type: ignore[no-any-return]
+
+
+def _polygamma_rise(x: Term, step: Term, *, order: int) -> Term:
+    """Return `polygamma(x + step) - polygamma(x)`, term by term so that a small step survives."""
+    rise: Any = 0.0
+    for k in range(SHIFT):
+        u, v = 1 / (x + k), 1 / (x + step + k)
+        rise = rise + step * v * u * _divided_difference([0] * (order + 1) + [1], u, v)
+    u, v = 1 / (x + SHIFT), 1 / (x + step + SHIFT)
+    series = [0.0] * order + [1 / order if order else 0, 0.5]
+    series += [
+        c for k, b in _BERNOULLI.items() for c in (b * math.comb(order + k, k) / (order + k), 0)
+    ]
+    rise = rise + step * v * u * _divided_difference(series[:-1], u, v)
+    rise = rise * float((-1) ** order * math.factorial(order)) if order else rise + log1p(step * u)
+    plain = _polygamma(x + step, order=order) - _polygamma(x, order=order)
+    return where(abs(step) < 0.5 * x, rise, plain)
+
+
+POLYGAMMA_RISE: Elementwise = formula(
+    "polygamma_rise",
+    in_double(_polygamma_rise),
+    by_slopes(
+        lambda y, x, step, *, order: apply(POLYGAMMA_RISE, x, step, order=order + 1),
+        lambda y, x, step, *, order: apply(POLYGAMMA, x + step, order=order + 1),
+    ),
+    cost=450,
+)
+
+
+def digamma_rise(x: Term, step: Term) -> Term:
+    """Return `digamma(x + step) - digamma(x)`."""
+    return apply(POLYGAMMA_RISE, x, step, order=0)
 
 
 GAMMA = formula("gamma", in_double(_gamma), by_slopes(lambda y, x: y * digamma(x)), cost=250)

@@ -4,13 +4,16 @@ import math
 
 import numpy as np
 
-from lazyarr.ops.elementwise import QUOTIENT, Elementwise
+from lazyarr.ops.elementwise import QUOTIENT, TRANSCENDENTAL
+from lazyarr.ops.slopes import EXPIT
 from lazyarr.ops.special.formula import by_slopes, formula
 from lazyarr.ops.terms import Term, apply, exp, isnan, log, log1p, where
 
-# The slope is not `y * (1 - y)`, which rounds to zero in the upper tail.
-EXPIT: Elementwise = formula(
-    "expit", lambda x: 1 / (1 + exp(-x)), by_slopes(lambda y, x: y * apply(EXPIT, -x))
+LOG_EXPIT = formula(
+    "log_expit",
+    lambda x: where(x < 0, x, -0.0) - log1p(exp(-abs(x))),
+    by_slopes(lambda y, x: apply(EXPIT, -x)),
+    cost=2 * TRANSCENDENTAL,
 )
 
 LOGIT = formula(

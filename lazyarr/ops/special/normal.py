@@ -1,10 +1,15 @@
-"""The normal distribution function, and its inverse."""
+"""The normal distribution function, its inverse, and its tails."""
 
+import functools
 import math
 
-from lazyarr.ops.elementwise import COPYSIGN, ERFC
+import numpy as np
+from numpy.polynomial import polynomial as polynomials
+
+from lazyarr.ops.elementwise import COPYSIGN, ERFC, Elementwise
+from lazyarr.ops.sources import constant
 from lazyarr.ops.special.formula import by_slopes, formula, in_double, polynomial
-from lazyarr.ops.terms import Term, apply, exp, log, log1p, sqrt, where
+from lazyarr.ops.terms import Term, apply, exp, log, log1p, maximum, sqrt, where
 
 # Rational functions from tests/library/fit_inverse_erf.py. With y = erfinv(x) and c = 1 - |x|,
 # the centre gives y / x from -log(1 - x**2), and the tail |y| from sqrt(-log(c)) - 2.
@@ -58,22 +63,76 @@ _TAIL = (
     ),
 )
 _TAIL_START = math.exp(-4.5)
+# From here on, so many terms of the continued fraction of erfcx are exact to double precision.
+_FRACTION_START, _FRACTION_DEPTH = 2.5, 46
 
 
 def ndtr(x: Term) -> Term:
     return 0.5 * apply(ERFC, x * -math.sqrt(0.5))
 
 
-def log_ndtr(x: Term) -> Term:
-    # Each branch gets an argument that it can take, so that none makes a NaN.
-    is_far = x < (-20 if x.dtype.itemsize == 8 else -10)
-    far, near = where(is_far, x, -20), where(is_far, 0, x)
-    tail = ndtr(where(near > 0, -near, near))
+@functools.cache
+def _erfcx_fraction(order: int) -> tuple[list[float], list[float]]:
+    """Return polynomials in `1 / (2 x**2)` whose ratio is a derivative over its first term.
+
+    The derivatives of erfcx obey a recurrence of three terms, which is stable backwards. So this
+    runs it from far up, as Miller's method does.
+    """
+    rows = [np.ones(1), np.ones(1)]
+    for n in range(_FRACTION_DEPTH + 4 * order, 0, -1):
+        rows.append(polynomials.polyadd(rows[-1], n * polynomials.polymulx(rows[-2])))
+    return rows[-2 - order].tolist(), rows[-1].tolist()
+
+
+def _erfcx(x: Term, *, order: int) -> Term:
+    before, near = Term(constant(-2 / math.sqrt(math.pi), x.dtype)), exp(x * x) * apply(ERFC, x)
+    for n in range(order):
+        before, near = 2 * (n + 1) * near, 2 * x * near + before
+    r = 1 / x
+    top, bottom = (polynomial(row, 0.5 * r * r) for row in _erfcx_fraction(order))
+    far = top / bottom * r * (math.factorial(order) / math.sqrt(math.pi))
+    for _ in range(order):
+        far = far * -r
+    return where(x < _FRACTION_START, near, far)
+
+
+ERFCX: Elementwise = formula(
+    "erfcx",
+    in_double(_erfcx),
+    by_slopes(lambda y, x, *, order: apply(ERFCX, x, order=order + 1)),
+    cost=150,
+)
+
+
+def _lower_tail(x: Term) -> tuple[Term, Term]:
+    """Return where `ndtr(x)` may underflow, and there its ratio to `exp(-x**2 / 2)`."""
     series = [(-1) ** k * math.prod(range(1, 2 * k, 2)) for k in range(11)]
-    inverse = -1 / far
+    inverse = -1 / x
     scale = inverse * polynomial(series, inverse * inverse) / math.sqrt(2 * math.pi)
-    logarithm = log(where(is_far, scale, where(near > 0, 1, tail)))
-    return where(is_far, logarithm - 0.5 * far * far, where(near > 0, log1p(-tail), logarithm))
+    return x < (-20 if x.dtype.itemsize == 8 else -10), scale
+
+
+def _log_ndtr(x: Term) -> Term:
+    (is_far, scale), tail = _lower_tail(x), ndtr(-abs(x))
+    logarithm = log(where(is_far, scale, where(x > 0, 1, tail)))
+    return where(is_far, logarithm - 0.5 * x * x, where(x > 0, log1p(-tail), logarithm))
+
+
+def _log_ndtr_slope(x: Term) -> Term:
+    (is_far, scale), tail = _lower_tail(x), ndtr(-abs(x))
+    bottom = where(is_far, scale, where(x > 0, 1 - tail, tail))
+    return where(is_far, 1, exp(-0.5 * x * x)) / (math.sqrt(2 * math.pi) * bottom)
+
+
+def _log_ndtr_curvature(slope: Term, x: Term) -> Term:
+    """Return `-slope * (x + slope)`. Below zero that sum cancels."""
+    z = where(x < 0, maximum(x, -1e9), 0) * -math.sqrt(0.5)
+    excess = apply(ERFCX, z, order=1) / apply(ERFCX, z, order=0) * -math.sqrt(0.5)
+    return -where(x < 0, excess * (excess + z * math.sqrt(2)), slope * (x + slope))
+
+
+_LOG_NDTR_SLOPE = formula("log_ndtr_slope", _log_ndtr_slope, by_slopes(_log_ndtr_curvature), 100)
+LOG_NDTR = formula("log_ndtr", _log_ndtr, by_slopes(lambda y, x: apply(_LOG_NDTR_SLOPE, x)), 100)
 
 
 def _inverse_erf(x: Term, complement: Term) -> Term:
