@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.assembly import GATHER
+from lazyarr.ops.elementwise import no_slope
 from lazyarr.ops.movement import all_batched, broadcast, reshape
 from lazyarr.ops.rows import across_rows
 from lazyarr.ops.sorting import ARGSORT
@@ -71,5 +72,48 @@ SELECT: Op = Op(
     jvp=_select_jvp,
     batch=lambda batched, *inputs: SELECT(*all_batched(batched, inputs)),
     work=lambda x, ranks: x.size,
+    mapped_axes=_leading_axes,
+)
+
+
+def _partition(x: NDArray, *, kth: tuple[int, ...]) -> NDArray:
+    def partition(rows: NDArray, out: NDArray) -> None:
+        out[...] = rows
+        out.partition(np.array(kth, INT64))
+
+    values = np.empty(x.shape, x.dtype)
+    across_rows(partition, x, values)
+    return values
+
+
+def _partition_jvp(tangents: Sequence[Node], out: Node, x: Node, *, kth: tuple[int, ...]) -> Node:
+    # The order may not be that of `argpartition`, so each result finds its source by rank.
+    return _select_jvp(tangents, out, x, ARGSORT(ARGSORT(out, stable=True), stable=False))
+
+
+def _argpartition(x: NDArray, *, kth: tuple[int, ...]) -> NDArray:
+    def argpartition(rows: NDArray, out: NDArray) -> None:
+        out[...] = rows.argpartition(np.array(kth, INT64))
+
+    order = np.empty(x.shape, INT64)
+    across_rows(argpartition, x, order)
+    return order
+
+
+PARTITION: Op = Op(
+    name="partition",
+    infer=lambda x, *, kth: x.spec,
+    numpy=_partition,
+    jvp=_partition_jvp,
+    batch=lambda batched, x, *, kth: PARTITION(x, kth=kth),
+    mapped_axes=_leading_axes,
+)
+
+ARGPARTITION: Op = Op(
+    name="argpartition",
+    infer=lambda x, *, kth: (x.shape, INT64),
+    numpy=_argpartition,
+    jvp=no_slope,
+    batch=lambda batched, x, *, kth: ARGPARTITION(x, kth=kth),
     mapped_axes=_leading_axes,
 )

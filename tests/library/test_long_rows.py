@@ -55,6 +55,15 @@ def test_selection_under_transforms():
     assert_allclose(xp.vmap(lambda q: xp.quantile(rows, q, 1))(q), np.quantile(rows, q, 1))
 
 
+@pytest.mark.parametrize("kth", [5, (-1, 300)])
+def test_numpys_partitions_keep_its_order(kth):
+    x = RNG.normal(size=(600, 3))
+    for function in np.partition, np.argpartition:
+        assert_array_equal(function(xp.asarray(x), kth, axis=0), function(x, kth, axis=0))
+    slopes = xp.vmap(xp.grad(lambda x: np.partition(x, kth)[:5].sum()))(x.T)
+    assert_array_equal(slopes, [np.isin(row, np.partition(row, kth)[:5]) for row in x.T])
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_rows_are_shared_up_to_the_limit(threads):
     x, out = RNG.normal(size=(2, 300, 400)), np.empty((2, 300, 400))

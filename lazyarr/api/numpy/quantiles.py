@@ -163,7 +163,8 @@ percentile = _quantile_function("percentile", 100)
 nanpercentile = _quantile_function("nanpercentile", 100)
 
 
-def _partitioned(a: Any, kth: Any, axis: int | None) -> tuple[Array, int]:
+def partition_axis(a: Any, kth: Any, axis: int | None) -> tuple[Array, int]:
+    """Return the array to partition and its axis, which must have the ranks `kth`."""
     x, axis = flat_or_along(a, axis)
     n = x.shape[axis]
     if x.size and not all(-n <= k < n for k in as_integers(kth)):
@@ -175,14 +176,14 @@ def partition(
     a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
     """Return `a` with the values of rank `kth` in their sorted places. It sorts the rest too."""
-    return sort(*_partitioned(a, kth, axis), order=order)
+    return sort(*partition_axis(a, kth, axis), order=order)
 
 
 def argpartition(
     a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
     """Return the indices that would partition `a`, which here are those that sort it."""
-    return argsort(*_partitioned(a, kth, axis), order=order)
+    return argsort(*partition_axis(a, kth, axis), order=order)
 
 
 def lexsort(keys: Any, axis: int = -1) -> Array:
