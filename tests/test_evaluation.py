@@ -1,6 +1,8 @@
 """What evaluates an array, and how often."""
 
+import functools
 import gc
+import operator
 import pickle
 import tracemalloc
 import weakref
@@ -11,7 +13,10 @@ from numpy.testing import assert_array_equal
 
 import lazyarr as xp
 from lazyarr.ir.graph import toposort
-from lazyarr.lazy.evaluate import MAX_LOAD
+from lazyarr.ir.node import now
+from lazyarr.ir.trace import NeedsValue
+from lazyarr.lazy import auto
+from lazyarr.lazy.flush import MAX_NODES, MAX_PINNED_BYTES
 
 
 def counted(x, calls):
@@ -104,31 +109,99 @@ def test_a_list_of_unread_summaries_does_not_pin_every_state(summary):
         history.append(summary(x))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 100 * x.nbytes
+    assert peak < 45 * x.nbytes
     assert [np.mean(value.compute()) for value in history] == list(range(1, 200))
     with pytest.raises(IndexError):
         bad.compute()
 
 
+def in_a_branch(call, x):
+    return xp.cond(x[0] > 0, call, lambda x: x, x)
+
+
+def in_a_loop(call, x):
+    return xp.scan(lambda x, _: (call(x), None), x, xp.arange(1))[0]
+
+
+@pytest.mark.parametrize("place", [operator.call, in_a_branch])
 @pytest.mark.parametrize("name", ["auto", "numba"])
-def test_cached_plans_keep_few_discarded_callbacks_alive(name):
+def test_cached_plans_keep_few_discarded_callbacks_alive(name, place):
     tables = []
     with xp.config(backend=name):
         for _ in range(30):
             table = np.ones(3)
             tables.append(weakref.ref(table))
-            y = xp.callback(table.__add__, xp.ones(3), shape=3, dtype=float)
-            assert_array_equal(y.compute(), [2, 2, 2])
+            call = functools.partial(xp.callback, table.__add__, shape=3, dtype=float)
+            assert_array_equal(place(call, xp.ones(3)).compute(), [2, 2, 2])
     gc.collect()
     assert sum(table() is not None for table in tables) <= 8
 
 
-def test_a_long_graph_evaluates_itself():
+def test_a_long_graph_evaluates_itself(backend):
     x = xp.zeros(2)
-    for _ in range(3 * MAX_LOAD):
+    for _ in range(3 * MAX_NODES):
         x = x + 1
-    assert len(toposort([x._node])) <= 2 * MAX_LOAD
-    assert_array_equal(x.compute(), [3 * MAX_LOAD] * 2)
+    assert len(toposort([x._node])) <= 2 * MAX_NODES
+    assert_array_equal(x.compute(), [3 * MAX_NODES] * 2)
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """The jobs that lazy evaluation compiles."""
+    found, compile = [], auto.compile
+    monkeypatch.setattr(auto, "compile", lambda job: found.append(job) or compile(job))
+    return found
+
+
+def test_the_flushes_of_a_loop_repeat(compiled, jobs, monkeypatch):
+    monkeypatch.setattr("lazyarr.lazy.flush.MAX_NODES", 200)
+
+    def simulate(xp):
+        u, v = xp.arange(50), xp.ones(50, dtype=int)
+        for _ in range(400):
+            for shift in (1, 2, 3):
+                u = (u + xp.roll(v, shift)) % 101
+            v[1:] = (u[:-1] - v[1:]) % 103
+        return u
+
+    u = simulate(xp)
+    assert 0 < len(jobs) <= 3
+    assert_array_equal(u.compute(), simulate(np))
+
+
+def test_explain_shows_the_job_that_compute_runs(compiled, jobs):
+    x = xp.asarray(np.random.default_rng(0).normal(size=(37, 11)))
+    e = xp.exp(x - xp.max(x, axis=-1, keepdims=True))
+    y = e / xp.sum(e, axis=-1, keepdims=True)
+    shown = [xp.explain(y)._plan.job for _ in range(3)]
+    y.compute()
+    assert shown == jobs * 3
+    assert len(jobs[0].graph.outputs) == 2
+
+
+def test_the_gradient_of_a_branching_loop_takes_linear_work(backend):
+    def work(steps):
+        calls = []
+
+        def shrink(x):
+            size = xp.stop_gradient(x)
+            for _ in range(steps):
+                size = counted(size, calls)
+                x = x * 0.5 if (x * size).sum() > 0 else x * 2
+            return x.sum()
+
+        start = now()
+        assert_array_equal(xp.grad(shrink)(np.ones(3)), [0.5**steps] * 3)
+        return np.array([now() - start, len(calls)])
+
+    assert (work(80) < 4.5 * work(20)).all()
+
+
+def test_asking_for_a_traced_value_raises_needs_value():
+    for transform in (xp.vmap, xp.grad):
+        with pytest.raises(NeedsValue) as caught:
+            transform(lambda x: x.sum() * float(x.sum()))(np.ones(3))
+        assert caught.value.action == "float()"
 
 
 def test_a_total_that_is_never_read_pins_little_memory():
@@ -138,7 +211,7 @@ def test_a_total_that_is_never_read_pins_little_memory():
         total = total + piece
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 75 * piece.nbytes
+    assert peak < 2 * MAX_PINNED_BYTES + 4 * piece.nbytes
     assert (total.compute() == 150).all()
 
 

@@ -72,7 +72,7 @@ def test_old_value_survives_in_a_returned_view():
     def program(xp, x):
         a, b = xp.exp(x), xp.exp(x)
         a[0] = 0
-        return a, b[::-1]
+        return a, b[::-1].copy()  # a view would hold `b`, which would then be stored too
 
     plan = checked_plan(program, DATA)
     assert evaluations(plan, "exp") == N

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
+from lazyarr.ir.graph import toposort
 
 
 @settings(max_examples=25)
@@ -32,4 +33,4 @@ def test_windows_of_views_written_back_to_their_source(data):
 
 def test_a_long_filter_is_a_small_graph():
     x = xp.ones(1000)
-    assert xp.convolve(x, x[:500] * 2)._node.load < 100
+    assert len(toposort([xp.convolve(x, x[:500] * 2)._node])) < 100

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lazyarr.api import views
-from lazyarr.api.cell import Cell, detached, escaped
+from lazyarr.api.cell import Cell, escaped
 from lazyarr.api.methods import NumpyMethods
 from lazyarr.api.protocols import Protocols
 from lazyarr.api.views import Step, View
@@ -204,7 +204,7 @@ class Array(NumpyMethods, Protocols):
 def wrap(node: Node, kind: Kind = ARRAY) -> Array:
     """Return a new array, which aliases no other, with the value `node`."""
     array = object.__new__(Array)
-    array._cell = Cell(node if node.holder is None else detached(node))
+    array._cell = Cell(node)
     array._view, array._kind = (), kind
     return array
 

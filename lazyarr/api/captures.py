@@ -4,7 +4,6 @@ Each use must see the values of that moment, since the function may refill a scr
 use takes a snapshot. `jit` then borrows the arrays that did not change, in place of theirs.
 """
 
-import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
@@ -12,22 +11,16 @@ import numpy as np
 
 from lazyarr.ir.dtypes import NDArray, as_dtype
 from lazyarr.ir.node import Node
+from lazyarr.ir.trace import recording
 from lazyarr.ops.sources import buffer
 
 MAX_SNAPSHOT_BYTES = 64 << 20
 """A larger array is borrowed at once."""
 
 
-class _Captures(threading.local):
-    latest: dict[Hashable, tuple[NDArray, Node]] | None = None
-
-
-_captures = _Captures()
-
-
 def capture(value: NDArray) -> Node:
     """Return a node for the present values of an operand: the same node while they are the same."""
-    latest = _captures.latest
+    latest = recording.operands
     if latest is None:
         return buffer(value, borrowed=True)
     key = value.__array_interface__["data"][0], value.shape, value.strides, value.dtype
@@ -52,15 +45,15 @@ def _is_current(value: NDArray, node: Node) -> bool:
 @contextmanager
 def capturing(*, borrow: bool) -> Iterator[None]:
     """Keep track of operands until the outermost trace ends, and then `borrow` the unchanged."""
-    if _captures.latest is not None:
+    if recording.operands is not None:
         yield
         return
     latest: dict[Hashable, tuple[NDArray, Node]] = {}
-    _captures.latest = latest
+    recording.operands = latest
     try:
         yield
     finally:
-        _captures.latest = None
+        recording.operands = None
     for value, node in latest.values() if borrow else ():
         if _is_current(value, node):
-            node.params = {"value": value, "borrowed": True}
+            node.redefine(node.op, {"value": value, "borrowed": True})

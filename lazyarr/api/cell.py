@@ -1,6 +1,5 @@
 """The mutable state that an array shares with its views."""
 
-import weakref
 from collections.abc import Callable
 
 from lazyarr.api import writing
@@ -8,18 +7,15 @@ from lazyarr.api.views import View
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import format_origin, recording, user_line
+from lazyarr.lazy import flush
 from lazyarr.lazy.concrete import value_of as value_of
 from lazyarr.lazy.concrete import without_parameters as without_parameters
-from lazyarr.lazy.evaluate import MAX_LOAD, relieve, watch_summary
 from lazyarr.lazy.lock import graph_lock
-from lazyarr.ops.assembly import GATHER
-from lazyarr.ops.movement import RESHAPE, SLICE
-from lazyarr.ops.reductions import REDUCE
+from lazyarr.lazy.pending import has_had_holder, set_holder
+from lazyarr.ops.movement import RESHAPE
 from lazyarr.ops.sources import BUFFER
 
 MAX_TRACED_OPERATIONS = 1_000_000
-_SHRINKING = frozenset({REDUCE, GATHER, SLICE, RESHAPE})
-"""What the graph of a reduction, or of a part of an array, ends in."""
 
 
 class Cell:
@@ -31,18 +27,22 @@ class Cell:
         self.strides: Shape | None = None
         """Byte strides of the NumPy array that it stands for, if that is not C-ordered."""
         self.trace = recording.trace
-        self.node = node
-        node.holder = weakref.ref(self)
-        self._account_for(node)
+        self.node = detached(node) if has_had_holder(node) else node
+        set_holder(self.node, self)
+        self._account_for(self.node)
+
+    def holds(self, node: Node) -> bool:
+        return self.node is node
 
     def replace(self, old: Node, new: Node) -> bool:
         """Hold `new` in place of `old`, unless another thread has written meanwhile."""
-        if new.holder is not None:
+        if has_had_holder(new):
             new = detached(new)
         with graph_lock:
             if self.node is not old:
                 return False
-            self.node, new.holder = new, weakref.ref(self)
+            set_holder(new, self)
+            self.node = new
         return True
 
     def update(self, change: Callable[[Node], Node]) -> None:
@@ -65,12 +65,8 @@ class Cell:
                     f"{MAX_TRACED_OPERATIONS:,} operations, since it records each step of a Python "
                     f"loop: write the loop with `scan` or `while_loop`, or outside {trace.name}"
                 )
-        elif node.load > MAX_LOAD and node.inputs:
-            relieve(node)
-        elif (inputs := node.inputs) and (
-            not node.shape or node.op in _SHRINKING or inputs[0].op in _SHRINKING
-        ):
-            watch_summary(node)
+        elif node.inputs and node.trace is None:
+            flush.note(node)
 
     def check_writable(self) -> None:
         trace = recording.trace

@@ -15,7 +15,8 @@ import numpy as np
 from lazyarr import api
 from lazyarr.api.foreign import foreign_types, is_foreign, type_name
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.ir.trace import format_origin, user_line
+from lazyarr.ir.trace import NeedsValue, format_origin, user_line
+from lazyarr.lazy.concrete import without_parameters
 
 if TYPE_CHECKING:
     from lazyarr.api.array import Array
@@ -38,19 +39,19 @@ def namespace() -> Any:
 
 def _tracer(x: Array) -> str | None:
     """Return the name of the transform that keeps NumPy from the values of `x`, if one does."""
-    trace = x._cell.node.trace
+    trace = x._trace
     if trace is None or trace.closed:
         return None
     # jit can add a scalar argument's value to its key, and grad knows values that have no slope.
-    if trace.name == "jit" or trace.eager:
-        with contextlib.suppress(ValueError):
-            api.cell.without_parameters(x._cell.node, "NumPy")
+    if trace.stand_ins:
+        with contextlib.suppress(NeedsValue):
+            without_parameters(x._node, "NumPy")
             return None
     return trace.name
 
 
-def _numpy_made(name: str) -> ValueError:
-    return ValueError(
+def _numpy_made(name: str) -> NeedsValue:
+    return NeedsValue(
         f"at {format_origin(user_line())}, NumPy needs the values of an array that {name} is "
         "tracing with only its shape and dtype. To write it into an array that NumPy made, index "
         "one with it or convert it, change the import to `import lazyarr as np` (or wrap that "

@@ -9,7 +9,7 @@ from lazyarr.api import operands, views
 from lazyarr.api.array import Array
 from lazyarr.api.cell import value_of, without_parameters
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.lazy.evaluate import evaluate, settle
+from lazyarr.lazy.evaluate import evaluate, materialise
 from lazyarr.ops.sources import BUFFER, CONSTANT, buffer
 
 
@@ -61,5 +61,5 @@ def peek(x: Array, action: str) -> NDArray:
     if node.op is not BUFFER:
         if x.size < node.size:
             return value_of(x._node, action)
-        settle([node])
+        materialise([node])
     return views.read_numpy(node.params["value"], x._view)

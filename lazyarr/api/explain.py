@@ -3,14 +3,10 @@
 from typing import Any
 
 from lazyarr.api import operands
-from lazyarr.api.cell import without_parameters
 from lazyarr.api.dask import refuse_to_explain
-from lazyarr.ir.graph import Graph, substitute, toposort
-from lazyarr.ir.node import Node
-from lazyarr.lazy.lock import graph_lock
-from lazyarr.ops.sources import BUFFER
-from lazyarr.runtime.explain import Explanation, explain_job
-from lazyarr.schedule.job import Job, layout_of
+from lazyarr.lazy.concrete import without_parameters
+from lazyarr.lazy.evaluate import job_for
+from lazyarr.runtime.explain import Explanation
 
 
 def explain(*arrays: Any, profile: bool = False) -> Explanation:
@@ -25,13 +21,6 @@ def explain(*arrays: Any, profile: bool = False) -> Explanation:
     """
     roots = [without_parameters(operands.as_node(x), "explain()") for x in arrays]
     refuse_to_explain(roots)
-    with graph_lock:
-        buffers = [node for node in toposort(roots) if node.op is BUFFER]
-        first: dict[int, Node] = {}
-        twins = {node: first.setdefault(id(node.params["value"]), node) for node in buffers}
-        roots = substitute(roots, {node: twin for node, twin in twins.items() if node is not twin})
-        graph = Graph(list(first.values()), roots)
-    values = [leaf.params["value"] for leaf in first.values()]
+    job, values = job_for(list(dict.fromkeys(roots)))
     names = [f"input{index}" for index in range(len(values))]
-    job = Job(graph, tuple(map(layout_of, values)))
-    return explain_job(job, names, values if profile else None)
+    return Explanation(job, names, values if profile else None)

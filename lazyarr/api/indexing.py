@@ -11,7 +11,8 @@ from lazyarr.api.cell import unescaped
 from lazyarr.ir.dtypes import BOOL, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
-from lazyarr.lazy.evaluate import settle, settle_summaries_of
+from lazyarr.lazy.evaluate import materialise
+from lazyarr.lazy.flush import flush_small_readers
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.assembly import scatter_into
 from lazyarr.ops.elementwise import WHERE, Elementwise, cast
@@ -184,9 +185,9 @@ def _overwrite(view: Array, write: Callable[..., None], value: Node, *indices: N
     if not _is_worth_overwriting(cell.node, value):
         return False
     operands = (value, *indices, *views.split(view._view)[1])
-    settle([node for node in operands if node.op is not CONSTANT])
+    materialise([node for node in operands if node.op is not CONSTANT])
     if cell.node.users:
-        settle_summaries_of(cell.node)
+        flush_small_readers(cell.node)
     with graph_lock:
         if (memory := cell.exclusive_memory()) is None:
             return False

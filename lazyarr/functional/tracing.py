@@ -11,7 +11,6 @@ A typical transform:
 
 import enum
 import itertools
-import traceback
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,14 +20,13 @@ from array_api_compat import is_array_api_obj, is_dask_array
 
 from lazyarr.api import captures, operands
 from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.api.cell import without_parameters
 from lazyarr.api.dask import dask_arrays
 from lazyarr.functional import trees
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.graph import Graph, parameter, tracing
 from lazyarr.ir.node import Node, Spec
-from lazyarr.ir.trace import recording
+from lazyarr.ir.trace import NeedsValue, recording
 from lazyarr.lazy.evaluate import evaluate
 from lazyarr.ops.sources import buffer, close_over
 
@@ -208,14 +206,9 @@ def _call(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     try:
         return function(*arguments)
     except ValueError as error:
-        refusal = next(filter(_is_refusal, (error, error.__cause__)), None)
-        is_branch = refusal is error and str(error).startswith("bool()")
-        if refusal is not None and not is_branch:
+        refusal = next((e for e in (error, error.__cause__) if isinstance(e, NeedsValue)), None)
+        is_branch = refusal is error and refusal.action == "bool()"
+        if refusal is not None and refusal.action and not is_branch:
             error.args = (str(refusal).removesuffix(_IMPORT_ADVICE) + _IMPORT_ADVICE,)
             error.__cause__ = None
         raise
-
-
-def _is_refusal(error: BaseException | None) -> bool:
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)] if error else []
-    return bool(frames) and frames[-1].f_code is without_parameters.__code__

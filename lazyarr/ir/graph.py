@@ -44,6 +44,7 @@ def tracing(name: str) -> Iterator[Trace]:
         recording.trace = previous
         trace.closed = True
         trace.stand_ins.clear()
+        trace.twins.clear()
 
 
 def toposort(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import math
 import sys
 import weakref
@@ -130,44 +131,41 @@ PICK = Op(
 )
 
 BYTES_PER_TICK = 1 << 15
-NEVER = 1 << 62
-_clock = 0
+_serials = itertools.count(1)
 
 
 def now() -> int:
-    """Return the serial of the newest node."""
-    return _clock
+    """Return a number that lies between the serials of all nodes so far and all later ones."""
+    return next(_serials)
 
 
 class Node:
-    """One operation on the values of other nodes. Its value never changes.
+    """One operation on the values of other nodes.
 
-    `op`, `inputs`, `params`, `shape` and `dtype` define the value. The rest is bookkeeping:
+    `op`, `inputs`, `params`, `shape` and `dtype` define its value, which never changes. The first
+    three do, when `redefine` gives it the same value in another way. The rest is bookkeeping:
 
     - `origin`: the user's line.
     - `serial`: grows with each node, so sorting by it puts inputs first, in the user's order.
     - `trace`: the innermost trace on whose parameters it depends.
-    - `users`: how many live nodes read it. `holder`: the array cell whose value it was last.
-    - `seen`: whether an evaluation has passed through it and kept nothing.
-    - `load` bounds the pending graph beneath it from above, in ticks: one for each node, and
-      one for each `BYTES_PER_TICK` pinned. No part of that graph is older than `since`.
+    - `ledger`: belongs to whoever evaluates it.
     """
 
     __slots__ = (
         "__weakref__",
+        "_claims",
+        "_picks",
+        "_token",
         "dtype",
-        "holder",
         "inputs",
+        "ledger",
         "load",
         "op",
         "origin",
         "params",
-        "seen",
         "serial",
         "shape",
-        "since",
         "trace",
-        "users",
     )
 
     def __init__(
@@ -179,42 +177,40 @@ class Node:
         dtype: DType,
         origin: Origin | None = None,
     ) -> None:
-        global _clock
-        self.inputs = inputs
         trace: Trace | None = None
-        since = _clock if inputs else NEVER
-        load = ticks = 1
+        claims: list[object] = []
         for source in inputs:
-            if not source.users and not source.inputs:
-                ticks += source.load
-            source.users += 1
-            load += source.load
-            if source.since < since:
-                since = source.since
+            claims.append(source._token)
             if source.trace is not None and (trace is None or source.trace.start > trace.start):
                 trace = source.trace
-        _clock += ticks
-        self.serial: int = _clock
         self.op = op
+        self.inputs = inputs
         self.params = params
         self.shape = shape
         self.dtype = dtype
-        self.trace: Trace | None = trace
-        self.users: int = 0
-        self.holder: Any = None
-        self.seen = False
-        self.since: int = since
-        # Adding up the inputs counts shared work twice, and the clock counts unrelated work.
-        elapsed = _clock - since if inputs else 0
-        self.load: int = load if load < elapsed else elapsed
         self.origin: Origin = origin or user_line()
+        self.serial: int = next(_serials)
+        self.trace: Trace | None = trace
+        self.ledger: Any = None
+        self._token, self._claims = object(), claims
+        self._picks: tuple[weakref.ref[Node], ...] = ()
         if op is PICK:
-            whole = inputs[0]
-            whole.holder = (*(whole.holder or ()), weakref.ref(self))
+            inputs[0]._picks += (weakref.ref(self),)
 
-    def __del__(self) -> None:
-        for source in self.inputs:
-            source.users -= 1
+    @property
+    def users(self) -> int:
+        """How many inputs of live nodes are this node.
+
+        Each holds a reference to its token, so Python does the counting: atomically, also without
+        the GIL, and with no finaliser for Ctrl-C to land in.
+        """
+        return sys.getrefcount(self._token) - _REFERENCES_WHEN_UNREAD
+
+    def redefine(self, op: Op, params: dict[str, Any]) -> None:
+        """Turn into a source that has the same value."""
+        # In this order, a thread that sees the new op also sees its params.
+        self.params = params
+        self.op, self.inputs, self._claims = op, (), []
 
     @property
     def ndim(self) -> int:
@@ -238,7 +234,11 @@ class Node:
 
     def picks(self) -> list[Node]:
         """Return the live results of a `MultiOp` node."""
-        return [pick for ref in self.holder or () if (pick := ref()) is not None and pick.inputs]
+        return [pick for ref in self._picks if (pick := ref()) is not None and pick.inputs]
 
     def __repr__(self) -> str:
         return f"<{self.op.name} {self.dtype}{list(self.shape)}>"
+
+
+_REFERENCES_WHEN_UNREAD = 0  # so that `users` can measure it, as it differs between Pythons
+_REFERENCES_WHEN_UNREAD = Node(Op.__new__(Op), (), {}, (), BOOL, ("", 0)).users

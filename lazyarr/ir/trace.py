@@ -5,16 +5,13 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy
-
-if TYPE_CHECKING:
-    from lazyarr.ir.node import Node
 
 Origin = tuple[str, int]
 """A file name and a line number."""
@@ -43,15 +40,34 @@ class Trace:
     """Whether it is differentiating at known values, so that Python may branch on them."""
     operations: int = 0
     """How many times an array has been made or written."""
-    stand_ins: dict[Node, Callable[[], Node]] = field(default_factory=dict)
-    """For each parameter that may be converted to a Python value: how to get its value."""
+    stand_ins: dict[Any, Callable[[], Any]] = field(default_factory=dict)
+    """For each parameter that may be converted to a Python value: how to get a node of it."""
+    twins: dict[Any, Any] = field(default_factory=dict)
+    """For some of its nodes, the same node as computed from those values."""
     before_write: Callable[[Any], None] | None = None
     """Told of each cell that is about to be written, in place of the refusal of outer cells."""
 
 
+class NeedsValue(ValueError):
+    """Python asked for the values of an array that is being traced, and cannot have them."""
+
+    def __init__(self, message: str, action: str = "") -> None:
+        super().__init__(message)
+        self.action = action
+        """What asked, such as "bool()"."""
+
+
 class _Recording(threading.local):
+    """The trace context: all that a thread knows while it records."""
+
     trace: Trace | None = None
     origin: Origin | None = None
+    """The line to blame, if it is not the one that the user's code is at."""
+    operands: dict[Hashable, Any] | None = None
+    """The latest snapshot of each NumPy array that the outermost trace has used."""
+    in_custom_rule: bool = False
+    """Whether a derivative rule is being traced. Tracing the rules of the functions that it calls
+    is put off, since it may call its own."""
 
 
 recording = _Recording()

@@ -1,22 +1,27 @@
 """Which back end evaluates a pending graph, and which of its constants become arguments."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from cachetools.keys import hashkey
 
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import is_library_call, work
 from lazyarr.ir.graph import Graph, parameter, structure, substitute
-from lazyarr.ir.interpret import Runner, interpret
+from lazyarr.ir.interpret import Runner, interpret, interpreter
 from lazyarr.ir.node import Node, Spec
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.runtime.compile import GraphCache, compile, job_interpreter
+from lazyarr.runtime.compile import GraphCache, compile
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Job, layout_of
+
+ALWAYS_COMPILED = 1 << 21
+"""A graph that makes a value of this many elements is compiled at every evaluation."""
 
 # In elements passed over by NumPy, which take about a nanosecond each.
 _CALL_OVERHEAD = 5_000
@@ -24,20 +29,6 @@ _QUICK = 100_000
 _COMPILE_AT_ONCE = 2_000_000
 _COMPILE_TIME = 100_000_000
 _COMPILE_TIME_PER_NODE = 500_000
-
-
-class _Key:
-    """A large tuple that is hashed once."""
-
-    def __init__(self, *parts: Any) -> None:
-        self.parts = parts
-        self.hash = hash(parts)
-
-    def __hash__(self) -> int:
-        return self.hash
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Key) and self.parts == other.parts
 
 
 class _Compiled(NamedTuple):
@@ -70,6 +61,53 @@ def run_graph(graph: Graph, arrays: Sequence[NDArray]) -> Sequence[NDArray]:
     return run()
 
 
+class _Pending:
+    """A pending graph, with the key that it shares with all that differ from it only in values."""
+
+    def __init__(
+        self, given: dict[Node, NDArray], nodes: Sequence[Node], outputs: Sequence[Node]
+    ) -> None:
+        self.leaves, self.arrays, self.outputs = list(given), list(given.values()), outputs
+        self.layouts = tuple(map(layout_of, self.arrays))
+        self.constants = [node for node in nodes if node.op is CONSTANT]
+        self.order = [node for node in nodes if node.op is not CONSTANT]
+        self.values: list[bytes] = [node.params["value"].tobytes() for node in self.constants]
+        first_use: dict[int, int] = {}
+        self.twins = tuple([first_use.setdefault(id(x), i) for i, x in enumerate(self.arrays)])
+        shape = structure(self.leaves + self.constants, self.order, outputs)
+        settings = current.settings
+        self.key = hashkey(shape, self.layouts, self.twins, settings.debug, settings.rewrites)
+
+    def varying(self, compiled: _Compiled | None) -> list[int]:
+        """Return the constants that have changed between runs, this one included."""
+        if compiled is None or self.values == compiled.constants:
+            return compiled.varying if compiled else []
+        changed = (i for i, (a, b) in enumerate(zip(self.values, compiled.constants)) if a != b)
+        return sorted({*compiled.varying, *changed})
+
+    def arguments(self, varying: list[int]) -> list[NDArray]:
+        return self.arrays + [np.asarray(self.constants[i].params["value"]) for i in varying]
+
+    def job(self, varying: list[int]) -> Job:
+        leaves, constants = self.leaves, self.constants
+        scalars = [parameter(Spec((), constants[i].dtype)) for i in varying]
+        replacements = {x: leaves[i] for x, i in zip(leaves, self.twins) if x is not leaves[i]}
+        for i, scalar in zip(varying, scalars):
+            replacements[constants[i]] = broadcast(scalar, constants[i].shape)
+        graph = Graph(leaves + scalars, substitute(self.outputs, replacements))
+        return Job(graph, self.layouts + (None,) * len(scalars))
+
+
+def job_for(
+    given: dict[Node, NDArray], nodes: Sequence[Node], outputs: Sequence[Node]
+) -> tuple[Job, list[NDArray]]:
+    """Return the job that `bind` would compile, and its arguments."""
+    pending = _Pending(given, nodes, outputs)
+    entry = _entries.get(pending.key)
+    varying = pending.varying(entry.compiled if entry else None)
+    return pending.job(varying), pending.arguments(varying)
+
+
 def bind(
     given: dict[Node, NDArray], nodes: Sequence[Node], outputs: Sequence[Node]
 ) -> Callable[[], Sequence[NDArray]]:
@@ -78,49 +116,25 @@ def bind(
     Call this with `graph_lock` held. The function reads none of the nodes, and needs no lock.
     """
     settings = current.settings
-    leaves, arrays = list(given), list(given.values())
-    layouts = tuple(map(layout_of, arrays))
-
-    def interpreted() -> Callable[[], Sequence[NDArray]]:
-        run = job_interpreter(Job(Graph(leaves, outputs), layouts), settings.debug_nans)
-        return lambda: run(*arrays)
-
     if settings.interprets:
-        return interpreted()
-    constants = [node for node in nodes if node.op is CONSTANT]
-    order = [node for node in nodes if node.op is not CONSTANT]
-    first_use: dict[int, int] = {}
-    twins = tuple([first_use.setdefault(id(array), i) for i, array in enumerate(arrays)])
-    shape = structure(leaves + constants, order, outputs)
-    key = _Key(shape, layouts, twins, settings.debug, settings.rewrites)
-    entry = _entries.get(key)
+        return _interpreted(given, outputs)
+    pending = _Pending(given, nodes, outputs)
+    entry = _entries.get(pending.key)
     if entry is None:
-        entry = _new_entry(order)
-        _entries.add(key, entry, nodes)
+        entry = _new_entry(pending.order)
+        _entries.add(pending.key, entry, nodes)
     compiled = entry.compiled
-    if compiled is None and settings.backend == "auto" and not _repays_compiling(entry, order):
+    if compiled is None and settings.backend == "auto" and not _repays_compiling(entry, pending):
         if not entry.is_quick:
-            return interpreted()
+            return _interpreted(given, outputs)
         results = interpret(nodes, given, outputs)  # under the lock, to save copying the graph
         return lambda: results
 
-    values = [node.params["value"].tobytes() for node in constants]
-    varying: list[int] = []
-    if compiled is not None:
-        varying = compiled.varying
-        if values != compiled.constants:
-            changed = (i for i, (a, b) in enumerate(zip(values, compiled.constants)) if a != b)
-            varying = sorted({*varying, *changed})
-    arrays += [np.asarray(constants[i].params["value"]) for i in varying]
+    varying = pending.varying(compiled)
+    arrays = pending.arguments(varying)
     if compiled is not None and varying == compiled.varying:
         return lambda: compiled.runner(*arrays)
-
-    scalars = [parameter(Spec((), constants[i].dtype)) for i in varying]
-    replacements = {leaf: leaves[i] for leaf, i in zip(leaves, twins) if leaf is not leaves[i]}
-    for i, scalar in zip(varying, scalars):
-        replacements[constants[i]] = broadcast(scalar, constants[i].shape)
-    graph = Graph(leaves + scalars, substitute(outputs, replacements))
-    job = Job(graph, layouts + (None,) * len(scalars))
+    job, values = pending.job(varying), pending.values
 
     def compile_and_run() -> Sequence[NDArray]:
         runner = compile(job)
@@ -128,6 +142,13 @@ def bind(
         return runner(*arrays)
 
     return compile_and_run
+
+
+def _interpreted(
+    given: dict[Node, NDArray], outputs: Sequence[Node]
+) -> Callable[[], Sequence[NDArray]]:
+    run = interpreter(Graph(list(given), outputs), debug_nans=current.settings.debug_nans)
+    return functools.partial(run, *given.values())
 
 
 def _new_entry(order: Sequence[Node]) -> _Entry:
@@ -142,8 +163,8 @@ def _new_entry(order: Sequence[Node]) -> _Entry:
     )
 
 
-def _repays_compiling(entry: _Entry, order: Sequence[Node]) -> bool:
+def _repays_compiling(entry: _Entry, pending: _Pending) -> bool:
     """Compile a large graph at once, and a small one when NumPy has taken as long as that would."""
     entry.interpreted_work += entry.work
-    compile_time = _COMPILE_TIME + _COMPILE_TIME_PER_NODE * len(order)
+    compile_time = _COMPILE_TIME + _COMPILE_TIME_PER_NODE * len(pending.order)
     return entry.is_large or entry.interpreted_work >= compile_time

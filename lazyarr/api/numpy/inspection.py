@@ -8,7 +8,7 @@ import numpy as np
 from lazyarr.api import evaluation
 from lazyarr.api.array import Array, Kind
 from lazyarr.api.operands import as_array, as_axes
-from lazyarr.api.views import read_numpy
+from lazyarr.api.views import read_numpy, resolved
 from lazyarr.ir.dtypes import Shape
 
 
@@ -60,7 +60,8 @@ def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
     if isinstance(a, Array) and isinstance(b, Array) and a._cell is b._cell:
         cell = a._cell.node
         memory = np.empty(cell.shape, np.int8)  # never touched
-        return np.shares_memory(read_numpy(memory, a._view), read_numpy(memory, b._view))
+        shown = (read_numpy(memory, resolved(x._view, "shares_memory()")) for x in (a, b))
+        return np.shares_memory(*shown)
     first, second = (evaluation._borrowed_memory(x) if isinstance(x, Array) else x for x in (a, b))
     return first is not None and second is not None and np.shares_memory(first, second)
 
