@@ -1,6 +1,7 @@
 """Facts about a plan, for tests."""
 
 import lazyarr as xp
+from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.tiling import Kernel
 
 
@@ -29,7 +30,7 @@ def evaluations(plan, function):
 def copied(plan):
     """Return how many elements are only moved from one buffer to another."""
     moves = (s for s in stages(plan) if [i.code for i in s.instructions] == ["load"])
-    return sum(stage.iterations for stage in moves)
+    return sum(stage.iterations for stage in moves if stage.kind is NestKind.MAP)
 
 
 def peak_bytes(plan):

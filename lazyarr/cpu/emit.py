@@ -33,7 +33,7 @@ from lazyarr.cpu.memory import stored_dtype
 from lazyarr.ir.dtypes import UINT64
 from lazyarr.ir.node import OPS
 from lazyarr.ops.reductions import identity
-from lazyarr.schedule.group import Kind
+from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.nest import Address, Nest, Number, Write, placement
 from lazyarr.schedule.stage import Instruction
 
@@ -43,7 +43,9 @@ _IDEMPOTENT = ("maximum", "minimum", "bitwise_and", "bitwise_or")
 
 
 def emit(nest: Nest, name: str) -> Function:
-    return emit_matmul(nest, name) if nest.kind is Kind.MATMUL else _Emitter(nest, name).function
+    return (
+        emit_matmul(nest, name) if nest.kind is NestKind.MATMUL else _Emitter(nest, name).function
+    )
 
 
 def _apply(name: str, *operands: Vector) -> Vector:
@@ -97,7 +99,7 @@ class _Emitter:
                     self.splats[index] = self.values[index].splat(nest.lanes)
         if depth == len(nest.folded):
             totals = self._accumulate(totals)
-            is_total = nest.kind is Kind.REDUCE
+            is_total = nest.kind is NestKind.REDUCE
             self._write([w for w in nest.writes if not (is_total and w.operands[0] in self.folds)])
         elif nest.folded[depth] and not any(nest.folded[:depth]):
             self._fold_loops(depth)
@@ -135,7 +137,7 @@ class _Emitter:
     def _neutral(self, index: int) -> Vector:
         _, dtype, _, name = self.nest.instructions[index]
         number = identity(OPS[name], dtype)  # type: ignore[arg-type]
-        if name == "add" and self.nest.kind is Kind.CUMULATIVE and dtype.kind in "fc":
+        if name == "add" and self.nest.kind is NestKind.CUMULATIVE and dtype.kind in "fc":
             number = -number  # adding -0.0 changes nothing, not even a zero's sign
         return filled(self.function, dtype, self.nest.lanes, number.item())
 
@@ -153,7 +155,7 @@ class _Emitter:
     def _fold_loops(self, depth: int) -> None:
         start = [part for index in self.folds for part in parts(self._neutral(index))]
         totals = list(self._loop(depth, start + [start[i] for i in self._sums]))
-        if self.nest.kind is not Kind.REDUCE:
+        if self.nest.kind is not NestKind.REDUCE:
             return
         for i, error in zip(self._sums, totals[len(start) :]):
             # Once the total is infinite, its error is NaN.

@@ -2,36 +2,14 @@
 
 from collections.abc import Sequence
 
-from lazyarr.dask.boxes import matched_axes
-from lazyarr.ir.node import Node
-from lazyarr.ops import elementwise as scalar
-from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE
-from lazyarr.ops.elementwise import Elementwise
-from lazyarr.ops.movement import BROADCAST, PERMUTE, RESHAPE, Movement
-from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
-from lazyarr.ops.sources import IOTA
-from lazyarr.ops.windows import WINDOW
-
-FOLDS = (
-    scalar.ADD,
-    scalar.MULTIPLY,
-    scalar.MAXIMUM,
-    scalar.MINIMUM,
-    scalar.BITWISE_AND,
-    scalar.BITWISE_OR,
-    scalar.BITWISE_XOR,
-)
-"""The functions whose partial results can be combined in a tree."""
-
-_UNDERSTOOD = (CONCAT, UPDATE, GATHER, SCATTER, REDUCE, CUMULATIVE, MATMUL, WINDOW)
+from lazyarr.ir.node import PICK, Node
+from lazyarr.ops.counting import counting_axes
 
 
 def is_opaque(node: Node) -> bool:
     """Return whether `node` is a library call or a loop, or a result of one."""
     op = node.op
-    return (
-        bool(node.inputs) and not isinstance(op, Elementwise | Movement) and op not in _UNDERSTOOD
-    )
+    return bool(node.inputs) and (op is PICK or op.generated is False or bool(op.mapped_axes))
 
 
 def loop_axes(call: Node, position: int | None = None) -> Sequence[int]:
@@ -45,31 +23,9 @@ def aligned_axes(table: Node, indices: Sequence[Node]) -> dict[int, int]:
     In `x[arange(n), labels]`, a block of labels then needs only the same block of rows.
     """
     found: dict[int, int] = {}
-    for axis, index in enumerate(indices):
-        position = _counting_axis(index)
-        if position is None or position in found.values():
-            continue
-        if index.shape[position] == table.shape[axis]:
+    for axis, index in counting_axes(table, indices).items():
+        ((position, step),) = index.terms
+        is_whole = step == 1 and indices[0].shape[position] == table.shape[axis]
+        if is_whole and position not in found.values():
             found[axis] = position
     return found
-
-
-def _counting_axis(index: Node) -> int | None:
-    """Return the axis along which `index` is 0, 1, 2 and so on, if it varies along no other."""
-    steps = []
-    while index.op in (BROADCAST, RESHAPE, PERMUTE):
-        steps.append(index)
-        index = index.inputs[0]
-    if index.op is not IOTA or index.size < 2:
-        return None
-    axis = 0
-    for step in reversed(steps):
-        if step.op is PERMUTE:
-            axis = step.params["axes"].index(axis)
-        elif step.op is RESHAPE:
-            runs = matched_axes(step.inputs[0].shape, step.shape) if step.size else []
-            after = next((after for before, after in runs if before == [axis]), [])
-            if len(after) != 1:
-                return None
-            (axis,) = after
-    return axis

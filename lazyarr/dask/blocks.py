@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lazyarr.dask.boxes import Box
 from lazyarr.dask.rules import same
-from lazyarr.dask.stages import Stage, Use
+from lazyarr.dask.stages import Demand, TaskGroup
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.graph import Graph, parameter
 from lazyarr.ir.node import Node, Spec
@@ -20,22 +20,22 @@ class Work(NamedTuple):
     """What one task runs."""
 
     graph: Graph
-    arguments: list[tuple[Use, Box]]
+    arguments: list[tuple[Demand, Box]]
     """The box to read for each parameter. For an iota, the argument is the box's start."""
 
 
-def _is_argument(use: Use) -> bool:
+def _is_argument(use: Demand) -> bool:
     node = use.node
     if use.steps is not None or use.inputs or not node.size:
         return False
     return node.op is not CONSTANT
 
 
-def work_of(stage: Stage) -> Iterator[Work]:
+def work_of(stage: TaskGroup) -> Iterator[Work]:
     """Return the work of each task of `stage`."""
     # Elementwise nodes are not looked at for each task: their shapes follow from the rest.
     signatures: dict[int, list[Hashable]] = defaultdict(list)
-    arguments: dict[int, list[tuple[Use, Box]]] = defaultdict(list)
+    arguments: dict[int, list[tuple[Demand, Box]]] = defaultdict(list)
     uses: dict[int, list[int]] = defaultdict(list)
     sharing: dict[int, list[int]] = defaultdict(list)
     for position, use in enumerate(stage.uses):
@@ -58,8 +58,8 @@ def work_of(stage: Stage) -> Iterator[Work]:
         yield Work(graphs[signature], arguments[task])
 
 
-def _build(stage: Stage, task: int, uses: list[Use]) -> Graph:
-    local: dict[Use, Node] = {}
+def _build(stage: TaskGroup, task: int, uses: list[Demand]) -> Graph:
+    local: dict[Demand, Node] = {}
     parameters: list[Node] = []
     for use in reversed(uses):
         node = use.node

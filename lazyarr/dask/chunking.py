@@ -8,16 +8,15 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from lazyarr.dask.axes import FOLDS, aligned_axes, is_opaque, loop_axes
+from lazyarr.dask.axes import aligned_axes, is_opaque, loop_axes
 from lazyarr.dask.boxes import Bounds, Grid, crossing, grid_of, largest_block, matched_axes
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import PICK, MultiOp, Node, Op
 from lazyarr.ir.trace import format_origin
-from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions
-from lazyarr.ops.movement import BROADCAST, PERMUTE, RESHAPE, SLICE
+from lazyarr.ops.assembly import ASSOCIATIVE, CONCAT, GATHER, SCATTER, UPDATE, piece_regions
+from lazyarr.ops.movement import PERMUTE, RESHAPE, Movement, index_map
 from lazyarr.ops.reductions import MATMUL, REDUCE
 from lazyarr.ops.sources import BUFFER, External
-from lazyarr.ops.windows import WINDOW
 
 GATHER_LIMIT = 256 << 20
 """The most bytes of a chunked operand that are brought together for one task."""
@@ -69,6 +68,20 @@ def _tidy(bounds: Iterable[int], length: int, weight: int) -> Cuts:
     return Cuts((*kept, length), weight)
 
 
+def _moved(movement: Node, chunking: Chunking) -> Chunking:
+    """Cut each axis of the result where it passes from one block of the operand to the next."""
+    result: list[Cuts | None] = [None] * movement.ndim
+    for cuts, position in zip(chunking, index_map(movement)):
+        if cuts and position.terms:
+            axis, step = position.terms[0]
+            length = movement.shape[axis]
+            reached = range(position.constant, position.constant + step * length, step)
+            if reached != range(cuts.bounds[-1]):
+                cuts = _tidy((crossing(reached, b) for b in cuts.bounds), length, cuts.weight)
+            result[axis] = cuts
+    return tuple(result)
+
+
 class Chunker:
     """Gives blocks to `nodes`, which come inputs first."""
 
@@ -108,21 +121,8 @@ class Chunker:
             return self._opaque(node)
         inputs = [self._chunkings[source] for source in node.inputs]
         first, source = inputs[0], node.inputs[0]
-        if op is PERMUTE:
-            return tuple(first[axis] for axis in params["axes"])
-        if op is BROADCAST:
-            return tuple(None if n == 1 else cuts for cuts, n in zip(first, source.shape))
-        if op is SLICE:
-            return tuple(
-                cuts and _tidy((crossing(kept, b) for b in cuts.bounds), len(kept), cuts.weight)
-                for cuts, kept in zip(first, params["region"])
-            )
-        if op is WINDOW:
-            shortened = (
-                cuts and _tidy((min(b, n) for b in cuts.bounds), n, cuts.weight)
-                for cuts, n in zip(first, node.shape)
-            )
-            return (*shortened, None)
+        if isinstance(op, Movement) and op.resized:
+            return _moved(node, first)
         if op is RESHAPE:
             return self._reshape(node, first)
         if op is REDUCE:
@@ -226,7 +226,7 @@ class Chunker:
         for axis in addressed:
             result[axis] = Cuts((0, node.shape[axis]), node.nbytes) if base[axis] else None
         others = [position for position in range(rank) if position not in aligned.values()]
-        if node.params["combine"] in FOLDS:
+        if node.params["combine"] in ASSOCIATIVE:
             self._fold(node, written, rows, others)
         else:
             self._check_whole(node, written, rows, others)

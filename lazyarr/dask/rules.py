@@ -12,19 +12,18 @@ from typing import Any, NamedTuple
 
 from lazyarr.dask.axes import aligned_axes, loop_axes
 from lazyarr.dask.boxes import Box, crossing, flat_span, matched_axes, relative, slab
+from lazyarr.ir.affine import Index
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, concat, update
 from lazyarr.ops.callback import CALLBACK
 from lazyarr.ops.movement import (
-    BROADCAST,
-    PERMUTE,
     RESHAPE,
-    SLICE,
+    Movement,
     Region,
     broadcast,
     compose,
-    inverse,
+    index_map,
     region_shape,
     reshape,
     select,
@@ -32,10 +31,9 @@ from lazyarr.ops.movement import (
 )
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE, identity
 from lazyarr.ops.sources import IOTA, constant
-from lazyarr.ops.windows import WINDOW
 
 
-class Step(NamedTuple):
+class BoxStep(NamedTuple):
     """How to make one box of a node."""
 
     needs: dict[int, Box]
@@ -46,7 +44,7 @@ class Step(NamedTuple):
     """These never say where the box lies, so that like blocks share one graph."""
 
 
-Rule = Callable[[Box], Step]
+Rule = Callable[[Box], BoxStep]
 
 
 def rule_for(node: Node) -> Rule:
@@ -54,6 +52,8 @@ def rule_for(node: Node) -> Rule:
         axis = node.params["axis"]
         starts = [0, *itertools.accumulate(piece.shape[axis] for piece in node.inputs)]
         return functools.partial(_concat, axis, starts)
+    if isinstance(node.op, Movement) and node.op.resized:
+        return functools.partial(_moved, index_map(node))
     return functools.partial(_RULES.get(node.op, _opaque), node)
 
 
@@ -69,26 +69,26 @@ def _replaced(box: Box, axis: int, span: range) -> Box:
     return (*box[:axis], span, *box[axis + 1 :])
 
 
-def _permute(node: Node, box: Box) -> Step:
-    return Step({0: tuple(box[axis] for axis in inverse(node.params["axes"]))}, same)
+def _moved(index: Index, box: Box) -> BoxStep:
+    """Read the least box that holds all that the movement's `index` map reaches from `box`."""
+    needed = []
+    for position in index:
+        low = high = position.constant
+        for axis, step in position.terms:
+            ends = step * box[axis][0], step * box[axis][-1]
+            low, high = low + min(ends), high + max(ends)
+        needed.append(range(low, high + 1))
+    return BoxStep({0: tuple(needed)}, _make_moved)
 
 
-def _broadcast(node: Node, box: Box) -> Step:
-    needed = tuple(range(1) if n == 1 else span for span, n in zip(box, node.inputs[0].shape))
-    return Step({0: needed}, _make_broadcast)
+def _make_moved(node: Node, shape: Shape, inputs: list[Node]) -> Node:
+    op = node.op
+    assert isinstance(op, Movement)
+    assert op.resized is not None
+    return op(*inputs, **op.resized(shape, **node.params))
 
 
-def _make_broadcast(node: Node, shape: Shape, inputs: list[Node]) -> Node:
-    return broadcast(inputs[0], shape)
-
-
-def _slice(node: Node, box: Box) -> Step:
-    region = compose(node.params["region"], box)
-    needed = tuple(range(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in region)
-    return Step({0: needed}, crop, (relative(region, needed),))
-
-
-def _reshape(node: Node, box: Box) -> Step:
+def _reshape(node: Node, box: Box) -> BoxStep:
     """In each run of axes, read a contiguous slab that holds the box, and cut the box from it."""
     old, new = node.inputs[0].shape, node.shape
     needed, made = list(whole(old)), list(box)
@@ -105,7 +105,7 @@ def _reshape(node: Node, box: Box) -> Step:
             made[axis] = span
     flat, slabs = tuple(read), tuple(made)
     details = region_shape(flat), relative(tuple(used), flat), region_shape(slabs)
-    return Step({0: tuple(needed)}, _make_reshape, (*details, relative(box, slabs)))
+    return BoxStep({0: tuple(needed)}, _make_reshape, (*details, relative(box, slabs)))
 
 
 def _make_reshape(
@@ -117,77 +117,67 @@ def _make_reshape(
     return select(reshape(x, slabs), box)
 
 
-def _concat(axis: int, starts: list[int], box: Box) -> Step:
+def _concat(axis: int, starts: list[int], box: Box) -> BoxStep:
     span, needs = box[axis], {}
     for piece in range(bisect_right(starts, span.start) - 1, bisect_left(starts, span.stop)):
         start, stop = starts[piece : piece + 2]
         if part := range(max(span.start, start) - start, min(span.stop, stop) - start):
             needs[piece] = _replaced(box, axis, part)
-    return Step(needs, _make_concat)
+    return BoxStep(needs, _make_concat)
 
 
 def _make_concat(node: Node, shape: Shape, inputs: list[Node]) -> Node:
     return concat(inputs, node.params["axis"])
 
 
-def _update(node: Node, box: Box) -> Step:
+def _update(node: Node, box: Box) -> BoxStep:
     part = tuple(
         range(*sorted(crossing(positions, bound) for bound in (span.start, span.stop)))
         for positions, span in zip(node.params["region"], box)
     )
     everything = whole(region_shape(box))
     if not all(part):
-        return Step({0: box}, crop, (everything,))
+        return BoxStep({0: box}, crop, (everything,))
     region = relative(compose(node.params["region"], part), box)
     if region == everything:
-        return Step({1: part}, crop, (everything,))
-    return Step({0: box, 1: part}, _make_update, (region,))
+        return BoxStep({1: part}, crop, (everything,))
+    return BoxStep({0: box, 1: part}, _make_update, (region,))
 
 
 def _make_update(node: Node, shape: Shape, inputs: list[Node], region: Region) -> Node:
     return update(inputs[0], inputs[1], region)
 
 
-def _window(node: Node, box: Box) -> Step:
-    axis, offsets = node.params["axis"], box[-1]
-    span = range(box[axis][0] + offsets[0], box[axis][-1] + offsets[-1] + 1)
-    return Step({0: _replaced(box[:-1], axis, span)}, _make_window)
-
-
-def _make_window(node: Node, shape: Shape, inputs: list[Node]) -> Node:
-    return WINDOW(*inputs, axis=node.params["axis"], length=shape[-1])
-
-
-def _reduce(node: Node, box: Box) -> Step:
+def _reduce(node: Node, box: Box) -> BoxStep:
     shape, axes = node.inputs[0].shape, node.params["axes"]
     kept = iter(box)
     folded = iter(box[node.ndim :] or [range(shape[axis]) for axis in axes])
-    return Step({0: tuple(next(folded if a in axes else kept) for a in range(len(shape)))}, same)
+    return BoxStep({0: tuple(next(folded if a in axes else kept) for a in range(len(shape)))}, same)
 
 
-def _matmul(node: Node, box: Box) -> Step:
+def _matmul(node: Node, box: Box) -> BoxStep:
     *batch, rows, columns = box[: node.ndim]
     (inner,) = box[node.ndim :] or [range(node.inputs[0].shape[-1])]
-    return Step({0: (*batch, rows, inner), 1: (*batch, inner, columns)}, same)
+    return BoxStep({0: (*batch, rows, inner), 1: (*batch, inner, columns)}, same)
 
 
-def _cumulative(node: Node, box: Box) -> Step:
+def _cumulative(node: Node, box: Box) -> BoxStep:
     axis = node.params["axis"]
     needed = _replaced(box, axis, range(box[axis].stop))
-    return Step({0: needed}, _make_and_crop, (relative(box, needed),))
+    return BoxStep({0: needed}, _make_and_crop, (relative(box, needed),))
 
 
 def _make_and_crop(node: Node, shape: Shape, inputs: list[Node], region: Region) -> Node:
     return select(node.op(*inputs, **node.params), region)
 
 
-def _gather(node: Node, box: Box) -> Step:
+def _gather(node: Node, box: Box) -> BoxStep:
     table, *indices = node.inputs
     rank, aligned = indices[0].ndim, aligned_axes(table, indices)
     rows = [box[aligned[a]] if a in aligned else range(table.shape[a]) for a in range(len(indices))]
     needs = {0: (*rows, *box[rank:])}
     needs.update((1 + axis, box[:rank]) for axis in range(len(indices)) if axis not in aligned)
-    return Step(needs, _make_gather, (rank, tuple(aligned.items())))
+    return BoxStep(needs, _make_gather, (rank, tuple(aligned.items())))
 
 
 def _make_gather(
@@ -207,7 +197,7 @@ def _with_counters(
     return indices
 
 
-def _scatter(node: Node, box: Box) -> Step:
+def _scatter(node: Node, box: Box) -> BoxStep:
     base, _, *indices = node.inputs
     count, aligned = len(indices), aligned_axes(base, indices)
     box, folded = box[: node.ndim], box[node.ndim :]
@@ -227,7 +217,7 @@ def _scatter(node: Node, box: Box) -> Step:
     needs.update((2 + axis, tuple(rows)) for axis in range(count) if axis not in aligned)
     blank = None if has_base else region_shape(target)
     details = blank, len(rows), tuple(aligned.items()), relative(box, target)
-    return Step(needs, _make_scatter, details)
+    return BoxStep(needs, _make_scatter, details)
 
 
 def _make_scatter(
@@ -249,11 +239,11 @@ def _make_scatter(
     return select(SCATTER(base, values, *indices, **node.params), region)
 
 
-def _pick(node: Node, box: Box) -> Step:
-    return Step({0: tuple(box[axis] for axis in loop_axes(node.inputs[0]))}, same)
+def _pick(node: Node, box: Box) -> BoxStep:
+    return BoxStep({0: tuple(box[axis] for axis in loop_axes(node.inputs[0]))}, same)
 
 
-def _opaque(node: Node, box: Box) -> Step:
+def _opaque(node: Node, box: Box) -> BoxStep:
     """The box of a call with several results has only its loop axes."""
     spans = dict(zip(loop_axes(node), box) if isinstance(node.op, MultiOp) else enumerate(box))
     needs = {}
@@ -262,7 +252,7 @@ def _opaque(node: Node, box: Box) -> Step:
         needs[position] = tuple(
             spans[axis] if axis in loops else range(n) for axis, n in enumerate(source.shape)
         )
-    return Step(needs, _make_callback if node.op is CALLBACK else same)
+    return BoxStep(needs, _make_callback if node.op is CALLBACK else same)
 
 
 def _make_callback(node: Node, shape: Shape, inputs: list[Node]) -> Node:
@@ -270,13 +260,9 @@ def _make_callback(node: Node, shape: Shape, inputs: list[Node]) -> Node:
     return CALLBACK(*inputs, callee=node.params["callee"], batch=batch)
 
 
-_RULES: dict[Any, Callable[[Node, Box], Step]] = {
-    PERMUTE: _permute,
-    BROADCAST: _broadcast,
-    SLICE: _slice,
+_RULES: dict[Any, Callable[[Node, Box], BoxStep]] = {
     RESHAPE: _reshape,
     UPDATE: _update,
-    WINDOW: _window,
     REDUCE: _reduce,
     MATMUL: _matmul,
     CUMULATIVE: _cumulative,

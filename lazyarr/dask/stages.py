@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from lazyarr.dask.axes import is_opaque
 from lazyarr.dask.boxes import Box, Grid, block, hull, indices, largest_block, relative, volume
 from lazyarr.dask.chunking import Chunker
-from lazyarr.dask.rules import Step, crop, rule_for, same
+from lazyarr.dask.rules import BoxStep, crop, rule_for, same
 from lazyarr.ir.facts import is_reproducible
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.elementwise import MULTIPLY, Elementwise
@@ -42,25 +42,25 @@ class Boxes(dict[int, Box]):
 
 
 @dataclass(eq=False)
-class Use:
+class Demand:
     """The boxes of one node that the tasks of one stage need."""
 
     node: Node
-    stage: Stage
+    stage: TaskGroup
     boxes: Boxes
-    inputs: dict[int, Use] = field(default_factory=dict)
-    steps: dict[int, Step] | None = None
+    inputs: dict[int, Demand] = field(default_factory=dict)
+    steps: dict[int, BoxStep] | None = None
     """For each task. None for a leaf, and for an elementwise node, which needs the same boxes."""
     stored: Result | None = None
     """Where to read the boxes, if another stage computes them."""
 
 
 @dataclass(eq=False)
-class Stage:
+class TaskGroup:
     """Tasks, one for each block of a grid, that compute the same results."""
 
     results: list[Result] = field(default_factory=list)
-    uses: list[Use] = field(default_factory=list)
+    uses: list[Demand] = field(default_factory=list)
     """Readers first."""
     distinct: dict[Hashable, Boxes] = field(default_factory=dict)
 
@@ -93,7 +93,7 @@ class Result:
     grid: Grid
     folded: Grid
     finish: Finish
-    use: Use
+    use: Demand
 
 
 class Splitter:
@@ -103,8 +103,8 @@ class Splitter:
         self, nodes: Sequence[Node], outputs: Sequence[tuple[Node, Grid | None]], chunk_bytes: int
     ) -> None:
         self._chunker = Chunker(nodes, chunk_bytes)
-        self._stages: dict[Hashable, Stage] = defaultdict(Stage)
-        self._needed: dict[Node, dict[int, Use]] = defaultdict(dict)
+        self._stages: dict[Hashable, TaskGroup] = defaultdict(TaskGroup)
+        self._needed: dict[Node, dict[int, Demand]] = defaultdict(dict)
         self._stored: dict[Node, Result] = {}
         self._passes = _passes(nodes, self._chunker)
         self.results = [self._output(node, grid) for node, grid in outputs]
@@ -124,14 +124,14 @@ class Splitter:
         stage.results.append(result)
         return result
 
-    def _shared_stage(self, node: Node, grid: Grid) -> Stage:
+    def _shared_stage(self, node: Node, grid: Grid) -> TaskGroup:
         """Results that pass over the same blocks of the same data at the same time share tasks."""
         return self._stages[self._passes[node], tuple(b for b in grid if len(b) > 2)]
 
-    def _need(self, node: Node, boxes: Boxes, stage: Stage) -> Use:
+    def _need(self, node: Node, boxes: Boxes, stage: TaskGroup) -> Demand:
         uses = self._needed[node]
         if id(boxes) not in uses:
-            uses[id(boxes)] = Use(node, stage, boxes)
+            uses[id(boxes)] = Demand(node, stage, boxes)
         return uses[id(boxes)]
 
     def _visit(self, node: Node) -> None:
@@ -161,7 +161,7 @@ class Splitter:
     def _carries(self, node: Node) -> bool:
         return node.op is CUMULATIVE and len(self._chunker.grid(node)[node.params["axis"]]) > 2
 
-    def _wastes(self, node: Node, uses: list[Use]) -> bool:
+    def _wastes(self, node: Node, uses: list[Demand]) -> bool:
         """Return whether fusing `node` into all its readers costs too much time or memory."""
         op = node.op
         if isinstance(op, MultiOp):
@@ -175,7 +175,7 @@ class Splitter:
             return True
         if op is SLICE or (isinstance(op, Elementwise) and node.size <= _TINY):
             return False
-        work: Counter[Stage] = Counter()
+        work: Counter[TaskGroup] = Counter()
         for use in uses:
             work[use.stage] += use.boxes.total
         # Another kernel may add in another order, and every reader must see the same bits.
@@ -197,19 +197,19 @@ class Splitter:
                 Finish.NOTHING,
             )
         boxes = _blocks(stage, grid + folded)
-        use = Use(node, stage, boxes)
+        use = Demand(node, stage, boxes)
         if self._carries(node):
             finish = Finish.OFFSETS
             # One block's product may overflow where the running product does not.
             if node.params["combine"] is MULTIPLY and node.dtype.kind in "fc":
                 finish, use = Finish.CHAIN, self._need(node.inputs[0], boxes, stage)
             else:
-                use.steps = {task: Step({0: box}, same) for task, box in boxes.items()}
+                use.steps = {task: BoxStep({0: box}, same) for task, box in boxes.items()}
         result = self._stored[node] = Result(node, grid, folded, finish, use)
         stage.results.append(result)
         return result
 
-    def _pass_on(self, use: Use) -> None:
+    def _pass_on(self, use: Demand) -> None:
         node, stage = use.node, use.stage
         if isinstance(node.op, Elementwise):
             use.inputs = {i: self._need(x, use.boxes, stage) for i, x in enumerate(node.inputs)}
@@ -225,7 +225,7 @@ class Splitter:
             use.inputs[position] = self._need(node.inputs[position], stage.interned(boxes), stage)
 
 
-def _blocks(stage: Stage, grid: Grid) -> Boxes:
+def _blocks(stage: TaskGroup, grid: Grid) -> Boxes:
     return stage.interned({task: block(grid, index) for task, index in enumerate(indices(grid))})
 
 
@@ -241,9 +241,9 @@ def _passes(nodes: Sequence[Node], chunker: Chunker) -> dict[Node, tuple[int, tu
     return passes
 
 
-def _merged(uses: list[Use]) -> list[Use]:
+def _merged(uses: list[Demand]) -> list[Demand]:
     """Replace uses that overlap, as those of a stencil do, by their hull, and crop them from it."""
-    groups: dict[Stage, list[tuple[dict[int, Box], list[Use]]]] = defaultdict(list)
+    groups: dict[TaskGroup, list[tuple[dict[int, Box], list[Demand]]]] = defaultdict(list)
     for use in uses:
         for boxes, members in groups[use.stage][-_MERGE_TRIES:]:
             hulls = {
@@ -263,11 +263,11 @@ def _merged(uses: list[Use]) -> list[Use]:
         for boxes, members in found:
             shared = members[0]
             if len(members) > 1:
-                shared = Use(shared.node, stage, stage.interned(boxes))
+                shared = Demand(shared.node, stage, stage.interned(boxes))
                 for use in members:
                     use.inputs = {0: shared}
                     use.steps = {
-                        task: Step({0: boxes[task]}, crop, (relative(box, boxes[task]),))
+                        task: BoxStep({0: boxes[task]}, crop, (relative(box, boxes[task]),))
                         for task, box in use.boxes.items()
                     }
                     stage.uses.append(use)

@@ -1,5 +1,6 @@
 """The Dask graph of some nodes. This is the only module that imports Dask."""
 
+import functools
 import itertools
 import math
 import operator
@@ -20,8 +21,8 @@ from lazyarr.dask import boxes, worker
 from lazyarr.dask.axes import is_opaque
 from lazyarr.dask.blocks import work_of
 from lazyarr.dask.boxes import Box, Grid
-from lazyarr.dask.stages import Finish, Result, Splitter, Stage, Use
-from lazyarr.dask.worker import Part, Plan
+from lazyarr.dask.stages import Demand, Finish, Result, Splitter, TaskGroup
+from lazyarr.dask.worker import Fragment, TaskProgram
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.graph import Graph, toposort
 from lazyarr.ir.node import Node, Op
@@ -102,7 +103,7 @@ def _requested(node: Node, chunks: Any) -> Grid:
 class _Writer:
     """Writes the tasks of `stages`, in one layer for each name."""
 
-    def __init__(self, token: str, stages: Sequence[Stage], settings: Settings) -> None:
+    def __init__(self, token: str, stages: Sequence[TaskGroup], settings: Settings) -> None:
         self._token, self._settings = token, settings
         self._counter = itertools.count()
         self._tasks: dict[str, dict[Key, Any]] = defaultdict(dict)
@@ -138,14 +139,15 @@ class _Writer:
             self._tasks[name][key] = make(key)
         return TaskRef(self._made[name, identity])
 
-    def _write(self, stage: Stage) -> None:
+    def _write(self, stage: TaskGroup) -> None:
         keys = {}
         for result in stage.results:
             name = self.names[result] if result.finish is Finish.NOTHING else self._name("partial")
             keys[result] = [(name, *index) for index in boxes.indices(result.grid + result.folded)]
         plans, halos, fused = self._name("plan"), self._name("halo"), self._name("fused")
         for task, (graph, arguments) in enumerate(work_of(stage)):
-            plan = self._once(plans, graph, lambda key: DataNode(key, Plan(graph, self._settings)))  # noqa: B023
+            program = functools.partial(DataNode, value=TaskProgram(graph, self._settings))
+            plan = self._once(plans, graph, program)
             pieces = [self._read(use, box, halos) for use, box in arguments]
             layout = tuple(tuple(part for part, _ in argument) for argument in pieces)
             chunks = [chunk for argument in pieces for _, chunk in argument]
@@ -161,30 +163,30 @@ class _Writer:
             elif result.finish is not Finish.NOTHING:
                 self._write_carries(result, keys[result])
 
-    def _read(self, use: Use, box: Box, halos: str) -> list[tuple[Part, Any]]:
+    def _read(self, use: Demand, box: Box, halos: str) -> list[tuple[Fragment, Any]]:
         """Return the parts of one argument, each with the chunk that holds it."""
         node = use.node
         if use.stored is not None:
             name, grid = self.names[use.stored], use.stored.grid
         elif node.op is IOTA:
-            return [(Part((), (), ()), box[0].start)]
+            return [(Fragment((), (), ()), box[0].start)]
         elif node.op is BUFFER:
             held = whole(node.shape) if node.nbytes <= _SEND_WHOLE_BYTES else box
             value = node.params["value"][as_index(held)]
             chunk = self._once(self._data, (node, held), lambda key: DataNode(key, value))
-            return [(Part(value.shape, boxes.relative(box, held), ()), chunk)]
+            return [(Fragment(value.shape, boxes.relative(box, held), ()), chunk)]
         else:
             name, grid = node.params["array"].name, self._grid_of(node)
         parts = []
         for index in boxes.blocks_meeting(grid, box):
             held = boxes.block(grid, index)
             common = boxes.overlap(held, box)
-            part = Part(region_shape(held), *(boxes.relative(common, b) for b in (held, box)))
+            part = Fragment(region_shape(held), *(boxes.relative(common, b) for b in (held, box)))
             chunk, size = TaskRef((name, *index)), boxes.volume(held)
             if size * node.dtype.itemsize > _SEND_WHOLE_BYTES and 2 * boxes.volume(common) <= size:
                 chunk = self._cut(halos, chunk, part.shape, part.source)
                 shape = region_shape(common)
-                part = Part(shape, whole(shape), part.target)
+                part = Fragment(shape, whole(shape), part.target)
             parts.append((part, chunk))
         return parts
 

@@ -14,14 +14,14 @@ from lazyarr.ops.movement import as_index
 from lazyarr.runtime.settings import Settings, override
 
 
-class Plan(NamedTuple):
+class TaskProgram(NamedTuple):
     """A graph, and the settings to compile it under."""
 
     graph: Graph
     settings: Settings
 
 
-class Part(NamedTuple):
+class Fragment(NamedTuple):
     """Where some of an argument comes from."""
 
     shape: Shape
@@ -44,7 +44,7 @@ def _checked(chunk: Any, shape: Shape) -> NDArray:
     return array
 
 
-def run(plan: Plan, layout: Sequence[Sequence[Part]], *chunks: Any) -> Any:
+def run(plan: TaskProgram, layout: Sequence[Sequence[Fragment]], *chunks: Any) -> Any:
     """Run `plan` on arguments that are put together from `chunks`, one for each part."""
     remaining, arguments = iter(chunks), []
     for parameter, parts in zip(plan.graph.parameters, layout):

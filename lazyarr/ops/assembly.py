@@ -8,8 +8,12 @@ import numpy as np
 
 from lazyarr.ir.dtypes import INT64, NDArray, Shape, checked_shape
 from lazyarr.ir.node import Node, Op, Spec
+from lazyarr.ops.counting import counting_axes
 from lazyarr.ops.elementwise import (
     ADD,
+    BITWISE_AND,
+    BITWISE_OR,
+    BITWISE_XOR,
     DIVIDE,
     EQUAL,
     MAXIMUM,
@@ -38,6 +42,8 @@ from lazyarr.ops.movement import (
     whole,
 )
 from lazyarr.ops.sources import IOTA, constant, full_like, or_zeros
+
+ASSOCIATIVE = (ADD, MULTIPLY, MAXIMUM, MINIMUM, BITWISE_AND, BITWISE_OR, BITWISE_XOR)
 
 
 class Scattered(NamedTuple):
@@ -250,6 +256,13 @@ def _product_before(rows: Node, keys: Node) -> Node:
     return product
 
 
+def _may_repeat(base: Node, indices: Sequence[Node]) -> bool:
+    """Return False only if no two of the writes at `indices` go to one element."""
+    separated = {index.terms[0][0] for index in counting_axes(base, indices).values()}
+    shape = indices[0].shape
+    return 0 not in shape and any(n > 1 and axis not in separated for axis, n in enumerate(shape))
+
+
 def _is_last_write(shape: Shape, indices: Sequence[Node]) -> Node:
     """Return which of the writes at `indices` no later one replaces."""
     turn = reshape(IOTA(length=indices[0].size), indices[0].shape)
@@ -270,7 +283,7 @@ def _transpose_scatter(
         picked = NEGATIVE(picked)
     elif combine is None:
         cotangent = SCATTER(cotangent, full_like(values, 0), *indices, combine=None)
-        if indices[0].size > 1:
+        if _may_repeat(base, indices):
             last = _is_last_write(base.shape, indices)
             last = reshape(last, last.shape + (1,) * (picked.ndim - last.ndim))
             picked = masked(broadcast(cast(last, picked.dtype), picked.shape), picked)

@@ -1,12 +1,13 @@
 """Primitives that only change which element an index means."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazyarr.ir.affine import ZERO, Index, counters, reshaped, within
 from lazyarr.ir.dtypes import Shape, checked_shape
 from lazyarr.ir.node import Fact, Node, Op
 from lazyarr.ops.sources import CONSTANT, constant
@@ -19,6 +20,12 @@ Region = tuple[range, ...]
 class Movement(Op):
     """A primitive whose result is a view of its one input."""
 
+    index: Callable[..., Index | None]
+    """`(out, extents, x)` gives the index into `x` of the result's element at the index `out`,
+    whose variables count up to `extents`. It gives None if that would take a division."""
+    resized: Callable[..., dict[str, Any]] | None = None
+    """`(new_shape)` gives the params that make a box of the result, of that shape, from the least
+    box of `x` that holds its elements. A reshape has none, since it turns boxes into other sets."""
     generated: Fact = True
     exact: Fact = True
 
@@ -63,6 +70,16 @@ def inverse(axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
+def long_axes(shape: Shape) -> list[int]:
+    """Return the lengths that are not one."""
+    return [length for length in shape if length != 1]
+
+
+def _tight(positions: range, count: int) -> range:
+    """Return `count` positions with the step of `positions`, of which the lowest is zero."""
+    return range((count - 1) * abs(positions.step) + 1)[:: positions.step]
+
+
 def _sum_stretched(cotangent: Node, linear: Sequence[bool], x: Node, *, shape: Shape) -> list[Node]:
     from lazyarr.ops.reductions import reduce  # which is built on this module
 
@@ -74,6 +91,7 @@ RESHAPE = Movement(
     name="reshape",
     infer=lambda x, *, shape: (shape, x.dtype),
     numpy=lambda x, *, shape: x.reshape(shape),
+    index=lambda out, extents, x, *, shape: reshaped(out, shape, x.shape, extents),
     transpose=lambda cotangent, linear, x, *, shape: [reshape(cotangent, x.shape)],
     batch=lambda batched, x, *, shape: reshape(x, (x.shape[0], *shape)),
 )
@@ -82,6 +100,8 @@ PERMUTE = Movement(
     name="permute",
     infer=lambda x, *, axes: (tuple(x.shape[axis] for axis in axes), x.dtype),
     numpy=lambda x, *, axes: x.transpose(axes),
+    index=lambda out, extents, x, *, axes: tuple([out[axis] for axis in inverse(axes)]),
+    resized=lambda new_shape, *, axes: {"axes": axes},
     transpose=lambda cotangent, linear, x, *, axes: [permute(cotangent, inverse(axes))],
     batch=lambda batched, x, *, axes: permute(x, (0, *(axis + 1 for axis in axes))),
 )
@@ -91,6 +111,10 @@ BROADCAST = Movement(
     name="broadcast",
     infer=lambda x, *, shape: (shape, x.dtype),
     numpy=lambda x, *, shape: np.broadcast_to(x, shape),
+    index=lambda out, extents, x, *, shape: tuple(
+        [ZERO if length == 1 else position for position, length in zip(out, x.shape)]
+    ),
+    resized=lambda new_shape, *, shape: {"shape": new_shape},
     transpose=_sum_stretched,
     batch=lambda batched, x, *, shape: broadcast(x, (x.shape[0], *shape)),
 )
@@ -99,6 +123,8 @@ SLICE = Movement(
     name="slice",
     infer=lambda x, *, region: (region_shape(region), x.dtype),
     numpy=lambda x, *, region: x[as_index(region)],
+    index=lambda out, extents, x, *, region: within(out, region),
+    resized=lambda new_shape, *, region: {"region": tuple(map(_tight, region, new_shape))},
     transpose=lambda cotangent, linear, x, *, region: [Patch(cotangent, region)],
     batch=lambda batched, x, *, region: select(x, (range(x.shape[0]), *region)),
 )
@@ -152,6 +178,23 @@ def along(shape: Shape, axis: int, positions: range) -> Region:
 
 def slice_axis(x: Node, axis: int, positions: range) -> Node:
     return select(x, along(x.shape, axis, positions))
+
+
+def through(movement: Node, index: Index, extents: Sequence[int]) -> Index | None:
+    """Return where `movement` reads its input, or None if that takes a division."""
+    op = movement.op
+    assert isinstance(op, Movement)
+    return op.index(index, extents, movement.inputs[0], **movement.params)
+
+
+def index_map(movement: Node) -> Index:
+    """Return where any movement but a reshape reads, with a variable for each axis of its result.
+
+    For `x[::2, 5:]` that is `(2 i, j + 5)`.
+    """
+    index = through(movement, counters(movement.ndim), movement.shape)
+    assert index is not None
+    return index
 
 
 def viewed(node: Node) -> Node:

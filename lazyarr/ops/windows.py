@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from numpy.lib.stride_tricks import sliding_window_view
 
+from lazyarr.ir.affine import Index, dot
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.assembly import SCATTER
@@ -14,6 +15,10 @@ from lazyarr.ops.sources import IOTA, full_like
 
 def windowed_shape(shape: Shape, axis: int, length: int) -> Shape:
     return (*shape[:axis], shape[axis] - length + 1, *shape[axis + 1 :], length)
+
+
+def _index(out: Index, extents: Sequence[int], x: Node, *, axis: int, length: int) -> Index:
+    return (*out[:axis], dot((out[axis], out[-1]), (1, 1)), *out[axis + 1 : -1])
 
 
 def _positions(x: Node, axis: int, length: int) -> Node:
@@ -35,6 +40,8 @@ WINDOW: Op = Movement(
     name="window",
     infer=lambda x, *, axis, length: (windowed_shape(x.shape, axis, length), x.dtype),
     numpy=lambda x, *, axis, length: sliding_window_view(x, length, axis),
+    index=_index,
+    resized=lambda new_shape, *, axis, length: {"axis": axis, "length": new_shape[-1]},
     transpose=_transpose,
     batch=lambda batched, x, *, axis, length: WINDOW(x, axis=axis + 1, length=length),
 )

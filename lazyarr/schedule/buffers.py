@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lazyarr.ir.dtypes import DType
 from lazyarr.schedule.chains import Touch, are_aligned, window
-from lazyarr.schedule.group import Kind
+from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.stage import Stage, Storage
 from lazyarr.schedule.tiling import Kernel
 
@@ -156,7 +156,7 @@ class _Assignment:
 
     def _release(self, storage: Storage) -> None:
         buffer = self.memory.buffers[storage]
-        if not self.reuse or buffer.is_scratch:
+        if not self.reuse or buffer.is_scratch or storage.strides:
             return
         if buffer.slot is not None:
             self.free_slots.append(buffer.slot)
@@ -200,7 +200,7 @@ class _Assignment:
         index = uses[new][0].stage
         stage = kernel.parts[index].stage
         stores = [use.touch for use in uses[new] if use.writes and use.stage == index]
-        if stage.kind is not Kind.MAP or len(stores) * stage.iterations != new.size:
+        if stage.kind is not NestKind.MAP or len(stores) * stage.iterations != new.size:
             return None
         if not are_aligned(stores, 2):
             return None
@@ -210,7 +210,7 @@ class _Assignment:
             buffer = self.memory.buffers.get(old)
             if old not in dying or buffer is None or not self._suits(buffer, new):
                 continue
-            if old.parameter is not None and old not in self.donated:
+            if old.strides or (old.parameter is not None and old not in self.donated):
                 continue
             if old.dtype.itemsize == new.dtype.itemsize and all(
                 (use.stage == index and not use.writes and use.touch[0][1:4] in places)

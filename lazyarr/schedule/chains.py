@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from lazyarr.ir.dtypes import Shape
+from lazyarr.ops.assembly import ASSOCIATIVE
+from lazyarr.ops.elementwise import MULTIPLY, SUBTRACT
 from lazyarr.schedule.fusion import LibraryCall
-from lazyarr.schedule.group import Kind
+from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.stage import Access, Stage, Storage
 
 _MIN_ROWS = 8
@@ -46,16 +48,36 @@ def _are_apart(first: Touch, second: Touch) -> bool:
 
 def _shareable_loops(stage: Stage) -> int:
     """Return how many of the stage's leading loops may be cut into tiles."""
-    if stage.kind is Kind.MATMUL:
+    if stage.kind is NestKind.MATMUL:
         return len(stage.extents) - 2
-    if stage.kind is Kind.CUMULATIVE or stage.sums_chunks:
+    if stage.kind is NestKind.CUMULATIVE or stage.sums_chunks:
         return stage.folded.count(False)
-    if stage.kind is Kind.SCATTER:
-        ((access, _, combine, _),) = stage.stores
-        assert access.storage is not None
-        if combine is None or 16 * access.storage.size > stage.iterations:
-            return 0
+    if stage.kind is NestKind.SCATTER:
+        apart = 0
+        while apart < len(stage.extents) and scatters_apart(stage, apart + 1):
+            apart += 1
+        if math.prod(stage.extents[:apart]) >= _MIN_ROWS or not _can_use_partials(stage):
+            return apart
     return len(stage.extents)
+
+
+def scatters_apart(stage: Stage, depth: int) -> bool:
+    """Return whether each step of a scatter's first `depth` loops has its own part of the target,
+    as each row has in `x[:, columns] = v`."""
+    return are_aligned([(stage.stores[0].access, stage.extents)], depth)
+
+
+def _can_use_partials(scatter: Stage) -> bool:
+    """Return whether threads may each fill a copy of the target, to be combined at the end."""
+    (store,) = scatter.stores
+    target, combine = store.access.storage, store.combine
+    assert target is not None
+    if combine is None or target.strides or 16 * target.size > scatter.iterations:
+        return False
+    # An element that no index names is combined with the identity, and must stay as it is.
+    if combine is MULTIPLY and target.dtype.kind == "c":
+        return False
+    return combine in ASSOCIATIVE or combine is SUBTRACT
 
 
 @dataclass(eq=False)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from lazyarr.ir.affine import Index
 from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import CONCAT, GATHER
@@ -10,7 +11,6 @@ from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import SLICE, Movement
 from lazyarr.ops.reductions import REDUCE
 from lazyarr.ops.sources import CONSTANT, IOTA
-from lazyarr.schedule.affine import Index
 from lazyarr.schedule.group import TINY, Group
 
 Requests = dict[tuple[Group, Index], float]

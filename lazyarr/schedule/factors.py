@@ -5,12 +5,13 @@ its counter. Two loops, one for each merged axis, can.
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import Elementwise
-from lazyarr.ops.movement import BROADCAST, PERMUTE, RESHAPE, SLICE, Movement
+from lazyarr.ops.movement import RESHAPE, Movement, index_map
 from lazyarr.ops.reductions import REDUCE
 
 Factors = tuple[Shape, ...]
@@ -38,17 +39,26 @@ def find_factors(nodes: Sequence[Node], strided: set[Node]) -> dict[Node, Factor
             continue
         if isinstance(op, Elementwise):
             found[node] = known
-        elif op is PERMUTE:
-            found[node] = tuple(known[axis] for axis in node.params["axes"])
+        elif isinstance(op, Movement):
+            found[node] = _moved(known, node)
         elif op is REDUCE:
             found[node] = tuple(f for a, f in enumerate(known) if a not in node.params["axes"])
-        elif op in (SLICE, BROADCAST):
-            lengths = zip(known, node.inputs[0].shape, node.shape)
-            found[node] = tuple(f if old == new else (new,) for f, old, new in lengths)
     return found
 
 
+def _moved(factors: Factors, movement: Node) -> Factors:
+    """An axis keeps its factors if the movement passes all of it on as one axis."""
+    result = list(unsplit(movement.shape))
+    for lengths, position in zip(factors, index_map(movement)):
+        if len(position.terms) == 1:
+            ((axis, _),) = position.terms
+            if movement.shape[axis] == math.prod(lengths):
+                result[axis] = lengths
+    return tuple(result)
+
+
 def _regrouped(factors: Factors, shape: Shape) -> Factors:
+    """Return the factors after a reshape: ((4,), (6,)) into (2, 12) gives ((2,), (2, 6))."""
     boundaries = sorted(set(c_strides(tuple(itertools.chain(*factors)))))
     result = []
     for length, stride in zip(shape, c_strides(shape)):

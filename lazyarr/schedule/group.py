@@ -7,9 +7,9 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lazyarr.ir.dtypes import c_strides
+from lazyarr.ir.affine import Affine, Index
+from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.node import Node
-from lazyarr.schedule.affine import Affine, Index
 from lazyarr.schedule.factors import Factors
 
 # Trailing axes up to this long, with up to this many elements in all, may be unrolled.
@@ -17,7 +17,7 @@ _SHORT_AXIS = 4
 TINY = 16
 
 
-class Kind(enum.Enum):
+class NestKind(enum.Enum):
     MAP = "map"
     REDUCE = "reduce"
     CUMULATIVE = "cumulative"
@@ -37,6 +37,8 @@ class Computation(NamedTuple):
     operands: tuple[Element, ...]
     table: Element | None = None
     """What a gather loads. The operands are the variables that follow the group's own."""
+    lengths: Shape = ()
+    """For each operand of a gather, the length of the axis that it indexes."""
 
 
 class Sink(NamedTuple):
@@ -45,11 +47,13 @@ class Sink(NamedTuple):
     target: Element
     operands: tuple[Element, ...]
     """The value, then the indices of a scatter. For a matrix product, its two factors."""
+    lengths: Shape = ()
+    """For each index of a scatter, the length of its axis."""
 
 
 @dataclass(eq=False)
 class Group:
-    kind: Kind
+    kind: NestKind
     rank: int
     """Groups are made from the outputs backwards, so a higher rank runs earlier."""
     extents: list[int]
@@ -72,6 +76,10 @@ class Group:
     def iterations(self) -> int:
         return math.prod(self.extents)
 
+    def has_lookup(self, index: Index) -> bool:
+        """Return whether `index` has a variable that is loaded, and is no loop's counter."""
+        return any(v >= len(self.extents) for position in index for v, _ in position.terms)
+
     def copies(self, index: Index) -> int:
         """Return how many times unrolling would repeat the code for `index`."""
         if not self.short:
@@ -90,7 +98,9 @@ class Group:
         return math.prod(self.extents[deepest + 1 :])
 
 
-def new_group(kind: Kind, rank: int, factors: Factors, folded_axes: tuple[int, ...] = ()) -> Group:
+def new_group(
+    kind: NestKind, rank: int, factors: Factors, folded_axes: tuple[int, ...] = ()
+) -> Group:
     """Return a group with a loop for each factor."""
     extents: list[int] = []
     index, folded = [], set()
@@ -104,7 +114,7 @@ def new_group(kind: Kind, rank: int, factors: Factors, folded_axes: tuple[int, .
                 extents.append(length)
         index.append(Affine(0, tuple(terms)))
     short, size = set(), 1
-    if kind in (Kind.MAP, Kind.REDUCE):
+    if kind in (NestKind.MAP, NestKind.REDUCE):
         longest = TINY if math.prod(extents) <= TINY else _SHORT_AXIS
         for variable in reversed(range(len(extents))):
             size *= extents[variable]

@@ -1,17 +1,18 @@
 """Gives each stored node its storage. A write shares its array's, where that is safe."""
 
+import functools
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.node import Node
-from lazyarr.ops.assembly import SCATTER, UPDATE
 from lazyarr.ops.movement import Region, whole
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.schedule.fusion import Fusion, LibraryCall
-from lazyarr.schedule.group import Group, Kind
+from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.group import Group, NestKind
+from lazyarr.schedule.hazards import clashes, is_write, owner
 from lazyarr.schedule.lower import lower
 from lazyarr.schedule.stage import Access, Instruction, Stage, Storage, Store
 
@@ -47,11 +48,16 @@ def copy_stage(
     extents = (2,) * bool(twin) + tuple([len(region[axis]) for axis in loops])
     stores = [Store(access(target), (0,))]
     origins = {target.value.origin: None}
-    return Stage(Kind.MAP, extents, (False,) * len(extents), [value], stores, {}, origins)
+    return Stage(NestKind.MAP, extents, (False,) * len(extents), [value], stores, {}, origins)
 
 
 def _complement(region: Region, shape: Shape) -> Iterator[tuple[Region, Shape]]:
-    """Yield boxes, each with any twin, that cover what `region` leaves out, or else everything."""
+    """Yield the boxes to copy when an update gets new memory: those outside `region`.
+
+    Two equal boxes on opposite sides come as the first, with the distance to the second, so that
+    one stage copies both. For `[1:9, 1:9]` in shape (10, 10), that is the top row with (9, 0),
+    and the left column with (0, 9). If the region is small or has gaps, all is copied.
+    """
     covered = 1.0
     for positions, length in zip(region, shape):
         covered *= len(positions) / length if abs(positions.step) == 1 or len(positions) == 1 else 0
@@ -69,8 +75,8 @@ def _complement(region: Region, shape: Shape) -> Iterator[tuple[Region, Shape]]:
                 yield (*inside[:axis], rest, *whole(shape[axis + 1 :])), pair
 
 
-class Staging:
-    """Lowers the tasks of a fusion, in order, to `steps`.
+class Placement:
+    """Lowers `tasks`, in order, to `steps`, and gives each stored node a storage on the way.
 
     `storages` starts with the parameters'. Of those, only the `donated` may be overwritten, and
     one that is a destination only by values that are bound for it.
@@ -78,7 +84,8 @@ class Staging:
 
     def __init__(
         self,
-        fusion: Fusion,
+        tasks: Sequence[Group | LibraryCall],
+        strided: Set[Node],
         storages: dict[Node, Storage],
         outputs: Sequence[Node],
         destinations: dict[Node, Storage],
@@ -86,40 +93,41 @@ class Staging:
         *,
         reuse: bool,
     ) -> None:
-        self.fusion, self.storages = fusion, storages
+        self._owner = functools.partial(owner, strided=strided)
+        self.storages = storages
         self.steps: list[Stage | LibraryCall] = []
         self.in_place: set[Node] = set()
         self._donated, self._reuse = donated, reuse
         self._reserved = set(destinations.values())
         self._destinations: dict[Node, Storage] = {}
-        returned = set(map(fusion.home, outputs))
+        returned = set(map(self._owner, outputs))
         for node, destination in destinations.items():
-            self._destinations[node := fusion.home(node)] = destination
-            while node.op in (UPDATE, SCATTER):
-                node = fusion.home(node.inputs[0])
+            self._destinations[node := self._owner(node)] = destination
+            while is_write(node):
+                node = self._owner(node.inputs[0])
                 if node in returned or node in self._destinations:
                     break
                 self._destinations[node] = destination
         self._last_reader: dict[Node, Group | LibraryCall | None] = {
-            fusion.home(node): task for task in fusion.tasks for node in _reads(task)
+            self._owner(node): task for task in tasks for node in _reads(task)
         }
-        self._last_reader.update((fusion.home(node), None) for node in outputs)
-        for task in fusion.tasks:
+        self._last_reader.update(dict.fromkeys(returned))
+        for task in tasks:
             self._stage(task)
 
     def place(self, node: Node) -> Place:
-        home = self.fusion.home(node)
-        if home not in self.storages:
-            destination = self._destinations.get(home)
-            self.storages[home] = Storage(home.dtype, home.size, destination=destination)
-        return Place(home, self.storages[home])
+        node = self._owner(node)
+        if node not in self.storages:
+            destination = self._destinations.get(node)
+            self.storages[node] = Storage(node.dtype, node.size, destination=destination)
+        return Place(node, self.storages[node])
 
     def _stage(self, task: Group | LibraryCall) -> None:
         if isinstance(task, LibraryCall):
             self.steps.append(task)
             return
         node = task.sinks[0].target.node
-        if node.op in (UPDATE, SCATTER):
+        if is_write(node):
             base = node.inputs[0]
             if base.op is not CONSTANT and self._can_overwrite(task, node):
                 self.in_place.add(node)
@@ -140,13 +148,13 @@ class Staging:
             return False
         if storage in self._reserved and self._destinations.get(node) is not storage:
             return False
-        reads = (read for read in group.loads if self.fusion.home(read.node) is base)
-        return not any(self.fusion.clashes(group, read) for read in reads)
+        reads = (read for read in group.loads if self._owner(read.node) is base)
+        return not any(clashes(group, read) for read in reads)
 
 
 def _reads(task: Group | LibraryCall) -> Iterator[Node]:
     if isinstance(task, LibraryCall):
         return iter(task.sources)
     node = task.sinks[0].target.node
-    base = node.inputs[:1] if node.op in (UPDATE, SCATTER) else ()
+    base = node.inputs[:1] if is_write(node) else ()
     return itertools.chain((read.node for read in task.loads), base)

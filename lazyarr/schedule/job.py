@@ -27,7 +27,7 @@ def layout_of(array: NDArray) -> Layout | None:
 class Job(NamedTuple):
     """A graph, and the rules for the memory that it is called with.
 
-    Outputs are new C-ordered arrays that share no memory, but for `writes` and `mutable`.
+    Outputs are new C-ordered arrays that share no memory, but for the fields below.
     """
 
     graph: Graph
@@ -40,3 +40,5 @@ class Job(NamedTuple):
     """Parameters whose memory may be reused for outputs and scratch."""
     copies_back: bool = True
     """If False, `writes` are only wishes: an output that cannot be made in place is new."""
+    any_order: bool = False
+    """If True, an output may have the order of axes that the arguments have, as in NumPy."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from lazyarr.schedule.buffers import Buffer, Memory
-from lazyarr.schedule.group import Kind
+from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.stage import Access
 from lazyarr.schedule.tiling import Kernel, Part
 
@@ -46,7 +46,7 @@ def listing(
         elif code in ("number", "literal"):
             values.append(str(np.frombuffer(detail, dtype)[0] if code == "number" else detail))
         elif code == "fold":
-            running = "running " * (stage.kind is Kind.CUMULATIVE)
+            running = "running " * (stage.kind is NestKind.CUMULATIVE)
             values.append(f"{running}{detail.name} over the folded loops of {arguments[0]}")
         else:
             name = f"below_{detail}" if code == "check" else detail[0].name
@@ -58,7 +58,7 @@ def listing(
             yield f"{indent}{values[-1]} = {formula}"
     for access, operands, combine, _ in stage.stores:
         value = " * ".join(values[operand] for operand in operands)
-        if stage.kind is Kind.MATMUL:
+        if stage.kind is NestKind.MATMUL:
             value = f"add over the folded loop of {value}  # in register tiles"
         sign = "" if combine is None else _SYMBOLS.get(combine.name, combine.name)
         yield f"{indent}{element(access)} {sign}= {value}"

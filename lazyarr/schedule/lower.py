@@ -6,15 +6,15 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from lazyarr.ir.dtypes import INT64, c_strides
+from lazyarr.ir.affine import Affine, dot
+from lazyarr.ir.dtypes import INT64, Shape, c_strides
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER
 from lazyarr.ops.reductions import CUMULATIVE, REDUCE
 from lazyarr.ops.sources import CONSTANT, IOTA
-from lazyarr.schedule.affine import Affine, dot
-from lazyarr.schedule.group import Computation, Element, Group, Kind, Sink
+from lazyarr.schedule.group import Computation, Element, Group, NestKind, Sink
 from lazyarr.schedule.stage import Access, Instruction, Lookup, Stage, Storage, Store
 
 Locate = Callable[[Node], tuple[Node, Storage]]
@@ -130,7 +130,7 @@ class _StageWriter:
         return self._add(Instruction("load", node.dtype, (), self._access(element)))
 
     def _compute(self, computation: Computation) -> int:
-        (node, index), operands, table = computation
+        (node, index), operands, table, lengths = computation
         op = node.op
         if op is CONSTANT:
             return self._add(Instruction("number", node.dtype, (), node.params["value"].tobytes()))
@@ -138,7 +138,7 @@ class _StageWriter:
             return self._add(Instruction("load", INT64, (), self._strided(None, index[0])))
         if op is GATHER:
             assert table is not None
-            access = self._access(table, self._checked(node, operands))
+            access = self._access(table, self._checked(node, operands, lengths))
             checks = tuple([lookup.instruction for lookup in access.lookups])
             return self._add(Instruction("load", node.dtype, checks, access))
         values = [self._value(operand) for operand in operands]
@@ -168,10 +168,12 @@ class _StageWriter:
             total = fold(total, self._add(Instruction("number", node.dtype, (), zero)))
         return total
 
-    def _checked(self, node: Node, positions: Sequence[Element]) -> list[tuple[int, int]]:
+    def _checked(
+        self, node: Node, positions: Sequence[Element], lengths: Shape
+    ) -> list[tuple[int, int]]:
         """Return a `check` instruction and the axis's length, for each index of `node`."""
         checks = []
-        for position, length in zip(positions, node.inputs[0].shape):
+        for position, length in zip(positions, lengths, strict=True):
             number = self._add(Instruction("check", INT64, (self._value(position),), length))
             self.stage.blame.setdefault(number, node)
             checks.append((number, length))
@@ -189,11 +191,11 @@ class _StageWriter:
         return Access(storage, self._first(address), tuple([strides.get(v, 0) for v in self.loops]))
 
     def _store(self, sink: Sink) -> Store:
-        target, operands = sink
+        target, operands, lengths = sink
         node = target.node
         self.stage.origins[node.origin] = None
         if node.op is SCATTER:
-            access = self._access(target, self._checked(node, operands[1:]))
+            access = self._access(target, self._checked(node, operands[1:], lengths))
             return Store(access, (self._value(operands[0]),), node.params["combine"])
         values = tuple([self._value(operand) for operand in operands])
         is_fold = node.op in (REDUCE, CUMULATIVE) and operands[0] != target
@@ -212,11 +214,11 @@ def _in_memory_order(stage: Stage) -> Stage:
         return stage
     kept = math.prod(n for n, folded in zip(stage.extents, stage.folded) if not folded)
     steps = stage.iterations // kept
-    if stage.kind is Kind.MATMUL:
+    if stage.kind is NestKind.MATMUL:
         rows, columns = stage.extents[-3:-1]
         if steps > 8 * max(rows, columns, _LONG):
             loops.insert(-2, loops.pop())
-    elif stage.kind is Kind.CUMULATIVE or (stage.folded[0] and steps < _LONG < kept):
+    elif stage.kind is NestKind.CUMULATIVE or (stage.folded[0] and steps < _LONG < kept):
         loops.sort(key=stage.folded.__getitem__)
     else:
         dense = [a for a in stage.loads if a.storage is not None and all(a.strides)]

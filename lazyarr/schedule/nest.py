@@ -9,7 +9,7 @@ import numpy as np
 from lazyarr.ir.dtypes import DType
 from lazyarr.ops.elementwise import ADD
 from lazyarr.schedule.buffers import Buffer, Memory
-from lazyarr.schedule.group import Kind
+from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.simd import MAX_SHUFFLED_STRIDE
 from lazyarr.schedule.stage import Access, Instruction, Stage
 from lazyarr.schedule.tiling import Part
@@ -60,7 +60,7 @@ class Nest(NamedTuple):
     primitive stands by its name. A `position` is a load of the address itself.
     """
 
-    kind: Kind
+    kind: NestKind
     folded: tuple[bool, ...]
     vector: int | None
     lanes: int
@@ -131,7 +131,7 @@ class _CallWriter:
         # Then a repeated lane is computed from overwritten values, for every store.
         in_place = any(buffers[s] in read for s, _, writes in stage.accesses() if writes)
         # Amid long arithmetic, stores that bypass the cache are slower than plain ones.
-        is_light = stage.kind is Kind.MAP and stage.work <= _LIGHT_WORK * stage.iterations
+        is_light = stage.kind is NestKind.MAP and stage.work <= _LIGHT_WORK * stage.iterations
         writes = []
         for access, operands, combine, _ in stage.stores:
             assert access.storage is not None
@@ -150,7 +150,7 @@ class _CallWriter:
         return NestCall(nest, self.pointers, self.numbers)
 
     def _unrolled_steps(self) -> int:
-        if self.stage.kind is not Kind.SCATTER or self.vector != len(self.loops) - 1:
+        if self.stage.kind is not NestKind.SCATTER or self.vector != len(self.loops) - 1:
             return 0
         steps, rest = divmod(self.numbers[2 * self.vector], self.lanes)
         is_small = steps * len(self.stage.instructions) <= _MAX_UNROLLED
@@ -246,11 +246,8 @@ class _CallWriter:
 
 
 def _is_long_sum(stage: Stage) -> bool:
-    if stage.kind is not Kind.REDUCE or not any(stage.folded[1:]):
+    if stage.kind is not NestKind.REDUCE or not any(stage.folded[1:]):
         return False
     steps = math.prod([n for n, folded in zip(stage.extents, stage.folded) if folded])
     sums = (i for i in stage.instructions if i.code == "fold" and i.detail is ADD)
     return (steps > _PLAIN_SUM or stage.sums_chunks) and any(i.dtype.kind in "fc" for i in sums)
-
-
-Call = NestCall

@@ -10,17 +10,22 @@ from lazyarr.ir.facts import can_fail, work
 from lazyarr.ir.graph import PARAMETER, Graph, toposort
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming
-from lazyarr.ops.elementwise import CAST
+from lazyarr.ops.elementwise import CAST, Elementwise
 from lazyarr.ops.movement import RESHAPE, whole
 from lazyarr.rewrite import simplify
 from lazyarr.schedule.buffers import Memory, Uses, assign, lay_out_temporaries
 from lazyarr.schedule.chains import alone, chain_stages
+from lazyarr.schedule.costs import own_cost
 from lazyarr.schedule.fusion import Fusion, LibraryCall
-from lazyarr.schedule.in_place import Place, Staging, copy_stage
+from lazyarr.schedule.hazards import is_write
+from lazyarr.schedule.in_place import Place, Placement, copy_stage
 from lazyarr.schedule.job import Job
 from lazyarr.schedule.order import readers_first
 from lazyarr.schedule.stage import Storage
+from lazyarr.schedule.target import Target
 from lazyarr.schedule.tiling import Kernel, tile
+from lazyarr.schedule.transposition import Transposition, in_memory_order, without_last_permutes
+from lazyarr.schedule.undo import UndoLog, with_undo_log
 
 UNINTERRUPTED_WORK = 1 << 30
 """More work than this returns to Python on the way, where Ctrl-C can stop it."""
@@ -49,52 +54,78 @@ class Plan:
     donated: set[Storage]
     is_atomic: bool
     """Whether it writes to arguments as it goes, and so must not be interrupted."""
+    undo: UndoLog | None
+    """If it writes to arguments as it goes and may raise: what restores them."""
+    transposition: Transposition | None
+    """How to get the arguments of `job` from the caller's, and the caller's results from its."""
+
+    @property
+    def wrappers(self) -> list[UndoLog | Transposition]:
+        """What must stand `around` a run of the steps, innermost first."""
+        return [wrapper for wrapper in (self.undo, self.transposition) if wrapper]
 
 
-def make_plan(job: Job, vector_bytes: int, *, rewrites: bool = True) -> Plan:
+def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool = False) -> Plan:
+    """Return the steps that compute `job`, and the memory that they use.
+
+    The graph is rewritten, ordered, and fused into groups. Each group is lowered to stages, stages
+    that share their outer loops are chained into kernels, and buffers are assigned last. Softmax
+    has three groups (maximum, sum and division), which become one kernel that goes row by row.
+
+    With `wrapped`, the caller promises to run the plan inside its `wrappers`.
+    """
+    vector_bytes = target if isinstance(target, int) else target.vector_bytes
+    transposition = None
+    if wrapped and rewrites and (reordered := in_memory_order(job)):
+        job, transposition = reordered
     graph = _simplified_whole(job.graph)
     job = job._replace(graph=graph)
-    outputs, fired = simplify(graph.outputs, optional=rewrites)
+    outputs, fired = simplify(graph.outputs, optional=rewrites, permutes_last=bool(transposition))
+    if transposition and job.any_order:
+        outputs = without_last_permutes(job, outputs, transposition.results)
+    written = {output: graph.parameters[index] for output, index in job.writes}
+    outputs = _with_own_memory(outputs, written, by_kernel=bool(job.writes) or not job.copies_back)
+    nodes = toposort(outputs)
+
+    # A run that raises must leave these as they were.
+    protected = {output: index for output, index in job.writes if index not in job.mutable}
+    is_atomic = bool(protected) and _is_brief_and_safe(nodes)
+    undo = None
+    if wrapped and not is_atomic and (logged := with_undo_log(job, outputs, protected)):
+        outputs, undo = logged
+        nodes = toposort(outputs)
     parameters = {
         node: Storage(node.dtype, node.size, index, layout.strides if layout else None)
         for index, (node, layout) in enumerate(zip(graph.parameters, job.layouts, strict=True))
     }
-    strided = {node for node, storage in parameters.items() if storage.strides}
-    written = {output: graph.parameters[index] for output, index in job.writes}
-    outputs = _with_own_memory(outputs, written, by_kernel=bool(job.writes) or not job.copies_back)
-    nodes = readers_first(toposort(outputs))
-    fusion = Fusion(nodes, outputs, strided)
-
-    mutable = {graph.parameters[index] for index in job.mutable}
-    is_atomic = (
-        not mutable.issuperset(written.values())
-        and not any(map(can_fail, nodes))
-        and sum(map(work, nodes)) < UNINTERRUPTED_WORK
-    )
-    if is_atomic:
-        mutable.update(written.values())
-    donated = {parameters[node] for node in mutable - strided}
     destinations = {outputs[output]: parameters[node] for output, node in written.items()}
-    staging = Staging(fusion, dict(parameters), outputs, destinations, donated, reuse=rewrites)
+    donated = _donated(job, list(parameters.values()), with_protected=is_atomic or bool(undo))
+    strided = {node for node, storage in parameters.items() if storage.strides}
+    strided.update(_written_in_place(nodes, {x for x in strided if parameters[x] in donated}))
 
-    steps: list[Kernel | LibraryCall] = []
-    for step in chain_stages(staging.steps):
-        steps += [step] if isinstance(step, LibraryCall) else tile(step, vector_bytes)
-    results = [staging.place(node) for node in outputs]
+    nodes = readers_first(nodes)
+    tasks = Fusion(nodes, outputs, strided).tasks
+    placement = Placement(
+        tasks, strided, dict(parameters), outputs, destinations, donated, reuse=rewrites
+    )
+    results = [placement.place(node) for node in outputs]
     for place in results:
         place.storage.is_output = True
+    steps: list[Kernel | LibraryCall] = []
+    for step in chain_stages(placement.steps):
+        steps += [step] if isinstance(step, LibraryCall) else tile(step, vector_bytes)
     places: dict[Node, Place] = {}
-    uses = [step if isinstance(step, Kernel) else _uses(step, staging, places) for step in steps]
+    uses = [step if isinstance(step, Kernel) else _uses(step, placement, places) for step in steps]
     memory = assign(uses, parameters.values(), donated, set(destinations.values()), reuse=rewrites)
 
     copies_back = []
     for output, node in written.items() if job.copies_back else ():
-        source, target = results[output], Place(outputs[output], parameters[node])
-        if memory.buffers[source.storage] is not memory.buffers[target.storage]:
+        source, argument = results[output], Place(outputs[output], parameters[node])
+        if memory.buffers[source.storage] is not memory.buffers[argument.storage]:
             memory.buffers[source.storage].result = None
-            stage = copy_stage(source, target, node.shape, whole(node.shape))
+            stage = copy_stage(source, argument, node.shape, whole(node.shape))
             copies_back += tile(alone(stage), vector_bytes)
-            results[output] = target
+            results[output] = argument
     lay_out_temporaries(memory)
     return Plan(
         job,
@@ -106,10 +137,38 @@ def make_plan(job: Job, vector_bytes: int, *, rewrites: bool = True) -> Plan:
         results,
         places,
         memory,
-        staging.in_place,
+        placement.in_place,
         donated,
         is_atomic,
+        undo,
+        transposition,
     )
+
+
+def _is_brief_and_safe(nodes: Sequence[Node]) -> bool:
+    """Return whether `nodes` cannot fail, and are done too soon for Ctrl-C to be missed."""
+    total = 0
+    for node in nodes:
+        if can_fail(node):
+            return False
+        elements = node.inputs[1].size if is_write(node) else work(node)
+        total += elements * max(1, own_cost(node) // 4 if isinstance(node.op, Elementwise) else 1)
+    return total < UNINTERRUPTED_WORK
+
+
+def _donated(job: Job, parameters: Sequence[Storage], *, with_protected: bool) -> set[Storage]:
+    """Return the parameters that the plan may overwrite as it goes."""
+    written = {index for _, index in job.writes}
+    allowed = job.mutable | written if with_protected else job.mutable
+    return {parameters[i] for i in allowed if i in written or not parameters[i].strides}
+
+
+def _written_in_place(nodes: Sequence[Node], arrays: set[Node]) -> set[Node]:
+    """Return `arrays`, with the later versions that may come to lie in their memory."""
+    for node in nodes if arrays else ():
+        if is_write(node) and node.inputs[0] in arrays:
+            arrays.add(node)
+    return arrays
 
 
 def _simplified_whole(graph: Graph) -> Graph:
@@ -139,7 +198,7 @@ def _with_own_memory(
     return result
 
 
-def _uses(call: LibraryCall, staging: Staging, places: dict[Node, Place]) -> Uses:
+def _uses(call: LibraryCall, placement: Placement, places: dict[Node, Place]) -> Uses:
     sources = call.sources
-    places.update((node, staging.place(node)) for node in sources + call.results)
+    places.update((node, placement.place(node)) for node in sources + call.results)
     return Uses([places[n].storage for n in sources], [places[n].storage for n in call.results])

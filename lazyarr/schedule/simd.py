@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, real_dtype
 from lazyarr.ops.elementwise import TRANSCENDENTAL
-from lazyarr.schedule.group import Kind
+from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.stage import Stage, cost
 
 MAX_SHUFFLED_STRIDE = 4
@@ -45,7 +45,7 @@ class _Touch(NamedTuple):
 
 
 class _Profile(NamedTuple):
-    kind: Kind
+    kind: NestKind
     extents: Shape
     folded: tuple[bool, ...]
     arithmetic: tuple[tuple[int, int], ...]
@@ -68,8 +68,8 @@ def choose(stage: Stage, extents: Shape, vector_bytes: int, *, may_repeat: bool)
         return Choice((), None, 1)
     if stage.sums_chunks:  # the same code for any number of chunks, one after another
         profile = _profile(stage, (*extents[:-1], LONG), vector_bytes)
-        return _cheapest(profile._replace(kind=Kind.CUMULATIVE))
-    if stage.kind is Kind.MATMUL:
+        return _cheapest(profile._replace(kind=NestKind.CUMULATIVE))
+    if stage.kind is NestKind.MATMUL:
         order = sorted(range(len(extents)), key=stage.folded.__getitem__)
         lanes = 2 * vector_bytes // stage.instructions[0].dtype.itemsize
         while lanes > extents[order[-2]]:
@@ -85,7 +85,11 @@ def choose(stage: Stage, extents: Shape, vector_bytes: int, *, may_repeat: bool)
 
 def _waits_for_memory(profile: _Profile, choice: Choice) -> bool:
     """Return whether the stage does little but fold long rows."""
-    if profile.kind is not Kind.REDUCE or profile.folded.count(True) != 1 or len(choice.order) < 2:
+    if (
+        profile.kind is not NestKind.REDUCE
+        or profile.folded.count(True) != 1
+        or len(choice.order) < 2
+    ):
         return False
     *_, outer, inner = choice.order
     return (
@@ -134,7 +138,7 @@ def _profile(stage: Stage, extents: Shape, vector_bytes: int) -> _Profile:
         lookup_loops = functools.reduce(
             int.__or__, (varies[x.instruction] for x in access.lookups), 0
         )
-        loops = everything if stage.kind is Kind.SCATTER else _bits(access.strides)
+        loops = everything if stage.kind is NestKind.SCATTER else _bits(access.strides)
         size = access.storage.dtype.itemsize
         touches.append(_Touch(loops, lookup_loops, limited(access.strides), size, True))
         widest = max(widest, real_dtype(access.storage.dtype).itemsize)
@@ -218,9 +222,9 @@ def _most_registers(profile: _Profile, vector: int) -> int:
 
 
 def _can_be_vector(profile: _Profile, loop: int) -> bool:
-    if profile.kind is Kind.CUMULATIVE:
+    if profile.kind is NestKind.CUMULATIVE:
         return not profile.folded[loop]
-    if profile.kind is Kind.SCATTER:  # lanes must not meet in one element
+    if profile.kind is NestKind.SCATTER:  # lanes must not meet in one element
         target = profile.touches[-1]
         return bool(target.strides[loop]) and not target.lookup_loops >> loop & 1
     return True
@@ -266,7 +270,7 @@ def _cost(profile: _Profile, choice: Choice) -> float:
         elif step > max(run, _CACHE_LINE):
             each += 4 + 4 * (run < _CACHE_LINE)  # a jump, which prefetching follows less well
         total += trips[depth] * each
-    if profile.kind is Kind.SCATTER and vector is not None and profile.extents[vector] % lanes:
+    if profile.kind is NestKind.SCATTER and vector is not None and profile.extents[vector] % lanes:
         total += 12 * trips[-1]  # blending the overlap, and loading across a recent store
     if any(profile.folded):
         total += trips[-1] * max(0, 6 - 2 * registers)  # the accumulator's latency

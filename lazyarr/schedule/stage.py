@@ -11,7 +11,7 @@ from lazyarr.ir.dtypes import DType, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin
 from lazyarr.ops.elementwise import Elementwise
-from lazyarr.schedule.group import Kind
+from lazyarr.schedule.group import NestKind
 
 
 @dataclass(eq=False)
@@ -90,7 +90,7 @@ class Store(NamedTuple):
 
 @dataclass(eq=False)
 class Stage:
-    kind: Kind
+    kind: NestKind
     extents: Shape
     """The loops, from the one that moves slowest through memory."""
     folded: tuple[bool, ...]
@@ -122,7 +122,7 @@ class Stage:
     @property
     def work(self) -> int:
         """Rough running time, in additions."""
-        if self.kind is Kind.MATMUL:
+        if self.kind is NestKind.MATMUL:
             return self.iterations // 2
         return self.iterations * (len(self.stores) + sum(map(cost, self.instructions)))
 

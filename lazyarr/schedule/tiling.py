@@ -10,8 +10,8 @@ from typing import NamedTuple
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ops.elementwise import ADD, Elementwise
 from lazyarr.ops.reductions import identity
-from lazyarr.schedule.chains import Chain, alone
-from lazyarr.schedule.group import Kind
+from lazyarr.schedule.chains import Chain, alone, scatters_apart
+from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.simd import LONG, Choice, choose
 from lazyarr.schedule.stage import Access, Instruction, Stage, Storage, Store, runs
 
@@ -89,7 +89,7 @@ def tile(chain: Chain, vector_bytes: int) -> list[Kernel]:
 
     before, after = [], []
     for stage, i in shared:
-        if stage.kind is not Kind.SCATTER or kernel.chunks > 1:
+        if stage.kind is not NestKind.SCATTER or kernel.chunks > 1:
             fill, stage.stores[i], gather = _through_partials(stage, stage.stores[i], kernel.chunks)
             before += tile(alone(fill), vector_bytes)
             after += tile(alone(gather), vector_bytes)
@@ -151,7 +151,7 @@ def _part(stage: Stage, rows: int, vector_bytes: int, *, is_alone: bool) -> Part
     first = 1 if stage.extents[1] > 1 else 2
     count = len(stage.extents) - first
     mergeable = [
-        stage.kind is not Kind.MATMUL and stage.can_merge(first + i) for i in range(count - 1)
+        stage.kind is not NestKind.MATMUL and stage.can_merge(first + i) for i in range(count - 1)
     ]
     loops = [[first + i for i in run] for run in runs(count, mergeable)]
     lengths = (1, rows, *stage.extents[2:])
@@ -166,7 +166,7 @@ def _least_rows(part: Part) -> int:
     if not loops or loops[0][0] != 1:
         return 1
     inner = math.prod(stage.extents[i] for i in loops[0][1:])
-    if stage.kind is Kind.MATMUL:
+    if stage.kind is NestKind.MATMUL:
         if len(loops) > 3:
             return 1
         if stage.folded[1]:
@@ -181,8 +181,8 @@ def _least_rows(part: Part) -> int:
 
 def _is_shared(kernel: Kernel, stage: Stage, store: Store) -> bool:
     """Return whether several tiles contribute to one element of this store."""
-    if stage.kind is Kind.SCATTER:
-        return kernel.tiles > 1
+    if stage.kind is NestKind.SCATTER:
+        return kernel.tiles > 1 and not scatters_apart(stage, 2)
     across_rows = kernel.rows // kernel.tile > 1 and not store.access.strides[1]
     return across_rows or (kernel.batch > 1 and not store.access.strides[0])
 
@@ -201,7 +201,7 @@ def _through_partials(stage: Stage, store: Store, chunks: int) -> tuple[Stage, S
     assert target.storage is not None
     dtype = target.storage.dtype
     last = stage.instructions[store.operands[0]]
-    combine: Elementwise = store.combine or (ADD if stage.kind is Kind.MATMUL else last.detail)
+    combine: Elementwise = store.combine or (ADD if stage.kind is NestKind.MATMUL else last.detail)
     # Whole cache lines, so that threads do not write to one.
     pitch = -(-size // 16) * 16
     partials = Storage(dtype, max(chunks * pitch, LONG))
@@ -210,12 +210,12 @@ def _through_partials(stage: Stage, store: Store, chunks: int) -> tuple[Stage, S
 
     neutral = Instruction("number", dtype, (), identity(combine, dtype).tobytes())
     everything = [Store(Access(partials, 0, (1,)), (0,))]
-    fill = Stage(Kind.MAP, (partials.size,), (False,), [neutral], everything, {}, stage.origins)
+    fill = Stage(NestKind.MAP, (partials.size,), (False,), [neutral], everything, {}, stage.origins)
 
     loops = [(n, step) for n, step in zip(stage.extents, target.strides) if step and n > 1]
     extents: Shape = tuple(n for n, _ in loops)
     strides: Shape = tuple(step for _, step in loops)
-    if stage.kind is Kind.SCATTER:
+    if stage.kind is NestKind.SCATTER:
         extents, strides, target = (size,), (1,), target._replace(offset=start, lookups=())
     instructions = [
         Instruction("load", dtype, (), Access(partials, target.offset - start, (*strides, pitch))),
@@ -224,7 +224,7 @@ def _through_partials(stage: Stage, store: Store, chunks: int) -> tuple[Stage, S
     result = Store(target._replace(strides=(*strides, 0)), (1,), store.combine)
     folded = (False,) * len(extents) + (True,)
     gather = Stage(
-        Kind.REDUCE, (*extents, chunks), folded, instructions, [result], {}, stage.origins
+        NestKind.REDUCE, (*extents, chunks), folded, instructions, [result], {}, stage.origins
     )
     gather.sums_chunks = True
     return fill, Store(access, store.operands, combine, chunk_stride=pitch), gather

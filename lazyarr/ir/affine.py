@@ -7,9 +7,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, c_strides
-from lazyarr.ir.node import Node
-from lazyarr.ops.movement import BROADCAST, PERMUTE, SLICE, Region, inverse
-from lazyarr.ops.windows import WINDOW
 
 
 class Affine(NamedTuple):
@@ -36,6 +33,11 @@ ZERO = Affine(0)
 Index = tuple[Affine, ...]
 
 
+def counters(count: int, first: int = 0) -> Index:
+    """Return the index whose positions are `count` consecutive variables."""
+    return tuple([Affine(0, ((variable, 1),)) for variable in range(first, first + count)])
+
+
 def dot(index: Iterable[Affine], weights: Iterable[int]) -> Affine:
     constant = 0
     sums: dict[int, int] = {}
@@ -50,12 +52,17 @@ def flatten(index: Index, shape: Shape) -> Affine:
     return dot(index, c_strides(shape))
 
 
-def within(index: Index, region: Region) -> Index:
+def within(index: Index, region: Sequence[range]) -> Index:
     """Return the positions in an array of the elements at `index` in its `region`."""
     return tuple([i.scaled(r.step, r.start) for i, r in zip(index, region)])
 
 
-def _reshaped(index: Index, shape: Shape, source: Shape, extents: Sequence[int]) -> Index | None:
+def reshaped(index: Index, shape: Shape, source: Shape, extents: Sequence[int]) -> Index | None:
+    """Return the index into `source` with the same C-order position as `index` into `shape`.
+
+    With `i < 4` and `j < 6`, `(6 i + j,)` in shape (24,) is `(i, j)` in shape (4, 6). In shape
+    (6, 4) it would take a division, and the result is None.
+    """
     long = [length for length in source if length != 1]
     if not long:
         return (ZERO,) * len(source)
@@ -74,21 +81,6 @@ def _reshaped(index: Index, shape: Shape, source: Shape, extents: Sequence[int])
                 return None
     remaining = iter(digits)
     return tuple([ZERO if length == 1 else next(remaining) for length in source])
-
-
-def through(movement: Node, index: Index, extents: Sequence[int]) -> Index | None:
-    """Return where `movement` reads its input, or None if that takes a division."""
-    op, source = movement.op, movement.inputs[0].shape
-    if op is SLICE:
-        return within(index, movement.params["region"])
-    if op is PERMUTE:
-        return tuple([index[axis] for axis in inverse(movement.params["axes"])])
-    if op is BROADCAST:
-        return tuple([ZERO if length == 1 else i for i, length in zip(index, source)])
-    if op is WINDOW:
-        axis = movement.params["axis"]
-        return (*index[:axis], dot((index[axis], index[-1]), (1, 1)), *index[axis + 1 : -1])
-    return _reshaped(index, movement.shape, source, extents)
 
 
 def are_disjoint(first: Index, second: Index, extents: Sequence[int]) -> bool:

@@ -1,0 +1,87 @@
+"""Arguments whose axes are not in C order, such as those in Fortran order.
+
+The scheduler's loops run in C order. So it is given each such argument transposed, with a permute
+on top, and rewriting moves the permutes to the outputs. For `a * 2 + b` in Fortran order, the plan
+then computes `a.T * 2 + b.T` in one pass through memory, and the result is its transpose.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lazyarr.ir.dtypes import NDArray, Shape, c_strides
+from lazyarr.ir.graph import Graph, parameter
+from lazyarr.ir.interpret import Runner
+from lazyarr.ir.node import Node, Spec
+from lazyarr.ops.movement import PERMUTE, inverse, permute
+from lazyarr.schedule.job import Job, Layout
+
+_MIN_BYTES = 32 << 10
+"""A smaller array is in the first-level cache, where order matters less than a quick call."""
+
+Axes = dict[int, tuple[int, ...]]
+"""For some positions among the arguments or results: how to transpose the array there."""
+
+
+class Transposition(NamedTuple):
+    arguments: Axes
+    results: Axes
+
+    def around(self, run: Runner) -> Runner:
+        """Return a runner for the original job, given one for the transposed job."""
+        arguments, results = self
+        return lambda *arrays: transposed(run(*transposed(arrays, arguments)), results)
+
+
+def transposed(arrays: Sequence[NDArray], axes: Axes) -> list[NDArray]:
+    return [x.transpose(axes[i]) if i in axes else x for i, x in enumerate(arrays)]
+
+
+def _memory_order(node: Node, layout: Layout | None) -> tuple[int, ...] | None:
+    """Return the axes from the largest stride to the smallest, unless that is C order."""
+    if layout is None or layout.strides is None or node.nbytes < _MIN_BYTES:
+        return None
+    strides = layout.strides
+    moving = [axis for axis, length in enumerate(node.shape) if length > 1 and strides[axis]]
+    ordered = sorted(moving, key=lambda axis: -abs(strides[axis]))
+    if ordered == moving:
+        return None
+    moved = dict(zip(moving, ordered))
+    return tuple(moved.get(axis, axis) for axis in range(node.ndim))
+
+
+def _layout(shape: Shape, strides: Shape) -> Layout | None:
+    is_dense = all(n == 1 or a == b for n, a, b in zip(shape, strides, c_strides(shape)))
+    return None if is_dense else Layout(strides)
+
+
+def in_memory_order(job: Job) -> tuple[Job, Transposition] | None:
+    """Return the same job on arguments transposed into the order of their memory, if any is not."""
+    graph = job.graph
+    orders = map(_memory_order, graph.parameters, job.layouts)
+    arguments = {index: axes for index, axes in enumerate(orders) if axes}
+    if not arguments:
+        return None
+    leaves, views, layouts = list(graph.parameters), list(graph.parameters), list(job.layouts)
+    for index, axes in arguments.items():
+        node, layout = leaves[index], layouts[index]
+        assert layout is not None
+        assert layout.strides is not None
+        shape, strides = (tuple(x[axis] for axis in axes) for x in (node.shape, layout.strides))
+        leaves[index], layouts[index] = parameter(Spec(shape, node.dtype)), _layout(shape, strides)
+        views[index] = permute(leaves[index], inverse(axes))
+    outputs, results = graph(*views), {}
+    for output, index in job.writes:
+        if index in arguments:
+            outputs[output] = permute(outputs[output], arguments[index])
+            results[output] = inverse(arguments[index])
+    job = job._replace(graph=Graph(leaves, outputs), layouts=tuple(layouts))
+    return job, Transposition(arguments, results)
+
+
+def without_last_permutes(job: Job, outputs: Sequence[Node], results: Axes) -> list[Node]:
+    """Return `outputs` without the permutes that they end in, which are added to `results`."""
+    written, stripped = dict(job.writes), list(outputs)
+    for index, node in enumerate(outputs):
+        if node.op is PERMUTE and index not in written:
+            stripped[index], results[index] = node.inputs[0], node.params["axes"]
+    return stripped
