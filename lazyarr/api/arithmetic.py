@@ -1,7 +1,6 @@
 """Elementwise operations and matrix products, with NumPy's promotion and broadcasting."""
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,9 @@ from lazyarr.ir.trace import user_line
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise, cast
 from lazyarr.ops.movement import broadcast, reshape
+from lazyarr.ops.powers import power
 from lazyarr.ops.reductions import MATMUL
-from lazyarr.ops.sources import CONSTANT, constant, full_like
+from lazyarr.ops.sources import constant
 
 _COMPARISONS = (scalar.EQUAL, scalar.NOT_EQUAL, scalar.LESS, scalar.LESS_EQUAL)
 # `~` is among them because a traced condition has no other way to say `not`.
@@ -73,7 +73,9 @@ def elementwise(op: Elementwise, *values: Any) -> Array:
         elif node.dtype is not wanted or node.shape != shape:
             nodes[i] = broadcast(cast(node, wanted), shape)
     if op is scalar.POW:
-        return result(_power(*nodes))
+        return result(power(*nodes))
+    if not shape and op is scalar.MULTIPLY and dtype.kind == "c":
+        return result(_scalar_product(*nodes))
     return result(Node(op, tuple(nodes), {}, shape, dtype, origin))
 
 
@@ -101,34 +103,13 @@ def _holds(dtype: DType, value: int) -> bool:
     return 0 <= value + (dtype.kind == "i") * (1 << bits - 1) < 1 << bits
 
 
-def _power(base: Node, exponent: Node) -> Node:
-    """Use products and roots for the common exponents, where they are as accurate."""
-    if exponent.op is not CONSTANT:
-        return scalar.POW(base, exponent)
-    power, kind = exponent.params["value"], base.dtype.kind
-    if kind == "i" and power < 0 and base.size:
-        raise ValueError("Integers to negative integer powers are not allowed.")
-    if power == 1:
-        return base
-    if power == 2 or (kind != "c" and power in (3, 4)):
-        square = scalar.MULTIPLY(base, base)
-        return square if power == 2 else scalar.MULTIPLY(square, base if power == 3 else square)
-    if kind != "f":
-        return scalar.POW(base, exponent)
-    if power == 0:
-        return full_like(base, 1)
-    if power in (-1, -2):
-        reciprocal = scalar.DIVIDE(1, base)
-        return reciprocal if power == -1 else scalar.DIVIDE(reciprocal, base)
-    if power in (0.5, -0.5, 1.5, -1.5):
-        # pow, unlike sqrt, treats -0 and -inf as positive.
-        base = scalar.WHERE(scalar.EQUAL(base, -math.inf), math.inf, scalar.ADD(base, 0))
-        root = scalar.SQRT(base)
-        if power > 0:
-            return root if power == 0.5 else scalar.TIMES_ROOT(base)
-        reciprocal = scalar.DIVIDE(1, root)
-        return reciprocal if power == -0.5 else scalar.DIVIDE(reciprocal, base)
-    return scalar.POW(base, exponent)
+def _scalar_product(z: Node, w: Node) -> Node:
+    """Round each real product, as Python's and NumPy's complex scalars do. Arrays fuse them."""
+    (a, b), (c, d) = ((scalar.REAL(x), scalar.IMAG(x)) for x in (z, w))
+    times = scalar.MULTIPLY
+    return scalar.COMPLEX(
+        scalar.SUBTRACT(times(a, c), times(b, d)), scalar.ADD(times(a, d), times(b, c))
+    )
 
 
 def operate(op: Elementwise | str, *values: Any) -> Array:
@@ -143,11 +124,17 @@ def operate(op: Elementwise | str, *values: Any) -> Array:
             weak = False
     if isinstance(op, str):
         return matmul(*values)
+    if op is scalar.POW and type(values[1]) is int and values[1] == 2 and _is_mask(values[0]):
+        return result(cast(values[0]._node, np.dtype(np.int8)))  # NumPy calls `square`
     if not weak:
         return elementwise(op, *values)
     answer = elementwise(op, *(values if op in _LOGICAL else map(_counting, values)))
     answer._kind = Kind.WEAK
     return answer
+
+
+def _is_mask(x: Any) -> bool:
+    return type(x) is Array and x._kind is Kind.ARRAY and x.dtype == BOOL
 
 
 def _counting(number: Any) -> Any:

@@ -202,7 +202,10 @@ def _make_complex(real: NDArray, imag: NDArray) -> NDArray:
 
 
 def _cast(x: NDArray, *, dtype: DType) -> NDArray:
-    return (x.real if x.dtype.kind == "c" and dtype.kind in "iuf" else x).astype(dtype)
+    x = x.real if x.dtype.kind == "c" and dtype.kind in "iuf" else x
+    if x.dtype.kind == "f" and dtype.kind in "iu":
+        return standard_cases.truncate(x, dtype)
+    return x.astype(dtype)
 
 
 ADD = _function(
@@ -401,17 +404,6 @@ CAST = Elementwise(
 
 def cast(node: Node, dtype: DType) -> Node:
     return node if node.dtype == dtype else Node(CAST, (node,), {"dtype": dtype}, node.shape, dtype)
-
-
-# A primitive, because at zero the product rule would multiply zero by infinity.
-TIMES_ROOT = _function(
-    "times_root",
-    None,
-    DIVISION,
-    numpy=lambda x: np.sqrt(x) * x,
-    expand=lambda x: MULTIPLY(SQRT(x), x),
-    jvp=times(lambda y, x: MULTIPLY(SQRT(x), 1.5)),
-)
 
 
 # The root of a sum of squares. At zero its slope is zero, like that of `abs`.

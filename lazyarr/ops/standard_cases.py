@@ -1,11 +1,11 @@
-"""NumPy's functions, corrected where the standard lists a special case that NumPy breaks."""
+"""NumPy's functions, corrected where they break the standard's special cases or vary by CPU."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.dtypes import DType, NDArray
 
 
 def floor_divide(x: NDArray, y: NDArray) -> NDArray:
@@ -47,6 +47,24 @@ def sign(x: NDArray) -> NDArray:
     if x.dtype.kind != "c":
         return result
     return np.where(np.isnan(x), complex(math.nan, math.nan), result)
+
+
+def truncate(x: NDArray, dtype: DType) -> NDArray:
+    """Cast floats to integers, with the results of x86 where C, and so NumPy, defines none.
+
+    That is to go through int32, or through int64 if `dtype` does not fit it. What is NaN or out of
+    range there becomes the lowest value.
+    """
+    if dtype == np.uint64:
+        high = x >= 2.0**63
+        low = truncate(np.where(high, x - 2.0**63, x), np.dtype(np.int64)).astype(dtype)
+        return np.where(high, low ^ np.uint64(1 << 63), low)
+    through = np.int32 if np.can_cast(dtype, np.int32) else np.int64
+    lowest = float(np.iinfo(through).min)
+    fits = np.abs(x) < -lowest
+    return (
+        (x if fits.all() else np.where(fits, x, lowest)).astype(through).astype(dtype, copy=False)
+    )
 
 
 def _per_element(function: Callable[[float], float]) -> Callable[[NDArray], NDArray]:

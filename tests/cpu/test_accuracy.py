@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.special
 
+import lazyarr as xp
 from lazyarr.cpu.math import apply
 from tests.cpu.harness import assert_same_bits, run
 
@@ -131,11 +132,20 @@ def test_special_cases_whatever_the_other_lanes_hold(name, dtype):
 
 
 @each_float
-def test_known_exponents(dtype):
-    exponents = [*np.arange(-4, 5.5, 0.5).tolist(), -64, 13]
+def test_constant_exponents(dtype):
+    exponents = [
+        *np.arange(-4, 5.5, 0.5).tolist(),
+        *range(-13, -4),
+        *range(6, 14),
+        -64,
+        -63,
+        63,
+        64,
+    ]
     values = special_values(dtype)
-    x = np.concatenate([values, samples(dtype, 500)])
-    results = run(lambda x: [apply("pow", x, x.like(y)) for y in exponents], x, lanes=2)
+    edges = np.finfo(dtype).max ** (np.linspace(-1.06, 1.01, 500) / [[6], [12], [-7]])
+    x = np.concatenate([values, samples(dtype, 500), edges.ravel().astype(dtype)])
+    results = xp.jit(lambda x: [x**y for y in exponents])(x)
     for y, result in zip(exponents, results, strict=True):
         # With one exponent for a whole array NumPy would take a square root, unlike C's pow.
         exact = precise("pow", x, np.full_like(x, y))

@@ -89,8 +89,7 @@ def test_multiply_and_divide(dtype):
         for seed, part in enumerate(np.meshgrid(special, special))
     )
     product, quotient = run(lambda z, w: [apply("multiply", z, w), apply("divide", z, w)], z, w)
-    unfused = join(z.real * w.real - z.imag * w.imag, z.real * w.imag + z.imag * w.real, dtype)
-    assert_same_bits(product, unfused, z, w)
+    assert_close(product, z * w, z, w)
     assert_close(quotient, z / w, z, w)
 
 

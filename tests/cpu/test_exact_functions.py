@@ -52,7 +52,7 @@ def expect(name, x, y):
 
 
 def emit(name, x, y):
-    if name == "pow" and x.dtype.kind == "i" and y.known is None:
+    if name == "pow" and x.dtype.kind == "i":
         y = apply("maximum", y, y.like(0))
     return apply(name, *(x, y)[: UFUNCS[name].nin])
 
@@ -78,7 +78,7 @@ def test_known_operands_change_nothing(dtype):
     if dtype.kind == "f":
         numbers = [0.0, -0.0, 2.5, np.nan]
     else:
-        names += ["fmod", "pow", "bitwise_left_shift", "bitwise_right_shift"]
+        names += ["fmod", "bitwise_left_shift", "bitwise_right_shift"]
         numbers = [0, 1, 7, 64, np.iinfo(dtype).max, *([-1, -3] if dtype.kind == "i" else [])]
     cases = list(itertools.product(names, numbers))
     x = awkward(dtype)

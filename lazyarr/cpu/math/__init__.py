@@ -91,6 +91,7 @@ _FLOAT: _Table = {
     "remainder": floats.remainder,
     "fmod": floats.fmod,
     "pow": powers.power,
+    "product_error": powers.product_error,
     "cbrt": powers.cbrt,
     "hypot": powers.hypot,
     "exp": exponential.exp,
@@ -122,7 +123,7 @@ _FLOAT: _Table = {
 _COMPLEX: _Table = {
     "add": complexes.add,
     "subtract": complexes.subtract,
-    "multiply": complexes.multiply,
+    "multiply": complexes.fused_multiply,
     "divide": complexes.divide,
     "negative": complexes.negative,
     "conj": complexes.conj,

@@ -21,7 +21,6 @@ from lazyarr.cpu.math import (
 from lazyarr.cpu.math.complexes import like, multiply, where
 from lazyarr.cpu.math.exponential import LN2
 from lazyarr.cpu.math.floats import by_width, copysign, isfinite, isinf, isnan
-from lazyarr.cpu.math.integers import repeated_product
 from lazyarr.cpu.math.lanes import FLOAT64, in_pieces, resize
 from lazyarr.cpu.math.powers import hypot
 from lazyarr.cpu.math.trigonometric import atan2
@@ -250,10 +249,4 @@ def _general_power(z: Complex, w: Complex) -> Complex:
 
 
 def power(z: Complex, w: Complex) -> Complex:
-    count = w.real.known
-    if w.imag.known == 0 and count and count in _PRODUCT_POWERS:
-        result = repeated_product(z, abs(int(count)), multiply)
-        result = complexes.divide(like(z, 1, 0), result) if count < 0 else result
-    else:
-        result = _general_power(z, w)
-    return _with_zero_cases(z, w, result)
+    return _with_zero_cases(z, w, _general_power(z, w))

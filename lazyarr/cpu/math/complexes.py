@@ -2,6 +2,7 @@
 
 import math
 
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Complex, Value
 from lazyarr.cpu.math import floats
 from lazyarr.cpu.math.powers import hypot
@@ -25,6 +26,16 @@ def subtract(z: Complex, w: Complex) -> Complex:
 
 def multiply(z: Complex, w: Complex) -> Complex:
     return Complex(z.real * w.real - z.imag * w.imag, z.real * w.imag + z.imag * w.real)
+
+
+def fused_multiply(z: Complex, w: Complex) -> Complex:
+    """Round as NumPy's loop over contiguous arrays does, on this kind of CPU."""
+    if not host().fma:
+        return multiply(z, w)
+    return Complex(
+        z.real.intrinsic("fma", w.real, -(z.imag * w.imag)),
+        z.real.intrinsic("fma", w.imag, z.imag * w.real),
+    )
 
 
 def divide(z: Complex, w: Complex) -> Complex:

@@ -1,16 +1,11 @@
 """Integer operations with NumPy's results, and without LLVM's undefined cases."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import numpy as np
 
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.math.casts import INT32, cast_real
 from lazyarr.cpu.math.floats import floor, from_bits, to_bits
 from lazyarr.cpu.math.lanes import FLOAT32, FLOAT64, patch
-
-T = TypeVar("T")
 
 
 def _width(x: Value) -> int:
@@ -90,19 +85,7 @@ def fmod(x: Value, y: Value) -> Value:
     return ((rest != 0) & ((x ^ y) < 0)).select(rest - y, rest)
 
 
-def repeated_product(x: T, count: int, multiply: Callable[[T, T], T]) -> T:
-    """Raise `x` to a positive power by squaring."""
-    result = x
-    for bit in f"{count:b}"[1:]:
-        result = multiply(result, result)
-        if bit == "1":
-            result = multiply(result, x)
-    return result
-
-
 def power(x: Value, y: Value) -> Value:
-    if y.known is not None:
-        return repeated_product(x, int(y.known), Value.__mul__) if y.known > 0 else x.like(1)
     function = x.function
     starts = x.like(1), x, to_bits(y, "u")
     before, body, after = function.block, function.new_block(), function.new_block()

@@ -24,7 +24,6 @@ from lazyarr.cpu.math.floats import (
     to_bits,
     with_sign_of,
 )
-from lazyarr.cpu.math.integers import repeated_product
 from lazyarr.cpu.math.lanes import FLOAT32, FLOAT64, libm, patch, rarely, resize
 from lazyarr.cpu.math.logarithmic import is_not_positive_normal, split
 
@@ -76,29 +75,15 @@ def _double_power(x: Value, y: Value) -> Value:
     return exp_of_sum(exponent, y.fma(log_low, exponent_low))
 
 
-def _small_power(x: Value, exponent: float) -> Value:
-    """Multiply out a multiple of 1/2, which rounds at most four times."""
-    if exponent < 0:  # dividing twice, lest x**-exponent overflow where the result is subnormal
-        return (
-            1 / _small_power(x, -exponent) if exponent >= -1 else _small_power(x, exponent + 1) / x
-        )
-    if exponent == 0:
-        return x.like(1)
-    if exponent == 0.5:
-        return sqrt(x)
-    if exponent % 1:
-        return _small_power(x, exponent - 0.5) * sqrt(x)
-    return repeated_product(x, int(exponent), Value.__mul__)
+def product_error(x: Value, y: Value) -> Value:
+    """Return what rounding takes from `x * y`."""
+    if host().fma:
+        return _product_parts(x, y)[1]
+    a, b = (from_bits(to_bits(v) & (-1 << 27)) for v in (x, y))  # short enough to multiply exactly
+    return a * b - x * y + a * (y - b) + (x - a) * b + (x - a) * (y - b)
 
 
 def power(x: Value, y: Value) -> Value:
-    if y.known in (-3, -2, -1, 0, 1, 2, 3, 4):
-        return _small_power(x, y.known)
-    if y.known in (-1.5, -0.5, 0.5, 1.5, 2.5):  # unlike sqrt, pow ignores the sign of -0 and -inf
-        return _small_power((x == -math.inf).select(math.inf, x + 0), y.known)
-    if y.known and y.known in range(-64, 65) and x.dtype == FLOAT32:
-        product = _small_power(resize(x, FLOAT64), abs(y.known))
-        return resize(product if y.known > 0 else 1 / product, FLOAT32)
     if x.dtype == FLOAT64 and not host().fma:
         return libm("pow")(x, y)
     size = abs(x)
