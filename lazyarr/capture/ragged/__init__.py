@@ -1,0 +1,36 @@
+"""Arrays whose shape is known only at run time, in a graph whose shapes are all fixed.
+
+A length is a scalar node with a fixed capacity (`layout`). An array that has one takes one of three
+`forms`: a view of a cell (`slices`), a function of elements (`delayed`), or all of an array's
+values with a mask (`masks`). What consumes it (`folds`, `writes`) is a loop of scalar steps over
+the real length. So `a[i, :i] @ b[:i]` is one loop of `i` steps, and stores nothing.
+"""
+
+from lazyarr.capture.ragged.array import (
+    Ragged,
+    call,
+    get_item,
+    in_place,
+    indexes,
+    set_item,
+    takes,
+)
+from lazyarr.capture.ragged.integers import note_counter
+from lazyarr.capture.ragged.parts import flatten, is_ragged, length, stored, to_numpy, unflatten
+
+__all__ = [
+    "Ragged",
+    "call",
+    "flatten",
+    "get_item",
+    "in_place",
+    "indexes",
+    "is_ragged",
+    "length",
+    "note_counter",
+    "set_item",
+    "stored",
+    "takes",
+    "to_numpy",
+    "unflatten",
+]

@@ -1,0 +1,291 @@
+"""The object that stands for a NumPy array of run-time shape in the user's code."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from lazyarr.api.array import Array, Kind
+from lazyarr.capture.context import refuse
+from lazyarr.capture.ragged import building, forms, functions, indexing, layout, slices, statistics
+from lazyarr.capture.ragged.forms import Form
+from lazyarr.capture.ragged.masks import Masked
+from lazyarr.capture.ragged.slices import Slice
+from lazyarr.ir.dtypes import DType
+from lazyarr.ir.node import Node
+from lazyarr.ir.trace import recording
+
+Function = Callable[..., Any]
+Otherwise = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+
+
+def _compute(function: Function, *values: Any) -> Any:
+    given = map(unwrapped, values)
+    return (
+        statistics.matmul(*given) if function is operator.matmul else forms.apply(function, *given)
+    )
+
+
+def _operators(function: Function) -> tuple[Function, Function, Function]:
+    """Return the plain, reflected and in-place methods of an operator."""
+    return (
+        lambda self, *other: wrapped(_compute(function, self, *other)),
+        lambda self, other: wrapped(_compute(function, other, self)),
+        lambda self, other: in_place(function, self, other),
+    )
+
+
+def _method(function: Function) -> Function:
+    return lambda self, *args, **kwargs: call(function, (self, *args), kwargs)
+
+
+class Ragged:
+    """A slice, a selection or a computed value. It has NumPy's operators and common methods."""
+
+    __slots__ = ("_form", "_selection", "_trace")
+
+    def __init__(self, form: Form) -> None:
+        self._form, self._trace = form, recording.trace
+        self._selection: tuple[Node, Masked] | None = None
+        """The first value of its cell, and that value before it was compacted."""
+
+    @property
+    def form(self) -> Form:
+        """The cheapest way to read its present value."""
+        if self._selection and isinstance(self._form, Slice):
+            first, selection = self._selection
+            return selection if self._form.base._cell.node is first else self._form
+        return self._form
+
+    def store(self) -> Slice:
+        """Give it a cell, if it has none, and return the view of that."""
+        form = self._form
+        if isinstance(form, Slice):
+            return form
+        if self._trace is not recording.trace:
+            refuse("it changes a temporary array that was made outside this loop or branch")
+        value = forms.as_delayed(form)
+        self._form = view = slices.owning(forms.storage_of(value), value.extents)
+        if isinstance(form, Masked):
+            self._selection = view.base._cell.node, form
+        return view
+
+    @property
+    def dtype(self) -> DType:
+        return self._form.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._form.extents)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    shape, size = property(_method(np.shape)), property(_method(np.size))
+    T, real, imag = (property(_method(function)) for function in (np.transpose, np.real, np.imag))
+
+    def __getitem__(self, key: Any) -> Any:
+        return get_item(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        set_item(self, key, value)
+
+    def fill(self, value: Any) -> None:
+        if np.ndim(value):
+            raise ValueError("setting an array element with a sequence.")
+        self[...] = value
+
+    def flatten(self) -> Any:
+        form = forms.operand(self.form)
+        return form.flatten() if isinstance(form, Array) else wrapped(building.flatten(form))
+
+    def transpose(self, *axes: Any) -> Any:
+        return call(np.transpose, (self, axes[0] if len(axes) == 1 else axes or None), {})
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
+        if isinstance(view := forms.operand(self._form), Array):
+            return getattr(view, name)
+        refuse(f"`{name}` needs a fixed shape, and this one is known only at run time")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return call(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        return call(function, args, kwargs)
+
+    def _needs_values(self, *_: Any, **__: Any) -> NoReturn:
+        refuse("it needs the values of an array whose shape is known only at run time")
+
+    __array__ = __bool__ = __complex__ = __contains__ = __float__ = __format__ = _needs_values
+    __index__ = __int__ = __iter__ = __len__ = __str__ = _needs_values
+    __hash__ = None  # type: ignore[assignment]
+
+    __add__, __radd__, __iadd__ = _operators(operator.add)
+    __sub__, __rsub__, __isub__ = _operators(operator.sub)
+    __mul__, __rmul__, __imul__ = _operators(operator.mul)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(operator.truediv)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(operator.floordiv)
+    __mod__, __rmod__, __imod__ = _operators(operator.mod)
+    __pow__, __rpow__, __ipow__ = _operators(operator.pow)
+    __and__, __rand__, __iand__ = _operators(operator.and_)
+    __or__, __ror__, __ior__ = _operators(operator.or_)
+    __xor__, __rxor__, __ixor__ = _operators(operator.xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(operator.lshift)
+    __rshift__, __rrshift__, __irshift__ = _operators(operator.rshift)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(operator.matmul)
+    __lt__, __gt__ = _operators(operator.lt)[:2]
+    __le__, __ge__ = _operators(operator.le)[:2]
+    __eq__, __ne__ = _operators(operator.eq)[0], _operators(operator.ne)[0]
+    __neg__, __pos__ = _operators(operator.neg)[0], _operators(operator.pos)[0]
+    __abs__, __invert__ = _operators(abs)[0], _operators(operator.invert)[0]
+
+    all, any, argmax, argmin = map(_method, (np.all, np.any, np.argmax, np.argmin))
+    astype, clip, conj, copy = map(_method, (np.astype, np.clip, np.conj, np.copy))
+    cumprod, cumsum, dot, max = map(_method, (np.cumprod, np.cumsum, np.dot, np.max))
+    mean, min, nonzero, prod = map(_method, (np.mean, np.min, np.nonzero, np.prod))
+    ravel, round, std, sum, var = map(_method, (np.ravel, np.round, np.std, np.sum, np.var))
+
+
+def unwrapped(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map(unwrapped, value))
+    return value.form if isinstance(value, Ragged) else value
+
+
+def wrapped(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(wrapped, value))
+    return Ragged(value) if isinstance(value, Form) else value
+
+
+def _key(key: Any) -> indexing.Key:
+    return unwrapped(key if type(key) is tuple else (key,))  # type: ignore[no-any-return]
+
+
+def get_item(x: Array | Ragged, key: Any) -> Any:
+    """Return `x[key]`."""
+    return wrapped(indexing.get_item(x._form if isinstance(x, Ragged) else x, _key(key)))
+
+
+def set_item(x: Array | Ragged, key: Any, value: Any) -> None:
+    """Do `x[key] = value`."""
+    indexing.set_item(x.store() if isinstance(x, Ragged) else x, _key(key), unwrapped(value))
+
+
+def in_place(function: Function, x: Any, value: Any) -> Any:
+    """Do `x += value`, or the like for another `function` of `operator`, and return `x`."""
+    computed = _compute(function, x, value)
+    is_array = isinstance(x, Ragged) or (isinstance(x, Array) and x._kind is Kind.ARRAY)
+    return _write_result(x, computed) if is_array else wrapped(computed)
+
+
+def _write_result(x: Array | Ragged, computed: Any) -> Array | Ragged:
+    if not np.can_cast(computed.dtype, x.dtype, "same_kind"):
+        raise TypeError(
+            f"cannot cast the result from {computed.dtype} to {x.dtype} in place, "
+            "with casting rule 'same_kind'"
+        )
+    if len(forms.extents_of(computed)) > x.ndim:
+        raise ValueError("non-broadcastable output operand doesn't match the broadcast shape")
+    if (
+        isinstance(x, Ragged)
+        and isinstance(x._form, Masked)
+        and isinstance(computed, Masked)
+        and computed.values.shape == x._form.values.shape
+        and x._trace is recording.trace
+    ):
+        x._form = building.astype(computed, x.dtype)  # the middle of `y[mask] += 1`
+        return x
+    set_item(x, ..., computed)
+    return x
+
+
+def _natively(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
+
+
+def call(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], otherwise: Otherwise = _natively
+) -> Any:
+    """Call a function of NumPy's, or `len` or `abs`. `otherwise` does so for ordinary arrays."""
+    if isinstance(function, np.ufunc) and len(args) == function.nin + 1 and "out" not in kwargs:
+        args, kwargs = args[:-1], kwargs | {"out": args[-1]}
+    if (out := kwargs.get("out")) is not None:
+        if not isinstance(function, np.ufunc) or function.signature:
+            refuse("only a ufunc takes `out` beside an array of run-time shape")
+        rest = {name: value for name, value in kwargs.items() if name != "out"}
+        computed = (
+            call(function, args, rest, otherwise)
+            if holds_ragged((args, rest))
+            else otherwise(function, args, rest)
+        )
+        return _write_result(
+            out[0] if isinstance(out, tuple) else out, forms.operand(unwrapped(computed))
+        )
+    if function in functions.VIEWS and args and isinstance(args[0], Ragged):
+        first = args[0]
+        given = (
+            first._form if function in (len, np.shape, np.size, np.ndim) else first.store(),
+            *args[1:],
+        )
+        answer = functions.implementation(function, given, kwargs)(*given, **kwargs)
+        return first if answer is given[0] else wrapped(answer)
+    had_ragged = holds_ragged((args, kwargs))
+    args, kwargs = _fixed_as_arrays(args), {k: _fixed_as_arrays(v) for k, v in kwargs.items()}
+    if had_ragged and not takes(function, args, kwargs):
+        return otherwise(function, args, kwargs)
+    given, named = unwrapped(args), {name: unwrapped(value) for name, value in kwargs.items()}
+    return wrapped(functions.implementation(function, given, named)(*given, **named))
+
+
+def _fixed_as_arrays(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(map(_fixed_as_arrays, value)) if holds_ragged(value) else value
+    is_fixed = isinstance(value, Ragged) and layout.fixed_shape(value._form.extents) is not None
+    return forms.operand(value._form) if is_fixed and isinstance(value._form, Slice) else value
+
+
+def holds_ragged(value: Any, depth: int = 3) -> bool:
+    if type(value) in (tuple, list, dict) and depth:
+        return any(
+            holds_ragged(x, depth - 1) for x in (value.values() if type(value) is dict else value)
+        )
+    return isinstance(value, Ragged)
+
+
+def is_traced(value: Any) -> bool:
+    """Return whether `value` is an array whose elements depend on the call."""
+    return isinstance(value, Array) and value._node.trace is not None
+
+
+def takes(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Return whether this call of one of NumPy's functions takes or makes a run-time shape."""
+    if holds_ragged((args, kwargs)):
+        return True
+    if not args or not isinstance(function, Hashable):
+        return False
+    if function in functions.SIZED_BY_VALUES:
+        return len(args) == 1 and not kwargs and is_traced(args[0])
+    if function not in functions.SIZED_BY_NUMBERS:
+        return False
+    sizes = args[:3] if function is np.arange else args[0]
+    return any(map(is_traced, sizes if type(sizes) in (tuple, list) else [sizes]))
+
+
+def indexes(x: Any, key: Any, value: Any = None) -> bool:
+    """Return whether `x[key]`, or assigning `value` to it, involves a run-time shape."""
+    items = key if type(key) is tuple else (key,)
+    if holds_ragged((x, items, value)):
+        return isinstance(x, Array | Ragged)
+    return isinstance(x, Array) and any(
+        any(map(is_traced, (item.start, item.stop, item.step)))
+        if isinstance(item, slice)
+        else is_traced(item) and item.dtype == bool and item.ndim > 0
+        for item in items
+    )

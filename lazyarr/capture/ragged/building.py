@@ -1,0 +1,190 @@
+"""NumPy's functions that make, join and rearrange arrays, for shapes known only at run time."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from lazyarr.api import operands
+from lazyarr.api.array import Array
+from lazyarr.capture import context
+from lazyarr.capture.ragged import delayed, forms, indexing, layout, slices, writes
+from lazyarr.capture.ragged.forms import Form, apply, as_delayed, finished
+from lazyarr.capture.ragged.indexing import EVERYTHING
+from lazyarr.capture.ragged.integers import ZERO, Linear, less, linear, maximum, minimum
+from lazyarr.capture.ragged.layout import Extent, Extents
+from lazyarr.capture.ragged.masks import Masked
+from lazyarr.capture.ragged.slices import Slice
+from lazyarr.ir.dtypes import INT64, as_dtype
+from lazyarr.ops.assembly import concat
+from lazyarr.ops.movement import reshape
+
+MAX_BOUND = 1 << 26
+"""A bound on a length that is looser than this is no use as a capacity."""
+FIRST_GUESS, GROWTH = 1 << 10, 16
+
+
+def guessed_capacity(kind: str) -> int:
+    """Return room for a length that has no bound. It grows each time that it proves too little."""
+    return int(FIRST_GUESS * GROWTH ** context.misses(kind))
+
+
+def _extent(length: Linear) -> Extent:
+    context.require(less(Linear(-1), length), ValueError, "negative dimensions are not allowed")
+    capacity = max(length.bounds[1], 0)
+    if length.terms and capacity > MAX_BOUND:
+        capacity = guessed_capacity("capacity")
+        context.guess(less(length, Linear(capacity + 1)), "capacity")
+    return Extent(minimum(maximum(length, ZERO), Linear(capacity)), capacity)
+
+
+def _extents(shape: Any) -> Extents:
+    lengths = shape if isinstance(shape, tuple | list) else [shape]
+    return tuple(_extent(linear(length)) for length in lengths)
+
+
+def _filled(extents: Extents, value: Any, dtype: Any) -> Any:
+    if forms.extents_of(value := forms.operand(value)):
+        context.refuse("it fills an array of run-time shape with an array")
+    element = operands.as_node(value, None if dtype is None else as_dtype(dtype))
+    return finished(delayed.whole(element)._replace(extents=extents))
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    return _filled(_extents(shape), fill_value, dtype)
+
+
+def zeros(shape: Any, dtype: Any = None) -> Any:
+    return full(shape, 0.0, dtype)
+
+
+def ones(shape: Any, dtype: Any = None) -> Any:
+    return full(shape, 1.0, dtype)
+
+
+def empty(shape: Any, dtype: Any = None) -> Slice:
+    extents = _extents(shape)
+    return slices.owning(delayed.new_storage(extents, as_dtype(dtype or float)), extents)
+
+
+def full_like(a: Form, fill_value: Any, dtype: Any = None) -> Any:
+    return _filled(a.extents, fill_value, dtype or a.dtype)
+
+
+def zeros_like(a: Form, dtype: Any = None) -> Any:
+    return full_like(a, 0, dtype)
+
+
+def ones_like(a: Form, dtype: Any = None) -> Any:
+    return full_like(a, 1, dtype)
+
+
+def empty_like(prototype: Form, dtype: Any = None) -> Slice:
+    storage = delayed.new_storage(prototype.extents, as_dtype(dtype or prototype.dtype))
+    return slices.owning(storage, prototype.extents)
+
+
+def arange(start: Any, stop: Any = None, step: Any = 1, *, dtype: Any = None) -> Any:
+    given = (0, start, step) if stop is None else (start, stop, step)
+    if any(np.result_type(getattr(x, "dtype", type(x))).kind != "i" for x in given):
+        context.refuse("`arange` of a run-time length takes signed integers")
+    first, last, stride = map(linear, given)
+    if not stride.constant:
+        context.refuse("the step of this `arange` is not a constant")
+    sign = 1 if stride.constant > 0 else -1
+    extent = _extent((maximum((last - first) * sign, ZERO) - 1) // (stride * sign) + 1)
+    if dtype is not None and as_dtype(dtype) not in (INT64, float):
+        context.refuse("`arange` of a run-time length gives int64 or float64")
+    return finished(delayed.counting(first, stride, extent).astype(as_dtype(dtype or INT64)))
+
+
+def astype(x: Form, dtype: Any, *, copy: bool = True) -> Any:
+    wanted = as_dtype(dtype)
+    return x if wanted == x.dtype and not copy else apply(lambda value: value.astype(wanted), x)
+
+
+def array(x: Form, dtype: Any = None) -> Any:
+    return astype(x, dtype or x.dtype)
+
+
+def asarray(x: Form, dtype: Any = None) -> Any:
+    return astype(x, dtype or x.dtype, copy=False)
+
+
+def transpose(a: Form, axes: Any = None) -> Any:
+    ndim = len(a.extents)
+    order = range(ndim)[::-1] if axes is None else operands.as_axes(axes, ndim)
+    if len(order) != ndim:
+        raise ValueError("axes don't match array")
+    return forms.with_axes(a, order)
+
+
+def flip(m: Form, axis: Any = None) -> Any:
+    ndim = len(m.extents)
+    axes = operands.as_axes(axis, ndim)
+    return indexing.get_item(
+        m, tuple(slice(None, None, -1 if a in axes else None) for a in range(ndim))
+    )
+
+
+def flatten(a: Form) -> Any:
+    if len(a.extents) == 1:
+        return array(a)
+    value = as_delayed(a)
+    mask = delayed.whole(operands.as_node(True))._replace(extents=value.extents)
+    return indexing.get_item(value, (mask,))
+
+
+def ravel(a: Form) -> Any:
+    if isinstance(a, Slice):
+        # Whether it is a view depends on the strides of memory that a later call brings.
+        context.refuse("it ravels a slice of run-time length")
+    return flatten(a)
+
+
+def flatnonzero(a: Any) -> Form:
+    flat = a.ravel() if isinstance(a, Array) else a if len(a.extents) == 1 else flatten(a)
+    return indexing.nonzero(flat)[0]
+
+
+def argwhere(a: Any) -> Any:
+    found = indexing.nonzero(a)
+    masked = [x for x in found if isinstance(x, Masked)]
+    if not masked:
+        return concatenate([forms.with_axes(x, [0, None]) for x in found], 1)
+    columns = [reshape(x.values, (*x.values.shape, 1)) for x in masked]
+    return Masked(concat(columns, masked[0].mask.ndim), masked[0].mask)
+
+
+def diff(a: Form, *, axis: int = -1) -> Any:
+    if isinstance(a, Masked):
+        a = a.compacted()
+    lead = [EVERYTHING] * normalize_axis_index(axis, len(a.extents))
+    later, earlier = (indexing.get_item(a, (*lead, part)) for part in (slice(1, None), slice(-1)))
+    return apply(operator.ne if a.dtype == bool else operator.sub, later, earlier)
+
+
+def concatenate(arrays: Sequence[Any], axis: int = 0) -> Slice:
+    pieces = [as_delayed(piece) for piece in arrays]
+    ndim = len(pieces[0].extents)
+    if not ndim or any(len(piece.extents) != ndim for piece in pieces):
+        raise ValueError("all the input arrays must have the same number of dimensions, not zero")
+    axis = normalize_axis_index(axis, ndim)
+    extents = list(pieces[0].extents)
+    message = "all the input array dimensions except for the concatenation axis must match exactly"
+    for piece in pieces[1:]:
+        for i, (mine, theirs) in enumerate(zip(extents, piece.extents)):
+            joined = Extent(mine.length + theirs.length, mine.capacity + theirs.capacity)
+            extents[i] = joined if i == axis else layout.match(mine, theirs, ValueError, message)
+    dtype = np.result_type(*(piece.dtype for piece in pieces))
+    whole = slices.owning(delayed.new_storage(tuple(extents), dtype), tuple(extents))
+    start = ZERO
+    for piece in pieces:
+        part = (*extents[:axis], piece.extents[axis], *extents[axis + 1 :])
+        origin = tuple(start if a == axis else ZERO for a in range(ndim))
+        target = whole.viewed(layout.identity(ndim)._replace(origin=origin), part)
+        writes.assign(target, piece._replace(extents=part))
+        start += piece.extents[axis].length
+    return whole

@@ -1,0 +1,85 @@
+"""The three forms of an array of run-time shape, and elementwise work on any mix of them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api import operands
+from lazyarr.api.array import Array, result
+from lazyarr.capture.context import refuse
+from lazyarr.capture.ragged import delayed, layout, masks, slices
+from lazyarr.capture.ragged.delayed import Delayed
+from lazyarr.capture.ragged.layout import Extents
+from lazyarr.capture.ragged.masks import Masked
+from lazyarr.capture.ragged.slices import Slice
+from lazyarr.ir.node import PICK, Node
+
+Form = Slice | Delayed | Masked
+
+
+def operand(value: Any) -> Any:
+    """Return a form, an `Array` or a number. A slice of fixed shape is an ordinary view."""
+    if isinstance(value, Slice) and (shape := layout.fixed_shape(value.extents)) is not None:
+        return slices.fixed_view(value, shape)
+    if isinstance(value, Form | Array | np.generic) or type(value) in operands.NUMBERS:
+        return value
+    if type(value) not in (np.ndarray, list, tuple, range):
+        refuse(f"it combines an array of run-time shape with a {type(value).__name__}")
+    return operands.as_array(value)
+
+
+def extents_of(value: Any) -> Extents:
+    return value.extents if isinstance(value, Form) else layout.fixed_extents(np.shape(value))
+
+
+def as_slice(x: Slice | Array) -> Slice:
+    return x if isinstance(x, Slice) else slices.located(x)
+
+
+def as_delayed(value: Any) -> Delayed:
+    """Return the present value of any operand."""
+    if isinstance(value, Delayed):
+        return value
+    if isinstance(value, Masked):
+        return value.compacted()
+    if isinstance(value, Slice):
+        return value.now()
+    array = operands.as_array(operand(value))
+    return slices.located(array).now() if array.ndim else delayed.whole(array._node)
+
+
+def storage_of(x: Delayed) -> Node:
+    """Return `delayed.evaluated(x)`, without a copy if a loop has just filled an array with `x`."""
+    source, placement = x.reads[0]
+    is_new = source is not None and source.op is PICK and source.holder is None
+    if source is None or not is_new or len(x.reads) > 1 or x.element.nodes:
+        return delayed.evaluated(x)
+    fits = source.shape == tuple(extent.capacity for extent in x.extents)
+    is_corner = placement is not None and placement.equals(layout.identity(source.ndim))
+    return source if fits and is_corner else delayed.evaluated(x)
+
+
+def finished(x: Delayed) -> Delayed | Array:
+    """Return a result, which is an ordinary array if its shape is fixed."""
+    return x if layout.fixed_shape(x.extents) is None else result(storage_of(x))
+
+
+def apply(function: Callable[..., Any], *values: Any) -> Any:
+    """Apply an elementwise function of arrays, with its broadcasting and promotion."""
+    given = [None if value is None else operand(value) for value in values]
+    if not any(isinstance(value, Form) for value in given):
+        return function(*given)
+    return masks.elementwise(function, given) or finished(
+        delayed.elementwise(function, _with_arrays_delayed(given))
+    )
+
+
+def _with_arrays_delayed(values: Sequence[Any]) -> list[Any]:
+    return [as_delayed(x) if isinstance(x, Form) or getattr(x, "ndim", 0) else x for x in values]
+
+
+def with_axes(x: Form, axes: Sequence[int | None]) -> Slice | Delayed:
+    """Return a view with these axes, where None is a new one."""
+    source = x if isinstance(x, Slice) else as_delayed(x)
+    return source.viewed(*delayed.with_axes(source.extents, axes))

@@ -1,0 +1,159 @@
+"""Which of NumPy's functions take or make arrays of run-time shape."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api.array import Array
+from lazyarr.capture.context import refuse
+from lazyarr.capture.ragged import building, forms, indexing, statistics
+from lazyarr.capture.ragged.forms import Form
+from lazyarr.capture.ragged.slices import Slice
+from lazyarr.ops import elementwise as scalar
+
+Function = Callable[..., Any]
+
+
+def _where(condition: Any, *choices: Any) -> Any:
+    return forms.apply(np.where, condition, *choices) if choices else _nonzero(condition)
+
+
+def _nonzero(a: Any) -> tuple[Form, ...]:
+    return tuple(indexing.nonzero(a))
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    return forms.apply(np.clip, a, min if a_min is None else a_min, max if a_max is None else a_max)
+
+
+def _round(a: Form, decimals: int = 0) -> Any:
+    return forms.apply(lambda x: np.round(x, decimals), a)
+
+
+def _part(name: str) -> Function:
+    def part(val: Form) -> Any:
+        if val.dtype.kind != "c" and name == "real":
+            return val
+        if isinstance(val, Slice):
+            refuse(f"`{name}` of a slice of run-time length is a view")
+        return forms.apply(lambda x: getattr(x, name), val)
+
+    return part
+
+
+def shape(a: Form) -> tuple[Any, ...]:
+    return tuple(x.length.number if x.fixed is None else x.fixed for x in a.extents)
+
+
+SIZED_BY_NUMBERS: dict[Any, Function] = {
+    np.arange: building.arange,
+    np.empty: building.empty,
+    np.full: building.full,
+    np.ones: building.ones,
+    np.zeros: building.zeros,
+}
+SIZED_BY_VALUES: dict[Any, Function] = {
+    np.argwhere: building.argwhere,
+    np.flatnonzero: building.flatnonzero,
+    np.nonzero: _nonzero,
+    np.where: _where,
+}
+OF_ANY_OPERANDS: dict[Any, Function] = {
+    np.clip: _clip,
+    np.concatenate: building.concatenate,
+    np.dot: statistics.dot,
+    np.inner: statistics.inner,
+    np.isclose: lambda a, b: forms.apply(np.isclose, a, b),
+    np.matmul: statistics.matmul,
+    np.outer: statistics.outer,
+    np.vdot: statistics.vdot,
+    **SIZED_BY_NUMBERS,
+    **SIZED_BY_VALUES,
+}
+VIEWS: dict[Any, Function] = {
+    len: lambda a: shape(a)[0] if a.extents else len(np.zeros(())),
+    np.asarray: building.asarray,
+    np.flip: building.flip,
+    np.ndim: lambda a: len(a.extents),
+    np.real: _part("real"),
+    np.shape: shape,
+    np.size: lambda a, axis=None: statistics.size(a, axis).number,
+    np.transpose: building.transpose,
+}
+"""These keep a slice of fixed shape as it is, and so writable."""
+OF_ONE_ARRAY: dict[Any, Function] = {
+    abs: lambda x: forms.apply(abs, x),
+    np.all: statistics.truth(scalar.BITWISE_AND),
+    np.amax: statistics.largest,
+    np.amin: statistics.smallest,
+    np.any: statistics.truth(scalar.BITWISE_OR),
+    np.argmax: statistics.position(scalar.MAXIMUM, "argmax"),
+    np.argmin: statistics.position(scalar.MINIMUM, "argmin"),
+    np.around: _round,
+    np.array: building.array,
+    np.astype: building.astype,
+    np.copy: lambda a: building.array(a),
+    np.count_nonzero: statistics.count_nonzero,
+    np.cumprod: statistics.running(scalar.MULTIPLY),
+    np.cumsum: statistics.running(scalar.ADD),
+    np.diff: building.diff,
+    np.empty_like: building.empty_like,
+    np.full_like: building.full_like,
+    np.imag: _part("imag"),
+    np.linalg.norm: statistics.norm,
+    np.max: statistics.largest,
+    np.mean: statistics.mean,
+    np.min: statistics.smallest,
+    np.nan_to_num: lambda x: forms.apply(np.nan_to_num, x),
+    np.ones_like: building.ones_like,
+    np.prod: statistics.total(scalar.MULTIPLY),
+    np.ptp: statistics.ptp,
+    np.ravel: building.ravel,
+    np.round: _round,
+    np.std: statistics.std,
+    np.sum: statistics.sum_,
+    np.var: statistics.var,
+    np.zeros_like: building.zeros_like,
+    **VIEWS,
+}
+
+
+def ufunc_on_elements(ufunc: np.ufunc) -> Function:
+    def call(*values: Any) -> Any:
+        computed = ufunc(*values)
+        samples = (
+            (x.dtype.type(1).item() if x._is_python_number else x.dtype)
+            if isinstance(x, Array)
+            else x
+            for x in values
+        )
+        ones = (np.ones(1, x) if isinstance(x, np.dtype) else x for x in samples)
+        with np.errstate(all="ignore"):
+            if not isinstance(computed, Array) or ufunc(*ones).dtype != computed.dtype:
+                refuse(f"`{ufunc.__name__}` gives a dtype that compiled code does not have")
+        return computed
+
+    return call
+
+
+def implementation(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Function:
+    """Return what stands for `function` with these arguments, or break."""
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", function)
+    found = OF_ANY_OPERANDS.get(function)
+    if found is None and args and isinstance(args[0], Form):
+        found = OF_ONE_ARRAY.get(function)
+    if isinstance(function, np.ufunc) and not function.signature and function.nout == 1:
+        if len(args) == function.nin and not kwargs:
+            return functools.partial(forms.apply, ufunc_on_elements(function))
+    elif isinstance(owner, np.ufunc) and name == "outer":
+        found = functools.partial(statistics.outer_of, ufunc_on_elements(owner))
+    if found is None:
+        refuse(f"`{name}` needs a fixed shape, and this one is known only at run time")
+    try:
+        inspect.signature(found).bind(*args, **kwargs)
+    except TypeError:
+        refuse(f"`{name}` with these arguments needs a fixed shape")
+    return found

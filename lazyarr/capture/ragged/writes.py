@@ -1,0 +1,104 @@
+"""Assignment to a slice of run-time length, in place and as if all were read before any write."""
+
+from collections.abc import Sequence
+
+from lazyarr.api.array import Array, wrap
+from lazyarr.capture.context import require
+from lazyarr.capture.ragged import delayed, layout
+from lazyarr.capture.ragged.delayed import Delayed, Read
+from lazyarr.capture.ragged.integers import ONE, equal
+from lazyarr.capture.ragged.layout import Extents, Placement
+from lazyarr.capture.ragged.loops import Counters, State, nest
+from lazyarr.capture.ragged.slices import Slice
+from lazyarr.ir.graph import equivalent
+from lazyarr.ir.node import Node
+from lazyarr.ops.assembly import SCATTER
+from lazyarr.ops.movement import viewed
+
+
+def assign(target: Slice, value: Delayed) -> None:
+    """Do `target[...] = value`."""
+    old = target.base._node
+    place, value = _fitted(target.now(), value.astype(target.dtype))
+    placement = place.reads[0].placement
+    assert placement is not None
+    clashing = [read for read in value.reads if _clashes(read, old, placement, value.extents)]
+    # A row or a column that is repeated is less to copy than the whole value.
+    if all(read.placement and None in read.placement.strides for read in clashing):
+        reads = (
+            _copy(x, value.extents) if any(x is y for y in clashing) else x for x in value.reads
+        )
+        value = value._replace(reads=tuple(reads))
+    else:
+        value = delayed.corner(delayed.evaluated(value), value.extents)
+
+    def step(counters: Counters, state: State) -> State:
+        (new,) = state
+        reads = (Read(new, x.placement) if _is_same(x.source, old) else x for x in value.reads)
+        element = value._replace(reads=tuple(reads)).at(counters)
+        return [delayed.put(new, element, placement.at(counters))]
+
+    _store(target.base, nest(value.lengths(place.loop_order()), [old], step)[0])
+
+
+def scatter(base: Array, positions: Sequence[Delayed], value: Delayed) -> None:
+    """Do `base[positions] = value`, for aligned positions along every axis. The last write wins."""
+    old, extents = base._node, positions[0].extents
+    shape, value = _fitted(delayed.corner(old, extents), value.astype(base.dtype))
+    parts = [value, *(x._replace(extents=shape.extents) for x in positions)]
+    for i, part in enumerate(parts):
+        if any(_shares_memory(read.source, old) for read in part.reads):
+            parts[i] = delayed.corner(delayed.evaluated(part), part.extents)
+
+    def step(counters: Counters, state: State) -> State:
+        return [SCATTER(state[0], *(part.at(counters) for part in parts), combine=None)]
+
+    _store(base, nest(value.lengths(range(len(extents))), [old], step)[0])
+
+
+def _store(base: Array, node: Node) -> None:
+    base[...] = wrap(node)
+
+
+def _fitted(target: Delayed, value: Delayed) -> list[Delayed]:
+    """Broadcast an assigned value, which may have extra leading axes of length one."""
+    extra = max(len(value.extents) - len(target.extents), 0)
+    for extent in value.extents[:extra]:
+        require(equal(extent.length, ONE), ValueError, "could not broadcast input array")
+    value = value.with_axes(range(extra, len(value.extents)))
+    return delayed.aligned([target, value], onto_first=True)
+
+
+def _shares_memory(source: Node | None, target: Node) -> bool:
+    return source is not None and viewed(source) is viewed(target)
+
+
+def _is_same(source: Node | None, target: Node) -> bool:
+    return source is not None and _shares_memory(source, target) and equivalent(source, target)
+
+
+def _clashes(read: Read, target: Node, written: Placement, extents: Extents) -> bool:
+    """Return whether one step of the loop might read an element that another has written."""
+    if not _shares_memory(read.source, target):
+        return False
+    if read.placement is None or not _is_same(read.source, target):
+        return True
+    place = read.placement
+    gaps = [mine - theirs for mine, theirs in zip(place.origin, written.origin)]
+    for axis, gap in enumerate(gaps):
+        if gap.constant and not place.stride_along(axis) and not written.stride_along(axis):
+            return False
+    return not all(
+        extent.fixed == 1
+        or (stride and layout.are_same_strides(mine, stride) and gaps[stride.axis].equals(0))
+        for extent, mine, stride in zip(extents, place.strides, written.strides)
+    )
+
+
+def _copy(read: Read, extents: Extents) -> Read:
+    """Return a read of the same values from a copy, in which none is repeated."""
+    assert read.placement is not None
+    moving = [axis for axis, stride in enumerate(read.placement.strides) if stride]
+    part = delayed.reading(read.source, read.placement, extents).with_axes(moving)
+    axes = [moving.index(axis) if axis in moving else None for axis in range(len(extents))]
+    return Read(delayed.evaluated(part), layout.rearranged(len(moving), axes))
