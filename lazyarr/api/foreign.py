@@ -1,7 +1,7 @@
 """Other people's arrays: types that give NumPy's operations a meaning of their own."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,7 @@ def _package(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
-@functools.lru_cache(maxsize=1024)
-def is_foreign(kind: type) -> bool:
+def _is_foreign(kind: type) -> bool:
     """Return whether treating a `kind` of object as a plain array could change an answer.
 
     That is so for `numpy.matrix`, masked arrays, quantities with units, and pandas and xarray
@@ -32,6 +31,9 @@ def is_foreign(kind: type) -> bool:
     if _package(kind) == "lazyarr" or str(kind.__module__).startswith("dask.array"):
         return False
     return any(getattr(kind, name, None) for name in ("__array_ufunc__", "__array_function__"))
+
+
+is_foreign: Callable[[type], bool] = functools.lru_cache(maxsize=1024)(_is_foreign)
 
 
 def is_labelled(kind: type) -> bool:

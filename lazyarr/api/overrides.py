@@ -6,6 +6,7 @@ to NumPy.
 """
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from inspect import Parameter
@@ -43,6 +44,23 @@ def share(namespace: dict[str, Any], module: ModuleType) -> None:
             if vars(module).get(ours.__name__) is not theirs:
                 door.__name__ = name
         namespace[name] = doors[ours, theirs]
+
+
+def share_with_scipy(namespace: dict[str, Any], module: str) -> None:
+    """Leave foreign arrays to SciPy's `module`, which is imported only for them."""
+
+    def front_door(ours: Function, name: str) -> Function:
+        @functools.wraps(ours)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if all(map(is_labelled, foreign_types((*args, *kwargs.values())))):
+                return ours(*args, **kwargs)
+            theirs = getattr(importlib.import_module(module), name)
+            return _by_numpy(f"{module}.{name}", theirs, (args, kwargs))
+
+        call.__module__, call.__qualname__ = namespace["__name__"], name
+        return call
+
+    namespace.update({name: front_door(namespace[name], name) for name in namespace["__all__"]})
 
 
 def _front_door(ours: Function, theirs: Function, name: str) -> Function:

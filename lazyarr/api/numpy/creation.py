@@ -1,6 +1,7 @@
 """NumPy's ways to make arrays."""
 
 import functools
+import operator
 from collections.abc import Callable
 from types import GenericAlias
 from typing import Any
@@ -86,7 +87,7 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
 
 def diag(v: Any, k: int = 0) -> Array:
     """Return diagonal `k` of a matrix, or a matrix with a vector on that diagonal."""
-    v = as_array(v)
+    v, k = as_array(v), operator.index(k)
     if v.ndim == 2:
         return diagonal(v, k)
     if v.ndim != 1:

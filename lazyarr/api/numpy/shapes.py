@@ -33,9 +33,9 @@ def flat_or_along(a: Any, axis: int | None) -> tuple[Array, int]:
 
 def ravel(a: Any, order: str = "C") -> Array:
     """Return the elements along one axis: a view if possible."""
-    x = as_array(a)
     if order in ("K", "A"):
-        return by_numpy(f"order={order!r}", np.ravel, x, order)
+        return by_numpy(f"order={order!r}", np.ravel, a, order)
+    x = as_array(a)
     return x.reshape(x.size, order=order)
 
 

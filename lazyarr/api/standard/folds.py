@@ -66,7 +66,7 @@ def fold(
 
 def folding_dtype(x: Any, dtype: Any, out: Out) -> Any:
     """Without a `dtype`, NumPy folds in one that holds both the operand and `out`."""
-    target = out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    target: Any = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if dtype is not None or not hasattr(target, "dtype"):
         return dtype
     return np.result_type(operands.as_array(x).dtype, target.dtype)

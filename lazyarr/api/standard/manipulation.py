@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
-from lazyarr.api import moving, operands
+from lazyarr.api import dispatch, moving, operands
 from lazyarr.api.array import Array, wrap
 from lazyarr.api.standard.arguments import (
     Axes,
@@ -164,12 +164,15 @@ def reshape(
     The result is a view if the strides allow. `copy=True` forces a copy and `copy=False` forbids
     one. With `order="F"`, the first axis changes fastest.
     """
+    if order == "A":
+        name = "numpy.reshape with order='A'"
+        return operands.as_array(dispatch.through_numpy(name, np.reshape, x, shape, order))
     x, lengths = operands.as_array(x), operands.as_integers(shape)
     if order == "C":
         return moving.reshaped(x, lengths, copy=copy)
     if order == "F":
         return moving.reshaped(x.T, lengths[::-1], copy=copy).T
-    raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    raise ValueError(f"order must be 'C', 'F' or 'A', not {order!r}")
 
 
 def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Array:

@@ -20,21 +20,9 @@ from lazyarr.api.standard import folds, manipulation
 from lazyarr.api.standard.arguments import Axes, Out, check_cast, deliver, deliver_exactly
 from lazyarr.api.standard.dtypes import astype, result_type
 from lazyarr.ir.dtypes import BOOL, as_dtype
-from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise
 
 P = ParamSpec("P")
-
-# The scalar functions that the reduce and cumulative primitives take.
-_ASSOCIATIVE = (
-    scalar.ADD,
-    scalar.MULTIPLY,
-    scalar.MAXIMUM,
-    scalar.MINIMUM,
-    scalar.BITWISE_AND,
-    scalar.BITWISE_OR,
-    scalar.BITWISE_XOR,
-)
 
 
 class Options(TypedDict, total=False):
@@ -86,8 +74,7 @@ class Ufunc(Generic[P]):
 
     def reduce(
         self,
-        x: ArrayLike,
-        /,
+        array: ArrayLike,
         axis: Axes = 0,
         dtype: DTypeLike | None = None,
         out: Out = None,
@@ -95,13 +82,20 @@ class Ufunc(Generic[P]):
         initial: ArrayLike | None = None,
         where: ArrayLike = True,
     ) -> Array:
-        """Fold `x` along `axis`. A function that is not associative records a step per slice."""
-        if self._op in _ASSOCIATIVE:
+        """Fold `array` along `axis`. Unless it is associative, this records a step per slice."""
+        if self._op is not None and self._op.associative:
             dtype = BOOL if self._logical else dtype
-            return folds.fold(self._op, x, axis, dtype, out, keepdims, initial, where)
+            return folds.fold(self._op, array, axis, dtype, out, keepdims, initial, where)
         if where is not True:
-            raise TypeError(f"{self._function.__name__}.reduce does not take `where`")
-        x = self._operand(x, folds.folding_dtype(x, dtype, out))
+            name = self._function.__name__
+            arguments = array, axis, dtype, None, keepdims
+            options = {"where": where} | ({} if initial is None else {"initial": initial})
+            theirs = getattr(np, name).reduce
+            total = dispatch.through_numpy(
+                f"{name}.reduce with `where`", theirs, *arguments, **options
+            )
+            return deliver_exactly(operands.as_array(total), out)
+        x = self._operand(array, folds.folding_dtype(array, dtype, out))
         axes = folds.reduced_axes(axis, x.ndim)
         first = manipulation.moveaxis(x, axes, range(len(axes)))
         shape = first.shape[len(axes) :]
@@ -115,14 +109,14 @@ class Ufunc(Generic[P]):
         return deliver_exactly(result(total._node), out)
 
     def accumulate(
-        self, x: ArrayLike, /, axis: int = 0, dtype: DTypeLike | None = None, out: Out = None
+        self, array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Out = None
     ) -> Array:
         """Return every partial result of `reduce` along `axis`."""
-        x = operands.as_array(x)
+        x = operands.as_array(array)
         if not x.ndim:
             raise TypeError("cannot accumulate on a scalar")
         axis = normalize_axis_index(axis, x.ndim)
-        if self._op in _ASSOCIATIVE:
+        if self._op is not None and self._op.associative:
             totals = folds.running(self._op, x, axis, BOOL if self._logical else dtype, out)
             return deliver_exactly(wrap(totals), out)
         x = self._operand(x, folds.folding_dtype(x, dtype, out))
