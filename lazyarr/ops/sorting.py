@@ -1,37 +1,109 @@
 """Sorting and binary search, along the last axis. NaN sorts last."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from lazyarr.ir.dtypes import INT64, NDArray
+from lazyarr.ir.dtypes import INT64, NDArray, Shape
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.assembly import GATHER
-from lazyarr.ops.elementwise import no_slope
+from lazyarr.ops.elementwise import MAXIMUM, no_slope
 from lazyarr.ops.movement import all_batched, broadcast, reshape
-from lazyarr.ops.sources import IOTA
+from lazyarr.ops.reductions import identity, reduce
+from lazyarr.ops.rows import across_rows
+from lazyarr.ops.sources import IOTA, constant
+from lazyarr.ops.terms import Term, count, isnan, on_terms, where
+
+# Rows are ranked by comparing all pairs, which beats NumPy's sorts only while they are short.
+_MAX_RANKED, _MAX_RANKED_IN_BULK, _BULK = 32, 16, 1024
+_SAMPLE = 1024
+
+
+def _precedes(x: Term, y: Term, *, or_equal: bool) -> Term:
+    if x.dtype.kind != "f":
+        return x <= y if or_equal else x < y
+    return (x <= y) | isnan(y) if or_equal else ~((y <= x) | isnan(x))
+
+
+def _is_short(x: Term | Node, most: int = _MAX_RANKED) -> bool:
+    return x.dtype.kind != "c" and x.shape[-1] <= most
+
+
+def _in_order(x: Term, items: Term) -> Term:
+    """Return `items` in the stable order of `x`, without a branch or a computed address."""
+    position = count(x.shape[-1])
+    other, own = x.column(), x.row()
+    ahead = where(
+        position.column() < position.row(),
+        _precedes(other, own, or_equal=True),
+        _precedes(other, own, or_equal=False),
+    )
+    rank = ahead.astype(INT64).sum(-2)
+    lowest = identity(MAXIMUM, items.dtype).item()
+    chosen = where(rank.column().equals(position.row()), items.column(), lowest)
+    return Term(reduce(chosen.node, [len(x.shape) - 1], MAXIMUM))
+
+
+def _expand_sort(x: Term, *, stable: bool) -> Term | None:
+    in_bulk = math.prod(x.shape[:-1]) >= _BULK
+    return (
+        _in_order(x, x) if _is_short(x, _MAX_RANKED_IN_BULK if in_bulk else _MAX_RANKED) else None
+    )
+
+
+def _expand_argsort(x: Term, *, stable: bool) -> Term | None:
+    return _in_order(x, count(x.shape[-1])) if _is_short(x) else None
 
 
 def _sort(x: NDArray, *, stable: bool) -> NDArray:
     # The stable sort is many times slower. It matters only where equal values can be told apart.
-    if stable and x.dtype.kind == "f":
-        stable = bool(np.signbit(x[x == 0]).any())
-    return np.sort(x, stable=stable and x.dtype.kind in "fc")
+    def sort(rows: NDArray, out: NDArray) -> None:
+        kind = rows.dtype.kind
+        out[...] = rows
+        out.sort(
+            stable=stable
+            and (kind == "c" or (kind == "f" and bool(np.signbit(rows[rows == 0]).any())))
+        )
+
+    across_rows(sort, x, result := np.empty(x.shape, x.dtype))
+    return result
+
+
+def _argsort(x: NDArray, *, stable: bool) -> NDArray:
+    def argsort(rows: NDArray, out: NDArray) -> None:
+        # Floats are seldom equal, and without ties the quicker sort gives the same order.
+        guesses = stable and rows.dtype.kind == "f" and _ascends(np.sort(rows[..., :_SAMPLE]))
+        out[...] = np.argsort(rows, stable=stable and not guesses)
+        if guesses and not _ascends(np.take_along_axis(rows, out, -1)):
+            out[...] = np.argsort(rows, stable=True)
+
+    across_rows(argsort, x, result := np.empty(x.shape, INT64))
+    return result
+
+
+def _ascends(rows: NDArray) -> bool:
+    return bool((rows[..., 1:] > rows[..., :-1]).all())
 
 
 def _sort_jvp(tangents: Sequence[Node], out: Node, x: Node, *, stable: bool) -> Node:
-    rows = [
-        broadcast(reshape(IOTA(length=n), (n,) + (1,) * (x.ndim - 1 - axis)), x.shape)
-        for axis, n in enumerate(x.shape[:-1])
+    return GATHER(tangents[0], *_counting(x.ndim - 1, x.shape), ARGSORT(x, stable=True))
+
+
+def _counting(axes: int, shape: Shape) -> list[Node]:
+    """Return the position of each element on each of the first `axes`."""
+    return [
+        broadcast(reshape(IOTA(length=n), (n,) + (1,) * (len(shape) - 1 - axis)), shape)
+        for axis, n in enumerate(shape[:axes])
     ]
-    return GATHER(tangents[0], *rows, ARGSORT(x, stable=True))
 
 
 SORT: Op = Op(
     name="sort",
     infer=lambda x, *, stable: x.spec,
     numpy=_sort,
+    expand=on_terms(_expand_sort),
     jvp=_sort_jvp,
     batch=lambda batched, x, *, stable: SORT(x, stable=stable),
     mapped_axes=lambda call, position: range(call.ndim - 1),
@@ -40,7 +112,8 @@ SORT: Op = Op(
 ARGSORT: Op = Op(
     name="argsort",
     infer=lambda x, *, stable: (x.shape, INT64),
-    numpy=lambda x, *, stable: np.argsort(x, stable=stable).astype(INT64, copy=False),
+    numpy=_argsort,
+    expand=on_terms(_expand_argsort),
     jvp=no_slope,
     batch=lambda batched, x, *, stable: ARGSORT(x, stable=stable),
     mapped_axes=lambda call, position: range(call.ndim - 1),
@@ -54,6 +127,20 @@ def _search(table: NDArray, values: NDArray, *, side: Any) -> NDArray:
     return positions
 
 
+def _bisect(table: Term, values: Term, *, side: str) -> Term | None:
+    """Halve a range whose length is known, so that every value takes the same steps."""
+    if table.dtype.kind == "c":
+        return None
+    rows, length = _counting(len(table.shape) - 1, values.shape), table.shape[-1]
+    start = Term(constant(0, INT64, values.shape))
+    while length:  # the answer is from `start` to `start + length`
+        step = (length + 1) // 2
+        probe = Term(GATHER(table.node, *rows, (start + (step - 1)).node))
+        start = start + where(_precedes(probe, values, or_equal=side == "right"), step, 0)
+        length -= step
+    return start
+
+
 def _search_batch(batched: Sequence[bool], table: Node, values: Node, *, side: str) -> Node:
     if batched[0] or table.ndim > 1:  # otherwise one table serves any shape of values
         table, values = all_batched(batched, (table, values))
@@ -65,6 +152,7 @@ SEARCHSORTED: Op = Op(
     name="searchsorted",
     infer=lambda table, values, *, side: (values.shape, INT64),
     numpy=_search,
+    expand=on_terms(_bisect),
     jvp=no_slope,
     batch=_search_batch,
     mapped_axes=lambda call, position: range(
