@@ -344,11 +344,13 @@ from lazyarr.api.standard.utility import all as all
 from lazyarr.api.standard.utility import any as any
 from lazyarr.api.standard.utility import diff as diff
 from lazyarr.api.vectorize import vectorize as vectorize
+from lazyarr.functional.checkpoint import checkpoint as checkpoint
 from lazyarr.functional.control_flow import cond as cond
 from lazyarr.functional.control_flow import scan as scan
 from lazyarr.functional.control_flow import while_loop as while_loop
 from lazyarr.functional.custom_rules import custom_jvp as custom_jvp
 from lazyarr.functional.custom_rules import stop_gradient as stop_gradient
+from lazyarr.functional.custom_vjp import custom_vjp as custom_vjp
 from lazyarr.functional.derivatives import grad as grad
 from lazyarr.functional.derivatives import jvp as jvp
 from lazyarr.functional.derivatives import value_and_grad as value_and_grad

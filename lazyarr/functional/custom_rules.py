@@ -87,7 +87,109 @@ class _WaitingRule:
         return type(None), ()  # a graph is pickled only to be run
 
 
-class custom_jvp:
+class CustomDerivative:
+    """A function with a rule for its tangent, which each subclass sets in its own way."""
+
+    _name: str
+    _setter: str
+
+    def __init__(self, fun: Function, nondiff_argnums: Sequence[int] = ()) -> None:
+        require_callable(self._name, fun)
+        functools.update_wrapper(self, fun, updated=())
+        self._function = fun
+        self._fixed = sorted(as_integers(nondiff_argnums))
+        self._rule: Function | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        args = self._positional(args, kwargs)
+        fixed = {i: args[i] for i in self._fixed if i < len(args)}
+        leaves, tree = trees.flatten(tuple(x for i, x in enumerate(args) if i not in fixed))
+        if not all(map(is_numeric, leaves)):
+            raise TypeError(f"{self._name} takes arrays and numbers: put others in nondiff_argnums")
+        to, nodes, kinds = destination(leaves), to_nodes(leaves), tuple(map(kind_of, leaves))
+
+        def function(*moving: Any) -> Any:
+            rest = iter(moving)
+            arguments = [fixed[i] if i in fixed else next(rest) for i in range(len(args))]
+            return as_arrays(self._name, self._function(*arguments))
+
+        if recording.trace is None:  # then nothing can differentiate it
+            results, result_tree = trees.flatten(
+                function(*trees.unflatten(tree, map(wrap, nodes, kinds)))
+            )
+            return trees.unflatten(result_tree, deliver(to_nodes(results, to), to))
+        staged = stage_on(self._name, function, tree, nodes, kinds)
+        inputs = [*nodes, *staged.captured]
+        trace = functools.partial(self._trace_rule, staged, tuple(fixed.values()), tree, kinds)
+        rule: Rule
+        if _tracing.rule or self._rule is None:
+            identity = (self, tree, kinds, *map(id, fixed.values()))
+            rule, graph = _WaitingRule(staged.graph, identity, trace), staged.graph
+        else:  # now, while the arrays that the rule closes over can still be read
+            traced, known = trace(nodes, branching=True), len(inputs)
+            rule = _GraphRule(staged.graph, traced.graph, len(nodes))
+            inputs += traced.captured
+            graph = build(lambda *xs: staged.graph(*xs[:known]), (x.spec for x in inputs))
+        return staged.rebuild(deliver(CUSTOM_JVP.results(*inputs, function=graph, rule=rule), to))
+
+    def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        if not kwargs and not getattr(self._function, "__defaults__", None):
+            return args
+        bound = inspect.signature(self._function).bind(*args, **kwargs)
+        bound.apply_defaults()
+        if bound.kwargs.keys() & kwargs.keys():
+            raise TypeError(f"a {self._name} function cannot be given keyword-only arguments")
+        return bound.args
+
+    def _trace_rule(
+        self,
+        function: Staged,
+        fixed: Sequence[Any],
+        tree: Tree,
+        kinds: Sequence[Kind],
+        nodes: Sequence[Node],
+        *,
+        branching: bool = False,
+    ) -> Staged:
+        rule, outputs = self._rule, function.graph.outputs
+        if rule is None:
+            raise AttributeError(
+                f"this {self._name} function has no rule: give it one with {self._setter}"
+            )
+
+        def checked(primals: Any, tangents: Any) -> list[Any]:
+            pair = rule(*fixed, primals, tangents)
+            if not (isinstance(pair, tuple | list) and len(pair) == 2):
+                raise TypeError(
+                    f"a {self._name} rule must return a pair: the value and its tangent"
+                )
+            values = to_nodes(trees.flatten_like(function.tree, pair[0], "the rule's value"))
+            if [x.spec for x in values] != [x.spec for x in outputs]:
+                raise TypeError(
+                    f"a {self._name} rule's value must have the function's shape and dtype"
+                )
+            found = tangent_nodes(
+                "the rule's tangent", pair[1], function.tree, outputs, Destination.LAZY
+            )
+            return [wrap(x) for x in (*values, *map(or_zeros, found, outputs))]
+
+        nodes = nodes[: len(kinds)]
+        both = trees.flatten((trees.unflatten(tree, nodes),) * 2)[1]
+        previous, _tracing.rule = _tracing.rule, True
+        try:
+            return stage_on(
+                self._name,
+                checked,
+                both,
+                [*nodes, *nodes],
+                [*kinds, *kinds],
+                known=len(nodes) * branching,
+            )
+        finally:
+            _tracing.rule = previous
+
+
+class custom_jvp(CustomDerivative):
     """A function whose derivative is given by a rule, for both modes and any order.
 
     Args:
@@ -95,12 +197,7 @@ class custom_jvp:
         nondiff_argnums: The positions of other arguments. The rule gets these first.
     """
 
-    def __init__(self, fun: Function, nondiff_argnums: Sequence[int] = ()) -> None:
-        require_callable("custom_jvp", fun)
-        functools.update_wrapper(self, fun, updated=())
-        self._function = fun
-        self._fixed = sorted(as_integers(nondiff_argnums))
-        self._rule: Function | None = None
+    _name, _setter = "custom_jvp", "defjvp"
 
     def defjvp(self, jvp: Function) -> Function:
         """Set the rule: `jvp(primals, tangents)` returns the value and its tangent."""
@@ -124,87 +221,3 @@ class custom_jvp:
             return value, trees.unflatten(tree, total)
 
         self._rule = rule
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        args = self._positional(args, kwargs)
-        fixed = {i: args[i] for i in self._fixed if i < len(args)}
-        leaves, tree = trees.flatten(tuple(x for i, x in enumerate(args) if i not in fixed))
-        if not all(map(is_numeric, leaves)):
-            raise TypeError("custom_jvp takes arrays and numbers: put others in nondiff_argnums")
-        to, nodes, kinds = destination(leaves), to_nodes(leaves), tuple(map(kind_of, leaves))
-
-        def function(*moving: Any) -> Any:
-            rest = iter(moving)
-            arguments = [fixed[i] if i in fixed else next(rest) for i in range(len(args))]
-            return as_arrays("custom_jvp", self._function(*arguments))
-
-        if recording.trace is None:  # then nothing can differentiate it
-            results, result_tree = trees.flatten(
-                function(*trees.unflatten(tree, map(wrap, nodes, kinds)))
-            )
-            return trees.unflatten(result_tree, deliver(to_nodes(results, to), to))
-        staged = stage_on("custom_jvp", function, tree, nodes, kinds)
-        inputs = [*nodes, *staged.captured]
-        trace = functools.partial(self._trace_rule, staged, tuple(fixed.values()), tree, kinds)
-        rule: Rule
-        if _tracing.rule or self._rule is None:
-            identity = (self, tree, kinds, *map(id, fixed.values()))
-            rule, graph = _WaitingRule(staged.graph, identity, trace), staged.graph
-        else:  # now, while the arrays that the rule closes over can still be read
-            traced, known = trace(nodes, branching=True), len(inputs)
-            rule = _GraphRule(staged.graph, traced.graph, len(nodes))
-            inputs += traced.captured
-            graph = build(lambda *xs: staged.graph(*xs[:known]), (x.spec for x in inputs))
-        return staged.rebuild(deliver(CUSTOM_JVP.results(*inputs, function=graph, rule=rule), to))
-
-    def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        if not kwargs and not getattr(self._function, "__defaults__", None):
-            return args
-        bound = inspect.signature(self._function).bind(*args, **kwargs)
-        bound.apply_defaults()
-        if bound.kwargs.keys() & kwargs.keys():
-            raise TypeError("a custom_jvp function cannot be given keyword-only arguments")
-        return bound.args
-
-    def _trace_rule(
-        self,
-        function: Staged,
-        fixed: Sequence[Any],
-        tree: Tree,
-        kinds: Sequence[Kind],
-        nodes: Sequence[Node],
-        *,
-        branching: bool = False,
-    ) -> Staged:
-        rule, outputs = self._rule, function.graph.outputs
-        if rule is None:
-            raise AttributeError("this custom_jvp function has no rule: give it one with defjvp")
-
-        def checked(primals: Any, tangents: Any) -> list[Any]:
-            pair = rule(*fixed, primals, tangents)
-            if not (isinstance(pair, tuple | list) and len(pair) == 2):
-                raise TypeError("a custom_jvp rule must return a pair: the value and its tangent")
-            values = to_nodes(trees.flatten_like(function.tree, pair[0], "the rule's value"))
-            if [x.spec for x in values] != [x.spec for x in outputs]:
-                raise TypeError(
-                    "a custom_jvp rule's value must have the function's shape and dtype"
-                )
-            found = tangent_nodes(
-                "the rule's tangent", pair[1], function.tree, outputs, Destination.LAZY
-            )
-            return [wrap(x) for x in (*values, *map(or_zeros, found, outputs))]
-
-        nodes = nodes[: len(kinds)]
-        both = trees.flatten((trees.unflatten(tree, nodes),) * 2)[1]
-        previous, _tracing.rule = _tracing.rule, True
-        try:
-            return stage_on(
-                "custom_jvp",
-                checked,
-                both,
-                [*nodes, *nodes],
-                [*kinds, *kinds],
-                known=len(nodes) * branching,
-            )
-        finally:
-            _tracing.rule = previous
