@@ -23,7 +23,8 @@ class Problem(NamedTuple):
     solver: str
     method: str
     start: str
-    """The argument of the solver that the primitive's first input is for."""
+    """The argument of the solver that the primitive's first input is for. With "x0 and bounds",
+    that input holds the guess, the lower bounds and the upper bounds, end to end."""
     function: Graph
     """From the unknowns and the constants, to the objective or the vector of residuals."""
     callables: tuple[tuple[str, Graph], ...]
@@ -82,7 +83,7 @@ def drive(
     x, success = np.full(problem.function.parameters[0].shape, math.nan), False
     with np.errstate(all="ignore"):
         try:
-            if np.isfinite(start).all() and _encloses(problem, arguments["fun"], start):
+            if _can_start(problem, arguments["fun"], start):
                 x, success = _solve(problem, np.array(start, np.float64), arguments)
         except (ArithmeticError, RuntimeError, ValueError) as error:
             # Some methods raise when they diverge, stall or meet a NaN. The rest is the user's.
@@ -93,8 +94,13 @@ def drive(
     return x, np.asarray(success)
 
 
-def _encloses(problem: Problem, function: Callable[..., Any], points: NDArray) -> bool:
+def _can_start(problem: Problem, function: Callable[..., Any], points: NDArray) -> bool:
     """Return whether the bounds or bracket, if they promise to, can hold a solution."""
+    if problem.start == "x0 and bounds":
+        guess, low, high = points.reshape(3, -1)
+        return bool((low <= high).all() and np.isfinite(guess.clip(low, high)).all())
+    if not np.isfinite(points).all():
+        return False
     if problem.start == "bounds":
         return bool(points[0] <= points[1])
     if problem.start == "bracket" and problem.solver == "root_scalar":
@@ -105,17 +111,68 @@ def _encloses(problem: Problem, function: Callable[..., Any], points: NDArray) -
     return True
 
 
+class _SteppingBack:
+    """An objective that rises steeply where it is not defined, so that a search turns back.
+
+    Given NaN or infinity, SciPy's line searches give up, or claim to have converged.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.best: tuple[float, NDArray, NDArray | None] | None = None
+        self.ceiling = -math.inf
+        """No point that a method has accepted is higher than this."""
+
+    def __call__(self, x: NDArray) -> Any:
+        found = self.function(x)
+        value, slope = found if isinstance(found, tuple) else (found, None)
+        if math.isfinite(value):
+            if self.best is None or slope is None:  # with a slope, every step goes down
+                self.ceiling = max(self.ceiling, value)
+            if self.best is None or value < self.best[0]:
+                self.best = value, np.array(x), slope
+        if value < math.inf or self.best is None:
+            return found
+        least, origin, slope = self.best
+        step = x - origin
+        if slope is None:
+            return self.ceiling + (1 + self.ceiling - least) * (1 + np.linalg.norm(step))
+        # A parabola from the best point, which passes above the ceiling.
+        rise = self.ceiling - least + 2 * abs(slope @ step)
+        return self.ceiling + abs(slope @ step), slope + step * (2 * rise / (step @ step))
+
+    def curvature(self, function: Callable[..., NDArray]) -> Callable[..., NDArray]:
+        """Return `function`, but flat where the objective is not defined."""
+
+        def call(x: NDArray, *direction: NDArray) -> NDArray:
+            found = function(x, *direction)
+            if np.isfinite(found).all() or self.best is None or np.isfinite(self.function(x)[0]):
+                return found
+            return np.zeros_like(found)
+
+        return call
+
+
 def _solve(problem: Problem, start: NDArray, arguments: dict[str, Any]) -> tuple[NDArray, bool]:
     function = arguments.pop("fun")
     if problem.solver == "root_scalar" and problem.start == "x0":
         arguments |= dict(zip(("x0", "x1"), start))
+    elif problem.start == "x0 and bounds":
+        guess, low, high = start.reshape(3, -1)
+        start = guess.clip(low, high)
+        arguments |= {"x0": start, "bounds": scipy_optimize().Bounds(low, high)}
     elif start.size:
         arguments[problem.start] = start
     if problem.solver == "minimize" and len(dict(problem.callables)["fun"].outputs) == 2:
         arguments["jac"] = True
     solver = getattr(scipy_optimize(), problem.solver)
     options = pickle.loads(problem.options)
-    found = solver(function, method=problem.method, options=options, **arguments)
+    objective = function
+    if problem.solver == "minimize":
+        objective = _SteppingBack(function)
+        for name in arguments.keys() & {"hess", "hessp"}:
+            arguments[name] = objective.curvature(arguments[name])
+    found = solver(objective, method=problem.method, options=options, **arguments)
 
     is_root_scalar = problem.solver == "root_scalar"
     x, success = (found.root, found.converged) if is_root_scalar else (found.x, found.success)

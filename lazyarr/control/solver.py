@@ -9,19 +9,16 @@ from lazyarr.ir.dtypes import BOOL, FLOAT64
 from lazyarr.ir.graph import Graph, build
 from lazyarr.ir.node import MultiOp, Node, Spec
 from lazyarr.ops.elementwise import (
-    BITWISE_AND,
     DIVIDE,
     EQUAL,
-    LESS,
-    MULTIPLY,
     NEGATIVE,
-    SUBTRACT,
-    WHERE,
     cast,
 )
+from lazyarr.ops.linalg.stacks import diagonal
 from lazyarr.ops.linalg.systems import SOLVE
-from lazyarr.ops.movement import broadcast, permute, reshape, slice_axis
-from lazyarr.ops.sources import IOTA, constant, full_like
+from lazyarr.ops.movement import broadcast, permute, reshape
+from lazyarr.ops.sources import IOTA, constant
+from lazyarr.ops.terms import Term, where
 
 MAX_DENSE_UNKNOWNS = 20_000
 _TYPICAL_EVALUATIONS = 100
@@ -68,17 +65,17 @@ def _condition(problem: Problem, start: Spec) -> Graph:
 
     def condition(x: Node, start: Node, *constants: Node) -> list[Node]:
         (value,) = residual(x, *constants)
-        if problem.start != "bounds":
+        if "bounds" not in problem.start:
             return [value]
         # The minimum rests on a bound if a Newton step from it would cross that bound.
-        slope, zero = value, full_like(x, 0)
-        curvature = reshape(jacobian(residual)(x, *constants)[0], x.shape)
-        for side in (0, 1):
-            gap = SUBTRACT(x, slice_axis(start, 0, range(side, side + 1)))
-            pairs = [(zero, slope), (MULTIPLY(gap, curvature), slope)]
-            rests = BITWISE_AND(*(LESS(b, a) if side else LESS(a, b) for a, b in pairs))
-            value = WHERE(rests, gap, value)
-        return [value]
+        slope, point, n = Term(value), Term(x), x.size
+        curvature = abs(diagonal(Term(jacobian(residual)(x, *constants)[0])))
+        low, high = (
+            Term(start).part(0, start.size - k * n, start.size - (k - 1) * n) for k in (2, 1)
+        )
+        on_low = ((point - low) * curvature < slope) | low.equals(high)
+        on_high = (high - point) * curvature < -slope
+        return [where(on_low, point - low, where(on_high, point - high, slope)).node]
 
     x, *constants = (node.spec for node in residual.parameters)
     return build(condition, [x, start, *constants])

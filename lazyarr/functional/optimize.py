@@ -26,7 +26,7 @@ from lazyarr.ir.graph import Graph, build
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import cast
-from lazyarr.ops.movement import reshape, slice_axis
+from lazyarr.ops.movement import broadcast, reshape, slice_axis
 from lazyarr.ops.sources import constant
 
 Function = Callable[..., Any]
@@ -41,6 +41,16 @@ _MINIMIZERS = {
     **dict.fromkeys(["trust-ncg", "trust-krylov", "trust-exact", "dogleg"], (2, 2)),
 }
 _WITH_DENSE_HESSIAN = ("trust-exact", "dogleg")
+_WITH_BOUNDS = (
+    "L-BFGS-B",
+    "TNC",
+    "SLSQP",
+    "trust-constr",
+    "Nelder-Mead",
+    "Powell",
+    "COBYLA",
+    "COBYQA",
+)
 _WITH_JACOBIAN = ("hybr", "lm")
 _WITHOUT_JACOBIAN = (
     "broyden1",
@@ -60,7 +70,8 @@ def minimize(
     x0: Any,
     args: Any = (),
     *,
-    method: str = "BFGS",
+    method: str | None = None,
+    bounds: Any = None,
     jac: bool = True,
     hess: bool = False,
     options: Options = None,
@@ -71,12 +82,20 @@ def minimize(
         fun: Returns one real number.
         x0: Where to start: an array or number, or any nest of them. `x` has the same form.
         args: More arguments for `fun`.
-        method: A method of `scipy.optimize.minimize`.
+        method: A method of `scipy.optimize.minimize`. By default `"BFGS"`, or `"L-BFGS-B"`
+            with bounds.
+        bounds: The pair `(low, high)`, each structured like `x0`. A number bounds every element
+            in its place, and None is no bound.
         jac: Give the exact gradient to a method that can use it.
         hess: Likewise for the Hessian, or its product with a vector if that is enough.
         options: SciPy's options for the method.
     """
-    method = _known(method, _MINIMIZERS)
+    default = "BFGS" if bounds is None else "L-BFGS-B"
+    method = _known(default if method is None else method, _MINIMIZERS)
+    if bounds is not None and method not in _WITH_BOUNDS:
+        raise ValueError(
+            f"method {method!r} takes no bounds: choose one of {', '.join(_WITH_BOUNDS)}"
+        )
     _require_flags(jac=jac, hess=hess)
     needed, usable = _MINIMIZERS[method]
     if hess and not jac and usable == 2:
@@ -84,7 +103,7 @@ def minimize(
     order = min(jac + hess if jac else 0, usable)
     if order < needed:
         raise ValueError(f"method {method!r} needs jac=True" + " and hess=True" * (needed == 2))
-    task = _Task("minimize", fun, x0, args)
+    task = _Task("minimize", fun, x0, args, limits=[] if bounds is None else _limits(bounds, x0))
     objective = task.function
     callables = {"fun": objective}
     if order:
@@ -95,7 +114,7 @@ def minimize(
         callables["hess"] = jacobian(slope)
     elif order == 2:
         callables["hessp"] = directional(slope)
-    return task.solve(method, callables, options)
+    return task.solve(method, callables, options, "x0" if bounds is None else "x0 and bounds")
 
 
 def root(
@@ -210,16 +229,24 @@ class _Task:
     """A user's function, traced and turned into a function of one float64 vector."""
 
     def __init__(
-        self, solver: str, fun: Function, x0: Any, args: Any, points: list[Any] | None = None
+        self,
+        solver: str,
+        fun: Function,
+        x0: Any,
+        args: Any,
+        points: list[Any] | None = None,
+        limits: Sequence[Any] = (),
     ) -> None:
         scipy_optimize()
         args = args if isinstance(args, tuple) else (args,)  # as in SciPy
         guesses, self.tree = trees.flatten(x0)
         extras = trees.flatten(args)[0]
         self.solver = solver
-        self.to = destination([*guesses, *extras, *(points or ())])
+        self.to = destination([*guesses, *extras, *(points or ()), *limits])
         self.unknowns = to_nodes(guesses, self.to)
         starts = self.unknowns if points is None else to_nodes(points, self.to)
+        for limit, guess in zip(to_nodes(limits, self.to), self.unknowns * 2):
+            starts = [*starts, broadcast(limit, guess.shape)]
         if any(x.dtype.kind == "c" for x in starts):
             raise TypeError(f"{solver} takes real unknowns: split them into their two parts")
         size = sum(x.size for x in self.unknowns)
@@ -307,6 +334,25 @@ def _points(values: Any, name: str, lengths: tuple[int, ...]) -> list[Any]:
     raise ValueError(
         f"{name} must hold {count} numbers without axes: use vmap for several problems"
     )
+
+
+def _limits(bounds: Any, x0: Any) -> list[Any]:
+    """Return the lower bound of each leaf of `x0`, and then the upper ones."""
+    if not (isinstance(bounds, tuple | list) and len(bounds) == 2):
+        raise ValueError("bounds must be a pair (low, high), each structured like x0")
+    tree, sides = trees.flatten(x0)[1], []
+    for side, name, missing in zip(bounds, ("low", "high"), (-inf, inf)):
+        if side is None or (is_numeric(side) and not getattr(side, "shape", ())):
+            leaves = [missing if side is None else side] * tree.num_leaves
+        else:
+            filled, found = trees.flatten_with_none(side)
+            side = trees.unflatten(found, [missing if x is None else x for x in filled])
+            leaves = trees.flatten_like(tree, side, f"the {name} bound")
+        sides.append(leaves)
+    for low, high in zip(*sides):
+        if all(isinstance(x, int | float) for x in (low, high)) and not low <= high:
+            raise ValueError(f"a low bound, {low}, is not below its high bound, {high}")
+    return [*sides[0], *sides[1]]
 
 
 def _frozen(options: Any) -> bytes:
