@@ -17,7 +17,7 @@ from lazyarr.api.linalg.factors import (
     svdvals,
 )
 from lazyarr.api.linalg.norms import cond, matrix_norm, norm, vector_norm
-from lazyarr.api.linalg.products import cross, diagonal, matrix_power, multi_dot, outer, trace
+from lazyarr.api.linalg.products import cross, diagonal, expm, matrix_power, multi_dot, outer, trace
 from lazyarr.api.linalg.systems import inv, lstsq, matrix_rank, pinv, solve
 from lazyarr.api.linalg.triangular import cho_factor, cho_solve, solve_triangular
 from lazyarr.api.numpy import fallback as _fallback
@@ -36,6 +36,7 @@ __all__ = [
     "eigh",
     "eigvals",
     "eigvalsh",
+    "expm",
     "inv",
     "lstsq",
     "matmul",

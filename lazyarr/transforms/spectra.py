@@ -16,8 +16,8 @@ from lazyarr.ops.linalg.qr import extended
 from lazyarr.ops.linalg.stacks import diagonal, diagonals, hermitian, on_matrices
 from lazyarr.ops.linalg.systems import invert
 from lazyarr.ops.reductions import reduce
-from lazyarr.ops.terms import Term, count, where
-from lazyarr.transforms.ties import gaps, tangent_of_spectrum
+from lazyarr.ops.terms import Term, count, diagonal_number, where
+from lazyarr.transforms.ties import gaps, noise, tangent_of_spectrum
 
 
 def _mixing(change: Term, values: Term) -> Term:
@@ -86,15 +86,17 @@ def _eig_jvp(
     if not a.node.size:
         return [None] * len(out)
     w, v = out if vectors else _factors(EIG, a, vectors=True, raises=raises)
-    change = _left_vectors(w, v, raises) @ tangents[0].astype(v.dtype) @ v
+    left, da, a = _left_vectors(w, v, raises), tangents[0].astype(v.dtype), a.astype(v.dtype)
     if not vectors:
-        return [_in_order(out[0], w, diagonal(change))]
-    dv = v @ _mixing(change, w)
+        order = _permutation(w, out[0])
+        return [tangent_of_spectrum(da, a, out[0], left.H @ order, v @ order, singular=False)]
+    dv = v @ _mixing(left @ da @ v, w)
     dv = dv - v * (v.conj() * dv).real().sum(-2, keepdims=True)
     # LAPACK's eigenvectors have unit length, and their largest element is real.
     size = where(v.equals(v.real()), abs(v), 0)
     largest = Term(reduce(size.node, [len(a.shape) - 2], MAXIMUM, keepdims=True))
-    return [diagonal(change), _staying_real(v, dv, size.equals(largest))]
+    dw = tangent_of_spectrum(da, a, w, left.H, v, singular=False)
+    return [dw, _staying_real(v, dv, size.equals(largest))]
 
 
 def _left_vectors(w: Term, v: Term, raises: bool) -> Term:
@@ -105,12 +107,20 @@ def _left_vectors(w: Term, v: Term, raises: bool) -> Term:
     return where((repeated & parallel).column(), math.nan, left)
 
 
-def _in_order(wanted: Term, values: Term, tangent: Term) -> Term:
-    """Reorder the tangent of `values` to go with `wanted`, which LAPACK found in another run."""
-    distance = abs(wanted.column() - values.row())
-    least = Term(reduce(distance.node, [len(wanted.shape)], MINIMUM, keepdims=True))
-    nearest = distance.equals(least).astype(distance.dtype)
-    return (tangent.row() * (nearest / nearest.sum(-1, keepdims=True))).sum(-1)
+def _permutation(values: Term, wanted: Term) -> Term:
+    """Return the matrix that reorders `values` as `wanted`, which LAPACK found in another run.
+
+    Equal values keep their places. It has NaN for any that cannot be told apart otherwise.
+    """
+    distance, same = (
+        abs(values.column() - wanted.row()),
+        diagonal_number(*values.shape[-1:] * 2).equals(0),
+    )
+    least = Term(reduce(distance.node, [len(values.shape) - 1], MINIMUM, keepdims=True))
+    stays = diagonal(distance).row() <= least + noise(values)
+    match = ((stays & same) | (~stays & distance.equals(least))).astype(values.dtype)
+    is_unique = match.sum(-1, keepdims=True).equals(1) & match.sum(-2, keepdims=True).equals(1)
+    return where(is_unique, match, math.nan)
 
 
 EIG: MultiOp = on_matrices(MultiOp, "eig", infer=_eig_specs, numpy=_eig, jvp=_eig_jvp)

@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import PARAMETER, Graph, equivalent, toposort
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.elementwise import MAXIMUM, SIN, Elementwise
 from lazyarr.ops.linalg.stacks import diagonals
-from lazyarr.ops.movement import Movement, all_batched, broadcast, reshape
+from lazyarr.ops.movement import Movement, all_batched, broadcast, reshape, viewed
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import or_zeros
 from lazyarr.ops.terms import Term, apply, count, maximum, on_terms, total, where
@@ -35,6 +36,11 @@ def _largest(values: Term) -> Term:
     return Term(reduce(abs(values).node, [len(values.shape) - 1], MAXIMUM, keepdims=True)).row()
 
 
+def noise(values: Term) -> Term:
+    """Return how far apart rounding alone can put two of `values`."""
+    return _rounding(values) * _largest(values)
+
+
 def _differences(x: Term) -> Term:
     return x.row() - x.column()
 
@@ -48,8 +54,8 @@ def gaps(values: Term) -> Term:
     gap = _differences(values)
     if not values.shape[-1]:
         return gap
-    noise, size = _rounding(values) * _largest(values), abs(values)
-    return where((abs(gap) <= noise) & (maximum(size.row(), size.column()) > noise), 0, gap)
+    tiny, size = noise(values), abs(values)
+    return where((abs(gap) <= tiny) & (maximum(size.row(), size.column()) > tiny), 0, gap)
 
 
 def tangent_of_spectrum(
@@ -59,18 +65,24 @@ def tangent_of_spectrum(
     return Term(PROJECT(*(x.node for x in (da, a, values, left, right)), singular=singular))
 
 
-def _projected(da: Term, left: Term, right: Term) -> Term:
-    return (left.conj() * (da @ right)).sum(-2).real()
+def _projected(da: Term, values: Term, left: Term, right: Term) -> Term:
+    change = (left.conj() * (da @ right)).sum(-2)
+    return change if values.dtype.kind == "c" else change.real()
+
+
+def _project(da: NDArray, a: NDArray, values: NDArray, *vectors: NDArray, singular: bool) -> Any:
+    change = np.vecdot(vectors[0], da @ vectors[1], axis=-2)
+    return change if values.dtype.kind == "c" else change.real
 
 
 def _project_jvp(
     tangents: Sequence[Term | None], out: Term, da: Term, *factors: Term, singular: bool
 ) -> Term | None:
-    (dda, _, _, d_left, d_right), (_, _, left, right) = tangents, factors
+    (dda, _, _, d_left, d_right), (_, values, left, right) = tangents, factors
     parts = (
         dda and tangent_of_spectrum(dda, *factors, singular=singular),
-        d_left and _projected(da, d_left, right),
-        d_right and _projected(da, left, d_right),
+        d_left and _projected(da, values, d_left, right),
+        d_right and _projected(da, values, left, d_right),
     )
     return total(*parts) if any(parts) else None
 
@@ -89,7 +101,7 @@ def _responses(g: Node, values: Node) -> list[tuple[Term, Term]]:
     The second also stirs whatever else `g` reads. That may hide a dependence on `values`, as the
     carry of a loop can, and then the two disagree.
     """
-    n = values.shape[-1]
+    values, n = viewed(values), values.shape[-1]  # `vmap` may have repeated them
     order = toposort([g], stop=lambda node: node is values)
     own = [node for node in order if node.spec == values.spec and equivalent(node, values)]
     reached = set(own)
@@ -105,7 +117,8 @@ def _responses(g: Node, values: Node) -> list[tuple[Term, Term]]:
     leaves = [node for node in toposort([g], stop=is_leaf) if is_leaf(node)]
     graph, responses = Graph(leaves, [g]), []
     position = count(n).astype(values.dtype) + 1
-    for stirs, probe in enumerate([position, position * position / n]):
+    slant = 1 + 1j if values.dtype.kind == "c" else 1
+    for stirs, probe in enumerate([position, position * position * (slant / n)]):
         moves = broadcast(probe.node, values.shape)
         tangents: list[Node | None] = [moves if x in own else None for x in leaves]
         for index, x in enumerate(leaves if stirs else ()):
@@ -145,7 +158,7 @@ def _assemble_jvp(
     same = diagonals(change).equals(0)
     together = where(same, 0, _ratio(_differences, gaps(values), g, values, responses))
     if not singular:
-        return total(direct, (left @ (change * together) @ right.H).conj())
+        return total(direct, (right @ (change * together) @ left.H).T)
     apart = _ratio(_sums, _sums(values), g, values, responses)
     own = where(same, apart, 0).sum(-2, keepdims=True)
     apart = apart if change.dtype.kind == "c" else where(same, 0, apart)
@@ -162,7 +175,9 @@ def _on_factors(name: str, value: Callable[..., Term], **rules: Any) -> Op:
     """Return a primitive of one operand that it is linear in, a matrix, its values and vectors."""
     op: Op = Op(
         name=name,
-        expand=on_terms(lambda x, a, values, left, right, *, singular: value(x, left, right)),
+        expand=on_terms(
+            lambda x, a, values, left, right, *, singular: value(x, values, left, right)
+        ),
         batch=lambda batched, *inputs, **params: op(*all_batched(batched, inputs), **params),
         mapped_axes=lambda call, position: range(call.inputs[1].ndim - 2),
         **rules,
@@ -174,14 +189,14 @@ PROJECT: Op = _on_factors(
     "project_on_vectors",
     _projected,
     infer=lambda da, a, values, *_, **__: values.spec,
-    numpy=lambda da, a, values, left, right, **_: np.vecdot(left, da @ right, axis=-2).real,
+    numpy=_project,
     jvp=on_terms(_project_jvp),
     transpose=lambda g, linear, da, *rest, **params: [ASSEMBLE(g, *rest, **params), *[None] * 4],
 )
 
 ASSEMBLE: Op = _on_factors(
     "assemble_from_vectors",
-    lambda g, left, right: (left.conj() * g.row()) @ right.T,
+    lambda g, values, left, right: (left.conj() * g.row()) @ right.T,
     infer=lambda g, a, *_, **__: a.spec,
     numpy=lambda g, a, values, left, right, **_: (left.conj() * g[..., None, :]) @ right.mT,
     jvp=on_terms(_assemble_jvp),

@@ -8,10 +8,12 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from lazyarr.api import moving, operands
 from lazyarr.api.array import Array, wrap
-from lazyarr.api.linalg.matrices import check_matrices
+from lazyarr.api.linalg.matrices import check_matrices, floating
 from lazyarr.api.linalg.systems import inv
 from lazyarr.api.standard.manipulation import moveaxis, stack, unstack
 from lazyarr.api.standard.statistical import sum
+from lazyarr.control.expm import EXPM
+from lazyarr.ops.movement import reshape
 from lazyarr.ops.terms import Term, identity_like
 
 
@@ -62,6 +64,14 @@ def matrix_power(x: Array, n: int, /) -> Array:
             power = square if power is None else power @ square
     assert power is not None
     return moving.copied(power)
+
+
+def expm(A: Array) -> Array:
+    """Return the exponential of each matrix. As in SciPy, a single number counts as a matrix."""
+    node = floating(A)
+    node = reshape(node, (1, 1)) if node.size == 1 and node.ndim < 2 else node
+    check_matrices(node.shape, square=True)
+    return wrap(EXPM(node))
 
 
 def multi_dot(arrays: Sequence[Array]) -> Array:

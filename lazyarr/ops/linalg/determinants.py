@@ -15,7 +15,7 @@ from lazyarr.ops.linalg.stacks import on_matrices
 from lazyarr.ops.linalg.systems import invert
 from lazyarr.ops.movement import broadcast, inverse, permute, reshape
 from lazyarr.ops.sources import full_like
-from lazyarr.ops.terms import Term, count, where
+from lazyarr.ops.terms import Term, count, total, where
 
 # Up to this size, higher derivatives of `det` expand by minors, which is right for singular
 # matrices too. The cost of that grows as the fifth power of the size.
@@ -64,9 +64,8 @@ def _cofactors(a: NDArray) -> Any:
     # Some matrix is singular, or nearly. Each singular value gives way to the others' product.
     finite = np.isfinite(a).all(axis=(-2, -1), keepdims=True)
     u, s, vh = np.linalg.svd(np.where(finite, a, 0))
-    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(axis=-1)
     phase = np.linalg.det(u @ vh)[..., None, None]
-    return np.where(finite, phase * ((u * others[..., None, :]) @ vh).conj(), math.nan)
+    return np.where(finite, phase * ((u * _without_each(s)[..., None, :]) @ vh).conj(), math.nan)
 
 
 def _minors(a: Term) -> Term:
@@ -101,13 +100,7 @@ def _cofactors_jvp(
         return None
     if n <= _MAX_EXPANDED:
         return _with_signs(_inner(Term(COFACTORS(_minors(a).node, raises=raises)), _minors(da)))
-    inverted = invert(a, raises=raises).T
-    change = _inner(inverted, da).column().column() * cofactors - cofactors @ da.T @ inverted
-    # The two terms cancel, by as much as the matrix is ill-conditioned however its rows are scaled.
-    condition = _inner(abs(a), abs(inverted)).column().column()
-    return change * where(
-        condition * float(np.finfo(a.dtype).eps) ** 0.75 > n, math.nan, 1.0
-    ).astype(a.dtype)
+    return Term(CURVATURE(a.node, da.node, raises=raises))
 
 
 COFACTORS: Op = on_matrices(
@@ -117,5 +110,66 @@ COFACTORS: Op = on_matrices(
     numpy=_cofactors,
     expand=_by_minors,
     jvp=_cofactors_jvp,
+    fallible=False,
+)
+
+
+def _without_each(factors: NDArray) -> NDArray:
+    """Return the product of all the others along the last axis, without dividing."""
+    one = np.ones_like(factors[..., :1])
+    before = np.concat([one, factors[..., :-1]], -1).cumprod(-1)
+    after = np.concat([one, factors[..., :0:-1]], -1).cumprod(-1)
+    product: NDArray = before * after[..., ::-1]
+    return product
+
+
+def _tolerable(a: Any) -> float:
+    """Formulas in the inverse cancel, by the condition number however the rows are scaled."""
+    return float(a.shape[-1] * np.finfo(a.dtype).eps ** -0.25)
+
+
+def _curvature(a: NDArray, da: NDArray) -> Any:
+    with contextlib.suppress(np.linalg.LinAlgError):
+        b = np.linalg.inv(a).mT
+        if (abs(a * b).sum((-2, -1)) <= _tolerable(a)).all():
+            change = (b * da).sum((-2, -1), keepdims=True) * b - b @ da.mT @ b
+            return np.linalg.det(a)[..., None, None] * change
+    finite, same = np.isfinite(a).all(axis=(-2, -1), keepdims=True), np.eye(a.shape[-1], dtype=bool)
+    u, s, vh = np.linalg.svd(np.where(finite, a, 0))
+    others = np.where(same, 0, _without_each(np.where(same, 1, s[..., None, :])))
+    turned = u.conj().mT @ da @ vh.conj().mT
+    change = same * (others @ turned.diagonal(0, -2, -1)[..., None]) - others * turned.mT
+    phase = np.linalg.det(u @ vh)[..., None, None]
+    return np.where(finite, phase * (u.conj() @ change @ vh.conj()), math.nan)
+
+
+def _curvature_jvp(
+    tangents: Sequence[Term | None], out: Term, a: Term, first: Term, *, raises: bool
+) -> Term | None:
+    second, along = (
+        tangents[0],
+        tangents[1] and Term(CURVATURE(a.node, tangents[1].node, raises=raises)),
+    )
+    if second is None:
+        return along
+
+    def trace(x: Term, y: Term) -> Term:
+        return _inner(x.T, y).column().column()
+
+    b = invert(a, raises=raises)
+    b = where(trace(abs(a), abs(b)) <= _tolerable(a), b, math.nan)
+    x, y, determinant = b @ first, b @ second, Term(DET(a.node, raises=raises)).column().column()
+    change = (x @ y + y @ x - trace(b, first) * y) @ b - trace(x, y) * b
+    return total(along, trace(b, second) * out + determinant * change.T)
+
+
+# The derivative of COFACTORS in the direction of the second operand.
+CURVATURE: Op = on_matrices(
+    Op,
+    "determinant_curvature",
+    infer=lambda a, da, **_: (a.shape, a.dtype),
+    numpy=_curvature,
+    jvp=_curvature_jvp,
+    transpose=lambda cotangent, linear, a, da, **params: [None, CURVATURE(a, cotangent, **params)],
     fallible=False,
 )

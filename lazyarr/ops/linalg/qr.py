@@ -35,7 +35,7 @@ def _qr_jvp(
     moved = solve_triangular(square.T, da.part(-1, 0, k).T, upper=False, raises=raises).T
     change, side = q.H @ moved, diagonals(square)
     turn = where(side < 0, change, where(side > 0, -change.H, change - change.real()))
-    dq = extended(all_q, q @ (turn - change) + moved)
+    dq = extended(all_q, q @ turn if a.shape[-2] == k else q @ (turn - change) + moved)
     return [dq, triangle(all_q.H @ (da - dq @ r), upper=True)][mode == "r" :]
 
 

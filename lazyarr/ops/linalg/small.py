@@ -16,10 +16,11 @@ from lazyarr.ops.effects import CHECK
 from lazyarr.ops.elementwise import BITWISE_XOR
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.sources import full_like
-from lazyarr.ops.terms import Term, apply, log, maximum, minimum, sqrt, where
+from lazyarr.ops.terms import Term, apply, log, maximum, minimum, sqrt, total, where
 
 # The code grows as the cube of the size, so only a long stack repays compiling the larger ones.
 _MAX_SIZE, _MAX_SIZE_IN_STACK, _LONG_STACK = 6, 8, 1024
+_TINY, _BOOST = float(np.finfo(FLOAT64).tiny), 2.0**64
 
 Elements = list[list[Term]]
 """Row by row. Each keeps the two axes of the matrix, with length one."""
@@ -63,22 +64,45 @@ def _unless(failures: Sequence[Term], x: Term, message: str, raises: bool) -> Te
     return Term(CHECK(condition, x.node, message=message, error=np.linalg.LinAlgError))
 
 
-def _eliminate(rows: Elements, *, may_be_singular: bool = False) -> list[Term]:
-    """Make the leading square of `rows` upper triangular. Return the condition of each swap.
+def _pivot(rows: Elements, k: int) -> Term:
+    """Swap row `k` with the first that is largest in column `k`. Return whether that is another."""
+    old, beats = list(rows[k]), []
+    for row in rows[k + 1 :]:
+        beats.append(larger := abs(row[k]) > abs(rows[k][k]))
+        rows[k] = [where(larger, x, y) for x, y in zip(row, rows[k])]
+    later = None
+    for row, larger in zip(rows[::-1], beats[::-1]):
+        chosen = larger if later is None else larger & ~later
+        row[:] = [where(chosen, x, y) for x, y in zip(old, row)]
+        later = larger if later is None else larger | later
+    assert later is not None
+    return later
 
-    Each row in turn swaps with the pivot's if it leads with more, which leaves the first largest
-    there, as LAPACK chooses it. Whatever lies beyond the square takes part.
+
+def _eliminate(rows: Elements) -> list[Term]:
+    """Overwrite `rows` with their LU factors, and return whether each column made a swap.
+
+    Whatever lies beyond the leading square takes part. Sums and reciprocals are taken as
+    OpenBLAS takes them, so that rounding leaves the same matrices exactly singular.
     """
+
+    def subtract_earlier(row: list[Term], j: int, k: int) -> None:
+        if k:
+            row[j] = row[j] - total(*(row[m] * rows[m][j] for m in range(k)))
+
     swaps = []
-    for k, top in enumerate(rows[:-1]):
-        for row in rows[k + 1 :]:
-            swaps.append(swap := abs(row[k]) > abs(top[k]))
-            for j in range(k, len(top)):
-                top[j], row[j] = where(swap, row[j], top[j]), where(swap, top[j], row[j])
-        pivot = where(top[k].equals(0), 1, top[k]) if may_be_singular else top[k]
-        for row in rows[k + 1 :]:
-            multiple = row[k] / pivot
-            row[k + 1 :] = [x - multiple * y for x, y in zip(row[k + 1 :], top[k + 1 :])]
+    for k in range(len(rows)):
+        for row in rows[k:]:
+            subtract_earlier(row, k, k)
+        if rows[k + 1 :]:
+            swaps.append(_pivot(rows, k))
+            pivot = rows[k][k]
+            boost = where(abs(pivot) < _TINY, _BOOST, 1.0)  # or the reciprocal would overflow
+            reciprocal = 1 / (pivot * boost)
+            for row in rows[k + 1 :]:
+                row[k] = row[k] * boost * reciprocal
+        for j in range(k + 1, len(rows[k])):
+            subtract_earlier(rows[k], j, k)
     return swaps
 
 
@@ -126,7 +150,7 @@ def cholesky(a: Term, *, upper: bool, raises: bool) -> Term:
 def _sign_and_pivots(a: Term) -> tuple[Term, list[Term]]:
     """Return the sign of the determinant, and the absolute values whose product is the rest."""
     rows = _elements(a)
-    swaps = _eliminate(rows, may_be_singular=True)
+    swaps = _eliminate(rows)
     pivots = [row[i] for i, row in enumerate(rows)]
     flips = [*swaps, *(pivot < 0 for pivot in pivots)]
     negative = functools.reduce(functools.partial(apply, BITWISE_XOR), flips)

@@ -1,0 +1,87 @@
+"""The product of a matrix in compressed rows with a dense one, as a loop over those rows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from lazyarr.control.body import Body
+from lazyarr.control.counted import counted_loop, new_counter
+from lazyarr.ir.dtypes import INT64, NDArray
+from lazyarr.ir.node import Node, Op, Spec
+from lazyarr.ops.assembly import GATHER, SCATTER
+from lazyarr.ops.elementwise import ADD, MULTIPLY, SUBTRACT, Tangents, cast
+from lazyarr.ops.movement import broadcast, move_axis, reshape
+from lazyarr.ops.sources import constant
+
+
+def _infer(*inputs: Node, shape: tuple[int, int], transposed: bool) -> Spec:
+    return Spec((shape[transposed], *inputs[-1].shape[1:]), inputs[-1].dtype)
+
+
+def _multiply(*arrays: NDArray, shape: tuple[int, int], transposed: bool) -> Any:
+    from scipy.sparse import csc_array, csr_array  # whoever has such a matrix has SciPy
+
+    *parts, x = arrays
+    kind, shape = (csc_array, shape[::-1]) if transposed else (csr_array, shape)
+    return kind(tuple(parts[::-1]), shape=shape) @ x
+
+
+def _expand(
+    indptr: Node, indices: Node, data: Node, x: Node, *, shape: tuple[int, int], transposed: bool
+) -> Node:
+    """Each row sums its own terms, in order. Transposed, it adds them to the result instead."""
+    zeros = constant(0, x.dtype, (shape[transposed], *x.shape[1:]))
+    if not (data.size and x.size and zeros.size):
+        return zeros
+    rows, entries = Body(), Body()
+    row, result, pointers = new_counter(rows), rows.carry(zeros), rows.constant(indptr)
+    start, stop = (cast(GATHER(pointers, i), INT64) for i in (row, ADD(row, 1)))
+
+    def inner(table: Node) -> Node:
+        return entries.constant(rows.constant(table))
+
+    step = new_counter(entries)
+    entry = ADD(entries.constant(start), step)
+    column = cast(GATHER(inner(indices), entry), INT64)
+    value = broadcast(GATHER(inner(data), entry), x.shape[1:])
+    if transposed:
+        total = entries.carry(result)
+        term = MULTIPLY(value, entries.constant(GATHER(rows.constant(x), row)))
+        entries.updates[total] = SCATTER(total, term, column, combine=ADD)
+    else:
+        total = entries.carry(constant(0, x.dtype, x.shape[1:]))
+        entries.updates[total] = ADD(total, MULTIPLY(value, GATHER(inner(x), column)))
+    (last,) = counted_loop(entries, step, SUBTRACT(stop, start), [total])
+    rows.updates[result] = last if transposed else SCATTER(result, last, row, combine=None)
+    return counted_loop(rows, row, constant(shape[0], INT64), [result])[0]
+
+
+def _jvp(tangents: Tangents, out: Node, *inputs: Node, **params: Any) -> Node:
+    if tangents[2] is not None or tangents[3] is None:
+        raise TypeError("cannot differentiate with respect to the entries of a sparse matrix")
+    return SPARSE_MATMUL(*inputs[:3], tangents[3], **params)
+
+
+def _batch(batched: Sequence[bool], *inputs: Node, **params: Any) -> Node:
+    if any(batched[:3]):
+        raise TypeError("cannot batch the entries of a sparse matrix: map over the dense operand")
+    size, rows, *columns = inputs[3].shape
+    wide = reshape(move_axis(inputs[3], 0, 1), (rows, size * math.prod(columns)))
+    product = SPARSE_MATMUL(*inputs[:3], wide, **params)
+    return move_axis(reshape(product, (product.shape[0], size, *columns)), 1, 0)
+
+
+# Takes the `indptr`, `indices` and `data` of a CSR matrix of `shape`, and a vector or matrix with
+# the dtype of `data`. The sparse matrix is `transposed` first, which makes it a CSC one.
+SPARSE_MATMUL: Op = Op(
+    name="sparse_matmul",
+    infer=_infer,
+    numpy=_multiply,
+    jvp=_jvp,
+    transpose=lambda cotangent, linear, *inputs, shape, transposed: [
+        *[None] * 3,
+        SPARSE_MATMUL(*inputs[:3], cotangent, shape=shape, transposed=not transposed),
+    ],
+    batch=_batch,
+    work=lambda indptr, indices, data, x, **_: indptr.size + data.size * math.prod(x.shape[1:]),
+)
