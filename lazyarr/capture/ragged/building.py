@@ -24,23 +24,19 @@ from lazyarr.ops.movement import reshape
 MAX_BOUND = 1 << 26
 """A bound on a length that is looser than this is no use as a capacity."""
 FIRST_GUESS, GROWTH = 1 << 10, 16
-
-
-def guessed_capacity(kind: str) -> int:
-    """Return room for a length that has no bound. It grows each time that it proves too little."""
-    return int(FIRST_GUESS * GROWTH ** context.misses(kind))
+"""A length without a bound gets this much room, and more each time that it proves too little."""
 
 
 def _extent(length: Linear) -> Extent:
     context.require(less(Linear(-1), length), ValueError, "negative dimensions are not allowed")
     capacity = max(length.bounds[1], 0)
     if length.terms and capacity > MAX_BOUND:
-        capacity = guessed_capacity("capacity")
+        capacity = FIRST_GUESS * GROWTH ** context.misses("capacity")
         context.guess(less(length, Linear(capacity + 1)), "capacity")
     return Extent(minimum(maximum(length, ZERO), Linear(capacity)), capacity)
 
 
-def _extents(shape: Any) -> Extents:
+def extents_for(shape: Any) -> Extents:
     lengths = shape if isinstance(shape, tuple | list) else [shape]
     return tuple(_extent(linear(length)) for length in lengths)
 
@@ -53,7 +49,7 @@ def _filled(extents: Extents, value: Any, dtype: Any) -> Any:
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
-    return _filled(_extents(shape), fill_value, dtype)
+    return _filled(extents_for(shape), fill_value, dtype)
 
 
 def zeros(shape: Any, dtype: Any = None) -> Any:
@@ -65,7 +61,7 @@ def ones(shape: Any, dtype: Any = None) -> Any:
 
 
 def empty(shape: Any, dtype: Any = None) -> Slice:
-    extents = _extents(shape)
+    extents = extents_for(shape)
     return slices.owning(delayed.new_storage(extents, as_dtype(dtype or float)), extents)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from lazyarr.api import operands
 from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.capture.context import infallible, refuse
+from lazyarr.capture.context import refuse
 from lazyarr.capture.ragged import layout
 from lazyarr.capture.ragged.integers import Linear
 from lazyarr.capture.ragged.layout import Extent, Extents, Placement
@@ -124,8 +124,7 @@ def combine(function: Callable[..., Node], parts: Sequence[Delayed], extents: Ex
         given = iter(values)
         return [function(*(part.element(*(next(given) for _ in part.reads))[0] for part in parts))]
 
-    with infallible():  # only the loops that use the graph can fail
-        return Delayed(extents, build(element, [read.spec for read in reads]), reads)
+    return Delayed(extents, build(element, [read.spec for read in reads]), reads)
 
 
 def aligned(parts: Sequence[Delayed], **options: Any) -> list[Delayed]:

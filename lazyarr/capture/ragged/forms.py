@@ -14,6 +14,7 @@ from lazyarr.capture.ragged.layout import Extents
 from lazyarr.capture.ragged.masks import Masked
 from lazyarr.capture.ragged.slices import Slice
 from lazyarr.ir.node import PICK, Node
+from lazyarr.lazy.pending import has_had_holder
 
 Form = Slice | Delayed | Masked
 
@@ -52,7 +53,7 @@ def as_delayed(value: Any) -> Delayed:
 def storage_of(x: Delayed) -> Node:
     """Return `delayed.evaluated(x)`, without a copy if a loop has just filled an array with `x`."""
     source, placement = x.reads[0]
-    is_new = source is not None and source.op is PICK and source.holder is None
+    is_new = source is not None and source.op is PICK and not has_had_holder(source)
     if source is None or not is_new or len(x.reads) > 1 or x.element.nodes:
         return delayed.evaluated(x)
     fits = source.shape == tuple(extent.capacity for extent in x.extents)

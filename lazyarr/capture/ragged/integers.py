@@ -7,6 +7,7 @@ import weakref
 from typing import Any
 
 from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.capture.context import current
 from lazyarr.ir.dtypes import BOOL, INT64
 from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node
@@ -22,6 +23,7 @@ Bounds = tuple[int, int]
 ANY_INT64: Bounds = (-(1 << 63), (1 << 63) - 1)
 
 _MAX_DEPTH = 8
+_LOOP_LENGTHS = "loop lengths"
 _ARITHMETIC: dict[Any, Any] = {
     scalar.ADD: operator.add,
     scalar.SUBTRACT: operator.sub,
@@ -251,3 +253,9 @@ def note_counter(counter: Array, start: Any, stop: Any, step: Any) -> None:
         return
     if low <= high:
         _known_bounds[counter._node] = low, high
+        current().shared.setdefault(_LOOP_LENGTHS, []).append(high - low + 1)
+
+
+def loop_lengths() -> list[int]:
+    """Return a bound on the number of steps of each loop that this capture has met."""
+    return list(current().shared.get(_LOOP_LENGTHS, ()))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from lazyarr.capture.context import infallible
 from lazyarr.capture.ragged.integers import Linear, bounded
 from lazyarr.control.body import Body
 from lazyarr.control.counted import counted_loop, new_counter
@@ -28,8 +27,7 @@ def loop(count: Linear, state: State, step: Callable[[Linear, State], State]) ->
         return state
     steps, start, body = count.node, now(), Body()
     counter, carries = new_counter(body), [body.carry(node) for node in state]
-    with infallible():  # it is the loop as a whole that can fail
-        updates = step(bounded(counter, 0, max(count.bounds[1] - 1, 1)), carries)
+    updates = step(bounded(counter, 0, max(count.bounds[1] - 1, 1)), carries)
     body.advance(carries, updates)
 
     def is_outside(node: Node) -> bool:

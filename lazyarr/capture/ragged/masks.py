@@ -100,8 +100,7 @@ def elementwise(function: Callable[..., Any], values: Sequence[Any]) -> Masked |
             value = value[0, ...]
         arguments.append(value)
     start = now()
-    with infallible():  # if it can fail, it is not used
-        node = operands.as_node(function(*arguments))
+    node = operands.as_node(function(*arguments))
     made = [x for x in toposort([node], stop=lambda x: x.serial <= start) if x.serial > start]
     return (
         None

@@ -1,0 +1,10 @@
+"""Draws from NumPy's generators, as ordered steps that advance the user's own generator.
+
+A few numbers come from the C functions that NumPy itself calls (`native`), so a loop that draws
+stays one machine function. Anything else calls the generator's method between kernels (`methods`).
+Either way the stream is NumPy's. A run borrows the generators that it uses (`loans`).
+"""
+
+from lazyarr.capture.draws.stream import Stream, is_generator
+
+__all__ = ["Stream", "is_generator"]

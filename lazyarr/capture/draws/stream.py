@@ -1,0 +1,206 @@
+"""What stands for a generator in the user's code."""
+
+import functools
+import inspect
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api import operands
+from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.capture import context, ragged
+from lazyarr.capture.context import refuse, require
+from lazyarr.capture.draws import legacy, methods, native
+from lazyarr.capture.draws.loans import Loan, Loans
+from lazyarr.capture.ragged import building, delayed, slices
+from lazyarr.capture.ragged.array import is_traced
+from lazyarr.capture.ragged.loops import Counters, State, nest
+from lazyarr.capture.sources import Source
+from lazyarr.ir.dtypes import FLOAT64, INT64, Shape
+from lazyarr.ir.node import Node, Spec
+from lazyarr.ops import elementwise as scalar
+from lazyarr.ops.effects import FOREIGN, CFunction
+from lazyarr.ops.movement import broadcast
+from lazyarr.ops.sources import constant
+
+MAX_NATIVE_SIZE = 4096
+"""For more numbers than this, the time that a call of the method takes no longer counts."""
+_NOT_DRAWS = "bytes get_state multivariate_hypergeometric random_integers seed set_state spawn"
+_LOANS = "loans"
+_Plan = tuple[CFunction, list[Node], Node | None]
+"""A function, its arguments, and what to add to its result."""
+
+
+def is_generator(value: Any) -> bool:
+    random = sys.modules.get("numpy.random")
+    return random is not None and type(value) in (random.Generator, random.RandomState)
+
+
+@functools.cache
+def _signature(kind: type, method: str) -> inspect.Signature:
+    signature = inspect.signature(getattr(kind, method))
+    return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+
+class Stream:
+    """A `Generator` or a `RandomState`, which each call finds at `source`."""
+
+    def __init__(self, value: Any, source: Source) -> None:
+        self.value, self.source = value, source
+        self._is_legacy = type(value) is np.random.RandomState
+        self._inputs: dict[str, Node] = {}
+
+    def draw(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Record a call of a method, and return its result."""
+        if method.startswith("_") or method in _NOT_DRAWS.split():
+            refuse(f"`{method}` of a random generator runs only in Python")
+        context.token()
+        if method in ("rand", "randn") and self._is_legacy and not kwargs:
+            method, args = (
+                {"rand": "random", "randn": "standard_normal"}[method],
+                [tuple(args) or None],
+            )
+        elif method == "random_sample" and self._is_legacy:
+            method = "random"
+        bound = _signature(type(self.value), method).bind(*args, **kwargs)
+        bound.apply_defaults()
+        if method == "shuffle" and not isinstance(bound.arguments["x"], Array):
+            refuse("it shuffles something other than an array of fixed shape")
+        arguments = {name: _argument(name, value) for name, value in bound.arguments.items()}
+        size = arguments.get("size")
+        if size and any(map(is_traced, size)):
+            return self._run_time_many(method, arguments)
+        spec, kind = methods.result_type(self.value, method, arguments)
+        if method == "choice" and (chosen := self._choice(arguments)) is not None:
+            return wrap(chosen._node, kind)
+        if math.prod(spec.shape) <= MAX_NATIVE_SIZE and (plan := self._plan(method, arguments)):
+            token, value = _called(context.token(), plan, spec.shape)
+            context.set_token(token)
+        else:
+            value = methods.step(self._input("handle"), method, arguments, spec)
+        if method != "shuffle":
+            return wrap(value, kind)
+        arguments["x"][...] = wrap(value)
+        return None
+
+    def _input(self, name: str) -> Node:
+        """Return one of the integers of this generator's loan."""
+        capture = context.current()
+        sources, label = capture.sources, self.source.label
+        loan = sources.derived(Loan, self.source)
+        if not self._inputs:
+            loans, earlier = capture.shared.get(_LOANS, ((), None))
+            loans = (*loans, loan.variable)
+            together = sources.read(f"{sources.constant(Loans)}({', '.join(loans)})", label)
+            sources.contexts[:] = [x for x in sources.contexts if x != earlier]
+            sources.enter(together)
+            capture.shared[_LOANS] = loans, together.variable
+        if name not in self._inputs:
+            source = sources.read(sources.attribute(loan, name), label)
+            self._inputs[name] = capture.input(source, Spec((), INT64))
+        return self._inputs[name]
+
+    def _plan(self, method: str, arguments: dict[str, Any]) -> _Plan | None:
+        """Check the parameters of a draw that has a C function, and return how to call that."""
+        given = list(map(operands.as_array, methods.parameters_of(arguments).values()))
+        if method in methods.INTEGERS:
+            is_plain = np.dtype(arguments["dtype"]) == INT64 and all(map(_is_integer, given))
+            return self._integers(given, arguments.get("endpoint")) if is_plain else None
+        if any(x.dtype.kind not in "iuf" for x in given):
+            return None
+        if method == "binomial" and not self._is_legacy and _is_integer(given[0]):
+            n, p = given[0].astype(INT64), given[1].astype(FLOAT64)
+            require(((n >= 0) & (p >= 0) & (p <= 1))._node)
+            nodes = [self._input("address"), p._node, n._node, self._input("binomial")]
+            return native.c_function("binomial", INT64), nodes, None
+        recipe = (native.RANDOM_STATE if self._is_legacy else native.GENERATOR).get(method)
+        is_plain = np.dtype(arguments.get("dtype")) == FLOAT64
+        if recipe is None or not is_plain or arguments.get("method", "zig") != "zig":
+            return None
+        given = [x.astype(FLOAT64) for x in given]
+        if recipe.accepts is not None:
+            _check(recipe, methods.parameters_of(arguments).values(), given)
+        state = self._input("spare" if recipe.function in legacy.FUNCTIONS else "address")
+        nodes = [x._node for x in (recipe.arguments(*given) if recipe.arguments else given)]
+        return native.c_function(recipe.function, recipe.result), [state, *nodes], None
+
+    def _integers(self, bounds: list[Array], endpoint: Any) -> _Plan:
+        low, high = (x.astype(INT64) for x in [wrap(constant(0, INT64)), *bounds][-2:])
+        require((low <= high if endpoint else low < high)._node)
+        span, state = (high - low - (0 if endpoint else 1))._node, self._input("address")
+        if self._is_legacy:  # it masks and rejects, where a `Generator` uses Lemire's method
+            return native.c_function("interval", INT64), [state, span], low._node
+        zero = constant(0, INT64)
+        return (
+            native.c_function("bounded_uint64", INT64),
+            [state, low._node, span, zero, zero],
+            None,
+        )
+
+    def _choice(self, arguments: dict[str, Any]) -> Array | None:
+        """Return a choice among equals, with replacement, which is a draw of integers."""
+        options, size = arguments["a"], arguments["size"]
+        is_simple = arguments["p"] is None and arguments["replace"] is True and size != ()
+        if not is_simple or np.ndim(options) > 1 or 0 in (size or ()):
+            return None
+        count = len(options) if np.ndim(options) else options
+        index = self.draw("randint" if self._is_legacy else "integers", [0, count, size], {})
+        return options[index] if np.ndim(options) else index  # type: ignore[no-any-return]
+
+    def _run_time_many(self, method: str, arguments: dict[str, Any]) -> ragged.Ragged:
+        parameters = methods.parameters_of(arguments).values()
+        plan = None if any(map(np.ndim, parameters)) else self._plan(method, arguments)
+        if plan is None:
+            refuse(f"how many numbers `{method}` draws is known only at run time")
+        extents = building.extents_for(arguments["size"])
+
+        def step(counters: Counters, state: State) -> State:
+            token, value = _called(state[0], plan, ())
+            return [token, delayed.put(state[1], value, list(counters.values()))]
+
+        start = [context.token(), delayed.new_storage(extents, plan[0].result)]
+        token, storage = nest(dict(enumerate(extent.length for extent in extents)), start, step)
+        context.set_token(token)
+        return ragged.Ragged(slices.owning(storage, extents))
+
+
+def _argument(name: str, value: Any) -> Any:
+    """Return a size as a tuple, and a parameter as a Python number or an `Array`."""
+    if value is None:
+        return None
+    if name == "out" or ragged.is_ragged(value):
+        refuse(f"`{name}` of this draw is an array to fill, or one of run-time shape")
+    if name == "size":
+        lengths = tuple(value) if type(value) in (tuple, list) else (value,)
+        return lengths if any(map(is_traced, lengths)) else operands.as_shape(lengths)
+    if name in methods.OPTIONS or type(value) in operands.NUMBERS:
+        if not isinstance(value, bool | int | float | str | type | np.dtype):
+            refuse(f"`{name}` of this draw is not a constant")
+        return value
+    if not isinstance(value, Array | np.ndarray | np.generic | list | tuple | range):
+        refuse(f"`{name}` of this draw is a {type(value).__name__}")
+    return operands.as_array(value)
+
+
+def _is_integer(x: Array) -> bool:
+    return x.dtype.kind in "iu" and np.can_cast(x.dtype, INT64)
+
+
+def _check(recipe: native.Recipe, parameters: Any, floats: list[Array]) -> None:
+    """Leave parameters that NumPy might refuse to Python. Constants are checked now."""
+    assert recipe.accepts is not None
+    is_known = not any(isinstance(x, Array) for x in parameters)
+    values: list[Any] = list(map(np.float64, parameters)) if is_known else floats
+    with np.errstate(all="ignore"):
+        valid = functools.reduce(np.bitwise_and, map(np.isfinite, values), recipe.accepts(*values))
+    require(operands.as_node(valid))
+
+
+def _called(token: Node, plan: _Plan, shape: Shape) -> tuple[Node, Node]:
+    function, arguments, offset = plan
+    spread = (broadcast(x, shape) if x.shape else x for x in arguments)
+    token, value = FOREIGN.results(token, *spread, function=function, shape=shape)
+    return token, value if offset is None else scalar.ADD(value, broadcast(offset, shape))

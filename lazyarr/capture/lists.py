@@ -1,0 +1,178 @@
+"""The items that a loop or a branch appends to a list: buffers, and a count."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyarr.api import operands
+from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.capture import context
+from lazyarr.capture.context import python_number, refuse, require
+from lazyarr.capture.ragged import Ragged, building, delayed, integers, layout
+from lazyarr.capture.ragged.integers import ZERO, Linear, bounded, less
+from lazyarr.capture.ragged.layout import Extent
+from lazyarr.capture.ragged.parts import Divisible
+from lazyarr.ir.dtypes import FLOAT64, NDArray
+from lazyarr.ir.node import Node, Spec
+from lazyarr.ir.trace import blaming
+from lazyarr.ops.assembly import GATHER
+from lazyarr.ops.sources import EMPTY
+
+MAX_FIRST_BYTES = 1 << 26
+_ROOM = "room for lists"
+_ANY_LINE = ("", 0)
+"""All of a function's lists grow together, since one list is appended to from many lines."""
+
+
+class _Field(NamedTuple):
+    """The type of a number or an array."""
+
+    spec: Spec
+    kind: Kind
+
+
+class _ItemType(NamedTuple):
+    """The type of an item: one field, or a tuple of them."""
+
+    fields: tuple[_Field, ...]
+    is_tuple: bool
+
+    def traced(self, arrays: Sequence[Array]) -> Run:
+        return Run(self, arrays[:-1], arrays[-1])
+
+    def plain(self, values: Sequence[NDArray]) -> list[Any]:
+        count = int(values[-1])
+        columns = [_as_objects(x[:count], field) for x, field in zip(values, self.fields)]
+        return list(zip(*columns)) if self.is_tuple else columns[0]
+
+
+def _as_objects(column: NDArray, field: _Field) -> list[Any]:
+    if field.kind is Kind.ARRAY:
+        return [np.array(row) for row in column]
+    return column.tolist() if field.kind is Kind.WEAK else list(column)
+
+
+def _taken_apart(item: Any) -> tuple[_ItemType, list[Node]]:
+    values = item if type(item) is tuple and item else (item,)
+    fields, nodes = [], []
+    for value in values:
+        if type(value) in operands.NUMBERS:
+            kind = Kind.WEAK
+        elif isinstance(value, Array | np.number | np.bool_):
+            kind = value._kind if isinstance(value, Array) else Kind.SCALAR
+        else:
+            refuse(f"how often it appends a {type(value).__name__} depends on values")
+        if type(value) is int and not integers.ANY_INT64[0] <= value <= integers.ANY_INT64[1]:
+            refuse("it appends an integer of more than 64 bits")
+        nodes.append(operands.as_node(value))
+        fields.append(_Field(nodes[-1].spec, kind))
+    return _ItemType(tuple(fields), values is item), nodes
+
+
+class Run(Divisible):
+    """Items of one type, whose number is known only at run time. It never changes."""
+
+    def __init__(self, item_type: _ItemType, columns: Sequence[Array], length: Array) -> None:
+        self._type, self._columns = item_type, list(columns)
+        self.length = length
+        """A Python integer."""
+
+    def parts(self) -> tuple[_ItemType, list[Array]]:
+        return self._type, [*self._columns, self.length]
+
+    @property
+    def example(self) -> Any:
+        """An item of the same type, whose values mean nothing."""
+        return self._item(
+            EMPTY(shape=spec.shape, dtype=spec.dtype) for spec, _ in self._type.fields
+        )
+
+    @property
+    def _extent(self) -> Extent:
+        capacity = self._columns[0].shape[0]
+        return Extent(bounded(self.length._node, 0, capacity), capacity)
+
+    def _item(self, nodes: Iterator[Node]) -> Any:
+        values = tuple(wrap(node, field.kind) for node, field in zip(nodes, self._type.fields))
+        for value in values:
+            if value._kind is Kind.ARRAY:
+                reason = "it writes to an array in a list whose length depends on values"
+                context.current().read_only[value._cell] = reason
+        return values if self._type.is_tuple else values[0]
+
+    def _with(self, index: Linear, item: Any, length: Linear) -> Run:
+        item_type, nodes = _taken_apart(item)
+        if item_type != self._type:
+            refuse("the items that it appends to a list differ in type or shape")
+        columns = [delayed.put(x._node, node, [index]) for x, node in zip(self._columns, nodes)]
+        return Run(item_type, list(map(wrap, columns)), python_number(length.node))
+
+    def _position(self, index: Any) -> Linear:
+        return layout.select((self._extent,), [index])[0].origin[0]
+
+    def appended(self, item: Any) -> Run:
+        length, capacity, _ = self._extent
+        with blaming(_ANY_LINE):
+            context.guess(less(length, Linear(capacity)), _ROOM)
+        return self._with(integers.minimum(length, Linear(capacity - 1)), item, length + 1)
+
+    def replaced(self, index: Any, item: Any) -> Run:
+        return self._with(self._position(index), item, self._extent.length)
+
+    def item(self, index: Any) -> Any:
+        position = self._position(index).node
+        return self._item(GATHER(column._node, position) for column in self._columns)
+
+    def popped(self) -> tuple[Run, Any]:
+        """Return the run without its last item, and that item."""
+        last = self.item(-1)
+        shorter = integers.maximum(self._extent.length - 1, ZERO)
+        return Run(self._type, self._columns, python_number(shorter.node)), last
+
+    def as_array(self, dtype: Any = None) -> Ragged:
+        """Return what `np.array` makes of the list."""
+        shapes = {spec.shape for spec, _ in self._type.fields}
+        if len(shapes) > 1:
+            raise ValueError("setting an array element with a sequence: the items differ in shape")
+        extents = (self._extent, *layout.fixed_extents(shapes.pop()))
+        common = np.result_type(*(spec.dtype for spec, _ in self._type.fields))
+        if len(extents) > 1 or self._type.is_tuple or (dtype is None and common != FLOAT64):
+            require(less(ZERO, extents[0].length))  # an empty list gives one axis of float64
+        if dtype is not None and not np.can_cast(common, dtype):
+            refuse(f"it converts a list of run-time length from {common} to {np.dtype(dtype)}")
+        wanted = common if dtype is None else np.dtype(dtype)
+        columns = [delayed.corner(column._node, extents).astype(wanted) for column in self._columns]
+        if not self._type.is_tuple:
+            return Ragged(columns[0])
+        axes = [0, None, *range(1, len(extents))]
+        return Ragged(building.concatenate([column.with_axes(axes) for column in columns], 1))
+
+
+def empty_run(example: Any) -> Run:
+    """Return a run without items, to which ones like `example` can be appended."""
+    item_type, nodes = _taken_apart(example)
+    capacity = _capacity(sum(node.nbytes for node in nodes))
+    columns = [wrap(EMPTY(shape=(capacity, *node.shape), dtype=node.dtype)) for node in nodes]
+    return Run(item_type, columns, python_number(ZERO.node))
+
+
+def _capacity(item_bytes: int) -> int:
+    """Guess as many items as the longest loop has steps, or the largest input has elements.
+
+    Memory that no item reaches is never touched, so a generous guess costs little.
+    """
+    capture = context.current()
+    if _ROOM not in capture.shared:  # fixed from now on, so that all runs of a type can be joined
+        steps = [count for count in integers.loop_lengths() if count <= building.MAX_BOUND]
+        sizes = [node.size for node in capture.inputs]
+        capture.shared[_ROOM] = 2 * max(building.FIRST_GUESS, *steps, *sizes, 0)
+    first = min(capture.shared[_ROOM], math.ceil(MAX_FIRST_BYTES / max(item_bytes, 1)))
+    with blaming(_ANY_LINE):
+        capacity = int(first * building.GROWTH ** context.misses(_ROOM))
+    if capacity * item_bytes > delayed.MAX_TEMPORARY_BYTES:
+        refuse("a list that it appends to has grown too long")
+    return capacity
