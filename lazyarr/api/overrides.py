@@ -96,6 +96,8 @@ def _drops_labels(theirs: Function, foreign: list[type], call: Call) -> bool:
     """
     if not all(map(is_labelled, foreign)):
         return False
+    if theirs is np.astype or not _takes(theirs, None, call):  # NumPy has no answer
+        return True
     is_elementwise = isinstance(theirs, np.ufunc) and theirs.signature is None
     if is_elementwise and len(foreign) == 1 and not call[1]:
         return all(map(_holds_numbers, call[0]))
