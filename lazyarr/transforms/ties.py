@@ -17,6 +17,7 @@ from lazyarr.ir.graph import PARAMETER, Graph, equivalent, toposort
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.elementwise import MAXIMUM, SIN, Elementwise
 from lazyarr.ops.linalg.stacks import diagonals
+from lazyarr.ops.linalg.undefined import without_slope
 from lazyarr.ops.movement import Movement, all_batched, broadcast, reshape, viewed
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import or_zeros
@@ -142,7 +143,7 @@ def _ratio(
     largest, misfit = _largest(values), abs(pair(g) - first * pair(values))
     is_near = abs(pair(values)) <= largest * rounding**0.25
     explains = misfit <= rounding * (_sums(abs(g)) + abs(first) * largest)
-    return where(is_symmetric & is_near & explains, apply(_LIMIT, first), pair(g) / divisor)
+    return where(is_symmetric & is_near & explains, without_slope(first), pair(g) / divisor)
 
 
 def _assemble_jvp(
@@ -201,13 +202,4 @@ ASSEMBLE: Op = _on_factors(
     numpy=lambda g, a, values, left, right, **_: (left.conj() * g[..., None, :]) @ right.mT,
     jvp=on_terms(_assemble_jvp),
     transpose=lambda da, linear, g, *rest, **params: [PROJECT(da, *rest, **params), *[None] * 4],
-)
-
-# A limit at a tie. It is right there, but its slope is not known.
-_LIMIT = Elementwise(
-    name="limit",
-    infer=lambda x: x.spec,
-    numpy=lambda x: x,
-    expand=lambda x: x,
-    jvp=on_terms(lambda tangents, out, x: tangents[0] * math.nan),
 )

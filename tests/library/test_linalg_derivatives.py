@@ -130,6 +130,27 @@ def test_curvature_that_is_out_of_reach_is_not_made_up(f):
     assert not np.isfinite(xp.grad(xp.grad(line))(0.0))
 
 
+@pytest.mark.parametrize(
+    ("shape", "order"),
+    [((3,), 1), ((3,), 3), ((3,), np.inf), ((2, 2), 2), ((2, 2), "nuc"), ((2, 2), 1)],
+)
+def test_only_a_euclidean_norm_has_a_smooth_square(shape, order):
+    def square(x, order=order):
+        return linalg.norm(x, order) ** 2
+
+    assert not xp.grad(square)(np.zeros(shape)).any()
+    assert np.isnan(xp.hessian(square)(np.zeros(shape))).any()
+    assert np.isfinite(xp.hessian(square)(sample(*shape))).all()
+    assert_allclose(
+        xp.hessian(square, packed=True)(np.zeros(shape), None), 2 * np.eye(np.prod(shape))
+    )
+    assert_allclose(xp.hessian(square)(np.zeros((1,) * len(shape))), 2)
+
+
+def test_norms_that_are_flat_at_zero_stay_so():
+    assert not xp.hessian(lambda x: linalg.norm(x, 4) ** 4 + linalg.norm(x, 1))(np.zeros(3)).any()
+
+
 def test_a_defective_matrix_has_no_slope_of_its_eigenvalues():
     slope = xp.grad(lambda a: xp.sum(linalg.eigvals(a) ** 2).real)(np.array([[1.0, 1], [0, 1]]))
     assert np.isnan(slope).any()

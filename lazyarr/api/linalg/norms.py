@@ -13,6 +13,7 @@ from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import ISNAN, MAXIMUM, MINIMUM, ROOT_OF_SQUARES
 from lazyarr.ops.linalg.systems import invert
+from lazyarr.ops.linalg.undefined import with_corner
 from lazyarr.ops.movement import permute, reshape
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import constant
@@ -28,7 +29,12 @@ def _power(x: Term, exponent: float) -> Term:
 def _vector_norm(node: Node, axes: Sequence[int], order: float) -> Node:
     if isinstance(order, str):
         raise ValueError(f"invalid norm order {order!r} for vectors: give a number")
-    x, order = Term(node), float(order)
+    norms = _p_norm(node, axes, float(order))
+    return with_corner(norms, node, axes) if order > 0 and order != 2 else norms
+
+
+def _p_norm(node: Node, axes: Sequence[int], order: float) -> Node:
+    x = Term(node)
     if order == 0:
         return reduce((~x.equals(0)).astype(x.real().dtype).node, axes)
     if order == 1:
@@ -53,12 +59,14 @@ def _matrix_norm(x: Node, order: float | str | None) -> Node:
     if order in ("nuc", 2, -2):
         parts = svdvals(wrap(x))._node
     elif order in (1, -1, math.inf, -math.inf):
-        parts = _vector_norm(x, [rows if order in (1, -1) else columns], 1)
+        parts = _p_norm(x, [rows if order in (1, -1) else columns], 1)
     else:
         raise ValueError(
             f"invalid matrix norm order {order!r}: use 'fro', 'nuc', 1, 2, inf, -1, -2 or -inf"
         )
-    return _vector_norm(parts, [rows], 1 if order == "nuc" else math.inf * float(order or 0))
+    norms = _p_norm(parts, [rows], 1 if order == "nuc" else math.inf * float(order or 0))
+    is_euclidean = order in ("nuc", 2, -2) and min(x.shape[-2:]) == 1
+    return with_corner(norms, x, (rows, columns), euclidean=is_euclidean)
 
 
 def _shaped(norms: Node, shape: Shape, axes: Sequence[int], keepdims: bool) -> Array:

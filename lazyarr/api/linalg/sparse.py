@@ -1,8 +1,6 @@
-"""Products of SciPy's sparse matrices and arrays with dense ones. This does not import SciPy."""
+"""Products of SciPy's sparse matrices and arrays with dense ones."""
 
-import sys
 from collections.abc import Sequence
-from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,30 +25,6 @@ class SparseLayout(NamedTuple):
     format: str
     shape: Shape
     offsets: tuple[int, ...] = ()
-
-
-def is_sparse(value: Any) -> bool:
-    module = sys.modules.get("scipy.sparse")
-    return module is not None and module.issparse(value) and value.ndim <= 2
-
-
-def is_product_with(x: Array, caller: FrameType) -> bool:
-    """Return whether `caller` is a sparse matrix that converts `x` in order to multiply it.
-
-    SciPy leaves `matrix @ x` to `x` only if that conversion gives an object without axes.
-    """
-    is_product = caller.f_code.co_name == "_matmul_dispatch" and x.ndim in (1, 2)
-    return is_product and is_sparse(caller.f_locals.get("self"))
-
-
-def operate(name: str, left: Any, right: Any) -> Any:
-    """Return the result of an operator if it is such a product, or else NotImplemented."""
-    matrix, x = (left, right) if is_sparse(left) else (right, left)
-    if not is_sparse(matrix) or x.ndim not in (1, 2):
-        return NotImplemented
-    if name == "matmul" or (name == "multiply" and sys.modules["scipy.sparse"].isspmatrix(matrix)):
-        return product(*parts(matrix), x, sparse_first=matrix is left)
-    return NotImplemented
 
 
 def parts(matrix: Any) -> tuple[SparseLayout, list[NDArray]]:
