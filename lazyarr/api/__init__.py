@@ -1,5 +1,4 @@
 """`Array`, and the functions that record operations on it."""
 
-# First, because the modules that implement its operators import it.
-from lazyarr.api import array as array
-from lazyarr.api import dask as dask
+# These complete `Array`, so that whoever imports it finds all its methods.
+from lazyarr.api import methods, operators, protocols  # noqa: F401

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
 
 from lazyarr.api import views
 from lazyarr.api.cell import Cell, escaped
-from lazyarr.api.methods import NumpyMethods
-from lazyarr.api.protocols import Protocols
 from lazyarr.api.views import Step, View
 from lazyarr.ir.dtypes import DType, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Trace
-from lazyarr.ops import elementwise as scalar
-from lazyarr.ops.elementwise import Elementwise
+from lazyarr.lazy.concrete import value_of
+from lazyarr.lazy.evaluate import materialise
+from lazyarr.ops.movement import PERMUTE
+from lazyarr.ops.sources import BUFFER, CONSTANT
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class Kind(enum.Enum):
@@ -33,37 +37,14 @@ class Kind(enum.Enum):
 ARRAY, SCALAR, WEAK = Kind.ARRAY, Kind.SCALAR, Kind.WEAK
 
 
-def _operators(op: Elementwise | str) -> tuple[Callable[[Array, Any], Array], ...]:
-    """Return the plain, reflected and in-place methods of a binary operator."""
-
-    function = None if isinstance(op, str) else op
-
-    def plain(self: Array, other: Any, /) -> Array:
-        if function and self._kind is not WEAK and type(other) in (Array, float, int):
-            return arithmetic.elementwise(function, self, other)
-        return arithmetic.operate(op, self, other)
-
-    def reflected(self: Array, other: Any, /) -> Array:
-        if function and self._kind is not WEAK and type(other) in (Array, float, int):
-            return arithmetic.elementwise(function, other, self)
-        return arithmetic.operate(op, other, self)
-
-    def in_place(self: Array, other: Any, /) -> Array:
-        result = arithmetic.operate(op, self, other)
-        if result is NotImplemented or self._kind is not Kind.ARRAY:
-            return result
-        return indexing.store_result(self, result)
-
-    return plain, reflected, in_place
-
-
-class Array(NumpyMethods, Protocols):
+class Array:
     """A lazy array. Its shape and dtype are known, and `compute` gives its values.
 
     Make one with `asarray` or any other function of the namespace.
     """
 
     __slots__ = ("__weakref__", "_cell", "_kind", "_view")
+    __array_priority__ = 100
     _cell: Cell
     _view: View
     _kind: Kind
@@ -85,6 +66,11 @@ class Array(NumpyMethods, Protocols):
         if views.split(self._view)[1]:
             return views.read(self._cell.node, self._view).trace
         return self._cell.node.trace
+
+    @property
+    def _is_python_number(self) -> bool:
+        """Whether it stands for a Python number, whose value a trace can ask for."""
+        return self._kind is WEAK
 
     @property
     def shape(self) -> Shape:
@@ -111,67 +97,55 @@ class Array(NumpyMethods, Protocols):
         return math.prod(self.shape)
 
     @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the elements take once computed."""
+        return self.size * self.itemsize
+
+    @property
     def T(self) -> Array:
         """A view with the axes reversed."""
-        return moving.permuted(self, range(self.ndim)[::-1])
+        shape = self.shape
+        if len(shape) < 2:
+            return view_of(self)
+        axes = tuple(range(len(shape) - 1, -1, -1))
+        return view_of(self, Step(PERMUTE, {"axes": axes}, shape[::-1]))
 
     @property
     def mT(self) -> Array:
         """A view with the last two axes swapped."""
         if self.ndim < 2:
             raise ValueError("matrix transpose with ndim < 2 is undefined")
-        return moving.permuted(self, (*range(self.ndim - 2), self.ndim - 1, self.ndim - 2))
+        *stack, rows, columns = self.shape
+        axes = (*range(len(stack)), len(stack) + 1, len(stack))
+        return view_of(self, Step(PERMUTE, {"axes": axes}, (*stack, columns, rows)))
 
-    def compute(self) -> NDArray:
-        """Evaluate the array, and return its values as a NumPy array."""
-        return evaluation.compute_all([self])[0]
+    def __len__(self) -> int:
+        if not (shape := self.shape):
+            raise TypeError("len() of unsized object")
+        return shape[0]
 
-    def __getitem__(self, key: Any, /) -> Array:
-        return indexing.get_item(self, key)
-
-    def __setitem__(self, key: Any, value: Any, /) -> None:
-        indexing.set_item(self, key, value)
-
-    __add__, __radd__, __iadd__ = _operators(scalar.ADD)
-    __sub__, __rsub__, __isub__ = _operators(scalar.SUBTRACT)
-    __mul__, __rmul__, __imul__ = _operators(scalar.MULTIPLY)
-    __truediv__, __rtruediv__, __itruediv__ = _operators(scalar.DIVIDE)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(scalar.FLOOR_DIVIDE)
-    __mod__, __rmod__, __imod__ = _operators(scalar.REMAINDER)
-    __pow__, __rpow__, __ipow__ = _operators(scalar.POW)
-    __and__, __rand__, __iand__ = _operators(scalar.BITWISE_AND)
-    __or__, __ror__, __ior__ = _operators(scalar.BITWISE_OR)
-    __xor__, __rxor__, __ixor__ = _operators(scalar.BITWISE_XOR)
-    __lshift__, __rlshift__, __ilshift__ = _operators(scalar.BITWISE_LEFT_SHIFT)
-    __rshift__, __rrshift__, __irshift__ = _operators(scalar.BITWISE_RIGHT_SHIFT)
-    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
-    __lt__, __gt__ = _operators(scalar.LESS)[:2]
-    __le__, __ge__ = _operators(scalar.LESS_EQUAL)[:2]
-    __eq__: Callable[[Array, Any], Array] = _operators(scalar.EQUAL)[0]  # type: ignore[assignment]
-    __ne__: Callable[[Array, Any], Array] = _operators(scalar.NOT_EQUAL)[0]  # type: ignore[assignment]
-    __hash__ = Protocols.__hash__
-
-    def __neg__(self, /) -> Array:
-        return arithmetic.operate(scalar.NEGATIVE, self)
-
-    def __abs__(self, /) -> Array:
-        return arithmetic.operate(scalar.ABS, self)
-
-    def __invert__(self, /) -> Array:
-        return arithmetic.operate(scalar.BITWISE_INVERT, self)
-
-    def __pos__(self, /) -> Array:
-        return arithmetic.positive(self)
-
-    def __divmod__(self, other: Any, /) -> tuple[Array, Array]:
-        return self // other, self % other
-
-    def __rdivmod__(self, other: Any, /) -> tuple[Array, Array]:
-        return other // self, other % self
+    def __iter__(self) -> Iterator[Array]:
+        if not (shape := self.shape):
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(shape[0]))
 
     def _values(self, action: str) -> NDArray:
         """Return the values for a quick look: the caller must neither write nor keep them."""
-        return evaluation.peek(self, action)
+        if self._trace is not None:
+            return value_of(self._node, action)
+        node = self._cell.node
+        if node.op is CONSTANT and not views.split(self._view)[1]:
+            return np.broadcast_to(node.params["value"], self.shape)
+        if node.op is not BUFFER:
+            if self.size < node.size:
+                return value_of(self._node, action)
+            materialise([node])
+        return views.read_numpy(node.params["value"], self._view)
 
     def _number(self, action: str) -> NDArray:
         if self.ndim:
@@ -200,6 +174,97 @@ class Array(NumpyMethods, Protocols):
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return int(self._values("use as a Python integer"))
 
+    def __floor__(self) -> int:
+        return int(math.floor(self._number("math.floor()").item()))  # noqa: RUF046
+
+    def __ceil__(self) -> int:
+        return int(math.ceil(self._number("math.ceil()").item()))  # noqa: RUF046
+
+    def __trunc__(self) -> int:
+        return int(self._number("math.trunc()").item())
+
+    def __hash__(self) -> int:
+        """Evaluate and hash what NumPy would have given as a scalar, for sets and dicts."""
+        if self._kind is ARRAY or (self._kind is SCALAR and self._trace is not None):
+            raise TypeError("unhashable type: 'Array'")
+        return hash(self.item())
+
+    def item(self, *index: Any) -> Any:
+        """Evaluate one element, as a Python number."""
+        return self._values("item()").item(*index)
+
+    def tolist(self) -> Any:
+        """Evaluate the array, as nested lists of Python numbers."""
+        return self._values("tolist()").tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """Evaluate the array, as raw bytes."""
+        return self._values("tobytes()").astype(self.dtype, copy=False).tobytes(order)
+
+    def tofile(self, *args: Any, **kwargs: Any) -> None:
+        """Evaluate the array, and write it to a file as NumPy does."""
+        self._values("tofile()").astype(self.dtype, copy=False).tofile(*args, **kwargs)
+
+    def is_integer(self) -> bool:
+        """Evaluate whether a scalar is a whole number."""
+        return float(self).is_integer()
+
+    # The other methods are built on the functions, which are built on this class. So they are
+    # defined above those, in `operators.py`, `methods.py` and `protocols.py`, with `method`.
+    if TYPE_CHECKING:
+
+        def compute(self) -> NDArray:
+            """Evaluate the array, and return its values as a NumPy array."""
+
+        def __getitem__(self, key: Any, /) -> Array: ...
+        def __setitem__(self, key: Any, value: Any, /) -> None: ...
+        def __eq__(self, other: Any, /) -> Array: ...  # type: ignore[override]
+        def __ne__(self, other: Any, /) -> Array: ...  # type: ignore[override]
+        def __divmod__(self, other: Any, /) -> tuple[Array, Array]: ...
+        def __contains__(self, value: Any, /) -> bool: ...
+        def __round__(self, ndigits: int | None = None) -> Any: ...
+        def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray: ...
+        def __array_namespace__(self, /, *, api_version: str | None = None) -> Any: ...
+        def _unary(self, /) -> Array: ...
+        def _operator(self, other: Any, /) -> Array: ...
+        def _method(self, /, *args: Any, **kwargs: Any) -> Array: ...
+        def _other_method(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+        __neg__ = __pos__ = __abs__ = __invert__ = _unary
+        __lt__ = __le__ = __gt__ = __ge__ = _operator
+        __add__ = __radd__ = __iadd__ = _operator
+        __sub__ = __rsub__ = __isub__ = _operator
+        __mul__ = __rmul__ = __imul__ = _operator
+        __truediv__ = __rtruediv__ = __itruediv__ = _operator
+        __floordiv__ = __rfloordiv__ = __ifloordiv__ = _operator
+        __mod__ = __rmod__ = __imod__ = _operator
+        __pow__ = __rpow__ = __ipow__ = _operator
+        __and__ = __rand__ = __iand__ = _operator
+        __or__ = __ror__ = __ior__ = _operator
+        __xor__ = __rxor__ = __ixor__ = _operator
+        __lshift__ = __rlshift__ = __ilshift__ = _operator
+        __rshift__ = __rrshift__ = __irshift__ = _operator
+        __matmul__ = __rmatmul__ = __imatmul__ = _operator
+        all = any = argmax = argmin = argpartition = argsort = astype = choose = clip = _method
+        compress = conj = conjugate = copy = cumprod = cumsum = diagonal = dot = flatten = _method
+        max = mean = min = prod = ravel = repeat = reshape = round = searchsorted = _method
+        squeeze = std = sum = swapaxes = take = to_device = trace = transpose = var = view = _method
+        fill = nonzero = partition = put = sort = __dlpack__ = __dlpack_device__ = _other_method
+        real = imag = flat = device = property()
+
+
+def method(function: _F, name: str | None = None) -> _F:
+    """Make `function` the method of `Array` that has its name, or `name`."""
+    function.__name__ = name = name or function.__name__
+    function.__qualname__ = f"Array.{name}"
+    setattr(Array, name, function)
+    return function
+
+
+def attribute(name: str, read: Callable[[Array], Any], write: Any = None) -> None:
+    """Give `Array` a property."""
+    setattr(Array, name, property(read, write))
+
 
 def wrap(node: Node, kind: Kind = ARRAY) -> Array:
     """Return a new array, which aliases no other, with the value `node`."""
@@ -222,7 +287,3 @@ def view_of(x: Array, step: Step | None = None) -> Array:
     view._cell, view._kind = x._cell, ARRAY
     view._view = views.extended(x._view, step) if step else x._view
     return view
-
-
-# These need the class above, and it needs them only when its methods run.
-from lazyarr.api import arithmetic, evaluation, indexing, moving  # noqa: E402

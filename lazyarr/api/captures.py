@@ -20,7 +20,7 @@ MAX_SNAPSHOT_BYTES = 64 << 20
 
 def capture(value: NDArray) -> Node:
     """Return a node for the present values of an operand: the same node while they are the same."""
-    latest = recording.operands
+    latest: dict[Hashable, tuple[NDArray, Node]] | None = recording.operands
     if latest is None:
         return buffer(value, borrowed=True)
     key = value.__array_interface__["data"][0], value.shape, value.strides, value.dtype

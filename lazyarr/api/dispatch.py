@@ -8,18 +8,16 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from lazyarr import api
+import lazyarr
+from lazyarr.api.array import Array, Kind
 from lazyarr.api.foreign import foreign_types, is_foreign, type_name
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.trace import NeedsValue, format_origin, user_line
 from lazyarr.lazy.concrete import without_parameters
-
-if TYPE_CHECKING:
-    from lazyarr.api.array import Array
 
 _MODULES = {
     "numpy": "lazyarr",
@@ -34,7 +32,7 @@ _UFUNC_MODULES = {"numpy": "lazyarr", "scipy.special._ufuncs": "lazyarr.special"
 
 
 def namespace() -> Any:
-    return sys.modules["lazyarr"]
+    return lazyarr
 
 
 def _tracer(x: Array) -> str | None:
@@ -74,7 +72,7 @@ def map_nested(function: Callable[[Any], Any], kind: type, value: Any) -> Any:
 
 def tracer_among(values: Any) -> str | None:
     arrays: list[Array] = []
-    map_nested(arrays.append, api.array.Array, values)
+    map_nested(arrays.append, Array, values)
     return next(filter(None, map(_tracer, arrays)), None)
 
 
@@ -87,7 +85,7 @@ def refuse_traced(values: Any) -> None:
 def _peeked(x: Array) -> Any:
     """Return what NumPy code would hold in place of `x`, read-only."""
     values = np.broadcast_to(x._values("NumPy"), x.shape)
-    if x._kind is api.array.Kind.ARRAY:
+    if x._kind is Kind.ARRAY:
         return values
     return values.item() if x._is_python_number else values[()]
 
@@ -109,13 +107,13 @@ def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwar
     lent: dict[int, tuple[Array, NDArray]] = {}
 
     def lend(x: Array) -> Any:
-        if x._kind is not api.array.Kind.ARRAY:
+        if x._kind is not Kind.ARRAY:
             return _peeked(x)
         if id(x) not in lent:
             lent[id(x)] = x, np.array(x._values(name), dtype=x.dtype)
         return lent[id(x)][1]
 
-    args, kwargs = map_nested(lend, api.array.Array, (args, kwargs))
+    args, kwargs = map_nested(lend, Array, (args, kwargs))
     result = function(*args, **kwargs)
     written = [(x, new) for x, new in lent.values() if new.tobytes() != x.tobytes()]
     for x, new in written:
@@ -135,7 +133,7 @@ def _ours(module: str | None, name: str) -> Any:
 
 
 def _are_known(types: Iterable[type]) -> bool:
-    known = (np.ndarray, api.array.Array)
+    known = (np.ndarray, Array)
     return all(issubclass(kind, known) and not is_foreign(kind) for kind in types)
 
 
@@ -147,10 +145,9 @@ def answers_for_itself(other: Any, reflected: str) -> bool:
     kind = type(other)
     if not is_foreign(kind) or getattr(kind, "__array_ufunc__", None) is None:
         return False
-    return issubclass(kind, np.ndarray) or getattr(kind, reflected, None) in (
-        None,
-        getattr(object, reflected, None),
-    )
+    # Not `getattr`, which would find the `__ror__` that makes unions of classes.
+    has_method = any(vars(base).get(reflected) for base in kind.__mro__[:-1])
+    return issubclass(kind, np.ndarray) or not has_method
 
 
 def foreign_operator(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -172,7 +169,7 @@ def _call(
     out = kwargs.get("out")
     if any(map(is_numpy, out if isinstance(out, tuple) else (out,))):
         refuse_traced((args, kwargs))
-        args = map_nested(_peeked, api.array.Array, args)  # so that `ndarray += x` copies nothing
+        args = map_nested(_peeked, Array, args)  # so that `ndarray += x` copies nothing
     elif ours is not None:
         try:
             return ours(*args, **kwargs)

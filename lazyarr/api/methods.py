@@ -1,35 +1,34 @@
-"""The methods that NumPy's arrays have beyond the standard.
+"""The methods that NumPy's arrays have beyond the standard. Most call the function of that name."""
 
-`Array` inherits from this module, so the rest of `api` is looked up only when a method runs.
-"""
-
-from __future__ import annotations
-
-import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+import inspect
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from lazyarr import api
+from lazyarr.api import evaluation, moving, operands, views
+from lazyarr.api.array import Array, attribute, method, view_of
 from lazyarr.api.dispatch import namespace
+from lazyarr.ir.dtypes import NDArray
 
-if TYPE_CHECKING:
-    from lazyarr.api.array import Array
+_LIKE_FUNCTIONS = (
+    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "conj"),
+    *("conjugate", "cumprod", "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero"),
+    *("prod", "put", "ravel", "repeat", "round", "searchsorted", "squeeze", "std", "sum"),
+    *("swapaxes", "take", "trace", "var"),
+)
 
 
-def _method(name: str) -> Callable[..., Array]:
-    """Return a method that calls the function of that name, with the array first."""
-
-    def method(self: Array, /, *args: Any, **kwargs: Any) -> Any:
+def _like_function(name: str) -> None:
+    def call(self: Array, /, *args: Any, **kwargs: Any) -> Any:
         return getattr(namespace(), name)(self, *args, **kwargs)
 
-    method.__name__ = method.__qualname__ = name
-    method.__doc__ = f"Call `lazyarr.{name}` on this array."
-    return method
+    call.__doc__ = f"Call `lazyarr.{name}` on this array."
+    method(call, name)
 
 
-_astype, _imag, _real = map(_method, ("astype", "imag", "real"))
+for _name in _LIKE_FUNCTIONS:
+    _like_function(_name)
 
 
 def _one_or_many(values: tuple[Any, ...]) -> Any:
@@ -64,183 +63,136 @@ class Flat:
         self.base[...] = elements.reshape(self.base.shape)
 
 
-class NumpyMethods:
-    __slots__ = ()
+def _flat(self: Array) -> Flat:
+    """The elements in C order, to iterate over, read and write."""
+    return Flat(self)
 
-    def __len__(self: Any) -> int:
-        if not self.shape:
-            raise TypeError("len() of unsized object")
-        return int(self.shape[0])
 
-    def __iter__(self: Any) -> Iterator[Array]:
-        if not self.shape:
-            raise TypeError("iteration over a 0-d array")
-        return (self[i] for i in range(len(self)))
+def _real(self: Array) -> Any:
+    """The real part. Assign to it to change that of the array."""
+    return namespace().real(self) if self.dtype.kind == "c" else self
 
-    def __contains__(self: Any, value: Any) -> bool:
-        matches = self == value
-        return matches is not False and bool(matches.any()._values("the `in` operator"))
 
-    def __round__(self: Any, ndigits: int | None = None) -> Any:
-        if ndigits is None or self._is_python_number:
-            return round(self._number("round()").item(), ndigits)
-        return self.round(ndigits)
+def _imag(self: Array) -> Any:
+    """The imaginary part. Assign to it to change that of a complex array."""
+    return namespace().imag(self)
 
-    def __floor__(self: Any) -> int:
-        return int(math.floor(self._number("math.floor()").item()))  # noqa: RUF046
 
-    def __ceil__(self: Any) -> int:
-        return int(math.ceil(self._number("math.ceil()").item()))  # noqa: RUF046
+def _set_imag(self: Array, value: Any) -> None:
+    if self.dtype.kind != "c":
+        raise TypeError("array does not have imaginary part to set")
+    self.imag[...] = value
 
-    def __trunc__(self: Any) -> int:
-        return int(self._number("math.trunc()").item())
 
-    @property
-    def itemsize(self: Any) -> int:
-        """The bytes in one element."""
-        return int(self.dtype.itemsize)
+attribute("flat", _flat, lambda self, value: Flat(self).__setitem__(slice(None), value))
+attribute("real", _real, lambda self, value: self.real.__setitem__(..., value))
+attribute("imag", _imag, _set_imag)
 
-    @property
-    def nbytes(self: Any) -> int:
-        """The bytes that the elements take once computed."""
-        return int(self.size * self.itemsize)
 
-    @property
-    def real(self: Any) -> Array:
-        """The real part. Assign to it to change that of the array."""
-        return _real(self) if self.dtype.kind == "c" else self
+@method
+def compute(self: Array) -> NDArray:
+    """Evaluate the array, and return its values as a NumPy array."""
+    return evaluation.compute_all([self])[0]
 
-    @real.setter
-    def real(self: Any, value: Any) -> None:
-        self.real[...] = value
 
-    @property
-    def imag(self: Any) -> Array:
-        """The imaginary part. Assign to it to change that of a complex array."""
-        return _imag(self)
+@method
+def __round__(self: Array, ndigits: int | None = None) -> Any:
+    if ndigits is None or self._is_python_number:
+        return round(self._number("round()").item(), ndigits)
+    return self.round(ndigits)
 
-    @imag.setter
-    def imag(self: Any, value: Any) -> None:
-        if self.dtype.kind != "c":
-            raise TypeError("array does not have imaginary part to set")
-        self.imag[...] = value
 
-    @property
-    def flat(self: Any) -> Flat:
-        """The elements in C order, to iterate over, read and write."""
-        return Flat(self)
+@method
+def reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+    """Return the elements in another shape: a view where NumPy's would be."""
+    lengths = operands.as_integers(_one_or_many(shape))
+    if order == "A":
+        cell = self._cell
+        flags = views.phantom(cell.node.shape, self.dtype, cell.strides, self._view).flags
+        order = "F" if flags.f_contiguous and not flags.c_contiguous else "C"
+    if order == "F":
+        return moving.reshaped(self.T, lengths[::-1], copy=copy).T
+    if order != "C":
+        raise ValueError(f"order must be 'C', 'F' or 'A', not {order!r}")
+    return moving.reshaped(self, lengths, copy=copy)
 
-    @flat.setter
-    def flat(self: Any, value: Any) -> None:
-        Flat(self)[:] = value
 
-    def item(self: Any, *index: Any) -> Any:
-        """Evaluate one element, as a Python number."""
-        return self._values("item()").item(*index)
+@method
+def transpose(self: Array, *axes: Any) -> Any:
+    """Return a view with the axes permuted, by default reversed."""
+    order = _one_or_many(axes) if axes else None
+    return self.T if order is None else namespace().permute_dims(self, order)
 
-    def tolist(self: Any) -> Any:
-        """Evaluate the array, as nested lists of Python numbers."""
-        return self._values("tolist()").tolist()
 
-    def tobytes(self: Any, order: str = "C") -> bytes:
-        """Evaluate the array, as raw bytes."""
-        return bytes(self._values("tobytes()").astype(self.dtype, copy=False).tobytes(order))
+@method
+def flatten(self: Array, order: str = "C") -> Any:
+    """Return a one-dimensional copy."""
+    return moving.copied(self.ravel(order))
 
-    def is_integer(self: Any) -> bool:
-        """Evaluate whether a scalar is a whole number."""
-        return float(self).is_integer()
 
-    def reshape(self: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
-        """Return the elements in another shape: a view where NumPy's would be."""
-        lengths = api.operands.as_integers(_one_or_many(shape))
-        if order == "F":
-            return api.moving.reshaped(self.T, lengths[::-1], copy=copy).T
-        if order != "C":
-            raise ValueError(f"order must be 'C' or 'F', not {order!r}")
-        return api.moving.reshaped(self, lengths, copy=copy)
+@method
+def copy(self: Array, order: str = "C") -> Array:
+    """Return an array with the same values, which later writes to this one do not reach."""
+    copied = moving.copied(self)
+    copied._kind = self._kind
+    return copied
 
-    def transpose(self: Any, *axes: Any) -> Any:
-        """Return a view with the axes permuted, by default reversed."""
-        order = _one_or_many(axes) if axes else None
-        return self.T if order is None else namespace().permute_dims(self, order)
 
-    def flatten(self: Any, order: str = "C") -> Any:
-        """Return a one-dimensional copy."""
-        return api.moving.copied(self.ravel(order))
+@method
+def astype(
+    self: Array,
+    dtype: Any,
+    order: str = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> Any:
+    """Return the values cast to `dtype`."""
+    if not np.can_cast(self.dtype, np.dtype(dtype), casting):
+        raise TypeError(
+            f"cannot cast from {self.dtype} to {np.dtype(dtype)} by the rule {casting!r}"
+        )
+    return namespace().astype(self, dtype, copy=copy)
 
-    def copy(self: Any, order: str = "C") -> Array:
-        """Return an array with the same values, which later writes to this one do not reach."""
-        copied = api.moving.copied(self)
-        copied._kind = self._kind
-        return copied
 
-    def astype(
-        self: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
-    ) -> Array:
-        """Return the values cast to `dtype`."""
-        if not np.can_cast(self.dtype, np.dtype(dtype), casting):
-            raise TypeError(
-                f"cannot cast from {self.dtype} to {np.dtype(dtype)} by the rule {casting!r}"
-            )
-        return _astype(self, dtype, copy=copy)
+@method
+def view(self: Array, dtype: Any = None, type: Any = None) -> Any:
+    """Return a view. With another `dtype` it is a read-only copy of the evaluated bytes.
 
-    def view(self: Any, dtype: Any = None) -> Array:
-        """Return a view. With another `dtype` it is a read-only copy of the evaluated bytes."""
-        if dtype is None or np.dtype(dtype) == self.dtype:
-            return api.array.view_of(self)
-        values = np.array(self._values("view(dtype)"), self.dtype, order="C").view(dtype)
-        copy = api.operands.as_array(values)
-        return api.moving.broadcasted(copy, copy.shape)
+    With a `type` of NumPy array, it is a view of what `compute` gives.
+    """
+    if inspect.isclass(dtype) and issubclass(dtype, np.ndarray):
+        dtype, type = None, dtype
+    if type is not None:
+        return np.asarray(self.view(dtype)).view(type)
+    if dtype is None or np.dtype(dtype) == self.dtype:
+        return view_of(self)
+    values = np.array(self._values("view(dtype)"), self.dtype, order="C").view(dtype)
+    copy = operands.as_array(values)
+    return moving.broadcasted(copy, copy.shape)
 
-    def fill(self: Any, value: Any) -> None:
-        """Set every element to one number."""
-        if np.ndim(value):
-            raise ValueError("fill takes one number: assign an array with x[...] = values")
-        self[...] = value
 
-    def sort(self: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
-        """Sort in place."""
-        self[...] = namespace().sort(self, axis, *args, **kwargs)
+@method
+def fill(self: Array, value: Any) -> None:
+    """Set every element to one number."""
+    if np.ndim(value):
+        raise ValueError("fill takes one number: assign an array with x[...] = values")
+    self[...] = value
 
-    def partition(self: Any, kth: Any, axis: int = -1) -> None:
-        """Partition in place."""
-        self[...] = namespace().partition(self, kth, axis)
 
-    def compress(self: Any, condition: Any, *args: Any, **kwargs: Any) -> Any:
-        """Evaluate the slices for which `condition` holds."""
-        return namespace().compress(condition, self, *args, **kwargs)
+@method
+def sort(self: Array, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+    """Sort in place."""
+    self[...] = namespace().sort(self, axis, *args, **kwargs)
 
-    def tofile(self: Any, *args: Any, **kwargs: Any) -> None:
-        """Evaluate the array, and write it to a file as NumPy does."""
-        self._values("tofile()").astype(self.dtype, copy=False).tofile(*args, **kwargs)
 
-    all = _method("all")
-    any = _method("any")
-    argmax = _method("argmax")
-    argmin = _method("argmin")
-    argpartition = _method("argpartition")
-    argsort = _method("argsort")
-    choose = _method("choose")
-    clip = _method("clip")
-    conj = conjugate = _method("conj")
-    cumprod = _method("cumprod")
-    cumsum = _method("cumsum")
-    diagonal = _method("diagonal")
-    dot = _method("dot")
-    max = _method("max")
-    mean = _method("mean")
-    min = _method("min")
-    nonzero: Callable[..., Any] = _method("nonzero")
-    prod = _method("prod")
-    put: Callable[..., Any] = _method("put")
-    ravel = _method("ravel")
-    repeat = _method("repeat")
-    round = _method("round")
-    searchsorted = _method("searchsorted")
-    squeeze = _method("squeeze")
-    std = _method("std")
-    sum = _method("sum")
-    swapaxes = _method("swapaxes")
-    take = _method("take")
-    trace = _method("trace")
-    var = _method("var")
+@method
+def partition(self: Array, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+    """Partition in place."""
+    self[...] = namespace().partition(self, kth, axis, *args, **kwargs)
+
+
+@method
+def compress(self: Array, condition: Any, *args: Any, **kwargs: Any) -> Any:
+    """Evaluate the slices for which `condition` holds."""
+    return namespace().compress(condition, self, *args, **kwargs)

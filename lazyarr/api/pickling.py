@@ -1,17 +1,12 @@
 """The format of pickled arrays. Stored pickles name `restore`, so it must stay where it is."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from lazyarr import api
+from lazyarr.api.array import Array, Kind, result, wrap
 from lazyarr.ir.dtypes import Shape, as_dtype
 from lazyarr.ops.sources import buffer
-
-if TYPE_CHECKING:
-    from lazyarr.api.array import Array
 
 VERSION = 1
 
@@ -20,7 +15,7 @@ def reduced(x: Array) -> tuple[Any, ...]:
     """Return what `pickle` stores: the version, then built-in values only."""
     little_endian = x.dtype.newbyteorder("<")
     data = x._values("pickling").astype(little_endian, copy=False).tobytes()
-    is_scalar = x._kind is not api.array.Kind.ARRAY
+    is_scalar = x._kind is not Kind.ARRAY
     return restore, (VERSION, x.dtype.name, x.shape, data, is_scalar)
 
 
@@ -36,4 +31,4 @@ def restore(version: int, *fields: Any) -> Array:
 def _from_version_1(name: str, shape: Shape, data: bytes, is_scalar: bool) -> Array:
     dtype = as_dtype(name)
     node = buffer(np.frombuffer(data, dtype.newbyteorder("<")).reshape(shape).astype(dtype))
-    return api.array.result(node) if is_scalar else api.array.wrap(node)
+    return result(node) if is_scalar else wrap(node)

@@ -1,113 +1,150 @@
 """How other libraries, and Python itself, get at an array."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from lazyarr import api
-from lazyarr.api import dispatch, pickling
+from lazyarr.api import dask, dispatch, evaluation, pickling
+from lazyarr.api.array import Array, attribute, method
 from lazyarr.api.standard.inspection import API_VERSIONS, Device, check_device
 from lazyarr.ir.dtypes import NDArray
 
 _DLPACK_CPU = (1, 0)
 
 
-class Protocols:
-    __slots__ = ()
-    __array_priority__ = 100
+def _device(self: Array) -> Device:
+    """The one device, which is the CPU."""
+    return Device.CPU
 
-    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
-        if api_version is not None and api_version not in API_VERSIONS:
-            raise ValueError(
-                f"version {api_version!r} of the array API standard is not supported: "
-                f"use one of {', '.join(API_VERSIONS)}"
-            )
-        return dispatch.namespace()
 
-    @property
-    def device(self) -> Device:
-        """The one device, which is the CPU."""
-        return Device.CPU
+def _array_interface(self: Array) -> dict[str, Any]:
+    """Evaluate the array, and describe the result as NumPy does.
 
-    def to_device(self: Any, device: Any, /, *, stream: Any = None) -> Any:
-        """Return the array itself, since there is one device."""
-        if stream is not None:
-            raise ValueError("the CPU has no streams: leave `stream` as None")
-        check_device(device)
-        return self
+    The address holds while this dict lives, or the array until it is written.
+    """
+    if self._trace is not None:  # NumPy then tries `__array__`, which explains
+        raise AttributeError("a traced array has no memory for __array_interface__ to describe")
+    values = evaluation.compute_all([self], "__array_interface__")[0]
+    # Given strides, Pillow asks for `tobytes`. Without, it needs the buffer protocol.
+    interface = values.__array_interface__ | {"strides": values.strides, "__ref": values}
+    if evaluation.borrowed_memory(self) is None:
+        interface["data"] = values  # a copy that the array does not keep, so the reader must
+    return interface
 
-    def __dlpack__(
-        self: Any,
-        /,
-        *,
-        stream: Any = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[Any, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        values: Any = api.evaluation.compute_all([self], "DLPack")[0]
-        return values.__dlpack__(
-            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+
+def _array_struct(self: Array) -> Any:
+    """What NumPy asks for first. Unlike an address, it keeps the memory after a write."""
+    if self._trace is None and not self._view:
+        evaluation.compute_all([self], "conversion to NumPy")
+    values = evaluation.borrowed_memory(self)
+    if values is None:  # NumPy would keep this array, and so all that it is a part of
+        raise AttributeError("this array has no memory of its own: use __array_interface__")
+    return values.__array_struct__
+
+
+attribute("device", _device)
+attribute("__array_struct__", _array_struct)
+attribute("__array_interface__", _array_interface)
+
+
+@method
+def __array_namespace__(self: Array, /, *, api_version: str | None = None) -> Any:
+    if api_version is not None and api_version not in API_VERSIONS:
+        raise ValueError(
+            f"version {api_version!r} of the array API standard is not supported: "
+            f"use one of {', '.join(API_VERSIONS)}"
         )
+    return dispatch.namespace()
 
-    def __dlpack_device__(self, /) -> tuple[int, int]:
-        return _DLPACK_CPU
 
-    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        dispatch.refuse_traced(self)
-        values = api.evaluation.compute_all([self], "conversion to NumPy")[0]
-        return np.asarray(values, dtype=dtype, copy=copy)
+@method
+def to_device(self: Array, device: Any, /, *, stream: Any = None) -> Any:
+    """Return the array itself, since there is one device."""
+    if stream is not None:
+        raise ValueError("the CPU has no streams: leave `stream` as None")
+    check_device(device)
+    return self
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-        return dispatch.array_ufunc(ufunc, method, inputs, kwargs)
 
-    def __array_function__(
-        self, function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]
-    ) -> Any:
-        return dispatch.array_function(function, types, args, kwargs)
+@method
+def __dlpack__(
+    self: Array,
+    /,
+    *,
+    stream: Any = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[Any, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    values: Any = evaluation.compute_all([self], "DLPack")[0]
+    return values.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
-    def __reduce__(self: Any) -> tuple[Any, ...]:
-        return pickling.reduced(self)
 
-    def __hash__(self: Any) -> int:
-        """Evaluate and hash what NumPy would have given as a scalar, for sets and dicts."""
-        is_traced = self._trace is not None and not self._is_python_number
-        if is_traced or self._kind is api.array.Kind.ARRAY:
-            raise TypeError("unhashable type: 'Array'")
-        return hash(self.item())
+@method
+def __dlpack_device__(self: Array, /) -> tuple[int, int]:
+    return _DLPACK_CPU
 
-    def __copy__(self: Any) -> Any:
-        return self.copy()
 
-    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
-        return self.copy()
+@method
+def __array__(self: Array, dtype: Any = None, copy: bool | None = None) -> NDArray:
+    dispatch.refuse_traced(self)
+    values = evaluation.compute_all([self], "conversion to NumPy")[0]
+    return np.asarray(values, dtype=dtype, copy=copy)
 
-    @property
-    def _is_python_number(self: Any) -> bool:
-        """Whether it stands for a Python number, whose value a trace can ask for."""
-        return self._kind is api.array.Kind.WEAK
 
-    def __repr__(self: Any) -> str:
-        if self._trace is not None:
-            return f"Array(<traced>, shape={self.shape}, dtype={self.dtype})"
-        if edges := api.dask.summary(self, ", ", "Array("):
-            return f"Array({edges}, shape={self.shape}, dtype={self.dtype})"
-        return "A" + repr(self._values("printing").astype(self.dtype, copy=False))[1:]
+@method
+def __array_ufunc__(
+    self: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any
+) -> Any:
+    return dispatch.array_ufunc(ufunc, method, inputs, kwargs)
 
-    def __str__(self) -> str:
-        return format(self)
 
-    def __format__(self: Any, spec: str) -> str:
-        if self._is_python_number:
-            with contextlib.suppress(ValueError):  # a loop's state has no value to ask for
-                return format(self.item(), spec)
-        if self._trace is not None:
-            return repr(self)
-        if not spec and (edges := api.dask.summary(self)):
-            return edges
-        values = self._values("printing")
-        return format(values, spec) if spec else str(values)
+@method
+def __array_function__(
+    self: Array, function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    return dispatch.array_function(function, types, args, kwargs)
+
+
+@method
+def __reduce__(self: Array) -> tuple[Any, ...]:
+    return pickling.reduced(self)
+
+
+@method
+def __copy__(self: Array) -> Any:
+    return self.copy()
+
+
+@method
+def __deepcopy__(self: Array, memo: dict[int, Any]) -> Any:
+    return self.copy()
+
+
+@method
+def __repr__(self: Array) -> str:
+    if self._trace is not None:
+        return f"Array(<traced>, shape={self.shape}, dtype={self.dtype})"
+    if edges := dask.summary(self, ", ", "Array("):
+        return f"Array({edges}, shape={self.shape}, dtype={self.dtype})"
+    return "A" + repr(self._values("printing").astype(self.dtype, copy=False))[1:]
+
+
+@method
+def __str__(self: Array) -> str:
+    return format(self)
+
+
+@method
+def __format__(self: Array, spec: str) -> str:
+    if self._is_python_number:
+        with contextlib.suppress(ValueError):  # a loop's state has no value to ask for
+            return format(self.item(), spec)
+    if self._trace is not None:
+        return repr(self)
+    if not spec and (edges := dask.summary(self)):
+        return edges
+    values = self._values("printing")
+    return format(values, spec) if spec else str(values)

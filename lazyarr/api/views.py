@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from lazyarr.ir.dtypes import NDArray, Shape, c_strides
+from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, c_strides
 from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming, name_the_line, user_line
@@ -116,7 +116,7 @@ def read_numpy(value: NDArray, view: View) -> NDArray:
         if op is not GATHER:
             value = op.numpy(value, **params)
             continue
-        index = (0 if p.trace else int(value_of(p, "indexing")) for p in params["positions"])
+        index: Any = (0 if p.trace else int(value_of(p, "indexing")) for p in params["positions"])
         try:
             value = value[(*index, ...)]
         except IndexError as error:
@@ -138,16 +138,21 @@ def is_broadcast(view: View) -> bool:
     return any(step.op is BROADCAST for step in view)
 
 
+def phantom(shape: Shape, dtype: DType, strides: Shape | None, view: View) -> NDArray:
+    """Return an array with the strides that NumPy's would have. No element may be touched."""
+    strides = strides or tuple([stride * dtype.itemsize for stride in c_strides(shape)])
+    movements, positions = split(view)
+    base = as_strided(np.empty(1, dtype), shape, strides)
+    first: Any = (0,) * len(positions)
+    return read_numpy(base, movements)[(*first, ...)]
+
+
 def can_reshape(shape: Shape, strides: Shape | None, view: View, new_shape: Shape) -> bool:
     """Return whether NumPy could reshape this view of an array with `strides` without a copy."""
     if strides is None and not view:
         return True
-    movements, positions = split(view)
-    # Only the strides matter: no element of this array is ever touched.
-    phantom = as_strided(np.empty(1, np.int8), shape, strides or c_strides(shape))
-    phantom = read_numpy(phantom, movements)[(*[0] * len(positions), ...)]
     try:
-        phantom.reshape(new_shape, copy=False)
+        phantom(shape, BOOL, strides, view).reshape(new_shape, copy=False)
     except ValueError:
         return False
     return True

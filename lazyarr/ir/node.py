@@ -192,7 +192,8 @@ class Node:
         self.serial: int = next(_serials)
         self.trace: Trace | None = trace
         self.ledger: Any = None
-        self._token, self._claims = object(), claims
+        self._token: object = object()
+        self._claims = claims
         self._picks: tuple[weakref.ref[Node], ...] = ()
         if op is PICK:
             inputs[0]._picks += (weakref.ref(self),)

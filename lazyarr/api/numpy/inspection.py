@@ -60,9 +60,9 @@ def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
     if isinstance(a, Array) and isinstance(b, Array) and a._cell is b._cell:
         cell = a._cell.node
         memory = np.empty(cell.shape, np.int8)  # never touched
-        shown = (read_numpy(memory, resolved(x._view, "shares_memory()")) for x in (a, b))
-        return np.shares_memory(*shown)
-    first, second = (evaluation._borrowed_memory(x) if isinstance(x, Array) else x for x in (a, b))
+        one, other = (read_numpy(memory, resolved(x._view, "shares_memory()")) for x in (a, b))
+        return np.shares_memory(one, other)
+    first, second = (evaluation.borrowed_memory(x) if isinstance(x, Array) else x for x in (a, b))
     return first is not None and second is not None and np.shares_memory(first, second)
 
 
