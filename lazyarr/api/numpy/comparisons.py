@@ -52,12 +52,12 @@ def isneginf(x: Any, out: Any = None) -> Array:
 
 def iscomplex(x: Any) -> Array:
     """Return where the imaginary part is not zero."""
-    return as_array(x).imag != 0
+    return ~isreal(x)
 
 
 def isreal(x: Any) -> Array:
     """Return where the imaginary part is zero."""
-    return as_array(x).imag == 0
+    return equal(as_array(x).imag, 0)
 
 
 def nan_to_num(
