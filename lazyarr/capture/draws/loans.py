@@ -19,7 +19,7 @@ _open: dict[int, tuple[Loans, Any]] = {}
 
 @functools.cache
 def _spare_offset() -> int:
-    """Return where a `RandomState` keeps its `_SPARE`, since `get_state` takes as long as a call."""
+    """Return where a `RandomState` keeps its `_SPARE`, since `get_state` is slow."""
     probe = np.random.RandomState(0)
     probe.standard_normal()
     memory = ctypes.string_at(id(probe), np.random.RandomState.__basicsize__)

@@ -1,5 +1,6 @@
 """A call of a generator's own method, as an ordered step between kernels."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -38,11 +39,10 @@ class Call(NamedTuple):
 
 
 def _invoke(generator: Any, method: str, arguments: dict[str, Any]) -> Any:
-    if method in ("shuffle", "permutation"):
-        value = np.array(arguments["x"]) if method == "shuffle" else arguments["x"]
-        others = {name: given for name, given in arguments.items() if name != "x"}
-        answer = getattr(generator, method)(value, **others)
-        return value if answer is None else answer
+    if method == "shuffle":
+        shuffled = np.array(arguments["x"])
+        generator.shuffle(**arguments | {"x": shuffled})
+        return shuffled
     return getattr(generator, method)(**arguments)
 
 
@@ -70,12 +70,16 @@ def parameters_of(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: x for name, x in arguments.items() if name not in OPTIONS and x is not None}
 
 
-def _stand_in(name: str, value: Any) -> Any:
+def _stand_in(name: str, arguments: dict[str, Any]) -> Any:
     """Return valid values of the type of a traced argument."""
+    value = arguments[name]
     if not isinstance(value, Array):
         return value
+    if name == "a" and not value.ndim:  # the number of options to choose from
+        weights = arguments["p"]
+        return math.prod(arguments["size"] or ()) + 1 if weights is None else len(weights)
     if name == "cov":
-        return np.eye(*value.shape)
+        return np.eye(value.shape[-1])
     if name in ("p", "pvals"):
         return np.full(value.shape, 1 / max(value.shape[-1:] or [1]))
     if value.ndim or name == "n":
@@ -86,7 +90,7 @@ def _stand_in(name: str, value: Any) -> Any:
 def result_type(generator: Any, method: str, arguments: dict[str, Any]) -> tuple[Spec, Kind]:
     """Return the type of what a method gives, or for `shuffle` of what it leaves."""
     if method in _OF_VECTORS:
-        samples = {name: _stand_in(name, value) for name, value in arguments.items()}
+        samples = {name: _stand_in(name, arguments) for name in arguments}
         sample = _invoke(type(generator)(np.random.PCG64(0)), method, samples)
         array = np.asarray(sample)
         kind = Kind.SCALAR if isinstance(sample, np.generic) else Kind.ARRAY
@@ -98,9 +102,9 @@ def result_type(generator: Any, method: str, arguments: dict[str, Any]) -> tuple
         shape = shape if arguments["size"] is None else arguments["size"]
         return Spec(shape, as_dtype(given)), Kind.ARRAY
     if method in INTEGERS:
-        return Spec((), as_dtype(given)), Kind.WEAK if given in (int, bool) and isinstance(
-            given, type
-        ) else Kind.SCALAR
+        return Spec(
+            (), as_dtype(given)
+        ), Kind.WEAK if given is int or given is bool else Kind.SCALAR
     return Spec((), INT64 if method in DISCRETE else FLOAT64), Kind.WEAK
 
 

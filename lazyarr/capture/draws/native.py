@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ def _last_unsigned(*parameters: Array) -> Any:
 
 
 def _positive(*parameters: Array) -> Any:
-    return functools.reduce(np.minimum, parameters) > 0
+    return functools.reduce(operator.and_, (x > 0 for x in parameters))
 
 
 def _has_width(low: Array, high: Array) -> Any:

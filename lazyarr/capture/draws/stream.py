@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api import operands
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.array import Array, wrap
 from lazyarr.capture import context, ragged
 from lazyarr.capture.context import refuse, require
 from lazyarr.capture.draws import legacy, methods, native
@@ -40,7 +40,8 @@ def is_generator(value: Any) -> bool:
 
 
 @functools.cache
-def _signature(kind: type, method: str) -> inspect.Signature:
+def _signature(is_legacy: bool, method: str) -> inspect.Signature:
+    kind = np.random.RandomState if is_legacy else np.random.Generator
     signature = inspect.signature(getattr(kind, method))
     return signature.replace(parameters=list(signature.parameters.values())[1:])
 
@@ -65,7 +66,7 @@ class Stream:
             )
         elif method == "random_sample" and self._is_legacy:
             method = "random"
-        bound = _signature(type(self.value), method).bind(*args, **kwargs)
+        bound = _signature(self._is_legacy, method).bind(*args, **kwargs)
         bound.apply_defaults()
         if method == "shuffle" and not isinstance(bound.arguments["x"], Array):
             refuse("it shuffles something other than an array of fixed shape")

@@ -38,7 +38,7 @@ def _operators(function: Function) -> tuple[Function, Function, Function]:
     )
 
 
-def _method(function: Function) -> Function:
+def _method(function: Any) -> Function:
     return lambda self, *args, **kwargs: call(function, (self, *args), kwargs)
 
 

@@ -77,7 +77,7 @@ def apply(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def _with_arrays_delayed(values: Sequence[Any]) -> list[Any]:
-    return [as_delayed(x) if isinstance(x, Form) or getattr(x, "ndim", 0) else x for x in values]
+    return [as_delayed(x) if isinstance(x, Form) or extents_of(x) else x for x in values]
 
 
 def with_axes(x: Form, axes: Sequence[int | None]) -> Slice | Delayed:

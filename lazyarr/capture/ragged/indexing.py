@@ -102,7 +102,8 @@ def _is_everything(item: Any) -> bool:
 
 def _expanded(key: Key, ndim: int) -> list[Any]:
     """Return the items of a key, with slices for an ellipsis and for the axes that it leaves."""
-    items, used, gaps = [], 0, []
+    items: list[Any] = []
+    used, gaps = 0, []
     for item in key:
         if item is Ellipsis:
             gaps.append(len(items))
@@ -232,8 +233,8 @@ def _positions(x: Slice, items: list[Any]) -> list[Delayed]:
     for item in items:
         indices = [as_delayed(item)] if _is_array(item) and not _is_mask(item) else []
         if _is_mask(item):
-            for extent, length in zip(forms.extents_of(item), x.extents[source_axis:]):
-                _fitted_axis(extent, length)
+            for pair in zip(forms.extents_of(item), x.extents[source_axis:]):
+                _fitted_axis(*pair)
             indices = list(map(as_delayed, nonzero(item)))
         arrays.update(enumerate(indices, view_axis))
         basic += [EVERYTHING] * len(indices) or [item]

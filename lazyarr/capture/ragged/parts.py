@@ -66,7 +66,8 @@ class _SliceAssembly(NamedTuple):
             0 if axis is None or length == 1 else base.strides[axis] * step
             for axis, step, length in zip(self.source_axes, steps, shape)
         ]
-        return as_strided(base[(*(slice(i, None) for i in origin), ...)], shape, strides)
+        corner: Any = (*(slice(i, None) for i in origin), ...)
+        return as_strided(base[corner], shape, strides)
 
 
 def flatten(value: Ragged | Divisible) -> tuple[Assembly, list[Array]]:
