@@ -103,6 +103,9 @@ class Ragged:
         form = forms.operand(self.form)
         return form.flatten() if isinstance(form, Array) else wrapped(building.flatten(form))
 
+    def reshape(self, *shape: Any) -> Any:
+        return call(np.reshape, (self, shape[0] if len(shape) == 1 else shape), {})
+
     def transpose(self, *axes: Any) -> Any:
         return call(np.transpose, (self, axes[0] if len(axes) == 1 else axes or None), {})
 
@@ -228,6 +231,11 @@ def call(
         return _write_result(
             out[0] if isinstance(out, tuple) else out, forms.operand(unwrapped(computed))
         )
+    if (
+        function is np.reshape
+        and layout.fixed_shape(forms.extents_of(unwrapped(args[0]))) is not None
+    ):
+        return otherwise(function, _fixed_as_arrays(args), kwargs)
     if function in functions.VIEWS and args and isinstance(args[0], Ragged):
         first = args[0]
         given = (

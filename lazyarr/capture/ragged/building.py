@@ -8,18 +8,21 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from lazyarr.api import operands
-from lazyarr.api.array import Array
+from lazyarr.api.array import Array, wrap
 from lazyarr.capture import context
 from lazyarr.capture.ragged import delayed, forms, indexing, layout, slices, writes
 from lazyarr.capture.ragged.forms import Form, apply, as_delayed, finished
 from lazyarr.capture.ragged.indexing import EVERYTHING
-from lazyarr.capture.ragged.integers import ZERO, Linear, less, linear, maximum, minimum
+from lazyarr.capture.ragged.integers import ZERO, Linear, equal, less, linear, maximum, minimum
 from lazyarr.capture.ragged.layout import Extent, Extents
 from lazyarr.capture.ragged.masks import Masked
 from lazyarr.capture.ragged.slices import Slice
 from lazyarr.ir.dtypes import INT64, as_dtype
 from lazyarr.ops.assembly import concat
+from lazyarr.ops.elementwise import MINIMUM
 from lazyarr.ops.movement import reshape
+from lazyarr.ops.reductions import identity
+from lazyarr.ops.sources import constant
 
 MAX_BOUND = 1 << 26
 """A bound on a length that is looser than this is no use as a capacity."""
@@ -138,6 +141,45 @@ def ravel(a: Form) -> Any:
         # Whether it is a view depends on the strides of memory that a later call brings.
         context.refuse("it ravels a slice of run-time length")
     return flatten(a)
+
+
+def reshape_vector(a: Form, shape: Any) -> Any:
+    """Add axes of length one to a vector, as `x.reshape(-1, 1)` does."""
+    lengths = list(map(linear, shape if isinstance(shape, tuple | list) else [shape]))
+    long = [length for length in lengths if length.constant != 1]
+    if len(a.extents) != 1 or len(long) != 1:
+        context.refuse("this `reshape` needs a fixed shape")
+    if long[0].constant != -1:
+        context.require(equal(long[0], a.extents[0].length))
+    return forms.with_axes(a, [0 if length is long[0] else None for length in lengths])
+
+
+def append(arr: Any, values: Any) -> Slice:
+    pieces = [as_delayed(piece) for piece in (arr, values)]
+    return concatenate([flatten(x) if x.extents else x.with_axes([None]) for x in pieces])
+
+
+def sort(a: Form) -> Slice:
+    """Sort a selection: all of the values, with those that are not selected put last."""
+    if not isinstance(a, Masked) or a.trailing or a.dtype.kind == "c":
+        context.refuse("`sort` needs a fixed shape, or a selection by a mask")
+    last = np.nan if a.dtype.kind == "f" else identity(MINIMUM, a.dtype)
+    everything = wrap(a.filled(constant(last, a.dtype))).ravel()
+    return slices.owning(np.sort(everything)._node, a.extents)  # type: ignore[attr-defined]
+
+
+def median(a: Form) -> Any:
+    ordered = sort(a)
+    count = ordered.extents[0].length
+    context.require(less(ZERO, count))
+    half = Linear(2)
+    low, high, last = (
+        ordered.base[i.number] for i in ((count - 1) // half, count // half, count - 1)
+    )
+    if a.dtype.kind != "f":
+        return (low.astype(float) + high) / 2
+    middle = np.where(wrap(equal((count - 1) // half, count // half)), low, (low + high) / 2)
+    return np.where(np.isnan(last), last, middle)[()]
 
 
 def flatnonzero(a: Any) -> Form:

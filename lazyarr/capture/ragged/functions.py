@@ -62,6 +62,7 @@ SIZED_BY_VALUES: dict[Any, Function] = {
     np.where: _where,
 }
 OF_ANY_OPERANDS: dict[Any, Function] = {
+    np.append: building.append,
     np.clip: _clip,
     np.concatenate: building.concatenate,
     np.dot: statistics.dot,
@@ -79,6 +80,7 @@ VIEWS: dict[Any, Function] = {
     np.flip: building.flip,
     np.ndim: lambda a: len(a.extents),
     np.real: _part("real"),
+    np.reshape: building.reshape_vector,
     np.shape: shape,
     np.size: lambda a, axis=None: statistics.size(a, axis).number,
     np.transpose: building.transpose,
@@ -106,6 +108,7 @@ OF_ONE_ARRAY: dict[Any, Function] = {
     np.linalg.norm: statistics.norm,
     np.max: statistics.largest,
     np.mean: statistics.mean,
+    np.median: building.median,
     np.min: statistics.smallest,
     np.nan_to_num: lambda x: forms.apply(np.nan_to_num, x),
     np.ones_like: building.ones_like,
@@ -113,6 +116,7 @@ OF_ONE_ARRAY: dict[Any, Function] = {
     np.ptp: statistics.ptp,
     np.ravel: building.ravel,
     np.round: _round,
+    np.sort: building.sort,
     np.std: statistics.std,
     np.sum: statistics.sum_,
     np.var: statistics.var,

@@ -34,7 +34,9 @@ def assign(target: Slice, value: Delayed) -> None:
 
     def step(counters: Counters, state: State) -> State:
         (new,) = state
-        reads = (Read(new, x.placement) if _is_same(x.source, old) else x for x in value.reads)
+        reads = (
+            _from_carry(x, new, placement) if _is_same(x.source, old) else x for x in value.reads
+        )
         element = value._replace(reads=tuple(reads)).at(counters)
         return [delayed.put(new, element, placement.at(counters))]
 
@@ -78,21 +80,34 @@ def _is_same(source: Node | None, target: Node) -> bool:
 
 
 def _clashes(read: Read, target: Node, written: Placement, extents: Extents) -> bool:
-    """Return whether one step of the loop might read an element that another has written."""
+    """Return whether one step of the loop might read an element that another has written.
+
+    None does in `a[i, k:] -= a[j, k:]`, whatever `j` is, or in `x[:n] = x[1 : n + 1]`.
+    """
     if not _shares_memory(read.source, target):
         return False
     if read.placement is None or not _is_same(read.source, target):
         return True
     place = read.placement
     gaps = [mine - theirs for mine, theirs in zip(place.origin, written.origin)]
-    for axis, gap in enumerate(gaps):
-        if gap.constant and not place.stride_along(axis) and not written.stride_along(axis):
-            return False
-    return not all(
-        extent.fixed == 1
-        or (stride and layout.are_same_strides(mine, stride) and gaps[stride.axis].equals(0))
-        for extent, mine, stride in zip(extents, place.strides, written.strides)
+    looped = [axis for axis, extent in enumerate(extents) if extent.fixed != 1]
+    for axis in looped:
+        stride = written.strides[axis]
+        if stride is None or not layout.are_same_strides(place.strides[axis], stride):
+            return True
+        lead = (gaps[stride.axis] * stride.step).constant
+        if lead is None or lead < 0 or (lead and len(looped) > 1):
+            return True
+    return False
+
+
+def _from_carry(read: Read, carry: Node, written: Placement) -> Read:
+    """Read the array as the loop leaves it, at an index that is visibly near the one it writes."""
+    assert read.placement is not None
+    origin = (
+        theirs + (mine - theirs) for mine, theirs in zip(read.placement.origin, written.origin)
     )
+    return Read(carry, read.placement._replace(origin=tuple(origin)))
 
 
 def _copy(read: Read, extents: Extents) -> Read:
