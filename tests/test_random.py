@@ -9,6 +9,8 @@ from scipy import stats
 
 import lazyarr as xp
 from lazyarr.api.random import philox
+from lazyarr.ops.special import exact
+from lazyarr.ops.special.formula import on_arrays
 
 # Counter, key and result, from the kat_vectors file of Random123 (D. E. Shaw Research).
 KNOWN_ANSWERS = [
@@ -65,7 +67,7 @@ def test_distributions():
 
 def test_the_logarithm_behind_normal_draws_is_accurate():
     u = np.concatenate([2.0 ** -np.linspace(0, 53, 5000), 1 - 2.0 ** -np.arange(1, 54)])
-    assert_allclose(philox._log(xp.asarray(u)), np.log(u), rtol=1e-15)
+    assert_allclose(on_arrays(exact.log_of_uniform)(u), np.log(u), rtol=1e-15)
 
 
 @pytest.mark.parametrize("span", [1, 3, 2**32 - 1, 2**32, 3 * 2**61 + 5, 2**64 - 1])

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api import operands, selection
-from lazyarr.api.array import Array, result
+from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.callback import required
 from lazyarr.ir.dtypes import FLOAT64
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import ERF, ERFC, GAMMALN, ISFINITE, MAXIMUM, SIGN, STOP_GRADIENT, cast
@@ -16,11 +17,13 @@ from lazyarr.ops.reductions import reduce
 from lazyarr.ops.slopes import EXPIT
 from lazyarr.ops.sources import constant
 from lazyarr.ops.special import normal
+from lazyarr.ops.special.bessel import BESSEL_I
 from lazyarr.ops.special.beta import BETAINC, BETALN
+from lazyarr.ops.special.distributions import GAMMAINC, STDTR
 from lazyarr.ops.special.gamma import GAMMA, POLYGAMMA, POLYGAMMAS, checked_order
-from lazyarr.ops.special.logistic import ENTR, LOGIT, REL_ENTR, XLOG1PY, XLOGY
+from lazyarr.ops.special.logistic import ENTR, LOG_EXPIT, LOGIT, REL_ENTR, XLOG1PY, XLOGY
 from lazyarr.ops.special.normal import ERFINV, NDTRI
-from lazyarr.ops.terms import Term, apply, exp, log, log1p, on_terms, where
+from lazyarr.ops.terms import Term, apply, count, exp, log, log1p, on_terms, where
 
 Operand = Array | float
 Axes = int | Sequence[int] | None
@@ -60,6 +63,11 @@ def erfinv(y: Operand, /) -> Array:
     return _record("erfinv", ERFINV, y)
 
 
+def erfcx(x: Operand, /) -> Array:
+    """Return `exp(x**2) * erfc(x)`, which does not underflow."""
+    return _record("erfcx", normal.ERFCX, x, order=0)
+
+
 def ndtr(x: Operand, /) -> Array:
     """Return the standard normal distribution function."""
     return _record("ndtr", on_terms(normal.ndtr), x)
@@ -85,6 +93,56 @@ def gammaln(x: Operand, /) -> Array:
     return _record("gammaln", GAMMALN, x)
 
 
+def multigammaln(a: Operand, d: int) -> Array:
+    """Return the logarithm of the gamma function of `d` dimensions, for `a > (d - 1) / 2`."""
+    if d < 0 or d != int(d):
+        raise ValueError(f"multigammaln's dimension must be a whole number, not {d}")
+    message = f"multigammaln needs a > (d - 1) / 2, which is {(d - 1) / 2}"
+
+    def total(x: Term) -> Term:
+        valid = ~(x <= (d - 1) / 2)
+        x = Term(required(wrap(x.node), wrap(valid.node), message)._node)
+        terms = apply(GAMMALN, x.column() - 0.5 * count(int(d)).astype(x.dtype))
+        return terms.sum(-1) + float(d * (d - 1) / 4 * math.log(math.pi))
+
+    return _record("multigammaln", on_terms(total), a)
+
+
+def gammainc(a: Operand, x: Operand, /) -> Array:
+    """Return the regularised lower incomplete gamma function."""
+    return _record("gammainc", GAMMAINC, a, x, upper=False, orders=(0, 0))
+
+
+def gammaincc(a: Operand, x: Operand, /) -> Array:
+    """Return `1 - gammainc(a, x)`, exact far into the tail."""
+    return _record("gammaincc", GAMMAINC, a, x, upper=True, orders=(0, 0))
+
+
+def stdtr(df: Operand, t: Operand, /) -> Array:
+    """Return the distribution function of Student's t with `df` degrees of freedom."""
+    return _record("stdtr", STDTR, df, t, orders=(0, 0))
+
+
+def i0(x: Operand, /) -> Array:
+    """Return the modified Bessel function of the first kind and order 0."""
+    return _record("i0", BESSEL_I, x, n=0, scaled=False, orders=(0,))
+
+
+def i0e(x: Operand, /) -> Array:
+    """Return `exp(-abs(x)) * i0(x)`, which does not overflow."""
+    return _record("i0e", BESSEL_I, x, n=0, scaled=True, orders=(0,))
+
+
+def i1(x: Operand, /) -> Array:
+    """Return the modified Bessel function of the first kind and order 1."""
+    return _record("i1", BESSEL_I, x, n=1, scaled=False, orders=(0,))
+
+
+def i1e(x: Operand, /) -> Array:
+    """Return `exp(-abs(x)) * i1(x)`, which does not overflow."""
+    return _record("i1e", BESSEL_I, x, n=1, scaled=True, orders=(0,))
+
+
 def digamma(x: Operand, /) -> Array:
     """Return the derivative of `gammaln`."""
     return _record("digamma", POLYGAMMA, x, order=0)
@@ -108,6 +166,11 @@ def betainc(a: Operand, b: Operand, x: Operand, /) -> Array:
 def expit(x: Operand, /) -> Array:
     """Return the logistic function, `1 / (1 + exp(-x))`."""
     return _record("expit", EXPIT, x)
+
+
+def log_expit(x: Operand, /) -> Array:
+    """Return `log(expit(x))`, exact in both tails."""
+    return _record("log_expit", LOG_EXPIT, x)
 
 
 def logit(p: Operand, /) -> Array:

@@ -37,6 +37,9 @@ class Term:
     __le__, __ge__ = _operators(scalar.LESS_EQUAL)
     __and__ = _operators(scalar.BITWISE_AND)[0]
     __or__ = _operators(scalar.BITWISE_OR)[0]
+    __xor__ = _operators(scalar.BITWISE_XOR)[0]
+    __lshift__ = _operators(scalar.BITWISE_LEFT_SHIFT)[0]
+    __rshift__ = _operators(scalar.BITWISE_RIGHT_SHIFT)[0]
     equals = _operators(scalar.EQUAL)[0]
 
     def __neg__(self) -> Term:
@@ -53,6 +56,12 @@ class Term:
 
     def astype(self, dtype: DType) -> Term:
         return Term(cast(self.node, dtype))
+
+    def reshape(self, shape: Shape) -> Term:
+        return Term(reshape(self.node, shape))
+
+    def broadcast_to(self, shape: Shape) -> Term:
+        return Term(broadcast(self.node, shape))
 
     def conj(self) -> Term:
         return apply(scalar.CONJ, self) if self.dtype.kind == "c" else self

@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lazyarr.ir.graph import equivalent, toposort
+from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.elementwise import Elementwise, Tangents, add_tangents
 from lazyarr.ops.movement import Movement
 from lazyarr.ops.sources import CONSTANT, constant, full_like
+from lazyarr.ops.special.formula import made_since, slope_of
 
 # These bound the work, however long a program goes on with a kink or however many it combines.
 _MAX_STEPS, _MAX_KINKS = 12, 3
@@ -96,7 +97,7 @@ def _moved(series: Series, movement: Node) -> Series:
 def _step(node: Node, operands: Sequence[Series | None]) -> tuple[Series | None, Node | None]:
     """Return the series of an elementwise `node`, if it goes on, and the extra term."""
     op, known = node.op, list(filter(None, operands))
-    # Copies, so that each is a leaf of its own in `_derivative`.
+    # Copies, so that each is a leaf of its own in `slope_of`.
     values = [
         series.value.with_inputs(series.value.inputs) if series else x
         for series, x in zip(operands, node.inputs)
@@ -106,10 +107,10 @@ def _step(node: Node, operands: Sequence[Series | None]) -> tuple[Series | None,
     slopes = {x: series.slope for x, series in zip(values, operands) if series}
     newest = max(x.serial for x in slopes)
     at_zero = node.with_inputs(values)
-    first = _derivative(at_zero, slopes, newest)
+    first = slope_of(at_zero, slopes, newest)
     if first is None:
         return None, None
-    second = _derivative(first, slopes, newest)
+    second = slope_of(first, slopes, newest)
     value, slope = _folded(at_zero, newest), _folded(first, newest)
     if not all(np.isfinite(_number(x) or 0) for x in (value, slope)):
         return None, None
@@ -144,23 +145,9 @@ def _number(x: Node) -> float | None:
     return x.params["value"] if x.op is CONSTANT else None
 
 
-def _made_since(root: Node, serial: int) -> list[Node]:
-    return [x for x in toposort([root], stop=lambda x: x.serial <= serial) if x.serial > serial]
-
-
-def _derivative(root: Node, slopes: dict[Node, Node], serial: int) -> Node | None:
-    """Return the slope of `root`, which is made of elementwise nodes newer than `serial`."""
-    found: dict[Node, Node | None] = dict(slopes)
-    for x in _made_since(root, serial):
-        given = [found.get(source) for source in x.inputs]
-        if any(given) and x.dtype.kind == "f" and x.op.jvp:
-            found[x] = x.op.jvp(given, x, *x.inputs, **x.params)
-    return found.get(root)
-
-
 def _folded(root: Node, serial: int) -> Node:
     new: dict[Node, Node] = {}
-    for x in _made_since(root, serial):
+    for x in made_since(root, serial):
         inputs = [new.get(source, source) for source in x.inputs]
         if inputs and all(source.op is CONSTANT for source in inputs):
             with np.errstate(all="ignore"):

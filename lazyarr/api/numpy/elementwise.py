@@ -85,7 +85,7 @@ def sinc(x: Any) -> Array:
 def angle(z: Any, deg: bool = False) -> Array:
     """Return the angle of each complex number from the positive real axis."""
     z = as_array(z)
-    radians = atan2(z.imag, z.real)
+    radians = atan2(z.imag, z.real) if z.dtype.kind == "c" else atan2(0, z)
     return rad2deg(radians) if deg else radians
 
 

@@ -13,16 +13,18 @@ import numpy as np
 from lazyarr.api import operands
 from lazyarr.api.array import Array, result, wrap
 from lazyarr.api.callback import required
-from lazyarr.api.random import philox
+from lazyarr.api.random import continuous, discrete, philox
 from lazyarr.api.random.philox import WORD
+from lazyarr.api.random.rejection import Bits
 from lazyarr.api.standard.manipulation import broadcast_to, stack
 from lazyarr.api.standard.searching import where
-from lazyarr.ir.dtypes import UINT64, DType, Shape, as_dtype
-from lazyarr.ops.elementwise import cast
+from lazyarr.ir.dtypes import FLOAT64, INT64, UINT64, DType, Shape, as_dtype
+from lazyarr.ops.elementwise import FLOOR, ISFINITE, cast
 from lazyarr.ops.sources import IOTA
+from lazyarr.ops.terms import Term, apply
 
 # Counters from here on make keys, and no array is long enough for its draws to reach them.
-_SPLIT_COUNTERS = 1 << 63
+_SPLIT_COUNTERS, _FOLD_COUNTER = 1 << 63, np.uint64(2**64 - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +60,20 @@ class Key:
 
     def split(self, n: int = 2) -> Key:
         """Return `n` independent keys, to unpack, index, or map over with `vmap` or `scan`."""
-        words = self._words(_positions(operands.as_shape(operator.index(n))) + _SPLIT_COUNTERS)
-        return Key(stack([word.astype(np.uint32) for word in words], axis=-1))
+        return self._keys(_positions(operands.as_shape(operator.index(n))) + _SPLIT_COUNTERS)
+
+    def fold_in(self, i: Any) -> Key:
+        """Return the key for the integer `i`, such as a step's number, or keys for an array.
+
+        Each is independent of the others, and of those that `split` gives.
+        """
+        if isinstance(i, int):
+            if not -(2**63) <= i < 2**64:
+                raise ValueError(f"fold_in needs an integer of 64 bits, not {i}")
+            i = np.uint64(i % 2**64)
+        if not operands.is_operand(i) or (numbers := operands.as_array(i)).dtype.kind not in "iu":
+            raise TypeError(f"fold_in needs an integer, not {i!r}")
+        return self._keys(operands.as_array(_FOLD_COUNTER))._keys(numbers.astype(UINT64))
 
     def uniform(self, shape: Any = (), *, dtype: Any = np.float64) -> Array:
         """Return floats drawn evenly from [0, 1)."""
@@ -70,8 +84,9 @@ class Key:
 
     def normal(self, shape: Any = (), *, dtype: Any = np.float64) -> Array:
         """Return floats drawn from the normal distribution with mean 0 and variance 1."""
-        draws = philox.normal(self._words(_positions(operands.as_shape(shape))))
-        return result(cast(draws._node, _of_kind(dtype, "f", "float32 or float64")))
+        return _floats(
+            philox.normal(_terms(self._words(_positions(operands.as_shape(shape))))), dtype
+        )
 
     def integers(self, low: Any, high: Any, shape: Any = (), *, dtype: Any = np.int64) -> Array:
         """Return integers drawn evenly from [low, high). The bounds may be integer arrays."""
@@ -80,13 +95,79 @@ class Key:
         draws = philox.below(self._words(_positions(shape)), span) + start
         return result(cast(draws._node, dtype))
 
-    def _words(self, counter: Array) -> list[Array]:
+    def exponential(self, shape: Any = (), *, dtype: Any = np.float64) -> Array:
+        """Return floats drawn from the exponential distribution with mean 1."""
+        return _floats(continuous.exponential(self._bits(shape)), dtype)
+
+    def gamma(self, a: Any, shape: Any = None, *, dtype: Any = np.float64) -> Array:
+        """Return floats drawn from the gamma distribution with scale 1, or NaN unless `a > 0`."""
+        a = _real("a", a)
+        return _floats(continuous.gamma(self._bits(shape, a.shape), a), dtype)
+
+    def beta(self, a: Any, b: Any, shape: Any = None, *, dtype: Any = np.float64) -> Array:
+        """Return floats drawn from the beta distribution, or NaN unless `a > 0` and `b > 0`."""
+        a, b = _real("a", a), _real("b", b)
+        return _floats(continuous.beta(self._bits(shape, a.shape, b.shape), a, b), dtype)
+
+    def student_t(self, df: Any, shape: Any = None, *, dtype: Any = np.float64) -> Array:
+        """Return floats drawn from Student's t distribution, or NaN unless `df > 0`."""
+        df = _real("df", df)
+        return _floats(continuous.student_t(self._bits(shape, df.shape), df), dtype)
+
+    def dirichlet(self, alpha: Any, shape: Any = None, *, dtype: Any = np.float64) -> Array:
+        """Return `shape` rows of shares that sum to 1. A row is NaN unless all its `alpha > 0`."""
+        alpha = _vectors("alpha", alpha)
+        shape = (*_draw_shape(shape, alpha.shape[:-1]), alpha.shape[-1])
+        return _floats(continuous.dirichlet(self._bits(shape), alpha), dtype)
+
+    def poisson(self, rate: Any, shape: Any = None) -> Array:
+        """Return counts drawn from the Poisson distribution with mean `rate`."""
+        rate = _real("rate", rate)
+        valid = (rate >= 0) & (rate <= discrete.MAX_COUNT)
+        rate = _checked(rate, valid, f"poisson needs a rate from 0 to {discrete.MAX_COUNT}")
+        return result(discrete.poisson(self._bits(shape, rate.shape), rate).node)
+
+    def binomial(self, n: Any, p: Any, shape: Any = None) -> Array:
+        """Return how many of `n` trials succeed, each with probability `p`."""
+        size, p = _real("n", n), _real("p", p)
+        valid = (size >= 0) & (size <= discrete.MAX_COUNT) & size.equals(apply(FLOOR, size))
+        message = f"binomial needs a whole number n from 0 to {discrete.MAX_COUNT}"
+        trials = _checked(Term(operands.as_node(n)), valid, message).astype(INT64)
+        p = _checked(p, (p >= 0) & (p <= 1), "binomial needs a probability p from 0 to 1")
+        return result(discrete.binomial(self._bits(shape, size.shape, p.shape), trials, p).node)
+
+    def categorical(self, logits: Any, shape: Any = None) -> Array:
+        """Return positions on the last axis of `logits`, with chances `softmax(logits, -1)`."""
+        logits = _vectors("logits", logits)
+        message = "categorical needs a finite logit in each row, and none that is NaN or +inf"
+        logits = _checked(logits, apply(ISFINITE, discrete.largest(logits)), message)
+        return result(discrete.categorical(self._bits(shape, logits.shape[:-1]), logits).node)
+
+    def permutation(self, n: Any) -> Array:
+        """Return `arange(n)` in a random order. Given an array, return its rows so."""
+        if np.ndim(n):
+            rows = operands.as_array(n)
+            return rows[self.permutation(rows.shape[0])]
+        return result(discrete.permutation(self._bits(operator.index(n))).node)
+
+    def _state(self, ndim: int) -> list[Array]:
+        """Return the four words, each with `ndim` more axes to broadcast along."""
         data = operands.as_array(self.data)
         if data.shape[-1:] != (4,) or data.dtype != np.uint32:
             raise TypeError("a key holds four uint32 words: make one with random.key(seed)")
-        data = data.astype(UINT64).reshape(self.shape + (1,) * counter.ndim + (4,))
-        state = [data[..., i] for i in range(4)]
+        data = data.astype(UINT64).reshape(self.shape + (1,) * ndim + (4,))
+        return [data[..., i] for i in range(4)]
+
+    def _words(self, counter: Array) -> list[Array]:
+        state = self._state(counter.ndim)
         return philox.block([counter & WORD, counter >> 32, *state[2:]], state[:2])
+
+    def _keys(self, counter: Array) -> Key:
+        return Key(stack([word.astype(np.uint32) for word in self._words(counter)], axis=-1))
+
+    def _bits(self, shape: Any, *parameters: Shape) -> Bits:
+        shape = _draw_shape(shape, *parameters)
+        return Bits(_terms(self._state(len(shape))), shape)
 
 
 def key(seed: Any) -> Key:
@@ -103,6 +184,46 @@ def key(seed: Any) -> Key:
 
 def _positions(shape: Shape) -> Array:
     return wrap(cast(IOTA(length=math.prod(shape)), UINT64)).reshape(shape)
+
+
+def _terms(arrays: list[Array]) -> list[Term]:
+    return [Term(x._node) for x in arrays]
+
+
+def _draw_shape(given: Any, *parameters: Shape) -> Shape:
+    common = operands.common_shape((), *parameters)
+    shape = common if given is None else operands.as_shape(given)
+    fits = len(common) <= len(shape) and all(n in (1, m) for n, m in zip(common[::-1], shape[::-1]))
+    if not fits:
+        raise ValueError(
+            f"parameters of shape {common} do not broadcast to the draws' shape {shape}"
+        )
+    return shape
+
+
+def _real(name: str, value: Any) -> Term:
+    node = operands.as_node(float(value) if type(value) is int else value)
+    if node.dtype.kind == "c":
+        raise TypeError(f"{name} must be real, not {node.dtype}")
+    return Term(cast(node, FLOAT64))
+
+
+def _vectors(name: str, value: Any) -> Term:
+    vectors = _real(name, value)
+    if vectors.shape[-1:] in ((), (0,)):
+        raise ValueError(
+            f"{name} needs a last axis with some categories, not shape {vectors.shape}"
+        )
+    return vectors
+
+
+def _checked(parameter: Term, valid: Term, message: str) -> Term:
+    """Refuse a bad parameter of draws that cannot be NaN."""
+    return Term(required(wrap(parameter.node), wrap(valid.node), message)._node)
+
+
+def _floats(draws: Term, dtype: Any) -> Array:
+    return result(cast(draws.node, _of_kind(dtype, "f", "float32 or float64")))
 
 
 def _of_kind(dtype: Any, kinds: str, wanted: str) -> DType:

@@ -6,24 +6,26 @@ rounded operations are used, so a draw has the same bits on every back end.
 
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
-from lazyarr.api.arithmetic import elementwise
 from lazyarr.api.array import Array
-from lazyarr.api.standard.searching import where
 from lazyarr.ir.dtypes import FLOAT32, FLOAT64, INT64, DType
-from lazyarr.ops.elementwise import SQRT
+from lazyarr.ops.special.exact import log_of_uniform
+from lazyarr.ops.special.formula import polynomial
+from lazyarr.ops.terms import Term, sqrt
+
+Words = TypeVar("Words", Array, Term)
 
 WORD = 0xFFFFFFFF
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 _ROUNDS = 10
 
-# Taylor series, with enough terms for float64 on the ranges where they are used.
-_ATANH = [1 / (2 * k + 1) for k in range(10)]
+# A Taylor series, with enough terms for float64 up to pi / 2.
 _SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)]
 
 
-def block(counter: Sequence[Array], key: Sequence[Array]) -> list[Array]:
+def block(counter: Sequence[Words], key: Sequence[Words]) -> list[Words]:
     """Return four random words for four words of counter and two of key."""
     a, b, c, d = counter
     for step in range(_ROUNDS):
@@ -34,40 +36,22 @@ def block(counter: Sequence[Array], key: Sequence[Array]) -> list[Array]:
     return [a, b & WORD, c, d & WORD]
 
 
-def joined(low: Array, high: Array) -> Array:
+def joined(low: Words, high: Words) -> Words:
     return (high << 32) | low
 
 
-def uniform(bits: Array, dtype: DType) -> Array:
+def uniform(bits: Words, dtype: DType) -> Words:
     """Return a multiple of the dtype's precision in [0, 1), from the top of 64 bits."""
     digits = 24 if dtype == FLOAT32 else 53
     return (bits >> (64 - digits)).astype(INT64).astype(dtype) * 2.0**-digits
 
 
-def normal(words: Sequence[Array]) -> Array:
+def normal(words: Sequence[Term]) -> Term:
     """Return a standard normal float64, by the Box-Muller transform."""
-    radius = elementwise(SQRT, -2 * _log(1 - uniform(joined(*words[:2]), FLOAT64)))
+    radius = sqrt(-2 * log_of_uniform(1 - uniform(joined(*words[:2]), FLOAT64)))
     # The sine of half a turn is distributed as that of a whole one.
     angle = (uniform(joined(*words[2:]), FLOAT64) - 0.5) * math.pi
-    return radius * _odd_series(_SINE, angle)
-
-
-def _log(u: Array) -> Array:
-    """Return the logarithm of `u` in [2**-53, 1], by first scaling it to within sqrt(2) of 1."""
-    doublings: Array | float = 0.0
-    for count in (32, 16, 8, 4, 2, 1):
-        small = u < math.sqrt(2) / 2**count
-        u = where(small, u * 2.0**count, u)
-        doublings = doublings + where(small, float(count), 0.0)
-    return 2 * _odd_series(_ATANH, (u - 1) / (u + 1)) - doublings * 0.6931471805599453
-
-
-def _odd_series(coefficients: Sequence[float], x: Array) -> Array:
-    square = x * x
-    total: Array | float = coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        total = total * square + coefficient
-    return x * total
+    return radius * (angle * polynomial(_SINE, angle * angle))
 
 
 def below(words: Sequence[Array], span: Array | int) -> Array:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from lazyarr.ir.dtypes import FLOAT64, DType, NDArray
-from lazyarr.ir.graph import Graph, build
+from lazyarr.ir.graph import Graph, build, toposort
 from lazyarr.ir.interpret import interpret
-from lazyarr.ir.node import Spec
+from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.elementwise import TRANSCENDENTAL, Elementwise
-from lazyarr.ops.terms import Term, on_terms, total
+from lazyarr.ops.sources import full_like, or_zeros
+from lazyarr.ops.terms import Term, apply, on_terms, total
 
 # NumPy evaluates a formula in blocks of this many elements, so that its steps stay in cache.
 _BLOCK = 16384
@@ -22,6 +23,8 @@ def formula(
     value: Callable[..., Term],
     jvp: Callable[..., Term | None],
     cost: int = TRANSCENDENTAL,
+    *,
+    exact: bool = False,
 ) -> Elementwise:
     """Return a primitive that kernels compute as `value`. Both functions take terms."""
     return Elementwise(
@@ -31,6 +34,7 @@ def formula(
         expand=on_terms(value),
         jvp=on_terms(jvp),
         cost=cost,
+        exact=exact,
     )
 
 
@@ -75,9 +79,62 @@ def in_double(value: Callable[..., Term]) -> Callable[..., Term]:
     )
 
 
-def polynomial(coefficients: Sequence[float], x: Term) -> Term:
+def polynomial(coefficients: Sequence[Any], x: Term) -> Term:
     """Return a polynomial in `x`, given its constant term first."""
-    result = x * coefficients[-1] + coefficients[-2]
+    result: Term = x * coefficients[-1] + coefficients[-2]
     for coefficient in reversed(coefficients[:-2]):
         result = result * x + coefficient
     return result
+
+
+def made_since(root: Node, serial: int) -> list[Node]:
+    """Return `root` and the nodes beneath it that are newer than `serial`, inputs first."""
+    return [x for x in toposort([root], stop=lambda x: x.serial <= serial) if x.serial > serial]
+
+
+def slope_of(root: Node, slopes: dict[Node, Node], serial: int) -> Node | None:
+    """Return the slope of a formula that was made since `serial`, given those of its leaves."""
+    found: dict[Node, Node | None] = dict(slopes)
+    for x in made_since(root, serial):
+        given = [found.get(source) for source in x.inputs]
+        if any(given) and x.dtype.kind == "f" and x.op.jvp:
+            found[x] = x.op.jvp(given, x, *x.inputs, **x.params)
+    return found.get(root)
+
+
+def derivative(value: Callable[..., Term], inputs: Sequence[Term], orders: Sequence[int]) -> Term:
+    """Return `value(*inputs)`, differentiated step by step, `orders[i]` times by input `i`."""
+
+    def differentiate(*leaves: Node) -> list[Node]:
+        result, newest = value(*map(Term, leaves)).node, leaves[-1].serial
+        for leaf, order in zip(leaves, orders, strict=True):
+            for _ in range(order):
+                result = or_zeros(slope_of(result, {leaf: full_like(leaf, 1)}, newest), result)
+        return [result]
+
+    nodes = [x.node for x in inputs]
+    return Term(build(differentiate, [x.spec for x in nodes])(*nodes)[0])
+
+
+def family(name: str, value: Callable[..., Term], cost: int) -> Elementwise:
+    """Return a primitive for a function and all its partial derivatives, computed in float64.
+
+    `value` takes `orders`, which says how often to differentiate by each input.
+    """
+
+    def jvp(
+        tangents: Sequence[Term | None],
+        out: Term,
+        *inputs: Term,
+        orders: tuple[int, ...],
+        **params: Any,
+    ) -> Term:
+        def slope(i: int) -> Term:
+            return apply(
+                op, *inputs, orders=(*orders[:i], orders[i] + 1, *orders[i + 1 :]), **params
+            )
+
+        return total(*(tangent and tangent * slope(i) for i, tangent in enumerate(tangents)))
+
+    op = formula(name, in_double(value), jvp, cost)
+    return op
