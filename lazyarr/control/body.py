@@ -94,6 +94,8 @@ class Body:
                 continue
             if not varying.isdisjoint(node.inputs) or (may_idle and may_fail(node)):
                 varying.add(node)
+            elif isinstance(node.op, Elementwise) and node.op.square_jvp:
+                continue  # the derivative of its square must find it in the same graph
             elif is_costly(node) or shrinks(node) or _reshapes(node, movable):
                 movable[node] = node
         needed = self._needed(roots, stop=fixed | movable)

@@ -187,4 +187,5 @@ COND: MultiOp = MultiOp(
     work=lambda *inputs, branches: sum(work(node) for graph in branches for node in graph.nodes),
     fallible=True,
     graphs=lambda branches: branches,
+    sequential=True,
 )

@@ -21,17 +21,19 @@ from lazyarr.control.graphs import (
     with_batch_axis,
 )
 from lazyarr.control.merge_scans import merge_scans
-from lazyarr.control.scan import scan
+from lazyarr.control.scan import SCAN, scan
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.graph import Graph, build
-from lazyarr.ir.interpret import Prepare, interpret
-from lazyarr.ir.node import MultiOp, Node, Spec
+from lazyarr.ir.interpret import Prepare
+from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ops.elementwise import ADD, LESS, MAXIMUM
+from lazyarr.ops.movement import PERMUTE, permute
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import constant, full_like
-from lazyarr.runtime.settings import current
 
 TYPICAL_STEPS = 100
+TAPE_LENGTH = (1 << 32) + 15
+"""Stands for a length that is known only at run time. No real array is this long, and prime."""
 
 
 class Recipe(NamedTuple):
@@ -75,10 +77,25 @@ def _typical(recipe: Recipe) -> Graph:
 
 
 def _run(length: NDArray, *arrays: NDArray, recipe: Recipe, prepare: Prepare) -> list[NDArray]:
-    # The work is in the bodies of the scans, which are compiled once for all lengths.
-    graph = _program(recipe, int(length))
-    given = dict(zip(graph.parameters, arrays))
-    return interpret(graph.nodes, given, graph.outputs, debug_nans=current.settings.debug_nans)
+    return list(prepare(_program(recipe, int(length)))(*arrays))
+
+
+def with_tapes(recipe: Recipe) -> Graph | None:
+    """Return the recipe's graph with scans of `TAPE_LENGTH`, if they can take any other length.
+
+    They can if whatever has that length is a tape: stacked by one scan, and read by others.
+    """
+    graph = _program(recipe, TAPE_LENGTH)
+    new: dict[Node, Node] = {x: x for x in graph.parameters}
+    for node in graph.nodes:  # batching moves a tape's first axis away, and then back
+        new[node] = moved = node.with_inputs([new[x] for x in node.inputs])
+        if moved.op is PERMUTE and (inner := moved.inputs[0]).op is PERMUTE:
+            new[node] = permute(
+                inner.inputs[0], [inner.params["axes"][a] for a in moved.params["axes"]]
+            )
+    graph = Graph(graph.parameters, [new[x] for x in graph.outputs])
+    others = (x for x in graph.nodes if not (x.op is PICK and x.inputs[0].op is SCAN))
+    return None if any(TAPE_LENGTH in x.shape for x in others) else graph
 
 
 def _tangents(graph: Graph, active: Sequence[bool], wanted: Sequence[bool]) -> Graph:
@@ -124,4 +141,5 @@ REPLAY: MultiOp = MultiOp(
     work=lambda *inputs, recipe: total_work(_typical(recipe)),
     fallible=True,
     graphs=lambda recipe: [recipe.step],
+    sequential=True,
 )

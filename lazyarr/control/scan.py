@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lazyarr.control.body import Body, is_costly, shrinks
 from lazyarr.control.graphs import (
     batch_size,
@@ -24,7 +26,6 @@ from lazyarr.ops.assembly import SCATTER
 from lazyarr.ops.elementwise import ADD
 from lazyarr.ops.movement import move_axis
 from lazyarr.ops.sources import CONSTANT, constant, full_like
-from lazyarr.runtime.loops import iterate
 
 
 class Scan(NamedTuple):
@@ -74,10 +75,15 @@ def _infer(*inputs: Node, loop: Scan) -> list[Spec]:
 
 
 def _run(*arrays: NDArray, loop: Scan, prepare: Prepare) -> list[NDArray]:
-    first, second = loop.carries, loop.carries + loop.sequences
-    groups = arrays[:first], arrays[first:second], arrays[second:]
-    finals, stacks, _ = iterate(loop.body, *groups, steps=loop.steps, reverse=loop.reverse)
-    return [*finals, *stacks]
+    first, second, step = loop.carries, loop.carries + loop.sequences, prepare(loop.body)
+    carries, sequences, constants = arrays[:first], arrays[first:second], arrays[second:]
+    stacks = [np.empty((loop.steps, *row.shape), row.dtype) for row in loop.body.outputs[first:]]
+    for i in reversed(range(loop.steps)) if loop.reverse else range(loop.steps):
+        outputs = step(*carries, *(x[i, ...] for x in sequences), *constants)
+        carries = tuple(outputs[:first])
+        for stack, row in zip(stacks, outputs[first:]):
+            stack[i] = row
+    return [*carries, *stacks]
 
 
 def _jvp(
@@ -218,4 +224,5 @@ SCAN: MultiOp = MultiOp(
     work=lambda *inputs, loop: loop.steps * total_work(loop.body),
     fallible=True,
     graphs=lambda loop: [loop.body],
+    sequential=True,
 )

@@ -22,7 +22,6 @@ from lazyarr.ir.node import MultiOp, Node, Spec
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, BITWISE_OR, cast
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import constant
-from lazyarr.runtime.loops import iterate
 
 
 def repeat(body: Body, finals: Sequence[Node], start: Node, again: Node) -> list[Node]:
@@ -37,11 +36,12 @@ def repeat(body: Body, finals: Sequence[Node], start: Node, again: Node) -> list
 
 
 def _run(start: NDArray, *arrays: NDArray, body: Graph, prepare: Prepare) -> list[NDArray]:
-    count = len(body.outputs) - 1
-    if not start:
-        return [*arrays[:count], np.zeros((), INT64)]
-    finals, _, steps = iterate(body, arrays[:count], [], arrays[count:], steps=None)
-    return [*finals, np.array(steps, INT64)]
+    count, step, steps = len(body.outputs) - 1, prepare(body), 0
+    carries, again = list(arrays[:count]), start
+    while again:
+        *carries, again = step(*carries, *arrays[count:])
+        steps += 1
+    return [*carries, np.array(steps, INT64)]
 
 
 def _jvp(
@@ -97,4 +97,5 @@ WHILE: MultiOp = MultiOp(
     work=lambda *inputs, body: TYPICAL_STEPS * total_work(body),
     fallible=True,
     graphs=lambda body: [body],
+    sequential=True,
 )

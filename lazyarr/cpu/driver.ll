@@ -1,12 +1,14 @@
 ; Runs a plan's kernels from tables of 64-bit words, which program.py writes.
 ;
-; segment: releases the GIL?, steps, then for each: kernel, first chunk, end chunk
+; segment: mode, steps, then for each: kernel, first chunk, end chunk
 ; kernel:  rows, tile, tiles in a batch, tiles, tiles in a chunk, most pointers, calls, then each call
 ; call:    function, pointers, numbers, first error code, then each pointer, then the numbers
 ; pointer: base, offset, and bytes per batch, per row, per chunk, per thread
-; pool:    0 ticket, 8 chunks done, 16 kernel, 17 bases, 18 first chunk, 19 error, 24 threads, 25 active
+; pool:    0 ticket, 8 chunks done, 16 kernel, 17 bases, 18 first chunk, 19 error, 24 threads,
+;          25 active, 26 a signal has raised
 ; ticket:  next chunk from the front (24 bits), end of those left (24 bits), threads allowed
-; repeat:  zero, or the function of repeat.ll and its arguments
+; routine: mode, function, the addresses of run_segment and call_python, then its own numbers
+; mode:    1 releases the GIL, 2 is a routine, 4 may be stopped between chunks by a signal
 ;
 ; `word(table, position)` stands for a load of that word, and `at(table, position)` for its address.
 
@@ -172,9 +174,45 @@ leave:
   ret i64 0
 }
 
-define internal i64 @run_segment(ptr %bases, ptr %segment, i64 %pool_address) nounwind {
+; Calls a Python function with an address. With no function it handles signals, and the address is
+; the pool's, whose other threads then stop too. Returns 0, or -2 with the exception left set.
+define internal i64 @call_python(ptr %callable, ptr %address) nounwind {
 entry:
-  %pool = inttoptr i64 %pool_address to ptr
+  %state = call i32 @PyGILState_Ensure()
+  %is_poll = icmp eq ptr %callable, null
+  br i1 %is_poll, label %poll, label %call
+poll:
+  %stop_at = at(%address, 26)
+  %stop = load atomic i64, ptr %stop_at monotonic, align 8
+  %is_stopped = icmp ne i64 %stop, 0
+  br i1 %is_stopped, label %leave, label %signals
+signals:
+  %handled = call i32 @PyErr_CheckSignals()
+  %raised = icmp ne i32 %handled, 0
+  %threads = word(%address, 24)
+  %has_workers = icmp sgt i64 %threads, 1
+  %tells = and i1 %raised, %has_workers
+  %flag = zext i1 %tells to i64
+  %before = atomicrmw or ptr %stop_at, i64 %flag monotonic
+  br label %leave
+call:
+  %argument = call ptr @PyLong_FromVoidPtr(ptr %address)
+  %result = call ptr (ptr, ...) @PyObject_CallFunctionObjArgs(ptr %callable, ptr %argument, ptr null)
+  call void @Py_DecRef(ptr %argument)
+  call void @Py_DecRef(ptr %result)
+  %is_null = icmp eq ptr %result, null
+  br label %leave
+leave:
+  %failed = phi i1 [true, %poll], [%raised, %signals], [%is_null, %call]
+  call void @PyGILState_Release(i32 %state)
+  %status = select i1 %failed, i64 -2, i64 0
+  ret i64 %status
+}
+
+define internal i64 @run_segment(ptr %bases, ptr %segment, ptr %pool) nounwind {
+entry:
+  %mode = word(%segment, 0)
+  %is_stoppable = icmp eq i64 %mode, 4
   %steps = word(%segment, 1)
   %first_step = at(%segment, 2)
   %threads = word(%pool, 24)
@@ -219,14 +257,25 @@ share:
   %worked = call i1 @take_chunks(ptr %pool, i64 0)
   br label %wait
 wait:
-  %polls = phi i64 [0, %share], [%next_polls, %wait]
+  %polls = phi i64 [0, %share], [%next_polls, %look]
   %next_polls = add i64 %polls, 1
   call void @relax(i64 %polls)
+  %phase = and i64 %next_polls, 262143
+  %is_late = icmp eq i64 %phase, 0
+  %is_due = and i1 %is_late, %is_stoppable
+  br i1 %is_due, label %signals, label %look
+signals:
+  %ignored = call i64 @call_python(ptr null, ptr %pool)
+  br label %look
+look:
   %done = load atomic i64, ptr %done_at acquire, align 8
   %is_pending = icmp slt i64 %done, %chunks
   br i1 %is_pending, label %wait, label %joined
 joined:
-  %shared_status = load i64, ptr %error_at
+  %error = load i64, ptr %error_at
+  %stop = word(%pool, 26)
+  %is_stopped = icmp ne i64 %stop, 0
+  %shared_status = select i1 %is_stopped, i64 -2, i64 %error
   br label %step_done
 step_done:
   %status = phi i64 [%own_status, %alone], [%shared_status, %joined]
@@ -240,8 +289,9 @@ failure:
   ret i64 %status
 }
 
-; A Python function of NumPy arrays: a segment, a pool, a repeat table, then the bases from 1 on.
-; Returns 0, an error code, or -1 if an argument is not exactly an ndarray.
+; A Python function of NumPy arrays: a segment or a routine, a pool, then the bases from 1 on.
+; Returns 0, an error code, or -1 if an argument is not exactly an ndarray. Raises what Python
+; raised in a routine.
 define internal ptr @enter(ptr %ndarray, ptr %arguments, i64 %count, i64 %header) nounwind {
 entry:
   %data = alloca ptr, i64 %count
@@ -264,36 +314,34 @@ read:
   %more = icmp slt i64 %next_i, %count
   br i1 %more, label %unbox, label %start
 start:
-  %segment = load ptr, ptr %data
-  %pool = word(%data, 1)
-  %bases = at(%data, 2)
-  %repeat = load ptr, ptr %bases
+  %table = load ptr, ptr %data
+  %bases = at(%data, 1)
+  %pool = load ptr, ptr %bases
   store i64 0, ptr %bases
-  %releases = word(%segment, 0)
-  %repeater = word(%repeat, 0)
-  %either = or i64 %releases, %repeater
-  %is_long = icmp ne i64 %either, 0
-  br i1 %is_long, label %release, label %quick
+  %mode = word(%table, 0)
+  %function_at = at(%table, 1)
+  %function = load ptr, ptr %function_at
+  %is_routine = icmp ugt i64 %mode, 1
+  %code = select i1 %is_routine, ptr %function, ptr @run_segment
+  %releases = trunc i64 %mode to i1
+  br i1 %releases, label %release, label %quick
 quick:
-  %quick_status = call i64 @run_segment(ptr %bases, ptr %segment, i64 %pool)
+  %quick_status = call i64 %code(ptr %bases, ptr %table, ptr %pool)
   br label %box
 release:
   %state = call ptr @PyEval_SaveThread()
-  %is_loop = icmp ne i64 %repeater, 0
-  br i1 %is_loop, label %many, label %once
-once:
-  %once_status = call i64 @run_segment(ptr %bases, ptr %segment, i64 %pool)
-  br label %reacquire
-many:
-  %code = inttoptr i64 %repeater to ptr
-  %many_status = call i64 %code(ptr %bases, ptr %segment, i64 %pool, ptr %repeat, ptr @run_segment)
-  br label %reacquire
-reacquire:
-  %long_status = phi i64 [%once_status, %once], [%many_status, %many]
+  %long_status = call i64 %code(ptr %bases, ptr %table, ptr %pool)
+  %stop_at = at(%pool, 26)
+  store atomic i64 0, ptr %stop_at monotonic, align 8
   call void @PyEval_RestoreThread(ptr %state)
   br label %box
 box:
-  %status = phi i64 [-1, %unbox], [%quick_status, %quick], [%long_status, %reacquire]
+  %status = phi i64 [-1, %unbox], [%quick_status, %quick], [%long_status, %release]
+  %is_raising = icmp eq i64 %status, -2
+  br i1 %is_raising, label %raise, label %answer
+raise:
+  ret ptr null
+answer:
   %result = call ptr @PyLong_FromLongLong(i64 %status)
   ret ptr %result
 }
@@ -301,4 +349,10 @@ box:
 declare i32 @yield()
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyGILState_Ensure()
+declare void @PyGILState_Release(i32)
+declare i32 @PyErr_CheckSignals()
+declare ptr @PyObject_CallFunctionObjArgs(ptr, ...)
 declare ptr @PyLong_FromLongLong(i64)
+declare ptr @PyLong_FromVoidPtr(ptr)
+declare void @Py_DecRef(ptr)

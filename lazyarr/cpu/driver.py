@@ -4,16 +4,20 @@ import ctypes
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import resources
 from typing import NamedTuple
 
 import numpy as np
 
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function
 
 _METH_FASTCALL = 0x80
+_RELEASES_THE_GIL, _IS_ROUTINE, _IS_STOPPABLE = 1, 2, 4
+RUN_SEGMENT, CALL_PYTHON, ROUTINE_HEADER_WORDS = 2, 3, 4
+"""Positions in a routine's table."""
 
 
 class _MethodDef(ctypes.Structure):
@@ -29,24 +33,27 @@ class Driver(NamedTuple):
     run: Callable[..., int]
     """A built-in function, since calling through ctypes would take microseconds."""
     work: Callable[[int, int, int], int]
+    run_segment: int
+    call_python: int
+    """These two are addresses, for routines to call."""
 
 
 @functools.cache
-def _source(file: str) -> str:
-    text = resources.files(__package__).joinpath(file).read_text()
+def _source() -> str:
+    text = resources.files(__package__).joinpath("driver.ll").read_text()
     text = re.sub(r"(?m)^;.*$", "", text)
     text = re.sub(r"(%\w+) = word\((.*)\)", r"\1.at = at(\2)\n\1 = load i64, ptr \1.at", text)
     text = re.sub(r"= at\((.*), (.*)\)", r"= getelementptr i64, ptr \1, i64 \2", text)
     text = text.replace("@yield", "@SwitchToThread" if os.name == "nt" else "@sched_yield")
-    return text.replace("pause()", "call void @llvm.x86.sse2.pause()" * toolchain.host().x86)
+    return text.replace("pause()", "call void @llvm.x86.sse2.pause()" * host().x86)
 
 
 def _entry(
-    file: str, target: str, result: str, parameters: list[str], extra: list[str], name: str
+    target: str, result: str, parameters: list[str], extra: list[str], name: str
 ) -> Function:
     """Return a function called `name` that passes its arguments, and `extra` ones, to `target`."""
     function = Function(name, result, parameters)
-    function.declare(_source(file))
+    function.declare(_source())
     arguments = [*map(" ".join, zip(parameters, function.arguments)), *extra]
     value = function.emit(f"call {result} @{target}({', '.join(arguments)})")
     function.do(f"ret {result} {value}")
@@ -56,9 +63,12 @@ def _entry(
 @functools.cache
 def driver() -> Driver:
     header = f"i64 {object.__basicsize__}"  # an ndarray's data pointer follows the object header
-    entry = functools.partial(_entry, "driver.ll", "enter", "ptr", ["ptr", "ptr", "i64"], [header])
-    worker = functools.partial(_entry, "driver.ll", "work", "i64", ["ptr", "i64", "i64"], [])
-    enter, work = codes = toolchain.load([(f"enter {header}", entry), ("work", worker)])
+    entry = functools.partial(_entry, "enter", "ptr", ["ptr", "ptr", "i64"], [header])
+    worker = functools.partial(_entry, "work", "i64", ["ptr", "i64", "i64"], [])
+    requests: list[tuple[str, toolchain.Make]] = [(f"enter {header}", entry), ("work", worker)]
+    for name, arity in (("run_segment", 3), ("call_python", 2)):
+        requests.append((name, functools.partial(_entry, name, "i64", ["ptr"] * arity, [])))
+    enter, work, run_segment, call_python = codes = toolchain.load(requests)
     method = _MethodDef(b"run_kernels", enter.address, _METH_FASTCALL, None)
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
@@ -67,11 +77,27 @@ def driver() -> Driver:
     # A built-in function reads its definition for as long as it lives, which may be past our end.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((method, codes)))
     prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-    return Driver(run, prototype(work.address))
+    return Driver(run, prototype(work.address), run_segment.address, call_python.address)
 
 
-@functools.cache
-def repeater() -> toolchain.Code:
-    parameters = ["ptr", "ptr", "i64", "ptr", "ptr"]
-    make = functools.partial(_entry, "repeat.ll", "repeat", "i64", parameters, [])
-    return toolchain.load([("repeat", make)])[0]
+def routine_header(function: int, *, keeps_the_gil: bool) -> list[int]:
+    mode = _IS_ROUTINE + (0 if keeps_the_gil else _RELEASES_THE_GIL)
+    return [mode, function, driver().run_segment, driver().call_python]
+
+
+def shared_steps_tables(
+    table_of: Callable[[Sequence[tuple[str, str]]], str],
+    function: str,
+    steps: str,
+    per_chunk: str,
+    chunks: str,
+) -> str:
+    """Emit a segment that calls `function` on chunks of a loop's steps, and return its address.
+
+    It is a kernel with a row for each step. Its pointers are base 1, and the row.
+    """
+    kernel = [("i64", x) for x in (steps, per_chunk, chunks, chunks, "1", "2", "1")]
+    kernel.append(("ptr", f"@{function}"))
+    kernel += [("i64", str(x)) for x in (2, 0, 0, *(1, 0, 0, 0, 0, 0), *(0, 0, 0, 1, 0, 0))]
+    start = [("i64", str(_IS_STOPPABLE)), ("i64", "1"), ("ptr", table_of(kernel))]
+    return table_of([*start, ("i64", "0"), ("i64", chunks)])

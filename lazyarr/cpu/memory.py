@@ -24,8 +24,9 @@ def advance(function: Function, pointer: str, dtype: DType, steps: int | str) ->
     return function.emit(f"getelementptr [{dtype.itemsize} x i8], ptr {pointer}, i64 {steps}")
 
 
-def load(function: Function, pointer: str, dtype: DType, lanes: int) -> Value:
-    text = f"load {vector_type(dtype, lanes)}, ptr {pointer}, align 1"
+def load(function: Function, pointer: str, dtype: DType, lanes: int, tag: str = "") -> Value:
+    """`tag`, here and below, is any metadata for the access."""
+    text = f"load {vector_type(dtype, lanes)}, ptr {pointer}, align 1{tag}"
     return Value(function, dtype, lanes, function.emit(text))
 
 
@@ -37,27 +38,31 @@ def prefetch(function: Function, pointer: str, ahead: str, nbytes: int) -> None:
         function.call("void", "llvm.prefetch.p0", line, ("i32", "0"), ("i32", "3"), ("i32", "1"))
 
 
-def load_lanes(function: Function, pointers: Sequence[str], dtype: DType, shift: int) -> Value:
+def load_lanes(
+    function: Function, pointers: Sequence[str], dtype: DType, shift: int, tag: str = ""
+) -> Value:
     """Load each lane from its own address."""
     if len(pointers) == 1:
-        return load(function, advance(function, pointers[0], dtype, shift), dtype, 1)
+        return load(function, advance(function, pointers[0], dtype, shift), dtype, 1, tag)
     scalar, vector, name = scalar_type(dtype), vector_type(dtype, len(pointers)), "poison"
     for lane, pointer in enumerate(pointers):
         address = advance(function, pointer, dtype, shift)
-        number = function.emit(f"load {scalar}, ptr {address}, align 1")
+        number = function.emit(f"load {scalar}, ptr {address}, align 1{tag}")
         name = function.emit(f"insertelement {vector} {name}, {scalar} {number}, i64 {lane}")
     return Value(function, dtype, len(pointers), name)
 
 
-def store(value: Value, pointer: str) -> None:
-    value.function.do(f"store {value}, ptr {pointer}, align 1")
+def store(value: Value, pointer: str, tag: str = "") -> None:
+    value.function.do(f"store {value}, ptr {pointer}, align 1{tag}")
 
 
-def store_lanes(value: Value, pointers: Sequence[str], shift: int) -> None:
+def store_lanes(value: Value, pointers: Sequence[str], shift: int, tag: str = "") -> None:
     function = value.function
     for lane, pointer in enumerate(pointers):
         address = advance(function, pointer, value.dtype, shift)
-        function.do(f"store {scalar_type(value.dtype)} {value.lane(lane)}, ptr {address}, align 1")
+        function.do(
+            f"store {scalar_type(value.dtype)} {value.lane(lane)}, ptr {address}, align 1{tag}"
+        )
 
 
 def store_streaming(value: Value, pointer: str, veto: str) -> None:

@@ -12,9 +12,9 @@ from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.node import Node
 from lazyarr.schedule.buffers import Buffer, Memory
 from lazyarr.schedule.nest import Nest, NestCall, as_call
+from lazyarr.schedule.plan import Plan
 from lazyarr.schedule.tiling import Kernel
 
-_KERNEL_WORDS, _POINTER_WORDS = 7, 6
 _KEEPS_THE_GIL = 20_000
 """Less work than this is over before another thread could use the GIL."""
 _REPAYS_WAKING = 300_000
@@ -27,6 +27,17 @@ class Segment(NamedTuple):
     is_parallel: bool
     work: int
     kernels: list[Kernel]
+
+
+def number_bases(plan: Plan) -> dict[Buffer, int]:
+    """Number the buffers that are arrays of their own: arguments, new results, library results."""
+    buffers = dict.fromkeys(plan.memory.buffers.values())
+    bases = {b: b.parameter + 1 for b in buffers if b.parameter is not None}
+    for _, storage in plan.results:
+        if (buffer := plan.memory.buffers[storage]).dtype is None:
+            bases[buffer] = len(bases) + 1
+    first_slot = len(bases) + 1
+    return bases | {b: first_slot + b.slot for b in buffers if b.slot is not None}
 
 
 class Program:
@@ -99,31 +110,3 @@ class Program:
             words += self._address + 8 * self._starts[kernel], first, end
         is_parallel = work >= _REPAYS_WAKING and any(end - first > 1 for _, first, end in steps)
         return Segment(np.array(words, np.int64), is_parallel, work, [step[0] for step in steps])
-
-    def loop(
-        self, segment: Segment, swaps: dict[int, int], moves: dict[int, int], flag: int | None
-    ) -> NDArray:
-        """Return the table with which `repeat.ll` runs `segment` step after step.
-
-        After each step, the bases in `swaps` change places and those in `moves` advance by some
-        bytes. The loop ends early if the bool at base `flag` is false.
-        """
-        pointers = [(base, 0) for base in range(self._temporaries + 1)]
-        calls = [0] * 5
-        if all(kernel.tiles == 1 for kernel in segment.kernels):
-            # With nothing to tile or share out, the nests are called directly.
-            pointers, calls = [], []
-            for kernel in segment.kernels:
-                at = self._starts[kernel] + _KERNEL_WORDS
-                for _ in kernel.parts:
-                    function, count, numbers, errors = self._table[at : at + 4].tolist()
-                    slots = self._table[at + 4 :][: count * _POINTER_WORDS]
-                    at += 4 + slots.size
-                    calls += function, len(pointers), self._address + 8 * at, kernel.rows, errors
-                    pointers += slots.reshape(count, -1)[:, :2].tolist()
-                    at += numbers
-        pointers += [(flag, 0)] if flag else []
-        words = [len(pointers), len(calls) // 5, len(pointers) - 1 if flag else -1]
-        for base, offset in pointers:
-            words += base, swaps.get(base, base), offset, moves.get(base, 0)
-        return np.array(words + calls, np.int64)

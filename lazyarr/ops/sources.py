@@ -7,7 +7,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import INT64, DType, NDArray, Shape, as_dtype
 from lazyarr.ir.graph import PARAMETER, Graph, toposort
-from lazyarr.ir.node import BYTES_PER_TICK, Node, Op
+from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import Origin, Trace
 
 
@@ -62,9 +62,7 @@ EMPTY = Op(
 
 def buffer(value: NDArray, *, borrowed: bool = False) -> Node:
     """Return a node for memory. Unless it is `borrowed`, nobody else may hold that memory."""
-    node = BUFFER(value=value, borrowed=borrowed)
-    node.load = value.nbytes // BYTES_PER_TICK
-    return node
+    return BUFFER(value=value, borrowed=borrowed)
 
 
 def constant(value: Any, dtype: DType, shape: Shape = (), origin: Origin | None = None) -> Node:

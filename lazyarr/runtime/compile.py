@@ -16,7 +16,10 @@ from lazyarr.ir.facts import at_any_depth
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.interpret import Runner, interpret
 from lazyarr.ir.node import Node
+from lazyarr.routine.assemble import make_routine
+from lazyarr.routine.steps import Routine
 from lazyarr.runtime.executable import Executable
+from lazyarr.runtime.routine_executable import RoutineExecutable
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Job
 from lazyarr.schedule.plan import Plan, make_plan
@@ -40,7 +43,7 @@ if hasattr(os, "register_at_fork"):
 def compile(job: Job) -> Runner:
     """Return a runner for `job` under the current settings, compiled unless they forbid it."""
     if current.settings.interprets:
-        return job_interpreter(job, current.settings.debug_nans)
+        return _interpreter(job, current.settings.debug_nans)
     return executable_for(job).runner()
 
 
@@ -51,12 +54,22 @@ def compile_graph(graph: Graph) -> Runner:
     return lambda *arrays: run(*(np.asarray(x, t, order="C") for x, t in zip(arrays, dtypes)))
 
 
-def plan_for(job: Job) -> Plan:
-    settings = current.settings
-    plan = make_plan(job, host().vector_bytes, rewrites=settings.rewrites)
-    if settings.debug:
-        verify(plan)
-    return plan
+def plan_for(job: Job) -> Plan | Routine:
+    """Return a plan of kernels, or a routine if the job has loops, branches or effects."""
+    rewrites, debug = current.settings.rewrites, current.settings.debug
+
+    def verified(job: Job, *, wrapped: bool = False) -> Plan:
+        plan = make_plan(job, host(), rewrites=rewrites, wrapped=wrapped)
+        if debug:
+            verify(plan)
+        return plan
+
+    # Rewriting may still remove a cheap branch, or expand a primitive into a loop.
+    if not any(node.op.sequential and not node.op.expand for node in job.graph.nodes):
+        plan = verified(job, wrapped=True)
+        if not any(node.op.sequential for node in plan.nodes):
+            return plan
+    return make_routine(job, verified, host().vector_bytes, rewrites=rewrites)
 
 
 class GraphCache(Generic[_T]):
@@ -78,7 +91,7 @@ class GraphCache(Generic[_T]):
             (self._calling if calls_back else self._plain)[key] = value, weight
 
 
-_executables = GraphCache[Executable]()
+_executables = GraphCache[Executable | RoutineExecutable]()
 
 
 @contextmanager
@@ -93,17 +106,21 @@ def without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def executable_for(job: Job) -> Executable:
+def executable_for(job: Job) -> Executable | RoutineExecutable:
     key = job, current.settings.debug, current.settings.rewrites
     executable = _executables.get(key)
     if executable is None:
         with without_collection():
-            executable = Executable(plan_for(job), compile_graph)
+            plan = plan_for(job)
+            if isinstance(plan, Routine):
+                executable = RoutineExecutable(plan, compile_graph)
+            else:
+                executable = Executable(plan, compile_graph)
         _executables.add(key, executable, job.graph.nodes)
     return executable
 
 
-def job_interpreter(job: Job, debug_nans: bool) -> Runner:
+def _interpreter(job: Job, debug_nans: bool) -> Runner:
     graph = job.graph
 
     def run(*arrays: NDArray) -> list[NDArray]:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazyarr.cpu.driver import driver
-from lazyarr.cpu.program import Program, Segment
+from lazyarr.cpu.program import Program, Segment, number_bases
 from lazyarr.cpu.threads import ALONE, pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import work
@@ -18,6 +18,7 @@ from lazyarr.ir.trace import name_the_line
 from lazyarr.ops.movement import Movement, viewed
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
+from lazyarr.runtime.libraries import calling_libraries
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.buffers import Buffer
 from lazyarr.schedule.fusion import LibraryCall
@@ -25,8 +26,8 @@ from lazyarr.schedule.job import Layout
 from lazyarr.schedule.plan import UNINTERRUPTED_WORK, Plan
 from lazyarr.schedule.tiling import Kernel
 
-ONCE: NDArray = np.zeros(1, np.int64)
-"""The repeat table of a segment that is not a loop."""
+_UNUSED: NDArray = np.zeros(1, np.int64)
+"""Stands for a base that is not there."""
 _BYTE = np.dtype(np.uint8)
 _REPLAYED_WORK = 1 << 24
 
@@ -36,7 +37,7 @@ class Executable:
     one array for all temporaries."""
 
     def __init__(self, plan: Plan, prepare: Prepare) -> None:
-        self._prepare = prepare
+        self._prepare, self._wrappers = prepare, plan.wrappers
         self.memory, self._places, job = plan.memory, plan.places, plan.job
         self._graph, self._writes = job.graph, job.writes
         self._keeps_arguments = not plan.donated and job.copies_back
@@ -45,16 +46,9 @@ class Executable:
         if (largest := max((buffer.nbytes for buffer in buffers), default=0)) >= 1 << 56:
             raise too_large(largest, "one array")
 
-        self._bases = {b: b.parameter + 1 for b in buffers if b.parameter is not None}
-        """The position of each buffer that is an array of its own, counted from 1."""
-        self._new_results = []
+        self._bases = number_bases(plan)
         results = [plan.memory.buffers[storage] for _, storage in plan.results]
-        for node, buffer in zip(plan.outputs, results):
-            if buffer.dtype is None:
-                self._bases[buffer] = len(self._bases) + 1
-                self._new_results.append(node.spec)
-        first_slot = len(self._bases) + 1
-        self._bases.update((b, first_slot + b.slot) for b in buffers if b.slot is not None)
+        self._new_results = [x.spec for x, b in zip(plan.outputs, results) if b.dtype is None]
         self.output_bases = [self._bases[buffer] for buffer in results]
 
         kernels = [step for step in plan.steps if isinstance(step, Kernel)] + plan.copies_back
@@ -97,24 +91,24 @@ class Executable:
         for i in self._converted:
             bases[i] = np.array(bases[i], bases[i].dtype.newbyteorder("="), order="C")
         bases += [allocate(*spec) for spec in self._new_results]
-        bases += [ONCE] * self.memory.slots
+        bases += [_UNUSED] * self.memory.slots
         nbytes = self.memory.temporary_bytes + threads * self.memory.scratch_bytes
         bases.append(allocate((nbytes,), _BYTE))
         return bases
 
-    def run_step(
-        self,
-        step: Segment | LibraryCall,
-        bases: list[NDArray],
-        threads: int,
-        repeat: NDArray = ONCE,
-    ) -> None:
+    def run_step(self, step: Segment | LibraryCall, bases: list[NDArray], threads: int) -> None:
         if isinstance(step, LibraryCall):
             self._call(step, bases)
-        elif status := pool.run(threads if step.is_parallel else 1, step.table, repeat, *bases):
+        elif status := pool.run(threads if step.is_parallel else 1, step.table, *bases):
             self._fail(status, bases)
 
     def runner(self) -> Runner:
+        run = self._bare_runner()
+        for wrapper in self._wrappers:
+            run = wrapper.around(run)
+        return run
+
+    def _bare_runner(self) -> Runner:
         """Return `run`, or something quicker for a small plan that is one native call."""
         specs, positions, first = self._new_results, self._positions, self.steps[:1]
         sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in specs]
@@ -135,8 +129,8 @@ class Executable:
 
         def run_small(*arguments: NDArray) -> Sequence[NDArray]:
             results = [empty(*only)] if only else [empty(*spec) for spec in specs]
-            temporaries = empty(temporary_bytes, _BYTE) if temporary_bytes else ONCE
-            if status := native(table, ALONE, ONCE, *arguments, *results, temporaries):
+            temporaries = empty(temporary_bytes, _BYTE) if temporary_bytes else _UNUSED
+            if status := native(table, ALONE, *arguments, *results, temporaries):
                 if status > 0:
                     self._fail(status, arguments)
                 return self.run(*arguments)  # nothing has run: one is not a plain ndarray
@@ -182,8 +176,8 @@ class Executable:
     def _call(self, call: LibraryCall, bases: list[NDArray]) -> None:
         slots = [self._bases[self._buffer(result)] - 1 for result in call.results]
         for slot in slots:
-            bases[slot] = ONCE  # frees a dead result before the next is made
-        with np.errstate(all="ignore"):
+            bases[slot] = _UNUSED  # frees a dead result before the next is made
+        with calling_libraries():
             value = apply(
                 call.node, [self._array(x, bases) for x in call.node.inputs], self._prepare
             )

@@ -42,6 +42,7 @@ class Function:
         self.block = "entry"
         self.declarations: dict[str, str] = {}
         self._allocas: list[str] = []
+        self._entry: list[str | Phi] = []
         self._lines: list[str | Phi] = []
         self._count = 0
 
@@ -107,6 +108,23 @@ class Function:
         self.do(f"br i1 {condition}, label %{then}, label %{otherwise}{_RARELY if rarely else ''}")
 
     @contextmanager
+    def in_entry(self) -> Iterator[None]:
+        """Put the straight code that is emitted inside at the start of the function."""
+        lines, self._lines = self._lines, self._entry
+        yield
+        self._lines = lines
+
+    @contextmanager
+    def when(self, condition: str, *, rarely: bool = False) -> Iterator[None]:
+        """Run the body only if the `i1` named `condition` is set."""
+        body, after = self.new_block(), self.new_block()
+        self.branch(condition, body, after, rarely=rarely)
+        self.start_block(body)
+        yield
+        self.jump(after)
+        self.start_block(after)
+
+    @contextmanager
     def repeat(self, count: int | str) -> Iterator[str]:
         """Run the body `count` times, at least once, yielding its i64 counter."""
         before, body, after = self.block, self.new_block(), self.new_block()
@@ -122,7 +140,7 @@ class Function:
     def text(self, linkage: str = "") -> str:
         parameters = ", ".join(map(" ".join, zip(self.parameters, self.arguments)))
         head = f"define {linkage}{self.result} @{self.name}({parameters}) nounwind {{\nentry:"
-        return "\n".join([head, *self._allocas, *map(str, self._lines), "}"])
+        return "\n".join([head, *self._allocas, *map(str, self._entry + self._lines), "}"])
 
 
 def module_text(functions: Iterable[Function]) -> str:

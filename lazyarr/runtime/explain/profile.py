@@ -7,10 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.routine.steps import Routine
 from lazyarr.runtime.compile import compile_graph
 from lazyarr.runtime.executable import Executable
+from lazyarr.runtime.routine_executable import RoutineExecutable
 from lazyarr.schedule.plan import Plan
 from lazyarr.schedule.tiling import Kernel
+from lazyarr.schedule.transposition import transposed
 
 _RUNS = 5
 _ENOUGH_SECONDS = 1.0
@@ -23,6 +26,8 @@ def measure(plan: Plan, arrays: Sequence[NDArray]) -> list[float]:
         executable.program.segments([step], math.inf)[0] if isinstance(step, Kernel) else step
         for step in (*plan.steps, *plan.copies_back)
     ]
+    if plan.transposition:
+        arrays = transposed(arrays, plan.transposition.arguments)
     changed = plan.job.mutable | {parameter for _, parameter in plan.job.writes}
     best, threads, began = [math.inf] * len(steps), executable.threads(), time.perf_counter()
     for _ in range(_RUNS):
@@ -32,6 +37,21 @@ def measure(plan: Plan, arrays: Sequence[NDArray]) -> list[float]:
             start = time.perf_counter()
             executable.run_step(step, bases, threads)
             best[index] = min(best[index], time.perf_counter() - start)
+        if time.perf_counter() - began > _ENOUGH_SECONDS:
+            break
+    return best
+
+
+def measure_routine(routine: Routine, arrays: Sequence[NDArray]) -> float:
+    """Return the best time of a whole routine, which is one call."""
+    executable, job = RoutineExecutable(routine, compile_graph), routine.job
+    changed = {parameter for _, parameter in job.writes}
+    best, began = math.inf, time.perf_counter()
+    for _ in range(_RUNS):
+        arguments = [_same_layout(a) if i in changed else a for i, a in enumerate(arrays)]
+        start = time.perf_counter()
+        executable.run(*arguments)
+        best = min(best, time.perf_counter() - start)
         if time.perf_counter() - began > _ENOUGH_SECONDS:
             break
     return best

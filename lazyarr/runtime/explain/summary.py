@@ -70,7 +70,7 @@ def summarise(plan: Plan, parameters: Sequence[str], seconds: Sequence[float] | 
         kernel = step if isinstance(step, Kernel) else None
         title = f"kernel {kernels}" if isinstance(step, Kernel) else f"call {step.node.op.name}"
         kernels += kernel is not None
-        sources = [_source_line(origin) for origin in sorted(set(origins))]
+        sources = [source_line(origin) for origin in sorted(set(origins))]
         steps.append(Step(title, kernel, sources, named(reads), named(writes), named(reused)))
         if seconds is not None:
             taken, moved = seconds[len(steps) - 1], sum(s.nbytes for s in (*reads, *writes))
@@ -126,5 +126,5 @@ def _buffer_names(plan: Plan, parameters: Sequence[str]) -> dict[Buffer, str]:
     return names
 
 
-def _source_line(origin: Origin) -> str:
+def source_line(origin: Origin) -> str:
     return f"{format_origin(origin)}  {linecache.getline(*origin).strip()}".rstrip()

@@ -22,16 +22,16 @@ def render(plan: Plan, summary: Summary) -> str:
     lines += [f"rewrites: {fired or 'none'}", ""]
     lines += _graph("graph after rewriting", plan.nodes, plan.outputs, names)
     for step in summary.steps[:_MAX_STEPS]:
-        lines += [*_step(plan, summary, step), ""]
+        lines += [*step_lines(plan, summary, step), ""]
     if len(summary.steps) > _MAX_STEPS:
         lines += [f"... and {len(summary.steps) - _MAX_STEPS} more steps", ""]
     return "\n".join([*lines, summary.memory])
 
 
-def _shortened(lines: list[str]) -> list[str]:
-    if len(lines) <= _MAX_LINES:
+def shortened(lines: list[str], most: int = _MAX_LINES) -> list[str]:
+    if len(lines) <= most:
         return lines
-    return [*lines[:_MAX_LINES], f"  ... and {len(lines) - _MAX_LINES} more lines"]
+    return [*lines[:most], f"  ... and {len(lines) - most} more lines"]
 
 
 def _graph(
@@ -44,27 +44,27 @@ def _graph(
         elif node.op is not PARAMETER:
             names[node] = f"v{len(lines)}"
             arguments = [names[source] for source in node.inputs]
-            arguments += [f"{key}={_parameter(value)}" for key, value in node.params.items()]
+            arguments += [f"{key}={parameter_text(value)}" for key, value in node.params.items()]
             spec = f"{node.dtype}{list(node.shape)}"
             lines.append(f"  {names[node]}: {spec} = {node.op.name}({', '.join(arguments)})")
     returned = ", ".join(names[node] for node in outputs)
     return [
         f"{title}, {counted(len(lines), 'node')}:",
-        *_shortened(lines),
+        *shortened(lines),
         f"  return {returned}",
         "",
     ]
 
 
-def _parameter(value: Any) -> str:
+def parameter_text(value: Any) -> str:
     if isinstance(value, tuple) and value and all(isinstance(item, range) for item in value):
         return f"[{', '.join(f'{r.start}:{r.stop}' + f':{r.step}' * (r.step != 1) for r in value)}]"
     return str(value)
 
 
-def _step(plan: Plan, summary: Summary, step: Step) -> Iterator[str]:
+def step_lines(plan: Plan, summary: Summary, step: Step) -> Iterator[str]:
     yield step.title + (f": {step.timing}" if step.timing else "")
-    yield from _shortened([f"  from {line}" for line in step.sources])
+    yield from shortened([f"  from {line}" for line in step.sources])
     yield f"  reads {', '.join(step.reads) or 'nothing'}; writes {', '.join(step.writes)}"
     if step.overwrites:
         yield f"  overwrites {', '.join(step.overwrites)}"
@@ -84,4 +84,4 @@ def _step(plan: Plan, summary: Summary, step: Step) -> Iterator[str]:
         for part in kernel.parts
         for line in listing(kernel, part, plan.memory, summary.names)
     ]
-    yield from _shortened(loops)
+    yield from shortened(loops)

@@ -1,0 +1,188 @@
+"""Reading and writing slots, at fixed positions and at computed ones."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lazyarr.cpu import memory
+from lazyarr.cpu.llvm.builder import Value
+from lazyarr.cpu.loops import Vector, joined, parts
+from lazyarr.cpu.math.lanes import rarely
+from lazyarr.cpu.routine import undo
+from lazyarr.cpu.routine.frame import Frame
+from lazyarr.cpu.routine.registers import combined, select
+from lazyarr.ir.dtypes import UINT64, Shape, c_strides
+from lazyarr.ir.node import Node
+from lazyarr.ops.assembly import UPDATE
+from lazyarr.routine.ranges import Linear
+from lazyarr.routine.steps import Slot, View
+
+
+class _Elements(NamedTuple):
+    """An element of a slot for each lane."""
+
+    slot: Slot
+    pointers: list[str]
+    """One for each lane, or a single one if the lanes are adjacent or there is but one."""
+    lanes: int
+
+
+def _offsets(shape: Shape, strides: Shape, start: int = 0) -> list[int]:
+    return [start + sum([i * s for i, s in zip(index, strides)]) for index in np.ndindex(shape)]
+
+
+class Accesses:
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.function = frame, frame.function
+        self.affine: dict[Node, Linear] = {}
+        """In a vector loop, the indices that `Vectors` says need no check."""
+        self.first_lane: dict[Node, Value] = {}
+        """In a vector loop, its counter."""
+
+    def load(self, node: Node, view: View) -> list[Vector]:
+        start = _Elements(view.slot, [self.frame.pointer(view.slot)], 1)
+        offsets = _offsets(node.shape, view.strides, view.offset)
+        loaded = {offset: self._read(start, offset) for offset in dict.fromkeys(offsets)}
+        return [loaded[offset] for offset in offsets]
+
+    def store(self, node: Node, slot: Slot) -> None:
+        start = _Elements(slot, [self.frame.pointer(slot)], 1)
+        for offset, element in enumerate(self.frame.value(node)):
+            self._write(start, offset, element)
+
+    def gather(self, node: Node, view: View) -> list[Vector]:
+        table, *indices = node.inputs
+        row = _offsets(table.shape[len(indices) :], view.strides[len(indices) :], view.offset)
+        starts = self._look_up(node, view, indices)
+        return [self._read(start, offset) for start in starts for offset in row]
+
+    def write(self, node: Node, slot: Slot) -> None:
+        """Emit a scatter or an update."""
+        _, value, *indices = node.inputs
+        strides = c_strides(node.shape)
+        if node.op is UPDATE:
+            region = node.params["region"]
+            corner = sum([r.start * stride for r, stride in zip(region, strides)])
+            row = _offsets(
+                value.shape, tuple([r.step * s for r, s in zip(region, strides)]), corner
+            )
+            starts, combine = [_Elements(slot, [self.frame.pointer(slot)], 1)], None
+        else:
+            row = _offsets(node.shape[len(indices) :], strides[len(indices) :])
+            starts, combine = (
+                self._look_up(node, View(slot, 0, strides), indices),
+                node.params["combine"],
+            )
+        places = ((start, offset) for start in starts for offset in row)
+        for (start, offset), element in zip(places, self.frame.value(value)):
+            if combine is not None:
+                element = combined(combine.name, self._read(start, offset), element)
+            if slot in self.frame.tables.routine.logged and self.frame.lanes == 1:
+                undo.log(self.frame, slot, self._moved(start, offset)[0])
+            self._write(start, offset, element)
+
+    def evaluate(self, form: Linear, known: dict[Node, Value]) -> Value:
+        total = self.frame.integer(form.constant)
+        for atom, coefficient in sorted(form.terms, key=lambda term: term[0].serial):
+            value = known[atom] if atom in known else self.frame.scalar(atom)
+            total = total + (value if coefficient == 1 else value * self.frame.integer(coefficient))
+        return total
+
+    def _look_up(self, node: Node, view: View, indices: Sequence[Node]) -> list[_Elements]:
+        """Return where each element of the `indices` leads."""
+        frame, dtype, found = self.frame, view.slot.dtype, []
+
+        def moved(pointer: str, position: str, stride: int) -> str:
+            if stride != 1:
+                position = self.function.emit(f"mul nsw i64 {position}, {frame.number(stride)}")
+            return memory.advance(self.function, pointer, dtype, position)
+
+        for element in range(indices[0].size):
+            pointer, distance, irregular = frame.pointer(view.slot), 0, []
+            for index, stride, length in zip(indices, view.strides, node.inputs[0].shape):
+                if index in self.affine:
+                    position = self.evaluate(self.affine[index], self.first_lane)
+                    distance += stride * sum(map(self.affine[index].coefficient, self.first_lane))
+                else:
+                    position = self._checked(node, index, element, length)
+                if position.lanes == 1:
+                    pointer = moved(pointer, position.name, stride)
+                else:
+                    irregular.append((position, stride))
+            if not irregular and (not distance or (distance == 1 and dtype.kind != "c")):
+                found.append(_Elements(view.slot, [pointer], frame.lanes if distance else 1))
+                continue
+            pointers = []
+            for lane in range(frame.lanes):
+                pointers.append(pointer)
+                for position, stride in irregular:
+                    pointers[-1] = moved(pointers[-1], position.lane(lane), stride)
+                pointer = memory.advance(self.function, pointer, dtype, frame.number(distance))
+            found.append(_Elements(view.slot, pointers, frame.lanes))
+        return found
+
+    def _checked(self, node: Node, index: Node, element: int, length: int) -> Value:
+        """Return an index as a position from the front, having raised if it is out of bounds."""
+        frame = self.frame
+        (position,) = parts(frame.value(index)[element])
+        low, high = frame.ranges.bounds(index)
+        if position.known is not None:
+            low = high = int(position.known)
+        if position.lanes > 1 and frame.mask is not None:
+            position = frame.mask.select(position, 0)
+        if low >= 0 and high < length:
+            return position
+        size = frame.integer(length).splat(position.lanes)
+
+        def is_outside(x: Value) -> Value:
+            return x.bitcast(UINT64) >= size.bitcast(UINT64)
+
+        def from_the_front() -> Value:
+            wrapped = position + (position < 0).select(size, 0) if low < 0 else position
+            if low < -length or high >= length:
+                frame.fail_if(is_outside(wrapped), node)
+            return wrapped
+
+        if low >= 0 or (low >= -length and high < length):
+            return from_the_front()
+        return rarely(is_outside(position).any(), position, from_the_front)
+
+    def _moved(self, at: _Elements, offset: int) -> list[str]:
+        steps = self.frame.number(offset)
+        return [memory.advance(self.function, p, at.slot.dtype, steps) for p in at.pointers]
+
+    def _read(self, at: _Elements, offset: int) -> Vector:
+        function, dtype, tag = self.function, at.slot.dtype, self.frame.tag(at.slot)
+        real, pointers = memory.stored_dtype(dtype), self._moved(at, offset)
+        reals = [
+            memory.load_lanes(function, pointers, real, part, tag)
+            if len(pointers) > 1
+            else memory.load(
+                function, memory.advance(function, pointers[0], real, part), real, at.lanes, tag
+            )
+            for part in range(1 + (dtype.kind == "c"))
+        ]
+        return reals[0] != 0 if dtype.kind == "b" else joined(reals)
+
+    def _write(self, at: _Elements, offset: int, value: Vector) -> None:
+        function, mask, tag = self.function, self.frame.mask, self.frame.tag(at.slot)
+        real, pointers, value = (
+            memory.stored_dtype(value.dtype),
+            self._moved(at, offset),
+            value.splat(at.lanes),
+        )
+        if mask is not None and len(pointers) == 1:  # these elements are no other step's
+            value = select(mask, value, self._read(at, offset))
+        elif mask is not None:
+            nowhere = function.alloca("[2 x i64]")
+            pointers = [
+                function.emit(f"select i1 {mask.lane(lane)}, ptr {pointer}, ptr {nowhere}")
+                for lane, pointer in enumerate(pointers)
+            ]
+        for shift, part in enumerate(parts(value)):
+            part = part.convert("zext", real) if part.dtype.kind == "b" else part
+            if len(pointers) > 1:
+                memory.store_lanes(part, pointers, shift, tag)
+            else:
+                memory.store(part, memory.advance(function, pointers[0], real, shift), tag)

@@ -1,0 +1,371 @@
+"""Emits steps in order: straight ones, branches, and loops by ones, by vectors and on threads.
+
+Vectors are made as a compiler for GPUs would: the body is emitted once, on values with a lane
+for each step. Where lanes disagree on a branch or a loop, all of them go on under a mask.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+
+from lazyarr.cpu import memory
+from lazyarr.cpu.driver import shared_steps_tables
+from lazyarr.cpu.llvm.builder import BOOL, Function, Phi, Value, constant
+from lazyarr.cpu.loops import INT64, Vector, counting, filled, joined, parts
+from lazyarr.cpu.routine import calls, undo
+from lazyarr.cpu.routine.access import Accesses
+from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, Frame, ThreadFrame
+from lazyarr.cpu.routine.registers import combined, compute, select
+from lazyarr.ir.dtypes import UINT64
+from lazyarr.ir.node import OPS
+from lazyarr.ops.reductions import identity
+from lazyarr.routine import steps as s
+from lazyarr.routine.parallel import REPAYS_THREADS
+from lazyarr.routine.ranges import Linear
+from lazyarr.routine.work import is_watched, step_work, unwatched_work
+
+_WORK_BETWEEN_SIGNALS = 1 << 24
+_MAX_CHUNKS = 32
+
+Carried = dict[s.Carry, list[Vector]]
+
+
+def _phis(
+    function: Function, values: Sequence[Vector], block: str
+) -> tuple[list[Vector], list[Phi]]:
+    """Return values that are `values` on coming from `block`, and their phi nodes."""
+    phis, merged = [], []
+    for value in values:
+        own = [function.phi(part.type, (part.name, block)) for part in parts(value)]
+        merged.append(
+            joined(
+                [Value(function, x.dtype, x.lanes, phi.name) for x, phi in zip(parts(value), own)]
+            )
+        )
+        phis += own
+    return merged, phis
+
+
+def _add_edges(phis: Sequence[Phi], values: Sequence[Vector], block: str) -> None:
+    for phi, part in zip(phis, (part for value in values for part in parts(value)), strict=True):
+        phi.add(part.name, block)
+
+
+def _all(conditions: Sequence[Value | None]) -> Value:
+    given = [condition for condition in conditions if condition is not None]
+    lanes = max(condition.lanes for condition in given)
+    return functools.reduce(operator.and_, [condition.splat(lanes) for condition in given])
+
+
+def _less(left: Value, right: Value) -> Value:
+    lanes = max(left.lanes, right.lanes)
+    return left.splat(lanes) < right.splat(lanes)
+
+
+class StepEmitter:
+    def __init__(self, frame: Frame, python_call: Callable[[s.External], calls.PythonCall]) -> None:
+        self.frame, self.function, self.python_call = frame, frame.function, python_call
+        self.accesses = Accesses(frame)
+        self._logged = frame.tables.routine.logged
+        self.tapes: dict[s.Slot, str] = {}
+        """The variable that holds each tape's capacity in bytes."""
+
+    def emit(self, steps: Sequence[s.Step]) -> None:
+        frame, accesses = self.frame, self.accesses
+        for step in steps:
+            for slot in () if isinstance(step, s.Write) else s.written_slots(step):
+                if slot in self._logged and not (isinstance(step, s.Copy) and step.is_final):
+                    undo.stop_logging(frame, slot)
+            match step:
+                case s.Compute(node=node, table=None):
+                    frame.values[node] = compute(frame, node)
+                case s.Compute(node=node, table=s.View() as table):
+                    frame.values[node] = accesses.gather(node, table)
+                case s.Load():
+                    frame.values[step.node] = accesses.load(step.node, step.source)
+                case s.Store():
+                    accesses.store(step.node, step.target)
+                case s.Write():
+                    accesses.write(step.node, step.target)
+                case s.Copy():
+                    frame.copy(
+                        frame.pointer(step.target), frame.pointer(step.source), step.target.nbytes
+                    )
+                case s.Swap():
+                    pointers = frame.pointer(step.first), frame.pointer(step.second)
+                    for slot, pointer in zip((step.second, step.first), pointers):
+                        self.function.do(f"store ptr {pointer}, ptr {frame.cell(slot)}")
+                case s.Kernels():
+                    calls.kernels(frame, step)
+                case s.External():
+                    calls.external(frame, step, self.python_call)
+                case s.Branch():
+                    predicate = frame.scalar(step.predicate)
+                    results = (self._branch if predicate.lanes == 1 else self._both_arms)(
+                        step, predicate
+                    )
+                    remaining = iter(results)
+                    frame.values.update(
+                        {x: [next(remaining) for _ in range(x.size)] for x in step.results}
+                    )
+                case s.Loop():
+                    self._loop(step)
+
+    def _arm(self, arm: s.Arm) -> list[Vector]:
+        self.emit(arm.body)
+        return [element for node in arm.results for element in self.frame.value(node)]
+
+    def _branch(self, branch: s.Branch, predicate: Value) -> list[Vector]:
+        function = self.function
+        *starts, after = (function.new_block() for _ in range(3))
+        ends = function.new_block(), function.new_block()
+        function.branch(predicate.name, *starts)
+        results = []
+        for arm, start, end in zip(branch.arms, starts, ends):
+            function.start_block(start)
+            results.append(self._arm(arm))
+            function.jump(end)
+        lanes = [max(a.lanes, b.lanes) for a, b in zip(*results)]
+        for values, end in zip(results, ends):
+            function.start_block(end)
+            values[:] = [value.splat(count) for value, count in zip(values, lanes)]
+            function.jump(after)
+        function.start_block(after)
+        merged, phis = _phis(function, results[0], ends[0])
+        _add_edges(phis, results[1], ends[1])
+        return merged
+
+    def _both_arms(self, branch: s.Branch, predicate: Value) -> list[Vector]:
+        """Run each arm that some lane takes."""
+        function, frame, results = self.function, self.frame, []
+        for arm, taken in zip(branch.arms, (predicate, ~predicate)):
+            mask = _all([frame.mask, taken])
+            if not arm.body:
+                results.append(self._arm(arm))
+                continue
+            before = function.block
+            with function.when(mask.any()), frame.masked(mask):
+                values, end = self._arm(arm), function.block
+            merged, phis = _phis(function, values, end)
+            for phi in phis:
+                phi.add("zeroinitializer", before)
+            results.append(merged)
+        return [select(predicate, a, b) for a, b in zip(*results)]
+
+    def _loop(self, loop: s.Loop) -> None:
+        frame = self.frame
+        first, count = frame.integer(0), loop.count and frame.scalar(loop.count)
+        for tape in loop.tapes:
+            assert count is not None
+            self._grow(tape, count)
+        carried = {carry: frame.value(carry.first) for carry in loop.carries}
+        if frame.lanes > 1 or count is None or not (loop.threads or loop.vectors):
+            carried, taken = self._steps(loop, first, count, carried)
+        else:
+            taken = count.intrinsic("smax", 0)
+            for slot in self._logged_in(loop):
+                undo.stop_logging(frame, slot, only_if=count > frame.integer(slot.size // 32))
+            if loop.threads:
+                self._on_threads(loop, loop.threads, taken)
+            else:
+                carried = self.in_vectors(loop, first, taken, carried)
+        frame.values[loop.steps_taken] = [taken]
+        frame.values.update((carry.last, elements) for carry, elements in carried.items())
+
+    def _logged_in(self, loop: s.Loop) -> list[s.Slot]:
+        written = {slot for step in s.walk(loop.body) for slot in s.written_slots(step)}
+        return [slot for slot in self._logged if slot in written]
+
+    def _grow(self, tape: s.Slot, count: Value) -> None:
+        function, frame = self.function, self.frame
+        if tape not in self.tapes:
+            self.tapes[tape] = function.alloca("i64")
+            with function.in_entry():
+                function.do(f"store i64 0, ptr {self.tapes[tape]}")
+        needed, capacity = count * frame.integer(tape.nbytes), self.tapes[tape]
+        with function.when((needed > memory.load(function, capacity, INT64, 1)).name, rarely=True):
+            function.call("void", "free", ("ptr", frame.pointer(tape)))
+            pointer = function.call("ptr", "malloc", ("i64", needed.name))
+            function.do(f"store ptr {pointer}, ptr {frame.cell(tape)}")
+            frame.leave_if(function.emit(f"icmp eq ptr {pointer}, null"), OUT_OF_MEMORY)
+            memory.store(needed, capacity)
+
+    def _steps(
+        self, loop: s.Loop, first: Value, end: Value | None, carried: Carried, lanes: int = 1
+    ) -> tuple[Carried, Value]:
+        """Emit the steps from `first` up to `end`, `lanes` at a time.
+
+        Return the last carries, and the counter after the last step. Inside a vector loop, lanes
+        may stop at different steps: those that have stopped keep their carries, under a mask.
+        """
+        function, frame = self.function, self.frame
+        changing = [carry for carry in loop.carries if carry.update is not carry.leaf]
+        width = max(frame.lanes, lanes)
+        start = loop.start and frame.scalar(loop.start)
+        going = _all(
+            [constant(function, BOOL, 1, True), start, None if end is None else _less(first, end)]
+        )
+        diverges = frame.lanes > 1 and (going.lanes > 1 or loop.again is not None)
+        state = [element.splat(width) for carry in changing for element in carried[carry]]
+        if diverges:
+            going = _all([going.splat(width), frame.mask])
+            state += first.splat(width), going
+        state.append(first)
+        before, head, after = function.block, function.new_block(), function.new_block()
+        function.branch(going.any(), head, after)
+
+        function.start_block(head)
+        current, phis = _phis(function, state, before)
+        (counter,), mask = parts(current[-1]), parts(current[-2])[0] if diverges else frame.mask
+        remaining = iter(current)
+        for carry, elements in carried.items():
+            frame.values[carry.leaf] = (
+                [next(remaining) for _ in elements] if carry in changing else elements
+            )
+        with frame.masked(mask):
+            self._step(loop, counter, lanes)
+        following = counter.derive(f"add nuw nsw {counter}, {lanes}")
+        again = loop.again and frame.scalar(loop.again)
+        going = _all(
+            [
+                constant(function, BOOL, 1, True),
+                again,
+                None if end is None else _less(following, end),
+            ]
+        )
+        updated = [x.splat(width) for carry in changing for x in frame.value(carry.update)]
+        if diverges:
+            assert mask is not None
+            updated = [select(mask, new, old) for new, old in zip([*updated, following], current)]
+            updated.append(going := _all([mask, going]))
+        updated.append(following)
+        is_going, latch = going.any(), function.block
+        _add_edges(phis, updated, latch)
+        function.branch(is_going, head, after)
+
+        function.start_block(after)
+        last, phis = _phis(function, state, before)
+        _add_edges(phis, updated, latch)
+        remaining = iter(last)
+        finals = {c: [next(remaining) for _ in carried[c]] for c in changing}
+        return carried | finals, parts(next(remaining))[0]
+
+    def _step(self, loop: s.Loop, counter: Value, lanes: int) -> None:
+        frame, accesses = self.frame, self.accesses
+        if is_watched(loop, frame.ranges):
+            self._spend(frame.integer(1 + unwatched_work(loop.body, frame.ranges)))
+        row = counter
+        if loop.reverse and loop.row_slots:
+            assert loop.count is not None
+            row = frame.scalar(loop.count) - counter - 1
+        for slot in loop.row_slots:
+            assert slot.row_of is not None
+            offset = row * frame.integer(slot.size)
+            frame.rows[slot] = memory.advance(
+                self.function, frame.pointer(slot.row_of), slot.dtype, offset.name
+            )
+        if lanes == 1:
+            frame.values[loop.counter] = [counter]
+            self.emit(loop.body)
+            return
+        assert loop.vectors is not None
+        frame.values[loop.counter] = [counter.splat(lanes) + counting(self.function, INT64, lanes)]
+        frame.lanes, accesses.affine, accesses.first_lane = (
+            lanes,
+            loop.vectors.affine,
+            {loop.counter: counter},
+        )
+        self.emit(loop.body)
+        frame.lanes, accesses.affine, accesses.first_lane = 1, {}, {}
+
+    @functools.cached_property
+    def _budget(self) -> str:
+        budget = self.function.alloca("i64")
+        with self.function.in_entry():
+            self.function.do(f"store i64 {_WORK_BETWEEN_SIGNALS}, ptr {budget}")
+        return budget
+
+    def _spend(self, work: Value) -> None:
+        """Count some work, and look for Ctrl-C when there has been enough."""
+        function = self.function
+        left = memory.load(function, self._budget, INT64, 1) - work
+        memory.store(left, self._budget)
+        with function.when((left < 0).name, rarely=True):
+            memory.store(left.like(_WORK_BETWEEN_SIGNALS), self._budget)
+            calls.check_signals(self.frame)
+
+    def _may_overlap_steps(
+        self, loop: s.Loop, preconditions: Sequence[tuple[Linear, int]], first: Value, end: Value
+    ) -> Value:
+        """Return whether the steps from `first` to `end` may be taken out of their order."""
+        frame = self.frame
+        conditions = [
+            first < end,
+            *(~undo.is_logging(frame, slot) for slot in self._logged_in(loop)),
+        ]
+        for form, length in preconditions:
+            if frame.ranges.is_form_within(form, length):
+                continue
+            size = frame.integer(length)
+            conditions.append(end - first <= size)  # so it cannot wrap around in between
+            for counter in (first, end - 1):
+                index = self.accesses.evaluate(form, {loop.counter: counter})
+                conditions.append(index.bitcast(UINT64) < size.bitcast(UINT64))
+        return _all(conditions)
+
+    def in_vectors(self, loop: s.Loop, first: Value, end: Value, carried: Carried) -> Carried:
+        """Take whole vectors of steps if the loop can, and then those that are left one by one."""
+        if (vectors := loop.vectors) is not None:
+            is_safe = self._may_overlap_steps(loop, vectors.preconditions, first, end)
+            stop = first + is_safe.select((end - first) & -vectors.lanes, 0)
+            totals = dict(carried)
+            for carry, fold in vectors.folds.items():
+                neutral = identity(OPS[fold.value], carry.leaf.dtype).item()  # type: ignore[arg-type]
+                totals[carry] = [
+                    filled(self.function, carry.leaf.dtype, 1, neutral)
+                ] * carry.leaf.size
+            totals, first = self._steps(loop, first, stop, totals, vectors.lanes)
+            carried = carried | {
+                carry: [_folded(fold, *pair) for pair in zip(carried[carry], totals[carry])]
+                for carry, fold in vectors.folds.items()
+            }
+        return self._steps(loop, first, end, carried)[0]
+
+    def _on_threads(self, loop: s.Loop, threads: s.Threads, count: Value) -> None:
+        """Make a function of the loop's steps, and have the driver share out chunks of them."""
+        function, frame = self.function, self.frame
+        inner = ThreadFrame(frame, threads.private)
+        carried = {carry: inner.value(carry.first) for carry in loop.carries}
+        StepEmitter(inner, self.python_call).in_vectors(loop, inner.first, inner.end, carried)
+        inner.finish()
+        function.include(inner.function)
+        frame.tables.is_parallel = True
+
+        work = step_work(loop, frame.ranges)
+        least = max(-(-REPAYS_THREADS // work), loop.vectors.lanes if loop.vectors else 1)
+        with function.when((count > 0).name):
+            is_safe = self._may_overlap_steps(loop, threads.preconditions, count.like(0), count)
+            length = (count // _MAX_CHUNKS).intrinsic("smax", frame.integer(least))
+            if loop.vectors:
+                length = (length + (loop.vectors.lanes - 1)) & -loop.vectors.lanes
+            length = is_safe.select(length.intrinsic("smin", count), count)
+            bases = calls.table_of(
+                frame, [("i64", "0"), ("ptr", calls.table_of(frame, inner.captured))]
+            )
+            segment = shared_steps_tables(
+                functools.partial(calls.table_of, frame),
+                inner.function.name,
+                count.name,
+                length.name,
+                (count // length).name,
+            )
+            frame.leave_on(calls.run_segment(frame, bases, segment))
+        if is_watched(loop, frame.ranges):
+            self._spend(count * frame.integer(work))
+
+
+def _folded(fold: s.Fold, start: Vector, total: Vector) -> Vector:
+    while half := total.lanes // 2:
+        halves = ([part.shuffle(range(i, i + half)) for part in parts(total)] for i in (0, half))
+        total = combined(fold.value, *map(joined, halves))
+    return combined(fold.value, start, total)

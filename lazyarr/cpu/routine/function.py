@@ -1,0 +1,60 @@
+"""The function of a whole routine, and the table that it runs from."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from lazyarr.cpu.driver import routine_header
+from lazyarr.cpu.llvm import toolchain
+from lazyarr.cpu.llvm.builder import Function, module_text
+from lazyarr.cpu.routine import undo
+from lazyarr.cpu.routine.calls import PythonCall
+from lazyarr.cpu.routine.control import StepEmitter
+from lazyarr.cpu.routine.frame import MainFrame, Tables
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.routine.steps import External, Routine
+from lazyarr.routine.work import is_brief
+
+
+class NativeRoutine(NamedTuple):
+    table: NDArray
+    """What the driver runs."""
+    tables: Tables
+    code: toolchain.Code
+
+
+def emit_routine(
+    routine: Routine, python_call: Callable[[External], PythonCall]
+) -> tuple[Function, Tables]:
+    frame = MainFrame(Tables(routine))
+    emitter = StepEmitter(frame, python_call)
+    roll_back = undo.prepare(frame)
+    # A slot that swaps cannot stay in the caller's memory.
+    for slot in routine.arguments:
+        if slot.is_swapped:
+            frame.copy(frame.pointer(slot), frame.given(slot), slot.nbytes)
+    emitter.emit(routine.body)
+    for slot in routine.results:
+        if slot.is_swapped:
+            frame.copy(frame.given(slot), frame.pointer(slot), slot.nbytes)
+
+    def clean_up(status: str) -> None:
+        roll_back(status)
+        for tape in emitter.tapes:
+            frame.function.call("void", "free", ("ptr", frame.pointer(tape)))
+
+    frame.finish(clean_up)
+    return frame.function, frame.tables
+
+
+def load_routine(routine: Routine, python_call: Callable[[External], PythonCall]) -> NativeRoutine:
+    function, tables = emit_routine(routine, python_call)
+
+    def named(name: str) -> Function:
+        function.name = name
+        return function
+
+    (code,) = toolchain.load([(module_text([function]), named)], optimise=True)
+    header = routine_header(code.address, keeps_the_gil=is_brief(routine))
+    return NativeRoutine(np.array([*header, *tables.words[len(header) :]], np.int64), tables, code)

@@ -1,0 +1,122 @@
+"""Arithmetic on tiny arrays, unrolled: each element is a value of its own."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from lazyarr.cpu import math
+from lazyarr.cpu.llvm.builder import Value, constant, vector_type
+from lazyarr.cpu.loops import INT64, Vector, filled, joined, parts
+from lazyarr.cpu.math.failures import attempt
+from lazyarr.cpu.routine.frame import Frame
+from lazyarr.ir.facts import can_fail
+from lazyarr.ir.node import Node
+from lazyarr.ops.elementwise import ADD, DIVISION, Elementwise
+from lazyarr.ops.reductions import CUMULATIVE, REDUCE
+from lazyarr.ops.sources import CONSTANT, IOTA
+
+_IN_ORDER = 8
+"""Fewer terms are summed from left to right, as NumPy does."""
+
+
+def widened(values: Sequence[Vector]) -> list[Vector]:
+    """Return `values` with equally many lanes."""
+    lanes = max(value.lanes for value in values)
+    return [value.splat(lanes) for value in values]
+
+
+def select(condition: Value, then: Vector, otherwise: Vector) -> Vector:
+    flag, first, second = widened([condition, then, otherwise])
+    assert isinstance(flag, Value)
+    return joined([flag.select(a, b) for a, b in zip(parts(first), parts(second))])
+
+
+def combined(name: str, left: Vector, right: Vector) -> Vector:
+    return math.apply(name, *widened([left, right]))
+
+
+def compute(frame: Frame, node: Node) -> list[Vector]:
+    """Emit any node but a gather, and return its elements."""
+    op = node.op
+    if op is IOTA:
+        return [constant(frame.function, INT64, 1, i) for i in range(node.size)]
+    if not node.size or op is CONSTANT:
+        return []
+    if isinstance(op, Elementwise):
+        return _elementwise(frame, node)
+    elements = [element for x in node.inputs for element in frame.value(x)]
+    # Any other primitive only picks elements, and its NumPy rule says which.
+    numbers = np.split(np.arange(len(elements)), np.cumsum([x.size for x in node.inputs])[:-1])
+    positions = [each.reshape(x.shape) for each, x in zip(numbers, node.inputs)]
+    if op is REDUCE:
+        axes = node.params["axes"]
+        terms = np.moveaxis(positions[0], axes, range(-len(axes), 0)).reshape(node.size, -1)
+        return [_total(node, [elements[i] for i in row]) for row in terms.tolist()]
+    if op is CUMULATIVE:
+        rows = np.moveaxis(positions[0], node.params["axis"], -1)
+        for row in rows.reshape(-1, rows.shape[-1]).tolist():
+            for before, i in zip(row, row[1:]):  # noqa: RUF007
+                elements[i] = combined(node.params["combine"].name, elements[before], elements[i])
+        return elements
+    return [elements[i] for i in np.ravel(op.numpy(*positions, **node.params)).tolist()]
+
+
+def _total(node: Node, terms: list[Vector]) -> Vector:
+    combine = functools.partial(combined, node.params["combine"].name)
+    while len(terms) >= _IN_ORDER:
+        half = len(terms) // 2
+        terms = [*map(combine, terms[:half], terms[half:]), *terms[2 * half :]]
+    total = functools.reduce(combine, terms)
+    if node.params["combine"] is ADD and node.dtype.kind in "fc":  # a sum is never -0.0
+        total = combine(total, filled(parts(total)[0].function, node.dtype, 1, 0))
+    return total
+
+
+def _elementwise(frame: Frame, node: Node) -> list[Vector]:
+    assert isinstance(node.op, Elementwise)
+    operands = [frame.value(x) for x in node.inputs]
+    right = node.inputs[-1]
+    if right.op is CONSTANT and _is_specialised(node):
+        operands[-1] = [
+            filled(frame.function, right.dtype, 1, right.params["value"].item())
+        ] * node.size
+    calls = list(zip(*operands))
+    distinct = {tuple(map(id, call)): call for call in calls}
+
+    def apply(values: Sequence[Vector]) -> Vector:
+        result, wrong = attempt(node.op.name, node.params, node.dtype, widened(values))
+        if wrong is not None:
+            frame.fail_if(wrong, node)
+        return result
+
+    is_real = all(x.dtype.kind == "f" for x in (node, *node.inputs))
+    is_costly = node.op.cost >= DIVISION and is_real and not can_fail(node)
+    if len(distinct) > 1 and is_costly and frame.lanes == 1:
+        result = apply([_packed(column) for column in zip(*distinct.values())])
+        assert isinstance(result, Value)
+        results: list[Vector] = [result.shuffle([lane]) for lane in range(len(distinct))]
+    else:
+        results = [apply(call) for call in distinct.values()]
+    by_operands = dict(zip(distinct, results))
+    return [by_operands[tuple(map(id, call))] for call in calls]
+
+
+def _is_specialised(node: Node) -> bool:
+    """Return whether knowing the right operand makes for far quicker code."""
+    name = node.op.name
+    return name == "pow" or (
+        node.dtype.kind in "iu" and name in ("floor_divide", "remainder", "fmod")
+    )
+
+
+def _packed(elements: Sequence[Value]) -> Value:
+    """Return one vector of `elements`, filled up to a power of two by repeating the last."""
+    first, lanes = elements[0], 1 << (len(elements) - 1).bit_length()
+    if all(element is first for element in elements):
+        return first.splat(lanes)
+    name, type = "poison", vector_type(first.dtype, lanes)
+    for lane in range(lanes):
+        element = elements[min(lane, len(elements) - 1)]
+        name = first.function.emit(f"insertelement {type} {name}, {element}, i64 {lane}")
+    return Value(first.function, first.dtype, lanes, name)

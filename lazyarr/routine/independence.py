@@ -1,0 +1,218 @@
+"""Finds the loops whose steps do not depend on each other, and so can use vectors and threads.
+
+Steps are independent if nothing in registers passes from one to the next, and each touches its
+own part of every array that the loop writes. Vectors also allow a total that may be formed in
+any order, and reads of elements that only a later step writes.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from lazyarr.control.counted import UNORDERED_ADD
+from lazyarr.ir.dtypes import Shape, c_strides
+from lazyarr.ir.node import Node
+from lazyarr.ops import elementwise as scalar
+from lazyarr.ops.assembly import SCATTER
+from lazyarr.routine.ranges import Linear, Ranges
+from lazyarr.routine.steps import (
+    Branch,
+    Carry,
+    Compute,
+    Copy,
+    External,
+    Fold,
+    Kernels,
+    Load,
+    Loop,
+    Slot,
+    Step,
+    Store,
+    Swap,
+    View,
+    Write,
+    operands,
+    walk,
+    written_slots,
+)
+
+MAX_STRIDE = 1 << 20
+"""An index that moves faster could wrap around between the first step and the last."""
+
+_FOLDS = {
+    UNORDERED_ADD: Fold.ADD,
+    scalar.ADD: Fold.ADD,
+    scalar.MAXIMUM: Fold.MAXIMUM,
+    scalar.MINIMUM: Fold.MINIMUM,
+    scalar.BITWISE_OR: Fold.OR,
+    scalar.BITWISE_AND: Fold.AND,
+    scalar.BITWISE_XOR: Fold.XOR,
+}
+
+
+class Indexing(NamedTuple):
+    """A gather or a scatter."""
+
+    view: View
+    shape: Shape
+    indices: Sequence[Node]
+    writes: bool
+
+
+def indexing(step: Step) -> Indexing | None:
+    if isinstance(step, Compute) and step.table is not None:
+        table, *indices = step.node.inputs
+        return Indexing(step.table, table.shape, indices, False)
+    if isinstance(step, Write) and step.node.op is SCATTER:
+        view = View(step.target, 0, c_strides(step.node.shape))
+        return Indexing(view, step.node.shape, step.node.inputs[2:], True)
+    return None
+
+
+def defined(steps: Sequence[Step]) -> Iterator[Node]:
+    """Yield the values in registers that `steps` make, at any depth."""
+    for step in walk(steps):
+        if isinstance(step, Compute | Load):
+            yield step.node
+        elif isinstance(step, Branch):
+            yield from step.results
+        elif isinstance(step, Loop):
+            yield from (step.counter, step.steps_taken)
+            yield from (x for carry in step.carries for x in (carry.leaf, carry.last))
+
+
+class Independence(NamedTuple):
+    folds: dict[Carry, Fold]
+    reads_ahead: bool
+    """Whether a step reads what a later one overwrites, so that they must keep their order."""
+    preconditions: list[tuple[Linear, int]]
+    """The indices that tell steps apart, with their axes' lengths. They must not wrap around."""
+    private: set[Slot]
+    """The slots that each step needs for itself."""
+
+
+class _Axis(NamedTuple):
+    """The axis of an access along which the loop moves."""
+
+    index: Linear
+    stride: int
+    length: int
+
+
+def independence(loop: Loop, ranges: Ranges) -> Independence | None:
+    steps = list(walk(loop.body))
+    if loop.count is None or loop.again or any(isinstance(s, Kernels | External) for s in steps):
+        return None
+    folds = _folds(loop, steps)
+    if folds is None:
+        return None
+    written = {slot for step in steps for slot in written_slots(step)}
+    shared = written.intersection(loop.carried_slots)
+    accesses: dict[Slot, list[Indexing]] = {
+        slot: [] for slot in loop.carried_slots if slot in shared
+    }
+    for step in steps:
+        if (access := indexing(step)) is None:
+            if not shared.isdisjoint(_touched_whole(step)):
+                return None
+        elif access.view.slot in shared:
+            accesses[access.view.slot].append(access)
+
+    inside = set(defined(loop.body)).union(carry.leaf for carry in loop.carries)
+    is_flat = not any(isinstance(step, Loop) for step in steps)
+    reads_ahead, preconditions = False, []
+    for group in accesses.values():
+        axes = [_moving_axis(access, loop.counter, inside, ranges) for access in group]
+        if (verdict := _overlap(group, axes, loop.counter)) is None or (verdict and not is_flat):
+            return None
+        reads_ahead |= verdict
+        preconditions += [(axis.index, axis.length) for axis in filter(None, axes)]
+    private = {slot for slot in written - shared if slot not in loop.row_slots}
+    return Independence(folds, reads_ahead, list(dict.fromkeys(preconditions)), private)
+
+
+def _touched_whole(step: Step) -> list[Slot | None]:
+    """Return the slots that `step` reads or writes at positions which no counter moves."""
+    match step:
+        case Load():
+            return [step.source.slot]
+        case Store() | Write():
+            return [step.target]
+        case Copy():
+            return [step.source, step.target]
+        case Swap():
+            return [step.first, step.second]
+        case Loop():
+            return [slot.row_of for slot in step.row_slots]
+    return []
+
+
+def _folds(loop: Loop, steps: list[Step]) -> dict[Carry, Fold] | None:
+    """Return how each carry that changes is folded, or None if one is more than a fold."""
+    uses = Counter(x for step in (loop, *steps) for x in operands(step))
+    computed = {step.node for step in loop.body if isinstance(step, Compute)}
+    folds = {}
+    for carry in loop.carries:
+        leaf, update = carry.leaf, carry.update
+        if update is leaf:
+            continue
+        is_ordered = update.dtype.kind == "c" or (
+            update.op is scalar.ADD and leaf.dtype.kind == "f"
+        )
+        if update not in computed or update.op not in _FOLDS or is_ordered:
+            return None
+        if leaf not in update.inputs or uses[leaf] != 1 or uses[update] != 1:
+            return None
+        folds[carry] = _FOLDS[update.op]
+    return folds
+
+
+def _moving_axis(
+    access: Indexing, counter: Node, inside: set[Node], ranges: Ranges
+) -> _Axis | None:
+    for index, stride, length in zip(access.indices, access.view.strides, access.shape):
+        form = ranges.form(index)
+        is_regular = 0 < abs(form.coefficient(counter)) <= MAX_STRIDE and inside.isdisjoint(
+            x for x, _ in form.terms
+        )
+        if is_regular and stride > 0 and not index.shape:
+            return _Axis(form, stride, length)
+    return None
+
+
+def _overlap(group: list[Indexing], axes: list[_Axis | None], counter: Node) -> bool | None:
+    """Return False if steps touch different elements, True if they only read ahead, else None.
+
+    Memory is taken as periods, each one step of the axes outside the moving one. In each period,
+    step `t` touches a window that starts at `t` times a fixed distance. With rows of 10,
+    `a[i, t]` and `a[k, t + 1]` have a period of 10, and the windows `[t, t]` and `[t + 1, t + 1]`.
+    """
+    moving = [axis for axis in axes if axis is not None]
+    if len(moving) < len(axes) or len({(a.index.terms, a.stride) for a in moving}) > 1:
+        return None
+    stride = moving[0].stride
+    spans = [[(s, n) for s, n in zip(a.view.strides, a.shape) if n > 1] for a in group]
+    period = math.gcd(*(s for axes_of in spans for s, _ in axes_of if abs(s) > stride))
+    windows = []
+    for access, axis, others in zip(group, moving, spans):
+        if axis.length > 1:
+            others.remove((stride, axis.length))
+        reaches = [s * (n - 1) for s, n in others if abs(s) <= stride]
+        start = access.view.offset % period if period else access.view.offset
+        low, high = (
+            start + sum(r for r in reaches if r < 0),
+            start + sum(r for r in reaches if r > 0),
+        )
+        if low < 0 or (period and high + stride * (axis.length - 1) >= period):
+            return None
+        windows.append((low + stride * axis.index.constant, high + stride * axis.index.constant))
+
+    distance = stride * moving[0].index.coefficient(counter)
+    if distance < 0:
+        distance, windows = -distance, [(-high, -low) for low, high in windows]
+    first_write = next(i for i, access in enumerate(group) if access.writes)
+    lowest = min(low for low, _ in windows)
+    if max(high for _, high in windows) < lowest + distance:
+        return False
+    return True if max(high for _, high in windows[first_write:]) < lowest + distance else None

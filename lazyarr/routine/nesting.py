@@ -1,0 +1,284 @@
+"""Opens a graph's loops and branches into nested lists of steps that share one set of names."""
+
+import copy
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from lazyarr.control.cond import COND
+from lazyarr.control.replay import REPLAY, TAPE_LENGTH, with_tapes
+from lazyarr.control.scan import SCAN
+from lazyarr.control.while_loop import WHILE
+from lazyarr.ir.dtypes import INT64
+from lazyarr.ir.facts import can_fail, is_library_call
+from lazyarr.ir.graph import Graph, parameter, toposort
+from lazyarr.ir.node import PICK, MultiOp, Node, Spec
+from lazyarr.ir.trace import blaming
+from lazyarr.ops.effects import CHECK, FOREIGN, KEEP
+from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, MULTIPLY, SUBTRACT, WHERE
+from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT
+from lazyarr.ops.sources import CONSTANT, EMPTY, constant
+from lazyarr.rewrite import simplify
+from lazyarr.routine.ranges import Ranges
+from lazyarr.routine.steps import TINY, Arm, Branch, Carry, Compute, External, Loop, Step
+from lazyarr.schedule.order import readers_first
+
+# The same primitives, but left as they are by rewriting: a routine can really branch, and can
+# leave memory as it finds it.
+_BRANCH, UNFILLED = copy.copy(COND), copy.copy(EMPTY)
+_BRANCH.expand = UNFILLED.expand = None
+
+_UNCHECKED = {CHECKED_ADD: ADD, CHECKED_SUBTRACT: SUBTRACT, CHECKED_MULTIPLY: MULTIPLY}
+_INDEX = Spec((), INT64)
+
+
+@dataclass
+class _Scope:
+    steps: list[Step]
+    is_loop: bool = False
+    known: dict[Hashable, Node] = field(default_factory=dict)
+    """The values in registers that it has computed, for common-subexpression elimination."""
+
+
+class Nesting:
+    """`body` computes `outputs` from the parameters of `graph`.
+
+    Each inner graph is rewritten, and then put in terms of the nodes outside it. Cheap work that
+    is the same in every step moves out of its loops, and a carry that only counts is replaced by
+    a multiple of the loop's counter.
+    """
+
+    def __init__(self, graph: Graph, *, rewrites: bool) -> None:
+        self.body: list[Step] = []
+        self.ranges = Ranges()
+        self.fired: Counter[str] = Counter()
+        self._rewrites = rewrites
+        self._scopes = [_Scope(self.body)]
+        self._depths: dict[Node, int] = {}
+        self._equal: dict[Node, Node] = {}
+        """For a value that merely waits for an effect, as a token does: the earliest equal one."""
+        self.outputs = self._inline(graph, graph.parameters)
+
+    def _inline(
+        self, graph: Graph, arguments: Sequence[Node], length: Node | None = None
+    ) -> list[Node]:
+        """Add the steps of `graph`. Its scans of `TAPE_LENGTH` take `length` steps instead."""
+        for rule in dict.fromkeys(node.op.simplify for node in graph.nodes if node.op.simplify):
+            graph = rule(graph)
+        leaves = {x: parameter(x.spec) for x in arguments if x.op is not CONSTANT}
+        copies = {leaf: leaves.get(x, x) for leaf, x in zip(graph.parameters, arguments)}
+        for node in graph.nodes:
+            op = _BRANCH if node.op is COND else node.op
+            op = UNFILLED if op is EMPTY and node.size > TINY else op
+            inputs = tuple([copies[x] for x in node.inputs])
+            copies[node] = Node(op, inputs, node.params, node.shape, node.dtype, node.origin)
+        outputs, fired = simplify([copies[x] for x in graph.outputs], optional=self._rewrites)
+        self.fired += fired
+
+        new = {leaf: x for x, leaf in leaves.items()}
+        order = readers_first(toposort(outputs))
+        picks: dict[Node, dict[int, list[Node]]] = {}
+        for node in order:
+            if node.op is PICK:
+                picks.setdefault(node.inputs[0], {}).setdefault(node.params["index"], []).append(
+                    node
+                )
+        for node in order:
+            if node in new:
+                continue
+            inputs = tuple([new[x] for x in node.inputs])
+            if isinstance(node.op, MultiOp):
+                with blaming(node.origin):
+                    results = self._several(node.with_inputs(inputs), list(picks[node]), length)
+                new.update((pick, results[i]) for i, same in picks[node].items() for pick in same)
+            elif is_library_call(node):
+                new[node] = self._external(node.with_inputs(inputs), [0])[0]
+            else:
+                new[node] = self._add(node.with_inputs(inputs))
+        return [new[node] for node in outputs]
+
+    def _add(self, node: Node) -> Node:
+        """Add a step for `node`, outside any loop that it does not vary with."""
+        if self.ranges.add(node) and node.op in _UNCHECKED:
+            node = Node(_UNCHECKED[node.op], node.inputs, {}, *node.spec, node.origin)  # type: ignore[index]
+            self.ranges.add(node)
+        depth = len(self._scopes) - 1
+        if node.op is CONSTANT or all(x.size <= TINY for x in (node, *node.inputs)):
+            key = node.op, node.inputs, node.op.key(node)
+            for scope in self._scopes:
+                if key in scope.known:
+                    return scope.known[key]
+            needed = max([self._depths.get(x, 0) for x in node.inputs], default=0)
+            if not node.inputs:
+                depth = 0
+            elif not can_fail(node):
+                loops = (d for d in range(needed + 1, depth + 1) if self._scopes[d].is_loop)
+                depth = next(loops, depth + 1) - 1
+            self._scopes[depth].known[key] = node
+        self._scopes[depth].steps.append(Compute(node))
+        self._depths[node] = depth
+        if node.op in (CHECK, KEEP) and not node.shape:
+            self._equal[node] = self._earliest(node.inputs[1])
+        elif node.op is WHERE and len(both := set(map(self._earliest, node.inputs[1:]))) == 1:
+            self._equal[node] = both.pop()
+        return node
+
+    def _earliest(self, node: Node) -> Node:
+        return self._equal.get(node, node)
+
+    def _leaf(self, spec: Spec) -> Node:
+        self._depths[leaf := parameter(spec)] = len(self._scopes) - 1
+        return leaf
+
+    @contextmanager
+    def _inside(self, steps: list[Step], *, is_loop: bool) -> Iterator[None]:
+        self._scopes.append(_Scope(steps, is_loop))
+        yield
+        self._scopes.pop()
+
+    def _several(self, node: Node, used: list[int], length: Node | None) -> dict[int, Node]:
+        if node.op is SCAN:
+            return dict(enumerate(self._scan(node, length)))
+        if node.op is WHILE:
+            return dict(enumerate(self._while(node)))
+        if node.op in (COND, _BRANCH):
+            return self._branch(node, used)
+        if node.op is REPLAY and (graph := with_tapes(node.params["recipe"])) is not None:
+            return dict(enumerate(self._inline(graph, node.inputs[1:], node.inputs[0])))
+        return self._external(node, used)
+
+    def _external(self, node: Node, used: list[int]) -> dict[int, Node]:
+        specs = (
+            node.op.infer(*node.inputs, **node.params)
+            if isinstance(node.op, MultiOp)
+            else [node.spec]
+        )
+        results = {i: self._leaf(Spec(*specs[i])) for i in used}
+        self._scopes[-1].steps.append(External(node, results))
+        if node.op is FOREIGN:  # the order of steps is now fixed, so its token has done its job
+            results = results | {0: node.inputs[0]}
+        return results
+
+    def _branch(self, node: Node, used: list[int]) -> dict[int, Node]:
+        (predicate, *operands), graphs = node.inputs, node.params["branches"]
+        if len(used) < len(graphs[0].outputs):
+            graphs = [Graph(g.parameters, [g.outputs[i] for i in used]) for g in graphs]
+        else:
+            used = sorted(used)
+        if predicate.op is CONSTANT:
+            return dict(zip(used, self._inline(graphs[not predicate.params["value"]], operands)))
+        branch = Branch(node.origin, predicate, (Arm([], []), Arm([], [])), [])
+        outputs = []
+        for arm, graph in zip(branch.arms, graphs):
+            with self._inside(arm.body, is_loop=False):
+                outputs.append([*map(self._earliest, self._inline(graph, operands))])
+        results = {}
+        for position, first, second in zip(used, *outputs):
+            results[position] = first
+            if first is not second:
+                results[position] = result = self._leaf(first.spec)
+                branch.results.append(result)
+                branch.arms[0].results.append(first)
+                branch.arms[1].results.append(second)
+                if result.spec == _INDEX:
+                    lows, highs = zip(self.ranges.bounds(first), self.ranges.bounds(second))
+                    self.ranges.assume(result, (min(lows), max(highs)))
+        self._scopes[-1].steps.append(branch)
+        return results
+
+    def _scan(self, node: Node, length: Node | None) -> list[Node]:
+        scan = node.params["loop"]
+        count = length if length and scan.steps == TAPE_LENGTH else constant(scan.steps, INT64)
+        loop = Loop(node.origin, parameter(_INDEX), self._leaf(_INDEX), self._add_constant(count))
+        loop.reverse = scan.reverse
+        finals, rows = self._loop(loop, scan.body, node.inputs, scan.carries, scan.sequences)
+        stacks = [self._leaf(Spec((scan.steps, *row.shape), row.dtype)) for row in rows]
+        loop.stacks = dict(zip(stacks, rows))
+        return [*finals, *stacks]
+
+    def _while(self, node: Node) -> list[Node]:
+        (start, *inputs), body = node.inputs, node.params["body"]
+        carries = len(body.outputs) - 1
+        loop = Loop(node.origin, parameter(_INDEX), self._leaf(_INDEX), start=start)
+        if counted := _as_counted(body, start, inputs):
+            loop.start, (loop.count, body) = None, counted
+        finals, flags = self._loop(loop, body, inputs, carries, 0)
+        loop.again = flags[0] if flags else None
+        return [*finals, loop.steps_taken]
+
+    def _add_constant(self, node: Node) -> Node:
+        return self._add(node) if node.op is CONSTANT else node
+
+    def _loop(
+        self, loop: Loop, body: Graph, inputs: Sequence[Node], carries: int, sequences: int
+    ) -> tuple[list[Node], list[Node]]:
+        """Fill and add `loop`. Return the last carries, and the other outputs of a step."""
+        firsts, strides = inputs[:carries], [_stride(body, i) for i in range(carries)]
+        self.ranges.add_counter(loop.counter, loop.count)
+        self.ranges.assume(loop.steps_taken, (0, self.ranges.bounds(loop.counter)[1] + 1))
+        with self._inside(loop.body, is_loop=True):
+            self._depths[loop.counter] = len(self._scopes) - 1
+            leaves = [
+                self._leaf(first.spec)
+                if stride is None
+                else self._after(first, stride, loop.counter)
+                for first, stride in zip(firsts, strides)
+            ]
+            for sequence in inputs[carries : carries + sequences]:
+                loop.rows[self._leaf(Spec(sequence.shape[1:], sequence.dtype))] = sequence
+            kept = [x for i, x in enumerate(body.outputs) if i >= carries or strides[i] is None]
+            needed = body if len(kept) == len(body.outputs) else Graph(body.parameters, kept)
+            outputs = iter(
+                self._inline(needed, [*leaves, *loop.rows, *inputs[carries + sequences :]])
+            )
+        self._scopes[-1].steps.append(loop)
+        finals = []
+        for leaf, first, stride in zip(leaves, firsts, strides):
+            if stride is not None:
+                finals.append(self._after(first, stride, loop.steps_taken))
+                continue
+            carry = Carry(leaf, first, self._earliest(next(outputs)), self._leaf(first.spec))
+            loop.carries.append(carry)
+            finals.append(first if carry.update is leaf else carry.last)
+        return finals, list(outputs)
+
+    def _after(self, first: Node, stride: int, steps: Node) -> Node:
+        if stride != 1:
+            steps = self._add(MULTIPLY(steps, self._add(constant(stride, INT64))))
+        is_zero = first.op is CONSTANT and not first.params["value"]
+        return steps if is_zero else self._add(ADD(first, steps))
+
+
+def _stride(body: Graph, position: int) -> int | None:
+    """Return what each step adds to a carry, if that is a constant integer."""
+    update, leaf = body.outputs[position], body.parameters[position]
+    if leaf.spec != _INDEX or update.op not in (ADD, SUBTRACT) or update.inputs[0] is not leaf:
+        return None
+    step = update.inputs[1]
+    return (
+        int(step.params["value"]) * (1 if update.op is ADD else -1) if step.op is CONSTANT else None
+    )
+
+
+def _as_counted(body: Graph, start: Node, inputs: Sequence[Node]) -> tuple[Node, Graph] | None:
+    """Recognise `counted_loop`. Return its count, and its body with any other condition."""
+    *updates, again = body.outputs
+    more, *others = again.inputs if again.op is BITWISE_AND else (again,)
+    if more.op is not LESS or more.inputs[0] not in updates:
+        return None
+    position, count = updates.index(more.inputs[0]), more.inputs[1]
+    if count in body.parameters[len(updates) :]:
+        count = inputs[body.parameters.index(count)]
+    elif count.op is not CONSTANT:
+        return None
+
+    def number(node: Node) -> int | None:
+        return int(node.params["value"]) if node.op is CONSTANT else None
+
+    if _stride(body, position) != 1 or number(inputs[position]) != 0:
+        return None
+    tests_count = start.op is LESS and number(start.inputs[0]) == 0 and start.inputs[1] is count
+    if not (tests_count or (number(start) == 1 and (number(count) or 0) > 0)):
+        return None
+    return count, Graph(body.parameters, [*updates, *others])

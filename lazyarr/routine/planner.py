@@ -1,0 +1,322 @@
+"""Gives each value of a routine its registers or its slot, writing in place wherever it can.
+
+A body *owns* the slots of the values that it makes, of its loop's carries, and of the values
+whose last use is its branch. The last reader of an owned value may overwrite it. Any other
+writer works on a copy.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from lazyarr.control.replay import TAPE_LENGTH
+from lazyarr.ir.dtypes import c_strides
+from lazyarr.ir.graph import Graph
+from lazyarr.ir.node import Node
+from lazyarr.ops.assembly import GATHER
+from lazyarr.ops.effects import FOREIGN
+from lazyarr.ops.movement import Movement
+from lazyarr.ops.sources import CONSTANT, IOTA
+from lazyarr.routine.nesting import UNFILLED
+from lazyarr.routine.slots import SlotPool, parallel_move
+from lazyarr.routine.steps import (
+    TINY,
+    Branch,
+    Compute,
+    Copy,
+    External,
+    Kernels,
+    Load,
+    Loop,
+    Slot,
+    Step,
+    Store,
+    View,
+    Write,
+)
+from lazyarr.routine.stretches import moved
+from lazyarr.routine.values import Fused, Task, Values
+from lazyarr.schedule.job import Job, Layout
+from lazyarr.schedule.plan import Plan
+from lazyarr.schedule.tiling import Kernel
+
+
+class Planner:
+    """What all the bodies of one routine share."""
+
+    def __init__(self, values: Values, make_plan: Callable[[Job], Plan]) -> None:
+        self.values, self.make_plan = values, make_plan
+        self.pool = SlotPool()
+        self.slots: dict[Node, Slot] = {}
+        self.in_registers: set[Node] = set()
+        self.homes: dict[Node, list[Step]] = {}
+        """The steps among which each value is made. It is loaded or spilled there too, and so
+        only once for all the steps of an inner loop."""
+        self.outermost: list[Step] = []
+
+    def registers(self, node: Node) -> None:
+        """Have a tiny `node` in registers. A constant is always at hand."""
+        if node not in self.in_registers and node.op is not CONSTANT:
+            self.homes[node].append(Load(node, self.view(node)))
+            self.in_registers.add(node)
+
+    def view(self, node: Node) -> View:
+        """Have `node` in memory, for reading."""
+        root = self.values.root(node)
+        if root not in self.slots:
+            self.slots[root] = slot = Slot(root.dtype, root.size)
+            if root in self.in_registers:
+                self.homes[root].append(Store(root, slot))
+            elif root.op is not UNFILLED:
+                plan = self.make_plan(Job(Graph([], [root]), (), copies_back=False))
+                self.outermost.append(Kernels(plan, [], [slot], []))
+        return View(self.slots[root], *self.values.layout(node))
+
+
+class BodyPlanner:
+    """Plans one list of steps, which gives `results`."""
+
+    def __init__(
+        self, planner: Planner, body: list[Step], results: Sequence[Node], owned: Sequence[Node]
+    ) -> None:
+        self.planner, self.values, self.pool = planner, planner.values, planner.pool
+        self.steps: list[Step] = []
+        self._tasks = self.values.tasks(body)
+        self._owned = set(owned)
+        self._unread = Counter(map(self.values.root, results))
+        """How many reads of each value are still to come."""
+        for task in self._tasks:
+            self._unread.update(self.values.reads(task))
+
+    def define(self, node: Node, slot: Slot | None = None, *, owned: bool = True) -> None:
+        """Note that `node` is now in `slot`, or else in registers."""
+        self.planner.homes[node] = self.steps
+        if slot is None:
+            self.planner.in_registers.add(node)
+            return
+        self.planner.slots[node] = slot
+        if owned:
+            self._owned.add(node)
+
+    def run(self) -> None:
+        self._release()
+        for task in self._tasks:
+            reads = Counter(self.values.reads(task))
+            self._plan(task, reads)
+            self._unread.subtract(reads)
+            self._release()
+
+    def _release(self) -> None:
+        for node in [node for node in self._owned if not self._unread[node]]:
+            self._owned.remove(node)
+            self.pool.busy.discard(self.planner.slots[node])
+
+    def _plan(self, task: Task, reads: Counter[Node]) -> None:
+        if isinstance(task, Fused):
+            self._kernels(task.nodes, self._read_elsewhere(task.nodes), self._dying(reads))
+        elif isinstance(task, External):
+            self._external(task)
+        elif isinstance(task, Loop):
+            self._loop(task, reads)
+        elif isinstance(task, Branch):
+            self._branch(task, self._dying(reads))
+        elif task in self.values.in_registers:
+            self._compute(task)
+        else:
+            for operand in task.inputs[1:]:
+                self.planner.registers(operand)
+            slot = self.take(task.inputs[0], reads[self.values.root(task.inputs[0])])
+            self.steps.append(Write(task, slot))
+            self.define(task, slot)
+
+    def _dying(self, reads: Counter[Node]) -> list[Node]:
+        return [x for x, count in reads.items() if x in self._owned and self._unread[x] == count]
+
+    def take(self, node: Node, reads: int = 1) -> Slot:
+        """Return a slot that holds `node` and may be overwritten: its own, after its last reads."""
+        root = self.values.root(node)
+        if root in self._owned and self._unread[root] == reads and self.values.is_whole(node):
+            self._owned.remove(root)
+            return self.planner.slots[root]
+        is_stored = root in self.planner.slots and self.values.is_whole(node)
+        if not (is_stored or node.size <= TINY or root.op is UNFILLED):
+            return self._kernels([], [node], [])[0]
+        slot = self.pool.take(node.dtype, node.size)
+        if root.op is not UNFILLED:
+            self.put(node, slot)
+        return slot
+
+    def put(self, node: Node, slot: Slot) -> None:
+        if node in self.planner.in_registers or (node.op is CONSTANT and node.size <= TINY):
+            self.steps.append(Store(node, slot))
+        elif self.values.is_whole(node):
+            self.steps.append(Copy(self.planner.view(node).slot, slot))
+        else:
+            (source,) = self._kernels([], [node], [])
+            self.steps.append(Copy(source, slot))
+            self.pool.busy.discard(source)
+
+    def take_results(self, results: Sequence[Node]) -> list[Slot]:
+        """Return a different slot for each of the body's `results`, once all else is planned."""
+        slots = []
+        for node in results:
+            slots.append(self.take(node))
+            self._unread[self.values.root(node)] -= 1
+        return slots
+
+    def settle(self, results: Sequence[Node]) -> None:
+        """Have some of the body's results in registers."""
+        for node in results:
+            self.planner.registers(node)
+            self._unread[node] -= 1
+
+    def _compute(self, node: Node) -> None:
+        planner, first = self.planner, node.inputs[:1]
+        if (
+            isinstance(node.op, Movement)
+            and first[0].size > TINY
+            and first[0] not in planner.in_registers
+        ):
+            slot, *source = planner.view(first[0])
+            layout = moved(node, tuple(source))  # type: ignore[arg-type]
+            assert layout is not None
+            self.steps.append(Load(node, View(slot, *layout)))
+        else:
+            for operand in node.inputs[node.op is GATHER :]:
+                planner.registers(operand)
+            self.steps.append(Compute(node, planner.view(first[0]) if node.op is GATHER else None))
+        self.define(node)
+
+    def _read_elsewhere(self, nodes: list[Node]) -> list[Node]:
+        """Return the `nodes` to store. One that nothing reads is there for its checks."""
+        return [node for node in nodes if self._unread[node] or not self.values.uses[node]]
+
+    def _kernels(self, nodes: list[Node], outputs: list[Node], dying: list[Node]) -> list[Slot]:
+        """Add a plan for `outputs`, which are among `nodes`, or else are views to copy."""
+        roots = self.values.reads(Fused(nodes)) if nodes else map(self.values.root, outputs)
+        leaves = [x for x in dict.fromkeys(roots) if x.op not in (CONSTANT, IOTA)]
+        arguments = [
+            View(self.pool.take(x.dtype, x.size), 0, c_strides(x.shape))
+            if x.op is UNFILLED
+            else self.planner.view(x)
+            for x in leaves
+        ]
+        donated = [i for i, x in enumerate(leaves) if x in dying or x.op is UNFILLED]
+        layouts = [
+            Layout(self.values.layouts[x][1]) if x in self.values.layouts else None for x in leaves
+        ]
+        job = Job(Graph(leaves, outputs), tuple(layouts), (), frozenset(donated), copies_back=False)
+        plan = self.planner.make_plan(job)
+        results = []
+        for node, place in zip(outputs, plan.results):
+            position = plan.memory.buffers[place.storage].parameter
+            is_new = position is None
+            results.append(
+                self.pool.take(node.dtype, node.size) if is_new else arguments[position].slot
+            )  # type: ignore[index]
+        for position in donated:
+            self._owned.discard(leaves[position])
+            if arguments[position].slot not in results:
+                self.pool.busy.discard(arguments[position].slot)
+        overwritten = [arguments[position].slot for position in _overwritten(plan)]
+        self.steps.append(Kernels(plan, arguments, results, overwritten))
+        for node, slot in zip(outputs, results) if nodes else ():
+            self.define(node, slot)
+        return results
+
+    def _external(self, call: External) -> None:
+        is_foreign = call.node.op is FOREIGN
+        for x in call.node.inputs:
+            if is_foreign and not x.shape:
+                self.planner.registers(x)
+            is_at_hand = (is_foreign and not x.shape) or x.op is CONSTANT
+            call.operands.append(None if is_at_hand else self.planner.view(x))
+        self.steps.append(call)
+        for position, result in call.results.items():
+            if not is_foreign or result.shape:
+                call.targets[position] = self.pool.take(result.dtype, result.size)
+            self.define(result, call.targets.get(position))
+
+    def _loop(self, loop: Loop, reads: Counter[Node]) -> None:
+        planner, values = self.planner, self.values
+        stored = [carry for carry in loop.carries if values.needs_memory(carry.leaf)]
+        loop.carries = [carry for carry in loop.carries if carry not in stored]
+        for node in filter(None, [loop.count, loop.start, *(c.first for c in loop.carries)]):
+            planner.registers(node)
+        # A first value that the loop also reads otherwise has more than this one read to come.
+        loop.carried_slots = [self.take(carry.first) for carry in stored]
+        copies = {leaf: self.take(x, 0) for leaf, x in loop.rows.items() if not values.is_whole(x)}
+        stacks = {stack: self._stack(stack, row) for stack, row in loop.stacks.items()}
+        loop.tapes = [slot for slot in stacks.values() if slot.is_tape]
+
+        busy = set(self.pool.busy)
+        in_registers = [*(c.update for c in loop.carries), *filter(None, [loop.again])]
+        results = [*loop.stacks.values(), *in_registers, *(c.update for c in stored)]
+        body = BodyPlanner(planner, loop.body, results, [])
+        for node in (loop.counter, *(carry.leaf for carry in loop.carries)):
+            body.define(node)
+        for carry, slot in zip(stored, loop.carried_slots):
+            body.define(carry.leaf, slot)
+        for leaf, sequence in loop.rows.items():
+            whole = copies.get(leaf) or planner.view(sequence).slot
+            loop.row_slots.append(Slot(leaf.dtype, leaf.size, row_of=whole))
+            body.define(leaf, loop.row_slots[-1], owned=False)
+        body.run()
+        for stack, row in loop.stacks.items():
+            loop.row_slots.append(Slot(row.dtype, row.size, row_of=stacks[stack]))
+            body.put(row, loop.row_slots[-1])
+            body._unread[values.root(row)] -= 1
+        body.settle(in_registers)
+        sources = body.take_results([carry.update for carry in stored])
+        loop.body = body.steps + parallel_move(sources, loop.carried_slots)
+        self.pool.busy = busy - set(copies.values())
+
+        self.steps.append(loop)
+        for node in (loop.steps_taken, *(carry.last for carry in loop.carries)):
+            self.define(node)
+        for node, slot in [*zip((c.last for c in stored), loop.carried_slots), *stacks.items()]:
+            self.define(node, slot)
+
+    def _stack(self, stack: Node, row: Node) -> Slot:
+        if stack.shape[0] == TAPE_LENGTH:
+            return Slot(row.dtype, row.size, is_tape=True)
+        return self.pool.take(stack.dtype, stack.size)
+
+    def _branch(self, branch: Branch, dying: list[Node]) -> None:
+        self.planner.registers(branch.predicate)
+        stored = [self.values.needs_memory(result) for result in branch.results]
+        given = [self.planner.slots[node] for node in dying]
+        busy, sources = set(self.pool.busy), []
+        for arm in branch.arms:
+            body = BodyPlanner(self.planner, arm.body, arm.results, dying)
+            body.run()
+            in_memory = [x for x, is_stored in zip(arm.results, stored) if is_stored]
+            arm.results = [x for x, is_stored in zip(arm.results, stored) if not is_stored]
+            body.settle(arm.results)
+            sources.append(body.take_results(in_memory))
+            arm.body, self.pool.busy = body.steps, set(busy)
+        self._owned.difference_update(dying)
+
+        # Where an arm passes an array on, or writes it in place, the result stays in that slot.
+        targets: list[Slot] = []
+        for pair in zip(*sources):
+            free = [
+                slot for slot in sorted(pair, key=lambda s: s not in given) if slot not in targets
+            ]
+            targets.append(free[0] if free else Slot(pair[0].dtype, pair[0].size))
+        for arm, slots in zip(branch.arms, sources):
+            arm.body += parallel_move(slots, targets)
+        self.pool.busy = busy.difference(given).union(targets)
+        self.steps.append(branch)
+        remaining = iter(targets)
+        for result, is_stored in zip(branch.results, stored):
+            self.define(result, next(remaining) if is_stored else None)
+        branch.results = [x for x, is_stored in zip(branch.results, stored) if not is_stored]
+
+
+def _overwritten(plan: Plan) -> list[int]:
+    """Return the parameters whose memory the kernels of `plan` write to."""
+    stages = (part.stage for step in plan.steps if isinstance(step, Kernel) for part in step.parts)
+    buffers = (
+        plan.memory.buffers[s] for stage in stages for s, _, writes in stage.accesses() if writes
+    )
+    return sorted({buffer.parameter for buffer in buffers if buffer.parameter is not None})

@@ -1,0 +1,101 @@
+"""Rough running times of steps, in additions."""
+
+import math
+from collections.abc import Sequence
+
+from lazyarr.ir.facts import work
+from lazyarr.ops.elementwise import Elementwise
+from lazyarr.ops.movement import Movement
+from lazyarr.routine.ranges import ENDLESS, Ranges
+from lazyarr.routine.steps import (
+    Branch,
+    Compute,
+    Copy,
+    External,
+    Kernels,
+    Loop,
+    Routine,
+    Step,
+    Write,
+    walk,
+)
+from lazyarr.schedule.tiling import Kernel
+
+_UNKNOWN_STEPS = 16
+_CALL = 20
+_KEEPS_THE_GIL = 100_000
+
+
+def own_work(step: Step) -> int:
+    """Return the work of `step`, without that of the steps inside it."""
+    match step:
+        case Compute(node=node):
+            if isinstance(node.op, Elementwise):
+                return node.size * node.op.cost * (4 if node.dtype.kind == "c" else 1)
+            return 0 if isinstance(node.op, Movement) else work(node) * (2 if step.table else 1)
+        case Write(node=node):
+            return 2 * node.inputs[1].size
+        case Copy(target=target):
+            return target.size // 4 + 1
+        case Kernels(plan=plan):
+            return sum(_CALL + kernel.work for kernel in plan.steps if isinstance(kernel, Kernel))
+        case External(node=node):
+            return _CALL + work(node)
+    return 1
+
+
+def most_steps(loop: Loop, ranges: Ranges) -> float:
+    most = ranges.bounds(loop.counter)[1] + 1
+    return math.inf if most >= ENDLESS else most
+
+
+def typical_steps(loop: Loop, ranges: Ranges) -> int:
+    most = ranges.bounds(loop.counter)[1] + 1
+    if loop.count is None or most >= 1 << 31:
+        return _UNKNOWN_STEPS
+    return max(1, (max(ranges.bounds(loop.count)[0], 0) + most) // 2)
+
+
+def step_work(loop: Loop, ranges: Ranges) -> int:
+    """Return the typical work of one step of `loop`."""
+    return 1 + _typical(loop.body, ranges)
+
+
+def _typical(steps: Sequence[Step], ranges: Ranges) -> int:
+    total = 0
+    for step in steps:
+        total += own_work(step)
+        if isinstance(step, Loop):
+            total += typical_steps(step, ranges) * step_work(step, ranges)
+        elif isinstance(step, Branch):
+            total += sum(_typical(arm.body, ranges) for arm in step.arms) // 2
+    return total
+
+
+BRIEF = 1 << 22
+"""A loop that is known to do no more work than this need not look out for Ctrl-C."""
+
+
+def unwatched_work(steps: Sequence[Step], ranges: Ranges) -> int:
+    """Return the most work that `steps` do outside the loops that watch for Ctrl-C."""
+    total = 0
+    for step in steps:
+        total += own_work(step)
+        if isinstance(step, Loop) and not is_watched(step, ranges):
+            total += int(most_steps(step, ranges)) * (1 + unwatched_work(step.body, ranges))
+        elif isinstance(step, Branch):
+            total += max(unwatched_work(arm.body, ranges) for arm in step.arms)
+    return total
+
+
+def is_watched(loop: Loop, ranges: Ranges) -> bool:
+    if loop.is_watched is None:
+        loop.is_watched = most_steps(loop, ranges) * (1 + unwatched_work(loop.body, ranges)) > BRIEF
+    return loop.is_watched
+
+
+def is_brief(routine: Routine) -> bool:
+    """Return whether a run is over before another thread could use the GIL, or be woken."""
+    loops = (step for step in walk(routine.body) if isinstance(step, Loop))
+    is_bounded = not any(is_watched(loop, routine.ranges) for loop in loops)
+    return is_bounded and unwatched_work(routine.body, routine.ranges) < _KEEPS_THE_GIL

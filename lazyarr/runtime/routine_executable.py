@@ -1,0 +1,133 @@
+"""A compiled routine: allocates its memory, calls it, and serves its calls to Python."""
+
+import ctypes
+import functools
+import math
+from collections.abc import Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from lazyarr.cpu.driver import driver
+from lazyarr.cpu.routine.calls import PythonCall
+from lazyarr.cpu.routine.frame import OUT_OF_MEMORY
+from lazyarr.cpu.routine.function import load_routine
+from lazyarr.cpu.threads import ALONE, pool, usable_cpus
+from lazyarr.ir.dtypes import NDArray, c_strides
+from lazyarr.ir.interpret import Prepare, Runner, apply
+from lazyarr.ir.node import MultiOp, Node
+from lazyarr.ir.trace import name_the_line
+from lazyarr.routine.steps import External, Routine
+from lazyarr.routine.work import is_brief
+from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
+from lazyarr.runtime.libraries import calling_libraries
+from lazyarr.runtime.settings import current
+from lazyarr.schedule.job import Layout
+
+_BYTE = np.dtype(np.uint8)
+
+
+class RoutineExecutable:
+    def __init__(self, routine: Routine, prepare: Prepare) -> None:
+        job, self.routine = routine.job, routine
+        new = [x for x, slot in zip(job.graph.outputs, routine.results) if slot.argument is None]
+        if (largest := max((node.nbytes for node in new), default=0)) >= 1 << 56:
+            raise too_large(largest, "one array")
+        self.native = load_routine(routine, functools.partial(_python_call, prepare))
+        self._new_results = [node.spec for node in new]
+        self._converted = [i for i, layout in enumerate(job.layouts) if layout == Layout(None)]
+        self._copied_back = [
+            parameter for _, parameter in job.writes if parameter in self._converted
+        ]
+        self._is_parallel = self.native.tables.is_parallel and not is_brief(routine)
+        following = iter(range(len(routine.arguments), len(routine.arguments) + len(new)))
+        self._positions = [
+            next(following) if s.argument is None else s.argument for s in routine.results
+        ]
+
+    def workspace_bytes(self, threads: int) -> int:
+        tables = self.native.tables
+        return tables.workspace_bytes + tables.scratch_bytes + threads * tables.thread_bytes
+
+    def run(self, *arguments: NDArray) -> list[NDArray]:
+        threads = (current.settings.threads or usable_cpus()) if self._is_parallel else 1
+        bases = list(map(np.asarray, arguments))
+        for i in self._converted:
+            bases[i] = np.array(bases[i], bases[i].dtype.newbyteorder("="), order="C")
+        bases += [allocate(*spec) for spec in self._new_results]
+        workspace = allocate((self.workspace_bytes(threads),), _BYTE)
+        if status := pool.run(threads, self.native.table, *bases, workspace):
+            self._fail(status)
+        for i in self._copied_back:
+            np.copyto(arguments[i], bases[i])
+            bases[i] = arguments[i]
+        return [bases[i] for i in self._positions]
+
+    def runner(self) -> Runner:
+        """Return `run`, or something quicker if it allocates little and needs no threads."""
+        specs, positions, nbytes = self._new_results, self._positions, self.workspace_bytes(1)
+        sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in specs]
+        if self._is_parallel or self._converted or max([*sizes, nbytes]) >= POOLED_BYTES:
+            return self.run
+        native, table, empty = driver().run, self.native.table, np.empty
+        are_all_new = len(specs) == len(positions)
+
+        def run_small(*arguments: NDArray) -> Sequence[NDArray]:
+            results = [empty(*spec) for spec in specs]
+            workspace = empty(nbytes, _BYTE) if nbytes else table
+            if status := native(table, ALONE, *arguments, *results, workspace):
+                if status > 0:
+                    self._fail(status)
+                return self.run(*arguments)  # nothing has run: one is not a plain ndarray
+            if are_all_new:
+                return results
+            bases = (*arguments, *results)
+            return [bases[i] for i in positions]
+
+        return run_small
+
+    def _fail(self, status: int) -> NoReturn:
+        if status == OUT_OF_MEMORY:
+            raise MemoryError("Unable to allocate memory for a derivative's tape or an undo log")
+        node = self.native.tables.blame[status]
+        assert node.op.error is not None
+        error = node.op.error(*node.inputs, **node.params)
+        name_the_line(error, node.origin)
+        raise error
+
+
+class _Memory:
+    """An array at an address, for `numpy.asarray`."""
+
+    def __init__(
+        self, address: int, node: Node, strides: Sequence[int], *, read_only: bool
+    ) -> None:
+        self.__array_interface__ = {
+            "shape": node.shape,
+            "typestr": node.dtype.str,
+            "strides": tuple([stride * node.dtype.itemsize for stride in strides]),
+            "data": (address, read_only),
+            "version": 3,
+        }
+
+
+def _python_call(prepare: Prepare, step: External) -> PythonCall:
+    node = step.node
+    table = ctypes.c_size_t * (len(list(filter(None, step.operands))) + len(step.targets))
+    prepare = functools.lru_cache(maxsize=8)(prepare)
+
+    def call(address: int) -> None:
+        addresses = iter(table.from_address(address))
+        operands = [
+            np.asarray(_Memory(next(addresses), x, view.strides, read_only=True))
+            if view
+            else apply(x, ())
+            for x, view in zip(node.inputs, step.operands)
+        ]
+        with calling_libraries():
+            value = apply(node, operands, prepare)
+        for position, result in step.results.items():
+            target = _Memory(next(addresses), result, c_strides(result.shape), read_only=False)
+            np.asarray(target)[...] = value[position] if isinstance(node.op, MultiOp) else value
+
+    return call
