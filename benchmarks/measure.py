@@ -32,13 +32,14 @@ def as_tuple(result):
 
 def imported_lazyarr():
     """Return lazyarr, with what it imports at its first compile already imported."""
-    import numba  # noqa: F401
+    import llvmlite.binding  # noqa: F401
+    import loky  # noqa: F401
 
     import lazyarr
-    import lazyarr.cpu
 
-    for module in pkgutil.walk_packages(lazyarr.cpu.__path__, "lazyarr.cpu."):
-        importlib.import_module(module.name)
+    for module in pkgutil.walk_packages(lazyarr.__path__, "lazyarr."):
+        if not any(part in module.name for part in ("dask", "__main__", "ipython")):
+            importlib.import_module(module.name)
     return lazyarr
 
 

@@ -44,6 +44,14 @@ def in_fresh_process(module, *arguments, cache=None, timeout=900, **variables):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def figures_of(module, *arguments):
+    """Like `in_fresh_process`, but a failure ends the run."""
+    figures = in_fresh_process(module, *arguments)
+    if figures and "error" in figures:
+        raise SystemExit(f"{arguments}: {figures['error']}")
+    return figures
+
+
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument

@@ -10,9 +10,14 @@ def _holds(fact: Fact, node: Node) -> bool:
     return fact if isinstance(fact, bool) else fact(*node.inputs, **node.params)
 
 
+def is_generated(node: Node) -> bool:
+    """Return whether generated code computes `node` as it stands."""
+    return not node.inputs or _holds(node.op.generated, node)
+
+
 def is_library_call(node: Node) -> bool:
     """Return whether no kernel computes `node`, unless its primitive expands."""
-    return bool(node.inputs) and node.op.expand is None and not _holds(node.op.generated, node)
+    return node.op.expand is None and not is_generated(node)
 
 
 def can_fail(node: Node) -> bool:

@@ -95,7 +95,7 @@ class Independence(NamedTuple):
 class _Axis(NamedTuple):
     """The axis of an access along which the loop moves."""
 
-    index: Linear
+    form: Linear
     stride: int
     length: int
 
@@ -127,7 +127,7 @@ def independence(loop: Loop, ranges: Ranges) -> Independence | None:
         if (verdict := _overlap(group, axes, loop.counter)) is None or (verdict and not is_flat):
             return None
         reads_ahead |= verdict
-        preconditions += [(axis.index, axis.length) for axis in filter(None, axes)]
+        preconditions += [(axis.form, axis.length) for axis in filter(None, axes)]
     private = {slot for slot in written - shared if slot not in loop.row_slots}
     return Independence(folds, reads_ahead, list(dict.fromkeys(preconditions)), private)
 
@@ -189,7 +189,7 @@ def _overlap(group: list[Indexing], axes: list[_Axis | None], counter: Node) -> 
     `a[i, t]` and `a[k, t + 1]` have a period of 10, and the windows `[t, t]` and `[t + 1, t + 1]`.
     """
     moving = [axis for axis in axes if axis is not None]
-    if len(moving) < len(axes) or len({(a.index.terms, a.stride) for a in moving}) > 1:
+    if len(moving) < len(axes) or len({(a.form.terms, a.stride) for a in moving}) > 1:
         return None
     stride = moving[0].stride
     spans = [[(s, n) for s, n in zip(a.view.strides, a.shape) if n > 1] for a in group]
@@ -206,9 +206,9 @@ def _overlap(group: list[Indexing], axes: list[_Axis | None], counter: Node) -> 
         )
         if low < 0 or (period and high + stride * (axis.length - 1) >= period):
             return None
-        windows.append((low + stride * axis.index.constant, high + stride * axis.index.constant))
+        windows.append((low + stride * axis.form.constant, high + stride * axis.form.constant))
 
-    distance = stride * moving[0].index.coefficient(counter)
+    distance = stride * moving[0].form.coefficient(counter)
     if distance < 0:
         distance, windows = -distance, [(-high, -low) for low, high in windows]
     first_write = next(i for i, access in enumerate(group) if access.writes)

@@ -11,7 +11,7 @@ from lazyarr.control.replay import REPLAY, TAPE_LENGTH, with_tapes
 from lazyarr.control.scan import SCAN
 from lazyarr.control.while_loop import WHILE
 from lazyarr.ir.dtypes import INT64
-from lazyarr.ir.facts import can_fail, is_library_call
+from lazyarr.ir.facts import can_fail, is_generated
 from lazyarr.ir.graph import Graph, parameter, toposort
 from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ir.trace import blaming
@@ -92,7 +92,7 @@ class Nesting:
                 with blaming(node.origin):
                     results = self._several(node.with_inputs(inputs), list(picks[node]), length)
                 new.update((pick, results[i]) for i, same in picks[node].items() for pick in same)
-            elif is_library_call(node):
+            elif not is_generated(node):
                 new[node] = self._external(node.with_inputs(inputs), [0])[0]
             else:
                 new[node] = self._add(node.with_inputs(inputs))
@@ -101,7 +101,7 @@ class Nesting:
     def _add(self, node: Node) -> Node:
         """Add a step for `node`, outside any loop that it does not vary with."""
         if self.ranges.add(node) and node.op in _UNCHECKED:
-            node = Node(_UNCHECKED[node.op], node.inputs, {}, *node.spec, node.origin)  # type: ignore[index]
+            node = Node(_UNCHECKED[node.op], node.inputs, {}, *node.spec, node.origin)
             self.ranges.add(node)
         depth = len(self._scopes) - 1
         if node.op is CONSTANT or all(x.size <= TINY for x in (node, *node.inputs)):

@@ -209,10 +209,10 @@ class BodyPlanner:
         results = []
         for node, place in zip(outputs, plan.results):
             position = plan.memory.buffers[place.storage].parameter
-            is_new = position is None
-            results.append(
-                self.pool.take(node.dtype, node.size) if is_new else arguments[position].slot
-            )  # type: ignore[index]
+            if position is None:
+                results.append(self.pool.take(node.dtype, node.size))
+            else:
+                results.append(arguments[position].slot)
         for position in donated:
             self._owned.discard(leaves[position])
             if arguments[position].slot not in results:

@@ -154,7 +154,7 @@ class StepEmitter:
 
     def _loop(self, loop: s.Loop) -> None:
         frame = self.frame
-        first, count = frame.integer(0), loop.count and frame.scalar(loop.count)
+        first, count = frame.integer(0), frame.scalar(loop.count) if loop.count else None
         for tape in loop.tapes:
             assert count is not None
             self._grow(tape, count)
@@ -201,7 +201,7 @@ class StepEmitter:
         function, frame = self.function, self.frame
         changing = [carry for carry in loop.carries if carry.update is not carry.leaf]
         width = max(frame.lanes, lanes)
-        start = loop.start and frame.scalar(loop.start)
+        start = frame.scalar(loop.start) if loop.start else None
         going = _all(
             [constant(function, BOOL, 1, True), start, None if end is None else _less(first, end)]
         )
@@ -225,7 +225,7 @@ class StepEmitter:
         with frame.masked(mask):
             self._step(loop, counter, lanes)
         following = counter.derive(f"add nuw nsw {counter}, {lanes}")
-        again = loop.again and frame.scalar(loop.again)
+        again = frame.scalar(loop.again) if loop.again else None
         going = _all(
             [
                 constant(function, BOOL, 1, True),

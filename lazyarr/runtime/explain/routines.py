@@ -119,7 +119,8 @@ class RoutineListing:
                 self._scratch = max(
                     self._scratch, plan.memory.temporary_bytes + plan.memory.scratch_bytes
                 )
-                yield f"{', '.join(map(self._slot, step.results))} = {summary.headline.partition(',')[0]}:"
+                results = ", ".join(map(self._slot, step.results))
+                yield f"{results} = {counted(len(plan.steps), 'kernel')}:"
                 yield from (
                     "  " + line for box in summary.steps for line in step_lines(plan, summary, box)
                 )
@@ -137,4 +138,5 @@ class RoutineListing:
                         f"call {node.op.name}", None, [source_line(node.origin)], reads, writes, []
                     )
                 )
-                yield f"{', '.join(writes)} = call {node.op.name}({', '.join(reads)})  # {source_line(node.origin)}"
+                call = f"call {node.op.name}({', '.join(reads)})"
+                yield f"{', '.join(writes)} = {call}  # {source_line(node.origin)}"
