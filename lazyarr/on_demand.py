@@ -1,10 +1,11 @@
 """Imports the names in `exports.py` one by one, so that a program waits only for what it uses."""
 
+import functools
 import gc
 import importlib
 import importlib.util
 import sys
-from types import ModuleType, SimpleNamespace
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,21 @@ def _import(name: str) -> ModuleType:
             gc.enable()
 
 
+def _is_importing_lazyarr() -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        name = frame.f_globals.get("__name__", "")
+        if frame.f_code.co_name == "<module>" and str(name).startswith("lazyarr."):
+            return True
+        frame = frame.f_back
+    return False
+
+
+@functools.cache
 def module(name: str) -> ModuleType:
     """Import a module. Ctrl-C, or a second thread, cannot leave it half made."""
-    if name in sys.modules:
-        return importlib.import_module(name)  # waits, if another thread is still running it
+    if _is_importing_lazyarr():  # another thread could wait for ever for that import's locks
+        return importlib.import_module(name)
     return shielded(lambda: _import(name))
 
 

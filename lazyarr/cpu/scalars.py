@@ -1,6 +1,7 @@
 """A user's scalar function, compiled by numba and called lane by lane."""
 
 import ctypes
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,6 +46,10 @@ class ScalarFunction:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (self.jitted, self.operand_dtypes, self.name)
+
+    @functools.cached_property
+    def _raising(self) -> Callable[..., Any]:
+        return numba_functions.callable_from_python(self.jitted)
 
     def _call(self, result: str, parts: Sequence[Value]) -> str:
         """Emit a call that stores to `result`, and return its status: nonzero if it raised."""
@@ -110,7 +115,7 @@ class ScalarFunction:
         table = np.array([array.ctypes.data for array in (result, *parts)], np.uintp)
         done = _LOOP(code.address)(table.ctypes.data, result.size)
         if done < result.size:
-            self.jitted(*(array.flat[done] for array in arrays))  # numba raises it in Python
+            self._raising(*(array.flat[done] for array in arrays))
             raise RuntimeError("a vectorized function raised, but not when called again")
         return result
 

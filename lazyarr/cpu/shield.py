@@ -33,7 +33,7 @@ def shielded(work: Callable[[], T]) -> T:
     """Return `work()`, which runs alone and is never interrupted."""
     if _inside.shield:
         return work()
-    wanted = [work]
+    wanted, caller = [work], threading.get_ident()
     results: list[T] = []
     errors: list[BaseException] = []
     running = threading.Lock()
@@ -48,6 +48,9 @@ def shielded(work: Callable[[], T]) -> T:
             errors.append(error)
         finally:
             _inside.shield = False
+            if threading.get_ident() != caller:
+                # Before Python 3.13, a thread that asks for its own name is listed for ever.
+                threading._active.pop(threading.get_ident(), None)  # type: ignore[attr-defined]
             running.release()
 
     try:

@@ -1,12 +1,16 @@
 """Worker threads. They spin in native code for a moment after each kernel, and then sleep."""
 
+import functools
+import importlib
 import os
+import sys
 import threading
 from typing import Any
 
 import numpy as np
 
 from lazyarr.cpu.driver import driver
+from lazyarr.cpu.shield import shielded
 from lazyarr.ir.dtypes import NDArray
 
 _PATIENCE = 50_000
@@ -17,8 +21,23 @@ ALONE: NDArray = np.zeros(_WORDS, np.int64)
 """The pool of a caller that works by itself."""
 
 
+@functools.cache
+def _cpu_count(allowed: int | None) -> int:
+    """Count CPUs, within a container's quota. It is slow, and redone if `allowed` changes."""
+    return int(shielded(lambda: importlib.import_module("loky")).cpu_count())
+
+
 def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return how many threads to use by default. joblib and Dask set these for their workers."""
+    limit = sys.maxsize
+    for variable in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):  # the last one that is set decides
+        outermost = os.environ.get(variable, "").partition(",")[0].strip()
+        if outermost.isdecimal():
+            limit = int(outermost) or limit
+    if limit == 1:
+        return 1
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    return min(limit, _cpu_count(allowed))
 
 
 class _Pool:
@@ -47,17 +66,23 @@ class _Pool:
         for alarm in self.alarms[:workers]:
             if alarm.locked():
                 alarm.release()
+        if len(self.alarms) < workers:
+            shielded(functools.partial(self._start, workers, threading.get_native_id()))
+
+    def _start(self, workers: int, caller: int) -> None:
         while len(self.alarms) < workers:
             alarm = threading.Lock()
-            self.alarms.append(alarm)  # first: after Ctrl-C, no two workers may share a number
-            arguments = self.words, len(self.alarms), alarm
+            self.alarms.append(alarm)
+            arguments = self.words, len(self.alarms), alarm, caller
             try:
                 threading.Thread(target=_serve, args=arguments, name="lazyarr", daemon=True).start()
             except RuntimeError:  # no more threads: the caller takes whatever chunks are left
                 return
 
 
-def _serve(words: NDArray, number: int, alarm: threading.Lock) -> None:
+def _serve(words: NDArray, number: int, alarm: threading.Lock, caller: int) -> None:
+    if threading.get_native_id() == caller:
+        return  # a green thread, as under gevent: it would spin while the caller waits to run
     work, address = driver().work, words.ctypes.data
     while alarm.acquire():
         work(address, number, _PATIENCE)

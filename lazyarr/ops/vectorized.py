@@ -9,6 +9,7 @@ VECTORIZED = Elementwise(
     infer=lambda *inputs, function: (inputs[0].shape, function.dtype),
     numpy=lambda *arrays, function: function(*arrays),
     fallible=True,
+    runs_users_code=True,
     cost=8 * TRANSCENDENTAL,
     error=lambda *inputs, function: ValueError(
         f"the vectorized function {function} raised an error"

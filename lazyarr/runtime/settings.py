@@ -15,7 +15,7 @@ MAX_THREADS = 1024
 class Settings:
     backend: Backend = "auto"
     threads: int | None = None
-    """None means one for each CPU that the process may run on."""
+    """None means `usable_cpus()`, and leaves BLAS as it is."""
     debug: bool = False
     debug_nans: bool = False
     linalg_errors: LinalgErrors = "raise"
@@ -87,7 +87,7 @@ def config(
     Args:
         backend: `"numba"` always compiles, `"numpy"` never does, and `"auto"` compiles a graph
             that is large enough, or seen often enough, to repay it.
-        threads: The most threads that a kernel runs on.
+        threads: The most threads that a kernel, or a call of BLAS or LAPACK, runs on.
         debug: Verify every plan, and check `mutable=` arguments for overlap.
         debug_nans: Raise at the first operation that makes a NaN from inputs without one.
         linalg_errors: What a failed factorisation does: `"raise"` a `LinAlgError`, or make that

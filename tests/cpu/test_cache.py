@@ -51,10 +51,13 @@ def test_foreign_entry_is_a_miss_even_under_the_right_name(disk, origin, key):
     assert disk.read("key") is None
 
 
-def test_source_digest_follows_the_source(tmp_path, monkeypatch):
-    source = tmp_path / "cpu" / "math" / "floats.py"
+@pytest.mark.parametrize("name", ["cpu/math/floats.py", "ops/a.py", "new/dask/a.py", "cpu/a.ll"])
+def test_source_digest_follows_the_source(tmp_path, monkeypatch, name):
+    source = tmp_path / name
     source.parent.mkdir(parents=True)
-    monkeypatch.setattr(disk_cache, "__file__", str(source.parents[1] / "llvm" / "disk_cache.py"))
+    monkeypatch.setattr(disk_cache.resources, "files", lambda package: tmp_path)
+    assert disk_cache.source_digest() is None
+    (tmp_path / "__init__.py").touch()
     source.write_text("x = 1")
     before = disk_cache.source_digest()
     source.write_text("x = 2")

@@ -26,6 +26,9 @@ def binding() -> Any:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    # llvmlite lists these classes' bases in the wrong order, and so never frees a pass manager.
+    for manager in (llvm.FunctionPassManager, llvm.ModulePassManager):
+        manager._dispose = llvm.newpassmanagers.NewPassManager._dispose
     return llvm
 
 

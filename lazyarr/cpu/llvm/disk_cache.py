@@ -5,33 +5,61 @@ import hashlib
 import os
 import random
 import stat
+import sys
 import tempfile
+from collections.abc import Container, Iterator
+from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
-
-import platformdirs
 
 LIMIT_BYTES = 128 << 20
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _BLOCK_BYTES = 4096  # what even the smallest file takes up
 _SWEEPS_PER_LIMIT = 16
 _SUFFIX = ".lazyarr"
+_ABOVE_THE_COMPILER = "api", "capture", "dask", "functional", "lazy"
+"""Layers that the code generator cannot import. Every other folder counts as its source."""
 _random = random.SystemRandom()  # leaves the user's seeded stream alone
 
 
-def default_folder() -> Path:
-    chosen = os.environ.get("LAZYARR_CACHE_DIR")
-    root = Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("lazyarr")
+def default_folder() -> Path | None:
+    """Return the cache's folder, or None for a user with no home."""
+    try:
+        if chosen := os.environ.get("LAZYARR_CACHE_DIR"):
+            root = Path(chosen).expanduser()
+        else:
+            import platformdirs
+
+            root = platformdirs.user_cache_path("lazyarr")
+    except (KeyError, OSError, RuntimeError, ValueError):  # it depends on the system and version
+        return None
     # A folder of our own can be private whatever the permissions of the one the user named.
-    return root / "kernels"
+    return root / "kernels" if chosen or root.is_absolute() else None
 
 
-def source_digest() -> str:
-    """Return a hash of the source that decides what code a key stands for."""
-    package = Path(__file__).parents[2]
-    digest = hashlib.sha256()
-    for folder in ("cpu", "routine", "schedule"):
-        for path in sorted((package / folder).rglob("*.[pl][yl]")):
-            digest.update(path.read_bytes())
+def _sources(folder: Traversable, skipped: Container[str]) -> Iterator[bytes]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith((".py", ".pyc", ".ll")):
+            yield entry.read_bytes()
+        elif entry.name not in skipped and entry.is_dir():
+            yield from _sources(entry, {"__pycache__"})
+
+
+def source_digest() -> str | None:
+    """Return a hash of the source that decides what code a key stands for.
+
+    It is None where the source cannot be read, as in a frozen program, which then caches nothing.
+    """
+    # The files may have been upgraded under a running process.
+    digest = hashlib.sha256(sys.modules["lazyarr"].__version__.encode())
+    try:
+        package = resources.files("lazyarr")
+        if not {"__init__.py", "__init__.pyc"} & {entry.name for entry in package.iterdir()}:
+            return None
+        for source in _sources(package, {"__pycache__", *_ABOVE_THE_COMPILER}):
+            digest.update(source)
+    except OSError:
+        return None
     return digest.hexdigest()
 
 

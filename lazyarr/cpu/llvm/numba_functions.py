@@ -6,24 +6,48 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.cpu import shield
-from lazyarr.cpu.llvm import linker
+from lazyarr.cpu.llvm import codegen, linker
+from lazyarr.cpu.shield import shielded
 from lazyarr.ir.dtypes import DType
+
+# Only machine code calls these functions. Entries from Python and from C would be most of the
+# time to compile one, and of the memory, which numba never frees.
+_NO_ENTRIES = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 _scalar_symbols: dict[int, str] = {}
 
 
+def _numba() -> Any:
+    codegen.binding()
+    import numba
+
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError(
+            "vectorize needs numba's compiler, which NUMBA_DISABLE_JIT turns off. Unset it, or "
+            "call the function on whole arrays with lazyarr.callback and numpy.vectorize."
+        )
+    return numba
+
+
 def jit_scalar(function: Callable[..., Any], index: int | None = None) -> Any:
     """Return a numba function that calls `function`, and picks item `index` of its result."""
-    with shield.lock:
-        import numba
 
+    def wrap() -> Any:
+        njit = _numba().njit
         is_plain = inspect.isfunction(function)
-        callee = numba.njit(function, boundscheck=True) if is_plain else function
+        callee = njit(function, boundscheck=True, **_NO_ENTRIES) if is_plain else function
         # The wrapper lets numba deal with defaults, fixed signatures, ufuncs and built-ins.
         if index is None:
-            return numba.njit(lambda *arguments: callee(*arguments))
-        return numba.njit(lambda *arguments: callee(*arguments)[index])
+            return njit(lambda *arguments: callee(*arguments), **_NO_ENTRIES)
+        return njit(lambda *arguments: callee(*arguments)[index], **_NO_ENTRIES)
+
+    return shielded(wrap)
+
+
+def callable_from_python(jitted: Any) -> Callable[..., Any]:
+    """Give an entry to what `jit_scalar` gave, through which numba raises its exceptions."""
+    entry = shielded(lambda: _numba().njit(lambda *arguments: jitted(*arguments)))
+    return lambda *arguments: shielded(lambda: entry(*arguments))  # the first call compiles
 
 
 def compile_scalar(jitted: Any, dtypes: Sequence[DType]) -> tuple[str, DType | int]:
@@ -32,27 +56,26 @@ def compile_scalar(jitted: Any, dtypes: Sequence[DType]) -> tuple[str, DType | i
     Kernels call it as `i32 status(ptr result, ptr exception, arguments...)`. They refer to it by a
     name that spells its signature and is bound afresh in each process, so no cached one is stale.
     """
-    with shield.lock:
-        from numba import from_dtype, types
-        from numba.core.errors import NumbaError, UnsupportedBytecodeError
-        from numba.np.numpy_support import as_dtype
+    return shielded(lambda: _compile(jitted, dtypes))
 
-        signature = (types.StarArgTuple.from_types([from_dtype(dtype) for dtype in dtypes]),)
-        try:
-            jitted.compile(signature)
-        except (NumbaError, UnsupportedBytecodeError) as error:
-            raise TypeError(str(error)) from None
-        compiled = jitted.overloads[signature]
-        returned = types.unliteral(compiled.signature.return_type)
-        if isinstance(returned, types.BaseTuple) and len(returned):
-            return "", len(returned)
-        if not isinstance(returned, types.Number | types.Boolean):
-            raise TypeError(
-                f"it must return a number or a tuple of them on every path, not {returned}"
-            )
-        dtype = np.dtype(as_dtype(returned))
-        address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-        spelling = "_".join(each.name for each in (dtype, *dtypes))
-        symbol = _scalar_symbols.setdefault(address, f"lazyarr{len(_scalar_symbols)}_{spelling}")
-        linker.bind(symbol, address)
-        return symbol, dtype
+
+def _compile(jitted: Any, dtypes: Sequence[DType]) -> tuple[str, DType | int]:
+    numba = _numba()
+    types, errors = numba.types, numba.core.errors
+    signature = (types.StarArgTuple.from_types([numba.from_dtype(dtype) for dtype in dtypes]),)
+    try:
+        jitted.compile(signature)
+    except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+        raise TypeError(str(error)) from None
+    compiled = jitted.overloads[signature]
+    returned = types.unliteral(compiled.signature.return_type)
+    if isinstance(returned, types.BaseTuple) and len(returned):
+        return "", len(returned)
+    if not isinstance(returned, types.Number | types.Boolean):
+        raise TypeError(f"it must return a number or a tuple of them on every path, not {returned}")
+    dtype = np.dtype(numba.np.numpy_support.as_dtype(returned))
+    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    spelling = "_".join(each.name for each in (dtype, *dtypes))
+    symbol = _scalar_symbols.setdefault(address, f"lazyarr{len(_scalar_symbols)}_{spelling}")
+    linker.bind(symbol, address)
+    return symbol, dtype

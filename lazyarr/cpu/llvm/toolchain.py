@@ -61,15 +61,16 @@ def _functions(key: str, make: Make) -> Sequence[Function]:
 
 
 @functools.cache
-def _origin() -> str:
+def _origin() -> str | None:
     """Name all that machine code depends on, beside its key."""
-    llvm, generator = codegen.binding(), codegen.native()
+    llvm, generator, source = codegen.binding(), codegen.native(), disk_cache.source_digest()
     cpu = generator.triple, generator.cpu, generator.features
-    return repr((cpu, llvm.llvm_version_info, disk_cache.source_digest()))
+    return source and repr((cpu, llvm.llvm_version_info, source))
 
 
-def _disk() -> disk_cache.DiskCache:
-    return disk_cache.DiskCache(disk_cache.default_folder(), _origin())
+def _disk() -> disk_cache.DiskCache | None:
+    folder, origin = disk_cache.default_folder(), _origin()
+    return disk_cache.DiskCache(folder, origin) if folder and origin else None
 
 
 def _linked(objects: dict[str, bytes]) -> dict[str, Code]:
@@ -82,7 +83,7 @@ def _linked(objects: dict[str, bytes]) -> dict[str, Code]:
 
 def _from_disk(keys: Sequence[str]) -> dict[str, Code]:
     disk = _disk()
-    objects = {key: code for key in keys if (code := disk.read(key))}
+    objects = {key: code for key in keys if disk and (code := disk.read(key))}
     statistics.loaded += len(objects)
     return _linked(objects)
 
@@ -90,8 +91,9 @@ def _from_disk(keys: Sequence[str]) -> dict[str, Code]:
 def _compiled(keys: Sequence[str], text: str, optimise: bool) -> dict[str, Code]:
     code, disk = codegen.native().compile(text, optimise), _disk()
     statistics.compiled += len(keys)
-    for key in keys:
-        disk.write(key, code)
+    if disk:
+        for key in keys:
+            disk.write(key, code)
     return _linked(dict.fromkeys(keys, code))
 
 

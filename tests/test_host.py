@@ -1,0 +1,241 @@
+"""What lazyarr assumes of the process around it: signals, limits, patches and odd installations."""
+
+import gc
+import os
+import sys
+import threading
+import weakref
+import zipfile
+
+import numpy as np
+import pytest
+from threadpoolctl import ThreadpoolController
+
+import lazyarr as xp
+from lazyarr.cpu import threads
+from lazyarr.runtime import allocator
+from lazyarr.runtime.blas import limited_blas
+from tests.processes import ROOT, run_python
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+SECONDS = int(os.environ.get("LAZYARR_TEST_EXAMPLES", 20)) / 10
+
+LARGE_SUM = """
+    import threading, numpy as np, lazyarr as xp
+    x = np.linspace(0, 1, 1_000_000)
+    assert np.isclose(xp.jit(lambda x: np.sum(np.exp(x)))(x), np.exp(x).sum())
+"""
+
+INTERRUPTED = """
+    import random, signal, time, numpy as np, lazyarr as xp
+    random.seed(0)
+    a = np.arange(1.0, 65.0)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+    def survives(call, longest):
+        try:
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, longest))
+                call()
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+        except KeyboardInterrupt:
+            return False
+        return True
+"""
+
+
+@linux_only
+def test_ctrl_c_at_any_moment_of_first_calls(tmp_path):
+    program = f"""
+        def first_call():
+            names = random.choices(["negative", "abs", "floor", "square", "ceil"], k=3)
+            def f(module, x):
+                u, v, w = (getattr(module, name) for name in names)
+                return u(v(w(x + x) * x) - x) / x
+            assert np.array_equal(xp.jit(lambda x: f(xp, x))(a), f(np, a))
+
+        longest = 1e-3
+        while not survives(first_call, longest):  # through the imports
+            longest *= 1.1
+        end = time.process_time() + {SECONDS}
+        while time.process_time() < end:
+            longest *= 0.8 if survives(first_call, longest) else 1.05
+        first_call()
+    """
+    run_python(INTERRUPTED, program, LAZYARR_CACHE_DIR=str(tmp_path))
+
+
+@linux_only
+def test_ctrl_c_at_any_moment_of_vectorize():
+    program = """
+        def first_call():
+            assert np.array_equal(xp.vectorize(lambda x: x + 1)(a), a + 1)
+
+        longest = 1e-3
+        while not survives(first_call, longest):  # through numba's import
+            longest *= 1.2
+        for _ in range(20):
+            survives(first_call, 0.05)
+        first_call()
+    """
+    run_python(INTERRUPTED, program)
+
+
+@linux_only
+def test_ctrl_c_does_not_wait_for_the_compiler():
+    program = """
+        import threading
+        from lazyarr.cpu.shield import shielded
+
+        go, finished = threading.Event(), []
+        def work():
+            signal.setitimer(signal.ITIMER_REAL, 1e-3)
+            finished.append(go.wait(60))
+        assert not survives(lambda: shielded(work), 1e6) and not finished
+        go.set()
+        assert shielded(lambda: finished) == [True]
+    """
+    run_python(INTERRUPTED, program)
+
+
+def test_compiling_while_python_exits():
+    program = """
+        import atexit, numpy as np, lazyarr as xp
+        atexit.register(lambda: print(xp.jit(lambda x: x + 1)(np.ones(1))))
+    """
+    assert run_python(program) == "[2.]"
+
+
+@pytest.mark.parametrize("first", ["", "import lazyarr; lazyarr.jit"])
+def test_green_threads(first):
+    pytest.importorskip("gevent")
+    patch = "from gevent import monkey; monkey.patch_all()"
+    run_python(first, patch, LARGE_SUM, LAZYARR_THREADS="2")
+
+
+@linux_only
+@pytest.mark.parametrize("folder", [None, "~/kernels"])
+def test_no_home_folder(tmp_path, folder):
+    nobody = "import pwd; pwd.getpwuid = {}.__getitem__"
+    gone = {"HOME": None, "XDG_CACHE_HOME": None, "LAZYARR_CACHE_DIR": folder}
+    path = os.pathsep.join([str(ROOT), *sys.path])
+    run_python(nobody, LARGE_SUM, cwd=tmp_path, PYTHONPATH=path, **gone)
+    assert not list(tmp_path.iterdir())
+
+
+def test_zipped_versions_keep_their_own_kernels(tmp_path):
+    cache, counts = tmp_path / "cache", []
+    for version in ("old", "new"):
+        with zipfile.ZipFile(tmp_path / f"{version}.zip", "w") as archive:
+            for path in (ROOT / "lazyarr").rglob("*.[pl][yl]"):
+                archive.write(path, path.relative_to(ROOT))
+            archive.writestr("lazyarr/cpu/change.py", f"# {version}")
+        program = f"""
+            import sys; sys.path.insert(0, {archive.filename!r})
+            import numpy as np, lazyarr as xp
+            assert ".zip" in xp.__file__ and xp.jit(lambda x: x + 1)(np.ones(1)) == 2
+        """
+        run_python(program, LAZYARR_CACHE_DIR=str(cache))
+        counts.append(len(list(cache.rglob("*.lazyarr"))))
+    assert counts[1] == 2 * counts[0] > 0
+
+
+def test_numba_switched_off():
+    program = """
+        import pytest
+        with pytest.raises(RuntimeError, match="NUMBA_DISABLE_JIT"):
+            xp.vectorize(lambda v: v + 1)(x)
+    """
+    run_python(LARGE_SUM, program, NUMBA_DISABLE_JIT="1")
+
+
+@pytest.mark.parametrize(
+    ("omp", "numba", "expected"),
+    [
+        ("", "", 8),
+        ("1", "", 1),
+        ("", "2", 2),
+        ("3,2", "", 3),
+        ("1", "4", 4),
+        ("0", "x", 8),
+        ("99", "", 8),
+    ],
+)
+def test_default_threads(monkeypatch, omp, numba, expected):
+    monkeypatch.setattr(threads, "_cpu_count", lambda allowed: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", omp)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", numba)
+    assert threads.usable_cpus() == expected
+
+
+@pytest.mark.parametrize("limit", ["OMP_NUM_THREADS", "LOKY_MAX_CPU_COUNT"])
+def test_a_worker_process_starts_no_threads(limit):
+    unset = dict.fromkeys(["LAZYARR_THREADS", "NUMBA_NUM_THREADS"])
+    assert run_python(LARGE_SUM, "print(threading.active_count())", **unset, **{limit: "1"}) == "1"
+
+
+@pytest.fixture
+def blas_threads():
+    blas = ThreadpoolController().select(user_api="blas")
+    if not blas.lib_controllers:
+        pytest.skip("this BLAS has no limit to set")
+    with blas.limit(limits=3):
+        yield lambda: {library.num_threads for library in blas.lib_controllers}
+
+
+def test_overlapping_limits_leave_blas_as_it_was(blas_threads):
+    entered, leave = threading.Event(), threading.Event()
+
+    def other():
+        with xp.config(threads=2), limited_blas():
+            entered.set()
+            leave.wait()
+
+    thread = threading.Thread(target=other)
+    with xp.config(threads=1), limited_blas():
+        thread.start()
+        entered.wait()
+        during = blas_threads()
+    leave.set()
+    thread.join()
+    assert (during, blas_threads()) == ({1}, {3})
+    with xp.config(threads=9), limited_blas():
+        assert blas_threads() == {3}
+
+
+@linux_only
+def test_idle_memory_makes_room():
+    program = """
+        import resource
+        from lazyarr.runtime.allocator import allocate
+
+        def cap(spare):
+            size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (size + spare, resource.RLIM_INFINITY))
+
+        byte = np.dtype(np.uint8)
+        allocate((240 << 20,), byte)
+        cap(100 << 20)
+        allocate((250 << 20,), byte)  # the first block goes
+        np.empty(260 << 20, byte)  # the second was not kept
+    """
+    run_python("import numpy as np", program)
+
+
+def test_idle_memory_is_bounded(monkeypatch):
+    monkeypatch.setattr(allocator, "_idle", allocator._Idle())
+    for megabytes in (100, 101, 102):
+        allocator.allocate((megabytes << 20,), np.dtype(np.uint8))
+    assert [block.size >> 20 for block, _ in allocator._idle._blocks] == [101, 102]
+
+
+def test_dropped_vectorized_functions_let_go_of_their_tables():
+    def use(n):
+        table = np.full(200_000, n)
+        assert xp.jit(xp.vectorize(lambda i: table[i]))(np.arange(3))[0] == n
+        return weakref.ref(table)
+
+    tables = [use(n) for n in range(10)]
+    gc.collect()
+    assert sum(table() is not None for table in tables) <= 8
