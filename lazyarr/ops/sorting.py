@@ -1,14 +1,14 @@
 """Sorting and binary search, along the last axis. NaN sorts last."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazyarr.ir.dtypes import INT64, NDArray, Shape
 from lazyarr.ir.node import Node, Op
-from lazyarr.ops.assembly import GATHER
+from lazyarr.ops.assembly import GATHER, concat
 from lazyarr.ops.elementwise import MAXIMUM, no_slope
 from lazyarr.ops.movement import all_batched, broadcast, reshape
 from lazyarr.ops.reductions import identity, reduce
@@ -16,8 +16,10 @@ from lazyarr.ops.rows import across_rows
 from lazyarr.ops.sources import IOTA, constant
 from lazyarr.ops.terms import Term, count, isnan, on_terms, where
 
-# Rows are ranked by comparing all pairs, which beats NumPy's sorts only while they are short.
-_MAX_RANKED, _MAX_RANKED_IN_BULK, _BULK = 32, 16, 1024
+# Short rows are ranked by comparing all pairs, which is little code. Rows in bulk repay the code
+# of a sorting network, which vectorises across them. Past these lengths, NumPy takes fewer steps.
+_MAX_LENGTH, _MAX_RANKED_IN_BULK, _MAX_STABLE_NETWORK = 32, 16, 12
+_BULK = 1024
 _SAMPLE = 1024
 
 
@@ -27,7 +29,11 @@ def _precedes(x: Term, y: Term, *, or_equal: bool) -> Term:
     return (x <= y) | isnan(y) if or_equal else ~((y <= x) | isnan(x))
 
 
-def _is_short(x: Term | Node, most: int = _MAX_RANKED) -> bool:
+def _is_bulk(x: Term | Node) -> bool:
+    return math.prod(x.shape[:-1]) >= _BULK
+
+
+def _is_short(x: Term | Node, most: int) -> bool:
     return x.dtype.kind != "c" and x.shape[-1] <= most
 
 
@@ -46,15 +52,49 @@ def _in_order(x: Term, items: Term) -> Term:
     return Term(reduce(chosen.node, [len(x.shape) - 1], MAXIMUM))
 
 
+def _merge_exchanges(n: int) -> Iterator[tuple[int, int]]:
+    """Yield the pairs of Batcher's odd-even merge sort."""
+    for run in (1 << level for level in range((n - 1).bit_length())):
+        for distance in (run >> level for level in range(run.bit_length())):
+            for i in range(distance % run, n - distance):
+                is_lower = (i - distance % run) // distance % 2 == 0
+                if is_lower and i // (2 * run) == (i + distance) // (2 * run):
+                    yield i, i + distance
+
+
+def _neighbour_exchanges(n: int) -> Iterator[tuple[int, int]]:
+    """Yield more pairs than that, but those of a stable sort."""
+    return ((i, i + 1) for turn in range(n) for i in range(turn % 2, n - 1, 2))
+
+
+def _by_network(x: Term, exchanges: Iterable[tuple[int, int]]) -> Term:
+    items = [x.part(-1, i, i + 1) for i in range(x.shape[-1])]
+    for i, j in exchanges:
+        stays = _precedes(first := items[i], second := items[j], or_equal=True)
+        items[i], items[j] = where(stays, first, second), where(stays, second, first)
+    return Term(concat([item.node for item in items], len(x.shape) - 1))
+
+
+def _sorts_inline(x: Term | Node, *, stable: bool) -> bool:
+    tells_ties = stable and x.dtype.kind == "f"  # by the sign of zero
+    return _is_short(x, _MAX_STABLE_NETWORK if tells_ties and _is_bulk(x) else _MAX_LENGTH)
+
+
+def _ranks_inline(x: Term | Node, *, stable: bool) -> bool:
+    return _is_short(x, _MAX_RANKED_IN_BULK if _is_bulk(x) else _MAX_LENGTH)
+
+
 def _expand_sort(x: Term, *, stable: bool) -> Term | None:
-    in_bulk = math.prod(x.shape[:-1]) >= _BULK
-    return (
-        _in_order(x, x) if _is_short(x, _MAX_RANKED_IN_BULK if in_bulk else _MAX_RANKED) else None
-    )
+    if not _sorts_inline(x, stable=stable):
+        return None
+    if not _is_bulk(x):
+        return _in_order(x, x)
+    exchanges = _neighbour_exchanges if stable and x.dtype.kind == "f" else _merge_exchanges
+    return _by_network(x, exchanges(x.shape[-1]))
 
 
 def _expand_argsort(x: Term, *, stable: bool) -> Term | None:
-    return _in_order(x, count(x.shape[-1])) if _is_short(x) else None
+    return _in_order(x, count(x.shape[-1])) if _ranks_inline(x, stable=stable) else None
 
 
 def _sort(x: NDArray, *, stable: bool) -> NDArray:

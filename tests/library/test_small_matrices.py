@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
 from lazyarr import linalg
+from lazyarr.ops.sorting import _merge_exchanges
 
 
 def sample(*shape, seed=0):
@@ -164,6 +165,23 @@ def test_short_sorts_are_stable_with_nan_last(x, compiled):
     assert_array_equal(order, np.argsort(x, stable=True))
     assert_array_equal(values, np.sort(x))
     assert_array_equal(np.signbit(values)[values == 0], np.signbit(x)[x == 0])
+
+
+@pytest.mark.parametrize(("length", "stable"), [(1, True), (6, True), (7, False), (13, False)])
+def test_sorting_networks(length, stable, compiled):
+    x = np.random.default_rng(0).choice([-np.inf, -0.0, 0.0, 1, 2, np.nan], (3000, length))
+    got = xp.jit(lambda x: xp.sort(x, stable=stable))(x)
+    assert_array_equal(got, want := np.sort(x, stable=True))
+    assert not stable or got.tobytes() == want.tobytes()
+
+
+def test_the_merging_network_sorts_every_length():
+    for length in range(1, 33):
+        x = np.random.default_rng(length).integers(2, size=(length, 20_000))
+        want = np.sort(x, axis=0)
+        for i, j in _merge_exchanges(length):
+            x[i], x[j] = x[i] & x[j], x[i] | x[j]
+        assert_array_equal(x, want)
 
 
 @settings(max_examples=20)
