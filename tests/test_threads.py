@@ -1,0 +1,81 @@
+"""Threads that share functions, plans and pools. Python without the GIL is the real trial."""
+
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lazyarr as xp
+
+ROUNDS = int(os.environ.get("LAZYARR_TEST_EXAMPLES", 6))
+THREADS = 4
+
+
+@xp.jit
+def smooth(x, scale):
+    return xp.concat([x[:1], (x[1:] + x[:-1]) * scale])
+
+
+@xp.jit
+def decay(x):
+    return xp.scan(lambda total, step: (total / 2 + step, None), 0.0, x)[0]
+
+
+@xp.jit
+def double(x):
+    x *= 2
+
+
+@xp.custom_jvp
+def cube(x):
+    return x**3
+
+
+cube.defjvp(lambda primals, tangents: (cube(*primals), 3 * primals[0] ** 2 * tangents[0]))
+
+
+def doubled(x):
+    double(y := x.copy())
+    return y
+
+
+def halves(x):
+    return 0.5 ** np.arange(len(x))[::-1]
+
+
+JOBS = {
+    "jit": (lambda x: smooth(x, x[0]), lambda x: np.r_[x[0], (x[1:] + x[:-1]) * x[0]]),
+    "writes": (doubled, lambda x: 2 * x),
+    "scan": (decay, lambda x: x @ halves(x)),
+    "gradient of a scan": (xp.grad(decay), halves),
+    "custom rule": (xp.grad(lambda x: xp.sum(cube(x))), lambda x: 3 * x**2),
+    "vmap": (xp.vmap(xp.grad(xp.sin)), np.cos),
+    "pool": (
+        xp.jit(lambda x: (x[:, None] * xp.ones(100_000)).cumsum(axis=1)[:, -1]),
+        lambda x: x * 100_000,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_threads_get_their_own_answers(name):
+    ours, theirs = JOBS[name]
+    together = threading.Barrier(THREADS)
+
+    def work(thread):
+        together.wait()
+        for step in range(ROUNDS):
+            x = np.arange(3.0 + step % 5) + thread + step
+            assert_allclose(np.asarray(ours(x)), theirs(x))
+
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(work, range(THREADS)))
+    finally:
+        sys.setswitchinterval(usual)
