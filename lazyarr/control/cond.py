@@ -1,11 +1,14 @@
 """The choice between two graphs. The one that is not chosen never raises and never loops."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from lazyarr.control.body import shrinks
 from lazyarr.control.graphs import (
     batch_size,
     batched_graph,
     chosen,
+    dependents,
     may_fail,
     spread,
     tangent_graph,
@@ -14,10 +17,10 @@ from lazyarr.control.graphs import (
 )
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import work
-from lazyarr.ir.graph import Graph, build
+from lazyarr.ir.graph import Graph, build, parameter, toposort
 from lazyarr.ir.interpret import Prepare
 from lazyarr.ir.node import PICK, MultiOp, Node, Spec
-from lazyarr.ops.assembly import GATHER, SCATTER
+from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.elementwise import BITWISE_AND, BITWISE_INVERT, BITWISE_OR, MAXIMUM, WHERE
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import reduce
@@ -30,8 +33,6 @@ Branches = tuple[Graph, Graph]
 # element of the results, which a separate call would have to store.
 _CALL_COST = 10_000
 _COST_PER_RESULT = 32
-
-_FIRST_INDEX = {GATHER: 1, SCATTER: 2}
 
 
 def cond(predicate: Node, operands: Sequence[Node], branches: Branches) -> list[Node]:
@@ -49,31 +50,36 @@ def choose(mask: Node, first: Node, second: Node) -> Node:
     return WHERE(broadcast(padded, first.shape), first, second)
 
 
+def _safe_operands(node: Node) -> dict[int, Any] | None:
+    """Return the numbers that keep `node` from failing, by operand, or None if none can."""
+    if not may_fail(node):
+        return {}
+    return node.op.safe_operands(*node.inputs, **node.params) if node.op.safe_operands else None
+
+
 def is_harmless(graph: Graph) -> bool:
-    """Return whether `graph` can run on any values at all, once its indices are made zero."""
-
-    def harmless(node: Node) -> bool:
-        if node.op is COND:
-            return all(map(is_harmless, node.params["branches"]))
-        if node.op in _FIRST_INDEX:
-            return node.inputs[0].size > 0
-        return not may_fail(node)
-
-    return all(map(harmless, graph.nodes))
+    """Return whether `graph` can run on any values at all, once it is given safe operands."""
+    return all(
+        all(map(is_harmless, node.params["branches"]))
+        if node.op is COND
+        else _safe_operands(node) is not None
+        for node in graph.nodes
+    )
 
 
 def _guarded(graph: Graph, taken: Node, operands: Sequence[Node]) -> list[Node]:
-    """Inline a harmless `graph`, with all its indices zero unless it is `taken`."""
+    """Inline a harmless `graph`, with safe operands, such as zero indices, unless it is `taken`."""
     new = dict(zip(graph.parameters, operands))
     for node in graph.nodes:
         if node.op is COND:
             predicate, *inputs = (new[x] for x in node.inputs)
             results = _both(predicate, inputs, node.params["branches"], taken)
-            new.update((pick, results[pick.params["index"]]) for pick in node.picks())
+            picks = (x for x in graph.nodes if x.op is PICK and x.inputs[0] is node)
+            new.update((pick, results[pick.params["index"]]) for pick in picks)
         elif not (node.op is PICK and node in new):
             inputs = [new[x] for x in node.inputs]
-            start = _FIRST_INDEX.get(node.op, len(inputs))
-            inputs[start:] = [choose(taken, x, full_like(x, 0)) for x in inputs[start:]]
+            for i, number in (_safe_operands(node) or {}).items():
+                inputs[i] = choose(taken, inputs[i], full_like(inputs[i], number))
             new[node] = node.with_inputs(inputs)
     return [new[node] for node in graph.outputs]
 
@@ -165,9 +171,52 @@ def _transpose(
     branches: Branches,
 ) -> list[Node | None]:
     given = [cotangent is not None for cotangent in cotangents]
-    first, second = (transposed_graph(graph, linear[1:], given) for graph in branches)
     known = chosen(operands, [not flag for flag in linear[1:]])
-    return spread(cond(predicate, [*known, *filter(None, cotangents)], (first, second)), linear)
+    pulled = [transposed_graph(graph, linear[1:], given) for graph in branches]
+    inputs = [*known, *filter(None, cotangents)]
+
+    # A branch of its own works out the residuals, so that a loop's tape can hold just those.
+    residuals = [_residuals(graph, len(known)) for graph in pulled]
+    first, second = (
+        Graph(
+            graph.parameters[: len(known)],
+            [
+                x if own is graph else full_like(x, 0)
+                for own, xs in zip(pulled, residuals)
+                for x in xs
+            ],
+        )
+        for graph in pulled
+    )
+    inputs += cond(predicate, known, (first, second))
+    first, second = (
+        Graph(
+            [
+                *graph.parameters,
+                *(
+                    x if own is graph else parameter(x.spec)
+                    for own, xs in zip(pulled, residuals)
+                    for x in xs
+                ),
+            ],
+            graph.outputs,
+        )
+        for graph in pulled
+    )
+    return spread(cond(predicate, inputs, (first, second)), linear)
+
+
+def _residuals(pulled: Graph, known: int) -> list[Node]:
+    """Return the small parts of large operands that a transposed branch reads.
+
+    Its first `known` parameters are not cotangents.
+    """
+    linear = dependents(pulled.nodes, pulled.parameters[known:])
+
+    def is_residual(node: Node) -> bool:
+        return node not in linear and shrinks(node) and not isinstance(node.op, MultiOp)
+
+    return list(filter(is_residual, toposort(pulled.outputs, stop=is_residual)))
 
 
 def _run(

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from lazyarr import transforms
-from lazyarr.ir.facts import can_fail, work
+from lazyarr.ir.facts import can_fail, inner_graphs, is_library_call, work
 from lazyarr.ir.graph import Graph, parameter
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import or_zeros
-from lazyarr.transforms.custom import CUSTOM_JVP
 
 T = TypeVar("T")
 Flags = Sequence[bool]
@@ -51,9 +50,9 @@ def total_work(graph: Graph) -> int:
 
 
 def may_fail(node: Node) -> bool:
-    """Like `can_fail`, but looks inside a function that has a derivative rule of its own."""
-    if node.op is CUSTOM_JVP:
-        return any(map(may_fail, node.params["function"].nodes))
+    """Like `can_fail`, but looks inside a primitive that only wraps a graph."""
+    if node.op.graphs and not node.op.sequential and not is_library_call(node):
+        return any(may_fail(x) for graph in inner_graphs(node) for x in graph.nodes)
     return can_fail(node)
 
 

@@ -207,12 +207,6 @@ def _batch(batched: Sequence[bool], *inputs: Node, loop: Scan) -> list[Node]:
     ]
 
 
-def _simplify(graph: Graph) -> Graph:
-    from lazyarr.control.merge_scans import merge_scans  # which needs this module
-
-    return merge_scans(graph)
-
-
 SCAN: MultiOp = MultiOp(
     name="scan",
     infer=_infer,
@@ -220,7 +214,6 @@ SCAN: MultiOp = MultiOp(
     jvp=_jvp,
     transpose=_transpose,
     batch=_batch,
-    simplify=_simplify,
     work=lambda *inputs, loop: loop.steps * total_work(loop.body),
     fallible=True,
     graphs=lambda loop: [loop.body],

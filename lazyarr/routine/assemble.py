@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from lazyarr.routine.forwarding import forward_stores
 from lazyarr.routine.nesting import Nesting
 from lazyarr.routine.parallel import parallelise
 from lazyarr.routine.planner import BodyPlanner, Planner
@@ -55,6 +56,7 @@ def make_routine(
     for output, slot in enumerate(results):
         slot.result = output if slot.argument is None else None
     parallelise(routine.body, routine.ranges, vector_bytes)
+    forward_stores(routine.body, routine.ranges)
     return routine
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from lazyarr.control.cond import COND
+from lazyarr.control.merge_scans import merge_scans
 from lazyarr.control.replay import REPLAY, TAPE_LENGTH, with_tapes
 from lazyarr.control.scan import SCAN
 from lazyarr.control.while_loop import WHILE
@@ -20,9 +21,9 @@ from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, MULTIPLY, SUBTRACT, 
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT
 from lazyarr.ops.sources import CONSTANT, EMPTY, constant
 from lazyarr.rewrite import simplify
+from lazyarr.routine.order import in_place_order
 from lazyarr.routine.ranges import Ranges
 from lazyarr.routine.steps import TINY, Arm, Branch, Carry, Compute, External, Loop, Step
-from lazyarr.schedule.order import readers_first
 
 # The same primitives, but left as they are by rewriting: a routine can really branch, and can
 # leave memory as it finds it.
@@ -64,8 +65,8 @@ class Nesting:
         self, graph: Graph, arguments: Sequence[Node], length: Node | None = None
     ) -> list[Node]:
         """Add the steps of `graph`. Its scans of `TAPE_LENGTH` take `length` steps instead."""
-        for rule in dict.fromkeys(node.op.simplify for node in graph.nodes if node.op.simplify):
-            graph = rule(graph)
+        if any(node.op is SCAN for node in graph.nodes):
+            graph = merge_scans(graph)
         leaves = {x: parameter(x.spec) for x in arguments if x.op is not CONSTANT}
         copies = {leaf: leaves.get(x, x) for leaf, x in zip(graph.parameters, arguments)}
         for node in graph.nodes:
@@ -77,7 +78,7 @@ class Nesting:
         self.fired += fired
 
         new = {leaf: x for x, leaf in leaves.items()}
-        order = readers_first(toposort(outputs))
+        order = in_place_order(toposort(outputs))
         picks: dict[Node, dict[int, list[Node]]] = {}
         for node in order:
             if node.op is PICK:

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from cachetools import LRUCache
 
-from lazyarr.cpu.llvm.toolchain import host
+from lazyarr.cpu.host import host
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import at_any_depth
 from lazyarr.ir.graph import Graph
@@ -19,6 +19,7 @@ from lazyarr.ir.node import Node
 from lazyarr.routine.assemble import make_routine
 from lazyarr.routine.steps import Routine
 from lazyarr.runtime.executable import Executable
+from lazyarr.runtime.libraries import calling_libraries
 from lazyarr.runtime.routine_executable import RoutineExecutable
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Job
@@ -125,7 +126,8 @@ def _interpreter(job: Job, debug_nans: bool) -> Runner:
 
     def run(*arrays: NDArray) -> list[NDArray]:
         given = dict(zip(graph.parameters, arrays))
-        results = interpret(graph.nodes, given, graph.outputs, debug_nans=debug_nans)
+        with calling_libraries():
+            results = interpret(graph.nodes, given, graph.outputs, debug_nans=debug_nans)
         for output, written in job.writes if job.copies_back else ():
             np.copyto(arrays[written], results[output])
             results[output] = arrays[written]

@@ -18,7 +18,7 @@ from lazyarr.ir.trace import name_the_line
 from lazyarr.ops.movement import Movement, viewed
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
-from lazyarr.runtime.libraries import calling_libraries
+from lazyarr.runtime.libraries import call_library
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.buffers import Buffer
 from lazyarr.schedule.fusion import LibraryCall
@@ -177,10 +177,8 @@ class Executable:
         slots = [self._bases[self._buffer(result)] - 1 for result in call.results]
         for slot in slots:
             bases[slot] = _UNUSED  # frees a dead result before the next is made
-        with calling_libraries():
-            value = apply(
-                call.node, [self._array(x, bases) for x in call.node.inputs], self._prepare
-            )
+        operands = [self._array(x, bases) for x in call.node.inputs]
+        value = call_library(call.node, operands, self._prepare)
         taken = set()
         for result, slot in zip(call.results, slots):
             is_picked = isinstance(call.node.op, MultiOp)

@@ -20,7 +20,7 @@ from lazyarr.ir.trace import name_the_line
 from lazyarr.routine.steps import External, Routine
 from lazyarr.routine.work import is_brief
 from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
-from lazyarr.runtime.libraries import calling_libraries
+from lazyarr.runtime.libraries import call_library
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Layout
 
@@ -124,8 +124,7 @@ def _python_call(prepare: Prepare, step: External) -> PythonCall:
             else apply(x, ())
             for x, view in zip(node.inputs, step.operands)
         ]
-        with calling_libraries():
-            value = apply(node, operands, prepare)
+        value = call_library(node, operands, prepare)
         for position, result in step.results.items():
             target = _Memory(next(addresses), result, c_strides(result.shape), read_only=False)
             np.asarray(target)[...] = value[position] if isinstance(node.op, MultiOp) else value
