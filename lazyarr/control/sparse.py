@@ -77,6 +77,7 @@ SPARSE_MATMUL: Op = Op(
     name="sparse_matmul",
     infer=_infer,
     numpy=_multiply,
+    expand=_expand,
     jvp=_jvp,
     transpose=lambda cotangent, linear, *inputs, shape, transposed: [
         *[None] * 3,

@@ -22,6 +22,8 @@ from lazyarr.ops.terms import Term, apply, log, maximum, minimum, sqrt, total, w
 _MAX_SIZE, _MAX_SIZE_IN_STACK, _LONG_STACK = 6, 8, 1024
 _TINY, _BOOST = float(np.finfo(FLOAT64).tiny), 2.0**64
 
+SINGULAR, INDEFINITE = "Singular matrix", "Matrix is not positive definite"
+
 Elements = list[list[Term]]
 """Row by row. Each keeps the two axes of the matrix, with length one."""
 
@@ -115,7 +117,7 @@ def _substitute(a: Elements, b: Sequence[Term], upper: bool, raises: bool) -> Te
             rest = rest - a[i][j] * x
         solved[i] = rest / a[i][i]
     solution = _joined([solved[i] for i in range(len(a))], -2)
-    return _unless([a[i][i].equals(0) for i in order], solution, "Singular matrix", raises)
+    return _unless([a[i][i].equals(0) for i in order], solution, SINGULAR, raises)
 
 
 @_if_small
@@ -144,7 +146,7 @@ def cholesky(a: Term, *, upper: bool, raises: bool) -> Term:
             row[j] = row[j] / top[j]
     lines = zip(*rows) if upper else rows
     factor = _joined([_joined(line, -1) for line in lines], -2)
-    return _unless(failures, factor, "Matrix is not positive definite", raises)
+    return _unless(failures, factor, INDEFINITE, raises)
 
 
 def _sign_and_pivots(a: Term) -> tuple[Term, list[Term]]:

@@ -87,6 +87,9 @@ def on_matrices(
     defaults = {
         "batch": batch,
         "mapped_axes": stack_axes,
+        "work": lambda a, *rest, **_: (
+            sum(x.size for x in (a, *rest)) * (1 + min(a.shape[-2:]) // 8)
+        ),
         "fallible": lambda *inputs, raises, **_: raises,
     }
     op = kind(

@@ -49,6 +49,10 @@ def _is_upper_factor(a: Node) -> bool | None:
         (a,) = inputs
 
 
+def _singular(a: Node, b: Node, **_: bool) -> Exception:
+    return np.linalg.LinAlgError(small.SINGULAR)
+
+
 def _solve_jvp(tangents: Sequence[Term | None], x: Term, a: Term, b: Term, *, raises: bool) -> Term:
     da, db = tangents
     return solve(a, total(db, da and -(da @ x)), raises=raises)
@@ -58,6 +62,7 @@ SOLVE: Op = on_systems(
     "solve",
     numpy=np.linalg.solve,
     expand=small.solve,
+    error=_singular,
     jvp=_solve_jvp,
     transpose=lambda cotangent, linear, a, b, *, raises: [
         None,
@@ -99,6 +104,7 @@ SOLVE_TRIANGULAR: Op = on_systems(
     "solve_triangular",
     numpy=_solve_triangular,
     expand=small.solve_triangular,
+    error=_singular,
     jvp=_triangular_jvp,
     transpose=lambda cotangent, linear, a, b, *, upper, raises: [
         None,
@@ -123,5 +129,6 @@ CHOLESKY: Op = on_matrices(
     infer=lambda a, **_: (a.shape, a.dtype),
     numpy=np.linalg.cholesky,
     expand=small.cholesky,
+    error=lambda a, **_: np.linalg.LinAlgError(small.INDEFINITE),
     jvp=_cholesky_jvp,
 )
