@@ -2,6 +2,8 @@
 
 import lazyarr as xp
 from lazyarr.schedule.group import NestKind
+from lazyarr.schedule.instructions import Apply, Load
+from lazyarr.schedule.nest import as_call
 from lazyarr.schedule.tiling import Kernel
 
 
@@ -17,19 +19,23 @@ def stages(plan):
     return [part.stage for kernel in kernels(plan) + plan.copies_back for part in kernel.parts]
 
 
+def calls(plan):
+    return [as_call(part, plan.memory) for kernel in kernels(plan) for part in kernel.parts]
+
+
 def evaluations(plan, function):
     """Return on how many elements the plan computes a scalar function."""
     return sum(
         stage.iterations
         for stage in stages(plan)
         for instruction in stage.instructions
-        if instruction.code == "apply" and instruction.detail[0].name == function
+        if isinstance(instruction, Apply) and instruction.op.name == function
     )
 
 
 def copied(plan):
     """Return how many elements are only moved from one buffer to another."""
-    moves = (s for s in stages(plan) if [i.code for i in s.instructions] == ["load"])
+    moves = (s for s in stages(plan) if list(map(type, s.instructions)) == [Load])
     return sum(stage.iterations for stage in moves if stage.kind is NestKind.MAP)
 
 

@@ -6,9 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
 from lazyarr.cpu.llvm.toolchain import statistics
+from lazyarr.cpu.masks import skippable_arms
 from lazyarr.runtime.settings import override
 from lazyarr.schedule import buffers, in_place, verify
-from tests.plans import copied, evaluations, kernels, peak_bytes, plan_of, stages
+from lazyarr.schedule.code import loop_depths
+from lazyarr.schedule.group import NestKind
+from tests.plans import calls, copied, evaluations, kernels, peak_bytes, plan_of, stages
 
 pytestmark = pytest.mark.usefixtures("compiled")
 N = 1000
@@ -90,7 +93,7 @@ def test_work_that_becomes_equal_through_other_rewrites_is_merged():
 @pytest.mark.parametrize(
     ("rule", "program"),
     [
-        ("collapse_movements", lambda xp, x: x[1:][::2] + xp.reshape(x * 2, (8, 5))[1:][::2]),
+        ("collapse_movements", lambda xp, x: (x[1:] * 1)[::2] + 1),
         ("slice_first", lambda xp, x: x.T[1:3] + xp.broadcast_to(x[:, 0], (6, 8))[2:4]),
         ("broadcast_last", lambda xp, x: xp.broadcast_to(x, (3, 8, 5)).T + 1),
         ("drop_needless_movement", lambda xp, x: x[:1].T + xp.ones((5, 2))[:, :1]),
@@ -111,11 +114,7 @@ def test_each_rule_fires_and_keeps_every_bit(rule, program):
     data = np.arange(40.0).reshape(8, 5)
     data[0] = [np.nan, np.inf, -0.0, 0.0, 5e-324]
     result = program(xp, xp.asarray(data))
-    if rule == "collapse_movements":  # views collapse as they are made; copies of them do not
-        result = xp.asarray(xp.reshape(result, (-1,)), copy=True)
-        result, expected = xp.reshape(result, (5, 4)), program(np, data).reshape(5, 4)
-    else:
-        expected = program(np, data)
+    expected = program(np, data)
     assert plan_of(result).fired[rule] >= 1
     found = result.compute()
     assert_array_equal(found, expected, strict=True)
@@ -252,16 +251,86 @@ def test_matrix_tiles_cover_every_edge(dtype, left, right, order):
 
 
 @pytest.mark.parametrize("rows", [4, 7, 1001])
-def test_rows_folded_side_by_side_cover_the_last_ones(rows):
+def test_rows_unrolled_and_jammed_cover_the_last_ones(rows):
     data = np.random.default_rng(0).integers(-9, 9, (rows, 700)).astype(float)
     product = xp.asarray(data) @ data[0]
-    assert kernels(plan_of(product))[0].parts[0].choice.rows > 1
+    assert kernels(plan_of(product))[0].parts[0].choice.jam > 1
     assert_array_equal(product.compute(), data @ data[0])
 
 
-def test_large_results_are_streamed_whole():
-    data = np.arange(3_300_001.0)
-    assert_array_equal((xp.asarray(data) * 2).compute(), data * 2)
+@pytest.mark.parametrize(
+    ("shape", "columns", "bypasses"),
+    [
+        ((1, 1_300_001), slice(None), True),
+        ((1, 50_000), slice(None), False),
+        ((11_000, 129), slice(128), True),
+        ((11_000, 129), slice(127), False),
+    ],
+)
+def test_only_large_results_in_whole_lines_bypass_the_cache(shape, columns, bypasses):
+    data = np.arange(float(np.prod(shape))).reshape(shape)
+    result = xp.asarray(data)[:, columns] * 2
+    (call,) = calls(plan_of(result))
+    (write,) = call.nest.writes
+    assert (write.cached is not None and call.numbers[write.cached.position] == 0) == bypasses
+    assert_array_equal(result.compute(), data[:, columns] * 2)
+
+
+def test_long_sum_of_arrays_is_split_so_that_each_loop_has_few_streams():
+    data = np.arange(40 * 20_000.0).reshape(40, -1)
+    plan = checked_plan(lambda xp, x: (sum(x[i] * i for i in range(2, 40)),), data)
+    assert len(kernels(plan)) == 1
+    assert 10 < max(len(stage.loads) for stage in stages(plan)) < 20
+
+
+def test_neighbours_of_a_stencil_are_one_stream():
+    def program(xp, u):
+        return (sum(u[i : i + 200, j : j + 200] for i in range(5) for j in range(5)),)
+
+    assert len(stages(checked_plan(program, np.arange(204 * 204.0).reshape(204, 204)))) == 1
+
+
+def test_state_of_a_stencil_is_stored_and_not_computed_again_at_each_neighbour():
+    def program(xp, u):
+        for _ in range(3):
+            u = xp.tanh(u[2:] + u[1:-1] + u[:-2])
+        return (u,)
+
+    assert evaluations(checked_plan(program, DATA), "tanh") <= 3 * N
+
+
+def test_short_rows_of_a_scatter_are_unrolled():
+    def program(xp, rows, i):
+        table = xp.zeros((7, 16))
+        xp.add.at(table, i, rows)
+        return (table,)
+
+    plan = checked_plan(program, np.arange(N * 16.0).reshape(N, 16), np.arange(N) % 7)
+    assert any(call.nest.unrolled for call in calls(plan) if call.nest.kind is NestKind.SCATTER)
+
+
+@pytest.mark.parametrize("triangle", ["triu", "tril"])
+@pytest.mark.parametrize("length", [3, 37, 300])
+def test_costly_work_under_a_triangular_mask(triangle, length):
+    def program(xp, p):
+        pairs = xp.exp(-xp.sum((p[:, None] - p) ** 2, axis=-1))
+        masked = getattr(xp, triangle)(pairs, k=1)
+        return xp.sum(masked), getattr(xp, triangle)(xp.exp(1j * p[:, :1] - p[:, 1]))
+
+    plan = checked_plan(program, np.random.default_rng(0).normal(size=(length, 3)))
+    assert any(skippable_arms(call.nest, loop_depths(call.nest)) for call in calls(plan))
+
+
+def test_border_of_a_stencil_is_filled_in_the_same_pass():
+    def program(xp, u):
+        result = xp.zeros(u.shape)
+        result[1:-1, 1:-1, 1:-1] = u[2:, 1:-1, 1:-1] - u[1:-1, 1:-1, :-2]
+        return (result,)
+
+    data = np.arange(30.0**3).reshape(30, 30, 30)
+    plan = checked_plan(program, data)
+    assert [len(kernel.parts) for kernel in kernels(plan)] == [1, 3]
+    assert sum(stage.iterations for stage in stages(plan)) == data.size
 
 
 def test_verifier_refuses_a_write_in_place_that_is_not_safe(monkeypatch):

@@ -178,8 +178,8 @@ def _laid_out(values, layout):
 def tiles(request, monkeypatch):
     """Tiny tiles and chunks bring the threaded, tiled paths within reach of small arrays."""
     if request.param == "tiny tiles":
-        for name, value in [("_TILE_BYTES", 64), ("_LONE_TILE_BYTES", 64), ("_CHUNK_WORK", 50)]:
-            monkeypatch.setattr(tiling, name, value)
+        monkeypatch.setattr(tiling, "_tile_bytes", lambda *_: 64)
+        monkeypatch.setattr(tiling, "_CHUNK_WORK", 50)
         monkeypatch.setattr(tiling, "_MATMUL_ROWS", 7)
         monkeypatch.setattr(program, "_REPAYS_WAKING", 0)
         monkeypatch.setattr(simd, "_SMALL_WORK", 0)

@@ -8,7 +8,13 @@ from lazyarr.cpu import memory
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.loops import INT64, Frame, Vector, counting, joined, parts
 from lazyarr.ir.dtypes import DType
-from lazyarr.schedule.nest import Address, Nest, Number
+from lazyarr.schedule.code import (
+    Address,
+    Nest,
+    Passed,
+    ReadMemory,
+    ReadPosition,
+)
 
 _MAX_INTERLEAVED = 8
 
@@ -20,18 +26,17 @@ class Cursors:
         self._function, self._nest, self._values = frame.function, nest, values
         self._streams: dict[int, tuple[Address, DType | None]] = {}
         self._widest_shift: dict[int, int] = defaultdict(int)
-        uses = [(w.address, w.dtype) for w in nest.writes]
-        for code, dtype, _, detail in nest.instructions:
-            if code in ("load", "position"):
-                uses.append((detail, dtype if code == "load" else None))  # type: ignore[arg-type]
+        uses: list[tuple[Address, DType | None]] = [(w.address, w.dtype) for w in nest.writes]
+        uses += [(i.address, i.dtype) for i in nest.instructions if isinstance(i, ReadMemory)]
+        uses += [(i.address, None) for i in nest.instructions if isinstance(i, ReadPosition)]
         for address, dtype in uses:
             self._streams[address.pointer] = address, dtype
             self._widest_shift[address.pointer] = max(
                 self._widest_shift[address.pointer], address.shift
             )
         self._at: dict[int, str] = {}
-        self._numbers: dict[int | Number, str] = {}
-        for pointer, (address, dtype) in self._streams.items():  # type: ignore[assignment]
+        self._numbers: dict[int | Passed, str] = {}
+        for pointer, (address, dtype) in self._streams.items():
             self._at[pointer] = frame.pointer(pointer, "i64" if dtype is None else "ptr")
             looked_up = [stride for _, stride in address.lookups]
             for stride in (*address.strides, *looked_up, address.ahead or 0):
@@ -40,7 +45,7 @@ class Cursors:
         self._windows: dict[int, Value] = {}
         self._lane_pointers: dict[int, list[str]] = {}
 
-    def _times(self, count: int | str, stride: int | Number) -> str:
+    def _times(self, count: int | str, stride: int | Passed) -> str:
         if isinstance(stride, int) and isinstance(count, int):
             return str(count * stride)
         if stride == 1:
@@ -61,7 +66,14 @@ class Cursors:
         yield
         self._at, self._windows, self._lane_pointers = outside, {}, {}
 
-    def _stride(self, address: Address) -> int | Number:
+    @contextmanager
+    def in_branch(self) -> Iterator[None]:
+        """Afterwards, forget the loads and addresses that were made inside, which may not run."""
+        windows, lane_pointers = dict(self._windows), dict(self._lane_pointers)
+        yield
+        self._windows, self._lane_pointers = windows, lane_pointers
+
+    def _stride(self, address: Address) -> int | Passed:
         vector = self._nest.vector
         return 0 if vector is None else address.strides[vector]
 
@@ -114,7 +126,7 @@ class Cursors:
     def _read_real(self, address: Address, dtype: DType, width: int, part: int) -> Value:
         function, lanes, real = self._function, self._nest.lanes, memory.stored_dtype(dtype)
         stride, shift = self._stride(address), address.shift * width + part
-        if isinstance(stride, Number) or self._is_scattered(address) or stride * width < -1:
+        if isinstance(stride, Passed) or self._is_scattered(address) or stride * width < -1:
             return memory.load_lanes(function, self._each_lane(address, dtype), real, shift)
         stride *= width
         if stride > 1:
@@ -137,7 +149,7 @@ class Cursors:
         self._lane_pointers.pop(address.pointer, None)
 
     def write(
-        self, items: Sequence[tuple[Address, Vector]], dtype: DType, veto: str | None
+        self, items: Sequence[tuple[Address, Vector]], dtype: DType, cached: str | None
     ) -> None:
         """Store values through one pointer, together if they fill the gaps between its lanes."""
         function, real = self._function, memory.stored_dtype(dtype)
@@ -160,10 +172,10 @@ class Cursors:
             and len(reals) <= _MAX_INTERLEAVED
         ):
             value = memory.interleave([reals[shift] for shift in sorted(reals)])
-            if veto is None:
+            if cached is None:
                 memory.store(value, self._start(address, dtype))
             else:
-                memory.store_streaming(value, self._start(address, dtype), veto)
+                memory.store_streaming(value, self._start(address, dtype), cached)
         else:
             for shift, value in reals.items():
                 memory.store_lanes(value, self._each_lane(address, dtype), shift)

@@ -26,20 +26,31 @@ from lazyarr.cpu.loops import (
     parts,
     smaller,
 )
+from lazyarr.cpu.masks import skippable_arms
 from lazyarr.cpu.math.failures import attempt
 from lazyarr.cpu.math.lanes import rarely
 from lazyarr.cpu.matmul import emit_matmul
 from lazyarr.cpu.memory import stored_dtype
 from lazyarr.ir.dtypes import UINT64
-from lazyarr.ir.node import OPS
+from lazyarr.ops.elementwise import ADD, BITWISE_AND, BITWISE_OR, MAXIMUM, MINIMUM, Elementwise
 from lazyarr.ops.reductions import identity
+from lazyarr.schedule.code import (
+    Address,
+    CheckIndex,
+    Nest,
+    Passed,
+    ReadMemory,
+    ReadNumber,
+    ReadPosition,
+    WriteMemory,
+    loop_depths,
+)
 from lazyarr.schedule.group import NestKind
-from lazyarr.schedule.nest import Address, Nest, Number, Write, placement
-from lazyarr.schedule.stage import Instruction
+from lazyarr.schedule.instructions import Apply, Fold, Immediate
 
 _BLOCK = 32
 """Steps that a long sum adds plainly before it adds them, compensated, to its total."""
-_IDEMPOTENT = ("maximum", "minimum", "bitwise_and", "bitwise_or")
+_IDEMPOTENT = (MAXIMUM, MINIMUM, BITWISE_AND, BITWISE_OR)
 
 
 def emit(nest: Nest, name: str) -> Function:
@@ -48,14 +59,18 @@ def emit(nest: Nest, name: str) -> Function:
     )
 
 
-def _apply(name: str, *operands: Vector) -> Vector:
-    return functions.apply(name, *operands)
+def _apply(combine: Elementwise, *operands: Vector) -> Vector:
+    return functions.apply(combine.name, *operands)
 
 
-def _across_lanes(name: str, total: Vector) -> Vector:
+def _real_parts(fold: Fold) -> int:
+    return 2 if fold.dtype.kind == "c" else 1
+
+
+def _across_lanes(combine: Elementwise, total: Vector) -> Vector:
     while half := total.lanes // 2:
         halves = ([part.shuffle(range(i, i + half)) for part in parts(total)] for i in (0, half))
-        total = _apply(name, *map(joined, halves))
+        total = _apply(combine, *map(joined, halves))
     return total
 
 
@@ -67,16 +82,16 @@ class _Emitter:
         self.cursors = Cursors(self.frame, nest, self.values)
         self.overlap: Overlap | None = None
         self.splats: dict[int, Vector] = {}
-        self.folds = [
-            i for i, instruction in enumerate(nest.instructions) if instruction.code == "fold"
-        ]
+        self.folds = {i: x for i, x in enumerate(nest.instructions) if isinstance(x, Fold)}
         self.in_place = any(write.once for write in nest.writes)
-        self.depths = placement(nest)
+        self.depths = loop_depths(nest)
+        self.arms = skippable_arms(nest, self.depths)
+        self.deferred = {i for arm in self.arms.values() for i in arm.instructions}
         self.widened = self._used_by_vectors()
         self.lengths = {
-            instruction.detail: self._number(instruction.detail, INT64)
+            instruction.length: self._number(instruction.length, INT64)
             for instruction in nest.instructions
-            if instruction.code == "check"
+            if isinstance(instruction, CheckIndex)
         }
         self._level(0, [])
         self.function.do("ret i64 0")
@@ -92,11 +107,9 @@ class _Emitter:
     def _level(self, depth: int, totals: Sequence[Value]) -> Sequence[Value]:
         """Emit what lies inside `depth` loops. `totals` are the real parts of all the folds."""
         nest = self.nest
-        for index, instruction in enumerate(nest.instructions):
-            if self.depths[index] == depth and instruction.code != "fold":
-                self.values[index] = self._instruction(index, instruction)
-                if index in self.widened:
-                    self.splats[index] = self.values[index].splat(nest.lanes)
+        for index, own_depth in enumerate(self.depths):
+            if own_depth == depth and index not in self.folds and index not in self.deferred:
+                self._compute(index)
         if depth == len(nest.folded):
             totals = self._accumulate(totals)
             is_total = nest.kind is NestKind.REDUCE
@@ -108,21 +121,26 @@ class _Emitter:
         return totals
 
     def _loop(self, depth: int, totals: Sequence[Value]) -> Sequence[Value]:
+        """Emit the loop at `depth`, which carries `totals`, and return their last values.
+
+        A vector loop of 8 lanes over 20 elements starts at 0, 8 and 12. A jammed loop ends
+        likewise, by doing some rows again.
+        """
         function, nest, extent = self.function, self.nest, self.frame.extents[depth]
         if depth == nest.vector and nest.unrolled:
             for first in range(0, nest.unrolled * nest.lanes, nest.lanes):
                 with self.cursors.inside(depth, str(first)):
                     totals = self._level(depth + 1, totals)
             return totals
-        is_rows = depth == len(nest.folded) - 2 and nest.rows > 1
-        step = nest.lanes if depth == nest.vector else nest.rows if is_rows else 1
+        is_jammed = depth == len(nest.folded) - 2 and nest.jam > 1
+        step = nest.lanes if depth == nest.vector else nest.jam if is_jammed else 1
         last = function.emit(f"sub i64 {extent}, {step}")
 
         def body(counter: str, carried: Sequence[Value]) -> Sequence[Value]:
             if depth == nest.vector:
                 self.overlap = Overlap(function, counter, last, step)
                 counter = self.overlap.first
-            elif is_rows:
+            elif is_jammed:
                 counter = smaller(function, counter, last)
             with self.cursors.inside(depth, counter):
                 carried = self._level(depth + 1, carried)
@@ -135,25 +153,28 @@ class _Emitter:
         return loop(function, ("0", extent, step), totals, body)
 
     def _neutral(self, index: int) -> Vector:
-        _, dtype, _, name = self.nest.instructions[index]
-        number = identity(OPS[name], dtype)  # type: ignore[arg-type]
-        if name == "add" and self.nest.kind is NestKind.CUMULATIVE and dtype.kind in "fc":
+        dtype, combine, _ = self.folds[index]
+        number = identity(combine, dtype)
+        if combine is ADD and self.nest.kind is NestKind.CUMULATIVE and dtype.kind in "fc":
             number = -number  # adding -0.0 changes nothing, not even a zero's sign
         return filled(self.function, dtype, self.nest.lanes, number.item())
 
     @functools.cached_property
     def _sums(self) -> list[int]:
         """The positions among the totals that are compensated. Their errors follow the totals."""
-        folds = [self.nest.instructions[index] for index in self.folds]
         flags = [
-            f.detail == "add" and f.dtype.kind in "fc"
-            for f in folds
-            for _ in range(1 + (f.dtype.kind == "c"))
+            fold.combine is ADD and fold.dtype.kind in "fc"
+            for fold in self.folds.values()
+            for _ in range(_real_parts(fold))
         ]
         return [i for i, is_sum in enumerate(flags) if is_sum and self.nest.compensated]
 
     def _fold_loops(self, depth: int) -> None:
-        start = [part for index in self.folds for part in parts(self._neutral(index))]
+        """Emit the folded loops, which are the innermost, and store a reduction's totals."""
+        start: list[Value] = []
+        for index, fold in self.folds.items():
+            is_resumed = len(fold.operands) > 1
+            start += parts(self._wide(fold.operands[1]) if is_resumed else self._neutral(index))
         totals = list(self._loop(depth, start + [start[i] for i in self._sums]))
         if self.nest.kind is not NestKind.REDUCE:
             return
@@ -162,15 +183,15 @@ class _Emitter:
             totals[i] = totals[i] + (error == error).select(error, 0.0)
         for index, total in self._by_fold(totals):
             if self.nest.vector is not None and self.nest.folded[self.nest.vector]:
-                total = _across_lanes(self.nest.instructions[index].detail, total)
+                total = _across_lanes(self.folds[index].combine, total)
             self.values[index] = total
         self._write([write for write in self.nest.writes if write.operands[0] in self.folds])
 
     def _by_fold(self, totals: Sequence[Value]) -> list[tuple[int, Vector]]:
         remaining = iter(totals)
-        widths = (1 + (self.nest.instructions[index].dtype.kind == "c") for index in self.folds)
         return [
-            (i, joined([next(remaining) for _ in range(n)])) for i, n in zip(self.folds, widths)
+            (index, joined([next(remaining) for _ in range(_real_parts(fold))]))
+            for index, fold in self.folds.items()
         ]
 
     def _in_blocks(
@@ -180,6 +201,7 @@ class _Emitter:
         totals: Sequence[Value],
         body: Callable[[str, list[Value]], Sequence[Value]],
     ) -> Sequence[Value]:
+        """Emit the innermost loop of a long sum, whose error then does not grow with its length."""
         function, count = self.function, len(totals) - len(self._sums)
 
         def block(first: str, carried: list[Value]) -> Sequence[Value]:
@@ -198,11 +220,12 @@ class _Emitter:
     def _accumulate(self, totals: Sequence[Value]) -> list[Value]:
         results: list[Value] = []
         for index, total in self._by_fold(totals):
-            _, _, (operand,), name = self.nest.instructions[index]
+            _, combine, (operand, *_) = self.folds[index]
             value = self._wide(operand)
-            if self.overlap and self.nest.folded[self.nest.vector or 0] and name not in _IDEMPOTENT:
+            folds_lanes = self.nest.folded[self.nest.vector or 0]
+            if self.overlap and folds_lanes and combine not in _IDEMPOTENT:
                 value = self._unless_repeated(value, functools.partial(self._neutral, index))
-            self.values[index] = _apply(name, total, value)
+            self.values[index] = _apply(combine, total, value)
             results += parts(self.values[index])
         return results
 
@@ -228,7 +251,7 @@ class _Emitter:
             else self.values[index].splat(self.nest.lanes)
         )
 
-    def _number(self, number: Number, dtype: np.dtype[Any]) -> Vector:
+    def _number(self, number: Passed, dtype: np.dtype[Any]) -> Vector:
         function, real = self.function, stored_dtype(dtype)
         if dtype.kind == "c":
             pair = Value(function, real, 2, self.frame.number(number, f"<2 x {scalar_type(real)}>"))
@@ -236,28 +259,59 @@ class _Emitter:
         value = Value.from_scalar(function, real, self.frame.number(number, scalar_type(real)))
         return value != 0 if dtype.kind == "b" else value
 
-    def _instruction(self, index: int, instruction: Instruction) -> Vector:
-        code, dtype, operands, detail = instruction
-        if code == "load":
-            return self.cursors.read(detail, dtype)
-        if code == "position":
-            return self.cursors.position(detail)
-        if code == "number":
-            return self._number(detail, dtype)
-        if code == "literal":
-            return constant(self.function, dtype, 1, detail)
-        values = [self.values[operand] for operand in operands]
+    def _compute(self, index: int) -> None:
+        value = self._masked(index) if index in self.arms else self._instruction(index)
+        self.values[index] = value
+        if index in self.widened:
+            self.splats[index] = value.splat(self.nest.lanes)
+
+    def _instruction(self, index: int) -> Vector:
+        match instruction := self.nest.instructions[index]:
+            case ReadMemory(dtype, address):
+                return self.cursors.read(address, dtype)
+            case ReadPosition(_, address):
+                return self.cursors.position(address)
+            case ReadNumber(dtype, number):
+                return self._number(number, dtype)
+            case Immediate(dtype, known):
+                return constant(self.function, dtype, 1, known)
+        values = [self.values[operand] for operand in instruction.operands]
         if any(value.lanes > 1 for value in values):
-            values = [self._wide(operand) for operand in operands]
-        if code == "check":
-            return self._checked(index, *parts(values[0]))
-        name, params = detail[0], dict(detail[1])
-        if name == "vectorized":
+            values = [self._wide(operand) for operand in instruction.operands]
+        if isinstance(instruction, CheckIndex):
+            return self._checked(index, instruction.length, *parts(values[0]))
+        assert isinstance(instruction, Apply)
+        if instruction.op.name == "vectorized":
             values = self._without_stale_lanes(values)
-        result, wrong = attempt(name, params, dtype, values)
+        params = dict(instruction.params)
+        result, wrong = attempt(instruction.op.name, params, instruction.dtype, values)
         if wrong is not None:
             self._fail_if(index, wrong)
         return result
+
+    def _masked(self, index: int) -> Vector:
+        """Emit a `where`, and compute its costly arm only if some lane takes it."""
+        function, arm = self.function, self.arms[index]
+        condition, *sides = self.nest.instructions[index].operands
+        (mask,) = parts(self.values[condition])
+        taken, skipped, after = (function.new_block() for _ in range(3))
+        function.branch((mask if arm.is_first else ~mask).any(), taken, skipped)
+        function.start_block(taken)
+        with self.cursors.in_branch():
+            for deferred in arm.instructions:
+                self._compute(deferred)
+            full = self._instruction(index)
+        end = function.block
+        function.jump(after)
+        function.start_block(skipped)
+        other = self.values[sides[arm.is_first]].splat(full.lanes)
+        function.jump(after)
+        function.start_block(after)
+        phis = [
+            (a, function.phi(a.type, (a.name, end), (b.name, skipped)))
+            for a, b in zip(parts(full), parts(other))
+        ]
+        return joined([Value(function, a.dtype, a.lanes, phi.name) for a, phi in phis])
 
     def _without_stale_lanes(self, values: list[Vector]) -> list[Vector]:
         """Replace repeated lanes: a user's function may never end on what overwrote them."""
@@ -279,8 +333,8 @@ class _Emitter:
         function.do(f"ret i64 {index + 1}")
         function.start_block(success)
 
-    def _checked(self, index: int, position: Value) -> Value:
-        length = parts(self.lengths[self.nest.instructions[index].detail])[0].splat(position.lanes)
+    def _checked(self, index: int, number: Passed, position: Value) -> Value:
+        length = parts(self.lengths[number])[0].splat(position.lanes)
         position = position + (position < 0).select(length, 0)
         outside = position.bitcast(UINT64) >= length.bitcast(UINT64)
         self._fail_if(index, outside)
@@ -290,7 +344,7 @@ class _Emitter:
         """Return whether repeated lanes of `value` may come from memory that was overwritten."""
         return self.in_place and self.overlap is not None and value.lanes > 1
 
-    def _write(self, writes: Sequence[Write]) -> None:
+    def _write(self, writes: Sequence[WriteMemory]) -> None:
         by_pointer: dict[int, list[tuple[Address, Vector]]] = defaultdict(list)
         for address, dtype, (operand,), combine, once, _ in writes:
             value = (
@@ -303,8 +357,8 @@ class _Emitter:
                 value = self._unless_repeated(value, old)
             by_pointer[address.pointer].append((address, value))
         for write in {write.address.pointer: write for write in writes}.values():
-            veto = None if write.streaming is None else self.frame.number(write.streaming)
-            self.cursors.write(by_pointer[write.address.pointer], write.dtype, veto)
+            cached = None if write.cached is None else self.frame.number(write.cached)
+            self.cursors.write(by_pointer[write.address.pointer], write.dtype, cached)
 
     def _old(self, address: Address, dtype: np.dtype[Any]) -> Vector:
         value = self.cursors.read(address, dtype)

@@ -6,7 +6,9 @@ import numpy as np
 
 from lazyarr.cpu.llvm.builder import Complex, Function, Value, constant
 from lazyarr.ir.dtypes import DType, real_dtype
-from lazyarr.schedule.nest import Number
+from lazyarr.schedule.code import (
+    Passed,
+)
 
 Vector = Value | Complex
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
@@ -71,7 +73,7 @@ class Frame:
         self.function = function = Function(name, "i64", ("ptr noalias", "ptr noalias", "i64"))
         self.extents = []
         for depth in range(loops):
-            fixed, per_row = (self.number(Number(2 * depth + i)) for i in range(2))
+            fixed, per_row = (self.number(Passed(2 * depth + i)) for i in range(2))
             scaled = function.emit(f"mul i64 {per_row}, {function.arguments[2]}")
             self.extents.append(function.emit(f"add i64 {fixed}, {scaled}"))
 
@@ -85,8 +87,8 @@ class Frame:
     def pointer(self, position: int, type: str = "ptr") -> str:
         return self._word(0, position, type)
 
-    def number(self, number: int | Number, type: str = "i64") -> str:
-        return self._word(1, number.position, type) if isinstance(number, Number) else str(number)
+    def number(self, number: int | Passed, type: str = "i64") -> str:
+        return self._word(1, number.position, type) if isinstance(number, Passed) else str(number)
 
 
 class Overlap:

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 
 from lazyarr.cpu import memory
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Function, Value, constant, vector_type
-from lazyarr.cpu.llvm.toolchain import host
 from lazyarr.cpu.loops import Frame, Overlap, loop, smaller
-from lazyarr.schedule.nest import Address, Nest
+from lazyarr.schedule.code import (
+    Nest,
+    ReadMemory,
+)
 
 _STEPS = 256
 """Rows of the panel, which stays in the first-level cache."""
@@ -23,8 +26,10 @@ class _Product:
         self.function, self.extents = frame.function, frame.extents
         (write,) = nest.writes
         self.dtype, self.lanes, self.adds = write.dtype, nest.lanes, write.combine is not None
-        left, right = (nest.instructions[operand].detail for operand in write.operands)
-        addresses: list[Address] = [left, right, write.address]
+        left, right = (nest.instructions[operand] for operand in write.operands)
+        assert isinstance(left, ReadMemory)
+        assert isinstance(right, ReadMemory)
+        addresses = [left.address, right.address, write.address]
         self.strides = [[frame.number(stride) for stride in a.strides] for a in addresses]
         # Two registers for each row, and four for the operands.
         self.rows = min(12, (host().registers - 4) // 2)

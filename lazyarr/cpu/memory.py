@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Function, Value, scalar_type, vector_type
-from lazyarr.cpu.llvm.toolchain import host
 from lazyarr.ir.dtypes import DType, real_dtype
 
 _BYTE = np.dtype(np.uint8)
-_CACHE_LINE = 64
 
 
 def stored_dtype(dtype: DType) -> DType:
@@ -33,7 +32,7 @@ def load(function: Function, pointer: str, dtype: DType, lanes: int, tag: str = 
 def prefetch(function: Function, pointer: str, ahead: str, nbytes: int) -> None:
     """Ask for `nbytes` that lie `ahead` bytes further on. The address need not be valid."""
     start = advance(function, pointer, _BYTE, ahead)
-    for offset in range(0, nbytes, _CACHE_LINE):
+    for offset in range(0, nbytes, host().cache_line):
         line = ("ptr", advance(function, start, _BYTE, offset))
         function.call("void", "llvm.prefetch.p0", line, ("i32", "0"), ("i32", "3"), ("i32", "1"))
 
@@ -65,8 +64,8 @@ def store_lanes(value: Value, pointers: Sequence[str], shift: int, tag: str = ""
         )
 
 
-def store_streaming(value: Value, pointer: str, veto: str) -> None:
-    """Store past the cache, if the address is aligned and the integer `veto` is zero."""
+def store_streaming(value: Value, pointer: str, cached: str) -> None:
+    """Store past the cache, if the address is aligned and the integer `cached` is zero."""
     function, alignment = value.function, host().vector_bytes
     if value.lanes * value.dtype.itemsize % alignment:
         store(value, pointer)
@@ -74,7 +73,7 @@ def store_streaming(value: Value, pointer: str, veto: str) -> None:
     offset = function.emit(
         f"and i64 {function.emit(f'ptrtoint ptr {pointer} to i64')}, {alignment - 1}"
     )
-    allowed = function.emit(f"icmp eq i64 {function.emit(f'or i64 {offset}, {veto}')}, 0")
+    allowed = function.emit(f"icmp eq i64 {function.emit(f'or i64 {offset}, {cached}')}, 0")
     streaming, plain, after = (function.new_block() for _ in range(3))
     function.branch(allowed, streaming, plain)
     function.start_block(streaming)

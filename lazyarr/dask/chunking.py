@@ -13,7 +13,7 @@ from lazyarr.dask.boxes import Bounds, Grid, crossing, grid_of, largest_block, m
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import PICK, MultiOp, Node, Op
 from lazyarr.ir.trace import format_origin
-from lazyarr.ops.assembly import ASSOCIATIVE, CONCAT, GATHER, SCATTER, UPDATE, piece_regions
+from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions
 from lazyarr.ops.movement import PERMUTE, RESHAPE, Movement, index_map
 from lazyarr.ops.reductions import MATMUL, REDUCE
 from lazyarr.ops.sources import BUFFER, External
@@ -226,7 +226,7 @@ class Chunker:
         for axis in addressed:
             result[axis] = Cuts((0, node.shape[axis]), node.nbytes) if base[axis] else None
         others = [position for position in range(rank) if position not in aligned.values()]
-        if node.params["combine"] in ASSOCIATIVE:
+        if (combine := node.params["combine"]) and combine.associative:
             self._fold(node, written, rows, others)
         else:
             self._check_whole(node, written, rows, others)

@@ -11,9 +11,6 @@ from lazyarr.ir.node import Node, Op, Spec
 from lazyarr.ops.counting import counting_axes
 from lazyarr.ops.elementwise import (
     ADD,
-    BITWISE_AND,
-    BITWISE_OR,
-    BITWISE_XOR,
     DIVIDE,
     EQUAL,
     MAXIMUM,
@@ -42,8 +39,6 @@ from lazyarr.ops.movement import (
     whole,
 )
 from lazyarr.ops.sources import IOTA, constant, full_like, or_zeros
-
-ASSOCIATIVE = (ADD, MULTIPLY, MAXIMUM, MINIMUM, BITWISE_AND, BITWISE_OR, BITWISE_XOR)
 
 
 class Scattered(NamedTuple):

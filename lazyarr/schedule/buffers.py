@@ -10,10 +10,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lazyarr.ir.dtypes import DType
+from lazyarr.ir.dtypes import DType, Shape
 from lazyarr.schedule.chains import Touch, are_aligned, window
 from lazyarr.schedule.group import NestKind
-from lazyarr.schedule.stage import Stage, Storage
+from lazyarr.schedule.instructions import (
+    Access,
+    Storage,
+)
+from lazyarr.schedule.stage import Stage
 from lazyarr.schedule.tiling import Kernel
 
 ALIGNMENT = 64
@@ -43,10 +47,15 @@ class Uses(NamedTuple):
     writes: list[Storage]
 
 
-class _Use(NamedTuple):
+class _StageAccess(NamedTuple):
     stage: int
-    touch: Touch
+    access: Access
+    extents: Shape
     writes: bool
+
+    @property
+    def touch(self) -> Touch:
+        return self.access, self.extents
 
 
 @dataclass
@@ -62,14 +71,14 @@ class Memory:
     """For each thread."""
 
 
-def _uses(step: Kernel | Uses) -> dict[Storage, list[_Use]]:
-    uses: dict[Storage, list[_Use]] = defaultdict(list)
+def _uses(step: Kernel | Uses) -> dict[Storage, list[_StageAccess]]:
+    uses: dict[Storage, list[_StageAccess]] = defaultdict(list)
     if isinstance(step, Uses):
         uses.update((storage, []) for storage in step.reads + step.writes)
         return uses
-    for index, (stage, _, _) in enumerate(step.parts):
+    for index, stage in enumerate(step.stages):
         for storage, access, writes in stage.accesses():
-            uses[storage].append(_Use(index, (access, stage.extents), writes))
+            uses[storage].append(_StageAccess(index, access, stage.extents, writes))
     return uses
 
 
@@ -131,17 +140,17 @@ class _Assignment:
         for storage in new:
             if storage in buffers:
                 continue
-            victim = None
+            reused = None
             if isinstance(step, Kernel) and self.reuse and not self._free_destination(storage):
-                victim = self._victim(step, storage, uses, dying)
+                reused = self._overwritable(step, storage, uses, dying)
             if isinstance(step, Uses):
                 buffers[storage] = self._adopted(storage)
-            elif victim is None:
+            elif reused is None:
                 buffers[storage] = self._allocate(storage)
             else:
-                del dying[victim]
-                self.memory.overwrites[storage] = victim
-                buffers[storage] = buffers[victim]
+                del dying[reused]
+                self.memory.overwrites[storage] = reused
+                buffers[storage] = buffers[reused]
                 buffers[storage].nbytes = max(buffers[storage].nbytes, storage.nbytes)
             if storage.is_output:
                 buffers[storage].result = storage
@@ -189,14 +198,18 @@ class _Assignment:
             return buffer
         return self.free.take(storage.nbytes, at_most=storage.is_output) or Buffer(storage.nbytes)
 
-    def _victim(
+    def _overwritable(
         self,
         kernel: Kernel,
         new: Storage,
-        uses: dict[Storage, list[_Use]],
+        uses: dict[Storage, list[_StageAccess]],
         dying: dict[Storage, None],
     ) -> Storage | None:
-        """Return a storage that the stage which makes `new` can overwrite as it goes."""
+        """Return a storage that the stage which makes `new` can overwrite as it goes.
+
+        In `y = exp(x) * 2`, with `x` a temporary that is read for the last time, `y[i]` is stored
+        just after `x[i]` is loaded, so `y` takes the buffer of `x`. With `x[::-1]` it cannot.
+        """
         index = uses[new][0].stage
         stage = kernel.parts[index].stage
         stores = [use.touch for use in uses[new] if use.writes and use.stage == index]
@@ -204,7 +217,7 @@ class _Assignment:
             return None
         if not are_aligned(stores, 2):
             return None
-        places = {access[1:4] for access, _ in stores}
+        patterns = {access.pattern for access, _ in stores}
         found = []
         for old in _read_by(stage):
             buffer = self.memory.buffers.get(old)
@@ -213,7 +226,7 @@ class _Assignment:
             if old.strides or (old.parameter is not None and old not in self.donated):
                 continue
             if old.dtype.itemsize == new.dtype.itemsize and all(
-                (use.stage == index and not use.writes and use.touch[0][1:4] in places)
+                (use.stage == index and not use.writes and use.access.pattern in patterns)
                 or (
                     use.stage < index
                     and (kernel.tiles == 1 or are_aligned([*stores, use.touch], 2))
@@ -224,7 +237,7 @@ class _Assignment:
         # An argument first: then the result needs no memory of its own.
         return min(found, key=lambda s: self.memory.buffers[s].parameter is None, default=None)
 
-    def _assign_scratch(self, kernel: Kernel, local: dict[Storage, list[_Use]]) -> None:
+    def _assign_scratch(self, kernel: Kernel, local: dict[Storage, list[_StageAccess]]) -> None:
         """Shrink to one tile each storage that lives only in `kernel`, a tile at a time."""
         free: dict[int, list[int]] = defaultdict(list)
         ending: dict[int, list[Buffer]] = defaultdict(list)
@@ -232,7 +245,7 @@ class _Assignment:
         longest = kernel.tile + kernel.rows % kernel.tile
         for storage, uses in local.items():
             touches = [use.touch for use in uses]
-            stride = touches[0][0].strides[1]
+            stride = uses[0].access.strides[1]
             if stride <= 0 or not are_aligned(touches, 2):
                 continue
             for stage in range(released, uses[0].stage):

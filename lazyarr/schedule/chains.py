@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from lazyarr.ir.dtypes import Shape
-from lazyarr.ops.assembly import ASSOCIATIVE
 from lazyarr.ops.elementwise import MULTIPLY, SUBTRACT
 from lazyarr.schedule.fusion import LibraryCall
 from lazyarr.schedule.group import NestKind
-from lazyarr.schedule.stage import Access, Stage, Storage
+from lazyarr.schedule.instructions import (
+    Access,
+    Storage,
+)
+from lazyarr.schedule.stage import Stage
 
 _MIN_ROWS = 8
 _WINDOW = 3
@@ -27,7 +30,10 @@ def window(touches: Iterable[Touch], depth: int) -> tuple[int, int]:
 
 
 def are_aligned(touches: Sequence[Touch], depth: int) -> bool:
-    """Return whether each step of the first `depth` loops touches elements that no other does."""
+    """Return whether each step of the first `depth` loops touches elements that no other does.
+
+    `y[i, j]` and `y[i, 0]` are aligned at depth 1. `y[i, j]` and `y[i + 1, j]` are not.
+    """
     first, extents = touches[0]
     strides = first.strides[:depth]
     if any(access.strides[:depth] != strides for access, _ in touches):
@@ -77,7 +83,7 @@ def _can_use_partials(scatter: Stage) -> bool:
     # An element that no index names is combined with the identity, and must stay as it is.
     if combine is MULTIPLY and target.dtype.kind == "c":
         return False
-    return combine in ASSOCIATIVE or combine is SUBTRACT
+    return combine.associative or combine is SUBTRACT
 
 
 @dataclass(eq=False)
@@ -95,6 +101,14 @@ class Chain:
         for storage, access, writes in stage.accesses():
             touches = (self.writes if writes else self.reads).setdefault(storage, [])
             touches.append((access, stage.extents))
+
+    @property
+    def passes_values(self) -> bool:
+        """Whether one stage may find in the cache what another has written, or read in full."""
+        if len(self.stages) == 1:
+            return False
+        second, first = sorted(stage.iterations for stage in self.stages)[-2:]
+        return 8 * second > first or not self.reads.keys().isdisjoint(self.writes)
 
     def must_precede(self, stage: Stage) -> bool:
         return any(

@@ -11,7 +11,7 @@ from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import SLICE, Movement
 from lazyarr.ops.reductions import REDUCE
 from lazyarr.ops.sources import CONSTANT, IOTA
-from lazyarr.schedule.group import TINY, Group
+from lazyarr.schedule.group import MIN_STREAM_BYTES, TINY, Group
 
 Requests = dict[tuple[Group, Index], float]
 """Who wants a node and where, with the share of that group's loops that does."""
@@ -37,6 +37,13 @@ def is_inlinable(node: Node) -> bool:
     return isinstance(op, Elementwise) or op in (CONSTANT, IOTA, GATHER)
 
 
+def is_streamed(node: Node) -> bool:
+    """Return whether `node` is large, and is sure to be loaded from memory."""
+    return node.nbytes >= MIN_STREAM_BYTES and not (
+        is_inlinable(node) or isinstance(node.op, Movement)
+    )
+
+
 def own_cost(node: Node) -> int:
     if isinstance(node.op, Elementwise):
         return node.op.cost * (4 if node.inputs[-1].dtype.kind == "c" else 1)
@@ -54,13 +61,17 @@ class Costs:
         )
         self._inlined: dict[Node, int] = {}
         """The cost of an element, with all beneath it inlined that is likely to be."""
+        self.streams: dict[Node, int] = {}
+        """At most how many streams of loads that takes."""
         seen: dict[Node, int] = {}
         for node in nodes:
-            inputs = [seen[source] for source in dict.fromkeys(node.inputs)]
+            sources = dict.fromkeys(node.inputs)
+            inputs = [seen[source] for source in sources]
+            self.streams[node] = min(sum([self.streams[source] for source in sources]), _MOST)
             if isinstance(node.op, Movement):
                 cost = inputs[0]
             elif not is_inlinable(node):
-                cost = 1
+                cost, self.streams[node] = 1, int(node.nbytes >= MIN_STREAM_BYTES)
             elif node.op is CONCAT:
                 cost = max(inputs)
             elif node.op is REDUCE:
@@ -72,6 +83,10 @@ class Costs:
             seen[node] = 1 if (shifts[node] - 1) * cost > _ROUND_TRIP else cost
 
     def favour_inlining(self, node: Node, requests: Requests) -> bool:
+        """Return whether computing `node` wherever it is wanted costs less than storing it.
+
+        In `y[1:] + y[:-1]`, `y = 2 * x` is computed twice, and `y = exp(x)` is stored.
+        """
         cost = self._inlined[node]
         if cost <= _CHEAP and len(requests) <= MAX_REPEATS:
             return True

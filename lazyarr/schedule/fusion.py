@@ -21,15 +21,16 @@ from lazyarr.ops.counting import counted_within
 from lazyarr.ops.movement import RESHAPE, Movement, through, viewed
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
 from lazyarr.ops.sources import CONSTANT, IOTA
-from lazyarr.schedule.costs import MAX_REPEATS, Costs, Requests, is_inlinable, own_cost
+from lazyarr.schedule.costs import MAX_REPEATS, Costs, Requests, is_inlinable, is_streamed, own_cost
 from lazyarr.schedule.cuts import cut_loops, is_short_concat, reached_pieces
 from lazyarr.schedule.factors import Factors, find_factors, unsplit
 from lazyarr.schedule.group import Computation, Element, Group, NestKind, Sink, new_group
 from lazyarr.schedule.hazards import Hazards, owner
 
 _MAX_WEIGHT = 600
-_GATHER_WEIGHT = 36
-"""Each reads its own stream of indices, and prefetching follows only a dozen or two."""
+_MAX_STREAMS = 14
+"""Of loads in one loop. The hardware's prefetcher follows only a dozen or two."""
+_STREAMS_WORTH_A_STAGE = 4
 _MAX_UNRELATED_WEIGHT = 100
 _MAX_SINKS = 12
 _RECENT_GROUPS = 4
@@ -103,6 +104,10 @@ class Fusion:
             return False
         if any(group.weight > _MAX_WEIGHT for group, _ in requests):
             return node.op is IOTA
+        if self._costs.streams[node] >= _STREAMS_WORTH_A_STAGE and any(
+            len(group.streams) >= _MAX_STREAMS for group, _ in requests
+        ):
+            return False
         if self._hazards.would_delay_read(node, requests):
             return False
         if node.op is CONCAT:
@@ -115,7 +120,6 @@ class Fusion:
         group.weight += own_cost(node) * group.copies(index)
         table, lengths = None, tuple[int, ...]()
         if node.op is GATHER:
-            group.weight += _GATHER_WEIGHT
             source, *indices = node.inputs
             count = indices[0].ndim
             position, operands, lengths = self._addressed(
@@ -148,7 +152,7 @@ class Fusion:
         Each index that must be computed is a new variable, and comes with its element and the
         length of its axis. One that only counts, like `arange(n)`, is just its loop's variable.
         """
-        position, operands, lengths = [], [], []
+        position, operands, lengths = [], list[Element](), []
         for x, length in zip(indices, node.inputs[0].shape):
             counted = counted_within(x, at, group.extents, length)
             if counted is None:
@@ -178,6 +182,8 @@ class Fusion:
         element = self._follow(group, node, index, group.extents)
         requests, key = self._requests[element.node], (group, element.index)
         requests[key] = max(share, requests.get(key, 0))
+        if is_streamed(element.node):
+            group.add_stream(element)
         return element
 
     def _load(self, group: Group, node: Node, index: Index, lookups: Sequence[int] = ()) -> Element:
@@ -239,6 +245,7 @@ class Fusion:
             and entry.group.rank >= reader
             and len(entry.group.sinks) < _MAX_SINKS
             and entry.group.weight <= _MAX_WEIGHT
+            and len(entry.group.streams) < _MAX_STREAMS
         ]
 
     def _store_map(self, node: Node, requests: Requests, reader: int) -> Group | None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import enum
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lazyarr.ir.affine import Affine, Index
+from lazyarr.ir.affine import Affine, Index, flatten
 from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.node import Node
 from lazyarr.schedule.factors import Factors
@@ -15,6 +16,8 @@ from lazyarr.schedule.factors import Factors
 # Trailing axes up to this long, with up to this many elements in all, may be unrolled.
 _SHORT_AXIS = 4
 TINY = 16
+MIN_STREAM_BYTES = 16 << 10
+"""Less memory than this stays in the cache, and needs no prefetching."""
 
 
 class NestKind(enum.Enum):
@@ -71,10 +74,19 @@ class Group:
     """For a variable, the values at which a concat passes to another piece."""
     weight: int = 0
     """Rough size of the code."""
+    streams: set[Hashable] = field(default_factory=set)
+    """The separate runs of memory that it is known to load."""
 
     @property
     def iterations(self) -> int:
         return math.prod(self.extents)
+
+    def add_stream(self, load: Element) -> None:
+        """Count a load. Those that cover much the same memory, as in a stencil, count once."""
+        address = flatten(load.index, load.node.shape)
+        low, high = address.bounds(self.extents)
+        if (high - low) * load.node.dtype.itemsize >= MIN_STREAM_BYTES:
+            self.streams.add((load.node, address.terms, low // (high - low + 1)))
 
     def has_lookup(self, index: Index) -> bool:
         """Return whether `index` has a variable that is loaded, and is no loop's counter."""

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import operator
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
@@ -13,8 +12,15 @@ from lazyarr.ops.sources import CONSTANT
 from lazyarr.schedule.fusion import LibraryCall
 from lazyarr.schedule.group import Group, NestKind
 from lazyarr.schedule.hazards import clashes, is_write, owner
+from lazyarr.schedule.instructions import (
+    Access,
+    Load,
+    RunTimeConstant,
+    Storage,
+    Store,
+)
 from lazyarr.schedule.lower import lower
-from lazyarr.schedule.stage import Access, Instruction, Stage, Storage, Store
+from lazyarr.schedule.stage import Stage
 
 
 class Place(NamedTuple):
@@ -31,21 +37,24 @@ def copy_stage(
 
     With `twin`, it also does the region that lies so many positions further along each axis.
     """
-    loops = [axis for axis, positions in enumerate(region) if len(positions) > 1]
+    loops = [
+        (len(positions), axis, 1) for axis, positions in enumerate(region) if len(positions) > 1
+    ]
+    # The twin's loop takes its axis's place, so that the stage shares outer loops with the update.
+    loops += [(2, axis, distance) for axis, distance in enumerate(twin) if distance]
+    loops.sort(key=lambda loop: (loop[1], -loop[2]))
 
     def access(place: Place) -> Access:
         strides = place.storage.strides or c_strides(shape)
         offset = sum([stride * positions.start for stride, positions in zip(strides, region)])
-        steps = [strides[axis] for axis in loops]
-        steps = [sum(map(operator.mul, twin, strides)), *steps] if twin else steps
-        return Access(place.storage, offset, tuple(steps), (), place.value)
+        steps = tuple([strides[axis] * distance for _, axis, distance in loops])
+        return Access(place.storage, offset, steps, (), place.value)
 
     dtype = target.storage.dtype
-    if isinstance(source, bytes):
-        value = Instruction("number", dtype, (), source)
-    else:
-        value = Instruction("load", dtype, (), access(source))
-    extents = (2,) * bool(twin) + tuple([len(region[axis]) for axis in loops])
+    value = (
+        RunTimeConstant(dtype, source) if isinstance(source, bytes) else Load(dtype, access(source))
+    )
+    extents = tuple([length for length, _, _ in loops])
     stores = [Store(access(target), (0,))]
     origins = {target.value.origin: None}
     return Stage(NestKind.MAP, extents, (False,) * len(extents), [value], stores, {}, origins)

@@ -7,16 +7,33 @@ import numpy as np
 
 from lazyarr.schedule.buffers import Buffer, Memory
 from lazyarr.schedule.group import NestKind
-from lazyarr.schedule.stage import Access
+from lazyarr.schedule.instructions import (
+    Access,
+    Apply,
+    BoundsCheck,
+    Fold,
+    Immediate,
+    Load,
+    RunTimeConstant,
+)
 from lazyarr.schedule.tiling import Kernel, Part
 
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "equal": "=="}
 
 
+def _formula(instruction: Apply | BoundsCheck, arguments: list[str]) -> str:
+    if isinstance(instruction, BoundsCheck):
+        return f"below_{instruction.length}({arguments[0]})"
+    name = instruction.op.name
+    if name in _SYMBOLS:
+        return f" {_SYMBOLS[name]} ".join(arguments)
+    return f"{instruction.dtype if name == 'cast' else name}({', '.join(arguments)})"
+
+
 def listing(
     kernel: Kernel, part: Part, memory: Memory, names: Mapping[Buffer, str]
 ) -> Iterator[str]:
-    stage, (order, vector, lanes, rows) = part.stage, part.choice
+    stage, (order, vector, lanes, jam, unrolled) = part.stage, part.choice
     runs = [part.loops[i] for i in order]
     for depth, run in enumerate(runs):
         length = math.prod(stage.extents[i] for i in run)
@@ -24,7 +41,8 @@ def listing(
         if run[0] == 1 and kernel.tiles > 1:
             extent = "tile" + f" * {length // kernel.rows}" * (len(run) > 1)
         notes = [f"{lanes} lanes"] * (order[depth] == vector) + ["folded"] * stage.folded[run[0]]
-        notes += [f"{rows} at a time"] * (rows > 1 and depth == len(runs) - 2)
+        notes += ["unrolled"] * (unrolled > 0 and order[depth] == vector)
+        notes += [f"{jam} at a time"] * (jam > 1 and depth == len(runs) - 2)
         yield f"{'  ' * depth}for i{depth} in {extent}:" + f"  # {', '.join(notes)}" * bool(notes)
 
     def element(access: Access) -> str:
@@ -39,26 +57,28 @@ def listing(
 
     indent, values = "  " * len(runs), list[str]()
     named = 0
-    for code, dtype, operands, detail in stage.instructions:
-        arguments = [values[operand] for operand in operands]
-        if code == "load":
-            values.append(element(detail))
-        elif code in ("number", "literal"):
-            values.append(str(np.frombuffer(detail, dtype)[0] if code == "number" else detail))
-        elif code == "fold":
-            running = "running " * (stage.kind is NestKind.CUMULATIVE)
-            values.append(f"{running}{detail.name} over the folded loops of {arguments[0]}")
-        else:
-            name = f"below_{detail}" if code == "check" else detail[0].name
-            formula = f"{dtype if name == 'cast' else name}({', '.join(arguments)})"
-            if name in _SYMBOLS:
-                formula = f" {_SYMBOLS[name]} ".join(arguments)
-            values.append(f"t{named}")
-            named += 1
-            yield f"{indent}{values[-1]} = {formula}"
-    for access, operands, combine, _ in stage.stores:
+    for instruction in stage.instructions:
+        arguments = [values[operand] for operand in instruction.operands]
+        match instruction:
+            case Load(_, access):
+                values.append(element(access))
+            case RunTimeConstant(dtype, data):
+                values.append(str(np.frombuffer(data, dtype)[0]))
+            case Immediate(_, number):
+                values.append(str(number))
+            case Fold(_, combine):
+                running = "running " * (stage.kind is NestKind.CUMULATIVE)
+                terms = ", after ".join(arguments)
+                values.append(f"{running}{combine.name} over the folded loops of {terms}")
+            case _:
+                values.append(f"t{named}")
+                named += 1
+                yield f"{indent}{values[-1]} = {_formula(instruction, arguments)}"
+    for store in stage.stores:
+        access, operands = store.access, store.operands
         value = " * ".join(values[operand] for operand in operands)
         if stage.kind is NestKind.MATMUL:
             value = f"add over the folded loop of {value}  # in register tiles"
-        sign = "" if combine is None else _SYMBOLS.get(combine.name, combine.name)
+        name = store.combine.name if store.combine else ""
+        sign = _SYMBOLS.get(name, name)
         yield f"{indent}{element(access)} {sign}= {value}"

@@ -15,7 +15,20 @@ from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER
 from lazyarr.ops.reductions import CUMULATIVE, REDUCE
 from lazyarr.ops.sources import CONSTANT, IOTA
 from lazyarr.schedule.group import Computation, Element, Group, NestKind, Sink
-from lazyarr.schedule.stage import Access, Instruction, Lookup, Stage, Storage, Store
+from lazyarr.schedule.instructions import (
+    Access,
+    Apply,
+    BoundsCheck,
+    Fold,
+    Immediate,
+    Instruction,
+    Load,
+    Lookup,
+    RunTimeConstant,
+    Storage,
+    Store,
+)
+from lazyarr.schedule.stage import Stage
 
 Locate = Callable[[Node], tuple[Node, Storage]]
 """Gives the node that owns a stored node's memory, and that memory."""
@@ -40,6 +53,11 @@ def _is_special(op: Op, number: Node) -> bool:
 
 
 def lower(group: Group, locate: Locate) -> list[Stage]:
+    """Return the stages of `group`.
+
+    `roll(p, 1, axis=0) * w`, of shape (n, 3), gives one stage for the first row and one for the
+    others. The axis of three is unrolled unless all the accesses run straight through it.
+    """
     if not any(group.cuts.get(variable) for variable in group.short):
         stages = _boxes(group, locate, unrolled=())
         if not group.short or all(_needs_no_unrolling(stage, group) for stage in stages):
@@ -127,20 +145,20 @@ class _StageWriter:
         node = element.node
         if element in self.values:
             return self.values[element]
-        return self._add(Instruction("load", node.dtype, (), self._access(element)))
+        return self._add(Load(node.dtype, self._access(element)))
 
     def _compute(self, computation: Computation) -> int:
         (node, index), operands, table, lengths = computation
         op = node.op
         if op is CONSTANT:
-            return self._add(Instruction("number", node.dtype, (), node.params["value"].tobytes()))
+            return self._add(RunTimeConstant(node.dtype, node.params["value"].tobytes()))
         if op is IOTA:
-            return self._add(Instruction("load", INT64, (), self._strided(None, index[0])))
+            return self._add(Load(INT64, self._strided(None, index[0])))
         if op is GATHER:
             assert table is not None
             access = self._access(table, self._checked(node, operands, lengths))
             checks = tuple([lookup.instruction for lookup in access.lookups])
-            return self._add(Instruction("load", node.dtype, checks, access))
+            return self._add(Load(node.dtype, access, checks))
         values = [self._value(operand) for operand in operands]
         if op is CONCAT:
             return values[0]
@@ -148,11 +166,11 @@ class _StageWriter:
             return self._unrolled_fold(node, values)
         right = operands[-1].node
         if op in _SPECIALISED and right.op is CONSTANT and _is_special(op, right):
-            literal = Instruction("literal", right.dtype, (), right.params["value"].item())
-            values[-1] = self._add(literal)
-        detail = op, tuple(node.params.items())
-        number = self._add(Instruction("apply", node.dtype, tuple(values), detail))
-        if can_fail(node):
+            values[-1] = self._add(Immediate(right.dtype, right.params["value"].item()))
+        assert isinstance(op, scalar.Elementwise)
+        fails = can_fail(node)
+        number = self._add(Apply(node.dtype, op, tuple(values), tuple(node.params.items()), fails))
+        if fails:
             self.stage.blame[number] = node
         return number
 
@@ -160,21 +178,21 @@ class _StageWriter:
         combine = node.params["combine"]
 
         def fold(left: int, right: int) -> int:
-            return self._add(Instruction("apply", node.dtype, (left, right), (combine, ())))
+            return self._add(Apply(node.dtype, combine, (left, right)))
 
         total = functools.reduce(fold, values)
         if combine is scalar.ADD and node.dtype.kind in "fc":  # a sum is never -0.0
             zero = bytes(node.dtype.itemsize)
-            total = fold(total, self._add(Instruction("number", node.dtype, (), zero)))
+            total = fold(total, self._add(RunTimeConstant(node.dtype, zero)))
         return total
 
     def _checked(
         self, node: Node, positions: Sequence[Element], lengths: Shape
     ) -> list[tuple[int, int]]:
-        """Return a `check` instruction and the axis's length, for each index of `node`."""
+        """Return a `BoundsCheck` and the axis's length, for each index of `node`."""
         checks = []
         for position, length in zip(positions, lengths, strict=True):
-            number = self._add(Instruction("check", INT64, (self._value(position),), length))
+            number = self._add(BoundsCheck(INT64, length, (self._value(position),)))
             self.stage.blame.setdefault(number, node)
             checks.append((number, length))
         return checks
@@ -200,11 +218,12 @@ class _StageWriter:
         values = tuple([self._value(operand) for operand in operands])
         is_fold = node.op in (REDUCE, CUMULATIVE) and operands[0] != target
         if is_fold and any(self.stage.folded):
-            values = (self._add(Instruction("fold", node.dtype, values, node.params["combine"])),)
+            values = (self._add(Fold(node.dtype, node.params["combine"], values)),)
         return Store(self._access(target), values)
 
 
 _LONG = 64
+_MANY_RESULTS = 4096
 
 
 def _in_memory_order(stage: Stage) -> Stage:
@@ -224,4 +243,6 @@ def _in_memory_order(stage: Stage) -> Stage:
         dense = [a for a in stage.loads if a.storage is not None and all(a.strides)]
         if dense:
             loops.sort(key=lambda loop: -abs(dense[0].strides[loop]))
-    return stage.regrouped([[loop] for loop in loops])
+        elif kept > _MANY_RESULTS:  # no order suits memory better, and this needs no partials
+            loops.sort(key=stage.folded.__getitem__)
+    return stage.with_loops([[loop] for loop in loops])

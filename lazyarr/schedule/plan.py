@@ -14,14 +14,17 @@ from lazyarr.ops.elementwise import CAST, Elementwise
 from lazyarr.ops.movement import RESHAPE, whole
 from lazyarr.rewrite import simplify
 from lazyarr.schedule.buffers import Memory, Uses, assign, lay_out_temporaries
-from lazyarr.schedule.chains import alone, chain_stages
+from lazyarr.schedule.chains import alone
 from lazyarr.schedule.costs import own_cost
 from lazyarr.schedule.fusion import Fusion, LibraryCall
 from lazyarr.schedule.hazards import is_write
 from lazyarr.schedule.in_place import Place, Placement, copy_stage
+from lazyarr.schedule.instructions import (
+    Storage,
+)
 from lazyarr.schedule.job import Job
 from lazyarr.schedule.order import readers_first
-from lazyarr.schedule.stage import Storage
+from lazyarr.schedule.strips import into_kernels
 from lazyarr.schedule.target import Target
 from lazyarr.schedule.tiling import Kernel, tile
 from lazyarr.schedule.transposition import Transposition, in_memory_order, without_last_permutes
@@ -74,7 +77,7 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
 
     With `wrapped`, the caller promises to run the plan inside its `wrappers`.
     """
-    vector_bytes = target if isinstance(target, int) else target.vector_bytes
+    target = Target(target, 16, True, True) if isinstance(target, int) else target
     transposition = None
     if wrapped and rewrites and (reordered := in_memory_order(job)):
         job, transposition = reordered
@@ -111,11 +114,19 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
     results = [placement.place(node) for node in outputs]
     for place in results:
         place.storage.is_output = True
-    steps: list[Kernel | LibraryCall] = []
-    for step in chain_stages(placement.steps):
-        steps += [step] if isinstance(step, LibraryCall) else tile(step, vector_bytes)
-    places: dict[Node, Place] = {}
-    uses = [step if isinstance(step, Kernel) else _uses(step, placement, places) for step in steps]
+    places = {
+        node: placement.place(node)
+        for step in placement.steps
+        if isinstance(step, LibraryCall)
+        for node in step.sources + step.results
+    }
+    outside = {place.storage for place in (*results, *places.values())}
+    steps = into_kernels(
+        placement.steps,
+        target,
+        lambda s: s not in outside and s.parameter is None and not s.destination,
+    )
+    uses = [step if isinstance(step, Kernel) else _uses(step, places) for step in steps]
     memory = assign(uses, parameters.values(), donated, set(destinations.values()), reuse=rewrites)
 
     copies_back = []
@@ -124,7 +135,7 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
         if memory.buffers[source.storage] is not memory.buffers[argument.storage]:
             memory.buffers[source.storage].result = None
             stage = copy_stage(source, argument, node.shape, whole(node.shape))
-            copies_back += tile(alone(stage), vector_bytes)
+            copies_back += tile(alone(stage), target)
             results[output] = argument
     lay_out_temporaries(memory)
     return Plan(
@@ -186,19 +197,18 @@ def _with_own_memory(
     for index, node in enumerate(outputs):
         if index in written and not node.size:
             node = written[index]
-        home = node
-        while home.op is RESHAPE:
-            home = home.inputs[0]
+        owner = node
+        while owner.op is RESHAPE:
+            owner = owner.inputs[0]
         is_unchanged = node is written.get(index)
-        if not is_unchanged and (home.op is PARAMETER or home in taken or not node.size):
+        if not is_unchanged and (owner.op is PARAMETER or owner in taken or not node.size):
             with blaming(node.origin):
                 node = CAST(node, dtype=node.dtype) if by_kernel and node.size else COPY(node)
-        taken.add(home)
+        taken.add(owner)
         result.append(node)
     return result
 
 
-def _uses(call: LibraryCall, placement: Placement, places: dict[Node, Place]) -> Uses:
-    sources = call.sources
-    places.update((node, placement.place(node)) for node in sources + call.results)
-    return Uses([places[n].storage for n in sources], [places[n].storage for n in call.results])
+def _uses(call: LibraryCall, places: dict[Node, Place]) -> Uses:
+    reads, writes = ([places[n].storage for n in nodes] for nodes in (call.sources, call.results))
+    return Uses(reads, writes)

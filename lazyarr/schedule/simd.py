@@ -2,24 +2,36 @@
 
 import functools
 import itertools
-from collections import Counter
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, real_dtype
 from lazyarr.ops.elementwise import TRANSCENDENTAL
 from lazyarr.schedule.group import NestKind
-from lazyarr.schedule.stage import Stage, cost
+from lazyarr.schedule.instructions import (
+    BoundsCheck,
+    Fold,
+    Load,
+    cost,
+)
+from lazyarr.schedule.stage import Stage
+from lazyarr.schedule.target import Target
 
 MAX_SHUFFLED_STRIDE = 4
 """Up to this stride, a vector is cut out of contiguous loads instead of loaded lane by lane."""
 
 # Longer loops count as this long, so that a new length of a long axis chooses the same code.
 LONG = 256
-_CACHE_LINE = 64
 _SMALL_WORK = 30_000
 _MAX_LANES = 64
-_STREAMS = 4
+_USUAL_REGISTERS = 16
+"""Counts of live values are scaled to a machine with this many registers."""
+_ENOUGH_STREAMS = 4
+_MISS_LATENCY = 3
+"""In half-cycles for each line: the part of a lone stream's waiting that prefetching leaves."""
+_MAX_UNROLLED = 32
+_CODE_PENALTY = 1.2
 _MAX_SEPARATE_LANES = 8
 
 
@@ -29,11 +41,22 @@ class Choice(NamedTuple):
     vector: int | None
     """The loop that takes `lanes` steps at a time. It is at least that long."""
     lanes: int
-    rows: int = 1
-    """How many steps of the loop around the innermost are done side by side."""
+    jam: int = 1
+    """How many steps of the loop around the innermost are unrolled and jammed into one."""
+    unrolled: int = 0
+    """If not zero, the vector loop is innermost and takes this many steps, all written out."""
 
 
-class _Touch(NamedTuple):
+class Freedom(NamedTuple):
+    """What the kernel around a stage allows."""
+
+    may_jam: bool = False
+    """The last few jammed rows may be done twice."""
+    has_fixed_last_loop: bool = False
+    """Its length is the same in every tile."""
+
+
+class _Traffic(NamedTuple):
     """An access, as far as cost goes."""
 
     loops: int
@@ -50,113 +73,94 @@ class _Profile(NamedTuple):
     folded: tuple[bool, ...]
     arithmetic: tuple[tuple[int, int], ...]
     """Pairs of a set of loops, and the cost of what varies with exactly those."""
-    touches: tuple[_Touch, ...]
+    touches: tuple[_Traffic, ...]
     native_lanes: int
+    cache_line: int
     live: int
     """The most real values that are needed at one time."""
+    totals: int
+    """How many of those are the running totals of folds."""
+    instructions: int
     is_transcendental: bool
     is_small: bool
     """Whether the whole stage is so little work that compiling variants of it would not pay."""
 
 
-def choose(stage: Stage, extents: Shape, vector_bytes: int, *, may_repeat: bool) -> Choice:
+def choose(stage: Stage, extents: Shape, target: Target, freedom: Freedom) -> Choice:
     """Choose for `stage`, when a call runs its loops to `extents`.
 
-    `may_repeat` allows rows side by side, of which the last few may be done twice.
+    For a sum along rows of 1,000, that is vectors along each row, and four rows at a time. For
+    rows of 5, it is vectors across the rows.
     """
     if not extents:
         return Choice((), None, 1)
     if stage.sums_chunks:  # the same code for any number of chunks, one after another
-        profile = _profile(stage, (*extents[:-1], LONG), vector_bytes)
-        return _cheapest(profile._replace(kind=NestKind.CUMULATIVE))
+        profile = _profile(stage, (*extents[:-1], LONG), target)
+        return _cheapest(profile._replace(kind=NestKind.CUMULATIVE), Freedom())
     if stage.kind is NestKind.MATMUL:
         order = sorted(range(len(extents)), key=stage.folded.__getitem__)
-        lanes = 2 * vector_bytes // stage.instructions[0].dtype.itemsize
+        lanes = 2 * target.vector_bytes // stage.instructions[0].dtype.itemsize
         while lanes > extents[order[-2]]:
             lanes //= 2
         return Choice(tuple(order), order[-2], lanes)
-    profile = _profile(stage, extents, vector_bytes)
-    choice = _cheapest(profile)
-    if may_repeat and _waits_for_memory(profile, choice):
-        # One stream of loads does not keep memory busy, and several do.
-        return choice._replace(lanes=min(choice.lanes, 2 * profile.native_lanes), rows=_STREAMS)
-    return choice
-
-
-def _waits_for_memory(profile: _Profile, choice: Choice) -> bool:
-    """Return whether the stage does little but fold long rows."""
-    if (
-        profile.kind is not NestKind.REDUCE
-        or profile.folded.count(True) != 1
-        or len(choice.order) < 2
-    ):
-        return False
-    *_, outer, inner = choice.order
-    return (
-        choice.vector == inner
-        and profile.extents[outer] >= _STREAMS
-        and profile.extents[inner] >= LONG
-        and sum(weight for _, weight in profile.arithmetic) <= 3
-        and profile.live <= 3
-        and not any(_is_by_lane(touch, inner) for touch in profile.touches)
-    )
+    return _cheapest(_profile(stage, extents, target), freedom)
 
 
 def _bits(strides: Shape) -> int:
     return sum([1 << loop for loop, stride in enumerate(strides) if stride])
 
 
-def _profile(stage: Stage, extents: Shape, vector_bytes: int) -> _Profile:
+def _profile(stage: Stage, extents: Shape, target: Target) -> _Profile:
     varies: list[int] = []
-    arithmetic: Counter[int] = Counter()
+    arithmetic: dict[int, int] = {}
     touches = []
-    widest = 1
+    widest, polynomials, folds = 1, 0, 0
     everything = (1 << len(extents)) - 1
 
     def limited(strides: Shape) -> Shape:
         return tuple([max(-LONG, min(stride, LONG)) for stride in strides])
 
     for instruction in stage.instructions:
-        loops = 0
+        loops, weight = 0, cost(instruction)
         for operand in instruction.operands:
             loops |= varies[operand]
-        access = instruction.detail
-        if instruction.code == "load":
+        if isinstance(instruction, Load):
+            access, size = instruction.access, instruction.dtype.itemsize
             lookup_loops, loops = loops, loops | _bits(access.strides)
             if access.storage is not None:
-                size = instruction.dtype.itemsize
-                touches.append(_Touch(loops, lookup_loops, limited(access.strides), size, False))
-        elif instruction.code == "fold":
-            loops = everything
-        if instruction.code != "load" or access.storage is None:
-            arithmetic[loops] += cost(instruction)
-        if loops and instruction.code != "check":
+                touches.append(_Traffic(loops, lookup_loops, limited(access.strides), size, False))
+                weight = 0
+        elif isinstance(instruction, Fold):
+            loops, folds = everything, folds + 1 + (instruction.dtype.kind == "c")
+        if weight:
+            arithmetic[loops] = arithmetic.get(loops, 0) + weight
+            polynomials += weight * (weight >= TRANSCENDENTAL)
+        if loops and not isinstance(instruction, BoundsCheck):
             widest = max(widest, real_dtype(instruction.dtype).itemsize)
         varies.append(loops)
-    for access, *_ in stage.stores:
+    for access in (store.access for store in stage.stores):
         assert access.storage is not None
         lookup_loops = functools.reduce(
             int.__or__, (varies[x.instruction] for x in access.lookups), 0
         )
         loops = everything if stage.kind is NestKind.SCATTER else _bits(access.strides)
         size = access.storage.dtype.itemsize
-        touches.append(_Touch(loops, lookup_loops, limited(access.strides), size, True))
+        touches.append(_Traffic(loops, lookup_loops, limited(access.strides), size, True))
         widest = max(widest, real_dtype(access.storage.dtype).itemsize)
-    clamped = tuple([min(extent, LONG) for extent in extents])
-    native = vector_bytes // widest
-    polynomials = sum(c for c in map(cost, stage.instructions) if c >= TRANSCENDENTAL)
+    is_short = max(stage.extents) < LONG and stage.work < _SMALL_WORK
     return _Profile(
-        stage.kind,
-        clamped,
-        stage.folded,
-        tuple(arithmetic.items()),
-        tuple(touches),
-        native,
-        _most_live(stage, varies) // (2 if vector_bytes == 64 else 1),  # twice the registers
-        3 * polynomials > arithmetic.total(),
-        not (polynomials or stage.sums_chunks)
-        and max(stage.extents) < LONG
-        and stage.work < _SMALL_WORK,
+        kind=stage.kind,
+        extents=tuple([min(extent, LONG) for extent in extents]),
+        folded=stage.folded,
+        arithmetic=tuple(arithmetic.items()),
+        touches=tuple(touches),
+        native_lanes=target.vector_bytes // widest,
+        cache_line=target.cache_line,
+        live=_most_live(stage, varies) * _USUAL_REGISTERS // target.registers,
+        totals=folds * _USUAL_REGISTERS // target.registers,
+        instructions=len(stage.instructions),
+        is_transcendental=3 * polynomials > sum(arithmetic.values()),
+        is_small=is_short and not (polynomials or stage.sums_chunks),
     )
 
 
@@ -164,17 +168,52 @@ def _most_live(stage: Stage, varies: list[int]) -> int:
     last_use = {operand: i for i, x in enumerate(stage.instructions) for operand in x.operands}
     last_use.update((store.operands[0], len(varies)) for store in stage.stores)
     changes = [0] * (len(varies) + 1)
-    for i, (code, dtype, _, _) in enumerate(stage.instructions):
+    for i, instruction in enumerate(stage.instructions):
         if varies[i] and i in last_use:
-            width = 2 if dtype.kind == "c" else 1
-            changes[0 if code == "fold" else i] += width
+            width = 2 if instruction.dtype.kind == "c" else 1
+            changes[0 if isinstance(instruction, Fold) else i] += width
             changes[last_use[i]] -= width
     return max(itertools.accumulate(changes))
 
 
 @functools.lru_cache(maxsize=1024)
-def _cheapest(profile: _Profile) -> Choice:
-    return min(_candidates(profile), key=functools.partial(_cost, profile))
+def _cheapest(profile: _Profile, freedom: Freedom) -> Choice:
+    price = functools.partial(_cost, profile)
+    rolled = list(_candidates(profile))
+    best = min(rolled, key=price)
+    if profile.is_small:
+        return best
+    longer = [*_jammed(profile, best)] if freedom.may_jam else []
+    longer += _unrolled(profile, rolled) if freedom.has_fixed_last_loop else ()
+    # Longer code takes longer to compile, and is shared by fewer stages.
+    return min([best, *longer], key=lambda c: price(c) * (1 if c is best else _CODE_PENALTY))
+
+
+def _jammed(profile: _Profile, choice: Choice) -> Iterator[Choice]:
+    """Yield the ways to unroll and jam the loop around a long fold that fit in the registers."""
+    if profile.kind is not NestKind.REDUCE or profile.folded.count(True) != 1:
+        return
+    *others, inner = choice.order
+    if not others or choice.vector != inner or profile.extents[inner] < LONG:
+        return
+    lanes = min(choice.lanes, 2 * profile.native_lanes)
+    for jam in (2, _ENOUGH_STREAMS):
+        needed = max(1, lanes // profile.native_lanes) * (profile.live + (jam - 1) * profile.totals)
+        if jam <= profile.extents[others[-1]] and needed < _USUAL_REGISTERS:
+            yield choice._replace(lanes=lanes, jam=jam)
+
+
+def _unrolled(profile: _Profile, choices: list[Choice]) -> Iterator[Choice]:
+    """Yield the choices whose innermost loop is a few whole vectors, with those written out."""
+    last = len(profile.extents) - 1
+    for choice in choices if last and not profile.folded[last] else ():
+        steps, rest = divmod(profile.extents[last], choice.lanes)
+        is_short = (
+            profile.extents[last] < LONG // 4
+            and steps * max(profile.instructions, 4) <= _MAX_UNROLLED
+        )
+        if choice.vector == choice.order[-1] == last and is_short and not rest:
+            yield choice._replace(unrolled=steps)
 
 
 def _candidates(profile: _Profile) -> Iterator[Choice]:
@@ -192,7 +231,10 @@ def _candidates(profile: _Profile) -> Iterator[Choice]:
         if not _can_be_vector(profile, vector):
             continue
         if profile.folded[vector]:
-            orders = [(*kept, *(loop for loop in folded if loop != vector), vector)]
+            others = [loop for loop in folded if loop != vector]
+            orders = [(*kept, *others, vector)]
+            if others:
+                orders.append((*kept, *others[:-1], vector, others[-1]))
         else:
             others = [loop for loop in kept if loop != vector]
             orders = [(*others, vector, *folded)]
@@ -230,19 +272,25 @@ def _can_be_vector(profile: _Profile, loop: int) -> bool:
     return True
 
 
-def _is_by_lane(touch: _Touch, vector: int) -> bool:
+def _is_by_lane(touch: _Traffic, vector: int) -> bool:
     stride = touch.strides[vector]
     return bool(touch.lookup_loops >> vector & 1) or not -1 <= stride <= MAX_SHUFFLED_STRIDE
 
 
 def _cost(profile: _Profile, choice: Choice) -> float:
-    """Estimate half-cycles for one call."""
-    order, vector, lanes, _ = choice
-    registers = max(1, lanes // profile.native_lanes)
+    """Estimate half-cycles for one call: of the loops, the arithmetic, and each access."""
+    order, vector, lanes, jam, unrolled = choice
+    registers, line = max(1, lanes // profile.native_lanes), profile.cache_line
+    jammed = order[-2] if jam > 1 else None
     trips, total = [1], 0.0
     for loop in order:
-        trips.append(trips[-1] * -(-profile.extents[loop] // (lanes if loop == vector else 1)))
-        total += 8 * trips[-2] + 3 * trips[-1]
+        step = lanes if loop == vector else jam if loop == jammed else 1
+        trips.append(trips[-1] * -(-profile.extents[loop] // step))
+        if not (unrolled and loop == vector):
+            total += 8 * trips[-2] + 3 * trips[-1]
+
+    def copies(loops: int) -> int:
+        return jam if jammed is not None and loops >> jammed & 1 else 1
 
     def innermost(loops: int) -> int:
         return max((depth + 1 for depth, loop in enumerate(order) if loops >> loop & 1), default=0)
@@ -253,27 +301,40 @@ def _cost(profile: _Profile, choice: Choice) -> float:
     # One register's worth of a long expression waits on its own results.
     stall = {1: 1.5, 2: 1.15}.get(registers, 1.0)
     for loops, weight in profile.arithmetic:
-        total += trips[innermost(loops)] * weight * (registers * stall if is_vector(loops) else 1)
+        each = weight * (registers * stall if is_vector(loops) else 1)
+        total += trips[innermost(loops)] * copies(loops) * each
     for touch in profile.touches:
         depth = innermost(touch.loops)
         each, run = 1.0, touch.itemsize
         if vector is not None and is_vector(touch.loops):
             stride = abs(touch.strides[vector])
             if _is_by_lane(touch, vector):
-                each, run = 2.5 * lanes, _CACHE_LINE
+                each, run = 2.5 * lanes, line
             else:
                 each, run = registers * (1 if stride == 1 else 3), run * lanes * stride
-        step = abs(touch.strides[order[depth - 1]]) * touch.itemsize if depth else 0
+        jump = abs(touch.strides[order[depth - 1]]) * touch.itemsize if depth else 0
         if depth and order[depth - 1] == vector:
             # Lanes far apart each bring in a line, which a long loop evicts before its next use.
-            each += 3 * lanes * (step >= _CACHE_LINE and profile.extents[vector] >= LONG // 2)
-        elif step > max(run, _CACHE_LINE):
-            each += 4 + 4 * (run < _CACHE_LINE)  # a jump, which prefetching follows less well
-        total += trips[depth] * each
-    if profile.kind is NestKind.SCATTER and vector is not None and profile.extents[vector] % lanes:
-        total += 12 * trips[-1]  # blending the overlap, and loading across a recent store
+            each += 3 * lanes * (jump >= line and profile.extents[vector] >= LONG // 2)
+        elif jump > max(run, line):
+            each += 4 + 4 * (run < line)  # a jump, which prefetching follows less well
+        total += trips[depth] * copies(touch.loops) * each
+    if profile.kind is NestKind.SCATTER and vector is not None and not unrolled:
+        # Testing for an overlap; then blending it, and loading across a recent store.
+        total += (12 if profile.extents[vector] % lanes else 4) * trips[-1]
     if any(profile.folded):
-        total += trips[-1] * max(0, 6 - 2 * registers)  # the accumulator's latency
+        total += trips[-1] * max(0, 6 - 2 * registers * jam)  # the accumulator's latency
         if vector is not None and profile.folded[vector]:
-            total += trips[profile.folded.count(False)] * (16 + 2 * registers)
-    return total
+            total += trips[profile.folded.count(False)] * jam * (16 + 2 * registers)
+    return total - _overlapped_misses(profile, jam)
+
+
+def _overlapped_misses(profile: _Profile, jam: int) -> float:
+    """Return the waiting that `jam` saves: one stream of loads does not keep memory busy."""
+    everything = (1 << len(profile.extents)) - 1
+    streams = [t.itemsize for t in profile.touches if t.loops == everything and jam > 1]
+    if not streams:
+        return 0
+    before, after = (min(len(streams) * count, _ENOUGH_STREAMS) for count in (1, jam))
+    lines = math.prod(profile.extents) * sum(streams) / profile.cache_line
+    return lines * _MISS_LATENCY * (1 / before - 1 / after)

@@ -13,8 +13,11 @@ from lazyarr.ops.movement import RESHAPE, viewed
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.schedule.buffers import Buffer
 from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.instructions import (
+    Access,
+)
 from lazyarr.schedule.plan import Plan
-from lazyarr.schedule.stage import Access, Stage
+from lazyarr.schedule.stage import Stage
 from lazyarr.schedule.tiling import Kernel
 
 _MAX_LISTED = 1 << 16
@@ -84,7 +87,7 @@ class _Replay:
     def _kernel(self, kernel: Kernel) -> None:
         written: dict[Buffer, list[tuple[int, Stage, Access]]] = {}
         read = []
-        for index, (stage, _, _) in enumerate(kernel.parts):
+        for index, stage in enumerate(kernel.stages):
             for storage, access, writes in stage.accesses():
                 buffer = self.buffers[storage]
                 low, high = access.bounds(stage.extents)

@@ -1,0 +1,74 @@
+"""Partial results: where several tiles add to one element, each chunk gets a copy of its own."""
+
+from typing import NamedTuple
+
+from lazyarr.ir.dtypes import Shape
+from lazyarr.ops.elementwise import ADD
+from lazyarr.ops.reductions import identity
+from lazyarr.schedule.group import NestKind
+from lazyarr.schedule.instructions import (
+    Access,
+    Fold,
+    Instruction,
+    Load,
+    RunTimeConstant,
+    Storage,
+    Store,
+)
+from lazyarr.schedule.simd import LONG
+from lazyarr.schedule.stage import Stage
+
+_PITCH = 16
+"""Copies start this many elements apart at least, so that threads do not write to one line."""
+
+
+class Partials(NamedTuple):
+    clear: Stage
+    store: Store
+    """What the kernel does in place of its shared store."""
+    combine: Stage
+
+
+def size_of(stage: Stage, store: Store) -> int:
+    """Return how many elements one copy of a store's result has."""
+    low, high = store.access.bounds(stage.extents)
+    return high - low + 1
+
+
+def through_partials(stage: Stage, store: Store, chunks: int) -> Partials:
+    """For `sum(x, axis=0)` in 8 chunks: clear 8 rows, add each chunk to its row, and sum those."""
+    target, size = store.access, size_of(stage, store)
+    assert target.storage is not None
+    dtype = target.storage.dtype
+    last = stage.instructions[store.operands[0]]
+    combine = store.combine or (last.combine if isinstance(last, Fold) else ADD)
+    pitch = -(-size // _PITCH) * _PITCH
+    partials = Storage(dtype, max(chunks * pitch, LONG))
+    start = target.bounds(stage.extents)[0]
+    access = target._replace(storage=partials, offset=target.offset - start, value=None)
+
+    neutral = RunTimeConstant(dtype, identity(combine, dtype).tobytes())
+    everything = [Store(Access(partials, 0, (1,)), (0,))]
+    clear = Stage(
+        NestKind.MAP, (partials.size,), (False,), [neutral], everything, {}, stage.origins
+    )
+
+    loops = [(n, step) for n, step in zip(stage.extents, target.strides) if step and n > 1]
+    extents: Shape = tuple(n for n, _ in loops)
+    strides: Shape = tuple(step for _, step in loops)
+    if stage.kind is NestKind.SCATTER:
+        extents, strides, target = (size,), (1,), target._replace(offset=start, lookups=())
+    instructions: list[Instruction] = [
+        Load(dtype, Access(partials, target.offset - start, (*strides, pitch))),
+        Fold(dtype, combine, (0,)),
+    ]
+    total = Stage(
+        NestKind.REDUCE,
+        (*extents, chunks),
+        (False,) * len(extents) + (True,),
+        instructions,
+        [Store(target._replace(strides=(*strides, 0)), (1,), store.combine)],
+        origins=stage.origins,
+        sums_chunks=True,
+    )
+    return Partials(clear, Store(access, store.operands, combine, chunk_stride=pitch), total)
