@@ -93,7 +93,7 @@ class Immediate(NamedTuple):
     """A number that the code is specialised for."""
 
     dtype: DType
-    value: int | float
+    value: int
     operands: Operands = ()
 
 

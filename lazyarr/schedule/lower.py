@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from lazyarr.ir.affine import Affine, dot
 from lazyarr.ir.dtypes import INT64, Shape, c_strides
 from lazyarr.ir.facts import can_fail
-from lazyarr.ir.node import Node, Op
+from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER
 from lazyarr.ops.reductions import CUMULATIVE, REDUCE
@@ -38,18 +38,9 @@ _SPECIALISED = (
     scalar.FLOOR_DIVIDE,
     scalar.REMAINDER,
     scalar.FMOD,
-    scalar.POW,
     scalar.BITWISE_LEFT_SHIFT,
     scalar.BITWISE_RIGHT_SHIFT,
 )
-
-
-def _is_special(op: Op, number: Node) -> bool:
-    if op is scalar.POW and number.dtype.kind == "f":
-        return bool(
-            0 < abs(2 * number.params["value"]) <= 128 and number.params["value"] % 0.5 == 0
-        )
-    return number.dtype.kind in "iu"
 
 
 def lower(group: Group, locate: Locate) -> list[Stage]:
@@ -165,7 +156,7 @@ class _StageWriter:
         if op is REDUCE:
             return self._unrolled_fold(node, values)
         right = operands[-1].node
-        if op in _SPECIALISED and right.op is CONSTANT and _is_special(op, right):
+        if op in _SPECIALISED and right.op is CONSTANT and right.dtype.kind in "iu":
             values[-1] = self._add(Immediate(right.dtype, right.params["value"].item()))
         assert isinstance(op, scalar.Elementwise)
         fails = can_fail(node)

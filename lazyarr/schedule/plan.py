@@ -77,7 +77,6 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
 
     With `wrapped`, the caller promises to run the plan inside its `wrappers`.
     """
-    target = Target(target, 16, True, True) if isinstance(target, int) else target
     transposition = None
     if wrapped and rewrites and (reordered := in_memory_order(job)):
         job, transposition = reordered

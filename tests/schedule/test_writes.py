@@ -52,17 +52,14 @@ def write_through_a_slice(xp, a, i):
     a[::-2][i] = 7
 
 
-def write_under_cond(xp, a, i):
+def write_conditionally(xp, a, i):
     def extend(a):
         a[i] = a[i - 1] + 1
         a[:, 0] = a[:, 1]
         a[i + 1] = a[i] * 2
         return a
 
-    if xp is np:
-        extend(a)
-    else:
-        a[...] = xp.cond(a[0, 1] > 0, extend, lambda a: a, a)
+    a[...] = xp.where(a[0, 1] > 0, extend(a.copy()), a)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +71,7 @@ def write_under_cond(xp, a, i):
         write_in_one_column,
         write_short_runs,
         write_through_a_slice,
-        write_under_cond,
+        write_conditionally,
     ],
 )
 def test_scatter_touches_only_what_it_writes(write):
