@@ -12,7 +12,7 @@ import sys
 import tempfile
 
 import lazyarr as xp
-from benchmarks import measure
+from benchmarks import measure, model_race, models
 from lazyarr.cpu import host
 from lazyarr.cpu.llvm import codegen, linker, toolchain
 
@@ -52,6 +52,8 @@ def needed_symbols(generators: list[codegen.CodeGenerator]) -> dict[str, set[str
     toolchain.bind("SwitchToThread", yield_here)
     for name, (function, *_) in measure.EVERYTHING.items():
         xp.jit(functools.partial(function, xp))(*measure.make_inputs(name, scale=0.0037))
+    for model in models.MODELS.values():
+        model_race.on_lazyarr(model)()
     return needed
 
 

@@ -204,6 +204,34 @@ def test_overlapping_limits_leave_blas_as_it_was(blas_threads):
         assert blas_threads() == {3}
 
 
+def test_threads_limit_a_library_call(blas_threads, compiled):
+    def look(x):
+        return x * max(blas_threads())
+
+    with xp.config(threads=1):
+        assert xp.jit(lambda x: xp.callback(look, x, shape=(1,), dtype=float))(np.ones(1)) == 1
+    assert blas_threads() == {3}
+
+
+def test_workers_rest_while_a_loop_calls_a_library(compiled):
+    seen = []
+
+    def look(x):
+        seen.append((threads.pool.in_use.locked(), threads.pool.words[threads._ACTIVE]))
+        return x
+
+    def step(x, _):
+        return xp.sin(x) + xp.callback(look, x[0], shape=(), dtype=float), None
+
+    x = expected = np.linspace(0, 1, 400_000)
+    for _ in range(3):
+        expected = np.sin(expected) + expected[0]
+    with xp.config(threads=2):
+        result = xp.jit(lambda x: xp.scan(step, x, xp.arange(3))[0])(x)
+    assert np.allclose(result, expected)
+    assert seen == [(True, 0)] * 3
+
+
 @linux_only
 def test_idle_memory_makes_room():
     program = """

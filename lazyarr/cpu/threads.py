@@ -5,6 +5,8 @@ import importlib
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,7 @@ class _Pool:
         self.words: NDArray = np.zeros(_WORDS, np.int64)
         self.in_use = threading.Lock()
         self.alarms: list[threading.Lock] = []
+        self._caller = 0
 
     def run(self, threads: int, segment: NDArray, *arguments: Any) -> int:
         """Run `segment` on up to `threads` threads, or on this one if the workers are busy."""
@@ -56,11 +59,27 @@ class _Pool:
         with self.in_use:
             words = self.words
             try:
+                self._caller = threading.get_ident()
                 words[_THREADS] = words[_ACTIVE] = threads
                 self._wake(threads - 1)
                 return driver().run(segment, words, *arguments)
             finally:
-                words[_ACTIVE] = 0
+                self._caller = words[_ACTIVE] = 0
+
+    @contextmanager
+    def resting(self) -> Iterator[None]:
+        """Let the workers sleep while the routine that has them calls a library.
+
+        They would otherwise spin on the cores that the library's own threads want.
+        """
+        words = self.words
+        if self._caller != threading.get_ident() or not (threads := int(words[_ACTIVE])):
+            yield
+            return
+        words[_ACTIVE] = 0
+        yield  # an exception ends the routine
+        words[_ACTIVE] = threads
+        self._wake(threads - 1)
 
     def _wake(self, workers: int) -> None:
         for alarm in self.alarms[:workers]:

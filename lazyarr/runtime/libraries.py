@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.cpu.threads import usable_cpus
+from lazyarr.cpu.threads import pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.interpret import Prepare, apply
 from lazyarr.ir.node import Node
@@ -22,6 +22,7 @@ def calling_libraries() -> Iterator[None]:
         np.errstate(all="ignore"),
         on_threads(current.settings.threads or usable_cpus()),
         limited_blas(),
+        pool.resting(),
     ):
         yield
 
