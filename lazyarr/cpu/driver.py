@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import os
 import re
 from collections.abc import Callable, Sequence
 from importlib import resources
@@ -44,7 +43,7 @@ def _source() -> str:
     text = re.sub(r"(?m)^;.*$", "", text)
     text = re.sub(r"(%\w+) = word\((.*)\)", r"\1.at = at(\2)\n\1 = load i64, ptr \1.at", text)
     text = re.sub(r"= at\((.*), (.*)\)", r"= getelementptr i64, ptr \1, i64 \2", text)
-    text = text.replace("@yield", "@SwitchToThread" if os.name == "nt" else "@sched_yield")
+    text = text.replace("@yield", "@SwitchToThread" if host().windows else "@sched_yield")
     return text.replace("pause()", "call void @llvm.x86.sse2.pause()" * host().x86)
 
 

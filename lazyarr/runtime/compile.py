@@ -57,20 +57,23 @@ def compile_graph(graph: Graph) -> Runner:
 
 def plan_for(job: Job) -> Plan | Routine:
     """Return a plan of kernels, or a routine if the job has loops, branches or effects."""
-    rewrites, debug = current.settings.rewrites, current.settings.debug
-
-    def verified(job: Job, *, wrapped: bool = False) -> Plan:
-        plan = make_plan(job, host(), rewrites=rewrites, wrapped=wrapped)
-        if debug:
-            verify(plan)
-        return plan
-
     # Rewriting may still remove a cheap branch, or expand a primitive into a loop.
     if not any(node.op.sequential and not node.op.expand for node in job.graph.nodes):
-        plan = verified(job, wrapped=True)
+        plan = _kernels_for(job, wrapped=True)
         if not any(node.op.sequential for node in plan.nodes):
             return plan
-    return make_routine(job, verified, host().vector_bytes, rewrites=rewrites)
+    return routine_for(job)
+
+
+def routine_for(job: Job) -> Routine:
+    return make_routine(job, _kernels_for, host().vector_bytes, rewrites=current.settings.rewrites)
+
+
+def _kernels_for(job: Job, *, wrapped: bool = False) -> Plan:
+    plan = make_plan(job, host(), rewrites=current.settings.rewrites, wrapped=wrapped)
+    if current.settings.debug:
+        verify(plan)
+    return plan
 
 
 class GraphCache(Generic[_T]):

@@ -1,0 +1,38 @@
+"""A job as a C function."""
+
+import ctypes
+from collections.abc import Mapping
+
+from lazyarr.cpu.routine.entry import entry_point
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.trace import format_origin
+from lazyarr.runtime.compile import compile_graph, routine_for
+from lazyarr.runtime.routine_executable import RoutineExecutable
+from lazyarr.schedule.buffers import ALIGNMENT
+from lazyarr.schedule.job import Job
+
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+
+
+class Exported:
+    """`int f(void **arrays, void *workspace)`, which lives as long as this or its `ctypes` does.
+
+    Attributes:
+        ctypes: The function, for ctypes and numba.
+        address: The function's address.
+        workspace_bytes: How much memory each call that is under way needs for itself.
+    """
+
+    def __init__(self, job: Job, fixed: Mapping[int, NDArray]) -> None:
+        """The caller passes the parameters that are not `fixed`, and then the new results."""
+        executable = RoutineExecutable(routine := routine_for(job), compile_graph)
+        for node in executable.native.tables.python_calls:
+            raise ValueError(
+                f"cannot export {format_origin(node.origin)}: its {node.op.name} needs Python"
+            )
+        new = sum(slot.argument is None for slot in routine.results)
+        entry = entry_point(executable.native, len(routine.arguments) + new, fixed)
+        self.address = entry.address
+        self.workspace_bytes = executable.workspace_bytes(threads=1) + ALIGNMENT
+        self.ctypes = _SIGNATURE(entry.address)
+        self.ctypes._keeps_alive = entry  # type: ignore[attr-defined]
