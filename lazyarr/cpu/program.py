@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lazyarr.cpu.emit import emit
 from lazyarr.cpu.llvm import toolchain
+from lazyarr.cpu.llvm.builder import Function
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.node import Node
 from lazyarr.schedule.buffers import Buffer, Memory
@@ -29,6 +29,18 @@ class Segment(NamedTuple):
     kernels: list[Kernel]
 
 
+class DirectCall(NamedTuple):
+    """One nest of a kernel that has a single tile, for a caller that needs no driver."""
+
+    function: int
+    pointers: list[tuple[int, int]]
+    """A base and an offset for each."""
+    numbers: int
+    """Their address."""
+    rows: int
+    first_error: int
+
+
 def number_bases(plan: Plan) -> dict[Buffer, int]:
     """Number the buffers that are arrays of their own: arguments, new results, library results."""
     buffers = dict.fromkeys(plan.memory.buffers.values())
@@ -38,6 +50,12 @@ def number_bases(plan: Plan) -> dict[Buffer, int]:
             bases[buffer] = len(bases) + 1
     first_slot = len(bases) + 1
     return bases | {b: first_slot + b.slot for b in buffers if b.slot is not None}
+
+
+def _emit(nest: Nest, name: str) -> Function:
+    from lazyarr.cpu.emit import emit  # with the vector math, which a warm cache never needs
+
+    return emit(nest, name)
 
 
 class Program:
@@ -53,13 +71,14 @@ class Program:
         calls = {kernel: [as_call(part, memory) for part in kernel.parts] for kernel in kernels}
         numbers: dict[Nest, int] = {}
         uses = [numbers.setdefault(c.nest, len(numbers)) for cs in calls.values() for c in cs]
-        self._codes = toolchain.load([(repr(n), functools.partial(emit, n)) for n in numbers])
+        self._codes = toolchain.load([(repr(n), functools.partial(_emit, n)) for n in numbers])
         addresses = (self._codes[number].address for number in uses)
 
         self.blame: dict[int, Node] = {}
         """The node that each error code stands for."""
         words: list[int] = []
         self._starts = {}
+        self._direct: list[DirectCall] = []
         errors = 0
         for kernel, kernel_calls in calls.items():
             self._starts[kernel] = len(words)
@@ -67,15 +86,24 @@ class Program:
             words += kernel.tiles_per_chunk, max(len(call.pointers) for call in kernel_calls)
             words.append(len(kernel_calls))
             for part, call in zip(kernel.parts, kernel_calls):
-                words += next(addresses), len(call.pointers), len(call.numbers), errors
-                words += self._arguments(call)
+                function, pointers = next(addresses), self._pointers(call)
+                words += function, len(pointers), len(call.numbers), errors
+                words += [word for pointer in pointers for word in pointer]
+                starts = [(base, offset) for base, offset, *_ in pointers]
+                self._direct.append(
+                    DirectCall(function, starts, 8 * len(words), kernel.rows, errors)
+                )
+                words += call.numbers
                 self.blame.update((errors + i + 1, node) for i, node in part.stage.blame.items())
                 errors += len(call.nest.instructions)
         self._table = np.array(words, np.int64)
         self._address = self._table.ctypes.data
 
-    def _arguments(self, call: NestCall) -> list[int]:
-        words: list[int] = []
+    def direct_calls(self) -> list[DirectCall]:
+        return [call._replace(numbers=self._address + call.numbers) for call in self._direct]
+
+    def _pointers(self, call: NestCall) -> list[tuple[int, ...]]:
+        pointers = []
         for buffer, offset, *steps in call.pointers:
             base = per_thread = 0
             if buffer in self._bases:
@@ -85,8 +113,8 @@ class Program:
                 if buffer.is_scratch:
                     offset += self._memory.temporary_bytes
                     per_thread = self._memory.scratch_bytes
-            words += base, offset, *steps, per_thread
-        return words + call.numbers
+            pointers.append((base, offset, *steps, per_thread))
+        return pointers
 
     def segments(self, kernels: Iterable[Kernel], most_work: float) -> list[Segment]:
         """Split `kernels` into native calls of about `most_work` each."""

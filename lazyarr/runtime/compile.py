@@ -1,11 +1,13 @@
 """From a job to something that runs, through the one cache of plans."""
 
+from __future__ import annotations
+
 import gc
 import os
 import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 from cachetools import LRUCache
@@ -16,15 +18,16 @@ from lazyarr.ir.facts import at_any_depth
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.interpret import Runner, interpret
 from lazyarr.ir.node import Node
-from lazyarr.routine.assemble import make_routine
-from lazyarr.routine.steps import Routine
 from lazyarr.runtime.executable import Executable
 from lazyarr.runtime.libraries import calling_libraries
-from lazyarr.runtime.routine_executable import RoutineExecutable
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Job
 from lazyarr.schedule.plan import Plan, make_plan
 from lazyarr.schedule.verify import verify
+
+if TYPE_CHECKING:  # a program with no loop need not wait for the loop compiler
+    from lazyarr.routine.steps import Routine
+    from lazyarr.runtime.routine_executable import RoutineExecutable
 
 _MAX_CACHED_NODES = 200_000
 _MIN_ENTRY_NODES = 400
@@ -66,6 +69,8 @@ def plan_for(job: Job) -> Plan | Routine:
 
 
 def routine_for(job: Job) -> Routine:
+    from lazyarr.routine.assemble import make_routine
+
     return make_routine(job, _kernels_for, host().vector_bytes, rewrites=current.settings.rewrites)
 
 
@@ -95,7 +100,7 @@ class GraphCache(Generic[_T]):
             (self._calling if calls_back else self._plain)[key] = value, weight
 
 
-_executables = GraphCache[Executable | RoutineExecutable]()
+_executables: GraphCache[Executable | RoutineExecutable] = GraphCache()
 
 
 @contextmanager
@@ -116,10 +121,12 @@ def executable_for(job: Job) -> Executable | RoutineExecutable:
     if executable is None:
         with without_collection():
             plan = plan_for(job)
-            if isinstance(plan, Routine):
-                executable = RoutineExecutable(plan, compile_graph)
-            else:
+            if isinstance(plan, Plan):
                 executable = Executable(plan, compile_graph)
+            else:
+                from lazyarr.runtime.routine_executable import RoutineExecutable
+
+                executable = RoutineExecutable(plan, compile_graph)
         _executables.add(key, executable, job.graph.nodes)
     return executable
 

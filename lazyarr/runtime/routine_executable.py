@@ -1,5 +1,6 @@
 """A compiled routine: allocates its memory, calls it, and serves its calls to Python."""
 
+import contextlib
 import ctypes
 import functools
 import math
@@ -20,6 +21,7 @@ from lazyarr.ir.trace import name_the_line
 from lazyarr.routine.steps import External, Routine
 from lazyarr.routine.work import is_brief
 from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
+from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.libraries import call_library
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Layout
@@ -56,7 +58,9 @@ class RoutineExecutable:
             bases[i] = np.array(bases[i], bases[i].dtype.newbyteorder("="), order="C")
         bases += [allocate(*spec) for spec in self._new_results]
         workspace = allocate((self.workspace_bytes(threads),), _BYTE)
-        if status := pool.run(threads, self.native.table, *bases, workspace):
+        with limited_blas() if self.native.tables.calls_blas else contextlib.nullcontext():
+            status = pool.run(threads, self.native.table, *bases, workspace)
+        if status:
             self._fail(status)
         for i in self._copied_back:
             np.copyto(arguments[i], bases[i])
@@ -67,7 +71,8 @@ class RoutineExecutable:
         """Return `run`, or something quicker if it allocates little and needs no threads."""
         specs, positions, nbytes = self._new_results, self._positions, self.workspace_bytes(1)
         sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in specs]
-        if self._is_parallel or self._converted or max([*sizes, nbytes]) >= POOLED_BYTES:
+        is_plain = not (self._is_parallel or self._converted or self.native.tables.calls_blas)
+        if not is_plain or max([*sizes, nbytes]) >= POOLED_BYTES:
             return self.run
         native, table, empty = driver().run, self.native.table, np.empty
         are_all_new = len(specs) == len(positions)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -44,6 +44,7 @@ class Function:
         self._allocas: list[str] = []
         self._entry: list[str | Phi] = []
         self._lines: list[str | Phi] = []
+        self._known_at_entry = set(self.arguments)
         self._count = 0
 
     def _fresh(self, prefix: str) -> str:
@@ -54,6 +55,8 @@ class Function:
         """Append an instruction, and return the name of its result."""
         name = self._fresh("%v")
         self._lines.append(f"{name} = {text}")
+        if self._lines is self._entry:
+            self._known_at_entry.add(name)
         return name
 
     def do(self, text: str) -> None:
@@ -84,6 +87,7 @@ class Function:
         """Reserve stack space for a type, such as `[8 x double], align 64`, once per call."""
         name = self._fresh("%s")
         self._allocas.append(f"{name} = alloca {text}")
+        self._known_at_entry.add(name)
         return name
 
     def new_block(self) -> str:
@@ -113,6 +117,11 @@ class Function:
         lines, self._lines = self._lines, self._entry
         yield
         self._lines = lines
+
+    def hoisted(self, *operands: str) -> AbstractContextManager[None]:
+        """Return `in_entry()` if all the `operands` are known there, or else no context."""
+        are_known = all(x[0] != "%" or x in self._known_at_entry for x in operands)
+        return self.in_entry() if are_known else nullcontext()
 
     @contextmanager
     def when(self, condition: str, *, rarely: bool = False) -> Iterator[None]:

@@ -3,17 +3,21 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from lazyarr.cpu import memory
 from lazyarr.cpu.driver import CALL_PYTHON, RUN_SEGMENT
 from lazyarr.cpu.llvm.builder import Value, scalar_type
 from lazyarr.cpu.loops import INT64
-from lazyarr.cpu.program import Program, number_bases
-from lazyarr.cpu.routine import library
+from lazyarr.cpu.program import Program, Segment, number_bases
+from lazyarr.cpu.routine import lapack
 from lazyarr.cpu.routine.frame import Frame
 from lazyarr.ops.effects import FOREIGN
 from lazyarr.routine.steps import External, Kernels, View
 from lazyarr.schedule.plan import UNINTERRUPTED_WORK
 from lazyarr.schedule.tiling import Kernel
+
+_BYTE = np.dtype(np.uint8)
 
 PythonCall = Callable[[int], None]
 """Takes the address of a table of addresses: each operand that is in memory, then each target."""
@@ -27,7 +31,9 @@ def table_of(frame: Frame, words: Sequence[tuple[str, str]]) -> str:
     function = frame.function
     table = function.alloca(f"[{len(words)} x i64], align 8")
     for position, (type, name) in enumerate(words):
-        function.do(f"store {type} {name}, ptr {memory.advance(function, table, INT64, position)}")
+        with function.hoisted(name):
+            at = memory.advance(function, table, INT64, position)
+            function.do(f"store {type} {name}, ptr {at}")
     return table
 
 
@@ -42,43 +48,64 @@ def check_signals(frame: Frame) -> None:
     frame.leave_on(frame.function.emit(call + OWN_MEMORY_ONLY))
 
 
+def _moved(frame: Frame, pointer: str, nbytes: int) -> str:
+    offset = frame.number(nbytes)
+    with frame.function.hoisted(pointer):
+        return memory.advance(frame.function, pointer, _BYTE, offset)
+
+
 def _start(frame: Frame, view: View) -> str:
-    offset = frame.number(view.offset)
-    return memory.advance(frame.function, frame.pointer(view.slot), view.slot.dtype, offset)
+    return _moved(frame, frame.pointer(view.slot), view.offset * view.slot.dtype.itemsize)
 
 
 def kernels(frame: Frame, step: Kernels) -> None:
-    function, tables, plan = frame.function, frame.tables, step.plan
+    tables, plan = frame.tables, step.plan
     steps = [kernel for kernel in plan.steps if isinstance(kernel, Kernel)]
     assert len(steps) == len(plan.steps), "a library call is a step of its own"
-    program = Program(steps, plan.memory, number_bases(plan))
-    segments = program.segments(steps, UNINTERRUPTED_WORK // 4)
-    tables.alive += program, segments
+    tables.alive.append(program := Program(steps, plan.memory, number_bases(plan)))
     tables.is_parallel |= any(kernel.chunks > 1 for kernel in steps)
-    new = [
-        slot
-        for slot, (_, s) in zip(step.results, plan.results)
-        if plan.memory.buffers[s].parameter is None
-    ]
-    pointers = ["null", *(_start(frame, view) for view in step.arguments), *map(frame.pointer, new)]
-    pointers.append(frame.scratch(plan.memory.temporary_bytes, plan.memory.scratch_bytes))
-    bases = table_of(frame, [("ptr", pointer) for pointer in pointers])
+    buffers = [plan.memory.buffers[storage] for _, storage in plan.results]
+    bases = ["null", *(_start(frame, view) for view in step.arguments)]
+    bases += [frame.pointer(slot) for slot, b in zip(step.results, buffers) if b.parameter is None]
+    bases.append(frame.scratch(plan.memory.temporary_bytes, plan.memory.scratch_bytes))
     first_status = tables.last_status
     tables.blame.update((first_status + status, node) for status, node in program.blame.items())
     tables.last_status += max(program.blame, default=0)
 
-    # A count and addresses are numbers, so the code is the same however long the kernels run.
-    tables.words += [0, *(segment.table.ctypes.data for segment in segments)]
-    position = len(tables.words) - len(segments) - 1
-    tables.words[position] = len(segments)
+    def check(status: str, first_error: int = 0) -> None:
+        if program.blame:
+            code = Value(frame.function, INT64, 1, status)
+            frame.leave_if((code != 0).name, (code + (first_status + first_error)).name)
+
+    if not (frame.loops and all(kernel.tiles == 1 for kernel in steps)):
+        _through_driver(frame, program.segments(steps, UNINTERRUPTED_WORK // 4), bases, check)
+        return
+    for call in program.direct_calls():  # the driver would take as long as kernels this small
+        pointers = table_of(
+            frame, [("ptr", _moved(frame, bases[i], offset)) for i, offset in call.pointers]
+        )
+        arguments = f"ptr {pointers}, ptr {frame.number(call.numbers, 'ptr')}, i64 {frame.number(call.rows)}"
+        check(
+            frame.function.emit(f"call i64 {frame.number(call.function, 'ptr')}({arguments})"),
+            call.first_error,
+        )
+
+
+def _through_driver(
+    frame: Frame, segments: list[Segment], bases: list[str], check: Callable[[str], None]
+) -> None:
+    """Run segments from a table, so that the code is the same however long the kernels run."""
+    function, tables = frame.function, frame.tables
+    table = table_of(frame, [("ptr", pointer) for pointer in bases])
+    position = len(tables.words)
+    tables.words += [len(segments), *(segment.table.ctypes.data for segment in segments)]
+    tables.alive.append(segments)
     with function.repeat(frame.word(position)) as done:
         with function.when(function.emit(f"icmp ne i64 {done}, 0"), rarely=True):
             check_signals(frame)
-        first = memory.advance(function, frame.table, INT64, frame.number(position + 1))
+        first = memory.advance(function, frame.table, INT64, position + 1)
         segment = function.emit(f"load ptr, ptr {memory.advance(function, first, INT64, done)}")
-        status = Value(function, INT64, 1, run_segment(frame, bases, segment))
-        if program.blame:
-            frame.leave_if((status != 0).name, (status + first_status).name)
+        check(run_segment(frame, table, segment))
 
 
 def external(frame: Frame, step: External, python_call: Callable[[External], PythonCall]) -> None:
@@ -87,7 +114,8 @@ def external(frame: Frame, step: External, python_call: Callable[[External], Pyt
         return
     operands = [view and _start(frame, view) for view in step.operands]
     targets = {position: frame.pointer(slot) for position, slot in step.targets.items()}
-    if library.call_natively(frame, step, operands, targets):
+    if lapack.call_natively(frame, step, operands, targets):
+        frame.tables.calls_blas = True
         return
     frame.tables.python_calls.append(step.node)
     frame.tables.alive.append(call := python_call(step))

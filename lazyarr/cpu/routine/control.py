@@ -222,8 +222,10 @@ class StepEmitter:
             frame.values[carry.leaf] = (
                 [next(remaining) for _ in elements] if carry in changing else elements
             )
+        frame.loops += 1
         with frame.masked(mask):
             self._step(loop, counter, lanes)
+        frame.loops -= 1
         following = counter.derive(f"add nuw nsw {counter}, {lanes}")
         again = frame.scalar(loop.again) if loop.again else None
         going = _all(

@@ -38,7 +38,7 @@ class Tables:
         """For slots. After them comes the scratch of whichever plan or library call is running."""
         self.scratch_bytes = self.thread_bytes = 0
         self.alias_classes: dict[Slot | None, int] = {}
-        self.is_parallel = False
+        self.is_parallel = self.calls_blas = False
         self.python_calls: list[Node] = []
         self.helpers = 0
 
@@ -69,6 +69,8 @@ class Frame:
         self.values: dict[Node, list[Vector]] = {}
         """The elements of each value in registers, in C order."""
         self.lanes = 1
+        self.loops = 0
+        """How many loops the code that is being emitted is in."""
         self.mask: Value | None = None
         self.rows: dict[Slot, str] = {}
         self._words: dict[tuple[int, str], str] = {}
@@ -247,7 +249,8 @@ class MainFrame(Frame):
         tables.scratch_bytes = max(tables.scratch_bytes, nbytes)
         tables.thread_bytes = max(tables.thread_bytes, per_thread)
         offset = self.word(self._scratch_word)
-        return self.function.emit(f"getelementptr i8, ptr {self._workspace}, i64 {offset}")
+        with self.function.in_entry():
+            return self.function.emit(f"getelementptr i8, ptr {self._workspace}, i64 {offset}")
 
     def state(self, slot: Slot) -> str:
         return self.states[slot]
