@@ -23,6 +23,7 @@ nav:
   - loops.md
   - solvers.md
   - library.md
+  - special.md
   - random.md
   - vectorize.md
   - dask.md

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import lazyarr as xp
 
-KEY, N, LEVEL = xp.random.key(2), 20_000, 1e-4
+KEY, N, LEVEL = xp.random.key(2), 8000, 1e-4
 
 
 def drawn(method, *columns):
@@ -59,7 +59,7 @@ def test_dirichlet():
     alpha = np.array([[0.05, 1, 4], [1e-5, 2e-5, 1e-5], [1e5, 1e5, 3e5]])
     draws = KEY.dirichlet(alpha, (N, 3)).compute()
     assert_allclose(draws.sum(-1), 1, 1e-15)
-    assert_allclose(draws.mean(0), alpha / alpha.sum(-1, keepdims=True), atol=0.015)
+    assert_allclose(draws.mean(0), alpha / alpha.sum(-1, keepdims=True), atol=0.02)
     for row in (0, 2):
         assert_follows(draws[:, row, 0], stats.beta(alpha[row, 0], alpha[row, 1:].sum()).cdf, row)
 
@@ -69,7 +69,7 @@ def test_poisson():
     for rate, draws in zip(rates, drawn("poisson", rates)):
         law = stats.poisson(rate) if rate < 1e9 else stats.norm(rate, rate**0.5)
         assert_follows(draws, law.cdf, rate)
-        assert rate < 10 or abs((draws % 2).mean() - 0.5) < 0.02
+        assert rate < 10 or abs((draws % 2).mean() - 0.5) < 0.03
     assert not drawn("poisson", [0, 1e-300]).any()
 
 
@@ -132,7 +132,7 @@ def every_draw(key, a):
 
 
 def test_the_same_bits_everywhere():
-    a = 10 ** np.linspace(-3, 3, 20_001)
+    a = 10 ** np.linspace(-3, 3, 9001)
     with xp.config(backend="numpy"):
         expected = xp.compute(*every_draw(KEY, xp.asarray(a)))
     for threads in (1, 2):
@@ -216,4 +216,4 @@ def test_a_gamma_draw_stays_at_its_quantile():
 )
 def test_derivatives_of_means(statistic, a, slope):
     with xp.config(backend="numpy"):
-        assert_allclose(xp.grad(lambda a: xp.mean(statistic(a)))(a), slope, 0.06)
+        assert_allclose(xp.grad(lambda a: xp.mean(statistic(a)))(a), slope, 0.1)

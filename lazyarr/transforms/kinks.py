@@ -9,6 +9,7 @@ Each elementwise step of `h` adds its part, so the first two terms of the series
 step to step. They are mostly constants, which are folded here and cost nothing at run time.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,9 +18,10 @@ import numpy as np
 from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
-from lazyarr.ops.assembly import GATHER
+from lazyarr.ops.assembly import CONCAT, GATHER, UPDATE
 from lazyarr.ops.elementwise import Elementwise, Tangents, add_tangents
-from lazyarr.ops.movement import Movement
+from lazyarr.ops.movement import RESHAPE, Movement, reshape
+from lazyarr.ops.reductions import MATMUL, reduce
 from lazyarr.ops.sources import CONSTANT, constant, full_like
 from lazyarr.ops.special.formula import made_since, slope_of
 
@@ -54,8 +56,12 @@ class Kinks:
         if tangent is None or node.dtype.kind != "f":
             return tangent
         found = []
-        if isinstance(op, Movement) or op in (GATHER, scalar.CAST):
-            found = [_moved(series, node) for series in self._series[node.inputs[0]]]
+        each = [self._series.get(x, []) for x in node.inputs]
+        if isinstance(op, Movement) or op in (GATHER, CONCAT, UPDATE, scalar.CAST):
+            found = [_placed(node, operands) for operands in itertools.zip_longest(*each)]
+        elif op is MATMUL and node.shape[-2:] == (1, 1):
+            for left, right in itertools.product(*each):
+                tangent = add_tangents(tangent, _dot_bend(left, right))
         elif isinstance(op, Elementwise):
             square_tangent = square_jvp and square_jvp(given, node, *node.inputs)
             for operands in self._by_kink(node):
@@ -85,13 +91,38 @@ class Kinks:
         return [operands for _, operands in groups[:_MAX_KINKS]]
 
 
-def _moved(series: Series, movement: Node) -> Series:
-    def move(x: Node) -> Node:
-        if x.op is CONSTANT:
-            return full_like(movement, x.params["value"])
-        return movement.with_inputs([x, *movement.inputs[1:]])
+def _placed(node: Node, operands: Sequence[Series | None]) -> Series:
+    """Return the series of a `node` that only moves, selects or joins its float operands."""
+    fills = {"kink": 1, "square_tangent": 0, "slope": 0}  # for operands with no series
 
-    return Series(*map(move, series[:4]), series.steps)
+    def place(field: str) -> Node:
+        inputs = []
+        for series, x in zip(operands, node.inputs):
+            is_filled = x.dtype.kind == "f" and field in fills
+            other = full_like(x, fills[field]) if is_filled else x
+            inputs.append(getattr(series, field) if series else other)
+        numbers = {_number(x) for x in inputs if x.dtype.kind == "f"}
+        if len(numbers) == 1 and None not in numbers:
+            return full_like(node, numbers.pop())
+        return node.with_inputs(inputs)
+
+    steps = max(series.steps for series in operands if series)
+    return Series(place("kink"), place("square_tangent"), place("value"), place("slope"), steps)
+
+
+def _dot_bend(left: Series, right: Series) -> Node | None:
+    """Return the extra term of `r @ r`, given the series of the row and of the column."""
+    if not equivalent(*(_unshaped(series.kink) for series in (left, right))):
+        return None
+    factor = scalar.MULTIPLY(left.slope, reshape(right.slope, left.slope.shape))
+    terms = _at_kink(left, factor)
+    return terms and reduce(terms, [terms.ndim - 1], keepdims=True)
+
+
+def _unshaped(node: Node) -> Node:
+    while node.op is RESHAPE:
+        (node,) = node.inputs
+    return node
 
 
 def _step(node: Node, operands: Sequence[Series | None]) -> tuple[Series | None, Node | None]:

@@ -81,12 +81,27 @@ def test_gamma_of_small_integers_is_exact(backend):
     assert_array_equal(special.gamma(xp.arange(2, 18)).compute(), np.cumprod(np.arange(1, 17)))
 
 
-@pytest.mark.parametrize(("low", "high", "rtol"), [(-2, 3, 2e-12), (-1, 8, 1e-9), (8, 12, 2e-8)])
+@pytest.mark.parametrize(("low", "high", "rtol"), [(-2, 3, 2e-12), (-1, 8, 1e-9)])
 def test_betainc_around_the_mean(low, high, rtol):
     a, b = spread(low, high, 500), spread(low, high, 500)
     deviation = np.sqrt(a * b / (a + b + 1)) / (a + b)
     x = np.clip(a / (a + b) + deviation * rng.normal(0, 2, 500), 0, 1)
     assert_allclose(special.betainc(a, b, x).compute(), scipy.special.betainc(a, b, x), rtol)
+
+
+def test_betainc_of_huge_parameters():
+    def exact(a, b, x):  # SciPy's own loses digits here
+        scale = mp.loggamma(a + b) - mp.loggamma(a) - mp.loggamma(b)
+        start = x - 14 * mp.sqrt(a * b / (a + b) ** 3)
+        return mp.quad(
+            lambda t: mp.exp(scale + (a - 1) * mp.log(t) + (b - 1) * mp.log1p(-t)),
+            [start, (start + x) / 2, x],
+            maxdegree=5,
+        )
+
+    a, b = 10 ** np.random.default_rng(1).uniform(8, 12, (2, 12))
+    x = a / (a + b) + np.sqrt(a * b / (a + b) ** 3) * np.linspace(-4, 4, 12)
+    assert worst_error(special.betainc(a, b, x).compute(), exact, a, b, x) <= 2e-8
 
 
 def test_betainc_in_the_tails():

@@ -32,10 +32,6 @@ def log_ndtr(x):
     return mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x))
 
 
-def near(x):
-    return mp.mpf(x).__float__()
-
-
 TAILS = signed([*MODERATE, 40.0, 300.0])
 FEW = [1e-9, 0.4, 1.0, 30.0, 1e12]
 COMPLEX = [1e-20 + 1e-20j, 0.3 - 0.4j, -2 + 1j, 1 + 1e-9j, 1e-9 - 1j, 25 + 1j, 1 - 25j, -40 - 40j]
@@ -203,7 +199,7 @@ def test_higher_derivatives_of_sinc():
 def test_logaddexp_of_large_numbers_shares_exactly():
     slopes = xp.grad(xp.logaddexp, (0, 1))
     assert slopes(1e17, 1e17) == (0.5, 0.5)
-    assert_allclose(slopes(1e12 + 1, 1e12), [near(expit(1)), near(expit(-1))], rtol=1e-15)
+    assert_allclose(slopes(1e12 + 1, 1e12), [float(expit(1)), float(expit(-1))], rtol=1e-15)
 
 
 def norm(v):
@@ -223,6 +219,12 @@ def in_a_loop(v):
     return xp.scan(lambda total, w: (total + norm(w * v) ** 2, None), xp.zeros(()), xp.arange(3.0))[
         0
     ]
+
+
+def written(v):
+    residuals = xp.ones(3)
+    residuals[1] = norm(v)
+    return xp.sum(residuals**2)
 
 
 EYE, ONES = np.eye(2), np.ones((2, 2))
@@ -247,6 +249,9 @@ SMOOTH_IN_A_KINK = {
         lambda v: xp.sum(xp.abs(v) ** xp.asarray(np.array([2.0, 3.0]))),
         np.diag([2, 0]),
     ),
+    "joined": (lambda v: xp.sum(xp.stack([norm(v), v[0] + 1, xp.abs(v[1])]) ** 2), 4 * EYE),
+    "written": (written, 2 * EYE),
+    "dot": (lambda v: (3 * xp.abs(v)) @ xp.abs(v), 6 * EYE),
     "cube": (lambda v: norm(v) ** 3, 0 * EYE),
     "cos": (lambda v: xp.cos(2 * norm(v)), -4 * EYE),
     "sinc": (lambda v: xp.sinc(norm(v)), -(np.pi**2) / 3 * EYE),

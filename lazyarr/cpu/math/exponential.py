@@ -17,6 +17,7 @@ from lazyarr.cpu.math.floats import (
     to_bits,
     with_sign_of,
 )
+from lazyarr.cpu.math.lanes import rarely
 
 LN2 = math.log(2)
 # log(2) in two parts, the first so short that its product with any exponent is exact.
@@ -42,6 +43,15 @@ def _clamp_exponent(x: Value) -> Value:
 
 
 def exp(x: Value) -> Value:
+    if x.lanes > 1:
+        return _exp_anywhere(x)
+    # The same bits sooner: a branch takes the clamp and the second scaling off a scalar's path.
+    r, bits = _reduce(x, exponent_bias(x))
+    usual = polynomial(r, (1, *by_width(x, *coefficients.EXP))) * power_of_two(bits)
+    return rarely((~(abs(x) < by_width(x, 85, 700))).any(), usual, lambda: _exp_anywhere(x))
+
+
+def _exp_anywhere(x: Value) -> Value:
     r, bits = _reduce(_clamp_exponent(x), 2 * exponent_bias(x))
     return _scale(polynomial(r, (1, *by_width(x, *coefficients.EXP))), bits)
 

@@ -62,6 +62,8 @@ def rarely(condition: str, usual: Value, unusual: Callable[[], Value]) -> Value:
 
 def patch(result: Value, wrong: Value, compute: Callable[..., Value], *operands: Value) -> Value:
     """Replace the few lanes of `result` that are `wrong` by `compute` on one lane at a time."""
+    if result.lanes == 1:
+        return rarely(wrong.any(), result, lambda: compute(*operands))
     function, mask = result.function, f"i{max(64, result.lanes)}"
     bits = function.emit(f"bitcast {wrong} to i{result.lanes}")
     if result.lanes < 64:

@@ -62,7 +62,7 @@ def _gaussian_tail(factor: Sequence[float], a: Term, eta: Term, z: Term, sign: T
     for m in reversed(range(len(terms) - 2)):
         if factor[m + 3]:
             terms[m] = terms[m] + (m + 2) * terms[m + 2] * inverse
-    rest = polynomial(terms, eta) / (1 + terms[1] * inverse)
+    rest: Term = polynomial(terms, eta) / (1 + terms[1] * inverse)
     rest = rest * exp(-0.5 * z * z) / (_ROOT_TWO_PI * sqrt(a))
     return 0.5 * apply(ERFC, sign * z * math.sqrt(0.5)) + sign * rest
 

@@ -6,6 +6,7 @@ import math
 import numpy as np
 from numpy.polynomial import polynomial as polynomials
 
+from lazyarr.ir.dtypes import NDArray
 from lazyarr.ops.elementwise import COPYSIGN, ERFC, Elementwise
 from lazyarr.ops.sources import constant
 from lazyarr.ops.special.formula import by_slopes, formula, in_double, polynomial
@@ -78,7 +79,7 @@ def _erfcx_fraction(order: int) -> tuple[list[float], list[float]]:
     The derivatives of erfcx obey a recurrence of three terms, which is stable backwards. So this
     runs it from far up, as Miller's method does.
     """
-    rows = [np.ones(1), np.ones(1)]
+    rows: list[NDArray] = [np.ones(1), np.ones(1)]
     for n in range(_FRACTION_DEPTH + 4 * order, 0, -1):
         rows.append(polynomials.polyadd(rows[-1], n * polynomials.polymulx(rows[-2])))
     return rows[-2 - order].tolist(), rows[-1].tolist()
