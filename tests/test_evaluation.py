@@ -123,7 +123,7 @@ def in_a_loop(call, x):
     return xp.scan(lambda x, _: (call(x), None), x, xp.arange(1))[0]
 
 
-@pytest.mark.parametrize("place", [operator.call, in_a_branch])
+@pytest.mark.parametrize("place", [operator.call, in_a_branch, in_a_loop])
 @pytest.mark.parametrize("name", ["auto", "numba"])
 def test_cached_plans_keep_few_discarded_callbacks_alive(name, place):
     tables = []

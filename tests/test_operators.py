@@ -10,7 +10,21 @@ from numpy.testing import assert_array_equal
 
 import lazyarr as xp
 
-NAMES = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift matmul".split()
+NAMES = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "and_",
+    "or_",
+    "xor",
+    "lshift",
+    "rshift",
+    "matmul",
+]
 ARITHMETIC = [getattr(operator, name) for name in NAMES]
 IN_PLACE = [getattr(operator, "i" + name.rstrip("_")) for name in NAMES]
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]

@@ -11,7 +11,7 @@ import numpy as np
 
 from lazyarr.api import views
 from lazyarr.api.cell import Cell, escaped
-from lazyarr.api.views import Step, View
+from lazyarr.api.views import Lens, Step, View
 from lazyarr.ir.dtypes import DType, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Trace
@@ -20,6 +20,7 @@ from lazyarr.lazy.evaluate import materialise
 from lazyarr.ops.movement import PERMUTE
 from lazyarr.ops.sources import BUFFER, CONSTANT
 
+_MAX_WAITING_KEYS = 4
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
@@ -43,19 +44,35 @@ class Array:
     Make one with `asarray` or any other function of the namespace.
     """
 
-    __slots__ = ("__weakref__", "_cell", "_kind", "_view")
+    __slots__ = ("__weakref__", "_cell", "_kind", "_lens")
     __array_priority__ = 100
     _cell: Cell
-    _view: View
+    _lens: Lens | None
     _kind: Kind
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("make an array with lazyarr.asarray, lazyarr.zeros or the like")
 
     @property
+    def _view(self) -> View:
+        """The movements from the cell's value to this array."""
+        if self._lens is None:
+            return ()
+        view, keys, _ = self._lens
+        if keys:
+            for key in keys:
+                view = views.indexed(view, view[-1].shape if view else self._cell.shape, key)
+            self._view = view
+        return view
+
+    @_view.setter
+    def _view(self, view: View) -> None:
+        self._lens = (view, (), view[-1].shape) if view else None
+
+    @property
     def _node(self) -> Node:
         """The current value."""
-        node = views.read(self._cell.node, self._view) if self._view else self._cell.node
+        node = self._cell.node if self._lens is None else views.read(self._cell.node, self._view)
         if node.trace is not None and node.trace.closed:
             raise escaped(node if self._cell.node.trace is None else self._cell.node)
         return node
@@ -63,9 +80,9 @@ class Array:
     @property
     def _trace(self) -> Trace | None:
         """The innermost trace on whose parameters the value depends."""
-        if views.split(self._view)[1]:
+        if self._lens is not None and views.split(self._lens[0])[1]:
             return views.read(self._cell.node, self._view).trace
-        return self._cell.node.trace
+        return None if self._cell.memory is not None else self._cell.node.trace
 
     @property
     def _is_python_number(self) -> bool:
@@ -75,7 +92,7 @@ class Array:
     @property
     def shape(self) -> Shape:
         """The length of each axis."""
-        return self._view[-1].shape if self._view else self._cell.node.shape
+        return self._cell.shape if self._lens is None else self._lens[2]
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -84,7 +101,8 @@ class Array:
     @property
     def dtype(self) -> DType:
         """The `numpy.dtype` of the elements."""
-        return self._cell.node.dtype
+        memory = self._cell.memory
+        return self._cell.node.dtype if memory is None else memory.dtype
 
     @property
     def ndim(self) -> int:
@@ -110,10 +128,7 @@ class Array:
     def T(self) -> Array:
         """A view with the axes reversed."""
         shape = self.shape
-        if len(shape) < 2:
-            return view_of(self)
-        axes = tuple(range(len(shape) - 1, -1, -1))
-        return view_of(self, Step(PERMUTE, {"axes": axes}, shape[::-1]))
+        return view_of(self) if len(shape) < 2 else indexed(self, None, shape[::-1])
 
     @property
     def mT(self) -> Array:
@@ -136,6 +151,10 @@ class Array:
 
     def _values(self, action: str) -> NDArray:
         """Return the values for a quick look: the caller must neither write nor keep them."""
+        if (memory := self._cell.memory) is not None:
+            shown = memory if self._lens is None else views.through(self._lens, memory)
+            if shown is not None:
+                return np.asarray(shown)
         if self._trace is not None:
             return value_of(self._node, action)
         node = self._cell.node
@@ -148,11 +167,13 @@ class Array:
         return views.read_numpy(node.params["value"], self._view)
 
     def _number(self, action: str) -> NDArray:
-        if self.ndim:
+        if self.shape:
             raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
         return self._values(action)
 
     def __bool__(self, /) -> bool:
+        if self._kind is SCALAR and (value := self._cell.memory) is not None:
+            return bool(value)
         if self.size != 1:
             raise ValueError(
                 f"the truth value of an array with {self.size} elements is ambiguous: "
@@ -164,6 +185,8 @@ class Array:
         return int(self._number("int()"))
 
     def __float__(self, /) -> float:
+        if self._kind is SCALAR and isinstance(value := self._cell.memory, float):
+            return float(value)
         return float(self._number("float()").item())
 
     def __complex__(self, /) -> complex:
@@ -269,8 +292,7 @@ def attribute(name: str, read: Callable[[Array], Any], write: Any = None) -> Non
 def wrap(node: Node, kind: Kind = ARRAY) -> Array:
     """Return a new array, which aliases no other, with the value `node`."""
     array = object.__new__(Array)
-    array._cell = Cell(node)
-    array._view, array._kind = (), kind
+    array._cell, array._lens, array._kind = Cell(node), None, kind
     return array
 
 
@@ -285,5 +307,25 @@ def view_of(x: Array, step: Step | None = None) -> Array:
         x = wrap(x._node)
     view = object.__new__(Array)
     view._cell, view._kind = x._cell, ARRAY
-    view._view = views.extended(x._view, step) if step else x._view
+    if step is None:
+        view._lens = x._lens
+    else:
+        view._view = views.extended(x._view, step)
     return view
+
+
+def viewed(x: Array, lens: Lens | None) -> Array:
+    """Return an array that shows the cell of `x` through `lens`."""
+    view = object.__new__(Array)
+    view._cell, view._lens, view._kind = x._cell, lens, ARRAY
+    return view
+
+
+def indexed(x: Array, key: tuple[Any, ...] | None, shape: Shape) -> Array:
+    """Return the view of `x` by a valid basic index, which gives `shape`."""
+    if x._lens is None:
+        return viewed(x, ((), (key,), shape))
+    view, keys, _ = x._lens
+    if len(keys) < _MAX_WAITING_KEYS:
+        return viewed(x, (view, (*keys, key), shape))
+    return viewed(x, (x._view, (key,), shape))

@@ -27,6 +27,7 @@ _MODULES = {
 }
 # Where code that calls NumPy gets NumPy's result, which our function of that name does not give.
 _AS_IN_NUMPY = dict.fromkeys((np.partition, np.argpartition), "lazyarr.api.numpy.partitions")
+_ATOMS = frozenset({bool, int, float, str, type(None)})
 UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 _UFUNC_MODULES = {"numpy": "lazyarr", "scipy.special._ufuncs": "lazyarr.special"}
 
@@ -92,6 +93,8 @@ def _peeked(x: Array) -> Any:
 
 def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` on copies of the arrays' values, and take over what it writes to them."""
+    if _ATOMS.issuperset(map(type, (*args, *kwargs.values()))):
+        return function(*args, **kwargs)
     if transform := tracer_among((args, kwargs)):
         if foreign := foreign_types((*args, *kwargs.values())):
             raise TypeError(

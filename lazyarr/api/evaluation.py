@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, overload
 
+import numpy as np
+
 from lazyarr.api import operands, views
 from lazyarr.api.array import Array
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.lazy.concrete import without_parameters
+from lazyarr.lazy.eager import SMALL
 from lazyarr.lazy.evaluate import evaluate
 from lazyarr.ops.sources import BUFFER, buffer
 
@@ -26,7 +29,7 @@ def compute(*arrays: Any) -> NDArray | tuple[NDArray, ...]:
 
 def compute_all(arrays: Sequence[Array], action: str = "compute()") -> list[NDArray]:
     """Return writable values. An array that is not a view goes on to borrow its result."""
-    values = [borrowed_memory(x) for x in arrays]
+    values = [_without_evaluation(x) for x in arrays]
     pending = [i for i, value in enumerate(values) if value is None]
     nodes = {i: without_parameters(arrays[i]._node, action) for i in pending}
     roots = list(dict.fromkeys(nodes.values()))
@@ -37,6 +40,18 @@ def compute_all(arrays: Sequence[Array], action: str = "compute()") -> list[NDAr
         if node is x._cell.node:
             x._cell.replace(node, buffer(found[node], borrowed=True))
     return values  # type: ignore[return-value]
+
+
+def _without_evaluation(x: Array) -> NDArray | None:
+    """Return the result for `x`, if it borrows that or is small and stored."""
+    values = borrowed_memory(x)
+    if values is not None or x._cell.memory is None or x.size > SMALL or x._trace is not None:
+        return values
+    node = None if x._view else x._node
+    values = np.array(x._values("compute()"), order="C")
+    if node is not None:
+        x._cell.replace(node, buffer(values, borrowed=True))
+    return values
 
 
 def borrowed_memory(x: Array) -> NDArray | None:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api import moving, operands
-from lazyarr.api.array import Array, Kind
+from lazyarr.api import moving, operands, views
+from lazyarr.api.array import Array, Kind, view_of
 from lazyarr.ir.dtypes import BOOL, INT64
 from lazyarr.ir.node import Node
 from lazyarr.lazy.concrete import value_of
@@ -80,41 +80,36 @@ def parse(x: Array, key: Any) -> Key:
     if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
 
-    region: list[range] = []
-    view_shape: list[int] = []
+    basic: list[Any] = []
     arrays: list[tuple[int, Node]] = []
     positions: dict[int, Node] = {}
-    for item in items if ellipses or used == len(shape) else [*items, Ellipsis]:
-        axis = len(region)
-        if type(item) is slice:
-            region.append(range(shape[axis])[item])
-            view_shape.append(len(region[-1]))
-        elif type(item) is int:
+    axis = kept = 0  # in `x`, and in the view
+    for item in items:
+        if type(item) is int:
             if not -shape[axis] <= item < shape[axis]:
                 raise IndexError(
                     f"index {item} is out of bounds for axis {axis} with size {shape[axis]}"
                 )
-            region.append(range(item % shape[axis], item % shape[axis] + 1))
-        elif item is None:
-            view_shape.append(1)
-        elif item is not Ellipsis and not item.shape and item.dtype != BOOL:
+            basic.append(item)
+            axis += 1
+        elif not isinstance(item, Node):
+            count = len(shape) - used if item is Ellipsis else 1
+            basic.append(item)
+            axis, kept = axis + count * (item is not None), kept + count
+        elif item.dtype != BOOL and not item.shape:
             if not shape[axis]:
                 raise IndexError(f"an index is out of bounds for axis {axis} with size 0")
-            positions[len(view_shape)] = item
-            region.append(range(shape[axis]))
-            view_shape.append(shape[axis])
+            positions[kept] = item
+            basic.append(slice(None))
+            axis, kept = axis + 1, kept + 1
         else:
-            lengths = shape[axis:][: len(shape) - used if item is Ellipsis else _axes_used(item)]
-            region.extend(map(range, lengths))
-            if item is not Ellipsis:
-                _check_mask(item, lengths, axis)
-                if item.dtype == BOOL and not item.ndim:
-                    item, lengths = reshape(item, (1,)), (1,)
-                arrays.append((len(view_shape) - len(positions), item))
-            view_shape.extend(lengths)
-    view = moving.sliced(x, tuple(region))
-    if view.shape != tuple(view_shape):
-        view = moving.with_unit_axes(view, tuple(view_shape))
+            count = _axes_used(item)
+            _check_mask(item, shape[axis : axis + count], axis)
+            arrays.append((kept - len(positions), item if count else reshape(item, (1,))))
+            basic += [slice(None)] * count or [None]
+            axis, kept = axis + count, kept + max(count, 1)
+    view = view_of(x)
+    view._view = views.indexed(view._view, shape, tuple(basic))
     if positions:
         view = moving.picked(view, positions)
     if not arrays:

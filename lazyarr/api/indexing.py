@@ -7,12 +7,13 @@ import numpy as np
 
 from lazyarr.api import index_parsing, moving, operands, selection, views, writing
 from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.api.cell import unescaped
+from lazyarr.api.cell import Cell, unescaped
 from lazyarr.ir.dtypes import BOOL, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
+from lazyarr.lazy import eager
 from lazyarr.lazy.evaluate import materialise
-from lazyarr.lazy.flush import flush_small_readers
+from lazyarr.lazy.flush import flush_quietly, flush_small_readers
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.assembly import scatter_into
 from lazyarr.ops.elementwise import WHERE, Elementwise, cast
@@ -22,6 +23,9 @@ from lazyarr.ops.sources import BUFFER, CONSTANT, buffer, constant
 # A stored array this long, and this many times larger than a write, is not worth a new version.
 _MIN_OVERWRITTEN_SIZE = 1024
 _SMALL_WRITE_RATIO = 32
+# After this many small writes in a row, an array that is not too large is stored to take the rest.
+_MAX_SMALL_WRITES = 32
+_MAX_STORED_UNASKED = 1 << 30
 
 
 def get_item(x: Array, index: Any) -> Array:
@@ -182,7 +186,14 @@ def _overwrite(view: Array, write: Callable[..., None], value: Node, *indices: N
     Otherwise a loop of small writes that also reads would copy the whole array at each step.
     """
     cell = view._cell
-    if not _is_worth_overwriting(cell.node, value):
+    if recording.trace is not None:
+        return False
+    if cell.node.size < max(value.size * _SMALL_WRITE_RATIO, _MIN_OVERWRITTEN_SIZE):
+        cell.small_writes = 0
+        return False
+    if not _is_owned(cell.node):
+        _count_small_write(cell)
+    if not _is_owned(cell.node):
         return False
     operands = (value, *indices, *views.split(view._view)[1])
     materialise([node for node in operands if node.op is not CONSTANT])
@@ -201,10 +212,16 @@ def _overwrite(view: Array, write: Callable[..., None], value: Node, *indices: N
     return True
 
 
-def _is_worth_overwriting(base: Node, value: Node) -> bool:
-    if base.op is not BUFFER or base.params["borrowed"] or recording.trace is not None:
-        return False
-    return base.size >= max(value.size * _SMALL_WRITE_RATIO, _MIN_OVERWRITTEN_SIZE)
+def _is_owned(node: Node) -> bool:
+    return node.op is BUFFER and not node.params["borrowed"]
+
+
+def _count_small_write(cell: Cell) -> None:
+    cell.small_writes += 1
+    if cell.small_writes == _MAX_SMALL_WRITES and eager.is_on():
+        if cell.node.nbytes <= _MAX_STORED_UNASKED:
+            flush_quietly([cell.node])
+        cell.small_writes = 0
 
 
 def _stored(node: Node) -> NDArray:

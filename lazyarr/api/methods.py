@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import evaluation, moving, operands, views
+from lazyarr.api import evaluation, moving, operands, shortcuts, views
 from lazyarr.api.array import Array, attribute, method, view_of
 from lazyarr.api.dispatch import namespace
 from lazyarr.ir.dtypes import NDArray
@@ -133,6 +133,8 @@ def flatten(self: Array, order: str = "C") -> Any:
 @method
 def copy(self: Array, order: str = "C") -> Array:
     """Return an array with the same values, which later writes to this one do not reach."""
+    if (copied := shortcuts.copy(copy, self)) is not None:
+        return copied
     copied = moving.copied(self)
     copied._kind = self._kind
     return copied

@@ -1,31 +1,52 @@
 """Python's operators on arrays."""
 
+import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
-from lazyarr.api import arithmetic, dispatch, indexing
+from lazyarr.api import arithmetic, dispatch, indexing, shortcuts
 from lazyarr.api.array import ARRAY, WEAK, Array, method
+from lazyarr.api.shortcuts import Function
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise
 
-_Operator = Callable[[Any, Any], Any]
 _PLAIN = (Array, float, int)
 
 
 def _recorded(op: Elementwise | str, left: Any, right: Any) -> Any:
-    if isinstance(op, str) or type(left) not in _PLAIN or type(right) not in _PLAIN:
+    is_plain = type(left) in _PLAIN and type(right) in _PLAIN
+    if isinstance(op, str) or op is scalar.POW or not is_plain:
         return arithmetic.operate(op, left, right)
     if getattr(left, "_kind", WEAK) is WEAK and getattr(right, "_kind", WEAK) is WEAK:
         return arithmetic.operate(op, left, right)
     return arithmetic.elementwise(op, left, right)
 
 
-def _binary(name: str, op: Elementwise | str, mirror: str, *, swaps: bool = False) -> _Operator:
+def _power(base: Any, exponent: Any) -> Any:
+    if type(exponent) is not int or not 2 <= exponent <= 4 or base.dtype.kind == "c":
+        return shortcuts.by_rule(scalar.POW, base, exponent)
+    if base.dtype.kind == "b":
+        return base**exponent
+    square = base * base
+    return square if exponent == 2 else square * (base if exponent == 3 else square)
+
+
+def _on_values(op: Elementwise | str, python: Function) -> Function:
+    """Return what computes an operator from NumPy's arrays and scalars."""
+    if isinstance(op, str) or op.numpy is op.ufunc:
+        return python
+    return _power if op is scalar.POW else functools.partial(shortcuts.by_rule, op)
+
+
+def _binary(name: str, op: Elementwise | str, mirror: str, *, swaps: bool = False) -> Function:
     """Define `__name__`, for which Python would next try `__mirror__` on the other operand."""
     python = getattr(operator, f"__{name}__")
+    compute = _on_values(op, python)
+    shortcut = shortcuts.product if isinstance(op, str) else shortcuts.binary
 
     def plain(self: Array, other: Any, /) -> Any:
+        if (answer := shortcut(compute, python, self, other)) is not None:
+            return answer
         answer = _recorded(op, other, self) if swaps else _recorded(op, self, other)
         if answer is NotImplemented and dispatch.answers_for_itself(other, f"__{mirror}__"):
             return dispatch.foreign_operator(python, self, other)
@@ -37,9 +58,13 @@ def _binary(name: str, op: Elementwise | str, mirror: str, *, swaps: bool = Fals
 def _arithmetic(name: str, op: Elementwise | str) -> None:
     """Define the plain, reflected and in-place methods of an operator."""
     python, python_in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
-    plain = _binary(name, op, f"r{name}")
+    plain, compute = _binary(name, op, f"r{name}"), _on_values(op, python)
+    shortcut = shortcuts.product if isinstance(op, str) else shortcuts.binary
+    overwrites = compute is python and not isinstance(op, str)
 
     def reflected(self: Array, other: Any, /) -> Any:
+        if (answer := shortcut(compute, python, other, self)) is not None:
+            return answer
         answer = _recorded(op, other, self)
         if answer is NotImplemented and dispatch.answers_for_itself(other, f"__r{name}__"):
             return dispatch.foreign_operator(python, other, self)
@@ -48,6 +73,8 @@ def _arithmetic(name: str, op: Elementwise | str) -> None:
     def in_place(self: Array, other: Any, /) -> Any:
         if self._kind is not ARRAY:
             return plain(self, other)
+        if overwrites and shortcuts.in_place(python_in_place, self, other):
+            return self
         answer = _recorded(op, self, other)
         if answer is not NotImplemented:
             return indexing.store_result(self, answer)
@@ -60,8 +87,11 @@ def _arithmetic(name: str, op: Elementwise | str) -> None:
 
 
 def _unary(name: str, op: Elementwise) -> None:
+    python = getattr(operator, f"__{name}__")
+
     def unary(self: Array, /) -> Array:
-        return arithmetic.operate(op, self)
+        answer = shortcuts.unary(python, python, self)
+        return arithmetic.operate(op, self) if answer is None else answer
 
     method(unary, f"__{name}__")
 
@@ -116,11 +146,13 @@ def __contains__(self: Array, value: Any, /) -> bool:
 
 
 def _get_item(self: Array, key: Any, /) -> Array:
-    return indexing.get_item(self, key)
+    answer = shortcuts.get_item(self, key)
+    return indexing.get_item(self, key) if answer is None else answer
 
 
 def _set_item(self: Array, key: Any, value: Any, /) -> None:
-    indexing.set_item(self, key, value)
+    if not shortcuts.set_item(self, key, value):
+        indexing.set_item(self, key, value)
 
 
 method(_get_item, "__getitem__")

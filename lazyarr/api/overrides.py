@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api import dispatch, operands
+from lazyarr.api.direct_calls import direct_call
 from lazyarr.api.foreign import foreign_types, is_labelled
 from lazyarr.api.numpy.fallback import adopted
 from lazyarr.api.standard.arguments import deliver_exactly
@@ -64,10 +65,12 @@ def share_with_scipy(namespace: dict[str, Any], module: str) -> None:
 
 
 def _front_door(ours: Function, theirs: Function, name: str) -> Function:
-    converts = theirs in _CONVERSIONS
+    converts, direct = theirs in _CONVERSIONS, direct_call(theirs, ours)
 
     @functools.wraps(ours)
     def call(*args: Any, **kwargs: Any) -> Any:
+        if direct is not None and (answer := direct(args, kwargs)) is not None:
+            return answer
         if converts and not kwargs.get("subok"):
             foreign = foreign_types([kwargs["like"]]) if "like" in kwargs else []
         else:

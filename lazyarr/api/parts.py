@@ -28,6 +28,9 @@ class _PartCell(Cell):
     def exclusive_memory(self) -> None:
         return None
 
+    def writable_memory(self) -> None:
+        return None
+
     def update(self, change: Callable[[Node], Node]) -> None:
         def change_part(base: Node) -> Node:
             z = views.read(base, self.whole_view)

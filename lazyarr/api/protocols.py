@@ -1,13 +1,16 @@
 """How other libraries, and Python itself, get at an array."""
 
 import contextlib
+import sys
 from collections.abc import Iterable
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from lazyarr.api import dask, dispatch, evaluation, pickling
+from lazyarr.api import dask, dispatch, evaluation, pickling, sparse_operands
 from lazyarr.api.array import Array, attribute, method
+from lazyarr.api.direct_calls import ufunc_call
 from lazyarr.api.standard.inspection import API_VERSIONS, Device, check_device
 from lazyarr.ir.dtypes import NDArray
 
@@ -19,13 +22,18 @@ def _device(self: Array) -> Device:
     return Device.CPU
 
 
+def _refuse_if_left_to_array(x: Array, caller: FrameType | None) -> None:
+    """Make NumPy go on to `__array__`."""
+    if x._trace is not None or sparse_operands.is_product_with(x, caller):
+        raise AttributeError("this array has no memory to describe here: it is traced or kept lazy")
+
+
 def _array_interface(self: Array) -> dict[str, Any]:
     """Evaluate the array, and describe the result as NumPy does.
 
     The address holds while this dict lives, or the array until it is written.
     """
-    if self._trace is not None:  # NumPy then tries `__array__`, which explains
-        raise AttributeError("a traced array has no memory for __array_interface__ to describe")
+    _refuse_if_left_to_array(self, sys._getframe().f_back)
     values = evaluation.compute_all([self], "__array_interface__")[0]
     # Given strides, Pillow asks for `tobytes`. Without, it needs the buffer protocol.
     interface = values.__array_interface__ | {"strides": values.strides, "__ref": values}
@@ -36,7 +44,8 @@ def _array_interface(self: Array) -> dict[str, Any]:
 
 def _array_struct(self: Array) -> Any:
     """What NumPy asks for first. Unlike an address, it keeps the memory after a write."""
-    if self._trace is None and not self._view:
+    _refuse_if_left_to_array(self, sys._getframe().f_back)
+    if not self._view:
         evaluation.compute_all([self], "conversion to NumPy")
     values = evaluation.borrowed_memory(self)
     if values is None:  # NumPy would keep this array, and so all that it is a part of
@@ -89,6 +98,8 @@ def __dlpack_device__(self: Array, /) -> tuple[int, int]:
 
 @method
 def __array__(self: Array, dtype: Any = None, copy: bool | None = None) -> NDArray:
+    if sparse_operands.is_product_with(self, sys._getframe().f_back):
+        return np.empty((), object)
     dispatch.refuse_traced(self)
     values = evaluation.compute_all([self], "conversion to NumPy")[0]
     return np.asarray(values, dtype=dtype, copy=copy)
@@ -98,6 +109,8 @@ def __array__(self: Array, dtype: Any = None, copy: bool | None = None) -> NDArr
 def __array_ufunc__(
     self: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any
 ) -> Any:
+    if method == "__call__" and (answer := ufunc_call(ufunc, inputs, kwargs)) is not None:
+        return answer
     return dispatch.array_ufunc(ufunc, method, inputs, kwargs)
 
 

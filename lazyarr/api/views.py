@@ -11,13 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, c_strides
+from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, c_strides, checked_shape
 from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming, name_the_line, user_line
 from lazyarr.lazy.concrete import value_of
 from lazyarr.ops.assembly import GATHER
-from lazyarr.ops.movement import BROADCAST, PERMUTE, SLICE, broadcast, compose, whole
+from lazyarr.ops.movement import (
+    BROADCAST,
+    PERMUTE,
+    RESHAPE,
+    SLICE,
+    broadcast,
+    compose,
+    region_shape,
+    whole,
+)
 from lazyarr.ops.sources import constant
 from lazyarr.ops.windows import WINDOW
 
@@ -30,6 +39,54 @@ class Step(NamedTuple):
 
 
 View = tuple[Step, ...]
+Lens = tuple[View, tuple[Any, ...], Shape]
+"""A view, then basic indices that are not yet turned into its steps, and the shape that results.
+
+Most views of a stored array are only handed to NumPy, which takes the indices as they are. In
+place of an index, None reverses the axes.
+"""
+
+
+def through(lens: Lens, memory: NDArray) -> NDArray | None:
+    """Return the view of `memory` that `lens` shows, or None if NumPy cannot make that now."""
+    view, keys, _ = lens
+    if view:
+        if view[-1].op is GATHER:
+            return None
+        base, memory = memory, read_numpy(memory, view)
+        if not np.may_share_memory(memory, base):  # a reshape of Fortran order copied it
+            return None
+    for key in keys:
+        memory = memory.T if key is None else memory[key]
+    return memory
+
+
+def indexed(view: View, shape: Shape, key: tuple[Any, ...] | None) -> View:
+    """Add the steps of a valid basic index to `view`, which has `shape`."""
+    if key is None:
+        axes = tuple(range(len(shape)))[::-1]
+        return extended(view, Step(PERMUTE, {"axes": axes}, shape[::-1])) if axes[1:] else view
+    unnamed = len(shape) - sum(item is not None and item is not Ellipsis for item in key)
+    region: list[range] = []
+    result: list[int] = []
+    for item in key if any(item is Ellipsis for item in key) else (*key, Ellipsis):
+        if item is None:
+            result.append(1)
+        elif item is Ellipsis:
+            result += shape[len(region) : len(region) + unnamed]
+            region += whole(shape[len(region) : len(region) + unnamed])
+        elif type(item) is slice:
+            region.append(range(shape[len(region)])[item])
+            result.append(len(region[-1]))
+        else:
+            position = range(shape[len(region)])[item]
+            region.append(range(position, position + 1))
+    sliced = region_shape(tuple(region))
+    if sliced != shape or tuple(region) != whole(shape):
+        view = extended(view, Step(SLICE, {"region": tuple(region)}, sliced))
+    if tuple(result) != sliced:
+        view = extended(view, Step(RESHAPE, {"shape": checked_shape(tuple(result))}, tuple(result)))
+    return view
 
 
 def split(view: View) -> tuple[View, tuple[Node, ...]]:

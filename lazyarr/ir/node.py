@@ -130,7 +130,6 @@ PICK = Op(
     generated=True,
 )
 
-BYTES_PER_TICK = 1 << 15
 _serials = itertools.count(1)
 
 
@@ -159,7 +158,6 @@ class Node:
         "dtype",
         "inputs",
         "ledger",
-        "load",
         "op",
         "origin",
         "params",

@@ -73,11 +73,14 @@ class _Recording(threading.local):
 recording = _Recording()
 
 
-def user_line() -> Origin:
-    """Return the line to blame for what is being recorded now."""
+def user_line(depth: int = 1) -> Origin:
+    """Return the line to blame for what is being recorded now, at least `depth` calls up."""
     if recording.origin is not None:
         return recording.origin
-    frame: FrameType | None = sys._getframe(1)
+    try:
+        frame: FrameType | None = sys._getframe(depth)
+    except ValueError:  # called from C, by a thread with no Python of its own
+        frame = None
     while frame is not None:
         filename = frame.f_code.co_filename
         if not filename.startswith(_NOT_THE_USERS):

@@ -1,6 +1,5 @@
 """Which back end evaluates a pending graph, and which of its constants become arguments."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from lazyarr.ir.node import Node, Spec
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import CONSTANT
+from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.compile import GraphCache, compile
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Job, layout_of
@@ -127,7 +127,8 @@ def bind(
     if compiled is None and settings.backend == "auto" and not _repays_compiling(entry, pending):
         if not entry.is_quick:
             return _interpreted(given, outputs)
-        results = interpret(nodes, given, outputs)  # under the lock, to save copying the graph
+        with limited_blas():  # under the lock, to save copying the graph
+            results = interpret(nodes, given, outputs)
         return lambda: results
 
     varying = pending.varying(compiled)
@@ -148,7 +149,13 @@ def _interpreted(
     given: dict[Node, NDArray], outputs: Sequence[Node]
 ) -> Callable[[], Sequence[NDArray]]:
     run = interpreter(Graph(list(given), outputs), debug_nans=current.settings.debug_nans)
-    return functools.partial(run, *given.values())
+    arrays = list(given.values())
+
+    def limited() -> Sequence[NDArray]:
+        with limited_blas():
+            return run(*arrays)
+
+    return limited
 
 
 def _new_entry(order: Sequence[Node]) -> _Entry:

@@ -100,7 +100,7 @@ def _watch_small_result(node: Node) -> None:
             return
         pinned, largest = memory_beneath(toposort(held))
     if pinned > _MAX_PINNED_ARRAYS * max(largest, BYTES_PER_TICK, sum(x.nbytes for x in held)):
-        _flush_quietly(held)
+        flush_quietly(held)
 
 
 def flush_small_readers(source: Node) -> None:
@@ -111,10 +111,11 @@ def flush_small_readers(source: Node) -> None:
 
     with graph_lock:
         readers = list(filter(reads, _pending_small_results()))
-    _flush_quietly(readers)
+    flush_quietly(readers)
 
 
-def _flush_quietly(roots: list[Node]) -> None:
+def flush_quietly(roots: list[Node]) -> None:
+    """Evaluate `roots`, unless Dask would have to, or that fails."""
     with graph_lock:
         if external_among(toposort(roots)):
             return

@@ -28,13 +28,15 @@ class Ledger:
     - `load`: an upper bound, in ticks, on the pending graph beneath it and the memory it pins.
       No part of that graph is older than `since`.
     - `largest`: the bytes of the largest value in that graph.
+    - `history`: for a source, how its value was computed eagerly.
     """
 
-    __slots__ = ("holder", "largest", "load", "seen", "since")
+    __slots__ = ("history", "holder", "largest", "load", "seen", "since")
 
     def __init__(self, node: Node) -> None:
         global _clock
         self.holder: Any = None
+        self.history: list[Any] | None = None
         self.seen = False
         largest = node.nbytes
         if not node.inputs:

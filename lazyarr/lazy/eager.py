@@ -1,0 +1,118 @@
+"""Work that is too small to gain from being recorded, and so is done at once by NumPy.
+
+Only the "auto" back end does this, outside traces. Nothing that the user can observe happens
+early: the user's own code is never run, and work that fails stays recorded, to fail at evaluation.
+"""
+
+import contextvars
+from typing import Any
+
+import numpy as np
+
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.facts import work
+from lazyarr.ir.interpret import apply
+from lazyarr.ir.node import PICK, Node
+from lazyarr.ir.trace import recording
+from lazyarr.lazy import history
+from lazyarr.lazy.history import Entry
+from lazyarr.lazy.lock import graph_lock
+from lazyarr.lazy.pending import become_buffer, ledger_of
+from lazyarr.ops.movement import Movement
+from lazyarr.ops.sources import BUFFER, External
+from lazyarr.runtime.blas import limited_blas
+from lazyarr.runtime.settings import current
+
+SMALL = 1 << 15
+"""Up to this many elements, recording and finding a plan cost about as much as NumPy's work."""
+MAX_WORK = 32 * SMALL
+_MAX_NODES = 64
+
+QUIET = contextvars.Context()
+"""`QUIET.copy().run(f)` calls `f` without floating-point warnings, far sooner than `errstate`."""
+QUIET.run(np.seterr, all="ignore")
+
+
+def is_on() -> bool:
+    settings = current.settings
+    return recording.trace is None and settings.backend == "auto" and not settings.debug_nans
+
+
+def history_of(source: Node) -> Entry:
+    """Return the history of a node without inputs."""
+    ledger = ledger_of(source)
+    if ledger.history is None:
+        is_buffer = source.op is BUFFER
+        ledger.history = history.given(source.params["value"]) if is_buffer else _entry(source, {})
+    return ledger.history
+
+
+def compute_now(root: Node) -> tuple[NDArray, Entry] | None:
+    """Return new memory with the value of `root`, and its history, if that is small work."""
+    if root.size > SMALL or root.trace is not None or not is_on():
+        return None
+    with graph_lock:
+        order: dict[Node, None] = {}
+        if not _gather(root, order, _MAX_NODES):
+            return None
+        try:
+            with limited_blas():
+                return QUIET.copy().run(_compute, order, root)
+        except Exception:  # it is raised again for whoever reads the value
+            return None
+
+
+def _gather(node: Node, order: dict[Node, None], depth: int) -> bool:
+    """Add the graph of `node` to `order`, inputs first. Return whether all of it is small work."""
+    if node.op is not BUFFER:
+        was_left_pending = node.inputs and node.ledger is not None
+        if was_left_pending or not depth or len(order) > _MAX_NODES or not _is_small(node):
+            return False
+        for source in node.inputs:
+            if source not in order and not _gather(source, order, depth - 1):
+                return False
+    order[node] = None
+    return True
+
+
+def _is_small(node: Node) -> bool:
+    op = node.op
+    if isinstance(op, Movement):
+        return node.size <= SMALL or node.size <= node.inputs[0].size
+    if op.runs_users_code or op.graphs or isinstance(op, External) or node.size > SMALL:
+        return False
+    for source in node.inputs:
+        if source.size > SMALL:  # as when a few rows are gathered from a large table
+            return op.generated is True and work(node) <= SMALL
+    return op.work is None or work(node) <= MAX_WORK
+
+
+def _compute(order: dict[Node, None], root: Node) -> tuple[NDArray, Entry]:
+    values: dict[Node, Any] = {}
+    entries: dict[Node, Entry] = {}
+    for node in order:
+        if node.op is BUFFER:
+            values[node] = np.asarray(node.params["value"], node.dtype)
+            entries[node] = history_of(node)
+        else:
+            values[node] = apply(node, [values[source] for source in node.inputs])
+            entries[node] = _entry(node, entries)
+    for node in [node.inputs[0] for node in order if node.op is PICK]:
+        for pick in node.picks():  # the caller will want these next
+            if pick not in order:
+                entry = _entry(pick, entries)
+                become_buffer(pick, np.array(apply(pick, [values[node]]), order="C"))
+                ledger_of(pick).history = entry
+    value = values.pop(root)
+    flags = value.flags
+    is_new = flags.owndata and not any(value is other for other in values.values())
+    if not (is_new and flags.c_contiguous and flags.writeable):
+        value = np.array(value, order="C")
+    return value, entries[root]
+
+
+def _entry(node: Node, entries: dict[Node, Entry]) -> Entry:
+    operands = map(entries.__getitem__, node.inputs)
+    return history.remember(
+        [node.shape, node.dtype, node.origin, (node.op, node.params), *operands]
+    )
