@@ -162,6 +162,7 @@ def test_six_processes_fill_one_cache(cache_folder):
 )
 def test_host_is_the_cpu_that_numba_is_told_to_target(name, expected):
     script = "from lazyarr.cpu.host import host; print(host())"
+    expected = expected._replace(windows=os.name == "nt")
     assert output(start("-c", script, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES="")) == str(expected)
 
 

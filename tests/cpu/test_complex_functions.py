@@ -2,6 +2,7 @@
 
 import itertools
 
+import mpmath
 import numpy as np
 import pytest
 
@@ -45,12 +46,26 @@ def expected(name, z):
         result.real = np.where(abs(wide) < 0.5, np.log1p(x * (x + 2) + y * y) / 2, result.real)
     elif name == "tanh":
         result.imag[np.isinf(x)] = np.copysign(0, y[np.isinf(x)])
+        result.real[x == 0] = x[x == 0]
     elif name == "tan":
         result.real[np.isinf(y)] = np.copysign(0, x[np.isinf(y)])
+        result.imag[y == 0] = y[y == 0]
+    elif name == "acosh":
+        result.imag[(x == 0) & np.isnan(y)] = np.pi / 2
     return result
 
 
-def assert_close(actual, exact, *inputs, ulps=6, signs=True):
+def by_mpmath(name, z, actual):
+    """Give the exact result for one number. mpmath has no -0, so zeros' signs are not judged."""
+    function = {"exp2": lambda z: 2**z}.get(name) or getattr(mpmath, name)
+    x, y = np.nan_to_num([z.real, abs(z.imag)], posinf=1e6, neginf=-1e6).tolist()
+    with mpmath.workprec(200):
+        exact = complex(function(mpmath.mpc(x, y)))
+    real, imag = exact.real, -exact.imag if np.signbit(z.imag) else exact.imag
+    return complex(real or np.copysign(0, actual.real), imag or np.copysign(0, actual.imag))
+
+
+def are_close(actual, exact, *inputs, ulps=6, signs=True):
     """Hold each part to the result's modulus, and require the same NaNs and infinities."""
     info = np.finfo(actual.dtype)
     parts = [(actual.real, exact.real), (actual.imag, exact.imag)]
@@ -64,6 +79,11 @@ def assert_close(actual, exact, *inputs, ulps=6, signs=True):
         open_sign = np.isnan(exact) & np.isinf(a) & np.isinf(e)
         good &= near | (a == rounded) | (np.isnan(a) & np.isnan(e)) | open_sign
         good &= ~(signed & (e == 0) & (a == 0)) | (np.signbit(a) == np.signbit(e))
+    return good
+
+
+def assert_close(actual, exact, *inputs, **options):
+    good = are_close(actual, exact, *inputs, **options)
     columns = (*inputs, actual, exact.astype(actual.dtype))
     assert good.all(), ((~good).sum(), list(zip(*(c[~good][:6].tolist() for c in columns))))
 
@@ -78,7 +98,11 @@ def test_unary(name, dtype):
     z = np.concatenate([grid(sizes, dtype), ordinary(dtype)])
     (actual,) = run(lambda z: [apply(name, z)], z, lanes=8)
     ulps = 6 + (np.nan_to_num(abs(z.imag), posinf=0) if name == "exp2" else 0)
-    assert_close(actual, expected(name, z), z, ulps=ulps)
+    exact = expected(name, z)
+    if np.finfo(np.longdouble).bits == 64:  # as on Windows, where NumPy is wrong at the extremes
+        for i in np.flatnonzero(~are_close(actual, exact, z, ulps=ulps) & ~np.isnan(z)):
+            exact[i] = by_mpmath(name, z[i], actual[i])
+    assert_close(actual, exact, z, ulps=ulps)
 
 
 @each_complex
