@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import lazyarr as xp
 from lazyarr import special
+from tests.processes import run_python
 
 SMALL = [1e-30, 5.6e-17, 1e-8, 1e-3, 0.3]
 UNIT = [*SMALL, 0.5, 0.9, 1 - 1e-6, 1 - 1e-15]
@@ -283,3 +284,7 @@ def test_a_squared_kink_in_kernels_and_to_fourth_order():
     assert_allclose(xp.jit(xp.hessian(lambda v: matern(norm(v))))(np.zeros(2)), -3 * EYE)
     assert xp.grad(xp.grad(xp.grad(xp.grad(lambda x: xp.abs(x) ** 4))))(0.0) == 24
     assert xp.grad(lambda x: xp.exp(-xp.abs(x)))(np.inf) == 0
+
+
+def test_the_rules_are_there_in_a_fresh_process():
+    assert run_python("import lazyarr as xp; print(xp.grad(xp.tanh)(0.0))").strip() == "1.0"
