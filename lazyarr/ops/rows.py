@@ -1,7 +1,6 @@
 """NumPy's routines on many rows at once, shared among threads. They release the GIL."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -12,12 +11,12 @@ from lazyarr.ir.dtypes import NDArray
 _LEAST_SHARE = 1 << 15
 """The fewest elements that repay starting a thread."""
 
-_threads = ContextVar("threads", default=1)
+_threads = ContextVar[Callable[[], int]]("threads", default=lambda: 1)
 
 
 @contextmanager
-def on_threads(count: int) -> Iterator[None]:
-    """Let the library calls inside use up to `count` threads."""
+def on_threads(count: Callable[[], int]) -> Iterator[None]:
+    """Let the library calls inside use up to `count()` threads, asked only for large work."""
     token = _threads.set(count)
     try:
         yield
@@ -32,7 +31,8 @@ def across_rows(routine: Callable[..., object], *arrays: NDArray, axis: int = -1
     """
     shape = arrays[0].shape
     others = [other for other in range(len(shape)) if other != axis % len(shape)]
-    wanted = min(_threads.get(), arrays[0].size // _LEAST_SHARE)
+    shares = arrays[0].size // _LEAST_SHARE
+    wanted = min(_threads.get()(), shares) if shares > 1 else 1
     # The outermost axis that divides about evenly keeps each thread's memory together.
     cut = max(others, key=lambda other: min(shape[other], 8 * wanted), default=None)
     if cut is None or (count := min(wanted, shape[cut])) < 2:
@@ -42,6 +42,8 @@ def across_rows(routine: Callable[..., object], *arrays: NDArray, axis: int = -1
     def run(parts: tuple[NDArray, ...]) -> None:
         with np.errstate(all="ignore"):
             routine(*parts)
+
+    from concurrent.futures import ThreadPoolExecutor  # it imports logging, which is slow
 
     first, *rest = zip(*(np.array_split(x, count, cut) for x in arrays))
     with ThreadPoolExecutor(len(rest)) as workers:

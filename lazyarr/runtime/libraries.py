@@ -20,7 +20,7 @@ from lazyarr.runtime.settings import current
 def calling_libraries() -> Iterator[None]:
     with (
         np.errstate(all="ignore"),
-        on_threads(current.settings.threads or usable_cpus()),
+        on_threads(lambda: current.settings.threads or usable_cpus()),
         limited_blas(),
         pool.resting(),
     ):

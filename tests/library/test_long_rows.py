@@ -75,7 +75,7 @@ def test_rows_are_shared_up_to_the_limit(threads):
         callers.append(threading.get_ident())
 
     callers = []
-    with on_threads(threads):
+    with on_threads(lambda: threads):
         across_rows(accumulate, x, out, axis=1)
     assert len(callers) == len(set(callers)) == threads
     assert_array_equal(out, x.cumsum(axis=1))
@@ -85,7 +85,7 @@ def test_rows_are_shared_up_to_the_limit(threads):
 def test_fourier_transforms_on_threads(kind):
     x = RNG.normal(size=(40, 50, 65)) * (1 if kind == "rfft" else 1 + 2j)
     before, n = x.copy(), 128 if kind == "irfft" else 65
-    with on_threads(3):
+    with on_threads(lambda: 3):
         found = FFT.numpy(x, kind=kind, n=n, axis=2, others=(0, 1), norm="ortho")
     assert_allclose(found, getattr(np.fft, kind + "n")(x, norm="ortho"), atol=1e-12, strict=True)
     assert_array_equal(x, before)
