@@ -9,9 +9,12 @@ from lazyarr.control.counted import counted_loop, new_counter
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.node import Node, Op, Spec
 from lazyarr.ops.assembly import GATHER, SCATTER
-from lazyarr.ops.elementwise import ADD, MULTIPLY, SUBTRACT, Tangents, cast
+from lazyarr.ops.elementwise import ADD, MAXIMUM, MINIMUM, MULTIPLY, SUBTRACT, Tangents, cast
 from lazyarr.ops.movement import broadcast, move_axis, reshape
-from lazyarr.ops.sources import constant
+from lazyarr.ops.sources import EMPTY, constant
+
+_MAX_IN_REGISTERS = 8
+"""With more columns than this, `x` gets a loop over them."""
 
 
 def _infer(*inputs: Node, shape: tuple[int, int], transposed: bool) -> Spec:
@@ -30,30 +33,48 @@ def _expand(
     indptr: Node, indices: Node, data: Node, x: Node, *, shape: tuple[int, int], transposed: bool
 ) -> Node:
     """Each row sums its own terms, in order. Transposed, it adds them to the result instead."""
-    zeros = constant(0, x.dtype, (shape[transposed], *x.shape[1:]))
-    if not (data.size and x.size and zeros.size):
-        return zeros
+    spec = _infer(x, shape=shape, transposed=transposed)
+    if not (data.size and x.size and shape[transposed]):
+        return constant(0, spec.dtype, spec.shape)
     rows, entries = Body(), Body()
-    row, result, pointers = new_counter(rows), rows.carry(zeros), rows.constant(indptr)
-    start, stop = (cast(GATHER(pointers, i), INT64) for i in (row, ADD(row, 1)))
-
-    def inner(table: Node) -> Node:
-        return entries.constant(rows.constant(table))
+    in_registers = not transposed and x.size <= _MAX_IN_REGISTERS * x.shape[0]
+    row, pointers = new_counter(rows), rows.constant(indptr)
+    result = rows.carry(
+        EMPTY(**spec._asdict()) if in_registers else constant(0, spec.dtype, spec.shape)
+    )
+    # Clamped, so that the back end can see that no entry is out of bounds.
+    start = MAXIMUM(cast(GATHER(pointers, row), INT64), 0)
+    stop = MINIMUM(cast(GATHER(pointers, ADD(row, 1)), INT64), min(data.size, indices.size))
 
     step = new_counter(entries)
     entry = ADD(entries.constant(start), step)
-    column = cast(GATHER(inner(indices), entry), INT64)
-    value = broadcast(GATHER(inner(data), entry), x.shape[1:])
-    if transposed:
-        total = entries.carry(result)
-        term = MULTIPLY(value, entries.constant(GATHER(rows.constant(x), row)))
-        entries.updates[total] = SCATTER(total, term, column, combine=ADD)
-    else:
+    indices, data, x = (entries.constant(rows.constant(table)) for table in (indices, data, x))
+    column, value = cast(GATHER(indices, entry), INT64), GATHER(data, entry)
+    if in_registers:
         total = entries.carry(constant(0, x.dtype, x.shape[1:]))
-        entries.updates[total] = ADD(total, MULTIPLY(value, GATHER(inner(x), column)))
+        entries.updates[total] = ADD(total, _scaled(value, GATHER(x, column)))
+    else:
+        ends = (column, entries.constant(row))[:: 1 if transposed else -1]
+        total = entries.carry(result)
+        entries.updates[total] = _add_row(total, *ends, value, x)
     (last,) = counted_loop(entries, step, SUBTRACT(stop, start), [total])
-    rows.updates[result] = last if transposed else SCATTER(result, last, row, combine=None)
+    rows.updates[result] = SCATTER(result, last, row, combine=None) if in_registers else last
     return counted_loop(rows, row, constant(shape[0], INT64), [result])[0]
+
+
+def _scaled(factor: Node, x: Node) -> Node:
+    return MULTIPLY(broadcast(factor, x.shape), x)
+
+
+def _add_row(total: Node, target: Node, source: Node, factor: Node, x: Node) -> Node:
+    """Return `total` after `total[target] += factor * x[source]`."""
+    if x.size <= _MAX_IN_REGISTERS * x.shape[0]:
+        return SCATTER(total, _scaled(factor, GATHER(x, source)), target, combine=ADD)
+    body = Body()
+    column, sums = new_counter(body), body.carry(total)
+    term = MULTIPLY(body.constant(factor), GATHER(body.constant(x), body.constant(source), column))
+    body.updates[sums] = SCATTER(sums, term, body.constant(target), column, combine=ADD)
+    return counted_loop(body, column, constant(x.shape[1], INT64), [sums])[0]
 
 
 def _jvp(tangents: Tangents, out: Node, *inputs: Node, **params: Any) -> Node:
