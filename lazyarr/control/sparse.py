@@ -11,7 +11,7 @@ from lazyarr.ir.node import Node, Op, Spec
 from lazyarr.ops.assembly import GATHER, SCATTER
 from lazyarr.ops.elementwise import ADD, MAXIMUM, MINIMUM, MULTIPLY, SUBTRACT, Tangents, cast
 from lazyarr.ops.movement import broadcast, move_axis, reshape
-from lazyarr.ops.sources import EMPTY, constant
+from lazyarr.ops.sources import constant
 
 _MAX_IN_REGISTERS = 8
 """With more columns than this, `x` gets a loop over them."""
@@ -33,15 +33,13 @@ def _expand(
     indptr: Node, indices: Node, data: Node, x: Node, *, shape: tuple[int, int], transposed: bool
 ) -> Node:
     """Each row sums its own terms, in order. Transposed, it adds them to the result instead."""
-    spec = _infer(x, shape=shape, transposed=transposed)
-    if not (data.size and x.size and shape[transposed]):
-        return constant(0, spec.dtype, spec.shape)
+    zeros = constant(0, x.dtype, (shape[transposed], *x.shape[1:]))
+    if not (data.size and x.size and zeros.size):
+        return zeros
     rows, entries = Body(), Body()
     in_registers = not transposed and x.size <= _MAX_IN_REGISTERS * x.shape[0]
     row, pointers = new_counter(rows), rows.constant(indptr)
-    result = rows.carry(
-        EMPTY(**spec._asdict()) if in_registers else constant(0, spec.dtype, spec.shape)
-    )
+    result = rows.carry(zeros)
     # Clamped, so that the back end can see that no entry is out of bounds.
     start = MAXIMUM(cast(GATHER(pointers, row), INT64), 0)
     stop = MINIMUM(cast(GATHER(pointers, ADD(row, 1)), INT64), min(data.size, indices.size))

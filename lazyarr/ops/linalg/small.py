@@ -28,7 +28,7 @@ Elements = list[list[Term]]
 """Row by row. Each keeps the two axes of the matrix, with length one."""
 
 
-def is_small(a: Any) -> bool:
+def is_small(a: Any, *_: Any, **__: Any) -> bool:
     most = _MAX_SIZE_IN_STACK if math.prod(a.shape[:-2]) >= _LONG_STACK else _MAX_SIZE
     return bool(a.dtype.kind == "f" and 0 < a.shape[-1] <= most)
 
