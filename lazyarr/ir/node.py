@@ -57,8 +57,6 @@ class Op:
     """`(batched, *inputs)` gives the results with a new first axis, as the flagged inputs have."""
     expand: Callable[..., Any] | None = None
     """Gives the same value in other primitives, to be scheduled in its place (None: keep)."""
-    simplify: Callable[..., Any] | None = None
-    """Maps a whole graph that has this primitive to an equal one, before it is compiled."""
     work: Callable[..., int] | None = None
     """Estimates the number of scalar steps, where the sizes of the operands would mislead."""
     generated: Fact = False

@@ -1,5 +1,6 @@
-"""One pass from inputs to outputs that applies rules and merges equal nodes."""
+"""One pass from inputs to outputs that applies rules and eliminates common subexpressions."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
@@ -32,6 +33,12 @@ def rule(rules: list[Rule], *ops: Op | type[Op]) -> Callable[[Rewrite], Rewrite]
     return register
 
 
+@functools.lru_cache(maxsize=8)
+def _dispatch_table(rules: tuple[Rule, ...]) -> dict[Op, list[Rewrite]]:
+    """Return the table in which the rules for each primitive are remembered, once it is met."""
+    return {}
+
+
 def _identity(node: Node) -> Hashable:
     """Return a key that is equal for nodes with equal values."""
     inputs = node.inputs
@@ -51,7 +58,7 @@ def rewrite(
     final: dict[Node, Node] = {}
     interned: dict[Hashable, Node] = {}
     replaced: dict[Node, tuple[Hashable, Node]] = {}
-    rules_for: dict[Op, list[Rewrite]] = {}
+    rules_for = _dispatch_table(tuple(rules))
 
     def visit(node: Node) -> list[Node]:
         """Finish `node`, or return the nodes that must be finished first."""

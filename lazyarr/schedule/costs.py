@@ -79,8 +79,7 @@ class Costs:
             else:
                 cost = own_cost(node) + sum(inputs)
             self._inlined[node] = cost = min(cost, _MOST)
-            # The state of a stencil will be stored, and so costs its readers a load.
-            seen[node] = 1 if (shifts[node] - 1) * cost > _ROUND_TRIP else cost
+            seen[node] = 1 if _is_stencil_state(shifts[node], cost) else cost
 
     def favour_inlining(self, node: Node, requests: Requests) -> bool:
         """Return whether computing `node` wherever it is wanted costs less than storing it.
@@ -104,6 +103,11 @@ class Costs:
         if len(requests) > MAX_REPEATS or not _needs_whole_array(node, requests):
             return False
         return repeated * cost <= (_MOST if node.nbytes > self._huge else _ROUND_TRIP)
+
+
+def _is_stencil_state(shifts: int, cost: int) -> bool:
+    """Foresee that a value read at several shifts will be stored, and so cost its readers a load."""
+    return (shifts - 1) * cost > _ROUND_TRIP
 
 
 def _needs_whole_array(node: Node, requests: Requests) -> bool:

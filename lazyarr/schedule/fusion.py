@@ -67,7 +67,7 @@ class Fusion:
         self._costs = Costs(nodes)
         self._requests: dict[Node, Requests] = defaultdict(dict)
         self._stored = dict.fromkeys(outputs, -1)
-        """Nodes that must be in memory, with the highest rank that reads them from there."""
+        """Nodes that must be in memory, with the `from_end` of the first task to load them."""
         self._picks: dict[Node, list[Node]] = defaultdict(list)
         self._hazards = Hazards(nodes, strided)
         self._open: deque[_OpenGroup] = deque(maxlen=_RECENT_GROUPS)
@@ -92,7 +92,7 @@ class Fusion:
             if node not in self._stored:
                 return
             requests = {}
-        reader = max([self._stored.get(node, -1), *(group.rank for group, _ in requests)])
+        reader = max([self._stored.get(node, -1), *(group.from_end for group, _ in requests)])
         joined = self._store(node, requests, reader)
         for group, index in requests:
             if group is not joined:
@@ -168,13 +168,13 @@ class Fusion:
         while isinstance(node.op, Movement):
             inner = through(node, index, extents)
             if inner is None:
-                self._keep(node, group.rank)
+                self._keep(node, group.from_end)
                 break
             node, index = node.inputs[0], inner
             if node.size <= smallest.node.size:
                 smallest = Element(node, index)
         if self._hazards.should_copy_early(smallest.node, group, Element(node, index)):
-            self._keep(smallest.node, group.rank)
+            self._keep(smallest.node, group.from_end)
             return smallest
         return Element(node, index)
 
@@ -189,7 +189,7 @@ class Fusion:
     def _load(self, group: Group, node: Node, index: Index, lookups: Sequence[int] = ()) -> Element:
         """Like `_want`, for an element that must come from memory."""
         element = self._follow(group, node, index, [*group.extents, *lookups])
-        self._keep(element.node, group.rank)
+        self._keep(element.node, group.from_end)
         group.loads.append(element)
         return element
 
@@ -197,7 +197,7 @@ class Fusion:
         self._stored[node] = max(self._stored.get(node, -1), reader)
 
     def _store(self, node: Node, requests: Requests, reader: int) -> Group | None:
-        """Put `node` in memory before rank `reader` runs. Return the group that it joined."""
+        """Put `node` in memory before the task `reader` from the end. Return any group it joins."""
         op = node.op
         if op is PARAMETER:
             pass
@@ -242,7 +242,7 @@ class Fusion:
             entry
             for entry in reversed(self._open)
             if entry.shape == shape
-            and entry.group.rank >= reader
+            and entry.group.from_end >= reader
             and len(entry.group.sinks) < _MAX_SINKS
             and entry.group.weight <= _MAX_WEIGHT
             and len(entry.group.streams) < _MAX_STREAMS
@@ -277,7 +277,7 @@ class Fusion:
         """Return a group that can compute and store `node` as it goes."""
         for group, _, _ in self._recent(node.shape, reader):
             wanted = [index for other, index in requests if other is group]
-            if self._stored.get(node, -1) < group.rank and wanted in ([], [group.index]):
+            if self._stored.get(node, -1) < group.from_end and wanted in ([], [group.index]):
                 is_small = group.kind is NestKind.MAP and group.weight <= _MAX_UNRELATED_WEIGHT
                 shares_work = any(
                     (group, group.index) in self._requests.get(x, ()) for x in node.inputs
@@ -309,7 +309,7 @@ class Fusion:
         group = self._start(NestKind.SCATTER if indices else NestKind.MAP, self._factors_of(value))
         self._open.clear()  # joining a later group would put a read after this write
         if base.op is not CONSTANT:
-            self._keep(base, group.rank)
+            self._keep(base, group.from_end)
         self._hazards.add_write(node, group)
         if indices:
             count = indices[0].ndim

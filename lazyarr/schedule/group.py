@@ -57,8 +57,8 @@ class Sink(NamedTuple):
 @dataclass(eq=False)
 class Group:
     kind: NestKind
-    rank: int
-    """Groups are made from the outputs backwards, so a higher rank runs earlier."""
+    from_end: int
+    """How many tasks run after it. Groups are made from the outputs backwards."""
     extents: list[int]
     index: Index
     """The loops' position in the shape that they cover."""
@@ -111,7 +111,7 @@ class Group:
 
 
 def new_group(
-    kind: NestKind, rank: int, factors: Factors, folded_axes: tuple[int, ...] = ()
+    kind: NestKind, from_end: int, factors: Factors, folded_axes: tuple[int, ...] = ()
 ) -> Group:
     """Return a group with a loop for each factor."""
     extents: list[int] = []
@@ -133,4 +133,4 @@ def new_group(
             if variable in folded or extents[variable] > longest or size > TINY:
                 break
             short.add(variable)
-    return Group(kind, rank, extents, tuple(index), frozenset(folded), frozenset(short))
+    return Group(kind, from_end, extents, tuple(index), frozenset(folded), frozenset(short))

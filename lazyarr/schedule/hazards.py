@@ -63,9 +63,9 @@ class Hazards:
             if writer is None:
                 continue
             if node.op is GATHER and node.size <= array.size:  # it clashes with any write
-                return any(group.rank <= writer.rank for group, _ in requests)
+                return any(group.from_end <= writer.from_end for group, _ in requests)
             if node.size <= array.size <= 2 * source.size:
-                return any(group.rank < writer.rank for group, _ in requests)
+                return any(group.from_end < writer.from_end for group, _ in requests)
         return False
 
     def should_copy_early(self, view: Node, group: Group, read: Element) -> bool:
@@ -75,5 +75,5 @@ class Hazards:
         if array not in self._last_write or 2 * view.size > array.size:
             return False
         writer = self._writing_group.get(array)
-        too_late = writer is None or writer.rank > group.rank
+        too_late = writer is None or writer.from_end > group.from_end
         return too_late or (writer is group and clashes(group, read))

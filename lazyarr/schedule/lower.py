@@ -72,8 +72,9 @@ def _boxes(group: Group, locate: Locate, unrolled: Sequence[int]) -> list[Stage]
         cuts = () if variable in unrolled else sorted(group.cuts.get(variable, ()))
         ranges.append([range(a, b) for a, b in itertools.pairwise([0, *cuts, extent])])
     stages = []
+    addresses: dict[Element, Affine] = {}
     for box in itertools.product(*ranges):
-        writer = _StageWriter(group, locate, box, unrolled)
+        writer = _StageWriter(group, locate, box, unrolled, addresses)
         for point in itertools.product(*(box[variable] for variable in unrolled)):
             for variable, value in zip(unrolled, point):
                 writer.start[variable] = value
@@ -84,9 +85,15 @@ def _boxes(group: Group, locate: Locate, unrolled: Sequence[int]) -> list[Stage]
 
 class _StageWriter:
     def __init__(
-        self, group: Group, locate: Locate, box: Sequence[range], unrolled: Sequence[int]
+        self,
+        group: Group,
+        locate: Locate,
+        box: Sequence[range],
+        unrolled: Sequence[int],
+        addresses: dict[Element, Affine],
     ) -> None:
-        self.group, self.locate = group, locate
+        """`addresses` remembers where elements lie in memory, for all the boxes of the group."""
+        self.group, self.locate, self.addresses = group, locate, addresses
         self.start = [positions.start for positions in box]
         """The value of each of the group's variables when the stage's counters are zero."""
         self.loops = [
@@ -95,6 +102,7 @@ class _StageWriter:
         extents = tuple([len(box[variable]) for variable in self.loops])
         folded = tuple([variable in group.folded for variable in self.loops])
         self.stage = Stage(group.kind, extents, folded, [], [])
+        self.has_concat = any(c.element.node.op is CONCAT for c in group.computations)
         self.numbers: dict[Instruction, int] = {}
         self.values: dict[Element, int] = {}
 
@@ -108,6 +116,8 @@ class _StageWriter:
 
     def _needed(self) -> list[Computation]:
         """Return the computations that this box uses, with each concat reduced to one piece."""
+        if not self.has_concat:
+            return self.group.computations
         needed = {operand for sink in self.group.sinks for operand in sink.operands}
         kept = []
         for computation in self.group.computations:
@@ -133,10 +143,11 @@ class _StageWriter:
         return number
 
     def _value(self, element: Element) -> int:
-        node = element.node
-        if element in self.values:
-            return self.values[element]
-        return self._add(Load(node.dtype, self._access(element)))
+        number = self.values.get(element)
+        if number is None:
+            load = Load(element.node.dtype, self._access(element))
+            number = self.values[element] = self._add(load)
+        return number
 
     def _compute(self, computation: Computation) -> int:
         (node, index), operands, table, lengths = computation
@@ -144,7 +155,9 @@ class _StageWriter:
         if op is CONSTANT:
             return self._add(RunTimeConstant(node.dtype, node.params["value"].tobytes()))
         if op is IOTA:
-            return self._add(Load(INT64, self._strided(None, index[0])))
+            return self._add(
+                Load(INT64, Access(None, self._first(index[0]), self._strides(index[0])))
+            )
         if op is GATHER:
             assert table is not None
             access = self._access(table, self._checked(node, operands, lengths))
@@ -189,15 +202,22 @@ class _StageWriter:
         return checks
 
     def _access(self, element: Element, checks: Sequence[tuple[int, int]] = ()) -> Access:
-        home, storage = self.locate(element.node)
-        address = dot(element.index, storage.strides or c_strides(element.node.shape))
-        strides, first = dict(address.terms), len(self.start)
-        lookups = [Lookup(n, strides.get(first + i, 0), size) for i, (n, size) in enumerate(checks)]
-        return self._strided(storage, address)._replace(lookups=tuple(lookups), value=home)
+        owner, storage = self.locate(element.node)
+        address = self.addresses.get(element)
+        if address is None:
+            steps = storage.strides or c_strides(element.node.shape)
+            address = self.addresses[element] = dot(element.index, steps)
+        lookups = tuple[Lookup, ...]()
+        if checks:
+            terms, first = dict(address.terms), len(self.start)
+            lookups = tuple(
+                [Lookup(n, terms.get(first + i, 0), size) for i, (n, size) in enumerate(checks)]
+            )
+        return Access(storage, self._first(address), self._strides(address), lookups, owner)
 
-    def _strided(self, storage: Storage | None, address: Affine) -> Access:
-        strides = dict(address.terms)
-        return Access(storage, self._first(address), tuple([strides.get(v, 0) for v in self.loops]))
+    def _strides(self, address: Affine) -> Shape:
+        steps = dict(address.terms)
+        return tuple([steps.get(variable, 0) for variable in self.loops])
 
     def _store(self, sink: Sink) -> Store:
         target, operands, lengths = sink
@@ -205,7 +225,12 @@ class _StageWriter:
         self.stage.origins[node.origin] = None
         if node.op is SCATTER:
             access = self._access(target, self._checked(node, operands[1:], lengths))
-            return Store(access, (self._value(operands[0]),), node.params["combine"])
+            value, combine = self._value(operands[0]), node.params["combine"]
+            if combine and combine.fallible and can_fail(trial := combine(*node.inputs[1:2] * 2)):
+                # `power.at` fails for a negative exponent, whatever the element that it meets.
+                check = Apply(node.dtype, combine, (value, value), can_fail=True)
+                self.stage.blame[self._add(check)] = trial
+            return Store(access, (value,), combine)
         values = tuple([self._value(operand) for operand in operands])
         is_fold = node.op in (REDUCE, CUMULATIVE) and operands[0] != target
         if is_fold and any(self.stage.folded):

@@ -11,7 +11,11 @@ from lazyarr.ops.movement import Movement, viewed
 
 
 def readers_first(nodes: Sequence[Node]) -> list[Node]:
-    """Reorder `nodes` so that a write waits for its array's other readers, where it can."""
+    """Reorder `nodes` so that a write waits for its array's other readers, where it can.
+
+    Recorded as `y = update(x, v)` and then `s = sum(x)`, the sum goes first, and the update can
+    then overwrite `x`. A write that some reader depends on is forced, and copies its array.
+    """
     target = {n: viewed(n.inputs[0]) for n in nodes if n.op is UPDATE or n.op is SCATTER}
     if not target:
         return list(nodes)
@@ -31,15 +35,15 @@ def readers_first(nodes: Sequence[Node]) -> list[Node]:
             reads[node] = arrays
             unread.update(arrays)
 
-    # Entries are (not urgent, position). An expression that has begun to read a waiting array is
-    # urgent: it is likely to be fused, and then reads that array only where it ends.
+    # A heap of (can_wait, position). An expression that has begun to read an array whose write is
+    # waiting cannot wait: it is likely to be fused, and then reads that array only where it ends.
     ready = [(True, position[node]) for node in nodes if not missing[node]]
     waiting: dict[Node, list[int]] = defaultdict(list)
     oldest_waiting: list[int] = []
     order: dict[Node, None] = {}
     while len(order) < len(nodes):
         forced = not ready
-        relaxed, index = (True, heapq.heappop(oldest_waiting)) if forced else heapq.heappop(ready)
+        can_wait, index = (True, heapq.heappop(oldest_waiting)) if forced else heapq.heappop(ready)
         node = nodes[index]
         if node in order:
             continue
@@ -51,13 +55,13 @@ def readers_first(nodes: Sequence[Node]) -> list[Node]:
         order[node] = None
         for array in reads.get(node, ()):
             unread[array] -= 1
-            relaxed = relaxed and array not in waiting
+            can_wait = can_wait and array not in waiting
             if not unread[array]:
                 for writer in waiting.pop(array, ()):
                     heapq.heappush(ready, (True, writer))
-        relaxed = relaxed or not isinstance(node.op, Elementwise | Movement)
+        can_wait = can_wait or not isinstance(node.op, Elementwise | Movement)
         for consumer in consumers[node]:
             missing[consumer] -= 1
             if not missing[consumer]:
-                heapq.heappush(ready, (relaxed, position[consumer]))
+                heapq.heappush(ready, (can_wait, position[consumer]))
     return list(order)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lazyarr.ir.facts import can_fail, work
-from lazyarr.ir.graph import PARAMETER, Graph, toposort
+from lazyarr.ir.graph import PARAMETER, toposort
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.elementwise import CAST, Elementwise
@@ -80,8 +80,7 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
     transposition = None
     if wrapped and rewrites and (reordered := in_memory_order(job)):
         job, transposition = reordered
-    graph = _simplified_whole(job.graph)
-    job = job._replace(graph=graph)
+    graph = job.graph
     outputs, fired = simplify(graph.outputs, optional=rewrites, permutes_last=bool(transposition))
     if transposition and job.any_order:
         outputs = without_last_permutes(job, outputs, transposition.results)
@@ -179,13 +178,6 @@ def _written_in_place(nodes: Sequence[Node], arrays: set[Node]) -> set[Node]:
         if is_write(node) and node.inputs[0] in arrays:
             arrays.add(node)
     return arrays
-
-
-def _simplified_whole(graph: Graph) -> Graph:
-    """Apply the rules of primitives that need to see the whole graph."""
-    for rule in dict.fromkeys(node.op.simplify for node in graph.nodes if node.op.simplify):
-        graph = rule(graph)
-    return graph
 
 
 def _with_own_memory(

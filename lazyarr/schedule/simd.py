@@ -185,6 +185,8 @@ def _cheapest(profile: _Profile, freedom: Freedom) -> Choice:
         return best
     longer = [*_jammed(profile, best)] if freedom.may_jam else []
     longer += _unrolled(profile, rolled) if freedom.has_fixed_last_loop else ()
+    if not longer:
+        return best
     # Longer code takes longer to compile, and is shared by fewer stages.
     return min([best, *longer], key=lambda c: price(c) * (1 if c is best else _CODE_PENALTY))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import Node
@@ -35,34 +34,37 @@ class Stage:
     origins: dict[Origin, None] = field(default_factory=dict)
     sums_chunks: bool = False
     """Whether its folded loop runs over the partial results of another kernel."""
+    _accesses: list[tuple[Storage, Access, bool]] | None = field(default=None, init=False)
+    _step_cost: int | None = field(default=None, init=False)
 
     @property
     def iterations(self) -> int:
         return math.prod(self.extents)
 
-    @cached_property
+    @property
     def loads(self) -> list[Access]:
-        return [i.access for i in self.instructions if isinstance(i, Load)]
-
-    @cached_property
-    def _accesses(self) -> list[tuple[Storage, Access, bool]]:
-        reads = [(a.storage, a, False) for a in self.loads if a.storage]
-        return reads + [(s.access.storage, s.access, True) for s in self.stores if s.access.storage]
+        return [i.access for i in self.instructions if type(i) is Load]
 
     def accesses(self) -> list[tuple[Storage, Access, bool]]:
         """Return each access to memory, with whether it writes."""
+        if self._accesses is None:
+            self._accesses = [(a.storage, a, False) for a in self.loads if a.storage]
+            stored = (store.access for store in self.stores)
+            self._accesses += [(a.storage, a, True) for a in stored if a.storage]
         return self._accesses
 
-    @cached_property
+    @property
     def work(self) -> int:
         """Rough running time, in additions."""
         if self.kind is NestKind.MATMUL:
             return self.iterations // 2
-        each = len(self.stores) + sum(map(cost, self.instructions))
-        for storage, access, _ in self._accesses if self.blame else ():
-            reach = max([abs(x.stride) * x.length for x in access.lookups], default=0)
-            each += _CACHE_MISS * (reach * storage.dtype.itemsize > _CACHED_TABLE_BYTES)
-        return self.iterations * each
+        if self._step_cost is None:
+            self._step_cost = len(self.stores) + sum(map(cost, self.instructions))
+            for storage, access, _ in self.accesses() if self.blame else ():
+                reach = max([abs(x.stride) * x.length for x in access.lookups], default=0)
+                misses = reach * storage.dtype.itemsize > _CACHED_TABLE_BYTES
+                self._step_cost += _CACHE_MISS * misses
+        return self.iterations * self._step_cost
 
     def with_accesses(
         self, change: Callable[[Access], Access], extents: Shape, folded: tuple[bool, ...]

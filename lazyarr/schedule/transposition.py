@@ -55,11 +55,12 @@ def _layout(shape: Shape, strides: Shape) -> Layout | None:
 
 
 def in_memory_order(job: Job) -> tuple[Job, Transposition] | None:
-    """Return the same job on arguments transposed into the order of their memory, if any is not."""
+    """Return the same job on arguments transposed into the order of their memory, if it helps."""
     graph = job.graph
     orders = map(_memory_order, graph.parameters, job.layouts)
     arguments = {index: axes for index, axes in enumerate(orders) if axes}
-    if not arguments:
+    # Results in C order need one transposing pass either way, and it is best fused with the loads.
+    if not arguments or not (job.any_order or any(index in arguments for _, index in job.writes)):
         return None
     leaves, views, layouts = list(graph.parameters), list(graph.parameters), list(job.layouts)
     for index, axes in arguments.items():

@@ -4,70 +4,70 @@ Without one, such a plan makes an argument's new value in other memory and copie
 end. That is two passes over the array, even to change one element.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.interpret import Runner
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming
-from lazyarr.ops.assembly import SCATTER, UPDATE
-from lazyarr.ops.movement import RESHAPE, Region, as_index, whole
+from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
+from lazyarr.ops.counting import counting_axes
+from lazyarr.ops.movement import BROADCAST, RESHAPE, Region, as_index, broadcast, whole
 from lazyarr.schedule.job import Job, Layout
 
 # The time that saving takes, as the bytes that could be copied instead.
 _COST_OF_UPDATE = 16 << 10
 _COST_OF_SCATTER = 256 << 10
-_COST_PER_BYTE = 8
+_COST_PER_BYTE = 4
 
 
-class _Journal:
-    """The elements that one run has overwritten, oldest first."""
+class _Overwritten(NamedTuple):
+    """Elements of an argument, which is seen with `shape`, as they were before a write."""
 
-    def __init__(self, arguments: Sequence[NDArray]) -> None:
-        self._arguments = arguments
-        self._entries: list[tuple[NDArray, Any, NDArray]] = []
-
-    def save(self, parameter: int, shape: Shape, index: Any) -> None:
-        array = self._arguments[parameter].reshape(shape)
-        self._entries.append((array, index, array[index].copy()))
-
-    def roll_back(self) -> None:
-        for array, index, old in reversed(self._entries):
-            array[index] = old
+    parameter: int
+    shape: Shape
+    position: Any
+    values: NDArray
 
 
-_journal: ContextVar[_Journal | None] = ContextVar("journal", default=None)
+_journal: ContextVar[list[_Overwritten] | None] = ContextVar("journal", default=None)
+"""What the current run has overwritten, oldest first."""
 
 
-def _save(values: NDArray, *indices: NDArray, parameter: int, shape: Shape) -> NDArray:
-    if journal := _journal.get():
-        journal.save(parameter, shape, tuple(index.copy() for index in indices))
-    return values
+def _save(passed: NDArray, old: NDArray, *indices: NDArray, **array: Any) -> NDArray:
+    if (journal := _journal.get()) is not None:
+        position = tuple(index.copy() for index in indices)
+        journal.append(_Overwritten(**array, position=position, values=old.copy()))
+    return passed
 
 
-# The values of a scatter, once the elements that it will overwrite are in the journal.
-SAVE = Op(name="save_overwritten", infer=lambda values, *_, **__: values.spec, numpy=_save)
+# Its first operand, once the `old` elements at the `indices` are in the journal.
+SAVE = Op(name="save_overwritten", infer=lambda passed, *_, **__: passed.spec, numpy=_save)
 
 
 class UndoLog(NamedTuple):
-    regions: list[tuple[int, Shape, Region]]
-    """What is saved before a run: regions of arguments, each seen with some shape."""
+    regions: list[tuple[int, Shape, Any]]
+    """What is saved before a run: NumPy indices into arguments, each seen with some shape."""
 
     def around(self, run: Runner) -> Runner:
         """Return `run`, made to leave its arguments as they were if it raises."""
 
         def guarded(*arguments: NDArray) -> Sequence[NDArray]:
-            journal = _Journal(arguments)
-            for parameter, shape, region in self.regions:
-                journal.save(parameter, shape, as_index(region))
+            journal = [
+                _Overwritten(i, shape, index, arguments[i].reshape(shape)[index].copy())
+                for i, shape, index in self.regions
+            ]
             token = _journal.set(journal)
             try:
                 return run(*arguments)
             except BaseException:
-                journal.roll_back()
+                for parameter, shape, position, values in reversed(journal):
+                    arguments[parameter].reshape(shape)[position] = values
                 raise
             finally:
                 _journal.reset(token)
@@ -96,21 +96,29 @@ def with_undo_log(
         repays = repays or bool(writes)
         regions += [(index, w.shape, w.params["region"]) for w in writes if w.op is UPDATE]
         scatters.update((write, index) for write in writes if write.op is SCATTER)
-    return (_saving(outputs, scatters), UndoLog(regions)) if repays else None
+    if not repays:
+        return None
+    return _saving(outputs, scatters), UndoLog([(i, s, as_index(r)) for i, s, r in regions])
 
 
 def _small_writes(node: Node, parameter: Node, layout: Layout | None) -> list[Node] | None:
-    """Return the writes that turn `parameter` into `node`, if they are all that does, and small."""
-    writes, cost = [], 0
+    """Return the writes that turn `parameter` into `node`, if they are all that does, and small.
+
+    Of several writes to the same elements, only the first is returned.
+    """
+    writes: dict[Hashable, Node] = {}
     while node is not parameter:
         if node.op in (UPDATE, SCATTER):
-            writes.append(node)
-            cost += _COST_OF_UPDATE if node.op is UPDATE else _COST_OF_SCATTER
-            cost += _COST_PER_BYTE * node.inputs[1].nbytes
+            writes[node.shape, node.params.get("region"), node.inputs[2:]] = node
         elif node.op is not RESHAPE or layout is not None:
             return None
         node = node.inputs[0]
-    return writes if cost <= parameter.nbytes else None
+    cost = sum(
+        (_COST_OF_UPDATE if write.op is UPDATE else _COST_OF_SCATTER)
+        + _COST_PER_BYTE * write.inputs[1].nbytes
+        for write in writes.values()
+    )
+    return list(writes.values()) if cost <= parameter.nbytes else None
 
 
 def _saving(outputs: Sequence[Node], scatters: Mapping[Node, int]) -> list[Node]:
@@ -122,6 +130,18 @@ def _saving(outputs: Sequence[Node], scatters: Mapping[Node, int]) -> list[Node]
         inputs = [new[source] for source in node.inputs]
         if node in scatters:
             with blaming(node.origin):
-                inputs[1] = SAVE(*inputs[1:], parameter=scatters[node], shape=node.shape)
+                inputs[2:] = _after_saving(inputs[0], inputs[2:], scatters[node])
         new[node] = node.with_inputs(inputs) if inputs else node
     return [new[node] for node in outputs]
+
+
+def _after_saving(array: Node, indices: list[Node], parameter: int) -> list[Node]:
+    """Return the same indices, one of which passes through the step that saves `array[indices]`."""
+    compact = [x.inputs[0] if x.op is BROADCAST else x for x in indices]
+    if np.broadcast_shapes(*(x.shape for x in compact)) != indices[0].shape:
+        compact = indices
+    counting = counting_axes(array, indices)  # these stay as they are, to be seen as strides
+    axis = min(range(len(indices)), key=counting.__contains__)
+    old = GATHER(array, *indices)
+    passed = SAVE(compact[axis], old, *compact, parameter=parameter, shape=array.shape)
+    return [*indices[:axis], broadcast(passed, indices[axis].shape), *indices[axis + 1 :]]

@@ -182,6 +182,14 @@ def test_long_ufunc_at_is_shared_among_threads_only_if_it_can_be(name):
     assert_allclose(found, program(np, x, i, values), rtol=1e-9)
 
 
+def test_power_at_refuses_a_negative_integer_exponent():
+    def raise_to(x, i, exponents):
+        xp.pow.at(x, i, exponents)
+
+    with pytest.raises(ValueError, match="negative integer powers"):
+        xp.jit(raise_to)(np.array([2, 3]), np.array([0, 1]), np.array([2, -1]))
+
+
 def test_long_ufunc_at_leaves_the_gaps_of_a_strided_argument():
     def count(x, i):
         xp.add.at(x, i, 1.0)
