@@ -9,10 +9,11 @@ from types import SimpleNamespace
 import numpy as np
 import optree
 
+from benchmarks import further_models, models
 from benchmarks.measure import imported_lazyarr, seconds, warm_seconds
-from benchmarks.models import MODELS
 from benchmarks.race import figures_of
 
+MODELS = models.MODELS | further_models.MODELS
 _TRANSFORMS = ("grad", "value_and_grad", "jacobian", "hessian", "vmap")
 _CONTROL = ("scan", "while_loop", "cond")
 
@@ -51,7 +52,8 @@ def entry(name, peer):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(MODELS))
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--further", action="store_true", help="race those of further_models.py")
     parser.add_argument("--entry", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.entry:
@@ -59,7 +61,7 @@ def main():
         return
     print("| Model | Warm, ms | Over JAX | First call, s | Of JAX's |\n|---|---|---|---|---|")
     speeds, waits = [], []
-    for name in options.names:
+    for name in options.names or (further_models if options.further else models).MODELS:
         ours, theirs = (
             figures_of(__spec__.name, name, "--entry", peer) for peer in ("lazyarr", "jax")
         )

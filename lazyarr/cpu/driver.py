@@ -90,13 +90,16 @@ def shared_steps_tables(
     steps: str,
     per_chunk: str,
     chunks: str,
+    partial_bytes: int,
 ) -> str:
     """Emit a segment that calls `function` on chunks of a loop's steps, and return its address.
 
-    It is a kernel with a row for each step. Its pointers are base 1, and the row.
+    It is a kernel with a row for each step. Its pointers are base 1, the row, and the chunk's
+    `partial_bytes` of base 2.
     """
-    kernel = [("i64", x) for x in (steps, per_chunk, chunks, chunks, "1", "2", "1")]
+    kernel = [("i64", x) for x in (steps, per_chunk, chunks, chunks, "1", "3", "1")]
     kernel.append(("ptr", f"@{function}"))
-    kernel += [("i64", str(x)) for x in (2, 0, 0, *(1, 0, 0, 0, 0, 0), *(0, 0, 0, 1, 0, 0))]
+    pointers = (1, 0, 0, 0, 0, 0), (0, 0, 0, 1, 0, 0), (2, 0, 0, 0, partial_bytes, 0)
+    kernel += [("i64", str(word)) for words in ((3, 0, 0), *pointers) for word in words]
     start = [("i64", str(_IS_STOPPABLE)), ("i64", "1"), ("ptr", table_of(kernel))]
     return table_of([*start, ("i64", "0"), ("i64", chunks)])

@@ -1,28 +1,26 @@
 """Finds the loops whose steps do not depend on each other, and so can use vectors and threads.
 
-Steps are independent if nothing in registers passes from one to the next, and each touches its
-own part of every array that the loop writes. Vectors also allow a total that may be formed in
-any order, and reads of elements that only a later step writes.
+Steps are independent if every carry in registers only accumulates, and each step touches its own
+part of every array that the loop writes. Vectors also allow a total that must keep its order, and
+reads of elements that only a later step writes.
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lazyarr.control.counted import UNORDERED_ADD
 from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.node import Node
-from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import SCATTER
+from lazyarr.routine.folds import accumulation
 from lazyarr.routine.ranges import Linear, Ranges
 from lazyarr.routine.steps import (
+    Accumulation,
     Branch,
     Carry,
     Compute,
     Copy,
     External,
-    Fold,
     Kernels,
     Load,
     Loop,
@@ -32,23 +30,12 @@ from lazyarr.routine.steps import (
     Swap,
     View,
     Write,
-    operands,
     walk,
     written_slots,
 )
 
 MAX_STRIDE = 1 << 20
 """An index that moves faster could wrap around between the first step and the last."""
-
-_FOLDS = {
-    UNORDERED_ADD: Fold.ADD,
-    scalar.ADD: Fold.ADD,
-    scalar.MAXIMUM: Fold.MAXIMUM,
-    scalar.MINIMUM: Fold.MINIMUM,
-    scalar.BITWISE_OR: Fold.OR,
-    scalar.BITWISE_AND: Fold.AND,
-    scalar.BITWISE_XOR: Fold.XOR,
-}
 
 
 class Indexing(NamedTuple):
@@ -83,7 +70,7 @@ def defined(steps: Sequence[Step]) -> Iterator[Node]:
 
 
 class Independence(NamedTuple):
-    folds: dict[Carry, Fold]
+    folds: dict[Carry, Accumulation]
     reads_ahead: bool
     """Whether a step reads what a later one overwrites, so that they must keep their order."""
     preconditions: list[tuple[Linear, int]]
@@ -104,9 +91,12 @@ def independence(loop: Loop, ranges: Ranges) -> Independence | None:
     steps = list(walk(loop.body))
     if loop.count is None or loop.again or any(isinstance(s, Kernels | External) for s in steps):
         return None
-    folds = _folds(loop, steps)
-    if folds is None:
-        return None
+    folds = {}
+    for carry in loop.carries:
+        if carry.update is not carry.leaf:
+            if (how := accumulation(loop, carry)) is None:
+                return None
+            folds[carry] = how
     written = {slot for step in steps for slot in written_slots(step)}
     shared = written.intersection(loop.carried_slots)
     accesses: dict[Slot, list[Indexing]] = {
@@ -146,26 +136,6 @@ def _touched_whole(step: Step) -> list[Slot | None]:
         case Loop():
             return [slot.row_of for slot in step.row_slots]
     return []
-
-
-def _folds(loop: Loop, steps: list[Step]) -> dict[Carry, Fold] | None:
-    """Return how each carry that changes is folded, or None if one is more than a fold."""
-    uses = Counter(x for step in (loop, *steps) for x in operands(step))
-    computed = {step.node for step in loop.body if isinstance(step, Compute)}
-    folds = {}
-    for carry in loop.carries:
-        leaf, update = carry.leaf, carry.update
-        if update is leaf:
-            continue
-        is_ordered = update.dtype.kind == "c" or (
-            update.op is scalar.ADD and leaf.dtype.kind == "f"
-        )
-        if update not in computed or update.op not in _FOLDS or is_ordered:
-            return None
-        if leaf not in update.inputs or uses[leaf] != 1 or uses[update] != 1:
-            return None
-        folds[carry] = _FOLDS[update.op]
-    return folds
 
 
 def _moving_axis(

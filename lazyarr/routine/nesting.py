@@ -177,7 +177,11 @@ class Nesting:
         results = {}
         for position, first, second in zip(used, *outputs):
             results[position] = first
-            if first is not second:
+            if first is second:
+                continue
+            if not first.shape and not any(arm.body for arm in branch.arms):
+                results[position] = self._add(WHERE(predicate, first, second))
+            else:
                 results[position] = result = self._leaf(first.spec)
                 branch.results.append(result)
                 branch.arms[0].results.append(first)
@@ -185,7 +189,8 @@ class Nesting:
                 if result.spec == _INDEX:
                     lows, highs = zip(self.ranges.bounds(first), self.ranges.bounds(second))
                     self.ranges.assume(result, (min(lows), max(highs)))
-        self._scopes[-1].steps.append(branch)
+        if branch.results or any(arm.body for arm in branch.arms):
+            self._scopes[-1].steps.append(branch)
         return results
 
     def _scan(self, node: Node, length: Node | None) -> list[Node]:

@@ -26,6 +26,8 @@ REPAYS_THREADS = 30_000
 _BY_LANE = (scalar.FLOOR_DIVIDE, scalar.REMAINDER, scalar.FMOD, scalar.POW)
 """On integers, vector units lack these."""
 _LONG = 16
+_WAITS_FOR_ADDITIONS = 14
+"""A step with less work than this takes as long as its addition to a running total does."""
 
 
 def parallelise(
@@ -44,7 +46,7 @@ def parallelise(
             and not threaded
             and _suits_threads(step, found, ranges)
         ):
-            step.threads = Threads(found.preconditions, found.private)
+            step.threads = Threads(found.preconditions, found.private, found.folds)
         is_shared = threaded or (isinstance(step, Loop) and step.threads is not None)
         inner = [
             parallelise(body, ranges, vector_bytes, threaded=is_shared) for body in bodies(step)
@@ -57,7 +59,8 @@ def parallelise(
 
 
 def _suits_threads(loop: Loop, found: Independence, ranges: Ranges) -> bool:
-    if found.folds or found.reads_ahead or not all(slot.is_on_stack for slot in found.private):
+    is_ordered = found.reads_ahead or any(how.in_order for how in found.folds.values())
+    if is_ordered or not all(slot.is_on_stack for slot in found.private):
         return False
     most = ranges.bounds(loop.counter)[1] + 1
     return most > 1 and most * step_work(loop, ranges) >= 4 * REPAYS_THREADS
@@ -83,11 +86,17 @@ class _Lanes:
         if found.private or loop.row_slots or is_opaque:
             return None
         self._visit(loop.body, 1.0, 1.0, in_divergent_loop=False)
+        ordered = sum(carry.leaf.size for carry, how in found.folds.items() if how.in_order)
+        if self._scalar_cost < ordered * _WAITS_FOR_ADDITIONS:
+            return None
+        self._vector_cost += 4 * ordered
         native = vector_bytes // max(self._widest, 2)
         if self._vector_cost + native * self._lane_cost > 0.75 * native * self._scalar_cost:
             return None
         # More registers hide the latency of a total, or of an inner loop's carries.
-        is_chained = found.folds or any(isinstance(step, Loop) for step in walk(loop.body))
+        is_chained = len(found.folds) > ordered or any(
+            isinstance(step, Loop) for step in walk(loop.body)
+        )
         lanes = native * (4 if is_chained and not (self._lane_cost or self._diverges) else 2)
         lanes = min(lanes, 8 if self._lane_cost else 32)
         while lanes > max(native, typical_steps(loop, self._ranges) // 2):

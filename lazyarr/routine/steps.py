@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -132,22 +131,22 @@ class Carry:
     last: Node
 
 
-class Fold(enum.Enum):
-    """How a carry in registers lets a loop's steps run side by side."""
+class Accumulation(NamedTuple):
+    """How a carry takes in a value from each step."""
 
-    ADD = "add"
-    MAXIMUM = "maximum"
-    MINIMUM = "minimum"
-    OR = "bitwise_or"
-    AND = "bitwise_and"
-    XOR = "bitwise_xor"
+    name: str
+    """An elementwise primitive, or "larger" or "smaller" for Python's `max` and `min`."""
+    in_order: bool
+    """Whether the terms, though computed side by side, are added one after another."""
+    checked: Node | None
+    """The addition to blame if a total of Python's integers overflows."""
 
 
 class Vectors(NamedTuple):
     """How a loop takes several steps at a time."""
 
     lanes: int
-    folds: dict[Carry, Fold]
+    folds: dict[Carry, Accumulation]
     affine: dict[Node, Linear]
     """Indices that move by a fixed amount from lane to lane, and need no check of their own."""
     preconditions: list[tuple[Linear, int]]
@@ -159,6 +158,7 @@ class Threads(NamedTuple):
 
     preconditions: list[tuple[Linear, int]]
     private: set[Slot]
+    folds: dict[Carry, Accumulation]
 
 
 @dataclass(eq=False)

@@ -81,14 +81,10 @@ def kernels(frame: Frame, step: Kernels) -> None:
         _through_driver(frame, program.segments(steps, UNINTERRUPTED_WORK // 4), bases, check)
         return
     for call in program.direct_calls():  # the driver would take as long as kernels this small
-        pointers = table_of(
-            frame, [("ptr", _moved(frame, bases[i], offset)) for i, offset in call.pointers]
-        )
-        arguments = f"ptr {pointers}, ptr {frame.number(call.numbers, 'ptr')}, i64 {frame.number(call.rows)}"
-        check(
-            frame.function.emit(f"call i64 {frame.number(call.function, 'ptr')}({arguments})"),
-            call.first_error,
-        )
+        pointers = [("ptr", _moved(frame, bases[i], offset)) for i, offset in call.pointers]
+        nest, numbers = frame.number(call.function, "ptr"), frame.number(call.numbers, "ptr")
+        arguments = f"ptr {table_of(frame, pointers)}, ptr {numbers}, i64 {frame.number(call.rows)}"
+        check(frame.function.emit(f"call i64 {nest}({arguments})"), call.first_error)
 
 
 def _through_driver(

@@ -11,14 +11,14 @@ from collections.abc import Callable, Sequence
 from lazyarr.cpu import memory
 from lazyarr.cpu.driver import shared_steps_tables
 from lazyarr.cpu.llvm.builder import BOOL, Function, Phi, Value, constant
-from lazyarr.cpu.loops import INT64, Vector, counting, filled, joined, parts
+from lazyarr.cpu.loops import INT64, Vector, counting, joined, parts
+from lazyarr.cpu.loops import loop as counted
 from lazyarr.cpu.routine import calls, undo
 from lazyarr.cpu.routine.access import Accesses
 from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, Frame, ThreadFrame
-from lazyarr.cpu.routine.registers import combined, compute, select
+from lazyarr.cpu.routine.registers import compute, select
+from lazyarr.cpu.routine.totals import merged, partial_start
 from lazyarr.ir.dtypes import UINT64
-from lazyarr.ir.node import OPS
-from lazyarr.ops.reductions import identity
 from lazyarr.routine import steps as s
 from lazyarr.routine.parallel import REPAYS_THREADS
 from lazyarr.routine.ranges import Linear
@@ -34,16 +34,16 @@ def _phis(
     function: Function, values: Sequence[Vector], block: str
 ) -> tuple[list[Vector], list[Phi]]:
     """Return values that are `values` on coming from `block`, and their phi nodes."""
-    phis, merged = [], []
+    phis, joint = [], []
     for value in values:
         own = [function.phi(part.type, (part.name, block)) for part in parts(value)]
-        merged.append(
+        joint.append(
             joined(
                 [Value(function, x.dtype, x.lanes, phi.name) for x, phi in zip(parts(value), own)]
             )
         )
         phis += own
-    return merged, phis
+    return joint, phis
 
 
 def _add_edges(phis: Sequence[Phi], values: Sequence[Vector], block: str) -> None:
@@ -131,9 +131,9 @@ class StepEmitter:
             values[:] = [value.splat(count) for value, count in zip(values, lanes)]
             function.jump(after)
         function.start_block(after)
-        merged, phis = _phis(function, results[0], ends[0])
+        joint, phis = _phis(function, results[0], ends[0])
         _add_edges(phis, results[1], ends[1])
-        return merged
+        return joint
 
     def _both_arms(self, branch: s.Branch, predicate: Value) -> list[Vector]:
         """Run each arm that some lane takes."""
@@ -146,10 +146,10 @@ class StepEmitter:
             before = function.block
             with function.when(mask.any()), frame.masked(mask):
                 values, end = self._arm(arm), function.block
-            merged, phis = _phis(function, values, end)
+            joint, phis = _phis(function, values, end)
             for phi in phis:
                 phi.add("zeroinitializer", before)
-            results.append(merged)
+            results.append(joint)
         return [select(predicate, a, b) for a, b in zip(*results)]
 
     def _loop(self, loop: s.Loop) -> None:
@@ -166,7 +166,7 @@ class StepEmitter:
             for slot in self._logged_in(loop):
                 undo.stop_logging(frame, slot, only_if=count > frame.integer(slot.size // 32))
             if loop.threads:
-                self._on_threads(loop, loop.threads, taken)
+                carried = self._on_threads(loop, loop.threads, taken, carried)
             else:
                 carried = self.in_vectors(loop, first, taken, carried)
         frame.values[loop.steps_taken] = [taken]
@@ -206,7 +206,9 @@ class StepEmitter:
             [constant(function, BOOL, 1, True), start, None if end is None else _less(first, end)]
         )
         diverges = frame.lanes > 1 and (going.lanes > 1 or loop.again is not None)
-        state = [element.splat(width) for carry in changing for element in carried[carry]]
+        folds = loop.vectors.folds if loop.vectors and lanes > 1 else {}
+        ordered = {carry: how for carry, how in folds.items() if how.in_order}
+        state = [x if c in ordered else x.splat(width) for c in changing for x in carried[c]]
         if diverges:
             going = _all([going.splat(width), frame.mask])
             state += first.splat(width), going
@@ -218,10 +220,10 @@ class StepEmitter:
         current, phis = _phis(function, state, before)
         (counter,), mask = parts(current[-1]), parts(current[-2])[0] if diverges else frame.mask
         remaining = iter(current)
-        for carry, elements in carried.items():
-            frame.values[carry.leaf] = (
-                [next(remaining) for _ in elements] if carry in changing else elements
-            )
+        leaves = carried | {c: [next(remaining) for _ in carried[c]] for c in changing}
+        frame.values.update((carry.leaf, elements) for carry, elements in leaves.items())
+        for carry, how in ordered.items():  # so that each lane ends up with its own term
+            frame.values[carry.leaf] = [partial_start(frame, how, x) for x in leaves[carry]]
         frame.loops += 1
         with frame.masked(mask):
             self._step(loop, counter, lanes)
@@ -235,7 +237,11 @@ class StepEmitter:
                 None if end is None else _less(following, end),
             ]
         )
-        updated = [x.splat(width) for carry in changing for x in frame.value(carry.update)]
+        updated = [
+            merged(frame, ordered[c], old, new.splat(width)) if c in ordered else new.splat(width)
+            for c in changing
+            for old, new in zip(leaves[c], frame.value(c.update))
+        ]
         if diverges:
             assert mask is not None
             updated = [select(mask, new, old) for new, old in zip([*updated, following], current)]
@@ -320,54 +326,73 @@ class StepEmitter:
         if (vectors := loop.vectors) is not None:
             is_safe = self._may_overlap_steps(loop, vectors.preconditions, first, end)
             stop = first + is_safe.select((end - first) & -vectors.lanes, 0)
-            totals = dict(carried)
-            for carry, fold in vectors.folds.items():
-                neutral = identity(OPS[fold.value], carry.leaf.dtype).item()  # type: ignore[arg-type]
-                totals[carry] = [
-                    filled(self.function, carry.leaf.dtype, 1, neutral)
-                ] * carry.leaf.size
-            totals, first = self._steps(loop, first, stop, totals, vectors.lanes)
-            carried = carried | {
-                carry: [_folded(fold, *pair) for pair in zip(carried[carry], totals[carry])]
-                for carry, fold in vectors.folds.items()
+            partial = {carry: how for carry, how in vectors.folds.items() if not how.in_order}
+            starts = self._partial_starts(partial, carried)
+            totals, first = self._steps(loop, first, stop, starts, vectors.lanes)
+            carried = totals | {
+                carry: [
+                    merged(self.frame, how, *pair) for pair in zip(carried[carry], totals[carry])
+                ]
+                for carry, how in partial.items()
             }
         return self._steps(loop, first, end, carried)[0]
 
-    def _on_threads(self, loop: s.Loop, threads: s.Threads, count: Value) -> None:
-        """Make a function of the loop's steps, and have the driver share out chunks of them."""
+    def _partial_starts(self, folds: dict[s.Carry, s.Accumulation], carried: Carried) -> Carried:
+        return carried | {
+            carry: [partial_start(self.frame, how, x) for x in carried[carry]]
+            for carry, how in folds.items()
+        }
+
+    def _on_threads(
+        self, loop: s.Loop, threads: s.Threads, count: Value, carried: Carried
+    ) -> Carried:
+        """Make a function of the loop's steps, and have the driver share out chunks of them.
+
+        Chunks depend on the count alone, so a total's bits do not depend on the threads.
+        """
         function, frame = self.function, self.frame
         inner = ThreadFrame(frame, threads.private)
-        carried = {carry: inner.value(carry.first) for carry in loop.carries}
-        StepEmitter(inner, self.python_call).in_vectors(loop, inner.first, inner.end, carried)
+        emitter = StepEmitter(inner, self.python_call)
+        starts = emitter._partial_starts(
+            threads.folds, {c: inner.value(c.first) for c in loop.carries}
+        )
+        totals = emitter.in_vectors(loop, inner.first, inner.end, starts)
+        results = [parts(x)[0] for carry in threads.folds for x in totals[carry]]
+        for position, result in enumerate(results):
+            memory.store(result, memory.advance(inner.function, inner.partials, INT64, position))
         inner.finish()
         function.include(inner.function)
         frame.tables.is_parallel = True
 
-        work = step_work(loop, frame.ranges)
-        least = max(-(-REPAYS_THREADS // work), loop.vectors.lanes if loop.vectors else 1)
-        with function.when((count > 0).name):
-            is_safe = self._may_overlap_steps(loop, threads.preconditions, count.like(0), count)
-            length = (count // _MAX_CHUNKS).intrinsic("smax", frame.integer(least))
-            if loop.vectors:
-                length = (length + (loop.vectors.lanes - 1)) & -loop.vectors.lanes
-            length = is_safe.select(length.intrinsic("smin", count), count)
-            bases = calls.table_of(
-                frame, [("i64", "0"), ("ptr", calls.table_of(frame, inner.captured))]
-            )
-            segment = shared_steps_tables(
-                functools.partial(calls.table_of, frame),
-                inner.function.name,
-                count.name,
-                length.name,
-                (count // length).name,
-            )
-            frame.leave_on(calls.run_segment(frame, bases, segment))
+        work, lanes = step_work(loop, frame.ranges), loop.vectors.lanes if loop.vectors else 1
+        least = frame.integer(-(-REPAYS_THREADS // work))
+        length = ((count // _MAX_CHUNKS).intrinsic("smax", least) + (lanes - 1)) & -lanes
+        is_safe = self._may_overlap_steps(loop, threads.preconditions, count.like(0), count)
+        length = is_safe.select(length.intrinsic("smin", count), count).intrinsic("smax", 1)
+        chunks = (count // length).intrinsic("smax", 1)
+        partials = function.alloca(f"[{2 * _MAX_CHUNKS * len(results)} x i64]")
+        pointers = ["null", calls.table_of(frame, inner.captured), partials]
+        bases = calls.table_of(frame, [("ptr", pointer) for pointer in pointers])
+        table_of = functools.partial(calls.table_of, frame)
+        sizes = count.name, length.name, chunks.name, 8 * len(results)
+        segment = shared_steps_tables(table_of, inner.function.name, *sizes)
+        frame.leave_on(calls.run_segment(frame, bases, segment))
         if is_watched(loop, frame.ranges):
             self._spend(count * frame.integer(work))
 
+        def fold_in(chunk: str, totals: list[Value]) -> list[Value]:
+            first = function.emit(
+                f"getelementptr [{len(results)} x i64], ptr {partials}, i64 {chunk}"
+            )
+            hows = (how for carry, how in threads.folds.items() for _ in carried[carry])
+            pointers = (memory.advance(function, first, INT64, i) for i in range(len(results)))
+            return [
+                parts(merged(frame, how, total, memory.load(function, pointer, total.dtype, 1)))[0]
+                for how, total, pointer in zip(hows, totals, pointers)
+            ]
 
-def _folded(fold: s.Fold, start: Vector, total: Vector) -> Vector:
-    while half := total.lanes // 2:
-        halves = ([part.shuffle(range(i, i + half)) for part in parts(total)] for i in (0, half))
-        total = combined(fold.value, *map(joined, halves))
-    return combined(fold.value, start, total)
+        wholes = [parts(x)[0] for carry in threads.folds for x in carried[carry]]
+        remaining = iter(
+            counted(function, ("0", chunks.name, 1), wholes, fold_in) if wholes else ()
+        )
+        return carried | {c: [next(remaining) for _ in carried[c]] for c in threads.folds}

@@ -263,7 +263,8 @@ class MainFrame(Frame):
 class ThreadFrame(Frame):
     """Some steps of a loop, as the driver calls a nest: `i64 (ptr pointers, ptr, i64 steps)`.
 
-    Its pointers are an environment and its first step. Whatever it needs of the `outer` function
+    Its pointers are an environment, its first step, and room for its partial totals. Whatever
+    it needs of the `outer` function
     is added to `captured`, which that function then stores in the environment.
     """
 
@@ -278,6 +279,9 @@ class ThreadFrame(Frame):
             self._environment = function.emit(f"load ptr, ptr {pointers}")
         self.table, self.pool = self._capture("ptr", outer.table), self._capture("ptr", outer.pool)
         self.first = memory.load(function, memory.advance(function, pointers, INT64, 1), INT64, 1)
+        self.partials = function.emit(
+            f"load ptr, ptr {memory.advance(function, pointers, INT64, 2)}"
+        )
         self.end = self.first + Value(function, INT64, 1, steps)
         self._states: dict[Slot, str] = {}
 
