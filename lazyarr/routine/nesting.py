@@ -1,10 +1,9 @@
 """Opens a graph's loops and branches into nested lists of steps that share one set of names."""
 
-import copy
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lazyarr.control.cond import COND
 from lazyarr.control.merge_scans import merge_scans
@@ -27,8 +26,8 @@ from lazyarr.routine.steps import TINY, Arm, Branch, Carry, Compute, External, L
 
 # The same primitives, but left as they are by rewriting: a routine can really branch, and can
 # leave memory as it finds it.
-_BRANCH, UNFILLED = copy.copy(COND), copy.copy(EMPTY)
-_BRANCH.expand = UNFILLED.expand = None
+_BRANCH = replace(COND, name="branch", expand=None)
+UNFILLED = replace(EMPTY, name="unfilled", expand=None)
 
 _UNCHECKED = {CHECKED_ADD: ADD, CHECKED_SUBTRACT: SUBTRACT, CHECKED_MULTIPLY: MULTIPLY}
 _INDEX = Spec((), INT64)
