@@ -16,7 +16,8 @@ def is_costly(node: Node) -> bool:
     """Return whether reading a stored value of `node` is quicker than computing it again."""
     if isinstance(node.op, Elementwise):
         return node.op.cost >= DIVISION
-    return node.op in (PICK, REDUCE, CUMULATIVE, MATMUL) or is_library_call(node)
+    is_call = is_library_call(node) or node.op.mapped_axes is not None  # even one that expands
+    return is_call or node.op in (PICK, REDUCE, CUMULATIVE, MATMUL)
 
 
 def shrinks(node: Node) -> bool:

@@ -17,7 +17,8 @@ def is_generated(node: Node) -> bool:
 
 def is_library_call(node: Node) -> bool:
     """Return whether no kernel computes `node`, unless its primitive expands."""
-    return node.op.expand is None and not is_generated(node)
+    expands = node.op.expand is not None and _holds(node.op.expands, node)
+    return not expands and not is_generated(node)
 
 
 def can_fail(node: Node) -> bool:

@@ -57,6 +57,8 @@ class Op:
     """`(batched, *inputs)` gives the results with a new first axis, as the flagged inputs have."""
     expand: Callable[..., Any] | None = None
     """Gives the same value in other primitives, to be scheduled in its place (None: keep)."""
+    expands: Fact = True
+    """Whether `expand` applies to a node, where that depends on its shapes."""
     work: Callable[..., int] | None = None
     """Estimates the number of scalar steps, where the sizes of the operands would mislead."""
     generated: Fact = False

@@ -144,6 +144,7 @@ SORT: Op = Op(
     infer=lambda x, *, stable: x.spec,
     numpy=_sort,
     expand=on_terms(_expand_sort),
+    expands=_sorts_inline,
     jvp=_sort_jvp,
     batch=lambda batched, x, *, stable: SORT(x, stable=stable),
     mapped_axes=lambda call, position: range(call.ndim - 1),
@@ -154,6 +155,7 @@ ARGSORT: Op = Op(
     infer=lambda x, *, stable: (x.shape, INT64),
     numpy=_argsort,
     expand=on_terms(_expand_argsort),
+    expands=_ranks_inline,
     jvp=no_slope,
     batch=lambda batched, x, *, stable: ARGSORT(x, stable=stable),
     mapped_axes=lambda call, position: range(call.ndim - 1),
@@ -193,6 +195,7 @@ SEARCHSORTED: Op = Op(
     infer=lambda table, values, *, side: (values.shape, INT64),
     numpy=_search,
     expand=on_terms(_bisect),
+    expands=lambda table, values, *, side: table.dtype.kind != "c",
     jvp=no_slope,
     batch=_search_batch,
     mapped_axes=lambda call, position: range(

@@ -84,8 +84,12 @@ def _with_signs(x: Term) -> Term:
     return where(((count(n).row() + count(n).column()) & 1).equals(0), x, -x)
 
 
+def _has_few_minors(a: Any, **_: bool) -> bool:
+    return small.is_small(a) and a.shape[-1] <= _MAX_EXPANDED
+
+
 def _by_minors(a: Term, *, raises: bool) -> Term | None:
-    if not small.is_small(a) or a.shape[-1] > _MAX_EXPANDED:
+    if not _has_few_minors(a):
         return None
     if a.shape[-1] == 1:
         return Term(full_like(a.node, 1))
@@ -109,6 +113,7 @@ COFACTORS: Op = on_matrices(
     infer=lambda a, **_: (a.shape, a.dtype),
     numpy=_cofactors,
     expand=_by_minors,
+    expands=_has_few_minors,
     jvp=_cofactors_jvp,
     fallible=False,
 )

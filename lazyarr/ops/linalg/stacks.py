@@ -8,6 +8,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.node import MultiOp, Node, Op
+from lazyarr.ops.linalg.small import is_small
 from lazyarr.ops.movement import all_batched, move_axis, reshape
 from lazyarr.ops.terms import Term, diagonal_number, on_terms, where
 
@@ -86,6 +87,7 @@ def on_matrices(
 
     defaults = {
         "batch": batch,
+        "expands": is_small,
         "mapped_axes": stack_axes,
         "work": lambda a, *rest, **_: (
             sum(x.size for x in (a, *rest)) * (1 + min(a.shape[-2:]) // 8)
