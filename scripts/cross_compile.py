@@ -20,7 +20,7 @@ FAMILIES = {
     "arm": [("arm64-apple-darwin", "apple-m1"), ("aarch64-unknown-linux-gnu", "neoverse-n1")],
     "windows": [("x86_64-pc-windows-msvc-elf", "haswell")],
 }
-MATH = "ceil cos floor fma fmod lgamma log log10 log1p log2 pow rint sin sqrt tan trunc"
+MATH = "ceil cos floor fma fmod lgamma log log10 log1p log2 pow rint sin sqrt tan tgamma trunc"
 STANDARD_C = {"memcpy", "memmove", "memset"} | {f + s for f in MATH.split() for s in ("", "f")}
 BEYOND_STANDARD_C = {
     "apple": {"sched_yield", "bzero", "memset_pattern16", "__sincos_stret", "__chkstk_darwin"},
