@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import NamedTuple, TypeAlias
 
-from lazyarr.cpu.host import host as host
 from lazyarr.cpu.llvm import codegen, disk_cache, linker
 from lazyarr.cpu.llvm.builder import Function, module_text
 from lazyarr.cpu.shield import shielded
