@@ -4,12 +4,14 @@ A traced Python number is an `Array` of kind `WEAK`, without axes: bool, int64, 
 complex128. A traced NumPy scalar has the kind `SCALAR`.
 """
 
+from __future__ import annotations
+
 import collections
 import contextlib
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.capture.sources import Source, Sources
@@ -19,12 +21,21 @@ from lazyarr.ir.trace import Origin, Trace, format_origin, user_line
 from lazyarr.ops.effects import REQUIRE, new_token
 from lazyarr.ops.sources import CONSTANT
 
+if TYPE_CHECKING:
+    from lazyarr.api.cell import Cell
+    from lazyarr.capture.forms import Identity
+    from lazyarr.capture.outside import InputArray
+    from lazyarr.capture.scopes import Scope
+    from lazyarr.capture.values import Raised
+
 
 class CannotCapture(BaseException):
     """A break. It is no `Exception`, so that no library that capture calls can swallow it."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str, *, is_certain: bool = False) -> None:
         super().__init__(reason)
+        self.is_certain = is_certain
+        """Whether it would break here even if more values were known, so that no retry helps."""
         self.reason = reason
         self.origin: Origin = user_line()
         self.callers: list[Origin] = []
@@ -57,6 +68,9 @@ class Experience:
 class Capture:
     """The state of one capture that does not depend on where in the function it is."""
 
+    call_back: Callable[[Any, Sequence[Any], dict[str, Any]], Any]
+    """Evaluates a call that a library makes of a function that it was given."""
+
     def __init__(self, trace: Trace, experience: Experience) -> None:
         self.trace = trace
         self.experience = experience
@@ -68,6 +82,40 @@ class Capture:
         """The serials of nodes that are known not to fail, whatever their primitive says."""
         self.shared: dict[Hashable, Any] = {}
         """For a module that needs one thing per capture."""
+
+        self.is_exact = True
+        self.is_guarded = True
+        """False under a transform without `jit`, whose graph serves one call."""
+        self.is_static = False
+        """Whether to keep integers constant and unroll loops, after a first try has failed."""
+        self.markers: list[Any] | None = None
+        """Effects that only the tracing call has. None if there may be none."""
+
+        self.lifted: dict[Hashable, Any] = {}
+        """What stands for each outside object, by its `id`."""
+        self.arrays: dict[Cell, InputArray] = {}
+        self.scopes: list[Scope] = []
+        self.births: dict[int, tuple[Any, Scope]] = {}
+        self.partners: dict[Cell, set[Cell]] = {}
+        self.identities: dict[Cell, Identity] = {}
+        self.stale: set[Node] = set()
+        self.read_only: dict[Cell, str] = {}
+        """Arrays whose writes could not reach all that shares their memory, and why."""
+        self.uncertain_layouts: set[Cell] = set()
+        """Arrays that NumPy might not keep in C order."""
+        self.raises: list[Raised] = []
+        """The exceptions that a run can end in. A `RunPlain` names one by its position."""
+
+        self.features: set[str] = set()
+        """Which of "loop", "guess", "effect", "handler" and "lazyarr" it has met. A "guess" is
+        an integer or a loop that `is_static` would have treated otherwise."""
+        self.lines: dict[Origin, None] = {}
+        self.callers: list[Any] = []
+        """The functions being evaluated, outermost first."""
+        self.assumptions: dict[str, tuple[bool, Any]] = {}
+        """By label, whether each guarded value is an array, and what must stay the same."""
+        self.steps = 0
+        self.loop_depth = 0
 
     def input(self, source: Source, spec: Spec) -> Node:
         """Return a parameter whose value each call takes from `source`: an array or a number."""
@@ -84,7 +132,8 @@ active = _Active()
 
 
 def current() -> Capture:
-    assert active.capture is not None
+    if active.capture is None:
+        raise ValueError("a function that was defined under a transform was called after its end")
     return active.capture
 
 

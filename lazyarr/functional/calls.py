@@ -2,11 +2,15 @@
 
 import functools
 import itertools
+import sys
+import types
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from lazyarr.api.array import Kind, wrap
+from lazyarr.api.foreign import refuse_foreign
+from lazyarr.capture.entry import evaluated
 from lazyarr.functional import trees
 from lazyarr.functional.tracing import (
     Destination,
@@ -26,9 +30,32 @@ from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
 
 
-def wraps(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Give a transformed function the name and signature of `function`, but not its state."""
-    return functools.wraps(function, updated=())
+class Transformed:
+    """What a transform returns. It pickles as the call that made it."""
+
+    def __init__(
+        self, function: Callable[..., Any], transform: Callable[..., Any], *args: Any, **kwargs: Any
+    ) -> None:
+        functools.update_wrapper(self, args[0], updated=())
+        self._function = function
+        self._remake = functools.partial(transform, *args, **kwargs)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        found: Any = sys.modules.get(getattr(self, "__module__", ""))
+        name: str = getattr(self, "__qualname__", "")
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        # As a decorator, it has taken the name by which pickle would look for the function.
+        return name if found is self else (self._remake, ())
+
+    def __repr__(self) -> str:
+        return f"<{self._remake.func.__name__} of {self._remake.args[0]!r}>"
 
 
 def require_callable(name: str, function: Any) -> None:
@@ -156,7 +183,10 @@ def trace_call(
     `others` counts towards the type of the results. With `keep`, NumPy arguments are snapshotted,
     so that the nodes stay right after the call.
     """
-    to = destination(trees.flatten((args, kwargs, others))[0])
+    given = trees.flatten((args, kwargs, others))[0]
+    for leaf in given:
+        refuse_foreign(leaf, name)
+    to = destination(given)
     reading = Destination.LAZY if keep else to
     leaves, tree = trees.flatten(tuple(args[i] for i in positions))
     nodes = [to_nodes([leaf], reading)[0] if is_numeric(leaf) else None for leaf in leaves]
@@ -175,7 +205,7 @@ def trace_call(
     def partial(*chosen: Any) -> tuple[Any, Any]:
         given = dict(zip(positions, chosen))
         arguments = [given[i] if i in given else as_fixed(x, reading) for i, x in enumerate(args)]
-        result = function(*arguments, **as_fixed(kwargs, reading))
+        result = evaluated(function)(*arguments, **as_fixed(kwargs, reading))
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(f"with has_aux=True, the function under {name} must return a pair")
         value, aux = result if has_aux else (result, None)

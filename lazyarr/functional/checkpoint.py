@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazyarr.api.operands import as_integers
+from lazyarr.capture.entry import evaluated
 from lazyarr.control.checkpoint import CHECKPOINT
 from lazyarr.functional import trees
-from lazyarr.functional.calls import require_callable, stage_on, wraps
+from lazyarr.functional.calls import Transformed, require_callable, stage_on
 from lazyarr.functional.derivatives import Function, positions_of
 from lazyarr.functional.tracing import deliver, destination, is_array, kind_of, to_nodes
 
@@ -18,7 +19,6 @@ def checkpoint(fun: Function, *, static_argnums: int | Sequence[int] = ()) -> Fu
     """
     require_callable("checkpoint", fun)
 
-    @wraps(fun)
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
         static = positions_of("checkpoint", as_integers(static_argnums), len(args))
         moving = [None if i in static else x for i, x in enumerate(args)]
@@ -28,7 +28,9 @@ def checkpoint(fun: Function, *, static_argnums: int | Sequence[int] = ()) -> Fu
         def function(*traced: Any) -> Any:
             given = iter(traced)
             rest, named = trees.unflatten(tree, [next(given) if is_array(x) else x for x in leaves])
-            return fun(*(args[i] if i in static else x for i, x in enumerate(rest)), **named)
+            return evaluated(fun)(
+                *(args[i] if i in static else x for i, x in enumerate(rest)), **named
+            )
 
         to = destination(arrays)
         nodes, flat = to_nodes(arrays, to), trees.flatten(tuple(arrays))[1]
@@ -36,4 +38,4 @@ def checkpoint(fun: Function, *, static_argnums: int | Sequence[int] = ()) -> Fu
         results = CHECKPOINT.results(*nodes, *staged.captured, function=staged.graph, repeats=False)
         return staged.rebuild(deliver(results, to, staged.kinds))
 
-    return checkpointed
+    return Transformed(checkpointed, checkpoint, fun, static_argnums=static_argnums)

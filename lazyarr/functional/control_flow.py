@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.array import Kind
+from lazyarr.capture.entry import evaluated
 from lazyarr.control import cond as branching
 from lazyarr.control import scan as scanning
 from lazyarr.control.body import Body
@@ -54,7 +55,7 @@ def scan(
     rows = [body.row(x) for x in inputs]
 
     def step(state: Any, row: Any) -> tuple[list[Any], Any]:
-        result = f(state, row)
+        result = evaluated(f)(state, row)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(
                 "the function under scan must return a pair (carry, y), where y may be None, "
@@ -78,8 +79,8 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
     """
     carry = _Carry("while_loop", init, [])
     arguments = trees.flatten((init,))[1]
-    step = carry.settle(lambda state: carry.flatten_next(body(state)), arguments, [])
-    test = stage("while_loop", cond, arguments, carry.placeholders())
+    step = carry.settle(lambda state: carry.flatten_next(evaluated(body)(state)), arguments, [])
+    test = stage("while_loop", evaluated(cond), arguments, carry.placeholders())
     if not test.tree.is_leaf() or test.passed or test.graph.outputs[0].spec != ((), BOOL):
         found = test.graph.outputs[0] if test.tree.is_leaf() and not test.passed else None
         raise TypeError(
@@ -112,10 +113,12 @@ def cond(
         )
     specs = (x.spec for x in inputs)
     arguments = [Placeholder(next(specs), kind_of(x)) if is_numeric(x) else x for x in leaves]
-    first = stage("cond", true_fun, tree, arguments)
+    first = stage("cond", evaluated(true_fun), tree, arguments)
 
     def like_first(*args: Any) -> list[Any]:
-        return trees.flatten_like(first.tree, false_fun(*args), "the result of false_fun")
+        return trees.flatten_like(
+            first.tree, evaluated(false_fun)(*args), "the result of false_fun"
+        )
 
     second = stage("cond", like_first, tree, arguments)
     dtypes = _common_dtypes(first, second)

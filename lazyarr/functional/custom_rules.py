@@ -10,6 +10,7 @@ from typing import Any
 from lazyarr import transforms
 from lazyarr.api.array import Kind, wrap
 from lazyarr.api.operands import as_integers
+from lazyarr.capture.entry import evaluated
 from lazyarr.functional import trees
 from lazyarr.functional.calls import as_arrays, require_callable, stage_on
 from lazyarr.functional.derivatives import Function, tangent_nodes
@@ -111,7 +112,7 @@ class CustomDerivative:
         def function(*moving: Any) -> Any:
             rest = iter(moving)
             arguments = [fixed[i] if i in fixed else next(rest) for i in range(len(args))]
-            return as_arrays(self._name, self._function(*arguments))
+            return as_arrays(self._name, evaluated(self._function)(*arguments))
 
         if recording.trace is None:  # then nothing can differentiate it
             results, result_tree = trees.flatten(
@@ -158,7 +159,7 @@ class CustomDerivative:
             )
 
         def checked(primals: Any, tangents: Any) -> list[Any]:
-            pair = rule(*fixed, primals, tangents)
+            pair = evaluated(rule)(*fixed, primals, tangents)
             if not (isinstance(pair, tuple | list) and len(pair) == 2):
                 raise TypeError(
                     f"a {self._name} rule must return a pair: the value and its tangent"

@@ -1,9 +1,11 @@
 """A function with a rule of its own for reverse mode."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from lazyarr.api.array import wrap
+from lazyarr.capture.entry import evaluated
 from lazyarr.control.graphs import spread
 from lazyarr.control.pullback import PULLBACK
 from lazyarr.functional import trees
@@ -50,13 +52,14 @@ class custom_vjp(CustomDerivative):
             args = list(primals)
             for position, x in zip(self._fixed, fixed):
                 args.insert(position, x)
-            pair = forward(*args)
+            pair = evaluated(forward)(*args)
             if not (isinstance(pair, tuple | list) and len(pair) == 2):
                 raise TypeError(
                     "a custom_vjp's forward must return a pair: the value and residuals"
                 )
             value, residuals = pair
-            return value, _tangent(lambda *xs: backward(*fixed, *xs), residuals, value, tangents)
+            pull = functools.partial(evaluated(backward), *fixed)
+            return value, _tangent(pull, residuals, value, tangents)
 
         self._rule = rule
 

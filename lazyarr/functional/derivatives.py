@@ -9,11 +9,11 @@ import numpy as np
 from lazyarr import transforms
 from lazyarr.api.operands import as_integers
 from lazyarr.functional import trees
-from lazyarr.functional.calls import Call, require_callable, trace_call, wraps
+from lazyarr.functional.calls import Call, Transformed, require_callable, trace_call
 from lazyarr.functional.tracing import Destination, deliver, destination, to_nodes
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.node import Node
-from lazyarr.lazy.evaluate import settle
+from lazyarr.lazy.evaluate import materialise
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.movement import viewed
 from lazyarr.ops.sources import constant, or_zeros
@@ -100,14 +100,13 @@ def grad(
     """
     require_callable("grad", fun)
 
-    @wraps(fun)
     def gradient(*args: Any, **kwargs: Any) -> Any:
         call, outputs, found = _gradient("grad", fun, argnums, has_aux, holomorphic, args, kwargs)
         aux, arrays = call.finish_without_value(outputs, found)
         result = like_arguments(call, argnums, arrays)
         return (result, aux) if has_aux else result
 
-    return gradient
+    return Transformed(gradient, grad, fun, argnums, has_aux, holomorphic)
 
 
 def value_and_grad(
@@ -117,13 +116,12 @@ def value_and_grad(
     name = "value_and_grad"
     require_callable(name, fun)
 
-    @wraps(fun)
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         call, outputs, found = _gradient(name, fun, argnums, has_aux, holomorphic, args, kwargs)
         value, aux, arrays = call.finish(outputs, found)
         return (value, aux) if has_aux else value, like_arguments(call, argnums, arrays)
 
-    return both
+    return Transformed(both, value_and_grad, fun, argnums, has_aux, holomorphic)
 
 
 def tangent_nodes(
@@ -175,7 +173,7 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     linearized = transforms.linearize(call.graph, call.inputs, call.active, len(call.values))
     outputs = linearized.outputs
     if call.to is Destination.NUMPY:  # the forward pass runs once, however many follow it back
-        settle([x for x in map(viewed, [*outputs, *linearized.residuals]) if x.inputs])
+        materialise([x for x in map(viewed, [*outputs, *linearized.residuals]) if x.inputs])
     value, aux, _ = call.finish(outputs, [])
 
     def backwards(cotangent: Any) -> Any:

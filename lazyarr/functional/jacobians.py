@@ -8,7 +8,7 @@ import numpy as np
 
 from lazyarr import transforms
 from lazyarr.functional import trees
-from lazyarr.functional.calls import Call, require_callable, trace_call, wraps
+from lazyarr.functional.calls import Call, Transformed, require_callable, trace_call
 from lazyarr.functional.derivatives import (
     Argnums,
     Function,
@@ -47,7 +47,8 @@ def _runs_forward(call: Call, holomorphic: bool) -> bool:
     """Take the mode with fewer unit vectors. A complex number needs a real one as its partner."""
     if not holomorphic and any(x.dtype.kind == "c" for x in (*call.primals, *call.values)):
         return all(x.dtype.kind == "f" for x in call.primals)
-    return sum(x.size for x in call.primals) <= sum(x.size for x in call.values)
+    results = sum(x.size for x in call.values)  # one number takes reverse mode, as in `grad`
+    return results != 1 and sum(x.size for x in call.primals) <= results
 
 
 def _strips(call: Call, forward: bool) -> tuple[list[Node], list[Node]]:
@@ -78,7 +79,6 @@ def _jacobian(
 ) -> Function:
     require_callable(name, fun)
 
-    @wraps(fun)
     def derivative(*args: Any, **kwargs: Any) -> Any:
         positions = positions_of(name, argnums, len(args))
         call = trace_call(name, fun, args, kwargs, positions, has_aux=has_aux)
@@ -132,7 +132,8 @@ def jacobian(
     result's axes and then the argument's. With `packed`, it is one matrix: a row for each element
     of all results, and a column for each element of all arguments. The rest is as for `grad`.
     """
-    return _jacobian("jacobian", fun, argnums, has_aux, holomorphic, packed)
+    derivative = _jacobian("jacobian", fun, argnums, has_aux, holomorphic, packed)
+    return Transformed(derivative, jacobian, fun, argnums, has_aux, holomorphic, packed=packed)
 
 
 def hessian(
@@ -148,4 +149,5 @@ def hessian(
     With `packed`, a scalar function of `n` numbers in any nest gives an `n` by `n` matrix.
     """
     options = argnums, has_aux, holomorphic, packed
-    return _jacobian("hessian", _jacobian("hessian", fun, *options), *options)
+    derivative = _jacobian("hessian", _jacobian("hessian", fun, *options), *options)
+    return Transformed(derivative, hessian, fun, argnums, has_aux, holomorphic, packed=packed)

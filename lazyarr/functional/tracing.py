@@ -10,7 +10,6 @@ A typical transform:
 """
 
 import enum
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +22,6 @@ from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.api.dask import dask_arrays
 from lazyarr.functional import trees
 from lazyarr.functional.trees import Tree
-from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.graph import Graph, parameter, tracing
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ir.trace import NeedsValue, recording
@@ -121,8 +119,6 @@ class Placeholder:
     kind: Kind = Kind.ARRAY
     stand_in: Callable[[], Node] | None = None
     """Gives its value, if the function may look at that, as `if x > 0` does."""
-    strides: Shape | None = None
-    """In bytes, if it is not C-ordered. They decide which of its reshapes are views."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +126,7 @@ class Staged:
     """A traced function."""
 
     graph: Graph
-    """From the placeholders and then `captured`, to the numeric results and then `written`."""
+    """From the placeholders and then `captured`, to the numeric results."""
     captured: list[Node]
     tree: Tree
     """The containers of the result."""
@@ -138,17 +134,10 @@ class Staged:
     """One for each result that the graph computes."""
     passed: dict[int, Any]
     """The other leaves of the result, by position."""
-    written: list[int]
-    """The parameters that the function wrote to."""
-    returned: dict[int, int]
-    """For each position in `passed` where the function returned one of those: the parameter."""
 
-    def rebuild(self, values: Iterable[Any], arguments: Any = ()) -> Any:
-        """Return the function's result, from a value for each of `kinds` and each parameter."""
-        if not self.passed:
-            return trees.unflatten(self.tree, itertools.islice(values, len(self.kinds)))
-        given = iter(values)
-        passed = self.passed | {i: arguments[source] for i, source in self.returned.items()}
+    def rebuild(self, values: Iterable[Any]) -> Any:
+        """Return the function's result, from a value for each of `kinds`."""
+        given, passed = iter(values), self.passed
         leaves = [passed[i] if i in passed else next(given) for i in range(self.tree.num_leaves)]
         return trees.unflatten(self.tree, leaves)
 
@@ -160,16 +149,15 @@ def stage(
     leaves: Sequence[Any],
     *,
     computes: Callable[[Any], bool] = is_numeric,
-    keep_writes: bool = False,
 ) -> Staged:
     """Trace `function(*unflatten(tree, leaves))` for the transform called `name`.
 
     Each `Placeholder` or `Spec` among the leaves becomes a parameter, and other leaves are passed
     as they are. The graph `computes` some leaves of the result, and the rest pass through.
-    Writes to arguments stay inside the function, unless `keep_writes` makes outputs of them.
+    Writes to arguments stay inside the function.
     """
     with captures.capturing(borrow=False), tracing(name) as trace:
-        arguments, arrays, parameters = list(leaves), [], []
+        arguments, parameters = list(leaves), []
         for position, leaf in enumerate(leaves):
             if isinstance(leaf, Spec):
                 leaf = Placeholder(leaf)
@@ -177,22 +165,16 @@ def stage(
                 node = parameter(leaf.spec, trace)
                 if leaf.stand_in is not None:
                     trace.stand_ins[node] = leaf.stand_in
-                array = arguments[position] = wrap(node, leaf.kind)
-                array._cell.strides = leaf.strides
-                arrays.append(array)
+                arguments[position] = wrap(node, leaf.kind)
                 parameters.append(node)
         results, result_tree = trees.flatten(_call(function, trees.unflatten(tree, arguments)))
 
-        changed = (i for i, array in enumerate(arrays) if array._cell.node is not parameters[i])
-        written = list(changed) if keep_writes else []
-        index_of = {id(arrays[i]): i for i in written}
-        returned = {i: index_of[id(x)] for i, x in enumerate(results) if id(x) in index_of}
-        passed = {i: x for i, x in enumerate(results) if not computes(x)} | dict.fromkeys(returned)
+        passed = {i: x for i, x in enumerate(results) if not computes(x)}
         computed = [x for i, x in enumerate(results) if i not in passed]
-        outputs = [operands.as_node(x) for x in (*computed, *(arrays[i] for i in written))]
+        outputs = list(map(operands.as_node, computed))
         graph, captured = close_over(trace, parameters, outputs)
     kinds = [kind_of(x) for x in computed]
-    return Staged(graph, captured, result_tree, kinds, passed, written, returned)
+    return Staged(graph, captured, result_tree, kinds, passed)
 
 
 _IMPORT_ADVICE = (

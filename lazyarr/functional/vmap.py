@@ -8,9 +8,11 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from lazyarr import transforms
 from lazyarr.api.array import Kind
+from lazyarr.api.foreign import refuse_foreign
 from lazyarr.api.operands import as_shape
+from lazyarr.capture.entry import evaluated
 from lazyarr.functional import trees
-from lazyarr.functional.calls import as_fixed, require_callable, wraps
+from lazyarr.functional.calls import Transformed, as_fixed, require_callable
 from lazyarr.functional.tracing import Placeholder, deliver, destination, stage, to_nodes
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.node import Node, Spec
@@ -67,12 +69,13 @@ def vmap(
     require_callable("vmap", fun)
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
 
-    @wraps(fun)
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, tree = trees.flatten((args, kwargs))
         positional, keywords = tree.children()
         axes = _axis_of_each_leaf("in_axes", in_axes, positional) + [0] * keywords.num_leaves
         labels = trees.paths(positional, "args") + trees.paths(keywords, "kwargs")
+        for leaf in leaves:
+            refuse_foreign(leaf, "vmap")
         to = destination(leaves)
         nodes, sizes = [], {} if axis_size is None else {"axis_size": as_shape(axis_size)[0]}
         for index, (axis, label) in enumerate(zip(axes, labels)):
@@ -86,7 +89,7 @@ def vmap(
         size = _batch_size(sizes)
 
         def call(args: Any, kwargs: Any) -> Any:
-            return fun(*(as_fixed(x, to) for x in args), **kwargs)
+            return evaluated(fun)(*(as_fixed(x, to) for x in args), **kwargs)
 
         staged = stage("vmap", call, tree, leaves)
         batched = [True] * len(nodes) + [False] * len(staged.captured)
@@ -96,4 +99,4 @@ def vmap(
         placed = [_placed(*each, size) for each in zip(results, flags, places)]
         return staged.rebuild(deliver(placed, to))
 
-    return mapped
+    return Transformed(mapped, vmap, fun, in_axes, out_axes, axis_size=axis_size)

@@ -1,11 +1,13 @@
-"""`jit`: trace a function once for each kind of arguments, and run it compiled.
+"""`jit`: capture a function once for each kind of call, and run it compiled.
 
-- `function`: the callable, and its short path for a call like one before.
-- `arguments`: a call's leaves, their names, and the key that selects a trace.
-- `guards`: the variables that the function names.
+- `function`: the callable, which falls back on plain Python.
+- `compiled`: a call that runs compiled, or is declined without any effect.
 - `traces`: the bounded table of a function's traces.
 - `program`: one trace, and running it on NumPy, lazyarr or Dask arrays.
-- `writes`: what is checked before an argument's memory is written.
+- `writes`: what is checked before an array's memory is written.
+- `arguments`: the names of parameters, and those that are static or mutable.
+- `plain`: running the function itself, with the conventions for its results.
+- `report`: what `explain` says of lines and state.
 """
 
 from lazyarr.functional.jit.function import jit

@@ -1,24 +1,11 @@
-"""The arguments of a call: their leaves, their names, and the key that selects a trace."""
+"""A function's parameters: their names, and those that are static or mutable."""
 
 import inspect
-import struct
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-from array_api_compat import is_dask_array
-
-from lazyarr.api import operands
-from lazyarr.api.array import Array, Kind
-from lazyarr.api.cell import without_parameters
-from lazyarr.functional import tracing, trees
-from lazyarr.functional.jit import writes
-
-WEAK_TYPES = (float, complex)
-PLAIN_TYPES = frozenset({bool, int, str})
-"""Types whose values are the same exactly when they compare equal."""
+from lazyarr.capture.entry import Argument
+from lazyarr.capture.values import constant_key, is_constant
 
 _Parameter = inspect.Parameter
 _ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)
@@ -74,126 +61,35 @@ class Parameters:
         extra = place - len(self._positional)
         return self._positional[place] if extra < 0 else f"{self._more_positional}[{extra}]"
 
+    def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Argument]:
+        found = []
+        for place, value in (*enumerate(args), *kwargs.items()):
+            is_static = self.includes(self.static, place)
+            found.append(Argument(place, self.name(place), value_key if is_static else None))
+            try:
+                hash(value if is_static else None)
+            except TypeError as error:
+                raise TypeError(
+                    f"`static=` keys argument {self.name(place)!r} by its value, so it must be "
+                    f"hashable ({error}). Pass a tuple or a frozen dataclass, or leave it out of "
+                    "`static=`"
+                ) from None
+        return found
 
-class _Static:
-    """Makes one leaf of an argument, whatever it holds."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-@dataclass(frozen=True)
-class ValueKey:
-    """Stands for a leaf that the function gets as it is."""
-
-    identity: object
+    def mutable_names(self, args: Sequence[Any], kwargs: dict[str, Any]) -> set[str]:
+        places = (*range(len(args)), *kwargs)
+        return {self.name(place) for place in places if self.includes(self.mutable, place)}
 
 
 def value_key(value: Any) -> object:
     """Return a key that tells `1`, `True` and `1.0` apart, and `0.0` from `-0.0`, at any depth."""
-    if isinstance(value, np.generic):
-        return value.dtype, value.tobytes()
-    if isinstance(value, WEAK_TYPES):
-        return type(value), struct.pack("dd", value.real, value.imag)
-    if type(value) is frozenset:
-        return frozenset(map(value_key, value))
-    if type(value) in PLAIN_TYPES:
-        return type(value), value
+    if is_constant(value):
+        return constant_key(value)
+    from lazyarr.functional import trees  # slow to import
+
     leaves, tree = trees.flatten(value)
     if tree.is_leaf():
         return type(value), value
     # What cannot be hashed in a hashable container is left to that container's own equality.
     parts = [value_key(leaf) for leaf in leaves if isinstance(leaf, Hashable)]
     return tree, *parts, value if len(parts) < len(leaves) else None
-
-
-class Arguments:
-    """The leaves of one call. Arrays of other libraries, but for Dask's, become NumPy arrays."""
-
-    def __init__(
-        self, parameters: Parameters, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
-        self._parameters = parameters
-        if parameters.static:
-            args = tuple(self._marked(place, value) for place, value in enumerate(args))
-            kwargs = {place: self._marked(place, value) for place, value in kwargs.items()}
-        self.leaves, self.tree = trees.flatten((args, kwargs))
-        self.destination = tracing.Destination.NUMPY
-        self.keys: list[object] = [
-            (leaf.shape, leaf.dtype, leaf.strides) if type(leaf) is np.ndarray else self._key(i)
-            for i, leaf in enumerate(self.leaves)
-        ]
-        """For each leaf: an array's shape, dtype and strides, a number's type, or a `ValueKey`."""
-
-    def _marked(self, place: int | str, value: Any) -> Any:
-        is_static = self._parameters.includes(self._parameters.static, place)
-        return _Static(value) if is_static else value
-
-    def _key(self, position: int) -> object:
-        leaf = self.leaves[position]
-        if type(leaf) in WEAK_TYPES:
-            return type(leaf)
-        if isinstance(leaf, Array):
-            if self.destination is tracing.Destination.NUMPY:
-                self.destination = tracing.Destination.LAZY
-            return _lazy_key(leaf)
-        if type(leaf) is _Static:
-            self.leaves[position] = leaf.value
-        elif type(leaf) not in PLAIN_TYPES and tracing.is_array(leaf):
-            return self._foreign_key(position)
-        try:
-            hash(self.leaves[position])
-        except TypeError as error:
-            raise TypeError(
-                f"jit keys argument {self.names[position]!r} by its value, so it must be hashable "
-                f"({error}). Pass a tuple or a frozen dataclass, or, without `static=`, arrays and "
-                "numbers in tuples, lists, dicts and dataclasses"
-            ) from None
-        return ValueKey(value_key(self.leaves[position]))
-
-    def _foreign_key(self, position: int) -> object:
-        leaf = self.leaves[position]
-        if isinstance(leaf, np.generic):
-            return type(leaf)
-        if is_dask_array(leaf):
-            self.destination = tracing.Destination.DASK
-            return _lazy_key(operands.as_array(leaf))
-        try:
-            array = self.leaves[position] = operands.to_numpy(leaf)
-        except TypeError as error:
-            raise TypeError(f"argument {self.names[position]!r}: {error}") from None
-        return array.shape, array.dtype, array.strides
-
-    @cached_property
-    def _places(self) -> list[tuple[int | str, trees.Tree]]:
-        args, kwargs = self.tree.children()
-        return [*enumerate(args.children()), *zip(kwargs.entries(), kwargs.children())]
-
-    @cached_property
-    def names(self) -> list[str]:
-        """For each leaf, such as `state['u']`."""
-        name = self._parameters.name
-        return [path for place, tree in self._places for path in trees.paths(tree, name(place))]
-
-    @cached_property
-    def mutable(self) -> list[bool]:
-        """For each leaf, whether it is in an argument named in `mutable=`."""
-        parameters = self._parameters
-        return [
-            parameters.includes(parameters.mutable, place)
-            for place, tree in self._places
-            for _ in range(tree.num_leaves)
-        ]
-
-
-def _lazy_key(x: Array) -> object:
-    """Return the key of what NumPy code would hold in place of `x`, so that both share a trace."""
-    if x._cell.node.trace is not None:
-        without_parameters(x._node, "calling a jit function")  # says why it has no value
-    if x._kind is Kind.SCALAR:
-        return x.dtype.type
-    if x._kind is Kind.WEAK:
-        return type(x.dtype.type().item())
-    if x._view or x._cell.strides is not None:
-        return x.shape, x.dtype, writes.phantom(x).strides
-    return x.shape, x.dtype, writes.c_byte_strides(x.shape, x.dtype)

@@ -1,17 +1,22 @@
-"""The bounded table of a function's traces, and the warning when it keeps missing."""
+"""A function's traces: the flat function that each becomes, and the bounded table of them."""
+
+from __future__ import annotations
 
 import collections
+import textwrap
+import threading
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from lazyarr.api.array import Array
-from lazyarr.functional.jit.arguments import Arguments, value_key
-from lazyarr.functional.jit.guards import Guards
-from lazyarr.functional.jit.program import Call, Program
-from lazyarr.ir.trace import user_line
-from lazyarr.lazy.lock import graph_lock
-from lazyarr.runtime.settings import Settings
+import numpy as np
+
+from lazyarr.capture.context import CannotCapture
+from lazyarr.capture.entry import Broken, Captured
+from lazyarr.capture.sources import Sources
+from lazyarr.functional.jit.program import Program, as_result
+from lazyarr.ir.trace import Origin, user_line
+from lazyarr.runtime.settings import current
 
 MAX_TRACES = 256
 """A trace that is long, or pins much memory, counts as several."""
@@ -20,56 +25,133 @@ _NODES_PER_TRACE = 1000
 _BYTES_PER_TRACE = 4 << 20
 
 
+class Declined:
+    """What a call gives in place of a result when it has not run compiled. It had no effect."""
+
+    def __init__(
+        self,
+        problem: CannotCapture | None = None,
+        error: Exception | None = None,
+        trace: Trace | None = None,
+        inputs: Sequence[Any] = (),
+    ) -> None:
+        self.problem = problem
+        """The break. Without one, this call raises, or needs what only Python can do."""
+        self.error, self.trace, self.inputs = error, trace, inputs
+        """What a run on these inputs raised before it was rolled back."""
+
+
+MISS = Declined()
+"""The trace was made for another kind of call."""
+Entry = Callable[[Sequence[Any], dict[str, Any]], Any]
+
+_GUARDED = """\
+def call(args, kwargs):
+    is_numpy = True
+    try:
+{guards}
+    except Exception:
+        return MISS
+{body}
+"""
+_RUN = """\
+settings, run = program.ready
+try:
+    {enter}r = run({arrays}) if is_numpy and settings is current.settings else program.run({inputs})
+except Exception as error:
+    return Declined(None, error, trace, ({inputs}))
+"""
+
+
+def _generated(sources: Sources, body: str, **names: Any) -> Entry:
+    guards = textwrap.indent("\n".join(sources.lines), " " * 8)
+    text = _GUARDED.format(guards=guards, body=textwrap.indent(body, " " * 4))
+    namespace = sources.namespace | names | {"MISS": MISS, "ndarray": np.ndarray}
+    exec(compile(text, __file__ + " (generated)", "exec"), namespace)
+    entry: Entry = namespace.pop("call")
+    return entry
+
+
+class Trace:
+    """One kind of call. `call` checks the guards, runs the graph and replays the effects."""
+
+    def __init__(
+        self, captured: Captured, program: Program, notify: Callable[[Trace], None] | None
+    ):
+        self.captured, self.program = captured, program
+        self.calls = 0
+        """How many have run, if `notify` counts them."""
+        names = [x.sources[0].variable for x in captured.inputs]
+        arrays = [n if x.is_array else f"asarray({n})" for n, x in zip(names, captured.inputs)]
+        self._inputs = "".join(f"{name}, " for name in names)
+        contexts = ", ".join(captured.sources.contexts)
+        enter = f"with {contexts}: " if contexts else ""
+        body = _RUN.format(enter=enter, arrays=", ".join(arrays), inputs=self._inputs)
+        self.call = _generated(
+            captured.sources,
+            body + "notify(trace)\n" * bool(notify) + "\n".join(captured.replay.lines),
+            program=program,
+            trace=self,
+            notify=notify,
+            current=current,
+            asarray=np.asarray,
+            as_result=as_result,
+            Declined=Declined,
+        )
+        pinned = sum(node.nbytes for node in captured.constants)
+        weight = max(len(captured.graph.nodes) // _NODES_PER_TRACE, pinned // _BYTES_PER_TRACE, 1)
+        self.weight = min(weight, MAX_TRACES // 8)
+
+    def inputs(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Return the inputs of the graph for a call, or `MISS`."""
+        return _generated(self.captured.sources, f"return ({self._inputs})")(args, kwargs)
+
+
+class Refusal:
+    """A kind of call that cannot be captured."""
+
+    weight = 1
+
+    def __init__(self, broken: Broken) -> None:
+        problem = broken.problem if isinstance(broken.problem, CannotCapture) else None
+        self.declined = Declined(problem)
+        self.call = _generated(broken.sources, "return declined", declined=self.declined)
+
+
 class Traces:
-    """The traces made while the variables that a function names kept their values."""
+    """Traces by the shapes of the arguments, so that a call tries only a few."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.guards = Guards(function)
-        self.shortcuts: dict[Hashable, tuple[Settings, Call]] = {}
-        """By a key that is quicker to make, for calls with simple positional arguments."""
-        self._programs: dict[Hashable, Program] = {}
-        self._conversions: set[tuple[int, ...]] = set()
+    def __init__(self) -> None:
+        self._buckets: dict[Hashable, tuple[Trace | Refusal, ...]] = {}
+        self._by_age: collections.deque[tuple[Hashable, Trace | Refusal]] = collections.deque()
+        self._lock = threading.Lock()
 
-    def find(self, arguments: Arguments) -> Program | None:
-        for converted in self._conversions:
-            program = self._programs.get(_key(arguments, converted))
-            if program is not None:
-                return program
-        return None
+    def candidates(self, args: Sequence[Any]) -> tuple[Trace | Refusal, ...]:
+        return self._buckets.get(_key(args), ())
 
-    def add(self, arguments: Arguments, program: Program) -> None:
-        """Keep `program`, and forget the oldest to make room."""
-        key = _key(arguments, program.converted)
-        with graph_lock:
-            programs = self._programs
-            programs[key] = program
-            excess = sum(map(_weight, programs.values())) - MAX_TRACES
-            if excess > 0:
-                self.shortcuts = {}
-            while excess > 0:
-                excess -= _weight(programs.pop(next(iter(programs))))
-            self._conversions = {program.converted for program in programs.values()}
+    def add(self, args: Sequence[Any], trace: Trace | Refusal) -> None:
+        """Keep `trace`, and forget the oldest to make room."""
+        with self._lock:
+            self._buckets[_key(args)] = trace, *self.candidates(args)
+            self._by_age.append((_key(args), trace))
+            while sum(old.weight for _, old in self._by_age) > MAX_TRACES:
+                self._forget(*self._by_age[0])
 
+    def remove(self, trace: Trace) -> None:
+        with self._lock:
+            for key, old in list(self._by_age):
+                if old is trace:
+                    self._forget(key, old)
 
-def _weight(program: Program) -> int:
-    weight = max(program.nodes // _NODES_PER_TRACE, program.pinned_bytes // _BYTES_PER_TRACE, 1)
-    return min(weight, MAX_TRACES // 8)
+    def _forget(self, key: Hashable, trace: Trace | Refusal) -> None:
+        self._by_age.remove((key, trace))
+        self._buckets[key] = tuple(old for old in self._buckets[key] if old is not trace)
+        if not self._buckets[key]:
+            del self._buckets[key]
 
 
-def _key(arguments: Arguments, converted: Sequence[int]) -> Hashable:
-    if not converted:
-        return arguments.tree, *arguments.keys
-    return arguments.tree, *_keys_with_values(arguments, converted)
-
-
-def _keys_with_values(arguments: Arguments, converted: Sequence[int]) -> list[object]:
-    keys = list(arguments.keys)
-    for i in converted:
-        if i < len(keys) and isinstance(keys[i], type):
-            leaf = arguments.leaves[i]
-            number = leaf._values("jit")[()] if isinstance(leaf, Array) else leaf
-            keys[i] = keys[i], value_key(number)
-    return keys
+def _key(args: Sequence[Any]) -> Hashable:
+    return tuple([getattr(x, "shape", ()) if hasattr(type(x), "__dlpack__") else () for x in args])
 
 
 class History:
@@ -77,38 +159,29 @@ class History:
 
     def __init__(self, function_name: str) -> None:
         self._function_name = function_name
-        self._count = 0
-        self._last: dict[str, object] = {}
+        self.count = 0
+        self._last: dict[str, Any] = {}
         self._changes: collections.Counter[str] = collections.Counter()
 
-    def note_rebinding(self, name: str) -> None:
-        if self._count < WARN_AT_TRACES:
-            self._changes[f"the variable {name!r} keeps being changed. Pass it as an argument"] += 1
-
-    def note_trace(self, arguments: Arguments, program: Program) -> None:
-        self._count += 1
-        if self._count > WARN_AT_TRACES:
+    def note(self, captured: Captured) -> None:
+        self.count += 1
+        if self.count > WARN_AT_TRACES:
             return
-        keys = dict(zip(arguments.names, _keys_with_values(arguments, program.converted)))
-        for i, (name, key) in enumerate(keys.items()):
-            if self._last and self._last.get(name) != key:
-                is_array = i in program.positions and i not in program.converted
-                advice = _SAME_SHAPES if is_array else _SAME_VALUES
-                self._changes[f"argument {name!r} keeps changing. {advice}"] += 1
-        self._last = keys
-        if self._count == WARN_AT_TRACES:
-            self._last = {}
+        for label, (is_array, key) in captured.assumptions.items():
+            if self._last.get(label, (is_array, key)) != (is_array, key):
+                self._changes[f"{label!r} keeps changing. {_ADVICE[is_array]}"] += 1
+        self._last = captured.assumptions
+        if self.count == WARN_AT_TRACES:
             reason = max(self._changes, key=self._changes.__getitem__, default=_OTHER_REASON)
-            warn(f"jit has traced {self._function_name} {self._count} times, because {reason}")
+            warn(f"jit has traced {self._function_name} {self.count} times, because {reason}")
 
 
-_SAME_SHAPES = "Each shape, dtype, layout and nesting needs its own trace: pad to a few sizes"
-_SAME_VALUES = (
-    "Each value needs its own trace, unless it is an array, or a float or NumPy scalar that the "
-    "function never converts to a Python value"
-)
-_OTHER_REASON = "its arguments keep changing their nesting"
+_ADVICE = {
+    True: "Each shape, dtype and layout needs its own trace: pad to a few sizes",
+    False: "Each value needs its own trace, unless it is an array, or a number that sets no shape",
+}
+_OTHER_REASON = "the objects that it reads keep changing their types or nesting"
 
 
-def warn(message: str) -> None:
-    warnings.warn_explicit(message, RuntimeWarning, *user_line())
+def warn(message: str, origin: Origin | None = None) -> None:
+    warnings.warn_explicit(message, RuntimeWarning, *(origin or user_line()))

@@ -1,39 +1,72 @@
-"""What is checked before the memory of an argument is written."""
+"""What is checked before the memory of an array is written."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
-from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.api import views
 from lazyarr.api.array import Array
-from lazyarr.ir.dtypes import DType, NDArray, Shape, c_strides
-from lazyarr.ops.movement import RESHAPE
+from lazyarr.capture.signatures import is_dask_array, phantom
+from lazyarr.ir.dtypes import NDArray
 
 _MAX_WORK = 100_000
 """Deciding overlap is NP-complete. Slices of one array take a few steps."""
 _FEW_TARGETS = 4
-_NO_MEMORY = np.empty(1, np.complex128)
+_NO_ELEMENTS = np.empty(0)
 
 
-def read_only(name: str, *, written: bool) -> ValueError:
+class Unwritable(ValueError):
+    """An array cannot be written as the graph would write it."""
+
+
+def read_only(name: str, *, written: bool) -> Unwritable:
     reason = "the function writes to it" if written else "`mutable=` lets jit overwrite it"
-    return ValueError(f"argument {name!r} is read-only, but {reason}: pass a writable copy")
+    return Unwritable(f"argument {name!r} is read-only, but {reason}: pass a writable copy")
 
 
-def overlapping(name: str, other: str) -> ValueError:
-    return ValueError(
+def overlapping(name: str, other: str) -> Unwritable:
+    return Unwritable(
         f"argument {name!r} is overwritten, but shares memory with {other!r}: pass a copy"
     )
 
 
-def check_writable(
-    arrays: Sequence[NDArray], targets: Iterable[int], written: Collection[int], names: list[str]
+def check(
+    operands: Sequence[Any],
+    overwritten: Iterable[int],
+    written: Collection[int],
+    targets: Collection[int],
+    names: Sequence[str],
 ) -> None:
+    """Raise unless the `overwritten` operands can be, and the `targets` overlap no other.
+
+    A lazyarr or Dask array gets a new value when it is written, so only its own kin can tell.
+    """
+    is_numpy = all(type(x) is np.ndarray for x in operands)
+    for i in overwritten:
+        x = operands[i]
+        if isinstance(x, np.ndarray):
+            if not x.flags.writeable:
+                raise read_only(names[i], written=i in written)
+        elif isinstance(x, Array) and i in written and views.is_broadcast(x._view):
+            raise read_only(names[i], written=True)
+    if not targets or len(operands) < 2:
+        return
+    if is_numpy:
+        return check_apart(operands, targets, names)
+    check_apart(
+        [x if isinstance(x, np.ndarray) else _NO_ELEMENTS for x in operands], targets, names
+    )
     for i in targets:
-        if not arrays[i].flags.writeable:
-            raise read_only(names[i], written=i in written)
+        x = operands[i]
+        if isinstance(x, Array):
+            kin = [y if isinstance(y, Array) and y._cell is x._cell else None for y in operands]
+            if sum(y is not None for y in kin) > 1:
+                check_apart([_NO_ELEMENTS if y is None else phantom(y) for y in kin], [i], names)
+        elif is_dask_array(x):
+            for j in (j for j, y in enumerate(operands) if y is x and j != i):
+                raise overlapping(names[i], names[j])
 
 
 def check_apart(arrays: Sequence[NDArray], targets: Collection[int], names: Sequence[str]) -> None:
@@ -81,33 +114,3 @@ def overlaps_itself(array: NDArray) -> bool:
         return True
     offsets = sum(np.ix_(*(step * np.arange(length) for step, length in axes)))
     return bool(np.diff(np.sort(offsets, axis=None)).min() < array.itemsize)
-
-
-def c_byte_strides(shape: Shape, dtype: DType) -> Shape:
-    return tuple([step * dtype.itemsize for step in c_strides(shape)])
-
-
-def phantom(x: Array) -> NDArray:
-    """Return an array that lies in the cell of `x` as NumPy's would. It must never be read."""
-    cell = x._cell
-    shape = cell.node.shape
-    strides = cell.strides or c_byte_strides(shape, x.dtype)
-    array = as_strided(_NO_MEMORY.view(x.dtype), shape, strides)
-    for step in x._view:
-        if step.op is RESHAPE:
-            array = array.reshape(step.shape, copy=False)
-        else:
-            array = views.read_numpy(array, (step,))
-    return array
-
-
-def check_lazy_writes(arrays: dict[int, Array], targets: Iterable[int], names: list[str]) -> None:
-    """Raise if one of the `targets` shows an element that another of `arrays` shows."""
-    sharing: dict[int, list[int]] = {}
-    for i, x in arrays.items():
-        sharing.setdefault(id(x._cell), []).append(i)
-    for target in targets:
-        group = sharing[id(arrays[target]._cell)]
-        if len(group) > 1:
-            phantoms = [phantom(arrays[i]) for i in group]
-            check_apart(phantoms, [group.index(target)], [names[i] for i in group])

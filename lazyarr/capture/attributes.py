@@ -1,0 +1,368 @@
+"""Attributes, methods and properties, by Python's rules of lookup, and making instances."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import types
+from collections.abc import Sequence
+from typing import Any
+
+from lazyarr.api.array import Array, Kind
+from lazyarr.capture import calls, containers, draws, library, outside, ragged, scopes
+from lazyarr.capture.branches import is_choice, split
+from lazyarr.capture.context import current, refuse
+from lazyarr.capture.values import (
+    UNBOUND,
+    Attributes,
+    BuiltinMethod,
+    Function,
+    Instance,
+    OneOf,
+    Outside,
+    Partial,
+    Raised,
+    Range,
+    Super,
+    Symbolic,
+    Transparent,
+    is_constant,
+    package_of,
+    type_of,
+)
+
+_MISSING = object()
+_HEAP_TYPE = 1 << 9
+_ARRAY_FIELDS = frozenset(
+    {"shape", "ndim", "size", "dtype", "T", "mT", "real", "imag", "itemsize", "nbytes"}
+    | {"device", "flat"}
+)
+
+
+def get_attribute(owner: Any, name: str) -> Any:
+    if is_choice(owner):
+        return split(lambda option: get_attribute(option, name), owner)
+    if isinstance(owner, Array | ragged.Ragged):
+        return _of_array(owner, name)
+    if isinstance(owner, types.ModuleType):
+        return _of_module(owner, name)
+    if isinstance(owner, type):
+        return _of_class(owner, name)
+    if isinstance(owner, Super):
+        return _of_super(owner, name)
+    if isinstance(owner, Range) and name in ("start", "stop", "step"):
+        return getattr(owner, name)
+    if isinstance(owner, Function) and name == "__name__":
+        return owner.definition.name
+    if outside.is_container(owner) or isinstance(owner, list | dict | set | draws.Stream):
+        return BuiltinMethod(owner, name) if hasattr(type_of(owner), name) else _absent(name)
+    if isinstance(owner, Instance | Outside):
+        if package_of(type_of(owner)) == "lazyarr":
+            return library.adopted(getattr(library.opened(owner), name))
+        if (method := library.sparse_attribute(owner, name)) is not None:
+            return method
+        return _of_object(owner, name)
+    if isinstance(owner, tuple) and type(owner) is not tuple:
+        return _of_object(owner, name)
+    if isinstance(owner, Symbolic):
+        refuse(f"it reads `{name}` of {containers.describe(owner)}")
+    value = calls.natively(getattr, owner, name)
+    if isinstance(value, types.BuiltinMethodType) and value.__self__ is owner:
+        return BuiltinMethod(owner, name)
+    return library.adopted(value)
+
+
+def _absent(name: str) -> Any:
+    raise Raised(AttributeError(name))
+
+
+def _of_array(array: Any, name: str) -> Any:
+    if name == "__class__":
+        return type_of(array)
+    if not hasattr(type(array), name):
+        if hasattr(type_of(array), name):
+            refuse(f"the attribute `{name}` of an array is not compiled")
+        return _absent(name)
+    if name not in _ARRAY_FIELDS:
+        return BuiltinMethod(array, name)
+    value = getattr(array, name)
+    if name in ("real", "imag") and isinstance(array, Array) and value is not array:
+        if array._kind is Kind.ARRAY:  # NumPy's is a view, which would see later writes
+            current().partners.setdefault(array._cell, set()).add(value._cell)
+        else:
+            value._kind = array._kind
+    return value
+
+
+def _of_module(module: types.ModuleType, name: str) -> Any:
+    if package_of(module) in outside.FROZEN_PACKAGES:
+        return outside.lift_fixed(calls.natively(getattr, module, name), name)
+    if name not in vars(module):
+        refuse(f"the module {module.__name__} has no variable `{name}`")
+    return outside.read_global(outside.namespace_of(vars(module)), name)
+
+
+def _find(classes: Sequence[type], name: str) -> tuple[type, Any]:
+    """Return the first class that defines `name`, and the entry in its dict."""
+    for kind in classes:
+        if name in vars(kind):
+            return kind, vars(kind)[name]
+    return object, _MISSING
+
+
+def _class_state(kind: type) -> Outside:
+    capture, key = current(), ("class", id(kind))
+    if key not in capture.lifted:
+        capture.lifted[key] = Outside(kind, capture.sources.fixed(kind, kind.__name__))
+    state: Outside = capture.lifted[key]
+    return state
+
+
+def _entry(kind: type, name: str, classes: Sequence[type] | None = None) -> Any:
+    """Return what a class has under `name`, lifted: a descriptor as an `Outside`."""
+    home, entry = _find(classes or kind.__mro__, name)
+    for base in classes or kind.__mro__:
+        state = current().lifted.get(("class", id(base)))
+        if state is not None and name in state.assigned:
+            return outside.assigned_or(state, name, lambda: _stored_entry(home, home, name, entry))
+        if base is home:
+            break
+    return _stored_entry(home if classes else kind, home, name, entry)
+
+
+def _stored_entry(kind: type, home: type, name: str, entry: Any) -> Any:
+    if entry is _MISSING:
+        return _absent(name)
+    if getattr(kind, name, _MISSING) is entry:  # this also notices an override in a subclass
+        return outside.read(_class_state(kind), name, entry)
+    sources, state = current().sources, _class_state(home)
+    return outside.read(
+        state, name, entry, f"{state.source.variable}.__dict__[{sources.constant(name)}]"
+    )
+
+
+def _bind(entry: Any, lifted: Any, instance: Any, kind: type) -> Any:
+    """Apply the descriptor protocol. `instance` is `_MISSING` for a lookup on the class."""
+    if isinstance(entry, staticmethod | classmethod):
+        function = outside.read(lifted, "__func__", entry.__func__)
+        return function if isinstance(entry, staticmethod) else Partial(function, (kind,))
+    if instance is _MISSING or not hasattr(type(entry), "__get__"):
+        return lifted
+    if isinstance(entry, types.FunctionType | Transparent) or package_of(entry) == "lazyarr":
+        return Partial(lifted, (instance,))
+    if type(entry) is property:
+        return calls.call(outside.read(lifted, "fget", entry.fget), [instance], {})
+    if type(entry) is functools.cached_property and entry.attrname:
+        value = calls.call(outside.read(lifted, "func", entry.func), [instance], {})
+        store(instance, entry.attrname, value)
+        return value
+    if isinstance(entry, types.WrapperDescriptorType) and entry.__objclass__ is object:
+        return Partial(BuiltinMethod(object, entry.__name__), (instance,))
+    if (getter := special_method(lifted, "__get__")) is not None:
+        return calls.call(getter, [instance, kind], {})
+    refuse(f"it uses a {type(entry).__name__} of {kind.__name__}")
+
+
+def _of_class(kind: type, name: str) -> Any:
+    if not kind.__flags__ & _HEAP_TYPE or package_of(kind) in outside.FROZEN_PACKAGES:
+        value = calls.natively(getattr, kind, name)
+        return value if is_constant(value) or not callable(value) else BuiltinMethod(kind, name)
+    if name in ("__name__", "__qualname__", "__module__", "_fields"):
+        return getattr(kind, name)
+    if (
+        is_constant(member := getattr(kind, "__members__", {}).get(name, _MISSING))
+        and member is not _MISSING
+    ):
+        return member
+    entry = _find(kind.__mro__, name)[1]
+    if entry is _MISSING and hasattr(kind, name):
+        refuse(f"it reads `{name}` of a class")
+    return _bind(entry, _entry(kind, name), _MISSING, kind)
+
+
+def _of_super(owner: Super, name: str) -> Any:
+    is_class = isinstance(owner.instance, type)
+    kind = owner.instance if is_class else type_of(owner.instance)
+    classes = kind.__mro__[kind.__mro__.index(owner.after) + 1 :]
+    instance = _MISSING if is_class else owner.instance
+    return _bind(_find(classes, name)[1], _entry(kind, name, classes), instance, kind)
+
+
+def _of_object(owner: Any, name: str) -> Any:
+    kind = type_of(owner)
+    if name == "__class__":
+        return kind
+    entry = _find(kind.__mro__, name)[1]
+    if isinstance(owner, tuple) and (name in getattr(kind, "_fields", ()) or name == "_fields"):
+        return getattr(owner, name)
+    if isinstance(owner, tuple) and name in ("_replace", "_asdict", "index", "count"):
+        return BuiltinMethod(owner, name)
+    if not isinstance(kind.__getattribute__, types.WrapperDescriptorType):
+        refuse(f"{kind.__name__} has its own `__getattribute__`")
+    is_slot = type(entry) is types.MemberDescriptorType
+    if hasattr(type(entry), "__set__") and not is_slot:
+        return _bind(entry, _entry(kind, name), owner, kind)
+
+    def of_class() -> Any:
+        if entry is not _MISSING and not is_slot:
+            return _bind(entry, _entry(kind, name), owner, kind)
+        if (fallback := special_method(owner, "__getattr__")) is not None:
+            return calls.call(fallback, [name], {})
+        if isinstance(owner, Outside):
+            sources = current().sources
+            sources.guard(f"not hasattr({owner.source.variable}, {sources.constant(name)})")
+        return _absent(name)
+
+    def original() -> Any:
+        if hasattr(owner.value, name) if is_slot else name in getattr(owner.value, "__dict__", ()):
+            return outside.read(
+                owner, name, object.__getattribute__(owner.value, name), _own(owner, name)
+            )
+        if hasattr(owner.value, "__dict__"):
+            sources = current().sources
+            sources.guard(f"{sources.constant(name)} not in {owner.source.variable}.__dict__")
+        return of_class()
+
+    if isinstance(owner, Outside):
+        return outside.assigned_or(owner, name, original)
+    value = owner.attributes.get(name, UNBOUND) if isinstance(owner, Instance) else UNBOUND
+    if type(value) is OneOf and any(option is UNBOUND for option in value.options):
+        return split(lambda option: of_class() if option is UNBOUND else option, value)
+    return of_class() if value is UNBOUND else value
+
+
+def _own(owner: Outside, name: str) -> str | None:
+    """Return how to read an instance's own attribute without running the user's code."""
+    kind, sources = type(owner.value), current().sources
+    entry = _find(kind.__mro__, name)[1]
+    if hasattr(kind, "__getattr__") or type(entry) is functools.cached_property:
+        if name in getattr(owner.value, "__dict__", ()):
+            return f"{owner.source.variable}.__dict__[{sources.constant(name)}]"
+    return None
+
+
+def special_method(owner: Any, name: str) -> Any:
+    """Return a method such as `__len__`, which Python looks up on the class, or None."""
+    kind = type_of(owner)
+    home, entry = _find(kind.__mro__, name)
+    if entry is _MISSING or entry is None or home is object:
+        return None
+    if not isinstance(entry, types.FunctionType | Transparent | staticmethod | classmethod):
+        refuse(f"it uses {containers.describe(owner)}")
+    return _bind(entry, _entry(kind, name), owner, kind)
+
+
+def has_python_operators(kind: type) -> bool:
+    names = ("__add__", "__mul__", "__sub__", "__rmul__", "__truediv__", "__neg__", "__matmul__")
+    return any(isinstance(getattr(kind, name, None), types.FunctionType) for name in names)
+
+
+def set_attribute(owner: Any, name: str, value: Any) -> None:
+    if is_choice(owner):
+        split(lambda option: set_attribute(option, name, value), owner)
+    elif isinstance(owner, Array) and name in ("real", "imag", "flat"):
+        setattr(owner, name, library.opened(value))
+    elif isinstance(owner, types.ModuleType) and package_of(owner) not in outside.FROZEN_PACKAGES:
+        outside.assign(outside.namespace_of(vars(owner)), name, ragged.stored(value))
+    elif type(owner) is type and owner.__flags__ & _HEAP_TYPE and not callable(value):
+        outside.assign(_class_state(owner), name, ragged.stored(value))
+    elif not isinstance(owner, Instance | Outside):
+        refuse(f"it assigns `{name}` of {containers.describe(owner)}")
+    elif type_of(owner) is not types.SimpleNamespace and (
+        setter := special_method(owner, "__setattr__")
+    ):
+        calls.call(setter, [name, value], {})
+    else:
+        set_as_object(owner, name, value)
+
+
+def set_as_object(owner: Instance | Outside, name: str, value: Any) -> None:
+    """Do what `object.__setattr__` does."""
+    kind = type_of(owner)
+    entry = _find(kind.__mro__, name)[1]
+    if type(entry) is property and entry.fset is not None:
+        calls.call(outside.read(_entry(kind, name), "fset", entry.fset), [owner, value], {})
+    elif type(entry) is types.MemberDescriptorType and kind.__flags__ & _HEAP_TYPE:
+        store(owner, name, value)
+    elif hasattr(type(entry), "__set__") or not kind.__dictoffset__:
+        refuse(f"it assigns `{name}` of {containers.describe(owner)}")
+    else:
+        store(owner, name, value)
+
+
+def store(owner: Instance | Outside, name: str, value: Any) -> None:
+    if isinstance(owner, Outside):
+        outside.assign(owner, name, ragged.stored(value))
+    else:
+        scopes.touch(owner.attributes)[name] = ragged.stored(value)
+
+
+def new_instance(kind: type, attributes: Any = ()) -> Instance:
+    return scopes.born(Instance(kind, scopes.born(Attributes(attributes))))
+
+
+def instantiate(kind: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if issubclass(kind, tuple) and hasattr(kind, "_fields") and _is_generated(kind.__new__):
+        return calls.natively(kind, *map(ragged.stored, args), **kwargs)
+    if kind is types.SimpleNamespace and not args:
+        return new_instance(kind, kwargs)
+    is_ordinary = kind.__new__ is object.__new__ and type(kind).__call__ is type.__call__
+    if not is_ordinary or hasattr(kind, "__del__") or getattr(kind, "__abstractmethods__", ()):
+        refuse(f"it makes an instance of {kind.__name__}")
+    instance = new_instance(kind)
+    if dataclasses.is_dataclass(kind) and _is_generated(kind.__init__):
+        _initialise_dataclass(instance, args, kwargs)
+    elif (initialiser := special_method(instance, "__init__")) is not None:
+        calls.call(initialiser, args, kwargs)
+    elif args or kwargs:
+        raise Raised(None)
+    return instance
+
+
+def _is_generated(function: Any) -> bool:
+    return getattr(getattr(function, "__code__", None), "co_filename", "").startswith("<string>")
+
+
+def _initialise_dataclass(instance: Instance, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """The `__init__` of a dataclass has no source."""
+    kind: Any = instance.kind
+    code, fields = kind.__init__.__code__, dataclasses.fields(kind)
+    names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+    if set(names) != {field.name for field in fields if field.init}:
+        refuse(f"{kind.__name__} has an `InitVar`, or the `__init__` of another dataclass")
+    given = dict(zip(names, args))
+    if len(args) >= code.co_argcount or kwargs.keys() - (set(names) - given.keys()):
+        raise Raised(None)
+    given |= kwargs
+    assign = store if kind.__dataclass_params__.frozen else set_attribute
+    for field in fields:
+        if field.name in given:
+            assign(instance, field.name, given[field.name])
+        elif field.default_factory is not dataclasses.MISSING:
+            factory = outside.lift_fixed(field.default_factory, field.name)
+            assign(instance, field.name, calls.call(factory, [], {}))
+        elif field.default is not dataclasses.MISSING:
+            assign(instance, field.name, outside.lift_fixed(field.default, field.name))
+        elif field.init:
+            raise Raised(None)
+    if (finish := special_method(instance, "__post_init__")) is not None:
+        calls.call(finish, [], {})
+
+
+def fields_of(owner: Instance | Outside) -> dict[str, Any]:
+    """Return all that an instance holds."""
+    if isinstance(owner, Instance):
+        return {name: get_attribute(owner, name) for name in owner.attributes}
+    value, sources = owner.value, current().sources
+    names = (
+        [field.name for field in dataclasses.fields(value)]
+        if dataclasses.is_dataclass(value)
+        else []
+    )
+    if hasattr(value, "__dict__"):
+        sources.guard(
+            f"(*{owner.source.variable}.__dict__,) == {sources.constant(tuple(vars(value)))}"
+        )
+        names += vars(value)
+    known = dict.fromkeys([*(name for name in names if hasattr(value, name)), *owner.assigned])
+    return {name: _of_object(owner, name) for name in known}

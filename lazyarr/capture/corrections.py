@@ -1,0 +1,231 @@
+"""NumPy's and SciPy's meaning, for the calls in which lazyarr's own function differs from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api import dispatch, operands
+from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.capture import context, numbers, scopes
+from lazyarr.capture.context import current, python_number, refuse
+from lazyarr.capture.values import is_python_number, package_of
+from lazyarr.ir.dtypes import FLOAT32, as_dtype
+from lazyarr.ir.trace import NeedsValue
+from lazyarr.ops.elementwise import cast
+from lazyarr.ops.sources import EMPTY
+
+Arguments = Sequence[Any]
+Keywords = dict[str, Any]
+
+# Their dtypes, or what a function that they are given sees, cannot be matched.
+_UNMATCHED = frozenset({"eig", "eigvals", "piecewise", "unique_values", "unwrap"})
+_RESHAPES = ("reshape", "ravel")
+_NARROW = frozenset(map(np.dtype, "?bB"))
+
+
+def call_as_numpy(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """Call a function of NumPy, SciPy or an array library on arguments that may be traced."""
+    name, module = getattr(function, "__name__", ""), getattr(function, "__module__", "") or ""
+    if isinstance(function, np.ufunc):
+        return _ufunc(function, args, kwargs)
+    if package_of(function) != "numpy":
+        return _scipy(function, name, module, args, kwargs)
+    if isinstance(function, type):
+        return _converted(function, args, kwargs)
+    if name in _UNMATCHED and not (name == "unwrap" and args[0].dtype.kind == "f"):
+        refuse(f"lazyarr's `{name}` differs from NumPy's")
+    if module == "numpy" and name in _SPECIAL:
+        return _SPECIAL[name](function, *args, **kwargs)
+    if name in _RESHAPES and isinstance(args[0], Array):
+        return _reshaped(args[0], _ours(function, *args, **kwargs))
+    result = _ours(function, *args, **kwargs)
+    is_fortran = name == "asfortranarray" or "F" in [
+        x for x in (*args, *kwargs.values()) if type(x) is str
+    ]
+    if is_fortran and isinstance(result, Array):
+        if any(result is x for x in args):
+            refuse("whether it copies an array depends on its order in memory")
+        current().uncertain_layouts.add(result._cell)
+    return result
+
+
+def _ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return dispatch.array_function(function, (Array,), args, kwargs)
+
+
+def _ufunc(ufunc: np.ufunc, args: Arguments, kwargs: Keywords) -> Any:
+    inputs, outs = list(args[: ufunc.nin]), tuple(args[ufunc.nin :])
+    if (out := kwargs.get("out")) is not None:
+        outs = out if type(out) is tuple else (out,)
+    kwargs = {key: value for key, value in kwargs.items() if key != "out"}
+    arrays = [x for x in inputs if isinstance(x, Array) and not is_python_number(x)]
+    if len(inputs) == 2 and len(arrays) == 1:
+        inputs = [numbers.beside(x, arrays[0].dtype, np.add) for x in inputs]
+    result = dispatch.array_ufunc(
+        ufunc, "__call__", inputs, kwargs | ({"out": outs} if outs else {})
+    )
+    if getattr(result, "dtype", None) == FLOAT32 and arrays and not outs and "dtype" not in kwargs:
+        if all(x.dtype in _NARROW for x in arrays):
+            refuse(f"NumPy's `{ufunc.__name__}` of {arrays[0].dtype} gives float16")
+    return result
+
+
+def _converted(kind: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """Call a scalar type, as in `np.float32(x)`."""
+    if not issubclass(kind, np.generic) or len(args) != 1 or kwargs:
+        refuse(f"it calls `np.{kind.__name__}` on traced values")
+    value, dtype = operands.as_array(args[0]), as_dtype(kind)
+    if is_python_number(value) and dtype.kind in "iu":
+        numbers.check_fits(value, dtype)
+    return wrap(cast(value._node, dtype), Kind.ARRAY if value.ndim else Kind.SCALAR)
+
+
+def _reshaped(array: Array, result: Array) -> Array:
+    """Where NumPy may give a view or a copy, give a copy that goes stale if a write could tell."""
+    if array._cell not in current().uncertain_layouts or result.shape == array.shape:
+        return result
+    copy = wrap(result._node)
+    scopes.pair(copy._cell, array._cell)
+    current().uncertain_layouts.add(copy._cell)
+    return copy
+
+
+def _empty(function: Any, *args: Any, **kwargs: Any) -> Array:
+    zeros = _ours(function, *args, **kwargs)
+    array = wrap(EMPTY(shape=zeros.shape, dtype=zeros.dtype))
+    if kwargs.get("order") == "F":
+        current().uncertain_layouts.add(array._cell)
+    return array
+
+
+def _as_bool(function: Any, *args: Any, **kwargs: Any) -> Any:
+    result = _ours(function, *args, **kwargs)
+    return python_number(result._node) if isinstance(result, Array) else result
+
+
+def _argsort(function: Any, *args: Any, **kwargs: Any) -> Any:
+    if len(args) < 3 and kwargs.get("kind") is None:
+        kwargs = {"stable": False} | kwargs
+    return _ours(function, *args, **kwargs)
+
+
+def _contiguous(function: Any, array: Any, *args: Any, **kwargs: Any) -> Any:
+    """It gives the array itself if that is contiguous, and otherwise a copy."""
+    result = _ours(function, array, *args, **kwargs)
+    if isinstance(array, Array) and array._cell in current().uncertain_layouts:
+        result = wrap(result._node)
+        scopes.pair(result._cell, array._cell)
+    return result
+
+
+def _bincount(function: Any, x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    """A larger value makes ours raise, and the call then runs plain."""
+    if isinstance(x, Array) and x._trace is not None:
+        if not minlength:
+            refuse("the length of `bincount` depends on values: give it `minlength`")
+        context.require(((x >= 0) & (x < minlength))._node)
+    return _ours(function, x, weights=weights, minlength=minlength)
+
+
+def _quantile(function: Any, a: Any, q: Any, *args: Any, **kwargs: Any) -> Any:
+    if operands.as_array(a).dtype.kind in "biu" and operands.as_array(q).dtype.kind != "f":
+        refuse(f"NumPy's `{function.__name__}` of integers has another dtype than lazyarr's")
+    return _ours(function, a, q, *args, **kwargs)
+
+
+def _spread(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
+    result, ddof = _ours(function, a, *args, **kwargs), kwargs.get("ddof", 0)
+    if ddof and operands.as_array(a).size <= ddof * result.size:
+        refuse("it has no degrees of freedom left")
+    return result
+
+
+_SPECIAL: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("empty", "empty_like"), _empty),
+    **dict.fromkeys(("allclose", "array_equal", "array_equiv"), _as_bool),
+    **dict.fromkeys(("quantile", "nanquantile"), _quantile),
+    **dict.fromkeys(("var", "std"), _spread),
+    "argsort": _argsort,
+    "ascontiguousarray": _contiguous,
+    "bincount": _bincount,
+}
+
+
+def call_method(array: Array, name: str, args: Arguments, kwargs: Keywords) -> Any:
+    if name in ("argsort", "argpartition", "var", "std"):
+        return call_as_numpy(getattr(np, name), [array, *args], kwargs)
+    if name == "partition":
+        array[...] = call_as_numpy(np.partition, [array, *args], kwargs)
+        return None
+    if name == "item":
+        element = array.ravel()[args[0] if args else 0] if len(args) < 2 else array[args]
+        if not args and array.size != 1:
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        return _as_python(element)
+    if name == "tolist" and array.size <= _MAX_LISTED:
+        return _listed(array)
+    if name in ("tofile", "tobytes") or (name == "view" and (args or kwargs)):
+        refuse(f"it calls `{name}` on an array")
+    result = getattr(array, name)(*args, **kwargs)
+    if name in _RESHAPES:
+        return _reshaped(array, result)
+    if name == "conjugate" and is_python_number(array):
+        return python_number(result._node)
+    if "F" in [x for x in (*args, *kwargs.values()) if type(x) is str] and name != "flatten":
+        current().uncertain_layouts.add(result._cell)
+    return result
+
+
+_MAX_LISTED = 64
+
+
+def _as_python(element: Array) -> Array:
+    if element.dtype.kind in "iu":
+        return numbers.to_int(element)
+    return python_number(cast(element._node, np.dtype(type(element.dtype.type().item()))))
+
+
+def _listed(array: Array) -> Any:
+    return [_listed(row) for row in array] if array.ndim else _as_python(array)
+
+
+def _scipy(function: Any, name: str, module: str, args: Arguments, kwargs: Keywords) -> Any:
+    ours = dispatch.namespace()
+    if module.startswith("scipy.special") and name in ours.special.__all__:
+        return getattr(ours.special, name)(*args, **kwargs)
+    if module.startswith("scipy.linalg") and name in _LINALG:
+        if any(value for key, value in kwargs.items() if key.startswith("overwrite")):
+            refuse(f"it lets `{name}` overwrite its arguments")
+        return _scipy_linalg(ours.linalg, name, args, kwargs)
+    if module.startswith("scipy.fft") and name in ours.fft.__all__ and len(args) <= 4:
+        return getattr(ours.fft, name)(*args, **{k: v for k, v in kwargs.items() if k != "workers"})
+    current().features.add("lazyarr")
+    try:
+        return function(*args, **kwargs)
+    except NeedsValue:
+        raise context.CannotCapture(
+            f"`{name}` of {module} needs NumPy's arrays", is_certain=True
+        ) from None
+
+
+_LINALG = ("solve_triangular", "cho_solve", "cho_factor", "expm", "cholesky", "inv", "det", "solve")
+
+
+def _scipy_linalg(ours: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
+    if kwargs.pop("check_finite", True) and name != "expm":
+        for x in (*args[0], *args[1:]) if type(args[0]) is tuple else args:
+            if isinstance(x, Array) and x.dtype.kind in "fc":
+                numbers.check(np.isfinite(x))
+    if name == "cholesky":
+        return ours.cholesky(args[0], upper=not kwargs.get("lower", (*args, False)[1]))
+    if name in ("inv", "det", "solve") and (kwargs or len(args) > 1 + (name == "solve")):
+        refuse(f"it gives options to SciPy's `{name}`")
+    result = getattr(ours, name)(*args, **kwargs)
+    if name == "cho_factor":  # SciPy leaves the input in the other triangle
+        factor, lower = result
+        triangle = np.tri(factor.shape[-1], dtype=bool)
+        return np.where(triangle if lower else triangle.T, factor, args[0]), lower
+    return result

@@ -1,0 +1,292 @@
+"""Captures one call of a function: for `jit`, or inline under a transform."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import types
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyarr.api import captures
+from lazyarr.api.array import Array
+from lazyarr.capture import callbacks, calls, draws, library, outside, scopes, syntax
+from lazyarr.capture.context import CannotCapture, Capture, Experience, active, refuse
+from lazyarr.capture.markers import Marker
+from lazyarr.capture.replay import Replay, Writer
+from lazyarr.capture.sources import Source, Sources
+from lazyarr.capture.values import Namespace, Outside, Raised, Symbolic, Transparent, package_of
+from lazyarr.ir.facts import at_any_depth, is_library_call
+from lazyarr.ir.graph import PARAMETER, Graph, toposort, tracing
+from lazyarr.ir.node import Node
+from lazyarr.ir.trace import NeedsValue, Origin, Trace, blaming, recording
+from lazyarr.ops.sources import CONSTANT, close_over
+from lazyarr.runtime.settings import current
+
+
+class Argument(NamedTuple):
+    """How one argument of a call is found."""
+
+    place: int | str
+    name: str
+    static_key: Callable[[Any], Any] | None
+    """For a static argument, gives what must be equal at another call."""
+
+
+class Input(NamedTuple):
+    """A parameter of the graph."""
+
+    sources: list[Source]
+    is_array: bool
+
+
+@dataclass
+class Captured:
+    """One call of a function, as a graph and the code around it."""
+
+    sources: Sources
+    graph: Graph
+    """From `inputs` and then `constants`, to the outputs of `replay`, then `written`, then a token."""
+    inputs: list[Input]
+    constants: list[Node]
+    written: list[int]
+    replay: Replay
+    raises: list[Raised]
+    markers: list[Marker]
+    features: set[str]
+    lines: list[Origin]
+    reads: list[str]
+    writes: list[str]
+    assumptions: dict[str, tuple[bool, Any]]
+
+
+@dataclass
+class Broken:
+    """A call that cannot be captured, and the guards under which another would break too."""
+
+    sources: Sources
+    problem: CannotCapture | Raised
+
+
+def capture_call(
+    function: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    arguments: Sequence[Argument],
+    experience: Experience,
+    *,
+    exact: bool,
+) -> Captured | Broken:
+    """Capture `function(*args, **kwargs)`. It has no effects, however it ends."""
+    is_static, has_markers, first = False, not exact, None
+    while True:
+        with captures.capturing(borrow=True), tracing("jit") as trace:
+            capture = Capture(trace, experience)
+            capture.is_exact, capture.is_static = exact, is_static
+            capture.markers = [] if has_markers else None
+            try:
+                with _capturing(capture, scopes.Scope(trace)):
+                    result = _evaluate(capture, function, args, kwargs, arguments)
+                    if not any(marker.is_disturbed() for marker in capture.markers or ()):
+                        return _finish(capture, result)
+                has_markers = False
+                continue
+            except (CannotCapture, Raised) as problem:
+                broken = Broken(capture.sources, _without_frames(problem))
+            except (Exception, RecursionError) as error:
+                with blaming(next(reversed(capture.lines), None)):
+                    broken = Broken(capture.sources, _without_frames(calls.as_break(error)))
+        is_final = isinstance(broken.problem, Raised) or broken.problem.is_certain
+        if is_static or is_final or "guess" not in capture.features:
+            return first or broken
+        is_static, first = True, broken
+
+
+def _without_frames(problem: Any) -> Any:
+    """A traceback would keep the call's arguments alive."""
+    error = problem
+    while error is not None and not current.settings.debug:
+        error.__traceback__ = error.__context__ = None
+        error = error.__cause__
+    return problem
+
+
+@contextlib.contextmanager
+def _capturing(capture: Capture, outermost: scopes.Scope) -> Iterator[None]:
+    previous, active.capture = active.capture, capture
+    capture.call_back = callbacks.call_back
+    capture.scopes.append(outermost)
+    outermost.trace.before_write = scopes.before_write
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        active.capture = previous
+
+
+def _evaluate(
+    capture: Capture,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    arguments: Sequence[Argument],
+) -> Any:
+    sources = capture.sources
+    keywords = f"(*kwargs,) == {sources.constant(tuple(kwargs))}" if kwargs else "not kwargs"
+    sources.guard(f"len(args) == {len(args)} and {keywords}")
+    values = []
+    for (place, name, static_key), value in zip(arguments, (*args, *kwargs.values())):
+        where = f"args[{place}]" if isinstance(place, int) else f"kwargs[{sources.constant(place)}]"
+        source = sources.read(where, name, is_argument=static_key is None)
+        if static_key is not None:
+            key = sources.derived(static_key, source)
+            sources.guard(f"{key.variable} == {sources.constant(static_key(value))}")
+        values.append(outside.lift(value, source, is_static=static_key is not None))
+    root = outside.lift_fixed(function, getattr(function, "__name__", "self"))
+    return calls.call(root, values[: len(args)], dict(zip(kwargs, values[len(args) :])))
+
+
+def _finish(capture: Capture, result: Any) -> Captured:
+    if capture.shared.get("unfinished generators"):
+        refuse("it leaves a generator that has to clean up")
+    writer = Writer(result)
+    written = [x for x in capture.arrays.values() if x.array._cell.node is not x.node]
+    outputs = [*writer.outputs, *(x.array._cell.node for x in written)]
+    scope = capture.scopes[0]
+    scope.token = capture.token
+    if (token := scope.final_token(outputs)) is not None and token.op is not CONSTANT:
+        outputs.append(token)
+    used = set(toposort(outputs, stop=lambda node: node.serial < capture.trace.start))
+    _refuse_stale(capture, used)
+    arrays = {x.node: x.sources for x in capture.arrays.values()}
+    parameters = [node for node in capture.inputs if node in used or node in arrays]
+    graph, constants = close_over(capture.trace, parameters, outputs)
+    if any(node.op is PARAMETER for node in constants):
+        refuse("it uses a value from a loop or a transform after its end")
+    _guard_distinctness(capture, writer.changed)
+    if (
+        any(is_library_call(node) for node in at_any_depth(graph.nodes))
+        or "lazyarr" in capture.features
+    ):
+        sources, mode = capture.sources, current.settings.linalg_errors
+        sources.guard(f"{sources.constant(current)}.settings.linalg_errors == {mode!r}")
+    return Captured(
+        sources=capture.sources,
+        graph=graph,
+        inputs=[Input(arrays.get(x) or [capture.inputs[x]], x in arrays) for x in parameters],
+        constants=constants,
+        written=[parameters.index(x.node) for x in written],
+        replay=writer.replay,
+        raises=[_without_frames(raised) for raised in capture.raises],
+        markers=capture.markers or [],
+        features=capture.features,
+        lines=list(capture.lines),
+        reads=[capture.inputs[x].label for x in parameters] + [*capture.assumptions],
+        writes=[x.sources[0].label for x in written] + _labels(writer.changed),
+        assumptions=capture.assumptions,
+    )
+
+
+def _refuse_stale(capture: Capture, nodes: set[Node]) -> None:
+    for node in capture.stale & nodes:
+        with blaming(node.origin):
+            refuse("which array it writes to depends on values, and a later use could tell")
+
+
+def _labels(changed: Sequence[Outside]) -> list[str]:
+    labels = []
+    for owner in changed:
+        label, is_cell = owner.source.label, type(owner.value) is types.CellType
+        prefix = "" if isinstance(owner, Namespace) else f"{label}."
+        labels += [label] if is_cell or not owner.assigned else [prefix + x for x in owner.assigned]
+    return labels
+
+
+def _guard_distinctness(capture: Capture, changed: Sequence[Outside]) -> None:
+    """A write to one object must not show in another that capture took for a different one."""
+    known = [x for x in capture.lifted.values() if isinstance(x, Outside | draws.Stream)]
+    streams = [x for x in known if isinstance(x, draws.Stream)]
+    for kind in {type(x.value) for x in (*changed, *streams)}:
+        names = [x.source.variable for x in known if type(x.value) is kind]
+        if len(names) > 1 and any(name.startswith("v") for name in names):
+            capture.sources.guard(
+                f"len({{{', '.join(map('id({})'.format, names))}}}) == {len(names)}"
+            )
+
+
+def evaluated(function: Any) -> Callable[..., Any]:
+    """Return `function` for a transform to call while it traces, with Python's control flow.
+
+    Under `jit`, capture goes on into it. Otherwise it simply runs, unless it has loops or turns out
+    to need values, and can be captured without effects.
+    """
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if (
+            recording.trace is None
+            or package_of(function) == "lazyarr"
+            and not isinstance(function, Symbolic | Transparent)
+        ):
+            return function(*args, **kwargs)
+        if active.capture is not None:
+            return callbacks.call_back(outside.lift_fixed(function), args, kwargs)
+        cells = [x._cell for x in library.leaves_of((args, kwargs)) if isinstance(x, Array)]
+        nodes = [cell.node for cell in cells]
+
+        def captured() -> list[Any]:
+            for cell, node in zip(cells, nodes):
+                cell.node = node
+            with contextlib.suppress(CannotCapture, Raised, Exception):
+                return [_inline(function, args, kwargs)]
+            for cell, node in zip(cells, nodes):
+                cell.node = node
+            return []
+
+        if _has_loop(function, set()):
+            return (captured() or [function(*args, **kwargs)])[0]
+        try:
+            return function(*args, **kwargs)
+        except ValueError as error:
+            needs_value = isinstance(error, NeedsValue) or isinstance(error.__cause__, NeedsValue)
+            if needs_value and (found := captured()):
+                return found[0]
+            raise
+
+    return call
+
+
+def _inline(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    trace = recording.trace
+    assert trace is not None
+    capture = Capture(trace, Experience())
+    capture.is_guarded = capture.is_exact = False
+    with _capturing(capture, scopes.Scope(Trace(trace.name, trace.start))), blaming(None):
+        result = callbacks.call_back(outside.lift_fixed(function), args, kwargs)
+        leaves = list(library.leaves_of((result, args, kwargs)))
+        if capture.stale:
+            _refuse_stale(capture, set(toposort(x._node for x in leaves if isinstance(x, Array))))
+        if any(isinstance(x, Symbolic) for x in leaves):
+            refuse("it returns an object")
+        return result
+
+
+def _has_loop(function: Any, met: set[int]) -> bool:
+    """Return whether a function has a loop, or one that it names does."""
+    if id(function) in met or len(met) > 64:
+        return False
+    met.add(id(function))
+    if isinstance(function, functools.partial | types.MethodType | Transparent):
+        names = ("func", "__func__", "__wrapped__")
+        return any(_has_loop(getattr(function, name, None), met) for name in names)
+    if type(function) is not types.FunctionType or package_of(function) in outside.FROZEN_PACKAGES:
+        return False
+    if syntax.has_loop(function):
+        return True
+    named = [function.__globals__.get(name) for name in function.__code__.co_names]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):
+            named.append(cell.cell_contents)
+    return any(_has_loop(value, met) for value in named if callable(value))

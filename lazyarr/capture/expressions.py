@@ -1,0 +1,238 @@
+"""Evaluates expressions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from lazyarr.capture import (
+    attributes,
+    calls,
+    containers,
+    iteration,
+    markers,
+    operators,
+    outside,
+    ragged,
+    scopes,
+    statements,
+    syntax,
+)
+from lazyarr.capture.branches import Condition, as_value, branch, negated
+from lazyarr.capture.context import CannotCapture, refuse
+from lazyarr.capture.frames import Frame
+from lazyarr.capture.values import DICTS, Cursor, Function, Indexed, Super
+
+
+def evaluate(frame: Frame, node: ast.expr) -> Any:
+    return _HANDLERS.get(type(node), _unsupported)(frame, node)
+
+
+def _unsupported(frame: Frame, node: ast.expr) -> Any:
+    refuse(f"`{type(node).__name__.lower()}` is not compiled in this position")
+
+
+def condition(frame: Frame, node: ast.expr) -> Condition:
+    """Return the truth of an expression. Only that of each operand of `and` and `or` is joined."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        return negated(condition(frame, node.operand))
+    if isinstance(node, ast.BoolOp):
+        return operators.truth(_short_circuit(frame, node, lambda x: as_value(condition(frame, x))))
+    return operators.truth(evaluate(frame, node))
+
+
+def _short_circuit(
+    frame: Frame, node: ast.BoolOp, value_of: Callable[[ast.expr], Any], position: int = 0
+) -> Any:
+    value = value_of(node.values[position])
+    if position + 1 == len(node.values):
+        return value
+    holds = operators.truth(value)
+    goes_on = holds if isinstance(node.op, ast.And) else negated(holds)
+    return branch(
+        goes_on, lambda: _short_circuit(frame, node, value_of, position + 1), lambda: value
+    )
+
+
+def _compare(frame: Frame, node: ast.Compare, left: Any, position: int) -> Any:
+    right = evaluate(frame, node.comparators[position])
+    value = operators.compare(type(node.ops[position]), left, right)
+    if position + 1 == len(node.ops):
+        return value
+    return branch(
+        operators.truth(value), lambda: _compare(frame, node, right, position + 1), lambda: value
+    )
+
+
+def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
+    if isinstance(node.op, ast.Not):
+        return as_value(condition(frame, node))
+    return operators.unary(type(node.op), evaluate(frame, node.operand))
+
+
+def _items(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
+    items = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            items += iteration.listed(evaluate(frame, node.value))
+        else:
+            items.append(evaluate(frame, node))
+    return items
+
+
+def _stored_items(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
+    return [ragged.stored(item) for item in _items(frame, nodes)]
+
+
+def _mapping(value: Any) -> dict[Any, Any]:
+    items = outside.contents_of(value)
+    if type(items) not in DICTS:
+        refuse("`**` is compiled only on dicts")
+    return dict(items)
+
+
+def _dict(frame: Frame, node: ast.Dict) -> Any:
+    result = {}
+    for key, value in zip(node.keys, node.values):
+        if key is None:
+            result |= _mapping(evaluate(frame, value))
+        else:
+            name = containers.as_key(evaluate(frame, key))
+            result[name] = ragged.stored(evaluate(frame, value))
+    return scopes.born(result)
+
+
+def _call(frame: Frame, node: ast.Call) -> Any:
+    if markers.takes(frame, node):
+        return None
+    function = evaluate(frame, node.func)
+    if function is print:  # before its arguments, whose formatting would guard their values
+        raise CannotCapture("it prints", is_certain=True)
+    if function is super and not node.args:
+        parameters = frame.definition.node.args
+        return Super(
+            frame.load("__class__"), frame.load([*parameters.posonlyargs, *parameters.args][0].arg)
+        )
+    args, kwargs = _items(frame, node.args), {}
+    for keyword in node.keywords:
+        value = evaluate(frame, keyword.value)
+        more = _mapping(value) if keyword.arg is None else {keyword.arg: value}
+        if more.keys() & kwargs.keys():
+            refuse("it passes a keyword argument twice")
+        kwargs |= more
+    statements.locate(frame, node)
+    return calls.call(function, args, kwargs)
+
+
+def make_function(frame: Frame, node: syntax.FunctionNode) -> Any:
+    defaults = tuple(evaluate(frame, value) for value in node.args.defaults)
+    keywords = {
+        parameter.arg: evaluate(frame, value)
+        for parameter, value in zip(node.args.kwonlyargs, node.args.kw_defaults)
+        if value is not None
+    }
+    outer, definition = frame.function, frame.definition.inner(node)
+    return scopes.born(
+        Function(definition, outer.namespace, frame, outer.cells, defaults, keywords)
+    )
+
+
+def _named(frame: Frame, node: ast.NamedExpr) -> Any:
+    frame.store(node.target.id, value := evaluate(frame, node.value))
+    return value
+
+
+def _formatted(frame: Frame, node: ast.FormattedValue) -> str:
+    value = containers.as_constant(evaluate(frame, node.value), "it formats")
+    if node.conversion > 0:
+        value = {"s": str, "r": repr, "a": ascii}[chr(node.conversion)](value)
+    return format(value, evaluate(frame, node.format_spec) if node.format_spec else "")
+
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+def _comprehend(frame: Frame, node: Comprehension, element: ast.expr) -> Cursor:
+    first = node.generators[0]
+    iterable = evaluate(frame, first.iter)
+    names = syntax.bound_names(part.target for part in node.generators)
+
+    def items(inner: Frame, depth: int) -> Iterator[Any]:
+        part = node.generators[depth]
+        for item in iteration.iterate(evaluate(inner, part.iter) if depth else iterable):
+            statements.assign(inner, part.target, item)
+            if all(_known(condition(inner, test)) for test in part.ifs):
+                if depth + 1 < len(node.generators):
+                    yield from items(inner, depth + 1)
+                else:
+                    yield ragged.stored(evaluate(inner, element))
+
+    def index() -> Indexed | None:
+        if len(node.generators) > 1 or first.ifs or not (source := iteration.indexed(iterable)):
+            return None
+
+        def item(position: Any) -> Any:
+            inner = Frame(frame.function, names, frame)
+            statements.assign(inner, first.target, source.item(position))
+            return evaluate(inner, element)
+
+        return Indexed(source.length, item)
+
+    return scopes.born(Cursor(items(Frame(frame.function, names, frame), 0), index, is_pure=False))
+
+
+def _known(holds: Condition) -> bool:
+    if not isinstance(holds, bool):
+        refuse("which items a comprehension keeps depends on values: use a mask, or a `for` loop")
+    return holds
+
+
+def _dict_comprehension(frame: Frame, node: ast.DictComp) -> Any:
+    pairs = iteration.listed(
+        _comprehend(frame, node, ast.Tuple([node.key, node.value], ast.Load()))
+    )
+    return scopes.born({containers.as_key(key): value for key, value in pairs})
+
+
+def _optional(frame: Frame, node: ast.expr | None) -> Any:
+    return None if node is None else evaluate(frame, node)
+
+
+_HANDLERS: dict[type, Callable[[Frame, Any], Any]] = {
+    ast.Constant: lambda frame, node: node.value,
+    ast.Name: lambda frame, node: frame.load(node.id),
+    ast.Attribute: lambda frame, node: attributes.get_attribute(
+        evaluate(frame, node.value), frame.definition.mangled(node.attr)
+    ),
+    ast.Subscript: lambda frame, node: containers.get_item(
+        evaluate(frame, node.value), evaluate(frame, node.slice)
+    ),
+    ast.Slice: lambda frame, node: slice(
+        *(_optional(frame, part) for part in (node.lower, node.upper, node.step))
+    ),
+    ast.BinOp: lambda frame, node: operators.binary(
+        type(node.op), evaluate(frame, node.left), evaluate(frame, node.right)
+    ),
+    ast.UnaryOp: _unary,
+    ast.BoolOp: lambda frame, node: _short_circuit(frame, node, lambda x: evaluate(frame, x)),
+    ast.Compare: lambda frame, node: _compare(frame, node, evaluate(frame, node.left), 0),
+    ast.IfExp: lambda frame, node: branch(
+        condition(frame, node.test),
+        lambda: evaluate(frame, node.body),
+        lambda: evaluate(frame, node.orelse),
+    ),
+    ast.Call: _call,
+    ast.Lambda: make_function,
+    ast.NamedExpr: _named,
+    ast.Tuple: lambda frame, node: tuple(_stored_items(frame, node.elts)),
+    ast.List: lambda frame, node: scopes.born(_stored_items(frame, node.elts)),
+    ast.Set: lambda frame, node: scopes.born({*map(containers.as_key, _items(frame, node.elts))}),
+    ast.Dict: _dict,
+    ast.JoinedStr: lambda frame, node: "".join(evaluate(frame, part) for part in node.values),
+    ast.FormattedValue: _formatted,
+    ast.GeneratorExp: lambda frame, node: _comprehend(frame, node, node.elt),
+    ast.ListComp: lambda frame, node: calls.call(list, [_comprehend(frame, node, node.elt)], {}),
+    ast.SetComp: lambda frame, node: calls.call(set, [_comprehend(frame, node, node.elt)], {}),
+    ast.DictComp: _dict_comprehension,
+}

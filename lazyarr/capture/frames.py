@@ -1,0 +1,106 @@
+"""The variables of one call, and how names are looked up."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from lazyarr.capture import branches, context, outside, ragged, scopes
+from lazyarr.capture.context import refuse
+from lazyarr.capture.liveness import Names
+from lazyarr.capture.values import DEAD, UNBOUND, Attributes, Function, OneOf, Raised
+from lazyarr.ops.elementwise import NOT_EQUAL
+
+# How a call is leaving its statements. They are variables, so that branches join them and loops
+# carry them. Each flag implies the one before it.
+SKIPPING, BREAKING, RETURNED = FLAGS = "<skipping>", "<breaking>", "<returned>"
+RESULT = "<result>"
+
+
+class Frame:
+    """A call of a function, or a comprehension inside one."""
+
+    def __init__(
+        self, function: Function, names: Collection[str], parent: Frame | None = None
+    ) -> None:
+        self.function, self.definition = function, function.definition
+        self.names = names
+        self.parent = parent or function.parent
+        self.variables = scopes.born(Attributes(dict.fromkeys(FLAGS, False) | {RESULT: DEAD}))
+        self.loops: list[Names] = []
+        """For each loop that it is in, what is live after a `break` or a `continue`."""
+        self.handling: list[Raised] = []
+
+    def _owner(self, name: str) -> Frame | None:
+        frame: Frame | None = self
+        while frame is not None and name not in frame.names:
+            frame = None if name in frame.definition.globals else frame.parent
+        return frame
+
+    def is_own(self, name: str) -> bool:
+        """Return whether a variable belongs to a call that is being captured."""
+        return self._owner(name) is not None
+
+    def is_enclosed(self, name: str) -> bool:
+        return self.is_own(name) or self.cell(name) is not None
+
+    def cell(self, name: str) -> Any:
+        return None if name in self.definition.globals else self.function.cells.get(name)
+
+    def load(self, name: str) -> Any:
+        if (owner := self._owner(name)) is not None:
+            value = owner.variables.get(name, UNBOUND)
+        elif (cell := self.cell(name)) is not None:
+            value = outside.read_cell(cell)
+        else:
+            value = outside.read_global(self.function.namespace, self.definition.mangled(name))
+        if value is UNBOUND:
+            raise Raised(None)
+        if value is DEAD:
+            refuse(f"it cannot tell what `{name}` holds here")
+        return bound(value) if type(value) is OneOf else value
+
+    def store(self, name: str, value: Any) -> None:
+        value = ragged.stored(value)
+        if (owner := self._owner(name)) is not None:
+            scopes.touch(owner.variables)[name] = value
+        elif value is UNBOUND:
+            refuse("it deletes a global or closure variable")
+        elif (cell := self.cell(name)) is not None:
+            outside.assign(cell, "cell_contents", value)
+        else:
+            outside.assign(self.function.namespace, self.definition.mangled(name), value)
+
+    def set_flags(self, value: Any, *flags: str) -> None:
+        scopes.touch(self.variables).update(dict.fromkeys(flags, value))
+
+    def forget_all_but(self, live: Names) -> None:
+        """Mark the variables that no later code reads, given `live` if it goes on as usual."""
+        variables = scopes.touch(self.variables)
+        if variables[SKIPPING] is not False:
+            leaving = (
+                self.loops[-1] if self.loops and variables[RETURNED] is not True else frozenset()
+            )
+            live = leaving if variables[SKIPPING] is True else live | leaving
+        always = self.definition.liveness.always
+        for name in self.names:
+            if name not in live and name not in always:
+                variables[name] = DEAD
+
+
+def bound(value: OneOf) -> Any:
+    """Return a variable that only some paths assign. On the others, Python raises."""
+    if not any(option is UNBOUND for option in value.options):
+        return value
+    if len(value.options) > 2:
+        return branches.split(_unless_unbound, value)
+    missing = int(value.options[1] is UNBOUND)
+    if context.current().token is not None:
+        context.require(NOT_EQUAL(value.tag, missing))
+    return value.options[1 - missing]
+
+
+def _unless_unbound(value: Any) -> Any:
+    if value is UNBOUND:
+        raise Raised(None)
+    return value

@@ -1,0 +1,183 @@
+"""Joins what several paths left in the boxes that they wrote."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lazyarr.api.cell import Cell
+from lazyarr.capture import containers, forms, lists, scopes
+from lazyarr.capture.context import refuse
+from lazyarr.capture.forms import Form, Packing, Unpacking
+from lazyarr.capture.scopes import Scope
+from lazyarr.capture.values import Attributes, are_same
+from lazyarr.ir.node import Node, Spec
+
+
+@dataclass(frozen=True)
+class _Version(Form):
+    """The form of a cell's value."""
+
+    spec: Spec
+
+    def specs(self) -> list[Spec]:
+        return [self.spec]
+
+    def pack(self, value: Node, into: Packing) -> None:
+        into.nodes.append(value)
+
+    def unpack(self, source: Unpacking) -> Node:
+        return source.take()
+
+
+STALE = Form()
+"""The form of a cell that is stale on some path."""
+
+
+@dataclass(frozen=True)
+class _Tail:
+    """The place of all that a list holds from `start` on, when its length depends on the path."""
+
+    start: int
+
+
+class Place:
+    """One variable, attribute or item of a box, or the value of a cell."""
+
+    def __init__(self, box: Any, key: Any = None) -> None:
+        self.box, self.key = box, key
+        self.example: Any = None
+        """For the tail of a list, one of its items."""
+
+    @property
+    def identity(self) -> tuple[int, Any]:
+        return id(self.box), self.key
+
+    def within(self, contents: Any) -> Any:
+        """Return its value, from the contents of its box."""
+        if isinstance(self.box, Cell):
+            return contents
+        if isinstance(self.box, Attributes):
+            return contents[self.key] if self.key in contents else self.box.default(self.key)
+        if isinstance(self.key, _Tail):
+            return _as_run(contents[self.key.start :], self.example)
+        return contents[self.key]
+
+    def value(self) -> Any:
+        return self.within(self.box.node if isinstance(self.box, Cell) else self.box)
+
+    def assign(self, form: Form, source: Unpacking) -> None:
+        box = scopes.touch(self.box)
+        if form is STALE:
+            scopes.make_stale(box)
+        elif isinstance(box, Cell):
+            box.node = form.unpack(source)
+        elif isinstance(self.key, _Tail):
+            box[self.key.start :] = [form.unpack(source)]
+        else:
+            box[self.key] = form.unpack(source)
+
+    def describe(self, value: Any, scope: Scope | None, met: set[int]) -> Form:
+        if isinstance(self.box, Cell):
+            return STALE if scopes.is_stale(value) else _Version(value.spec)
+        return forms.describe(value, scope, met)
+
+    def unify(self, first: Form, second: Form) -> Form:
+        if isinstance(self.box, Cell):
+            return STALE if STALE in (first, second) else first
+        form = forms.unify(first, second)
+        if isinstance(self.key, _Tail) and isinstance(form, forms.Union):
+            refuse("the items that it appends to a list differ in type or shape")
+        return form
+
+
+def _as_run(items: Sequence[Any], example: Any) -> Any:
+    if items and isinstance(items[0], lists.Run):
+        run, items = items[0], items[1:]
+    else:
+        run = lists.empty_run(example)
+    containers.refuse_runs(list(items))
+    for item in items:
+        run = run.appended(containers.snapshot(item))
+    return run
+
+
+def changed_places(paths: Sequence[Scope]) -> list[Place]:
+    """Return the places in which some path left another value than is there now."""
+    boxes = {key: box for scope in paths for key, (box, _) in scope.before.items()}
+    return [
+        place
+        for box in boxes.values()
+        for place in _differences(box, [scope.final(box) for scope in paths])
+    ]
+
+
+def _differences(box: Any, finals: Sequence[Any]) -> list[Place]:
+    if isinstance(box, Cell):
+        return [Place(box)] if any(node is not box.node for node in finals) else []
+    places: list[Place]
+    if isinstance(box, Attributes):
+        places = [Place(box, name) for name in {name: 0 for last in finals for name in last} | box]
+    elif isinstance(box, list):
+        start = min(map(_fixed_length, [box, *finals]))
+        places = [Place(box, index) for index in range(start)]
+        if any(len(last) != len(box) or _differ(last[start:], box[start:]) for last in finals):
+            tail = Place(box, _Tail(start))
+            tail.example = next(item for last in (*finals, box) for item in last[start:])
+            if isinstance(tail.example, lists.Run):
+                tail.example = tail.example.example
+            return [*_changed(places, finals), tail]
+    elif any(list(last) != list(box) for last in finals):
+        refuse("whether it adds to a dict or set, or removes from it, depends on values")
+    else:
+        places = [Place(box, key) for key in box] if isinstance(box, dict) else []
+    return _changed(places, finals)
+
+
+def _fixed_length(items: Sequence[Any]) -> int:
+    return next((i for i, item in enumerate(items) if isinstance(item, lists.Run)), len(items))
+
+
+def _differ(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    return not all(map(are_same, first, second))
+
+
+def _changed(places: list[Place], finals: Sequence[Any]) -> list[Place]:
+    return [
+        place
+        for place in places
+        if not all(are_same(place.within(last), place.value()) for last in finals)
+    ]
+
+
+def described(places: Sequence[Place], scope: Scope) -> tuple[list[Any], list[Form]]:
+    """Return the value that `scope` left in each place, and its form."""
+    met: set[int] = set()
+    with scopes.resumed(scope):
+        values = [place.value() for place in places]
+        return values, [place.describe(x, scope, met) for place, x in zip(places, values)]
+
+
+def packed(layout: Sequence[Form], values: Sequence[Any], scope: Scope | None = None) -> Packing:
+    """Return the nodes for values as they are now, or as they were at the end of `scope`."""
+    packing = Packing()
+    with scopes.resumed(scope) if scope else contextlib.nullcontext():
+        for form, value in zip(layout, values, strict=True):
+            forms.pack(form, value, packing)
+    return packing
+
+
+def assign(
+    places: Sequence[Place],
+    layout: Sequence[Form],
+    nodes: Sequence[Node],
+    shared: set[tuple[int, int]],
+) -> Unpacking:
+    """Give each place its value from `nodes`."""
+    source = Unpacking(nodes)
+    for place, form in zip(places, layout, strict=True):
+        place.assign(form, source)
+    source.share(shared)
+    return source

@@ -1,0 +1,371 @@
+"""Calls of NumPy, SciPy, lazyarr, and libraries written for the array API.
+
+A call of NumPy on constants is made now. On traced arrays it goes to lazyarr's function of that
+name, corrected where the manual lists a difference, since the user asked for NumPy's meaning.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import operator
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api import dispatch, sparse_operands
+from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.capture import (
+    attributes,
+    callbacks,
+    calls,
+    containers,
+    corrections,
+    draws,
+    forms,
+    iteration,
+    lists,
+    numbers,
+    outside,
+    ragged,
+    scopes,
+)
+from lazyarr.capture.branches import is_choice, split
+from lazyarr.capture.context import CannotCapture, current, refuse
+from lazyarr.capture.values import (
+    DICTS,
+    Function,
+    Instance,
+    MixedNumber,
+    Outside,
+    Partial,
+    Range,
+    Symbolic,
+    is_constant,
+    like_tuple,
+    package_of,
+    type_of,
+)
+from lazyarr.ir.dtypes import as_dtype
+from lazyarr.ir.node import now
+from lazyarr.ir.trace import NeedsValue
+from lazyarr.ops.sources import buffer
+
+Arguments = Sequence[Any]
+Keywords = dict[str, Any]
+
+_ARRAY_PACKAGES = frozenset({"array_api_compat", "array_api_extra", "einops", "opt_einsum"})
+_ARRAY_PARTS_OF_SCIPY = frozenset(
+    {"special", "stats", "fft", "linalg", "signal", "integrate", "cluster", "spatial", "ndimage"}
+    | {"constants", "differentiate", "interpolate"}
+)
+_RANDOM_PARAMETERS = frozenset({"rng", "random_state", "seed"})
+# NumPy's functions that touch files, settings or the identity of memory.
+_IMPURE = (
+    *("load", "save", "fromfile", "genfromtxt", "fromregex", "memmap", "frombuffer", "from_dlpack"),
+    *("set", "get", "print", "info", "show_", "shares_memory", "may_share_memory", "as_strided"),
+    *("array2string", "array_str", "array_repr", "nditer", "ndenumerate", "assert_", "test"),
+)
+_PURE_AFTER_ALL = frozenset({"setdiff1d", "setxor1d"})
+# These are quicker as nodes than as memory.
+_CREATION = frozenset(
+    {"zeros", "ones", "empty", "full", "arange", "eye", "identity", "indices", "tri"}
+)
+
+
+def is_array_code(function: Any) -> bool:
+    """Return whether a library's function is pure, and may be given traced arrays."""
+    if not isinstance(function, types.FunctionType):
+        return package_of(function) == "numpy" and isinstance(function, type(np.sum))
+    package, *parts = function.__globals__.get("__name__", "").split(".")
+    if package == "scipy" and not is_within(function):
+        module = (function.__module__ or "").split(".")
+        is_public = "." not in function.__qualname__ and not function.__name__.startswith("_")
+        is_random = not _RANDOM_PARAMETERS.isdisjoint(inspect.signature(function).parameters)
+        return is_public and not is_random and not _ARRAY_PARTS_OF_SCIPY.isdisjoint(module[1:2])
+    return package in _ARRAY_PACKAGES or not _ARRAY_PACKAGES.isdisjoint(parts)
+
+
+def is_within(function: types.FunctionType) -> bool:
+    """Return whether `function` is of the package that was decorated, and so is the user's code."""
+    callers = [caller for caller in current().callers if not caller.is_builtin]
+    if not callers:
+        return package_of(function) not in ("scipy", "numpy") or "<locals>" in function.__qualname__
+    package = str(callers[-1].namespace.value.get("__name__")).partition(".")[0]
+    return package == package_of(function)
+
+
+def opened(value: Any, depth: int = 0) -> Any:
+    """Return a value for a library, with real containers in place of those that stand for some."""
+    value = outside.contents_of(value)
+    if depth > 200:
+        refuse("its containers are nested too deeply, or hold themselves")
+    inner = functools.partial(opened, depth=depth + 1)
+    if isinstance(value, tuple):
+        return like_tuple(value, map(inner, value))
+    if type(value) is list:
+        if value and isinstance(value[-1], lists.Run):
+            return containers.as_run(value).as_array()
+        containers.refuse_runs(value)
+        return [*map(inner, value)]
+    if type(value) in DICTS:
+        return type(value)((key, inner(item)) for key, item in value.items())
+    if isinstance(value, Instance | Outside) and dataclasses.is_dataclass(kind := type_of(value)):
+        instance = object.__new__(kind)  # type: ignore[arg-type]
+        for name, item in attributes.fields_of(value).items():
+            object.__setattr__(instance, name, inner(item))
+        return instance
+    if isinstance(value, Range):
+        return range(*map(numbers.as_integer, (value.start, value.stop, value.step)))
+    return value
+
+
+def adopted(value: Any, *, shallow: bool = False) -> Any:
+    """Return what a library gave, as values of the evaluator. Its containers are new."""
+    if not shallow:
+        if isinstance(value, np.ndarray):
+            if type(value) is not np.ndarray:
+                refuse(f"it makes an array of type {type(value).__name__}")
+            array = wrap(buffer(np.array(value, as_dtype(value.dtype), order="C")))
+            if not value.flags.c_contiguous:
+                current().uncertain_layouts.add(array._cell)
+            return array
+        if isinstance(value, tuple):
+            return like_tuple(value, map(adopted, value))
+        if type(value) is list:
+            value = [*map(adopted, value)]
+        elif type(value) in DICTS:
+            value = type(value)((key, adopted(item)) for key, item in value.items())
+        elif dataclasses.is_dataclass(value) and not isinstance(value, type | Symbolic):
+            names = [field.name for field in dataclasses.fields(value)]
+            names = [x for x in {*names, *getattr(value, "__dict__", ())} if hasattr(value, x)]
+            parts = {name: adopted(getattr(value, name)) for name in sorted(names)}
+            return attributes.new_instance(type(value), parts)
+    return scopes.born(value) if type(value) in (list, set, *DICTS) else value
+
+
+def leaves_of(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple | list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves_of(item)
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type | Symbolic):
+        for field in dataclasses.fields(value):
+            yield from leaves_of(getattr(value, field.name, None))
+    else:
+        yield value
+
+
+def with_layout_of(result: Any, inputs: Arguments) -> Any:
+    """Note that NumPy's result would keep the order of its operands, if that is not C's."""
+    if type(result) is Array and len(result.shape) > 1 and not result._view:
+        arrays = [x for x in inputs if type(x) is Array]
+        if not all(map(forms.is_c_ordered, arrays)) and all(x is not result for x in arrays):
+            current().uncertain_layouts.add(result._cell)
+    return result
+
+
+def _for_each_type(action: Callable[[Any, Any], Any], args: Arguments, kwargs: Keywords) -> Any:
+    """Call `action` on opened arguments, with a branch for each type that they may have."""
+
+    def in_list(number: MixedNumber) -> Any:  # in an array, a number's type is its dtype
+        return wrap(number.node, Kind.SCALAR) if len({t for t, _ in number.types}) == 1 else number
+
+    given, keywords = opened((tuple(args), kwargs))
+    given = tuple(
+        dispatch.map_nested(in_list, MixedNumber, x) if type(x) is list else x for x in given
+    )
+    choices = list({id(x): x for x in leaves_of((given, keywords)) if is_choice(x)}.values())
+    if not choices:
+        return action(given, keywords)
+    if len(choices) > 4:
+        refuse("the types of too many arguments depend on values")
+
+    def decided(*options: Any) -> Any:
+        table = {id(choice): option for choice, option in zip(choices, options)}
+        again = dispatch.map_nested(lambda x: table.get(id(x), x), Symbolic, (given, keywords))
+        return _for_each_type(action, *again)
+
+    return split(decided, *choices)
+
+
+def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    """Call a function that is not the user's."""
+    package = package_of(function)
+    if package == "lazyarr":
+        return _lazyarr(function, args, kwargs)
+    if package not in ("numpy", "scipy") and not is_array_code(function):
+        name = getattr(function, "__qualname__", type(function).__name__)
+        raise CannotCapture(f"it calls `{name}`", is_certain=True)
+    return _for_each_type(functools.partial(_call, function), args, kwargs)
+
+
+def _lazyarr(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    module = getattr(function, "__globals__", {}).get("__name__", "")
+    name = getattr(function, "__name__", "")
+    if module.endswith("random.streams"):
+        if not hasattr(function, "__wrapped__"):
+            refuse("it makes a random generator")
+        return calls.call(outside.lift_fixed(function.__wrapped__), args, kwargs)
+    if hasattr(function, "__wrapped__") and package_of(function.__wrapped__) == "numpy":
+        return calls.call(function.__wrapped__, args, kwargs)
+    if name in ("config", "explain") or module.endswith("settings"):
+        refuse(f"it calls `lazyarr.{name}`")
+    if name in ("callback", "vectorize") and args:
+        args = [callbacks.real_function(args[0]), *args[1:]]
+    current().features.add("lazyarr")
+
+    def action(given: Arguments, keywords: Keywords) -> Any:
+        twin = getattr(np, name, None) if getattr(function, "__module__", "") == "lazyarr" else None
+        if twin is not None and _is_ragged_call(twin, given, keywords):
+            return ragged.call(twin, given, keywords, _call)
+        return with_layout_of(adopted(function(*given, **keywords)), given)
+
+    return _for_each_type(action, args, kwargs)
+
+
+def _is_ragged_call(function: Any, args: Arguments, kwargs: Keywords) -> bool:
+    """Integers from outside that set a shape become constants, and so do not make it ragged."""
+    leaves = list(leaves_of((args, kwargs)))
+    if not any(isinstance(x, ragged.Ragged) for x in leaves):
+        if current().token is None or not ragged.takes(function, args, kwargs):
+            return False
+        return not _fix_integers(leaves)
+    return bool(ragged.takes(function, args, kwargs))
+
+
+def _fix_integers(leaves: Arguments) -> bool:
+    """Return whether there are traced integers, and the values of all can be had."""
+    integers = [x for x in leaves if type(x) is Array and not x.ndim and x.dtype.kind in "iu"]
+    try:
+        return bool([int(x) for x in integers])
+    except NeedsValue:
+        return False
+
+
+def _call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
+    is_impure = name.startswith(_IMPURE) and name not in _PURE_AFTER_ALL
+    if (is_impure and package_of(function) == "numpy") or module.startswith("numpy.random"):
+        raise CannotCapture(f"it calls {module}.{name}", is_certain=True)
+    if function is np.ndindex:
+        return iteration.iter_(tuple(np.ndindex(*containers.as_constant(args, "it counts to"))))
+    leaves = list(leaves_of((args, kwargs)))
+    for leaf in leaves:
+        if isinstance(leaf, Symbolic | draws.Stream) and not _is_function(leaf):
+            refuse(f"it passes {containers.describe(leaf)} to `{name}`")
+    since = now()
+    if _is_ragged_call(function, args, kwargs):
+        result = ragged.call(function, args, kwargs, _call)
+    elif all(map(is_constant, leaves)) and not (module == "numpy" and name in _CREATION):
+        return _constant_result(calls.natively(function, *args, **kwargs), name)
+    else:
+        result = adopted(corrections.call_as_numpy(function, args, kwargs))
+        result = with_layout_of(result, leaves)
+    scopes.watch(result, since)
+    scopes.watch([x for x in leaves if type(x) is Array], since)
+    return result
+
+
+def _is_function(value: Any) -> bool:
+    return isinstance(value, Function | Partial) or (
+        isinstance(value, Outside) and type(value.value) is types.FunctionType
+    )
+
+
+def _constant_result(value: Any, name: str) -> Any:
+    result = adopted(value)
+    if not all(isinstance(x, Array) or is_constant(x) for x in leaves_of(result)):
+        refuse(f"`{name}` makes {containers.describe(value)}")
+    return result
+
+
+def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
+    """Call a method of an array, of a ufunc, or of an object that lazyarr made."""
+
+    def action(given: Arguments, keywords: Keywords) -> Any:
+        since = now()
+        if isinstance(owner, np.ufunc):
+            if any(isinstance(x, ragged.Ragged) for x in given):
+                refuse(f"it applies `{owner.__name__}.{name}` to an array of run-time length")
+            result = dispatch.array_ufunc(owner, name, given, _with_tuple_out(keywords))
+        elif isinstance(owner, Array):
+            result = corrections.call_method(owner, name, given, keywords)
+        else:
+            result = getattr(owner, name)(*given, **keywords)
+        result = adopted(result)
+        scopes.watch([result, owner, *given], since)
+        return result if name in ("copy", "flatten") else with_layout_of(result, [owner, *given])
+
+    if isinstance(owner, Array) and name in ("dot", "nonzero", "compress", "repeat"):
+        return call(
+            getattr(np, name),
+            [*args[:1], owner, *args[1:]] if name == "compress" else [owner, *args],
+            kwargs,
+        )
+    return _for_each_type(action, args, kwargs)
+
+
+def _with_tuple_out(kwargs: Keywords) -> Keywords:
+    out = kwargs.get("out")
+    return dict(kwargs) if out is None or type(out) is tuple else kwargs | {"out": (out,)}
+
+
+def draw(stream: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
+    current().features.add("effect")
+
+    def action(given: Arguments, keywords: Keywords) -> Any:
+        sizes = [keywords.get("size"), *(given if name in ("rand", "randn", "random") else ())]
+        if name == "shuffle" and type(given[0]) is list:
+            refuse("it shuffles a list")
+        if _fix_integers(list(leaves_of(sizes))):
+            fix = functools.partial(dispatch.map_nested, int, Array)
+            given = fix(given) if len(sizes) > 1 else given
+            keywords = keywords | {"size": fix(sizes[0])} if "size" in keywords else keywords
+        return stream.draw(name, given, keywords)
+
+    return _for_each_type(action, args, kwargs)
+
+
+def indexed_helper(owner: Any, key: Any) -> Any:
+    """Index `np.r_` or one of its kin."""
+    name = next((name for name in ("r_", "c_", "mgrid", "ogrid") if owner is vars(np)[name]), None)
+    if name is None or is_constant(key):
+        return owner[key] if owner is np.s_ else adopted(owner[key])
+    return adopted(getattr(dispatch.namespace(), name)[key])
+
+
+def _sparse_parts(matrix: Any) -> tuple[Any, list[Any]] | None:
+    if not isinstance(matrix, Outside) or not sparse_operands.is_sparse(matrix.value):
+        return None
+    from lazyarr.api.linalg import sparse
+
+    if "parts" not in matrix.reads:
+        sources = current().sources
+        layout, arrays = sparse.parts(matrix.value)
+        found = sources.derived(sparse.parts, matrix.source)
+        sources.guard(f"{found.variable}[0] == {sources.constant(layout)}")
+        inputs = sources.read(f"tuple({found.variable}[1])", matrix.source.label)
+        matrix.reads["parts"] = layout, outside.lift(tuple(arrays), inputs)
+    return matrix.reads["parts"]  # type: ignore[no-any-return]
+
+
+def sparse_product(name: str, a: Any, b: Any) -> Any:
+    """Return the product of a SciPy sparse matrix and an array, or None for anything else."""
+    is_first = type(b) is Array
+    matrix, array = (a, b) if is_first else (b, a)
+    if name != "matmul" or type(array) is not Array or not (parts := _sparse_parts(matrix)):
+        return None
+    from lazyarr.api.linalg import sparse
+
+    return sparse.product(*parts, array, sparse_first=is_first)
+
+
+def sparse_attribute(owner: Any, name: str) -> Any:
+    if name == "dot" and _sparse_parts(owner):
+        return Partial(operator.matmul, (owner,))
+    if isinstance(owner, Outside) and sparse_operands.is_sparse(owner.value) and name != "shape":
+        refuse(f"it reads `{name}` of a sparse matrix")
+    return None

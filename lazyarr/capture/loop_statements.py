@@ -1,0 +1,289 @@
+"""`for` and `while`: whether each is rolled into a native loop or unrolled, and how it is left."""
+
+import ast
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from lazyarr.api import operands
+from lazyarr.api.array import Array, Kind
+from lazyarr.capture import (
+    branches,
+    context,
+    expressions,
+    iteration,
+    loops,
+    numbers,
+    operators,
+    statements,
+    syntax,
+)
+from lazyarr.capture.branches import Condition, branch, negated
+from lazyarr.capture.context import CannotCapture, current, refuse
+from lazyarr.capture.frames import BREAKING, FLAGS, RETURNED, SKIPPING, Frame
+from lazyarr.capture.joins import Place
+from lazyarr.capture.values import Indexed, MixedNumber, Raised, number_type
+from lazyarr.ir.dtypes import INT64
+from lazyarr.ir.graph import toposort
+from lazyarr.ir.node import Node, now
+from lazyarr.ops.elementwise import Elementwise
+from lazyarr.ops.movement import BROADCAST, RESHAPE
+
+MAX_UNROLLED = 10_000
+_ALWAYS_UNROLLED = 4
+_UNROLLED_IF_SIMPLE = 128
+"""Steps without branches or inner loops may fuse, or make a list whose length is then known."""
+_FUSED_NODES, _UNROLLED_NODES = 4000, 600
+"""The most nodes that unrolling may make: if all are elementwise, and otherwise."""
+_LARGE = 256
+"""The size from which an array's passes through memory cost more than a loop does."""
+
+
+class _Loop:
+    def __init__(self, frame: Frame, node: ast.For | ast.While) -> None:
+        self.frame, self.node = frame, node
+        liveness = frame.definition.liveness
+        self.live_after = liveness.after[node]
+        self.live = liveness.between_steps[node] | self.live_after
+        self.inside = list(syntax.own_nodes(node.body))
+
+    def run(self, action: Callable[[], None]) -> None:
+        frame, capture = self.frame, current()
+        frame.loops.append(self.live)
+        capture.loop_depth += 1
+        try:
+            action()
+        finally:
+            frame.loops.pop()
+            capture.loop_depth -= 1
+        broke = operators.truth(frame.variables[BREAKING]) if self.node.orelse else True
+        frame.set_flags(frame.variables[RETURNED], SKIPPING, BREAKING)
+        if broke is not True:
+            statements.choose(frame, broke, [], self.node.orelse, self.live_after, resumes=True)
+
+    def body(self) -> None:
+        statements.run_block(self.frame, self.node.body)
+        self.frame.set_flags(False, SKIPPING)
+
+    def unless(self, condition: Condition, action: Callable[[], None]) -> None:
+        """Take some steps, unless `condition` says that the loop has ended."""
+
+        def steps() -> None:
+            self.frame.set_flags(False, *FLAGS)
+            action()
+            self.frame.forget_all_but(self.live)
+
+        if condition is False:
+            action()
+        else:
+            branch(condition, lambda: self.frame.forget_all_but(self.live), steps)
+
+    def has_ended(self) -> Condition:
+        return operators.truth(self.frame.variables[BREAKING])
+
+    def roll(self, step: Callable[[Node | None], Condition], **options: Any) -> None:
+        frame = self.frame
+
+        def whole_step(counter: Node | None) -> Condition:
+            frame.set_flags(False, *FLAGS)
+            again = step(counter)
+            if not self.node.orelse:
+                frame.set_flags(False, BREAKING)
+            frame.forget_all_but(self.live)
+            return again
+
+        frame.forget_all_but(self.live)
+        loops.roll(whole_step, self._seeds(), **options)
+        if not self.node.orelse:
+            frame.set_flags(frame.variables[RETURNED], BREAKING)
+
+    def _seeds(self) -> list[Place]:
+        variables, assigned = self.frame.variables, syntax.bound_names([self.node])
+        written = {
+            target.id
+            for node in self.inside
+            if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+            if isinstance(target := node.value, ast.Name)
+        }
+        places = {}
+        for name, value in variables.items():
+            if name in assigned and (number_type(value) or isinstance(value, MixedNumber)):
+                place = Place(variables, name)
+            elif type(value) is Array and value._kind is Kind.ARRAY and name in written | assigned:
+                place = Place(value._cell)
+            else:
+                continue
+            is_own = not any(scope.is_transform for scope in current().scopes)
+            if is_own or place.box is variables or name in written:
+                places[place.identity] = place
+        return list(places.values())
+
+    def contains(self, *kinds: type) -> bool:
+        return any(isinstance(node, kinds) for node in self.inside)
+
+
+def _rolled_or(roll: Callable[[], None], unroll: Callable[[], None] | None) -> None:
+    """A body that cannot be captured once for all steps may yet be captured for each."""
+    if unroll is None:
+        return roll()
+    try:
+        current().features.add("guess")
+        roll()
+    except _Unroll:
+        unroll()
+    except CannotCapture as error:
+        if error.is_certain:
+            raise
+        unroll()
+    except (Raised, Exception):
+        unroll()
+
+
+class _Unroll(Exception):
+    """The steps of a loop would fuse."""
+
+
+def run_for(frame: Frame, node: ast.For) -> None:
+    iterable = expressions.evaluate(frame, node.iter)
+    loop = _ForLoop(frame, node)
+    loop.run(lambda: branches.split(loop.over, iterable))
+
+
+class _ForLoop(_Loop):
+    node: ast.For
+
+    def over(self, iterable: Any) -> None:
+        items = iteration.indexed(iterable)
+        if items is None:
+            return self.unroll(iteration.iterate(iterable), is_pure=iteration.is_pure(iterable))
+        length = items.length
+        if type(length) is not int:
+            current().features.add("guess")
+            return self.roll_from(0, items)
+
+        def unroll() -> None:
+            self.unroll(map(items.item, range(length)), is_pure=True)
+
+        if self._is_short(length):
+            return unroll()
+        _rolled_or(lambda: self.roll_from(0, items), unroll if length <= MAX_UNROLLED else None)
+
+    def _is_short(self, length: int) -> bool:
+        if length <= 1 or (current().is_static and length <= _UNROLLED_IF_SIMPLE):
+            return True
+        if self.contains(ast.For, ast.While, ast.Break, ast.Return):
+            return False
+        appends = any(getattr(node, "attr", "") == "append" for node in self.inside)
+        is_simple = appends and not self.contains(ast.If)
+        return length <= (_UNROLLED_IF_SIMPLE if is_simple else _ALWAYS_UNROLLED)
+
+    def step(self, item: Any) -> None:
+        statements.assign(self.frame, self.node.target, item)
+        self.body()
+
+    def unroll(self, items: Iterable[Any], *, is_pure: bool) -> None:
+        for count, item in enumerate(items):
+            if count > MAX_UNROLLED:
+                refuse(f"it would have to unroll a loop of more than {MAX_UNROLLED:,} steps")
+            self.unless(self.has_ended(), lambda: self.step(item))  # noqa: B023
+            if (ended := self.has_ended()) is True:
+                break
+            if ended is not False and not is_pure:
+                refuse("how much of an iterator it uses depends on values")
+
+    def roll_from(self, first: int, items: Indexed) -> None:
+        def step(counter: Node | None) -> Condition:
+            assert counter is not None
+            start = now()
+            self.step(items.item(numbers.offset(context.python_number(counter), first)))
+            if type(items.length) is int and self._fuses(items.length, start):
+                raise _Unroll
+            return negated(self.has_ended())
+
+        count = numbers.offset(items.length, -first)
+        try:
+            self.roll(step, count=operands.as_node(count, INT64), may_peel=not first)
+        except loops.FirstStepDiffers:
+
+            def peeled() -> None:
+                self.step(items.item(0))
+                self.unless(self.has_ended(), lambda: self.roll_from(1, items))
+
+            self.unless(operators.truth(operators.compare(ast.LtE, items.length, 0)), peeled)
+
+    def _fuses(self, length: int, start: int) -> bool:
+        """Return whether the step just captured is better repeated in the graph than looped."""
+        if length > _UNROLLED_IF_SIMPLE or self.has_ended() is not False:
+            return False
+        scope = current().scopes[-1]
+        arrays = [x for x in self.frame.variables.values() if type(x) is Array]
+        cells = [box for box, _ in scope.before.values() if hasattr(box, "node")]
+        roots = [x._cell.node for x in arrays] + [cell.node for cell in cells]
+        nodes = [x for x in toposort(roots, stop=lambda x: x.serial <= start) if x.serial > start]
+        if any(node.op.graphs for node in nodes) or all(node.size < _LARGE for node in nodes):
+            return False
+        budget = _FUSED_NODES if all(map(_is_map, nodes)) else _UNROLLED_NODES
+        return length * len(nodes) <= budget
+
+
+def _is_map(node: Node) -> bool:
+    return not node.inputs or isinstance(node.op, Elementwise) or node.op in (BROADCAST, RESHAPE)
+
+
+def run_while(frame: Frame, node: ast.While) -> None:
+    loop = _WhileLoop(frame, node)
+    loop.run(loop.start)
+
+
+class _WhileLoop(_Loop):
+    node: ast.While
+
+    def test(self) -> Condition:
+        """Return whether another step follows."""
+        ended = self.has_ended()
+        if ended is False:
+            return expressions.condition(self.frame, self.node.test)
+        return operators.truth(
+            branch(
+                ended,
+                lambda: False,
+                lambda: branches.as_value(expressions.condition(self.frame, self.node.test)),
+            )
+        )
+
+    def start(self) -> None:
+        going = self.test()
+        if going is not True:
+            return self.roll_if(going)
+        if current().is_static:
+            return self.unroll(_UNROLLED_IF_SIMPLE)
+        _rolled_or(lambda: self.roll_if(True), lambda: self.unroll(MAX_UNROLLED))
+
+    def unroll(self, most: int) -> None:
+        """Take steps for as long as it is known that there is one more."""
+        going: Condition = True
+        for _ in range(most):
+            self.body()
+            if (going := self.test()) is not True:
+                break
+        self.roll_if(going)
+
+    def roll_if(self, going: Condition, *, may_peel: bool = True) -> None:
+        def step(_: Node | None) -> Condition:
+            self.body()
+            return self.test()
+
+        def peeled() -> None:
+            self.body()
+            self.roll_if(self.test(), may_peel=False)
+
+        if going is False:
+            return
+        if self.has_ended() is not False:  # keep the flags of the paths that have left
+            return self.unless(negated(going), lambda: self.roll_if(True, may_peel=may_peel))
+        try:
+            self.roll(step, start=going, may_peel=may_peel)
+        except loops.FirstStepDiffers:
+            self.unless(negated(going), peeled)
+        is_endless = isinstance(self.node.test, ast.Constant) and not self.contains(ast.Break)
+        if is_endless and self.frame.variables[RETURNED] is not False:
+            self.frame.set_flags(True, RETURNED)

@@ -1,0 +1,169 @@
+"""A loop whose body is captured once. Its carries are the places that the body changes.
+
+Those places and their forms are not known in advance. So the body is captured, the forms that it
+leaves are unified with those that it started from, and it is captured again until they agree.
+"""
+
+from collections.abc import Callable, Sequence
+
+from lazyarr.api.cell import Cell
+from lazyarr.capture import forms, joins, scopes
+from lazyarr.capture.branches import Condition
+from lazyarr.capture.context import current, refuse
+from lazyarr.capture.forms import Form, Packing, Unpacking
+from lazyarr.capture.joins import Place
+from lazyarr.capture.values import Absent
+from lazyarr.control.body import Body
+from lazyarr.control.counted import counted_loop, new_counter
+from lazyarr.control.while_loop import repeat
+from lazyarr.ir.dtypes import BOOL
+from lazyarr.ir.node import Node
+from lazyarr.ops.elementwise import BITWISE_AND, EQUAL
+from lazyarr.ops.sources import CONSTANT, constant
+
+Step = Callable[[Node | None], Condition]
+"""Captures the body, given the counter if there is one. Returns whether the loop may go on."""
+
+_MAX_PASSES = 8
+
+
+class FirstStepDiffers(Exception):
+    """The loop would be simpler if its first step were taken before it."""
+
+
+def roll(
+    step: Step,
+    seeds: Sequence[Place],
+    *,
+    count: Node | None = None,
+    start: Condition = True,
+    may_peel: bool = False,
+) -> None:
+    """Capture a loop of `count` steps, or one that takes its first step if `start` holds.
+
+    `seeds` are places that the body probably changes, which saves a pass.
+    """
+    capture = current()
+    places = list(seeds)
+    layout = [forms.loosened(place.describe(place.value(), None, set())) for place in places]
+    shared: set[tuple[int, int]] = set()
+    for _ in range(_MAX_PASSES):
+        first = joins.packed(layout, [place.value() for place in places])
+        shared |= first.shared()
+        body = Body()
+        with scopes.tentatively() as scope:
+            counter = None if count is None else new_counter(body)
+            carries = [body.carry(node) for node in first.nodes]
+            if capture.token is not None:
+                capture.token = body.carry(capture.token)
+                carries.append(capture.token)
+            for leaf in body.carries:
+                leaf.trace = scope.trace
+            heads = joins.assign(places, layout, carries, shared)
+            for cell in heads.cells.values():
+                if cell in capture.identities:
+                    capture.identities[cell].is_carry = True
+            again = step(counter)
+        known = {place.identity for place in places}
+        new = [place for place in joins.changed_places([scope]) if place.identity not in known]
+        before = [*layout, *(place.describe(place.value(), None, set()) for place in new)]
+        places += new
+        values, found = joins.described(places, scope)
+        wider = [place.unify(a, b) for place, a, b in zip(places, before, found)]
+        if may_peel and any(map(_changes_shape, wider)):
+            raise FirstStepDiffers
+        # A place that has only become dead, or has one value whenever it is read, needs no pass.
+        is_settled = wider[: len(layout)] == layout and all(
+            old is forms.NOTHING and form is forms.NOTHING
+            for old, form in zip(before[len(layout) :], wider[len(layout) :])
+        )
+        if not is_settled:
+            layout, shared = wider, set()
+            continue
+        layout, last = wider, joins.packed(wider, values, scope)
+        if last.shared() <= shared:
+            break
+        shared |= last.shared()
+    else:
+        refuse("a variable keeps changing its type or shape from one step to the next")
+
+    swapped = _swapped_inputs(places, layout, heads, last, shared, may_peel)
+    flag = again if isinstance(again, Node) else constant(again, BOOL)
+    updates = last.nodes + list(filter(None, [scope.final_token([*last.nodes, flag])]))
+    body.updates.update(zip(carries, updates, strict=True))
+    for node in scope.nodes([*updates, flag]):
+        if scope.is_older(node):
+            body.constants[node] = node
+    if count is not None and counter is not None:
+        results = counted_loop(body, counter, count, carries, None if again is True else flag)
+    else:
+        results = repeat(body, carries, _after_checks(start), flag)[:-1]
+    if capture.token is not None:
+        capture.token = results.pop()
+    if scope.fallible:
+        scopes.innermost().fallible += [x for x in results if x.serial > scope.trace.start][:1]
+    capture.features.add("loop")
+    ends = joins.assign(places, layout, results, shared)
+    for cell, (old, positions) in swapped.items():
+        _write_back(cell, old, [ends.cells[position] for position in positions])
+
+
+def _after_checks(start: Condition) -> Node:
+    """A check before a loop may be what keeps it from running for ever."""
+    node, token = start if isinstance(start, Node) else constant(start, BOOL), current().token
+    return node if token is None or token.op is CONSTANT else BITWISE_AND(node, token)
+
+
+def _changes_shape(form: Form) -> bool:
+    """Return whether a carry is an array in some steps, and something else in others."""
+    if isinstance(form, forms.Structure):
+        return any(map(_changes_shape, form.parts))
+    if not isinstance(form, forms.Union):
+        return False
+    options = [
+        forms.loosened(option)
+        for option in form.options
+        if not (isinstance(option, forms.Same) and isinstance(option.value, Absent | None))
+    ]
+    return len(options) > 1 and any(isinstance(x, forms.Tensor | forms.Structure) for x in options)
+
+
+def _swapped_inputs(
+    places: Sequence[Place],
+    layout: Sequence[Form],
+    heads: Unpacking,
+    last: Packing,
+    shared: set[tuple[int, int]],
+    may_peel: bool,
+) -> dict[Cell, tuple[Node, list[int]]]:
+    """Find the caller's arrays that the loop writes under changing names, as in `u, v = v, u`.
+
+    Each is in one of some carries at the end, if those only trade arrays among themselves.
+    """
+    capture, swapped = current(), {}
+    for place, form in zip(places, layout):
+        cell = place.box
+        if form is not joins.STALE or cell not in capture.arrays or scopes.is_stale(cell.node):
+            continue
+        identities = {i: capture.identities.get(head) for i, head in heads.cells.items()}
+        positions = [
+            i for i, identity in identities.items() if identity and cell in identity.inputs
+        ]
+        if (
+            {last.cells.get(i) for i in positions} == {heads.cells[i] for i in positions}
+            and all(capture.identities[heads.cells[i]].is_known for i in positions)
+            and not any(i in positions or j in positions for i, j in shared)
+            and positions
+        ):
+            swapped[cell] = cell.node, positions
+        elif may_peel:
+            raise FirstStepDiffers
+    return swapped
+
+
+def _write_back(cell: Cell, value: Node, holders: Sequence[Cell]) -> None:
+    capture = current()
+    for holder in holders:
+        is_it = EQUAL(capture.identities[holder].tag, capture.arrays[cell].number)
+        value = forms.select(is_it, holder.node, value)
+    cell.node = value

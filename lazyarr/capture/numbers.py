@@ -1,0 +1,272 @@
+"""Python's own arithmetic on traced numbers, which raises or grows where NumPy's would not.
+
+Where Python would do either, the graph fails a check, and the call is rolled back and run plain.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api import arithmetic, operands
+from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.capture import context, ragged
+from lazyarr.capture.context import current, python_number, refuse
+from lazyarr.capture.values import Indexed, Raised, number_type
+from lazyarr.ir.dtypes import COMPLEX128, FLOAT64, INT64, DType
+from lazyarr.ir.node import Node
+from lazyarr.ops import elementwise as scalar
+from lazyarr.ops.elementwise import cast
+from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT
+from lazyarr.ops.sources import CONSTANT
+
+Operator = Callable[..., Any]
+_CHECKED = {
+    operator.add: CHECKED_ADD,
+    operator.sub: CHECKED_SUBTRACT,
+    operator.mul: CHECKED_MULTIPLY,
+}
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_BITWISE = (operator.and_, operator.or_, operator.xor)
+COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+
+
+def check(condition: Any) -> None:
+    """Leave the call to Python unless `condition` holds. A transform takes NumPy's meaning."""
+    if isinstance(condition, Array):
+        if current().token is not None:
+            context.require(condition._node)
+    elif not condition:
+        raise Raised(None)
+
+
+def _kind(number: Any) -> str:
+    kind = number_type(number)
+    if kind is None:
+        refuse("it computes with an integer that does not fit in 64 bits")
+    return kind[0].kind
+
+
+def _integer(number: Any) -> Node:
+    return operands.as_node(number, INT64)
+
+
+def binary(function: Operator, a: Any, b: Any) -> Any:
+    """Apply an operator to two Python numbers, of which one at least is traced."""
+    kinds = _kind(a) + _kind(b)
+    if function in COMPARISONS or function in _BITWISE:
+        if "c" in kinds and function not in (operator.eq, operator.ne):
+            raise Raised(None)
+        return function(a, b)
+    if "f" in kinds or "c" in kinds:
+        return _inexact(function, a, b, kinds)
+    if function in _CHECKED:
+        return python_number(_CHECKED[function](_integer(a), _integer(b)))
+    if function in _DIVISIONS:
+        check(b != 0)
+        if function is operator.floordiv and not (type(b) is int and b != -1):
+            check((a != -(2**63)) | (b != -1))
+        return function(a, b)
+    if function is operator.pow:
+        return _integer_power(a, b)
+    check((b >= 0) & (b < 64))
+    result = function(a, b)
+    if function is operator.lshift:
+        check(result >> b == a)
+    return result
+
+
+def _inexact(function: Operator, a: Any, b: Any, kinds: str) -> Any:
+    result = function(a, b)
+    if current().is_exact and function in _DIVISIONS:
+        check(b != 0)
+    elif current().is_exact and function is operator.pow:
+        check(wrap(scalar.ISFINITE(result._node)))
+    return result
+
+
+def _integer_power(base: Any, exponent: Any) -> Any:
+    if type(exponent) is int and exponent < 0:
+        check(base != 0)
+        return to_float(base) ** exponent
+    if type(exponent) is int and exponent <= 8:
+        result: Any = 1
+        for step in range(exponent):
+            result = binary(operator.mul, result, base) if step else +base
+        return result
+    check((exponent >= 0) & (abs(to_float(base)) ** to_float(exponent) < 2.0**62))
+    safe = scalar.MAXIMUM(_integer(exponent), 0)
+    return python_number(scalar.POW(_integer(base), safe))
+
+
+def unary(function: Operator, x: Array) -> Any:
+    if x.dtype.kind not in "bi" or function is operator.pos:
+        return function(x)
+    if function is operator.invert:  # a transform's condition has no other way to say `not`
+        return function(x if current().token is None else python_number(_integer(x)))
+    negative = CHECKED_SUBTRACT(_integer(0), _integer(x))
+    is_negation = function is operator.neg
+    return python_number(negative if is_negation else scalar.MAXIMUM(negative, _integer(x)))
+
+
+def beside(number: Any, dtype: DType, function: Operator) -> Any:
+    """Return a traced Python integer as an operand beside an array or scalar of `dtype`."""
+    is_integer = type(number) is Array and number._kind is Kind.WEAK and number.dtype == INT64
+    if not is_integer or dtype.kind not in "iu" or dtype == INT64 or function is operator.truediv:
+        return number
+    if function in COMPARISONS:
+        return wrap(number._node, Kind.SCALAR)
+    check_fits(number, dtype)
+    return number
+
+
+def check_fits(number: Array, dtype: DType) -> None:
+    """NumPy refuses to store a number in an integer array that cannot hold it."""
+    limits = np.iinfo(dtype)
+    if number.dtype.kind == "f":
+        check((number > limits.min - 1.0) & (number < limits.max + 1.0))
+    elif not np.can_cast(number.dtype, dtype):
+        check((number >= limits.min) & (number <= min(limits.max, 2**63 - 1)))
+
+
+def to_float(x: Any) -> Any:
+    if not isinstance(x, Array):
+        return float(x)
+    if x.ndim or x.dtype.kind == "c":
+        raise Raised(None)
+    return python_number(cast(x._node, FLOAT64))
+
+
+def to_int(x: Array) -> Array:
+    if x.ndim or x.dtype.kind == "c":
+        raise Raised(None)
+    check_fits(x, INT64)
+    return python_number(cast(x._node, INT64))
+
+
+def to_complex(real: Any = 0.0, imag: Any = 0.0) -> Any:
+    if any(getattr(part, "ndim", 0) for part in (real, imag)):
+        raise Raised(None)
+    if _kind(real) == "c" or _kind(imag) == "c":
+        parts = [python_number(operands.as_node(part, COMPLEX128)) for part in (real, imag)]
+        return parts[0] if type(imag) is float and not imag else parts[0] + parts[1] * 1j
+    return python_number(scalar.COMPLEX(*(operands.as_node(x, FLOAT64) for x in (real, imag))))
+
+
+def as_index(x: Any) -> Any:
+    """Return what `operator.index` would, traced if `x` is."""
+    if not isinstance(x, Array):
+        return operator.index(x)
+    if x.ndim or x.dtype.kind not in ("bi" if x._kind is Kind.WEAK else "iu"):
+        raise Raised(None)
+    if x._cell.node.op is CONSTANT:
+        return int(x)
+    return x if x._kind is Kind.WEAK and x.dtype == INT64 else to_int(x)
+
+
+def as_integer(x: Any) -> int:
+    """Return the value of an integer now. If it is an input, the trace then serves that alone."""
+    return operator.index(x)
+
+
+def offset(position: Any, amount: int) -> Any:
+    """Add to a position or a length, which is too small to overflow."""
+    return position + amount if amount else position
+
+
+def difference(a: Any, b: Any) -> Any:
+    return a - b
+
+
+def range_items(start: Any, stop: Any, step: Any) -> Indexed:
+    if type(start) is type(stop) is type(step) is int:
+        length = len(range(start, stop, step))
+    else:
+        if type(step) is int:
+            high, low = (stop, start) if step > 0 else (start, stop)
+            span = (
+                high if type(low) is int and not low else binary_or_plain(operator.sub, high, low)
+            )
+            stride = abs(step)
+        else:
+            check(step != 0)
+            sign = python_number(scalar.SIGN(step._node))
+            span, stride = binary_or_plain(operator.sub, stop, start) * sign, step * sign
+        length = span if type(stride) is int and stride == 1 else (span - 1) // stride + 1
+
+    def item(position: Any) -> Any:
+        value = position if type(step) is int and step == 1 else position * step
+        value = value if type(start) is int and not start else start + value
+        if isinstance(value, Array):
+            ragged.note_counter(value, start, stop, step)
+        return value
+
+    return Indexed(length, item)
+
+
+def binary_or_plain(function: Operator, a: Any, b: Any) -> Any:
+    is_traced = isinstance(a, Array) or isinstance(b, Array)
+    return binary(function, a, b) if is_traced else function(a, b)
+
+
+def _is_finite(x: Any) -> Any:
+    return wrap(scalar.ISFINITE(x._node)) if isinstance(x, Array) else math.isfinite(x)
+
+
+def _not_infinite(x: Array) -> Array:
+    return ~wrap(scalar.ISINF(x._node))
+
+
+# For each function of `math`: its primitive, and the arguments for which it surely does not raise.
+_MATH: dict[str, tuple[Any, Callable[..., Any] | None]] = {
+    **dict.fromkeys(("sin", "cos", "tan"), (None, _not_infinite)),
+    **dict.fromkeys(("asin", "acos"), (None, lambda x: ~(abs(x) > 1))),
+    **dict.fromkeys(("log", "log2", "log10"), (None, lambda x: ~(x <= 0))),
+    **dict.fromkeys(("exp", "expm1"), (None, lambda x: ~(x > 709.78))),
+    **dict.fromkeys(("sinh", "cosh"), (None, lambda x: ~(abs(x) > 710.47))),
+    **dict.fromkeys(("atan", "atan2", "tanh", "asinh", "erf", "erfc", "cbrt"), (None, None)),
+    **dict.fromkeys(("copysign", "nextafter", "isnan", "isinf", "isfinite"), (None, None)),
+    "sqrt": (None, lambda x: ~(x < 0)),
+    "log1p": (None, lambda x: ~(x <= -1)),
+    "exp2": (None, lambda x: ~(x >= 1024)),
+    "acosh": (None, lambda x: ~(x < 1)),
+    "atanh": (None, lambda x: ~(abs(x) >= 1)),
+    "fmod": (None, lambda x, y: _not_infinite(x) & (y != 0)),
+    "fabs": (scalar.ABS, None),
+    "lgamma": (scalar.GAMMALN, lambda x: (x > 0) & (x < 1e300)),
+}
+
+
+def math_function(name: str, *args: Any) -> Any:
+    """Apply a function of `math` to numbers, of which one at least is traced."""
+    if name in ("floor", "ceil", "trunc"):
+        (x,) = args
+        is_float = x.dtype.kind == "f"
+        return to_int(wrap(getattr(scalar, name.upper())(x._node)) if is_float else x)
+    if name == "isqrt":
+        n = as_index(*args)
+        check((n >= 0) & (n < 2**52))
+        return to_int(math_function("sqrt", n))
+    floats = [python_number(operands.as_node(to_float(x))) for x in args]
+    if name == "log" and len(floats) == 2:
+        check(floats[1] != 1)
+        return math_function("log", floats[0]) / math_function("log", floats[1])
+    if name in ("degrees", "radians"):
+        return floats[0] * getattr(math, name)(1.0)
+    if name == "hypot":
+        result = abs(floats[0])
+        for x in floats[1:]:
+            result = python_number(scalar.HYPOT(result._node, x._node))
+        return result
+    if name == "pow":
+        check(_is_finite(result := floats[0] ** to_float(args[1])))
+        return result
+    if name not in _MATH:
+        refuse(f"`math.{name}` is not compiled for traced numbers")
+    op, domain = _MATH[name]
+    if domain is not None:
+        check(domain(*floats))
+    result = arithmetic.elementwise(op or getattr(scalar, name.upper()), *floats)
+    return python_number(result._node)

@@ -1,0 +1,81 @@
+"""Built-ins, written in Python for capture to evaluate, so that their loops compile like any."""
+
+from collections.abc import Iterator
+from typing import Any
+
+_NOTHING = object()
+
+
+def total(items: Any, /, start: Any = 0) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def product(items: Any, /, *, start: Any = 1) -> Any:
+    for item in items:
+        start = start * item
+    return start
+
+
+def extreme(is_max: bool, items: Any, key: Any = None, default: Any = _NOTHING) -> Any:
+    best = best_key = _NOTHING
+    for item in items:
+        item_key = item if key is None else key(item)
+        if best is _NOTHING or (item_key > best_key if is_max else item_key < best_key):
+            best, best_key = item, item_key
+    if best is _NOTHING:
+        if default is _NOTHING:
+            raise ValueError(f"{items} is empty")
+        return default
+    return best
+
+
+def any_true(items: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_true(items: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def contains(wanted: Any, items: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if item == wanted:
+            return True
+    return False
+
+
+def mapped(function: Any, *iterables: Any) -> Iterator[Any]:
+    return (function(*items) for items in zip(*iterables))
+
+
+def filtered(function: Any, items: Any) -> Iterator[Any]:
+    return (item for item in items if (item if function is None else function(item)))
+
+
+def reduced(function: Any, items: Any, initial: Any = _NOTHING) -> Any:
+    if initial is _NOTHING:
+        initial, *items = items
+    for item in items:
+        initial = function(initial, item)
+    return initial
+
+
+def extended(result: list[Any], items: Any) -> list[Any]:
+    for item in items:
+        result.append(item)
+    return result
+
+
+def extreme_from(is_max: bool, best: Any, items: Any) -> Any:
+    for item in items:
+        if item > best if is_max else item < best:
+            best = item
+    return best

@@ -1,0 +1,345 @@
+"""The built-ins and the parts of the standard library that capture knows, by identity."""
+
+from __future__ import annotations
+
+import ast
+import cmath
+import contextlib
+import copy
+import dataclasses
+import functools
+import itertools
+import math
+import operator
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.capture import (
+    attributes,
+    calls,
+    containers,
+    iteration,
+    library,
+    numbers,
+    operators,
+    outside,
+    ragged,
+    scopes,
+)
+from lazyarr.capture.branches import as_value, branch, negated, split
+from lazyarr.capture.context import python_number, refuse
+from lazyarr.capture.values import (
+    DICTS,
+    BuiltinMethod,
+    Cursor,
+    Function,
+    Instance,
+    Outside,
+    Partial,
+    Raised,
+    Range,
+    Super,
+    Symbolic,
+    is_constant,
+    is_python_number,
+    like_tuple,
+    type_of,
+)
+from lazyarr.ops.elementwise import ROUND
+
+Handler = Callable[..., Any]
+NO_CONTEXT = object()
+"""A context manager that does nothing."""
+_MAX_COMPREHENDED = 256
+_PURE = (str, repr, format, bytes, chr, ord, bin, hex, oct, frozenset, issubclass, ascii)
+
+
+def handler_for(function: Any) -> Handler | None:
+    if (found := _table().get(id(function))) is not None:
+        return found
+    module = getattr(function, "__self__", None)
+    if module is math or module is cmath:
+        return _for_each_type(functools.partial(_math, function))
+    return None
+
+
+def _for_each_type(handler: Handler) -> Handler:
+    return lambda *args, **kwargs: split(functools.partial(handler, **kwargs), *args)
+
+
+def _folding(function: Any, traced: Handler) -> Handler:
+    """Call `function` itself on constants."""
+
+    def handler(*args: Any, **kwargs: Any) -> Any:
+        if is_constant((*args, *kwargs.values())):
+            return library.adopted(calls.natively(function, *args, **kwargs))
+        return traced(*args, **kwargs)
+
+    return _for_each_type(handler)
+
+
+def _on_constants(function: Any, *args: Any, **kwargs: Any) -> Any:
+    given = tuple(iteration.listed(x) if isinstance(x, Cursor) else x for x in args)
+    args, kwargs = containers.as_constant((given, kwargs), f"it calls `{function.__name__}` on")
+    return library.adopted(calls.natively(function, *args, **kwargs))
+
+
+def _math(function: Any, *args: Any, **kwargs: Any) -> Any:
+    if function is math.prod:
+        return calls.in_prelude("product", *args, **kwargs)
+    if not any(isinstance(x, Array) for x in args) or kwargs:
+        return _on_constants(function, *args, **kwargs)
+    if function.__self__ is math and function.__name__ not in _INTEGER_MATH:
+        return numbers.math_function(function.__name__, *args)
+    if function in (cmath.exp, cmath.sqrt, cmath.sin, cmath.cos, cmath.phase):
+        name = "angle" if function is cmath.phase else function.__name__
+        result = library.call(getattr(np, name), [numbers.to_complex(*args)], {})
+        numbers.check(np.isfinite(result))
+        return python_number(result._node)
+    return _on_constants(function, *args)
+
+
+_INTEGER_MATH = ("factorial", "comb", "perm", "gcd", "lcm")
+
+
+def _conversion(kind: type, traced: Handler) -> Handler:
+    def convert(value: Any, *more: Any, **kwargs: Any) -> Any:
+        if isinstance(value, Instance | Outside):
+            return calls.call(attributes.special_method(value, f"__{kind.__name__}__"), [], {})
+        if not all(isinstance(x, Array) or is_constant(x) for x in (value, *more)):
+            raise Raised(None)
+        return traced(value, *more, **kwargs)
+
+    return _folding(kind, convert)
+
+
+def _extreme(is_max: bool, *args: Any, **options: Any) -> Any:
+    items = args
+    if len(args) == 1:
+        (items,) = args
+        if type(items) is Array and items.ndim == 1 and len(items) > 1 and not options:
+            return calls.in_prelude("extreme_from", is_max, items[0], items[1:])
+    is_short = type(items) in (tuple, list) and items and not ragged.is_ragged(items[-1])
+    if options or not is_short:
+        return calls.in_prelude("extreme", is_max, items, **options)
+    best, *rest = items
+    for item in rest:
+        is_better = operators.truth(operators.binary(ast.Gt if is_max else ast.Lt, item, best))
+        best = branch(is_better, lambda: item, lambda: best)  # noqa: B023
+    return best
+
+
+def _round(value: Any, ndigits: Any = None) -> Any:
+    if not isinstance(value, Array) or value._kind is Kind.ARRAY:
+        refuse(f"it rounds {containers.describe(value)}")
+    if ndigits is None:
+        return numbers.to_int(wrap(ROUND(value._node)) if value.dtype.kind == "f" else value)
+    if is_python_number(value):
+        refuse("Python rounds a float to digits through its decimal text: use `np.round`")
+    return value.round(numbers.as_integer(ndigits))
+
+
+def _range(*args: Any) -> Any:
+    bounds = [numbers.as_index(x) for x in args]
+    if is_constant(tuple(bounds)):
+        return calls.natively(range, *bounds)
+    return Range(*([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]))
+
+
+def _isinstance(value: Any, kinds: Any) -> bool:
+    options = [*typing.get_args(kinds)] or (kinds if isinstance(kinds, tuple) else [kinds])
+    if len(options) > 1 or options[0] is not kinds:
+        return any(_isinstance(value, option) for option in options)
+    if kinds is Array and operators.is_traced(value):
+        return True
+    if isinstance(value, Cursor | Partial | BuiltinMethod):
+        if kinds in (np.ndarray, list, tuple, dict, str, int, float):
+            return False
+    elif is_constant(value):
+        return isinstance(value, kinds)
+    kind = type_of(value)
+    if not isinstance(kinds, type) or type(kinds).__module__.startswith("lazyarr"):
+        is_scalar = isinstance(value, Array) and kind is not np.ndarray
+        return isinstance(kind(0) if is_scalar else value, kinds)
+    return issubclass(kind, kinds)
+
+
+def _getattr(owner: Any, name: Any, *default: Any) -> Any:
+    name = containers.as_constant(name, "it names an attribute by")
+    if default and isinstance(owner, Array) and not hasattr(type_of(owner), name):
+        return default[0]
+    try:
+        return attributes.get_attribute(owner, name)
+    except Raised as raised:
+        if default and isinstance(raised.exception, AttributeError):
+            return default[0]
+        raise
+
+
+def _hasattr(owner: Any, name: Any) -> bool:
+    if isinstance(owner, Array) and name != "__array_namespace__":
+        return hasattr(type_of(owner), name)
+    return _getattr(owner, name, NO_CONTEXT) is not NO_CONTEXT
+
+
+def _callable(value: Any) -> bool:
+    if isinstance(value, Function | Partial | BuiltinMethod):
+        return True
+    if isinstance(value, Instance | Outside):
+        return any("__call__" in vars(base) for base in type_of(value).__mro__)
+    return not isinstance(value, Symbolic) and callable(value)
+
+
+def _list(items: Any = ()) -> list[Any]:
+    if type(items) is list:
+        return scopes.born(list(items))
+    found = iteration.indexed(items)
+    if found is None:
+        return scopes.born(iteration.listed(items))
+    cursor = scopes.born(Cursor(None, lambda: found))
+    if type(found.length) is int and found.length <= _MAX_COMPREHENDED:
+        return scopes.born([ragged.stored(found.item(i)) for i in range(found.length)])
+    if isinstance(items, range) and len(items) <= iteration.MAX_ITEMS:
+        return scopes.born(list(items))
+    return calls.in_prelude("extended", scopes.born([]), cursor)  # type: ignore[no-any-return]
+
+
+def _dict(kind: type, items: Any = (), /, **more: Any) -> Any:
+    items = outside.contents_of(items)
+    pairs = (
+        items.items() if type(items) in DICTS else map(iteration.listed, iteration.listed(items))
+    )
+    return scopes.born(kind([(containers.as_key(key), value) for key, value in pairs], **more))
+
+
+def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    values = iteration.listed(items)
+    keys = values if key is None else [calls.call(key, [value], {}) for value in values]
+    if key is None and all(type(x) is tuple and x and type(x[0]) is str for x in values):
+        if len({x[0] for x in values}) == len(values):  # the items of a dict
+            keys = [x[0] for x in values]
+    keys = containers.as_constant(keys, "it sorts by")
+    order = sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
+    return scopes.born([values[i] for i in order])
+
+
+def _copy(value: Any, *, deep: bool) -> Any:
+    part = functools.partial(_copy, deep=True) if deep else lambda item: item
+    if operators.is_traced(value):
+        return library.with_layout_of(value.copy(), (value,))
+    value = outside.contents_of(value)
+    if is_constant(value):
+        return value
+    containers.refuse_runs(value)
+    if deep and isinstance(value, tuple | list | dict):
+        leaves = [id(x) for x in library.leaves_of(library.opened(value)) if not is_constant(x)]
+        if len(set(leaves)) < len(leaves):
+            refuse("it makes a deep copy of something that holds one object twice")
+    if isinstance(value, tuple):
+        return like_tuple(value, map(part, value))
+    if type(value) is list:
+        return scopes.born([*map(part, value)])
+    if type(value) in DICTS:
+        return scopes.born(type(value)((key, part(item)) for key, item in value.items()))
+    refuse(f"it copies {containers.describe(value)}")
+
+
+def _replace(value: Any, /, **changes: Any) -> Any:
+    kind = type_of(value)
+    names = [field.name for field in dataclasses.fields(kind) if field.init]
+    kept = {name: attributes.get_attribute(value, name) for name in names if name not in changes}
+    return attributes.instantiate(kind, [], kept | changes)
+
+
+def _errstate(**modes: Any) -> Any:
+    if not set(modes.values()) <= {"ignore", "warn"}:
+        refuse("it asks NumPy to raise for floating-point errors")
+    return NO_CONTEXT
+
+
+def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
+    return operators.binary(ast.FloorDiv, a, b), operators.binary(ast.Mod, a, b)
+
+
+def _pow(base: Any, exponent: Any, modulus: Any = None) -> Any:
+    if modulus is not None:
+        return _on_constants(pow, base, exponent, modulus)
+    return operators.binary(ast.Pow, base, exponent)
+
+
+def _type(value: Any, *more: Any) -> type:
+    return refuse("it makes a class") if more else type_of(value)
+
+
+@functools.cache
+def _table() -> dict[int, Handler]:
+    def prelude(name: str) -> Handler:
+        return functools.partial(calls.in_prelude, name)
+
+    def operation(kind: Any) -> Handler:
+        is_unary = kind in (ast.USub, ast.UAdd, ast.Invert, abs)
+        return functools.partial(operators.unary if is_unary else operators.binary, kind)
+
+    rearranging = (itertools.product, itertools.combinations, itertools.permutations)
+    rearranging += (itertools.pairwise, itertools.islice, itertools.count, itertools.zip_longest)
+    table: dict[Any, Handler] = {
+        **{function: operation(kind) for function, kind in operators.SYNTAX.items()},
+        **{function: functools.partial(_on_constants, function) for function in _PURE},
+        **{function: functools.partial(iteration.over_items, function) for function in rearranging},
+        **{kind: functools.partial(_dict, kind) for kind in DICTS},
+        abs: operation(abs),
+        all: prelude("all_true"),
+        any: prelude("any_true"),
+        bool: lambda value=False: as_value(operators.truth(value)),
+        callable: _for_each_type(_callable),
+        complex: _conversion(complex, numbers.to_complex),
+        divmod: _divmod,
+        enumerate: iteration.enumerate_,
+        filter: prelude("filtered"),
+        float: _conversion(float, numbers.to_float),
+        getattr: _for_each_type(_getattr),
+        hasattr: _for_each_type(_hasattr),
+        int: _conversion(int, numbers.to_int),
+        isinstance: _for_each_type(_isinstance),
+        iter: iteration.iter_,
+        len: _for_each_type(containers.length),
+        list: _for_each_type(_list),
+        map: prelude("mapped"),
+        max: functools.partial(_extreme, True),
+        min: functools.partial(_extreme, False),
+        next: iteration.next_,
+        pow: _pow,
+        range: _for_each_type(_range),
+        reversed: iteration.reversed_,
+        round: _folding(round, _round),
+        set: lambda items=(): scopes.born({*map(containers.as_key, iteration.listed(items))}),
+        setattr: attributes.set_attribute,
+        slice: slice,
+        sorted: _sorted,
+        sum: prelude("total"),
+        super: Super,
+        tuple: _for_each_type(lambda items=(): tuple(map(ragged.stored, iteration.listed(items)))),
+        type: _for_each_type(_type),
+        zip: iteration.zip_,
+        contextlib.nullcontext: lambda: NO_CONTEXT,
+        copy.copy: functools.partial(_copy, deep=False),
+        copy.deepcopy: functools.partial(_copy, deep=True),
+        dataclasses.replace: _replace,
+        functools.partial: lambda function, /, *args, **kwargs: Partial(function, args, kwargs),
+        functools.reduce: prelude("reduced"),
+        functools.wraps: lambda wrapped: Partial(typing.cast, (None,)),
+        itertools.chain: lambda *parts: iteration.over_items(
+            itertools.chain, *map(iteration.iter_, parts)
+        ),
+        np.errstate: _errstate,
+        np.isscalar: _for_each_type(lambda value: issubclass(type_of(value), np.ScalarType)),
+        operator.getitem: containers.get_item,
+        operator.index: _for_each_type(numbers.as_index),
+        operator.not_: lambda value: as_value(negated(operators.truth(value))),
+        typing.cast: lambda kind, value: value,
+    }
+    return {id(function): handler for function, handler in table.items()}

@@ -1,0 +1,310 @@
+"""Writes the code that, after a run, makes the function's result and its changes to objects.
+
+For `self.time += dt; return self.u * 2` that is, with `r` the outputs of the graph:
+
+    v0.time = r[0].item()
+    return r[1]
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyarr.api import views
+from lazyarr.api.array import Array, Kind, view_of
+from lazyarr.api.cell import Cell
+from lazyarr.capture import attributes, branches, draws, lists, outside, ragged, scopes
+from lazyarr.capture.containers import describe
+from lazyarr.capture.context import current, refuse
+from lazyarr.capture.values import (
+    DICTS,
+    UNBOUND,
+    UNCHANGED,
+    Instance,
+    MixedNumber,
+    Namespace,
+    OneOf,
+    Outside,
+    are_same,
+    is_constant,
+    like_tuple,
+    type_of,
+)
+from lazyarr.ir.node import Node
+
+
+class Replay(NamedTuple):
+    lines: list[str]
+    kinds: list[Kind]
+    """One for each output that the lines use."""
+    is_result: list[bool]
+    """For each output, whether it is only returned, and not stored."""
+    copied: list[str]
+    """The arguments whose changes show only in the copy that is returned."""
+
+
+class Writer:
+    def __init__(self, result: Any) -> None:
+        self._capture = capture = current()
+        self.outputs: list[Node] = []
+        self.kinds: list[Kind] = []
+        self.is_result: list[bool] = []
+        self._constant = capture.sources.constant
+        self._lines: list[str] = []
+        self._names: dict[int, str] = {}
+        self._kept: dict[Cell, dict[int, Array]] = {}
+        self._in_result = False
+        self._skipped = (
+            {} if capture.is_exact else {id(x): x for x in self._returned(result, set())}
+        )
+        self.changed = [
+            x for x in capture.lifted.values() if isinstance(x, Outside) and _is_changed(x)
+        ]
+        copied = [x.source.label for x in self.changed if id(x) in self._skipped]
+        stores = [
+            line for x in self.changed if id(x) not in self._skipped for line in self._stores(x)
+        ]
+        self._in_result = True
+        returned = self._value(result, is_fresh=not capture.is_exact)
+        lines = [*self._arrays(), *self._lines, *stores, f"return {returned}"]
+        self.replay = Replay(lines, self.kinds, self.is_result, copied)
+
+    def _returned(self, value: Any, met: set[int]) -> Iterator[Outside]:
+        """Yield the containers among the arguments that the result holds."""
+        if id(value) not in met:
+            met.add(id(value))
+            if isinstance(value, Outside) and value.source.is_argument:
+                yield value
+            for item in _tree_items(value):
+                yield from self._returned(item, met)
+
+    def _output(self, node: Node, kind: Kind) -> str:
+        self.outputs.append(node)
+        self.kinds.append(kind)
+        self.is_result.append(self._in_result)
+        return f"r[{len(self.outputs) - 1}]"
+
+    def _number(self, node: Node) -> str:
+        return self._output(node, Kind.WEAK) + ".item()"
+
+    def _value(self, value: Any, *, is_fresh: bool = False) -> str:
+        """Return an expression for `value`. With `is_fresh`, its arrays share no memory."""
+        if is_fresh and isinstance(value, np.generic) and value.dtype.kind in "biufc":
+            return f"{self._constant(np.array)}({self._constant(value)})"
+        if isinstance(value, tuple):
+            items = "".join(f"{self._value(item, is_fresh=is_fresh)}, " for item in value)
+            named = f"{self._constant(like_tuple)}({self._constant(type(value))}, ({items}))"
+            return f"({items})" if type(value) is tuple else named
+        if is_constant(value) or self._capture.lifted.get(id(value)) is value:
+            return self._constant(value)
+        if isinstance(value, Array):
+            return self._array(value, is_fresh)
+        if isinstance(value, MixedNumber):
+            number = self._output(value.node, Kind.WEAK)
+            table = {
+                tag: (x.dtype, np.array if is_fresh and x._kind is Kind.SCALAR else type_of(x))
+                for tag, x in branches.alternatives(value)
+            }
+            convert = f"{self._constant(table)}[{self._number(value.tag)}]"
+            return f"{self._constant(_converted)}({number}, *{convert})"
+        if isinstance(value, OneOf):
+            tag = self._number(value.tag)
+            *others, last = (self._value(option, is_fresh=is_fresh) for option in value.options)
+            return (
+                "("
+                + "".join(f"{x} if {tag} == {i} else " for i, x in enumerate(others))
+                + last
+                + ")"
+            )
+        if isinstance(value, Outside | draws.Stream) and not (
+            is_fresh and id(value) in self._skipped
+        ):
+            return value.source.variable
+        if id(value) not in self._names:
+            self._make(value, is_fresh)
+        return self._names[id(value)]
+
+    def _make(self, value: Any, is_fresh: bool) -> None:
+        """Make an empty object and then fill it, since it may hold itself."""
+        name = self._names[id(value)] = f"o{len(self._names)}"
+        lines, items = self._lines, outside.contents_of(value)
+        self._capture.shared[id(value)] = value
+        if ragged.is_ragged(value):
+            lines.append(f"{name} = {self._ragged(value, is_fresh)}")
+        elif type(items) is list:
+            lines.append(f"{name} = []")
+            lines.append(f"{name} += {self._list(items, is_fresh)}")
+        elif type(items) in DICTS:
+            lines.append(f"{name} = {self._constant(type(items))}()")
+            for key, item in items.items():
+                lines.append(
+                    f"{name}[{self._constant(key)}] = {self._value(item, is_fresh=is_fresh)}"
+                )
+        elif type(value) is set:
+            lines.append(f"{name} = set({self._constant(tuple(value))})")
+        elif type(value) is slice:
+            lines.append(f"{name} = slice(*{self._value((value.start, value.stop, value.step))})")
+        elif isinstance(value, Instance | Outside):
+            kind = type_of(value)
+            is_fresh = is_fresh and dataclasses.is_dataclass(kind)
+            lines.append(f"{name} = {self._constant(kind)}.__new__({self._constant(kind)})")
+            fields = (
+                value.attributes if isinstance(value, Instance) else attributes.fields_of(value)
+            )
+            for key, item in fields.items():
+                store = f"object.__setattr__({name}, {self._constant(key)}, {{}})"
+                lines.extend(self._unless_absent(store, item, is_fresh))
+        else:
+            refuse(f"{describe(value)} that it makes outlives the call")
+
+    def _list(self, items: list[Any], is_fresh: bool = False) -> str:
+        parts = (
+            "*" + self._ragged(x, True)
+            if isinstance(x, lists.Run)
+            else self._value(x, is_fresh=is_fresh)
+            for x in items
+        )
+        return f"[{', '.join(parts)}]"
+
+    def _ragged(self, value: Any, is_fresh: bool) -> str:
+        layout, (first, *rest) = ragged.flatten(value)
+        shown = (
+            self._array(first, is_fresh)
+            if first._kind is Kind.ARRAY
+            else self._output(first._node, Kind.WEAK)
+        )
+        parts = ", ".join([shown, *(self._output(x._node, Kind.WEAK) for x in rest)])
+        return f"{self._constant(_unragged)}({self._constant(layout)}, {parts})"
+
+    def _unless_absent(self, store: str, value: Any, is_fresh: bool = False) -> list[str]:
+        """Return the lines that store `value`, on the paths on which there is one."""
+        options = value.options if isinstance(value, OneOf) else [value]
+        absent = [i for i, option in enumerate(options) if option is UNBOUND or option is UNCHANGED]
+        if len(absent) == len(options):
+            return []
+        line = store.replace("{}", self._value(value, is_fresh=is_fresh))
+        return [f"if {self._number(value.tag)} not in {absent}: {line}" if absent else line]
+
+    def _stores(self, owner: Outside) -> Iterator[str]:
+        target, sources = owner.source.variable, self._capture.sources
+        for name, value in owner.assigned.items():
+            if isinstance(owner, Namespace):
+                store = f"{target}[{self._constant(name)}] = {{}}"
+            elif (
+                hasattr(type(owner.value).__setattr__, "__code__")
+                or not name.isascii()
+                or not name.isidentifier()
+            ):
+                store = f"object.__setattr__({target}, {self._constant(name)}, {{}})"
+            else:
+                store = f"{sources.attribute(owner.source, name)} = {{}}"
+            yield from self._unless_absent(store, value)
+        old, new = owner.original, owner.contents
+        if isinstance(new, list) and (
+            len(old) != len(new) or any(isinstance(x, lists.Run) for x in new)
+        ):
+            yield f"{target}[:] = {self._list(new)}"
+        elif new is not None:
+            if isinstance(new, dict) and list(new)[: len(old)] != list(old):
+                yield f"{target}.clear()"
+                old = {}
+            before = dict(enumerate(old)) if isinstance(old, list) else old
+            for key, item in enumerate(new) if isinstance(new, list) else new.items():
+                if key not in before or not are_same(item, before[key]):
+                    yield f"{target}[{self._constant(key)}] = {self._value(item)}"
+        if owner.appended:
+            yield f"{target} += {self._list(owner.appended)}"
+
+    def _array(self, array: Array, is_fresh: bool) -> str:
+        capture, cell = self._capture, array._cell
+        if array._kind is Kind.WEAK:
+            return self._number(array._node)
+        if array._kind is Kind.SCALAR:
+            return self._output(array._node, Kind.SCALAR) + ("" if is_fresh else "[()]")
+        if is_fresh:
+            given = capture.arrays.get(cell)
+            if given is None or given.array is not array or cell.node is given.node:
+                return self._output(array._node, Kind.ARRAY)
+            if not any(source.is_argument for source in given.sources):
+                return self._output(array._node, Kind.ARRAY)
+            return f"as_result({given.sources[0].variable}, r)"
+        self._kept.setdefault(cell, {})[id(array)] = array
+        return self._names.setdefault(id(array), f"o{len(self._names)}")
+
+    def _arrays(self) -> Iterator[str]:
+        """Yield the lines that name the arrays whose identity and memory matter."""
+        capture = self._capture
+        self._in_result = False
+        for cell, arrays in self._kept.items():
+            given, identity = capture.arrays.get(cell), capture.identities.get(cell)
+            others = scopes.partners(cell) - capture.arrays.keys()
+            if given is None and any(x in self._kept for x in others):
+                refuse("whether two arrays that outlive the call share memory depends on values")
+            is_shared = given is None and bool(scopes.partners(cell) & capture.arrays.keys())
+            if is_shared and not (identity and identity.is_known):
+                refuse("whether an array that outlives the call is a view depends on values")
+            first, *more = arrays.values()
+            if not (given or identity or more):
+                yield f"{self._names[id(first)]} = {self._output(first._node, Kind.ARRAY)}"
+                continue
+            base = given.sources[0].variable if given else self._output(cell.node, Kind.ARRAY)
+            if identity:
+                inputs = (capture.arrays[x] for x in identity.inputs)
+                table = ", ".join(f"{x.number}: {x.sources[0].variable}" for x in inputs)
+                base = f"{{{table}}}.get({self._number(identity.tag)}, {base})"
+            for array in arrays.values():
+                steps, positions = views.split(array._view)
+                place = "".join(f", {self._number(position)}" for position in positions)
+                view = f"{self._constant(_view)}({base}, {self._constant(steps)}{place})"
+                is_itself = not array._view and (given is None or given.array is array)
+                yield f"{self._names[id(array)]} = {base if is_itself else view}"
+
+
+def _is_changed(owner: Outside) -> bool:
+    old, new = owner.original, owner.contents
+    if isinstance(new, dict):
+        old, new = [*old.items()], [*new.items()]
+        is_same = len(old) == len(new) and all(
+            a[0] == b[0] and are_same(a[1], b[1]) for a, b in zip(old, new)
+        )
+    else:
+        is_same = new is None or (len(old) == len(new) and all(map(are_same, old, new)))
+    return bool(owner.assigned or owner.appended) or not is_same
+
+
+def _tree_items(value: Any) -> list[Any]:
+    if isinstance(value, Outside) and not value.source.is_argument:
+        return []
+    value = outside.contents_of(value)
+    if isinstance(value, OneOf):
+        return value.options
+    if isinstance(value, Instance | Outside):
+        return (
+            [*attributes.fields_of(value).values()]
+            if dataclasses.is_dataclass(type_of(value))
+            else []
+        )
+    if isinstance(value, dict):
+        return [*value.values()]
+    return [*value] if isinstance(value, tuple | list) else []
+
+
+def _converted(number: Any, dtype: Any, kind: Any) -> Any:
+    return kind((number.real if dtype.kind != "c" else number).astype(dtype)[()])
+
+
+def _unragged(layout: Any, *values: Any) -> Any:
+    return ragged.to_numpy(layout, [np.asarray(value) for value in values])
+
+
+def _view(base: Any, steps: views.View, *positions: int) -> Any:
+    if isinstance(base, Array):
+        for step in steps:
+            base = view_of(base, step)
+    else:
+        base = views.read_numpy(base, steps)
+    return base[(*positions, ...)]

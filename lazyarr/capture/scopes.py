@@ -1,0 +1,204 @@
+"""Stretches of code that may not run, or may run many times, and the undoing of their writes.
+
+All that the function can change is a *box*: a dict of variables or attributes, a list, a set, or
+an array's cell. A scope saves each older box before the first write to it. When the scope ends, it
+notes what the box then holds and puts the saved contents back. A branch or loop joins those notes.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from lazyarr.api.array import Array
+from lazyarr.api.cell import Cell
+from lazyarr.capture import context
+from lazyarr.capture.context import current, refuse
+from lazyarr.ir.facts import can_fail
+from lazyarr.ir.graph import PARAMETER, parameter, toposort, tracing
+from lazyarr.ir.node import MultiOp, Node
+from lazyarr.ir.trace import Trace, recording
+from lazyarr.ops.effects import keep
+from lazyarr.ops.elementwise import NOT_EQUAL
+from lazyarr.ops.sources import BUFFER, CONSTANT, External
+
+MAX_DEPTH = 48
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Scope:
+    """The whole function, an arm of a branch, the body of a loop, or a transformed function."""
+
+    trace: Trace
+    is_transform: bool = False
+    before: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    """Each older box that it has written, with its contents at the start."""
+    after: dict[int, Any] = field(default_factory=dict)
+    """Their contents at the end."""
+    token: Node | None = None
+    """The token at the end."""
+    fallible: list[Node] = field(default_factory=list)
+    """Its operations that can raise, which must run even if nothing uses their results."""
+
+    def made(self, value: Any) -> bool:
+        """Return whether a cell or another mutable object came into being in this scope."""
+        if isinstance(value, Cell):
+            return value.trace is self.trace
+        return current().births.get(id(value), (None, None))[1] is self
+
+    def final(self, box: Any) -> Any:
+        return self.after[id(box)] if id(box) in self.after else contents(box)
+
+    def is_older(self, node: Node) -> bool:
+        """Return whether a graph of this scope must take `node` as an operand."""
+        if node.op is PARAMETER:
+            return node.trace is not self.trace
+        is_data = node.op is BUFFER or isinstance(node.op, External)
+        return is_data or (node.serial < self.trace.start and node.op is not CONSTANT)
+
+    def nodes(self, outputs: Sequence[Node]) -> list[Node]:
+        return toposort(outputs, stop=self.is_older)
+
+    def final_token(self, outputs: Sequence[Node]) -> Node | None:
+        """Return the token, made to depend on the fallible nodes that `outputs` do not need."""
+        token = self.token
+        if token is not None and self.fallible:
+            needed = set(self.nodes([token, *outputs]))
+            for node in reversed(self.fallible):
+                if node not in needed:
+                    token = keep(token, node)
+                    needed.update(self.nodes([node]))
+        return token
+
+
+def innermost() -> Scope:
+    return current().scopes[-1]
+
+
+def born(value: T) -> T:
+    """Note that a mutable object is new, so that the present scope need not undo writes to it."""
+    capture = current()
+    capture.births[id(value)] = value, capture.scopes[-1]
+    return value
+
+
+def contents(box: Any) -> Any:
+    if isinstance(box, Cell):
+        return box.node
+    return dict(box) if isinstance(box, dict) else box.copy()
+
+
+def fill(box: Any, new: Any) -> None:
+    if isinstance(box, Cell):
+        box.node = new
+    elif isinstance(box, list):
+        box[:] = new
+    else:
+        box.clear()
+        box.update(new)
+
+
+def touch(box: T) -> T:
+    """Return `box`, which the caller is about to change."""
+    scopes = current().scopes
+    scope = scopes[-1]
+    if len(scopes) > 1 and id(box) not in scope.before and not scope.made(box):
+        if scope.is_transform:
+            refuse(f"the function under {scope.trace.name} changes something that it captured")
+        scope.before[id(box)] = box, contents(box)
+    return box
+
+
+@contextlib.contextmanager
+def tentatively() -> Iterator[Scope]:
+    """Open a scope. However it ends, every older box and the token are then as they were."""
+    capture, origin = current(), recording.origin
+    if len(capture.scopes) > MAX_DEPTH:
+        refuse("branches on values are nested too deeply, as in a recursion on values")
+    token = capture.token
+    with tracing(capture.scopes[-1].trace.name) as trace:
+        recording.origin, trace.before_write = origin, before_write
+        capture.scopes.append(scope := Scope(trace))
+        try:
+            yield scope
+        finally:
+            capture.scopes.pop()
+            scope.token, capture.token = capture.token, token
+            for key, (box, old) in scope.before.items():
+                scope.after[key] = contents(box)
+                fill(box, old)
+
+
+@contextlib.contextmanager
+def resumed(scope: Scope) -> Iterator[None]:
+    """Go back to the end of a scope, to read what it left."""
+    capture, trace = current(), recording.trace
+    token, capture.token = capture.token, scope.token
+    capture.scopes.append(scope)
+    recording.trace, scope.trace.closed = scope.trace, False
+    for key, (box, _) in scope.before.items():
+        fill(box, scope.after[key])
+    try:
+        yield
+    finally:
+        for box, old in scope.before.values():
+            fill(box, old)
+        recording.trace, scope.trace.closed = trace, True
+        capture.scopes.pop()
+        scope.token, capture.token = capture.token, token
+
+
+def watch(value: Any, since: int) -> None:
+    """Note the operations that can raise among those that made `value` after serial `since`."""
+    if isinstance(value, tuple | list):
+        for item in value:
+            watch(item, since)
+    elif type(value) is Array and value._cell.node.serial > since:
+        capture = current()
+        for node in toposort([value._cell.node], stop=lambda node: node.serial <= since):
+            if node.serial > since and can_fail(node):
+                exempt = capture.infallible[-8:]
+                if not any(node.serial in serials for serials in exempt):
+                    is_many = isinstance(node.op, MultiOp)
+                    capture.scopes[-1].fallible += node.picks()[:1] if is_many else [node]
+
+
+# After `p = a if c else b`, the cell of `p` is a new one, with `a` and `b` as its partners. A write
+# to any of them makes its partners stale, and capture gives up only if a stale value is then used.
+
+
+def partners(cell: Cell) -> set[Cell]:
+    """Return the cells that may be the same memory as `cell`."""
+    found = current().partners.get(cell, ())
+    return {other for other in found if other.trace is None or not other.trace.closed}
+
+
+def pair(first: Cell, second: Cell) -> None:
+    table = current().partners
+    table.setdefault(first, set()).add(second)
+    table.setdefault(second, set()).add(first)
+
+
+def is_stale(node: Node) -> bool:
+    return node in current().stale
+
+
+def make_stale(cell: Cell) -> None:
+    if not is_stale(cell.node):
+        capture = current()
+        node = touch(cell).node = parameter(cell.node.spec, capture.trace)
+        capture.stale.add(node)
+
+
+def before_write(cell: Cell) -> None:
+    capture = current()
+    if cell in capture.read_only:
+        refuse(capture.read_only[cell])
+    touch(cell)
+    identity = capture.identities.get(cell)
+    for other in partners(cell):
+        if identity and other in identity.inputs and identity.is_seldom_input():
+            context.guess(NOT_EQUAL(identity.tag, capture.arrays[other].number), "alias")
+        else:
+            make_stale(other)

@@ -1,0 +1,80 @@
+"""What a trace assumes about an array or number, whichever library it is from."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from lazyarr.api import foreign, operands, views
+from lazyarr.api.array import Array, Kind
+from lazyarr.capture.values import PYTHON_TYPES, constant_key
+from lazyarr.ir.dtypes import DTYPES, DType, NDArray, Shape, c_strides
+from lazyarr.ops.movement import RESHAPE
+
+_SUPPORTED = frozenset(DTYPES) | {dtype.newbyteorder() for dtype in DTYPES}
+_NO_MEMORY = np.empty(1, np.complex128)
+
+
+def signature(value: Any) -> Hashable | None:
+    """Return an array's shape, dtype and strides, or a number's type, as NumPy would have them.
+
+    Return None for a value that cannot be an input of a graph.
+    """
+    kind = type(value)
+    if kind is np.ndarray:
+        return (value.shape, value.dtype, value.strides) if value.dtype in _SUPPORTED else None
+    if kind is float or kind is complex:
+        return kind
+    if isinstance(value, np.generic):
+        return kind if value.dtype in _SUPPORTED and kind is value.dtype.type else None
+    if is_dask_array(value):
+        return (value.shape, value.dtype, c_byte_strides(value.shape, value.dtype))
+    if isinstance(value, Array):
+        if value._kind is not Kind.ARRAY:
+            return (
+                value.dtype.type if value._kind is Kind.SCALAR else PYTHON_TYPES[value.dtype.kind]
+            )
+        if value._view or value._cell.strides is not None:
+            return value.shape, value.dtype, phantom(value).strides
+        return value.shape, value.dtype, c_byte_strides(value.shape, value.dtype)
+    is_array = hasattr(kind, "__array_namespace__") or hasattr(kind, "__dlpack__")
+    if not is_array or (isinstance(value, np.ndarray) and kind is not np.memmap):
+        return None
+    try:
+        return None if foreign.is_foreign(kind) else signature(operands.to_numpy(value))
+    except (TypeError, RuntimeError):
+        return None
+
+
+def is_dask_array(value: Any) -> bool:
+    return type(value).__module__.startswith("dask.array") and hasattr(value, "chunks")
+
+
+def number(value: Any) -> Any:
+    """Return a number, or the value of a lazyarr array that stands for one."""
+    if not isinstance(value, Array):
+        return value
+    return value.item() if value._kind is Kind.WEAK else value._values("jit")[()]
+
+
+def number_key(value: Any) -> Hashable:
+    return constant_key(number(value))
+
+
+def c_byte_strides(shape: Shape, dtype: DType) -> Shape:
+    return tuple([step * dtype.itemsize for step in c_strides(shape)])
+
+
+def phantom(x: Array) -> NDArray:
+    """Return an array that lies in the cell of `x` as NumPy's would. It must never be read."""
+    cell = x._cell
+    shape = cell.node.shape
+    strides = cell.strides or c_byte_strides(shape, x.dtype)
+    array = as_strided(_NO_MEMORY.view(x.dtype), shape, strides)
+    for step in x._view:
+        if step.op is RESHAPE:
+            array = array.reshape(step.shape, copy=False)
+        else:
+            array = views.read_numpy(array, (step,))
+    return array

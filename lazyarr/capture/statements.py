@@ -1,0 +1,399 @@
+"""Evaluates statements."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lazyarr.capture import (
+    attributes,
+    branches,
+    calls,
+    containers,
+    expressions,
+    iteration,
+    loop_statements,
+    markers,
+    operators,
+    outside,
+    scopes,
+    syntax,
+)
+from lazyarr.capture.branches import Condition, branch
+from lazyarr.capture.context import current, refuse
+from lazyarr.capture.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
+from lazyarr.capture.liveness import Names, read_names
+from lazyarr.capture.values import UNBOUND, Raised, is_constant
+from lazyarr.ir.trace import recording
+
+MAX_STEPS = 200_000
+"""The most statements that one capture evaluates."""
+Block = Sequence[ast.stmt]
+
+
+def run_function(frame: Frame) -> Any:
+    """Evaluate a function's body, and return its result."""
+    run_block(frame, frame.definition.body)
+    variables = frame.variables
+    return branch(operators.truth(variables[RETURNED]), lambda: variables[RESULT], lambda: None)
+
+
+def locate(frame: Frame, node: ast.stmt | ast.expr) -> None:
+    """Blame this line for what is recorded next."""
+    if not frame.function.is_builtin:
+        recording.origin = origin = frame.definition.filename, node.lineno
+        current().lines[origin] = None
+
+
+def run_block(frame: Frame, block: Block) -> None:
+    capture = current()
+    for position, node in enumerate(block):
+        capture.steps += 1
+        if capture.steps > MAX_STEPS:
+            refuse(f"unrolling it takes more than {MAX_STEPS:,} statements")
+        locate(frame, node)
+        if isinstance(node, ast.If):
+            if _if(frame, node, block[position + 1 :]):
+                return
+        elif not (isinstance(node, ast.AugAssign) and markers.takes(frame, node)):
+            _HANDLERS.get(type(node), _unsupported)(frame, node)
+        if frame.variables[SKIPPING] is not False:
+            if rest := block[position + 1 :]:
+                skipping = operators.truth(frame.variables[SKIPPING])
+                choose(frame, skipping, None, rest, _live_after(frame, rest), resumes=True)
+            return
+
+
+def _live_after(frame: Frame, block: Block) -> Names:
+    return frame.definition.liveness.after[block[-1]]
+
+
+def choose(
+    frame: Frame,
+    condition: Condition,
+    first: Block | None,
+    second: Block,
+    live: Names,
+    *,
+    resumes: bool = False,
+) -> None:
+    """Run one of two blocks. With `resumes`, `condition` says whether an exit has been taken."""
+
+    def arm(block: Block | None, is_second: bool) -> None:
+        if block is None:
+            frame.set_flags(True, *(FLAGS[:1] if frame.loops else FLAGS))
+        elif resumes and is_second:
+            frame.set_flags(False, *FLAGS)
+        if block and not isinstance(condition, bool) and _ends_in_unknown_error(block):
+            raise Raised(None)
+        run_block(frame, block or ())
+        if not isinstance(condition, bool):
+            frame.forget_all_but(live)
+
+    if condition is not True or first is not None:
+        branch(condition, lambda: arm(first, False), lambda: arm(second, True))
+
+
+def _if(frame: Frame, node: ast.If, rest: Block) -> bool:
+    """Return whether it has run `rest` too, as part of the only arm that gets there."""
+    condition, first, second = expressions.condition(frame, node.test), node.body, node.orelse
+    if not isinstance(condition, bool) and rest and (_leaves(first) or _leaves(second)):
+        if _raises(first) or _raises(second):
+            rest = []
+        first, second = (arm if _leaves(arm) else [*arm, *rest] for arm in (first, second))
+    else:
+        rest = []
+    live = _live_after(frame, rest or [node])
+    if _raises(second) and not isinstance(condition, bool):  # `branch` tries the first arm first
+        condition, first, second = branches.negated(condition), second, first
+    choose(frame, condition, first, second, live)
+    return bool(rest)
+
+
+def _leaves(block: Block) -> bool:
+    last = block[-1] if block else None
+    if isinstance(last, ast.If):
+        return _leaves(last.body) and _leaves(last.orelse)
+    return isinstance(last, ast.Return | ast.Raise | ast.Break | ast.Continue)
+
+
+def _raises(block: Block) -> bool:
+    exits = (ast.Return, ast.Break, ast.Continue)
+    return (
+        bool(block)
+        and isinstance(block[-1], ast.Raise)
+        and not any(isinstance(node, exits) for node in syntax.own_nodes(block))
+    )
+
+
+def _ends_in_unknown_error(block: Block) -> bool:
+    """Such a block is not captured: a run that gets there is rolled back, and Python runs it."""
+    return _raises(block) and len(block) > 1
+
+
+def _unsupported(frame: Frame, node: ast.stmt) -> None:
+    refuse(f"`{type(node).__name__.lower()}` statements are not compiled")
+
+
+def assign(frame: Frame, target: ast.expr, value: Any) -> None:
+    match target:
+        case ast.Name(id=name):
+            frame.store(name, value)
+        case ast.Attribute(value=owner, attr=name):
+            name = frame.definition.mangled(name)
+            attributes.set_attribute(expressions.evaluate(frame, owner), name, value)
+        case ast.Subscript(value=owner, slice=key):
+            container = expressions.evaluate(frame, owner)
+            containers.set_item(container, expressions.evaluate(frame, key), value)
+        case ast.Tuple(elts=parts) | ast.List(elts=parts):
+            star = next((i for i, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
+            items = branches.split(functools.partial(_unpacked, len(parts), star), value)
+            for part, item in zip(parts, items):
+                assign(frame, part.value if isinstance(part, ast.Starred) else part, item)
+
+
+def _unpacked(count: int, star: int | None, value: Any) -> tuple[Any, ...]:
+    items = iteration.listed(value)
+    if star is not None and len(items) >= count - 1:
+        end = len(items) - (count - star - 1)
+        items[star:end] = [scopes.born(items[star:end])]
+    if len(items) != count:
+        raise Raised(None)
+    return tuple(items)
+
+
+def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
+    if node.value is not None:
+        value = expressions.evaluate(frame, node.value)
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            assign(frame, target, value)
+
+
+def _augment(frame: Frame, node: ast.AugAssign) -> None:
+    def updated(old: Any) -> Any:
+        return operators.binary(type(node.op), old, expressions.evaluate(frame, node.value), True)
+
+    target = node.target
+    if isinstance(target, ast.Name):
+        frame.store(target.id, updated(frame.load(target.id)))
+        return
+    owner = expressions.evaluate(frame, target.value)
+    if isinstance(target, ast.Attribute):
+        name = frame.definition.mangled(target.attr)
+        attributes.set_attribute(owner, name, updated(attributes.get_attribute(owner, name)))
+    else:
+        key = expressions.evaluate(frame, target.slice)
+        containers.set_item(owner, key, updated(containers.get_item(owner, key)))
+
+
+def _delete(frame: Frame, node: ast.Delete) -> None:
+    for target in node.targets:
+        if isinstance(target, ast.Name):
+            frame.load(target.id)
+            frame.store(target.id, UNBOUND)
+        elif isinstance(target, ast.Subscript):
+            owner = expressions.evaluate(frame, target.value)
+            containers.call_method(
+                owner, "__delitem__", [expressions.evaluate(frame, target.slice)]
+            )
+        else:
+            refuse("it deletes an attribute")
+
+
+def _return(frame: Frame, node: ast.Return) -> None:
+    value = None if node.value is None else expressions.evaluate(frame, node.value)
+    frame.set_flags(value, RESULT)
+    frame.set_flags(True, *FLAGS)
+
+
+def _define(frame: Frame, node: ast.FunctionDef) -> None:
+    decorators = [expressions.evaluate(frame, decorator) for decorator in node.decorator_list]
+    function = expressions.make_function(frame, node)
+    for decorator in reversed(decorators):
+        function = calls.call(decorator, [function], {})
+    frame.store(node.name, function)
+
+
+def _exception(frame: Frame, node: ast.expr | None) -> BaseException | None:
+    """Return what is raised, if it can be made without looking at any traced value."""
+    if node is None or not all(isinstance(x, _PLAIN_SYNTAX) for x in ast.walk(node)):
+        return None
+    call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+    if not all(isinstance(arg, ast.Constant) for arg in call.args):
+        return None
+    kind = expressions.evaluate(frame, call.func)
+    if not (isinstance(kind, type) and issubclass(kind, Exception)):
+        return None
+    if any(hasattr(getattr(kind, name), "__code__") for name in ("__init__", "__new__")):
+        return None
+    return kind(*(arg.value for arg in call.args if isinstance(arg, ast.Constant)))
+
+
+_PLAIN_SYNTAX = (ast.Call, ast.Name, ast.Attribute, ast.Constant, ast.Load)
+
+
+def _raise(frame: Frame, node: ast.Raise) -> None:
+    if node.exc is None and frame.handling:
+        raise frame.handling[-1]
+    raise Raised(None if node.cause else _exception(frame, node.exc))
+
+
+def _assert(frame: Frame, node: ast.Assert) -> None:
+    if sys.flags.optimize or (holds := expressions.condition(frame, node.test)) is True:
+        return
+    parts = [] if node.msg is None else [node.msg]
+    texts = [part.value for part in parts if isinstance(part, ast.Constant)]
+    raised = Raised(AssertionError(*texts) if len(texts) == len(parts) else None)
+    if holds is False:
+        raise raised
+    branches.fail_unless(holds, raised)
+
+
+def _try(frame: Frame, node: ast.Try) -> None:
+    """Handle what capture itself sees raised. A run that fails is left to Python, as ever."""
+    current().features.add("handler")
+
+    def attempt() -> None:
+        try:
+            run_block(frame, node.body)
+        except Raised as raised:
+            _handle(frame, node, raised)
+        else:
+            if node.orelse:
+                skipping = operators.truth(frame.variables[SKIPPING])
+                live = _live_after(frame, node.orelse)
+                choose(frame, skipping, None, node.orelse, live, resumes=True)
+
+    finally_(frame, attempt, lambda raised: run_block(frame, node.finalbody))
+
+
+def _handle(frame: Frame, node: ast.Try, raised: Raised) -> None:
+    if raised.exception is None and node.handlers:
+        refuse("it may catch an exception that only Python can make")
+    for handler in node.handlers:
+        kinds = expressions.evaluate(frame, handler.type) if handler.type else BaseException
+        if isinstance(raised.exception, kinds):
+            if handler.name and handler.name in read_names(handler.body):
+                refuse("it looks at an exception that it has caught")
+            frame.handling.append(raised)
+            try:
+                return run_block(frame, handler.body)
+            finally:
+                frame.handling.pop()
+    raise raised
+
+
+def finally_(
+    frame: Frame, action: Callable[[], None], cleanup: Callable[[Raised | None], None]
+) -> None:
+    """Run `cleanup` after `action`, however that is left."""
+    try:
+        action()
+    except Raised as raised:
+        _clean_up(frame, cleanup, raised)
+        raise
+    _clean_up(frame, cleanup, None)
+
+
+def _clean_up(
+    frame: Frame, cleanup: Callable[[Raised | None], None], raised: Raised | None
+) -> None:
+    flags = {flag: frame.variables[flag] for flag in FLAGS}
+    frame.set_flags(False, *FLAGS)
+    cleanup(raised)
+    if frame.variables[SKIPPING] is not False:
+        refuse("it leaves a `finally` block early")
+    frame.variables.update(flags)
+
+
+def _with(frame: Frame, node: ast.With, position: int = 0) -> None:
+    if position == len(node.items):
+        return run_block(frame, node.body)
+    item = node.items[position]
+    manager = expressions.evaluate(frame, item.context_expr)
+    entered, leave = calls.enter(manager)
+    if item.optional_vars is not None:
+        assign(frame, item.optional_vars, entered)
+
+    def cleanup(raised: Raised | None) -> None:
+        if raised is not None:
+            refuse("an exception passes through a `with` block")
+        leave()
+
+    finally_(frame, lambda: _with(frame, node, position + 1), cleanup)
+
+
+def _module(name: str) -> Any:
+    if name not in sys.modules and name.partition(".")[0] not in outside.FROZEN_PACKAGES:
+        refuse(f"it imports {name} for the first time")
+    return importlib.import_module(name)
+
+
+def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
+    for alias in node.names:
+        if isinstance(node, ast.Import):
+            name = alias.asname or alias.name.partition(".")[0]
+            module = _module(alias.name)
+            frame.store(name, module if alias.asname else _module(name))
+            continue
+        package = frame.function.namespace.value.get("__package__") or ""
+        start = package.rsplit(".", node.level - 1)[:1] if node.level else []
+        module = _module(".".join([*start, *filter(None, [node.module])]))
+        if not hasattr(module, alias.name):
+            _module(f"{module.__name__}.{alias.name}")
+        frame.store(alias.asname or alias.name, attributes.get_attribute(module, alias.name))
+
+
+def _match(frame: Frame, node: ast.Match) -> None:
+    subject = expressions.evaluate(frame, node.subject)
+    if not is_constant(subject):
+        refuse("`match` is compiled only on constants")
+    for case in node.cases:
+        if _fits(frame, case.pattern, subject):
+            allowed = case.guard is None or expressions.condition(frame, case.guard)
+            if not isinstance(allowed, bool):
+                refuse("the guard of a `case` depends on values")
+            if allowed:
+                return run_block(frame, case.body)
+
+
+def _fits(frame: Frame, pattern: ast.pattern, subject: Any) -> bool:
+    match pattern:
+        case ast.MatchValue(value=value):
+            return bool(subject == expressions.evaluate(frame, value))
+        case ast.MatchSingleton(value=value):
+            return subject is value
+        case ast.MatchOr(patterns=patterns):
+            return any(_fits(frame, option, subject) for option in patterns)
+        case ast.MatchAs(pattern=None, name=name):
+            if name:
+                frame.store(name, subject)
+            return True
+    refuse("only literal patterns of `match` are compiled")
+
+
+_HANDLERS: dict[type, Callable[[Frame, Any], Any]] = {
+    ast.Expr: lambda frame, node: expressions.evaluate(frame, node.value),
+    ast.Assign: _assign,
+    ast.AnnAssign: _assign,
+    ast.AugAssign: _augment,
+    ast.Delete: _delete,
+    ast.Return: _return,
+    ast.Break: lambda frame, node: frame.set_flags(True, SKIPPING, BREAKING),
+    ast.Continue: lambda frame, node: frame.set_flags(True, SKIPPING),
+    ast.For: lambda frame, node: loop_statements.run_for(frame, node),
+    ast.While: lambda frame, node: loop_statements.run_while(frame, node),
+    ast.FunctionDef: _define,
+    ast.Raise: _raise,
+    ast.Assert: _assert,
+    ast.Try: _try,
+    ast.With: _with,
+    ast.Import: _import,
+    ast.ImportFrom: _import,
+    ast.Match: _match,
+    **dict.fromkeys((ast.Pass, ast.Global, ast.Nonlocal), lambda frame, node: None),
+}

@@ -1,0 +1,225 @@
+"""Finds the syntax tree of a function, and checks that its source still matches its code."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+import linecache
+import types
+import warnings
+import weakref
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from lazyarr.capture.liveness import Liveness
+
+FunctionNode = ast.FunctionDef | ast.Lambda
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+
+
+class Definition:
+    """A `def` or `lambda`, and what its text alone says."""
+
+    def __init__(self, node: FunctionNode, filename: str, class_name: str = "") -> None:
+        self.node, self.filename, self.class_name = node, filename, class_name
+        self.name = getattr(node, "name", "<lambda>")
+        self.body: list[ast.stmt] = (
+            node.body
+            if isinstance(node, ast.FunctionDef)
+            else [ast.copy_location(ast.Return(node.body), node.body)]
+        )
+        own = list(own_nodes(self.body))
+        self.globals = {name for n in own if isinstance(n, ast.Global) for name in n.names}
+        outer = {name for n in own if isinstance(n, ast.Nonlocal) for name in n.names}
+        parameters = {n.arg for n in ast.iter_child_nodes(node.args) if isinstance(n, ast.arg)}
+        self.locals = frozenset((parameters | bound_names(self.body)) - self.globals - outer)
+        self.is_generator = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in own)
+        self._inner: dict[ast.AST, Definition] = {}
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.body)
+
+    def inner(self, node: FunctionNode) -> Definition:
+        if node not in self._inner:
+            self._inner[node] = Definition(node, self.filename, self.class_name)
+        return self._inner[node]
+
+    def mangled(self, name: str) -> str:
+        """Return the attribute that `self.__name` stands for inside a class."""
+        if name.startswith("__") and not name.endswith("__") and self.class_name.strip("_"):
+            return f"_{self.class_name.lstrip('_')}{name}"
+        return name
+
+
+def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Walk a tree, but not into the functions that it defines or its comprehensions' targets."""
+    pending = list(roots)
+    for node in pending:
+        yield node
+        if isinstance(node, ast.comprehension):
+            pending += [node.iter, *node.ifs]
+        elif not isinstance(node, _SCOPES):
+            pending += ast.iter_child_nodes(node)
+
+
+def bound_names(roots: Iterable[ast.AST]) -> set[str]:
+    """Return the variables that some statements assign or delete."""
+    names = set()
+    for node in own_nodes(roots):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(name := getattr(node, "name", None), str):
+            names.add(name)
+    return names
+
+
+# By identity, since equal code objects may come from different files.
+_known: dict[int, tuple[weakref.ref[types.CodeType], Definition | None]] = {}
+
+
+def register(code: types.CodeType, definition: Definition | None) -> None:
+    """Say what `code` was compiled from, as for a function that was made from a syntax tree."""
+    key, known = id(code), _known
+    known[key] = weakref.ref(code, lambda _: known.pop(key, None)), definition
+
+
+def definition_of(function: types.FunctionType) -> Definition | None:
+    """Return the definition of `function`, or None if its source is missing or has changed."""
+    code = function.__code__
+    if id(code) not in _known:
+        register(code, _find(code, function.__globals__))
+    return _known[id(code)][1]
+
+
+def has_loop(function: types.FunctionType) -> bool:
+    """Return whether `function` has source, and a `for` or `while` statement in it."""
+    if not _jumps_back(function.__code__) or (definition := definition_of(function)) is None:
+        return False
+    return any(isinstance(node, ast.For | ast.While) for node in ast.walk(definition.node))
+
+
+@functools.lru_cache(maxsize=1024)
+def _jumps_back(code: types.CodeType) -> bool:
+    steps = (step for part in codes_within(code) for step in dis.get_instructions(part))
+    return any("BACKWARD" in step.opname for step in steps)
+
+
+def _find(code: types.CodeType, namespace: dict[str, Any]) -> Definition | None:
+    module = _parsed("".join(linecache.getlines(code.co_filename, namespace)))
+    if module is None:
+        return None
+    for statement in module.body:
+        if _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
+            for node, class_name in _candidates(statement, code, ""):
+                if _matches(statement, node, code):
+                    return Definition(node, code.co_filename, class_name)
+    return None
+
+
+@functools.lru_cache(maxsize=32)
+def _parsed(text: str) -> ast.Module | None:
+    try:
+        return ast.parse(text)
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _first_line(node: Any) -> int:
+    return int(min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))))
+
+
+def _candidates(
+    node: ast.AST, code: types.CodeType, class_name: str
+) -> Iterator[tuple[FunctionNode, str]]:
+    """Yield the definitions that have the name and line of `code`, innermost first."""
+    inner_name = node.name if isinstance(node, ast.ClassDef) else class_name
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.stmt) or (child.end_lineno or 0) >= code.co_firstlineno:
+            yield from _candidates(child, code, inner_name)
+    if (
+        isinstance(node, FunctionNode)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and _first_line(node) == code.co_firstlineno
+    ):
+        yield node, class_name
+
+
+def _matches(statement: ast.stmt, node: FunctionNode, code: types.CodeType) -> bool:
+    """Return whether `code` is what `node`, which lies in `statement`, compiles to."""
+    if isinstance(node, ast.Lambda) and not _spans(node, code):
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = compile(
+                ast.Module([statement], []), code.co_filename, "exec", dont_inherit=True
+            )
+    except SyntaxError:
+        return False
+    # pytest rewrites assertions, and `from __future__` changes the annotations of inner functions.
+    skipped = {
+        line
+        for part in ast.walk(node)
+        for lines in _unreliable_lines(part, is_root=part is node)
+        for line in lines
+    }
+    wanted = _fingerprint(code, skipped)
+    return any(
+        (twin.co_name, twin.co_firstlineno) == (code.co_name, code.co_firstlineno)
+        and _parameters(twin) == _parameters(code)
+        and _fingerprint(twin, skipped) == wanted
+        for twin in codes_within(module)
+    )
+
+
+def _unreliable_lines(node: ast.AST, *, is_root: bool) -> Iterator[range]:
+    if isinstance(node, ast.Assert):
+        yield range(node.lineno, (node.end_lineno or 0) + 1)
+    elif isinstance(node, ast.FunctionDef) and not is_root:
+        yield range(_first_line(node), max(node.body[0].lineno, node.lineno + 1))
+
+
+def _spans(node: ast.Lambda, code: types.CodeType) -> bool:
+    """Tell apart the lambdas of one line, by the columns of their instructions."""
+    body = node.body
+    spans = {(line, start, last, end) for line, last, start, end in code.co_positions() if end}
+    whole = (body.lineno, body.col_offset, body.end_lineno, body.end_col_offset)
+    return bool(spans) and all(whole[:2] <= s[:2] and s[2:] <= whole[2:] for s in spans)  # type: ignore[operator]
+
+
+def _parameters(code: types.CodeType) -> tuple[Any, ...]:
+    return code.co_argcount, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+
+def codes_within(code: types.CodeType) -> list[types.CodeType]:
+    """Return `code`, and that of the functions, classes and comprehensions in it."""
+    codes = [code]
+    for part in codes:
+        codes += [value for value in part.co_consts if isinstance(value, types.CodeType)]
+    return codes
+
+
+_TELLING = ("LOAD_", "STORE_", "BINARY_", "UNARY_", "COMPARE_", "IS_", "CONTAINS_", "RETURN_CONST")
+
+
+def _fingerprint(code: types.CodeType, skipped: set[int]) -> set[tuple[Any, ...]]:
+    """Return the names, constants and operators of `code`, each with its place in the file.
+
+    The bytecode itself would not do: it depends on what else was compiled with the function.
+    """
+    found = set()
+    for part in codes_within(code):
+        for step in dis.get_instructions(part):
+            place, value = step.positions, step.argval
+            if place is None or place.lineno is None or place.lineno in skipped:
+                continue
+            if step.opname.startswith("POP_JUMP"):
+                found.add((place, step.opname.rpartition("IF")[2]))
+            elif step.opname.startswith(_TELLING) and not isinstance(value, types.CodeType | None):
+                text = sorted(map(repr, value)) if isinstance(value, frozenset) else value
+                found.add((place, repr(text)))
+    return found

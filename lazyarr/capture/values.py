@@ -1,0 +1,327 @@
+"""What a variable may hold during capture.
+
+Constants, tuples, and the lists, dicts and sets that the function makes are themselves. Arrays and
+numbers that are known only at run time are `Array` or `Ragged`. Anything else is one of the classes
+here. They have none of Python's protocols, so other code cannot read through them unguarded.
+"""
+
+from __future__ import annotations
+
+import collections
+import enum
+import operator
+import struct
+import sys
+import types
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from lazyarr.api.array import Array, Kind
+from lazyarr.capture import draws, ragged
+from lazyarr.capture.context import current, refuse
+from lazyarr.capture.sources import Source
+from lazyarr.ir.dtypes import DType
+from lazyarr.ir.node import Node
+from lazyarr.ir.trace import Origin, user_line
+
+if TYPE_CHECKING:
+    from lazyarr.capture.frames import Frame
+    from lazyarr.capture.syntax import Definition
+
+NUMBERS = (bool, int, float, complex)
+DICTS = (dict, collections.OrderedDict)
+PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
+
+
+class Absent(enum.Enum):
+    UNBOUND = enum.auto()
+    DEAD = enum.auto()
+    """No later code reads it, so it joins with anything."""
+    UNCHANGED = enum.auto()
+    """An attribute of an outside object that this path has not assigned."""
+
+
+UNBOUND, DEAD, UNCHANGED = Absent
+
+
+class Raised(BaseException):
+    """The function raises `exception` here, or, if that is None, one that Python must make."""
+
+    def __init__(self, exception: BaseException | None) -> None:
+        self.exception = exception
+        self.origin: Origin = user_line()
+
+
+class Transparent:
+    """A callable that capture looks through, to the function that it wraps."""
+
+    __wrapped__: Callable[..., Any]
+
+
+class Symbolic:
+    """A value that only the evaluator understands. A library may call it, and do nothing else."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return current().call_back(self, args, kwargs)
+
+    def __bool__(self) -> bool:
+        refuse("a library looks into an object that is being traced")
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    __hash__ = object.__hash__
+
+
+class Attributes(dict[str, Any]):
+    """Variables or attributes. Unlike in a dict, one may be bound on some paths only."""
+
+    def default(self, name: str) -> Any:
+        return UNBOUND
+
+
+class Assignments(Attributes):
+    """The attributes of an outside object that the function has assigned."""
+
+    def __init__(self, reads: dict[Any, Any]) -> None:
+        self.reads = reads
+
+    def default(self, name: str) -> Any:
+        return self.reads.get(name, UNCHANGED)
+
+
+class Outside(Symbolic):
+    """An object that existed before the call. Reads of it are guarded, and writes are logged."""
+
+    def __init__(self, value: Any, source: Source, *, is_static: bool = False) -> None:
+        self.value, self.source = value, source
+        self.is_static = is_static
+        """Whether the numbers in it are constants."""
+        self.reads: dict[Any, Any] = {}
+        self.assigned = Assignments(self.reads)
+        self.appended: list[Any] = []
+        """For a list: what has been appended, which takes no knowledge of its other items."""
+        self.original: Any = None
+        self.contents: Any = None
+        """For a list or dict that has been opened: its items as they were, and as they are."""
+
+
+class Namespace(Outside):
+    """The globals of a module, which are read and assigned like attributes."""
+
+
+@dataclass(eq=False)
+class Instance(Symbolic):
+    """An object that the function made."""
+
+    kind: type
+    attributes: Attributes = field(default_factory=Attributes)
+
+
+@dataclass(eq=False)
+class Function(Symbolic):
+    definition: Definition
+    namespace: Namespace
+    parent: Frame | None
+    """The frame that defined it, if the function being captured did."""
+    cells: dict[str, Outside]
+    defaults: tuple[Any, ...]
+    keyword_defaults: dict[str, Any]
+
+    @property
+    def is_builtin(self) -> bool:
+        """Whether it is from the prelude, whose lines are not the user's."""
+        return self.namespace.value.get("__name__") == "lazyarr.capture.prelude"
+
+
+@dataclass(eq=False)
+class Partial(Symbolic):
+    """A bound method, or the result of `functools.partial`."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class BuiltinMethod(Symbolic):
+    """A method of an array, a container, a constant or a random generator."""
+
+    owner: Any
+    name: str
+
+
+@dataclass(eq=False)
+class Super(Symbolic):
+    after: type
+    instance: Any
+
+
+@dataclass(eq=False)
+class Range(Symbolic):
+    """A `range` with a bound that is known only at run time."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+
+class Indexed(NamedTuple):
+    """Items that a native loop can fetch by its counter. Either integer may be traced."""
+
+    length: Any
+    item: Callable[[Any], Any]
+
+
+@dataclass(eq=False)
+class Cursor(Symbolic):
+    """An iterator: the result of `iter`, `zip`, a generator and their kin."""
+
+    items: Iterator[Any] | None
+    index: Callable[[], Indexed | None] | None = None
+    """Gives all its items by position, if it can. It is None once one has been taken."""
+    is_pure: bool = True
+    """Whether taking its items runs none of the user's code."""
+
+
+NumberType = tuple[DType, Kind]
+
+
+@dataclass(eq=False)
+class MixedNumber(Symbolic):
+    """A number whose type depends on the data, as that of `max(0.0, x[i])` does."""
+
+    node: Node
+    """Its value, in a dtype that holds it whichever type it has."""
+    tag: Node
+    """The `type_code` of that type."""
+    types: tuple[NumberType, ...]
+
+
+@dataclass(eq=False)
+class OneOf(Symbolic):
+    """A value that is `options[tag]`, as after `best = None if empty else x`."""
+
+    tag: Node
+    options: list[Any]
+
+
+def type_code(kind: NumberType) -> int:
+    return 2 * kind[0].num + (kind[1] is Kind.WEAK)
+
+
+def number_type(value: Any) -> NumberType | None:
+    """Return the type of a number, traced or not, if a graph can hold it."""
+    if type(value) is Array:
+        return None if value._kind is Kind.ARRAY else (value.dtype, value._kind)
+    if type(value) in NUMBERS:
+        fits = type(value) is not int or -(2**63) <= value < 2**63
+        return (np.dtype(type(value)), Kind.WEAK) if fits else None
+    if isinstance(value, np.generic) and value.dtype.char in "?bhilqBHILQfdFD":
+        return value.dtype, Kind.SCALAR
+    return None
+
+
+def is_python_number(value: Any) -> bool:
+    return type(value) in NUMBERS or (type(value) is Array and value._kind is Kind.WEAK)
+
+
+def type_of(value: Any) -> type:
+    """Return what `type(value)` would be without capture."""
+    if isinstance(value, Array):
+        if value._kind is Kind.ARRAY:
+            return np.ndarray
+        return PYTHON_TYPES[value.dtype.kind] if value._kind is Kind.WEAK else value.dtype.type
+    if isinstance(value, Outside):
+        return type(value.value)
+    if isinstance(value, Instance):
+        return value.kind
+    if isinstance(value, Function):
+        return types.FunctionType
+    if isinstance(value, Range):
+        return range
+    if isinstance(value, ragged.Ragged):
+        return np.ndarray
+    if isinstance(value, draws.Stream):
+        return type(value.value)
+    if isinstance(value, Symbolic):
+        refuse("it needs the type of an iterator or a method")
+    return type(value)
+
+
+_ATOMS = frozenset(
+    {*NUMBERS, str, bytes, range, types.NoneType, types.EllipsisType, types.NotImplementedType}
+    | {object, np.finfo, np.iinfo, types.UnionType, types.GenericAlias, types.ModuleType}
+)
+
+
+def is_constant(value: Any) -> bool:
+    """Return whether `value` is known now and cannot change."""
+    if type(value) in _ATOMS or isinstance(value, type | np.dtype | enum.Enum | np.ufunc):
+        return True
+    if isinstance(value, tuple | frozenset):
+        return all(map(is_constant, value))
+    if type(value) is slice:
+        return is_constant((value.start, value.stop, value.step))
+    if isinstance(value, np.generic):
+        return not isinstance(value, np.void)
+    return is_library_function(value)
+
+
+def package_of(value: Any) -> str:
+    """Return the top-level package that defines a function, a class or an object's class."""
+    if isinstance(value, types.FunctionType):  # `functools.wraps` changes `__module__`
+        module = value.__globals__.get("__name__")
+    elif isinstance(value, type | types.BuiltinFunctionType):
+        module = value.__module__
+    else:
+        module = value.__name__ if isinstance(value, types.ModuleType) else type(value).__module__
+    return module.partition(".")[0] if isinstance(module, str) else ""
+
+
+def is_library_function(value: Any) -> bool:
+    """Return whether `value` is a built-in, or a function that NumPy or lazyarr exports."""
+    if isinstance(value, types.BuiltinFunctionType):
+        return isinstance(value.__self__, types.ModuleType | None)
+    if isinstance(value, Symbolic | Transparent) or not callable(value):
+        return False
+    name, module = getattr(value, "__name__", ""), getattr(value, "__module__", None)
+    exported = isinstance(name, str) and getattr(sys.modules.get(module or ""), name, None) is value
+    return exported and package_of(value) in ("numpy", "lazyarr")
+
+
+def constant_key(value: Any) -> Hashable:
+    """Return a key that tells `1`, `True` and `1.0` apart, and `0.0` from `-0.0`."""
+    if isinstance(value, np.generic):
+        return value.dtype, value.tobytes()
+    if type(value) in (float, complex):
+        return type(value), struct.pack("dd", value.real, value.imag)
+    if isinstance(value, tuple):
+        return type(value), *map(constant_key, value)
+    if type(value) is slice:
+        return slice, constant_key(operator.attrgetter("start", "stop", "step")(value))
+    if type(value) is range:
+        return range, value.start, value.stop, value.step
+    if type(value) is frozenset:
+        return frozenset(map(constant_key, value))
+    return type(value), value
+
+
+def are_same(first: Any, second: Any) -> bool:
+    """Return whether no program could tell two values apart."""
+    if first is second:
+        return True
+    return (
+        type(first) is type(second)
+        and is_constant(first)
+        and is_constant(second)
+        and constant_key(first) == constant_key(second)
+    )
+
+
+def like_tuple(example: tuple[Any, ...] | type, items: Any) -> Any:
+    """Return `items` as a tuple, or as a named tuple of the same class."""
+    return tuple.__new__(example if isinstance(example, type) else type(example), items)

@@ -1,0 +1,183 @@
+"""A call that either runs compiled, or is declined without any effect."""
+
+import ast
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from lazyarr.capture.context import Experience, RunPlain, WrongGuess
+from lazyarr.capture.entry import Broken, capture_call
+from lazyarr.functional.jit.arguments import Parameters
+from lazyarr.functional.jit.program import Program
+from lazyarr.functional.jit.traces import (
+    MISS,
+    Declined,
+    Entry,
+    History,
+    Refusal,
+    Trace,
+    Traces,
+    warn,
+)
+from lazyarr.functional.jit.writes import Unwritable
+from lazyarr.ir.trace import Origin, format_origin
+from lazyarr.runtime.compile import without_collection
+
+_MAX_BREAKS = 8
+"""After this many captures in a row have broken, no more are tried."""
+_MAX_GUESSES = 24
+# Python would not raise these: they come from lazyarr's own checks and limits.
+_OURS = (Unwritable, FloatingPointError, MemoryError)
+
+
+class Compiled:
+    """The traces of one function.
+
+    The quick way to call it is `latest(args, kwargs)`, and then `resolve` if that is `Declined`.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        parameters: Parameters | None = None,
+        *,
+        exact: bool | None = True,
+    ) -> None:
+        self.function = function
+        self.name: str = getattr(function, "__qualname__", type(function).__name__)
+        self.parameters = parameters or Parameters(function, (), ())
+        self.exact = bool(exact)
+        self.latest: Entry = lambda args, kwargs: MISS
+        self.history = History(self.name)
+        self._warns = exact is None
+        self._experience = Experience()
+        self._traces = Traces()
+        self._breaks: list[Declined] = []
+
+    def __call__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        result = self.latest(args, kwargs)
+        return self.resolve(args, kwargs, result) if type(result) is Declined else result
+
+    def resolve(self, args: Sequence[Any], kwargs: dict[str, Any], outcome: Any) -> Any:
+        """Go on after `latest` has declined: try other traces, capture, or deal with a failure."""
+        for _ in range(_MAX_GUESSES):
+            if outcome is MISS:
+                outcome = self._search(args, kwargs)
+            if type(outcome) is not Declined or outcome.trace is None:
+                return outcome
+            if not isinstance(outcome.error, WrongGuess):
+                return _after_failure(outcome)
+            self._experience.misses[_first_line(outcome.error)] += 1
+            self._traces.remove(outcome.trace)
+            self.latest, outcome = (lambda args, kwargs: MISS), MISS
+        return Declined()
+
+    def _search(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        for trace in self._traces.candidates(args):
+            if (outcome := trace.call(args, kwargs)) is not MISS:
+                self.latest = trace.call
+                return outcome
+        if len(self._breaks) >= _MAX_BREAKS and self._breaks[-1].problem is not None:
+            return self._breaks[-1]
+        trace = self.capture(args, kwargs)
+        self.latest = trace.call
+        if isinstance(trace, Refusal):
+            return trace.declined
+        outcome = trace.call(args, kwargs)
+        return Declined() if outcome is MISS else outcome  # another thread has changed the state
+
+    def find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Trace | Refusal:
+        """Return the trace for a call, without running it."""
+        for trace in self._traces.candidates(args):
+            if isinstance(trace, Trace) and trace.inputs(args, kwargs) is not MISS:
+                return trace
+        return self.capture(args, kwargs)
+
+    def capture(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Trace | Refusal:
+        arguments = self.parameters.arguments(args, kwargs)
+        trace: Trace | Refusal
+        with without_collection():
+            captured = capture_call(
+                self.function, args, kwargs, arguments, self._experience, exact=self.exact
+            )
+        if isinstance(captured, Broken):
+            trace = Refusal(captured)
+            self._breaks = [*self._breaks, trace.declined][-_MAX_BREAKS:]
+        else:
+            mutable = self.parameters.mutable_names(args, kwargs)
+            notify = self._notify if captured.markers or captured.replay.copied else None
+            trace = Trace(captured, Program(captured, mutable, exact=self.exact), notify)
+            self._breaks = []
+            self.history.note(captured)
+        self._traces.add(args, trace)
+        return trace
+
+    def _notify(self, trace: Trace) -> None:
+        """Do the markers of a tracing call, and warn once if a call differs from Python's."""
+        captured = trace.captured
+        trace.calls += 1
+        for marker in captured.markers if trace.calls == 1 else ():
+            marker.action()
+        if self._warns and captured.replay.copied:
+            origin = captured.lines[-1] if captured.lines else None
+            self._warn(
+                f"changes `{captured.replay.copied[0]}` and returns it, so jit returns a changed "
+                "copy and leaves the argument as it was",
+                origin,
+            )
+        elif self._warns and trace.calls > 1 and captured.markers:
+            self._warn(
+                "has an effect that happens only when jit traces", captured.markers[0].origin
+            )
+
+    def _warn(self, difference: str, origin: Origin | None) -> None:
+        self._warns = False
+        place = f" at {format_origin(origin)}" if origin else ""
+        warn(
+            f"{self.name}{place} {difference}. Pass `exact=True` to do as Python does, or "
+            "`exact=False` to keep this silently",
+            origin,
+        )
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
+
+
+def _after_failure(failure: Declined) -> Declined:
+    """Raise what Python would, if that is certain. Otherwise Python must run the call again.
+
+    That is the simple way to get every earlier effect and the exact error, but a long loop would
+    take too long. And code that calls lazyarr itself would not raise until a later evaluation.
+    """
+    assert failure.trace is not None
+    assert failure.error is not None
+    error, captured = failure.error, failure.trace.captured
+    if isinstance(error, _OURS):
+        raise error
+    features = captured.features
+    if features & {"effect", "handler"} or not features & {"loop", "lazyarr"}:
+        return failure
+    if not isinstance(error, RunPlain | OverflowError):
+        _raise_at(error, _recorded_at(error, captured.lines))
+    if (number := _first_line(error)).isdigit():
+        raised = captured.raises[int(number)]
+        if raised.exception is not None and not isinstance(raised.exception, AttributeError):
+            _raise_at(copy.copy(raised.exception), raised.origin)
+    return failure
+
+
+def _recorded_at(error: Exception, lines: Sequence[Origin]) -> Origin | None:
+    text = "\n".join([str(error), *getattr(error, "__notes__", ())]).replace(")", "\n") + "\n"
+    return next((line for line in lines if f"at {format_origin(line)}\n" in text), None)
+
+
+def _raise_at(error: BaseException, origin: Origin | None) -> NoReturn:
+    """Raise from a frame at the user's line, so that the traceback ends there."""
+    if origin is not None:
+        tree = ast.increment_lineno(ast.parse("raise error"), origin[1] - 1)
+        for node in ast.walk(tree.body[0]):  # no columns, so no carets
+            node.col_offset = node.end_col_offset = -1  # type: ignore[attr-defined]
+        code = compile(tree, origin[0], "exec").replace(co_name="<compiled>")
+        exec(code, {"error": error.with_traceback(None)})
+    raise error

@@ -1,0 +1,74 @@
+"""What `explain` says of a jitted function: its lines, its state, and then its plan."""
+
+import html
+import linecache
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api.dask import refuse_to_explain
+from lazyarr.capture.context import CannotCapture
+from lazyarr.functional.jit.compiled import Compiled
+from lazyarr.functional.jit.traces import Refusal
+from lazyarr.ir.trace import Origin, format_origin
+from lazyarr.runtime.explain import explain_job
+
+
+class Report:
+    """Prints, and displays in a notebook. Any other attribute is that of the plan's explanation."""
+
+    def __init__(self, notes: Sequence[str], plan: Any = None) -> None:
+        self._notes, self._explanation = "\n".join(notes), plan
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_explanation"), name)
+
+    def __repr__(self) -> str:
+        return self._notes if self._explanation is None else f"{self._explanation}\n\n{self._notes}"
+
+    def _repr_html_(self) -> str:
+        picture = "" if self._explanation is None else self._explanation._repr_html_()
+        return f"{picture}<pre>{html.escape(self._notes)}</pre>"
+
+
+def explain(
+    compiled: Compiled, args: Sequence[Any], kwargs: dict[str, Any], profile: bool
+) -> Report:
+    trace = compiled.find(args, kwargs)
+    if isinstance(trace, Refusal):
+        problem = trace.declined.problem
+        reason = describe_break(problem) if problem else ["  it raises an exception"]
+        return Report([f"plain: all of {compiled.name}, because of", *reason])
+    program, captured, inputs = trace.program, trace.captured, trace.inputs(args, kwargs)
+    refuse_to_explain(program.pending(inputs))
+    arrays = program.arrays(inputs)
+    job = program.job(arrays)
+    if profile:
+        for i in job.mutable.union(parameter for _, parameter in job.writes):
+            arrays[i] = np.copy(arrays[i])
+        job = program.job(arrays)
+    notes = [f"compiled: {', '.join(line_ranges(captured.lines)) or 'all of ' + compiled.name}"]
+    for title, labels in (("reads", captured.reads), ("writes", captured.writes)):
+        notes += [f"state that it {title}: {', '.join(dict.fromkeys(labels))}"] if labels else []
+    # Timing runs the graph, and a draw would advance the user's generator.
+    is_timed = profile and not captured.sources.contexts
+    notes += ["not timed, since it draws random numbers"] if profile and not is_timed else []
+    return Report(notes, explain_job(job, program.names, arrays if is_timed else None))
+
+
+def describe_break(problem: CannotCapture) -> list[str]:
+    lines = [f"  {format_origin(problem.origin)}: {linecache.getline(*problem.origin).strip()}"]
+    lines.append(f"    {problem.reason}")
+    return lines + [f"    called from {format_origin(line)}" for line in reversed(problem.callers)]
+
+
+def line_ranges(lines: Sequence[Origin]) -> list[str]:
+    """Return text such as `model.py:3-9` for each run of lines, allowing for gaps of a line or two."""
+    ranges: list[list[Any]] = []
+    for name, line in sorted(lines):
+        if ranges and ranges[-1][0] == name and line <= ranges[-1][2] + 3:
+            ranges[-1][2] = line
+        else:
+            ranges.append([name, line, line])
+    return [f"{name}:{a}" + (f"-{b}" if b > a else "") for name, a, b in ranges]
