@@ -143,6 +143,18 @@ def _spread(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+def _sum(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
+    """Add a few floats in NumPy's order. Their sum is often whole, and `int` would then tell."""
+    capture = current()
+    is_short = type(a) is Array and a.ndim == 1 and a.dtype.kind == "f" and 8 <= a.size <= 16
+    if not is_short or args or kwargs or capture.loop_depth or capture.token is None:
+        return _ours(function, a, *args, **kwargs)
+    lanes = a[:8] + a[8:] if a.size == 16 else a[:8]
+    while lanes.size > 1:
+        lanes = lanes[::2] + lanes[1::2]
+    return sum(a[8:] if a.size < 16 else (), lanes[0] + 0.0)
+
+
 _SPECIAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("empty", "empty_like"), _empty),
     **dict.fromkeys(("allclose", "array_equal", "array_equiv"), _as_bool),
@@ -151,11 +163,12 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "argsort": _argsort,
     "ascontiguousarray": _contiguous,
     "bincount": _bincount,
+    "sum": _sum,
 }
 
 
 def call_method(array: Array, name: str, args: Arguments, kwargs: Keywords) -> Any:
-    if name in ("argsort", "argpartition", "var", "std"):
+    if name in ("argsort", "argpartition", "sum", "var", "std"):
         return call_as_numpy(getattr(np, name), [array, *args], kwargs)
     if name == "partition":
         array[...] = call_as_numpy(np.partition, [array, *args], kwargs)

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from lazyarr.capture.context import Experience, RunPlain, WrongGuess
 from lazyarr.capture.entry import Broken, capture_call
 from lazyarr.functional.jit.arguments import Parameters
-from lazyarr.functional.jit.program import Program
+from lazyarr.functional.jit.program import Program, is_lazy_array
 from lazyarr.functional.jit.traces import (
     MISS,
     Declined,
@@ -156,7 +156,8 @@ def _after_failure(failure: Declined) -> Declined:
     if isinstance(error, _OURS):
         raise error
     features = captured.features
-    if features & {"effect", "handler"} or not features & {"loop", "lazyarr"}:
+    is_lazy = "lazyarr" in features or any(map(is_lazy_array, failure.inputs))
+    if features & {"effect", "handler"} or not (is_lazy or "loop" in features):
         return failure
     if not isinstance(error, RunPlain | OverflowError):
         _raise_at(error, _recorded_at(error, captured.lines))

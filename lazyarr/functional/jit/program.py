@@ -71,12 +71,12 @@ class Program:
 
     def run(self, *inputs: Any) -> Sequence[Any]:
         """Return the graph's outputs, having written the inputs that it writes."""
-        inputs = tuple(x if _is_lazy(x) else operands.to_numpy(x) for x in inputs)
+        inputs = tuple(x if is_lazy_array(x) else operands.to_numpy(x) for x in inputs)
         settings = current.settings
         check = self._check(settings)
         if check is not None:
             check(inputs)
-        lazy = [i for i, x in enumerate(inputs) if _is_lazy(x)]
+        lazy = [i for i, x in enumerate(inputs) if is_lazy_array(x)]
         if (lazy or self._constants) and _is_chunked(self.pending(inputs)):
             return self._inlined(inputs, lazy)
         arrays = self.arrays(inputs)
@@ -128,7 +128,7 @@ class Program:
         """Return the nodes of the inputs that are not in memory, and of the constants."""
         lazy = (
             x._cell.node if isinstance(x, Array) else operands.as_node(x)
-            for x in filter(_is_lazy, inputs)
+            for x in filter(is_lazy_array, inputs)
         )
         return [*lazy, *self._constants]
 
@@ -208,7 +208,7 @@ def _is_within(label: str, name: str) -> bool:
     return label == name or label.startswith((f"{name}[", f"{name}."))
 
 
-def _is_lazy(operand: Any) -> bool:
+def is_lazy_array(operand: Any) -> bool:
     return isinstance(operand, Array) or is_dask_array(operand)
 
 
