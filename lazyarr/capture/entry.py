@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 import types
@@ -25,6 +26,9 @@ from lazyarr.ir.node import Node
 from lazyarr.ir.trace import NeedsValue, Origin, Trace, blaming, recording
 from lazyarr.ops.sources import CONSTANT, close_over
 from lazyarr.runtime.settings import current
+
+_LOOPS = (ast.For, ast.While)
+_BRANCHES = (ast.If, ast.IfExp, ast.BoolOp)
 
 
 class Argument(NamedTuple):
@@ -221,7 +225,7 @@ def evaluated(function: Any) -> Callable[..., Any]:
     """Return `function` for a transform to call while it traces, with Python's control flow.
 
     Under `jit`, capture goes on into it. Otherwise it simply runs, unless it has loops or turns out
-    to need values, and can be captured without effects.
+    to branch on values, and can be captured without effects.
     """
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -245,13 +249,14 @@ def evaluated(function: Any) -> Callable[..., Any]:
                 cell.node = node
             return []
 
-        if _has_loop(function, set()):
+        if _contains(function, _LOOPS, set()):
             return (captured() or [function(*args, **kwargs)])[0]
         try:
             return function(*args, **kwargs)
         except ValueError as error:
-            needs_value = isinstance(error, NeedsValue) or isinstance(error.__cause__, NeedsValue)
-            if needs_value and (found := captured()):
+            need = next((x for x in (error, error.__cause__) if isinstance(x, NeedsValue)), None)
+            branches = need and (need.action == "bool()" or _contains(function, _BRANCHES, set()))
+            if branches and (found := captured()):
                 return found[0]
             raise
 
@@ -273,20 +278,20 @@ def _inline(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return result
 
 
-def _has_loop(function: Any, met: set[int]) -> bool:
-    """Return whether a function has a loop, or one that it names does."""
+def _contains(function: Any, kinds: tuple[type, ...], met: set[int]) -> bool:
+    """Return whether a function has such control flow, or one that it names does."""
     if id(function) in met or len(met) > 64:
         return False
     met.add(id(function))
     if isinstance(function, functools.partial | types.MethodType | Transparent):
         names = ("func", "__func__", "__wrapped__")
-        return any(_has_loop(getattr(function, name, None), met) for name in names)
+        return any(_contains(getattr(function, name, None), kinds, met) for name in names)
     if type(function) is not types.FunctionType or package_of(function) in outside.FROZEN_PACKAGES:
         return False
-    if syntax.has_loop(function):
+    if syntax.contains(function, kinds):
         return True
     named = [function.__globals__.get(name) for name in function.__code__.co_names]
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):
             named.append(cell.cell_contents)
-    return any(_has_loop(value, met) for value in named if callable(value))
+    return any(_contains(value, kinds, met) for value in named if callable(value))

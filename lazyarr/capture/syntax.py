@@ -42,6 +42,11 @@ class Definition:
     def liveness(self) -> Liveness:
         return Liveness(self.body)
 
+    @cached_property
+    def kinds(self) -> frozenset[type]:
+        """The classes of all its nodes."""
+        return frozenset(map(type, ast.walk(self.node)))
+
     def inner(self, node: FunctionNode) -> Definition:
         if node not in self._inner:
             self._inner[node] = Definition(node, self.filename, self.class_name)
@@ -96,17 +101,17 @@ def definition_of(function: types.FunctionType) -> Definition | None:
     return _known[id(code)][1]
 
 
-def has_loop(function: types.FunctionType) -> bool:
-    """Return whether `function` has source, and a `for` or `while` statement in it."""
-    if not _jumps_back(function.__code__) or (definition := definition_of(function)) is None:
+def contains(function: types.FunctionType, kinds: tuple[type, ...]) -> bool:
+    """Return whether `function` has source, and some of these `kinds` of control flow in it."""
+    if not _jumps(function.__code__) or (definition := definition_of(function)) is None:
         return False
-    return any(isinstance(node, ast.For | ast.While) for node in ast.walk(definition.node))
+    return not definition.kinds.isdisjoint(kinds)
 
 
 @functools.lru_cache(maxsize=1024)
-def _jumps_back(code: types.CodeType) -> bool:
+def _jumps(code: types.CodeType) -> bool:
     steps = (step for part in codes_within(code) for step in dis.get_instructions(part))
-    return any("BACKWARD" in step.opname for step in steps)
+    return any("JUMP" in step.opname for step in steps)
 
 
 def _find(code: types.CodeType, namespace: dict[str, Any]) -> Definition | None:
