@@ -22,10 +22,9 @@ from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph, substitute, toposort
 from lazyarr.ir.interpret import Prepare
 from lazyarr.ir.node import MultiOp, Node, Spec
-from lazyarr.ops.assembly import SCATTER
-from lazyarr.ops.elementwise import ADD
 from lazyarr.ops.movement import move_axis
-from lazyarr.ops.sources import CONSTANT, constant, full_like
+from lazyarr.ops.sources import constant, full_like
+from lazyarr.transforms.accumulation import add_in_place
 
 
 class Scan(NamedTuple):
@@ -139,23 +138,10 @@ def _transpose(
             rows[position] = part
         else:
             finals[position] = total = backward.carry(full_like(x, 0))
-            backward.updates[total] = _accumulated(total, part)
+            backward.updates[total] = add_in_place(total, part)
     results = scan(backward, [*finals.values()], [*rows.values()], loop.steps, not loop.reverse)
     found = dict(zip([*finals, *rows], results))
     return [found[position] if flag else None for position, flag in enumerate(linear)]
-
-
-def _accumulated(total: Node, part: Node) -> Node:
-    """Return `total + part`. What `part` scatters goes straight in, without a pass over it all."""
-    scatters = []
-    while part.op is SCATTER and part.params["combine"] is ADD:
-        scatters.append(part)
-        part = part.inputs[0]
-    if part.op is not CONSTANT or part.params["value"]:
-        total = ADD(total, part)
-    for scatter in reversed(scatters):
-        total = scatter.with_inputs([total, *scatter.inputs[1:]])
-    return total
 
 
 def _read_from_tape(

@@ -1,0 +1,41 @@
+"""The gradient of a loop that reads a little of a large array, through views, moves as little."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lazyarr as xp
+from tests.test_routines import most_moved_in_a_step, routine_of
+
+READS = {
+    "permute": lambda t, i: t[:, i],
+    "reshape": lambda t, i: t.reshape(-1)[i],
+    "slice": lambda t, i: t[1:][i],
+    "nested": lambda t, i: t[2:].T[1:][i],
+    "several": lambda t, i: t[:, i][:2] + t[i, 0] + t[1:][i, :2] + t[::-2][i, 1] + t[3, 3],
+}
+
+
+def over_a_constant(read):
+    def loss(t):
+        return xp.scan(lambda s, i: (xp.sin(s + read(t, i).sum()), None), 0.0, xp.arange(5))[0]
+
+    return loss
+
+
+def over_a_carry(read):
+    def step(t, i):
+        t[i + 1, i] = xp.sin(read(t, i).sum())
+        return t, None
+
+    return lambda t: xp.sum(xp.scan(step, t, xp.arange(5))[0] ** 2)
+
+
+@pytest.mark.parametrize("loop", [over_a_constant, over_a_carry])
+@pytest.mark.parametrize("name", READS)
+def test_reads_through_views(name, loop):
+    loss, (table, direction) = loop(READS[name]), np.random.default_rng(0).random((2, 40, 40))
+    with xp.config(backend="numpy"):
+        want = xp.jvp(loss, (table,), (direction,))[1]
+    assert_allclose(np.vdot(xp.jit(xp.grad(loss))(table), direction), want, 1e-12)
+    assert most_moved_in_a_step(routine_of(xp.grad(loss), table)) <= 80
