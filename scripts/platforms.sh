@@ -14,7 +14,7 @@ case $platform in
 free-threaded | lowest | arm | windows) shift ;;
 *) sed -n '2,8s/^# \?//p' "$0" >&2 && exit 2 ;;
 esac
-[ $# -gt 0 ] || set -- -m pytest --quiet -p no:cacheprovider tests/cpu tests/test_loops.py
+[ $# -gt 0 ] || set -- -m pytest --quiet -p no:cacheprovider tests/cpu tests/test_{loops,routines,threads}.py
 home=$(realpath -m "${LAZYARR_PLATFORMS:-.platforms}/$platform")
 test_tools=(pytest hypothesis mpmath)
 
