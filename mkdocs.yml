@@ -17,6 +17,7 @@ plugins:
 nav:
   - index.md
   - from-numpy.md
+  - from-jax.md
   - jit.md
   - mutation.md
   - transforms.md

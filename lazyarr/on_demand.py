@@ -1,7 +1,6 @@
 """Imports the names in `exports.py` one by one, so that a program waits only for what it uses."""
 
 import functools
-import gc
 import importlib
 import importlib.util
 import sys
@@ -32,16 +31,6 @@ def _sources() -> dict[str, str]:
 SOURCES = _sources()
 
 
-def _import(name: str) -> ModuleType:
-    collects = gc.isenabled()
-    gc.disable()  # all that an import makes stays alive
-    try:
-        return importlib.import_module(name)
-    finally:
-        if collects:
-            gc.enable()
-
-
 def _is_importing_lazyarr() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame is not None:
@@ -57,7 +46,7 @@ def module(name: str) -> ModuleType:
     """Import a module. Ctrl-C, or a second thread, cannot leave it half made."""
     if _is_importing_lazyarr():  # another thread could wait for ever for that import's locks
         return importlib.import_module(name)
-    return shielded(lambda: _import(name))
+    return shielded(lambda: importlib.import_module(name))
 
 
 def public(name: str) -> dict[str, Any]:

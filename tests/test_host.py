@@ -175,6 +175,13 @@ def test_a_worker_process_starts_no_threads(limit):
     assert run_python(LARGE_SUM, "print(threading.active_count())", **unset, **{limit: "1"}) == "1"
 
 
+def test_joblib_keeps_its_own_start_method():
+    pytest.importorskip("joblib")
+    program = "import multiprocessing; print(multiprocessing.get_context('loky').__module__)"
+    unset = dict.fromkeys(["LAZYARR_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS"])
+    assert run_python("import joblib", LARGE_SUM, program, **unset).startswith("joblib.")
+
+
 @pytest.fixture
 def blas_threads():
     blas = ThreadpoolController().select(user_api="blas")

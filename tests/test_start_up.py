@@ -58,6 +58,17 @@ def test_any_name_can_be_the_first_after_array():
     """)
 
 
+def test_names_are_imported_while_the_caller_holds_the_graph():
+    run_python("""
+        import faulthandler, lazyarr as xp
+        from lazyarr.lazy.lock import graph_lock
+
+        faulthandler.dump_traceback_later(300, exit=True)
+        with graph_lock:
+            from lazyarr import *
+    """)
+
+
 def test_threads_use_their_first_names_at_once():
     run_python("""
         import sys, lazyarr as xp

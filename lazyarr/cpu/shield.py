@@ -8,6 +8,7 @@ thread. The caller stops waiting at once, and the work finishes unseen.
 import _thread
 import atexit
 import contextvars
+import gc
 import os
 import sys
 import threading
@@ -29,6 +30,17 @@ class _Inside(threading.local):
 _inside = _Inside()
 
 
+def _without_collection(work: Callable[[], T]) -> T:
+    """A destructor could want a lock that the caller holds. And what imports make stays alive."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        return work()
+    finally:
+        if collects:
+            gc.enable()
+
+
 def shielded(work: Callable[[], T]) -> T:
     """Return `work()`, which runs alone and is never interrupted."""
     if _inside.shield:
@@ -43,7 +55,7 @@ def shielded(work: Callable[[], T]) -> T:
         try:
             with lock:
                 _inside.shield = True
-                results.append(wanted.pop()())
+                results.append(_without_collection(wanted.pop()))
         except BaseException as error:
             errors.append(error)
         finally:

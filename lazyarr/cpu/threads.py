@@ -26,7 +26,9 @@ ALONE: NDArray = np.zeros(_WORDS, np.int64)
 @functools.cache
 def _cpu_count(allowed: int | None) -> int:
     """Count CPUs, within a container's quota. It is slow, and redone if `allowed` changes."""
-    return int(shielded(lambda: importlib.import_module("loky")).cpu_count())
+    # joblib is slow to import. But it has a copy of loky, whose start method loky would replace.
+    library = "joblib" if "joblib" in sys.modules else "loky"
+    return int(shielded(lambda: importlib.import_module(library)).cpu_count())
 
 
 def usable_cpus() -> int:
