@@ -17,7 +17,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 _BLOCK_BYTES = 4096  # what even the smallest file takes up
 _SWEEPS_PER_LIMIT = 16
 _SUFFIX = ".lazyarr"
-_ABOVE_THE_COMPILER = "api", "capture", "dask", "functional", "lazy"
+_ABOVE_THE_COMPILER = "api", "capture", "dask", "functional", "lazy", "programs"
 """Layers that the code generator cannot import. Every other folder counts as its source."""
 _random = random.SystemRandom()  # leaves the user's seeded stream alone
 
