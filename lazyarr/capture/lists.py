@@ -56,21 +56,23 @@ def _as_objects(column: NDArray, field: _Field) -> list[Any]:
     return column.tolist() if field.kind is Kind.WEAK else list(column)
 
 
-def _taken_apart(item: Any) -> tuple[_ItemType, list[Node]]:
-    values = item if type(item) is tuple and item else (item,)
-    fields, nodes = [], []
-    for value in values:
-        if type(value) in operands.NUMBERS:
-            kind = Kind.WEAK
-        elif isinstance(value, Array | np.number | np.bool_):
-            kind = value._kind if isinstance(value, Array) else Kind.SCALAR
-        else:
-            refuse(f"how often it appends a {type(value).__name__} depends on values")
-        if type(value) is int and not integers.ANY_INT64[0] <= value <= integers.ANY_INT64[1]:
-            refuse("it appends an integer of more than 64 bits")
-        nodes.append(operands.as_node(value))
-        fields.append(_Field(nodes[-1].spec, kind))
-    return _ItemType(tuple(fields), values is item), nodes
+def _values(item: Any) -> tuple[Any, ...]:
+    return item if type(item) is tuple and item else (item,)
+
+
+def _field(value: Any) -> _Field:
+    if isinstance(value, Array):
+        return _Field(Spec(value.shape, value.dtype), value._kind)
+    if type(value) not in operands.NUMBERS and not isinstance(value, np.number | np.bool_):
+        refuse(f"how often it appends a {type(value).__name__} depends on values")
+    if type(value) is int and not integers.ANY_INT64[0] <= value <= integers.ANY_INT64[1]:
+        refuse("it appends an integer of more than 64 bits")
+    kind = Kind.SCALAR if isinstance(value, np.generic) else Kind.WEAK
+    return _Field(operands.as_node(value).spec, kind)
+
+
+def _type_of(item: Any) -> _ItemType:
+    return _ItemType(tuple(map(_field, _values(item))), _values(item) is item)
 
 
 class Run(Divisible):
@@ -105,11 +107,11 @@ class Run(Divisible):
         return values if self._type.is_tuple else values[0]
 
     def _with(self, index: Linear, item: Any, length: Linear) -> Run:
-        item_type, nodes = _taken_apart(item)
-        if item_type != self._type:
+        if _type_of(item) != self._type:
             refuse("the items that it appends to a list differ in type or shape")
+        nodes = map(operands.as_node, _values(item))
         columns = [delayed.put(x._node, node, [index]) for x, node in zip(self._columns, nodes)]
-        return Run(item_type, list(map(wrap, columns)), python_number(length.node))
+        return Run(self._type, list(map(wrap, columns)), python_number(length.node))
 
     def _position(self, index: Any) -> Linear:
         return layout.select((self._extent,), [index])[0].origin[0]
@@ -154,9 +156,10 @@ class Run(Divisible):
 
 def empty_run(example: Any) -> Run:
     """Return a run without items, to which ones like `example` can be appended."""
-    item_type, nodes = _taken_apart(example)
-    capacity = _capacity(sum(node.nbytes for node in nodes))
-    columns = [wrap(EMPTY(shape=(capacity, *node.shape), dtype=node.dtype)) for node in nodes]
+    item_type = _type_of(example)
+    specs = [field.spec for field in item_type.fields]
+    capacity = _capacity(sum(math.prod(shape) * dtype.itemsize for shape, dtype in specs))
+    columns = [wrap(EMPTY(shape=(capacity, *shape), dtype=dtype)) for shape, dtype in specs]
     return Run(item_type, columns, python_number(ZERO.node))
 
 

@@ -17,6 +17,7 @@ a.reshape(3, 10)[i:, j:k]
 a[..., i:j].shape, a[i:, :j].size, len(x[:i])
 np.flip(a[i:, :j]), np.flip(a[i:, :j], 1)
 x[i : i + 3] * 2
+x[i:].reshape(-1, 1) + y[:2], x[:j].reshape(1, j), x[k % 4 : k % 4 + 4].reshape(2, 2)
 x[i - 2 : i].sum(), x[i : i - 4 : -2] + 1
 np.sort(a[i % 4 : i % 4 + 2, j % 4 : j % 4 + 3])
 a[i : i + 2, 1:4, None].max(axis=0), a[k, j : j + 4 : 2] - 1
@@ -62,6 +63,8 @@ x[i:] = x[: len(x[i:])]; x
 x[:i] = x[:i][::-1]; x
 x[i:j] += x[k]; x
 x[1:i] += x[: i - 1]; x
+x[i:0:-1] = -x[i - 1 :: -1]; x
+a[k, :i] = a[j, 1 : i + 1] - a[j, :i]; a
 x[:i] = 2 * x[1 : i + 1] + x[:i]; x
 a[i, k:] -= 2 * a[j, k:]; a
 b[i:, i:] = b[i:, i:].T; b
@@ -102,6 +105,9 @@ a[a > i / 4], a[a[:, 0] > j / 4], a[:, a[0] > k / 4]
 t = a[a[:, 0] > i / 4]; t.mean(axis=0), t.sum(axis=1), t / t[:, :1], t[:, 1].var()
 t = a[a > i / 4]; t - t.mean(), t.sum(keepdims=True), t[::-1], t.cumsum()
 x[x > i / 4][j]
+np.sort(a[a > i / 4]), np.sort(p[p > j]), np.median(x[x > k / 9]), np.median(p[p < i])
+t = np.log(x)[p > i]; np.sort(t), np.median(t)
+np.append(x[x > i / 4], 2), np.append(p[:2], a[j:])
 x[x > i / 4] + y[y > j / 4]
 m = x > i / 4; y[:7][m] = np.exp(x[m]) + p[m]; y
 x[x > i / 4] *= 2; a[a[:, 0] > 0] = y[:6]; p[p > j] = k; x, a, p
