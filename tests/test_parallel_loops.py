@@ -159,6 +159,11 @@ CASES = {
     "if y[i] > 0: n -= 3": (True, True),
     "t = max(t, abs(y[i]))": (True, True),
     "t -= np.sqrt(abs(y[i])) / x[i]": (True, False),
+    "x[i] = x[0] * y[i]": (True, True),
+    "x[i] = x[50] * y[i]": (False, False),
+    "if abs(y[i]) > t: t = abs(y[i]); n = i": (False, False),
+    "if abs(y[i]) > t: t = abs(y[i]); n += 1": (False, False),
+    "if y[i] > 1: n = 1": (True, True),
     "n += 1; x[i] = n": (False, False),
     "x[i] = x[i - 1] * 0.5": (False, False),
     "x[p[i]] += y[i]": (False, False),
@@ -173,7 +178,7 @@ CASES = {
 @pytest.mark.parametrize("statement", CASES)
 def test_only_independent_steps_run_side_by_side(statement):
     source = (
-        "def f(x, y, a, b, p, k):\n    t, n = np.float64(0), 0\n"
+        "def f(x, y, a, b, p, k):\n    t, n = 0.0, 0\n"
         f"    for i in range(1, 100):\n        {statement}\n    return t + n\n"
     )
     text = str(check(source, 2).explain(*inputs(), np.int64(2)))

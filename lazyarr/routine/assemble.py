@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from lazyarr.routine.forwarding import forward_stores
+from lazyarr.routine.liveness import drop_dead_steps
 from lazyarr.routine.nesting import Nesting
 from lazyarr.routine.parallel import parallelise
 from lazyarr.routine.planner import BodyPlanner, Planner
@@ -27,6 +28,7 @@ def make_routine(
     job = job._replace(layouts=tuple(layouts))
     parameters = job.graph.parameters
     nesting = Nesting(job.graph, rewrites=rewrites)
+    drop_dead_steps(nesting.body, nesting.outputs)
     strided = {
         x: (0, layout.strides)
         for x, layout in zip(parameters, layouts)

@@ -1,11 +1,12 @@
 """Recognises a carry that only accumulates, and so need not hold its loop's steps in a chain."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from lazyarr.control.counted import UNORDERED_ADD
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_SUBTRACT
+from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine.steps import Accumulation, Branch, Carry, Compute, Loop, Step, operands
 
 _ADDITIONS = (UNORDERED_ADD, scalar.ADD, scalar.SUBTRACT, CHECKED_ADD, CHECKED_SUBTRACT)
@@ -19,25 +20,26 @@ _OTHERS = (
 )
 
 
-def accumulation(loop: Loop, carry: Carry) -> Accumulation | None:
-    """Return how `carry` accumulates, if the loop does nothing else with it.
+def accumulations(loop: Loop) -> dict[Carry, Accumulation] | None:
+    """Return how each carry that changes accumulates, if the loop does nothing else with any.
 
     `if x[i] > 0: n += 1` does, in any order. So does `total += f(x[i])`, but as the total is a
     float, its terms must be added in their order. `x[i] = total` would rule either out.
     """
-    chain = _Chain(carry.leaf)
-    others = [other.update for other in loop.carries if other is not carry]
-    if not chain.follows(loop.body) or chain.reaches([*others, *loop.stacks.values()]):
-        return None
-    if carry.update not in chain.totals or len(chain.names) != 1 or carry.leaf.dtype.kind == "c":
-        return None
-    (name,) = chain.names
-    checked = next((node for node in chain.additions if node.op.fallible), None)
-    is_float = carry.leaf.dtype.kind == "f"
-    if not (is_float and any(node.op is not UNORDERED_ADD for node in chain.additions)):
-        return Accumulation(name, in_order=False, checked=checked)
-    is_once = len(chain.additions) == 1 and not chain.is_nested
-    return Accumulation(name, in_order=True, checked=None) if is_once else None
+    chains = {carry: _Chain(carry.leaf) for carry in loop.carries if carry.update is not carry.leaf}
+    found = {}
+    for carry, chain in chains.items():
+        others = [other.update for other in loop.carries if other is not carry]
+        if not chain.follows(loop.body) or chain.reaches([*others, *loop.stacks.values()]):
+            return None
+        if not chain.continues(carry.update) or (how := chain.accumulation(carry.leaf)) is None:
+            return None
+        found[carry] = how
+    # Whether a maximum ever grew does not depend on the order, but anything more about that does.
+    flags = {
+        node for carry, how in found.items() if how.name == "set" for node in chains[carry].totals
+    }
+    return found if all(flags.issuperset(chain.flags) for chain in chains.values()) else None
 
 
 class _Chain:
@@ -48,7 +50,31 @@ class _Chain:
         self.names: set[str] = set()
         self.additions: list[Node] = []
         self.is_nested = False
+        self.flags: list[Node] = []
+        """Values of other carries that are set when this one, a maximum or minimum, changes."""
         self._comparisons: set[Node] = set()
+        self._settings: dict[Hashable, Node] = {}
+
+    def accumulation(self, leaf: Node) -> Accumulation | None:
+        if len(self.names) != 1 or len(self._settings) > 1 or leaf.dtype.kind == "c":
+            return None
+        (name,) = self.names
+        if name == "set":
+            return Accumulation(name, setting=next(iter(self._settings.values())))
+        if leaf.dtype.kind != "f" or all(node.op is UNORDERED_ADD for node in self.additions):
+            return Accumulation(
+                name, checked=next((x for x in self.additions if x.op.fallible), None)
+            )
+        is_once = len(self.additions) == 1 and not self.is_nested
+        return Accumulation(name, in_order=True) if is_once else None
+
+    def continues(self, node: Node) -> bool:
+        """Return whether the carry may become `node`: a value of its own, or a constant."""
+        if node.op is CONSTANT and node.dtype.kind in "biu":
+            self._settings[CONSTANT.key(node)] = node
+            self.names.add("set")
+            return True
+        return node in self.totals
 
     def reaches(self, nodes: Sequence[Node]) -> bool:
         return any(node in self.totals or node in self._comparisons for node in nodes)
@@ -61,7 +87,7 @@ class _Chain:
             own = [carry for carry in step.carries if carry.first in self.totals]
             self.is_nested |= bool(own)
             self.totals.update(x for carry in own for x in (carry.leaf, carry.last))
-            if not self.follows(step.body) or any(c.update not in self.totals for c in own):
+            if not self.follows(step.body) or not all(self.continues(c.update) for c in own):
                 return False
             others = [x for c in step.carries if c not in own for x in (c.first, c.update)]
             conditions = filter(None, (step.count, step.start, step.again))
@@ -78,16 +104,19 @@ class _Chain:
         return isinstance(step, Compute) and self._computes(step.node)
 
     def _chooses(self, result: Node, first: Node, second: Node) -> bool:
-        if first in self.totals and second in self.totals:
-            self.totals.add(result)
+        if not self.reaches([first, second]):
             return True
-        return not self.reaches([first, second])
+        self.totals.add(result)
+        return self.continues(first) and self.continues(second)
 
     def _computes(self, node: Node) -> bool:
         if node.op is scalar.WHERE:
             condition, first, second = node.inputs
             if condition not in self._comparisons:
                 return condition not in self.totals and self._chooses(node, first, second)
+            if first.op is CONSTANT and not self.reaches([second]):
+                self.flags.append(node)
+                return True
             # Python's `max(total, x)` is `x if total < x else total`.
             if second not in self.totals or {*condition.inputs} != {first, second}:
                 return False

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import SCATTER
-from lazyarr.routine.folds import accumulation
-from lazyarr.routine.ranges import Linear, Ranges
+from lazyarr.routine.folds import accumulations
+from lazyarr.routine.ranges import ENDLESS, Linear, Ranges
 from lazyarr.routine.steps import (
     Accumulation,
     Branch,
@@ -91,17 +91,14 @@ def independence(loop: Loop, ranges: Ranges) -> Independence | None:
     steps = list(walk(loop.body))
     if loop.count is None or loop.again or any(isinstance(s, Kernels | External) for s in steps):
         return None
-    folds = {}
-    for carry in loop.carries:
-        if carry.update is not carry.leaf:
-            if (how := accumulation(loop, carry)) is None:
-                return None
-            folds[carry] = how
+    if (folds := accumulations(loop)) is None:
+        return None
     written = {slot for step in steps for slot in written_slots(step)}
     shared = written.intersection(loop.carried_slots)
     accesses: dict[Slot, list[Indexing]] = {
         slot: [] for slot in loop.carried_slots if slot in shared
     }
+    loads = [step for step in steps if isinstance(step, Load) and step.source.slot in shared]
     for step in steps:
         if (access := indexing(step)) is None:
             if not shared.isdisjoint(_touched_whole(step)):
@@ -112,7 +109,17 @@ def independence(loop: Loop, ranges: Ranges) -> Independence | None:
     inside = set(defined(loop.body)).union(carry.leaf for carry in loop.carries)
     is_flat = not any(isinstance(step, Loop) for step in steps)
     reads_ahead, preconditions = False, []
-    for group in accesses.values():
+    for touching in accesses.values():
+        writes = [access for access in touching if access.writes]
+        if any(_may_meet(load, write, ranges) for load in loads for write in writes):
+            return None
+        varying = inside | {loop.counter}
+        group = [
+            access
+            for access in touching
+            if access.writes
+            or not all(_is_beside(access, write, varying, ranges) for write in writes)
+        ]
         axes = [_moving_axis(access, loop.counter, inside, ranges) for access in group]
         if (verdict := _overlap(group, axes, loop.counter)) is None or (verdict and not is_flat):
             return None
@@ -123,10 +130,8 @@ def independence(loop: Loop, ranges: Ranges) -> Independence | None:
 
 
 def _touched_whole(step: Step) -> list[Slot | None]:
-    """Return the slots that `step` reads or writes at positions which no counter moves."""
+    """Return the slots that `step` writes, copies or scans with no index."""
     match step:
-        case Load():
-            return [step.source.slot]
         case Store() | Write():
             return [step.target]
         case Copy():
@@ -136,6 +141,33 @@ def _touched_whole(step: Step) -> list[Slot | None]:
         case Loop():
             return [slot.row_of for slot in step.row_slots]
     return []
+
+
+def _may_meet(load: Load, write: Indexing, ranges: Ranges) -> bool:
+    """Return whether `write` may reach the fixed elements of `load`, as `x[i]` may `x[0]`."""
+    slot, offset, strides = load.source
+    if slot is not write.view.slot:
+        return False
+    if not ranges.is_within(write.indices[0], write.shape[0]):
+        return True
+    reaches = [stride * (length - 1) for stride, length in zip(strides, load.node.shape)]
+    lowest, highest = (offset + sum(f(reach, 0) for reach in reaches) for f in (min, max))
+    (first, last), row = ranges.bounds(write.indices[0]), write.view.strides[0]
+    return lowest < (last + 1) * row and highest >= first * row
+
+
+def _is_beside(read: Indexing, write: Indexing, varying: set[Node], ranges: Ranges) -> bool:
+    """Return whether `read` stays in a row that `write` never reaches, as a pivot's does."""
+    if (read.view, read.shape) != (write.view, write.shape):
+        return False
+    for ours, theirs, length in zip(read.indices, write.indices, read.shape):
+        form = ranges.form(ours)
+        is_fixed = varying.isdisjoint(x for x, _ in form.terms)
+        if is_fixed and ranges.is_within(ours, length) and ranges.is_within(theirs, length):
+            gap = ranges.form(theirs).plus(form, -1)
+            if any(ranges.is_form_within(Linear(-1).plus(gap, sign), ENDLESS) for sign in (1, -1)):
+                return True
+    return False
 
 
 def _moving_axis(

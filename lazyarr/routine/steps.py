@@ -135,11 +135,13 @@ class Accumulation(NamedTuple):
     """How a carry takes in a value from each step."""
 
     name: str
-    """An elementwise primitive, or "larger" or "smaller" for Python's `max` and `min`."""
-    in_order: bool
+    """An elementwise primitive, "larger" or "smaller" for Python's `max` and `min`, or "set"."""
+    in_order: bool = False
     """Whether the terms, though computed side by side, are added one after another."""
-    checked: Node | None
+    checked: Node | None = None
     """The addition to blame if a total of Python's integers overflows."""
+    setting: Node | None = None
+    """The one constant that some steps set it to, as they do a flag."""
 
 
 class Vectors(NamedTuple):

@@ -33,6 +33,9 @@ def _pair(frame: Frame, how: Accumulation, left: Vector, right: Vector) -> Vecto
     if how.name in ("larger", "smaller"):
         (low,), (high,) = map(parts, (left, right) if how.name == "larger" else (right, left))
         return select(low < high, right, left)
+    if how.setting is not None:
+        is_set = combined("equal", right, frame.value(how.setting)[0])
+        return select(parts(is_set)[0], right, left)
     if how.checked is None:
         return combined(how.name, left, right)
     result, wrong = attempt("checked_add", {}, left.dtype, [left, right])
