@@ -67,7 +67,7 @@ def get_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, Symbolic):
         refuse(f"it reads `{name}` of {containers.describe(owner)}")
     value = calls.natively(getattr, owner, name)
-    if isinstance(value, types.BuiltinMethodType) and value.__self__ is owner:
+    if isinstance(value, types.BuiltinMethodType | types.MethodType) and value.__self__ is owner:
         return BuiltinMethod(owner, name)
     return library.adopted(value)
 

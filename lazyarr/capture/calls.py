@@ -79,7 +79,8 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if isinstance(function, type) and package_of(function) not in ("numpy", "lazyarr", "builtins"):
         if issubclass(function, enum.Enum):
             return natively(function, *containers.as_constant(tuple(args), "it looks up"))
-        return attributes.instantiate(function, args, kwargs)
+        if not library.is_array_code(function):
+            return attributes.instantiate(function, args, kwargs)
     if isinstance(function, Symbolic) or not callable(function):
         raise Raised(None)
     if sourceless.is_local(function):

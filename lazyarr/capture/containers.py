@@ -169,6 +169,8 @@ def get_item(owner: Any, key: Any) -> Any:
         return library.indexed_helper(owner, _index(key) if owner is not np.s_ else key)
     if isinstance(owner, Symbolic):
         refuse(f"it indexes {describe(owner)}")
+    if library.is_array_code(type(owner)):
+        return library.adopted(owner[_index(key)])
     return library.adopted(
         calls.natively(operator.getitem, owner, as_constant(key, "it indexes by"))
     )

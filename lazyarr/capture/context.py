@@ -88,6 +88,8 @@ class Capture:
         """False under a transform without `jit`, whose graph serves one call."""
         self.is_static = False
         """Whether to keep integers constant and unroll loops, after a first try has failed."""
+        self.expects_change = False
+        """Whether what is being read is the target of `+=` or its kin."""
         self.markers: list[Any] | None = None
         """Effects that only the tracing call has. None if there may be none."""
 

@@ -23,6 +23,8 @@ from lazyarr.capture.branches import Condition, as_value, branch, negated
 from lazyarr.capture.context import CannotCapture, refuse
 from lazyarr.capture.frames import Frame
 from lazyarr.capture.values import DICTS, Cursor, Function, Indexed, Super
+from lazyarr.ir.trace import NeedsValue
+from lazyarr.lazy.concrete import value_of
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:
@@ -43,15 +45,15 @@ def condition(frame: Frame, node: ast.expr) -> Condition:
 
 
 def _short_circuit(
-    frame: Frame, node: ast.BoolOp, value_of: Callable[[ast.expr], Any], position: int = 0
+    frame: Frame, node: ast.BoolOp, operand: Callable[[ast.expr], Any], position: int = 0
 ) -> Any:
-    value = value_of(node.values[position])
+    value = operand(node.values[position])
     if position + 1 == len(node.values):
         return value
     holds = operators.truth(value)
     goes_on = holds if isinstance(node.op, ast.And) else negated(holds)
     return branch(
-        goes_on, lambda: _short_circuit(frame, node, value_of, position + 1), lambda: value
+        goes_on, lambda: _short_circuit(frame, node, operand, position + 1), lambda: value
     )
 
 
@@ -183,9 +185,10 @@ def _comprehend(frame: Frame, node: Comprehension, element: ast.expr) -> Cursor:
 
 
 def _known(holds: Condition) -> bool:
-    if not isinstance(holds, bool):
+    try:
+        return holds if isinstance(holds, bool) else bool(value_of(holds, "bool()"))
+    except NeedsValue:
         refuse("which items a comprehension keeps depends on values: use a mask, or a `for` loop")
-    return holds
 
 
 def _dict_comprehension(frame: Frame, node: ast.DictComp) -> Any:

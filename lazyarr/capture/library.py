@@ -57,7 +57,7 @@ from lazyarr.ops.sources import buffer
 Arguments = Sequence[Any]
 Keywords = dict[str, Any]
 
-_ARRAY_PACKAGES = frozenset({"array_api_compat", "array_api_extra", "einops", "opt_einsum"})
+ARRAY_PACKAGES = frozenset({"array_api_compat", "array_api_extra", "einops", "opt_einsum"})
 _ARRAY_PARTS_OF_SCIPY = frozenset(
     {"special", "stats", "fft", "linalg", "signal", "integrate", "cluster", "spatial", "ndimage"}
     | {"constants", "differentiate", "interpolate"}
@@ -78,6 +78,8 @@ _CREATION = frozenset(
 
 def is_array_code(function: Any) -> bool:
     """Return whether a library's function is pure, and may be given traced arrays."""
+    if isinstance(function, type):
+        return not ARRAY_PACKAGES.isdisjoint(function.__module__.split("."))
     if not isinstance(function, types.FunctionType):
         return package_of(function) == "numpy" and isinstance(function, type(np.sum))
     package, *parts = function.__globals__.get("__name__", "").split(".")
@@ -86,7 +88,7 @@ def is_array_code(function: Any) -> bool:
         is_public = "." not in function.__qualname__ and not function.__name__.startswith("_")
         is_random = not _RANDOM_PARAMETERS.isdisjoint(inspect.signature(function).parameters)
         return is_public and not is_random and not _ARRAY_PARTS_OF_SCIPY.isdisjoint(module[1:2])
-    return package in _ARRAY_PACKAGES or not _ARRAY_PACKAGES.isdisjoint(parts)
+    return package in ARRAY_PACKAGES or not ARRAY_PACKAGES.isdisjoint(parts)
 
 
 def is_within(function: types.FunctionType) -> bool:
@@ -144,7 +146,8 @@ def adopted(value: Any, *, shallow: bool = False) -> Any:
             names = [x for x in {*names, *getattr(value, "__dict__", ())} if hasattr(value, x)]
             parts = {name: adopted(getattr(value, name)) for name in sorted(names)}
             return attributes.new_instance(type(value), parts)
-    return scopes.born(value) if type(value) in (list, set, *DICTS) else value
+    is_new = type(value) in (list, set, *DICTS) or is_array_code(type(value))
+    return scopes.born(value) if is_new else value
 
 
 def leaves_of(value: Any) -> Iterator[Any]:

@@ -37,8 +37,9 @@ from lazyarr.capture.values import (
     type_of,
 )
 from lazyarr.ir.dtypes import BOOL
-from lazyarr.ir.graph import toposort
+from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.node import Node, now
+from lazyarr.ir.trace import NeedsValue
 from lazyarr.lazy.concrete import value_of
 from lazyarr.ops.elementwise import NOT_EQUAL
 from lazyarr.ops.movement import reshape
@@ -69,7 +70,7 @@ _NAMES: dict[type, str] = {
     abs: "abs",  # type: ignore[dict-item]
 }
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-_MAX_FOLDED_WORK = 1 << 16
+_MAX_FOLDED_SIZE, _MAX_FOLDED_NODES = 1 << 16, 100
 SYNTAX = {getattr(operator, f"__{name}__"): kind for kind, name in _NAMES.items()}
 """The operator for each function of the `operator` module."""
 
@@ -103,14 +104,24 @@ def _is_nonzero(node: Node) -> Node:
 
 
 def _folded(node: Node) -> Condition:
-    """Evaluate a condition that depends on no input, unless that would be slow."""
-    if node.trace is None:
-        nodes = toposort([node])
-        if sum(x.size + 1000 for x in nodes) < _MAX_FOLDED_WORK * 4 and not any(
-            x.op.graphs for x in nodes
-        ):
-            return bool(value_of(node, "bool()"))
-    return node
+    """Evaluate a condition that is quick to, and depends on no input.
+
+    On the second try, do so too if it depends only on numbers, whose values then guard the trace.
+    """
+    capture, nodes = current(), [node]
+    for part in nodes:
+        if part.op.graphs or part.size > _MAX_FOLDED_SIZE or len(nodes) > _MAX_FOLDED_NODES:
+            return node
+        if part.op is PARAMETER and (part.shape or part not in capture.trace.stand_ins):
+            return node
+        nodes += [source for source in part.inputs if source not in nodes]
+    if node.trace is not None and not capture.is_static:
+        capture.features.add("guess")
+        return node
+    try:
+        return bool(value_of(node, "bool()"))
+    except NeedsValue:
+        return node
 
 
 def binary(kind: type, a: Any, b: Any, in_place: bool = False) -> Any:

@@ -122,7 +122,7 @@ def _is_library_object(value: Any) -> bool:
 def _is_changing(value: int, source: Source) -> bool:
     capture = current()
     experience = capture.experience
-    if experience.integers.setdefault(source.label, value) != value:
+    if experience.integers.setdefault(source.label, value) != value or capture.expects_change:
         experience.changing.add(source.label)
     if source.label not in experience.changing or capture.is_static or abs(value) >= 2**63:
         return False

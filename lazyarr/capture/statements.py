@@ -177,17 +177,27 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
         return operators.binary(type(node.op), old, expressions.evaluate(frame, node.value), True)
 
+    def counter(read: Callable[..., Any], *args: Any) -> Any:
+        capture = current()
+        capture.expects_change = True
+        try:
+            return read(*args)
+        finally:
+            capture.expects_change = False
+
     target = node.target
     if isinstance(target, ast.Name):
-        frame.store(target.id, updated(frame.load(target.id)))
+        frame.store(target.id, updated(counter(frame.load, target.id)))
         return
     owner = expressions.evaluate(frame, target.value)
     if isinstance(target, ast.Attribute):
         name = frame.definition.mangled(target.attr)
-        attributes.set_attribute(owner, name, updated(attributes.get_attribute(owner, name)))
+        attributes.set_attribute(
+            owner, name, updated(counter(attributes.get_attribute, owner, name))
+        )
     else:
         key = expressions.evaluate(frame, target.slice)
-        containers.set_item(owner, key, updated(containers.get_item(owner, key)))
+        containers.set_item(owner, key, updated(counter(containers.get_item, owner, key)))
 
 
 def _delete(frame: Frame, node: ast.Delete) -> None:

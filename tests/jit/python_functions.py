@@ -82,7 +82,11 @@ class Writer:
             exits = EXITS + ["break", "continue"] * 3 * in_loop
             return [self.fill(["if {C}:"], 2), "    " + self.fill(exits, 2)]
         if kind == "try":
-            return [*self.nested("try:", depth, in_loop), "except (IndexError, KeyError):", "    j = 2"]
+            return [
+                *self.nested("try:", depth, in_loop),
+                "except (IndexError, KeyError):",
+                "    j = 2",
+            ]
         if kind == "if":
             lines = self.nested("if {C}:", depth, in_loop)
         elif kind == "for":
@@ -116,7 +120,12 @@ VECTORS = [
     *TARGETS,
     *("({V} + {V})", "({V} * {F} % 8)", "{V}[::-1]", "m[{K}]", "m[:, {K}]", "{V}[idx]"),
     *("np.where({V} > {F}, {V}, 0)", "np.zeros(6)", "np.full(6, {F}, float)", "{V}.copy()"),
-    *("np.roll({V}, 1)", "rng.integers(0, 4, 6) * 0.5", "({V} if {C} else {V})", "np.arange(6.0)"),
+    *(
+        "np.roll({V}, 1)",
+        "(rng.integers(0, 4, 6) * 0.5)",
+        "({V} if {C} else {V})",
+        "np.arange(6.0)",
+    ),
 ]
 TESTS = [
     *("x > 1", "n > 2", "table['on']", "i < j", "a[0] > 0", "box is other", "p is a"),
@@ -134,13 +143,29 @@ STATEMENTS = [
     *("idx[{K}] = {I} % 6", "assert {F} < 9", "box.extra = {F}", "box.log.append({V} + 1)"),
 ]
 PLAIN = ["print({I})", "x = float(str({I}))", "found = sorted(found)", "table[int({F})] = 1"]
-EXITS = ["return {F}", "return {V}, {I}", "raise ValueError('stop')", "raise KeyError({I})", "return"]
+EXITS = [
+    "return {F}",
+    "return {V}, {I}",
+    "raise ValueError('stop')",
+    "raise KeyError({I})",
+    "return",
+]
 FORS = [
     *("for i in range(6):", "for i in range(n):", "for j in range({K}, 6):", "for j in range(3):"),
     *("for i in range(5, {K}, -1):", "for y in {V}:", "for i, y in enumerate({T}):"),
-    *("for j, x in zip(idx, {T}):", "for i in reversed(range(n)):", "for q in m:", "for j in (0, 2):"),
+    *(
+        "for j, x in zip(idx, {T}):",
+        "for i in reversed(range(n)):",
+        "for q in m:",
+        "for j in (0, 2):",
+    ),
 ]
-RETURNS = ["return x, y, i, j, p, q, found", "return {F}, {V}", "return [other, {I}], found", "pass"]
+RETURNS = [
+    "return x, y, i, j, p, q, found",
+    "return {F}, {V}",
+    "return [other, {I}], found",
+    "pass",
+]
 
 
 def module_of(source):
@@ -148,7 +173,6 @@ def module_of(source):
     linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
     variables = {"__name__": "random_function"}
     exec(compile(source, name, "exec"), variables)
-    del variables["__builtins__"]
     return name, variables
 
 
