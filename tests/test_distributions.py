@@ -12,11 +12,17 @@ import lazyarr as xp
 KEY, N, LEVEL = xp.random.key(2), 8000, 1e-4
 
 
+@pytest.fixture(autouse=True)
+def interpreted():
+    """The bits are the same when compiled, which two tests check."""
+    with xp.config(backend="numpy"):
+        yield
+
+
 def drawn(method, *columns):
     """Return N draws for each row of parameters."""
     columns = [np.array(column)[:, None] for column in columns]
-    with xp.config(backend="numpy"):
-        return getattr(KEY, method)(*columns, (len(columns[0]), N)).compute()
+    return getattr(KEY, method)(*columns, (len(columns[0]), N)).compute()
 
 
 def assert_follows(draws, cdf, what):
@@ -141,16 +147,28 @@ def test_the_same_bits_everywhere():
                 assert_array_equal(got, want, strict=True)
 
 
-def test_batches_and_loops_give_the_draws_of_each_key():
-    keys, a = KEY.split(3), np.array([0.3, 4.0, 25.0])
-    with xp.config(backend="numpy"):
-        alone = [xp.compute(*every_draw(key, x)) for key, x in zip(keys, xp.asarray(a))]
-        mapped = xp.vmap(every_draw)(keys, a)
-        assert_array_equal(keys.gamma(a)[1], keys[1].gamma(a))
-    looped = xp.jit(lambda *xs: xp.scan(lambda c, x: (c, every_draw(*x)), 0.0, xs)[1])(keys, a)
-    for want, *results in zip(zip(*alone), mapped, looped, strict=True):
-        for got in results:
-            assert_array_equal(got, np.stack(want))
+def test_batches_give_the_draws_of_each_key():
+    keys, a = KEY.split(2), np.array([0.3, 25.0])
+    alone = [xp.compute(*every_draw(key, x)) for key, x in zip(keys, xp.asarray(a))]
+    for want, got in zip(zip(*alone), xp.vmap(every_draw)(keys, a), strict=True):
+        assert_array_equal(got, np.stack(want))
+    assert_array_equal(keys.gamma(a)[1], keys[1].gamma(a))
+
+
+def test_draws_in_a_loop_need_no_python():
+    def step(rate, i):
+        key = KEY.fold_in(i)
+        return key.gamma(rate) + 8, (key.poisson(rate), key.permutation(40)[:2])
+
+    def chain(rate):
+        return xp.scan(step, rate, xp.arange(4))[1]
+
+    want = chain(np.array(5.0))
+    with xp.config(backend="numba"):
+        compiled = xp.jit(chain)
+        for got, expected in zip(compiled(np.array(5.0)), want, strict=True):
+            assert_array_equal(got, expected)
+        assert "0 library calls" in str(compiled.explain(np.array(5.0)))
 
 
 def test_shapes_and_dtypes():
@@ -215,5 +233,4 @@ def test_a_gamma_draw_stays_at_its_quantile():
     ],
 )
 def test_derivatives_of_means(statistic, a, slope):
-    with xp.config(backend="numpy"):
-        assert_allclose(xp.grad(lambda a: xp.mean(statistic(a)))(a), slope, 0.1)
+    assert_allclose(xp.grad(lambda a: xp.mean(statistic(a)))(a), slope, 0.1)

@@ -29,7 +29,7 @@ def test_bools_with_scalars(backend):
     mask = np.array([True, False])
 
     def program(x):
-        return x**3, x**2.0, x + True, x * True, x - 1, 2**x, x // True, x << 1, x / 2, x < 2
+        return x**2, x**3, x**2.0, x + True, x * True, x - 1, 2**x, x // True, x << 1, x / 2, x < 2
 
     for got, want in zip(xp.compute(*program(xp.asarray(mask))), program(mask), strict=True):
         assert_array_equal(got, want, strict=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands, selection
+from lazyarr.api import operands, selection, sparse_operands
 from lazyarr.api.array import WEAK, Array, Kind, result, wrap
 from lazyarr.ir.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, Shape, checked_shape
 from lazyarr.ir.node import Node
@@ -120,7 +120,8 @@ def operate(op: Elementwise | str, *values: Any) -> Array:
             weak = weak and value._kind is Kind.WEAK
         elif type(value) not in operands.NUMBERS:
             if not operands.is_operand(value):
-                return NotImplemented  # type: ignore[no-any-return]
+                name = op if isinstance(op, str) else op.name
+                return sparse_operands.operate(name, *values)  # type: ignore[no-any-return]
             weak = False
     if isinstance(op, str):
         return matmul(*values)

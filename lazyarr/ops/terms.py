@@ -94,11 +94,11 @@ class Term:
 
 def _aligned(operands: tuple[Any, ...], shape: Shape = ()) -> list[Node]:
     dtype = np.result_type(*(x.dtype if isinstance(x, Term) else x for x in operands))
-    shape = max((shape, *(x.shape for x in operands if isinstance(x, Term))), key=len)
     for x in operands:
         if isinstance(x, Term) and x.shape != shape:
-            padded = shape[: len(shape) - len(x.shape)] + x.shape
-            shape = tuple(new if old == 1 else old for old, new in zip(shape, padded))
+            rank = max(len(shape), len(x.shape))
+            old, new = ((1,) * (rank - len(lengths)) + lengths for lengths in (shape, x.shape))
+            shape = tuple(m if n == 1 else n for n, m in zip(old, new))
     return [
         broadcast(cast(x.node, dtype), shape) if isinstance(x, Term) else constant(x, dtype, shape)
         for x in operands

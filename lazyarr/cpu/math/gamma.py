@@ -2,11 +2,12 @@
 
 import math
 
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.math import coefficients
 from lazyarr.cpu.math.exponential import LN2_PARTS
-from lazyarr.cpu.math.floats import by_width, isinf, polynomial
-from lazyarr.cpu.math.lanes import libm, patch
+from lazyarr.cpu.math.floats import by_width, floor, isinf, polynomial
+from lazyarr.cpu.math.lanes import FLOAT64, libm, patch, resize
 from lazyarr.cpu.math.logarithmic import (
     is_not_positive_normal,
     log1p_near_zero,
@@ -17,7 +18,12 @@ _STIRLING_CONSTANT = (math.log(2 * math.pi) - 1) / 2
 
 
 def _unusual(x: Value) -> Value:
-    return isinf(x).select(x, libm("lgamma")(x))  # SciPy keeps the sign of -inf
+    result = libm("lgamma")(x)
+    if host().windows:  # its lgamma is off by up to 3e-7 near the zeros, and its tgamma is not
+        near_zeros = (x > -20) & (x < -2) & (x != floor(x))
+        logarithm = libm("log")(abs(libm("tgamma")(resize(x, FLOAT64))))
+        result = near_zeros.select(resize(logarithm, x.dtype), result)
+    return isinf(x).select(x, result)  # SciPy keeps the sign of -inf
 
 
 def gammaln(x: Value) -> Value:
