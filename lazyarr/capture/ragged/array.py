@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import operator
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
@@ -9,7 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazyarr.api.array import Array, Kind
-from lazyarr.capture.context import refuse
+from lazyarr.api.dispatch import map_nested
+from lazyarr.capture.context import CannotCapture, refuse
 from lazyarr.capture.ragged import building, forms, functions, indexing, layout, slices, statistics
 from lazyarr.capture.ragged.forms import Form
 from lazyarr.capture.ragged.masks import Masked
@@ -100,7 +103,7 @@ class Ragged:
         self[...] = value
 
     def flatten(self) -> Any:
-        form = forms.operand(self.form)
+        form = forms.ordinary(self.form)
         return form.flatten() if isinstance(form, Array) else wrapped(building.flatten(form))
 
     def reshape(self, *shape: Any) -> Any:
@@ -112,7 +115,7 @@ class Ragged:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
-        if isinstance(view := forms.operand(self._form), Array):
+        if isinstance(view := forms.ordinary(self._form), Array):
             return getattr(view, name)
         refuse(f"`{name}` needs a fixed shape, and this one is known only at run time")
 
@@ -219,52 +222,46 @@ def call(
     """Call a function of NumPy's, or `len` or `abs`. `otherwise` does so for ordinary arrays."""
     if isinstance(function, np.ufunc) and len(args) == function.nin + 1 and "out" not in kwargs:
         args, kwargs = args[:-1], kwargs | {"out": args[-1]}
-    if (out := kwargs.get("out")) is not None:
-        if not isinstance(function, np.ufunc) or function.signature:
-            refuse("only a ufunc takes `out` beside an array of run-time shape")
+    if (out := kwargs.get("out")) is not None and isinstance(function, np.ufunc):
         rest = {name: value for name, value in kwargs.items() if name != "out"}
-        computed = (
-            call(function, args, rest, otherwise)
-            if holds_ragged((args, rest))
-            else otherwise(function, args, rest)
-        )
-        return _write_result(
-            out[0] if isinstance(out, tuple) else out, forms.operand(unwrapped(computed))
-        )
+        compute = functools.partial(call, otherwise=otherwise) if holds_ragged(args) else otherwise
+        computed = forms.operand(unwrapped(compute(function, args, rest)))
+        return _write_result(out[0] if isinstance(out, tuple) else out, computed)
+    values = [x._form for x in _among((args, kwargs))]
+    is_fixed = bool(values) and all(layout.fixed_shape(x.extents) is not None for x in values)
+    if not is_fixed:
+        return _by_loops(function, args, kwargs)
     if (
-        function is np.reshape
-        and layout.fixed_shape(forms.extents_of(unwrapped(args[0]))) is not None
+        function in functions.VIEWS
+        or function in functions.SIZES
+        or any(map(forms.is_looped, values))
     ):
-        return otherwise(function, _fixed_as_arrays(args), kwargs)
+        with contextlib.suppress(CannotCapture):
+            return _by_loops(function, args, kwargs)
+    args, kwargs = map_nested(lambda x: forms.ordinary(x.store()), Ragged, (args, kwargs))
+    return (
+        call(function, args, kwargs)
+        if takes(function, args, kwargs)
+        else otherwise(function, args, kwargs)
+    )
+
+
+def _by_loops(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    given, named = unwrapped(tuple(args)), {name: unwrapped(x) for name, x in kwargs.items()}
     if function in functions.VIEWS and args and isinstance(args[0], Ragged):
-        first = args[0]
-        given = (
-            first._form if function in (len, np.shape, np.size, np.ndim) else first.store(),
-            *args[1:],
-        )
-        answer = functions.implementation(function, given, kwargs)(*given, **kwargs)
-        return first if answer is given[0] else wrapped(answer)
-    had_ragged = holds_ragged((args, kwargs))
-    args, kwargs = _fixed_as_arrays(args), {k: _fixed_as_arrays(v) for k, v in kwargs.items()}
-    if had_ragged and not takes(function, args, kwargs):
-        return otherwise(function, args, kwargs)
-    given, named = unwrapped(args), {name: unwrapped(value) for name, value in kwargs.items()}
-    return wrapped(functions.implementation(function, given, named)(*given, **named))
+        given = (args[0].store(), *given[1:])
+    answer = functions.implementation(function, given, named)(*given, **named)
+    return args[0] if given and answer is given[0] else wrapped(answer)
 
 
-def _fixed_as_arrays(value: Any) -> Any:
-    if type(value) in (tuple, list):
-        return type(value)(map(_fixed_as_arrays, value)) if holds_ragged(value) else value
-    is_fixed = isinstance(value, Ragged) and layout.fixed_shape(value._form.extents) is not None
-    return forms.operand(value._form) if is_fixed and isinstance(value._form, Slice) else value
+def _among(values: Any) -> list[Ragged]:
+    found: list[Ragged] = []
+    map_nested(found.append, Ragged, values)
+    return found
 
 
-def holds_ragged(value: Any, depth: int = 3) -> bool:
-    if type(value) in (tuple, list, dict) and depth:
-        return any(
-            holds_ragged(x, depth - 1) for x in (value.values() if type(value) is dict else value)
-        )
-    return isinstance(value, Ragged)
+def holds_ragged(value: Any) -> bool:
+    return bool(_among(value))
 
 
 def is_traced(value: Any) -> bool:

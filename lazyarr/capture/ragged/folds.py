@@ -17,6 +17,7 @@ from lazyarr.ops.elementwise import Elementwise, cast
 from lazyarr.ops.reductions import identity
 from lazyarr.ops.sources import constant
 
+_ROWS_PER_PASS, _MAX_JAMMED_NODES = 4, 8
 _WIDER = {"float32": FLOAT64, "complex64": COMPLEX128}
 
 
@@ -30,34 +31,53 @@ def for_dtype(combine: Elementwise, dtype: DType) -> Elementwise:
 def fold(x: Delayed, axes: Sequence[int], combine: Elementwise) -> Delayed:
     """Reduce `axes` of `x`, and keep its dtype."""
     dtype, combine = x.dtype, for_dtype(combine, x.dtype)
-    if combine is scalar.ADD:  # one running total in single precision would lose digits
-        x = x.astype(_WIDER.get(dtype.name, dtype))
-    start = constant(identity(combine, x.dtype), x.dtype)
     order, kept = x.loop_order(), [axis for axis in range(len(x.extents)) if axis not in axes]
     extents = tuple(x.extents[axis] for axis in kept)
     looped = [axis for axis in order if (x.extents[axis].fixed or math.inf) > MAX_UNROLLED]
+    if combine is scalar.ADD:  # one running total in single precision would lose digits
+        x = x.astype(_WIDER.get(dtype.name, dtype))
+    start = constant(identity(combine, x.dtype), x.dtype)
 
-    def into_memory(counters: Counters, state: State) -> State:
-        index = [counters[axis] for axis in kept]
-        total = combine(GATHER(state[0], *(i.node for i in index)), x.at(counters))
-        return [delayed.put(state[0], total, index)]
-
-    def into_register(counters: Counters, state: State) -> State:
+    def step(counters: Counters, state: State) -> State:
         add = UNORDERED_ADD if combine is scalar.ADD else combine
         return [add(state[0], x.at(counters))]
 
     def one_result(counters: Counters, state: State) -> State:
         inner = x.lengths([axis for axis in order if axis in axes])
-        (total,) = nest(inner, [start], into_register, counters)
+        (total,) = nest(inner, [start], step, counters)
         return [delayed.put(state[0], cast(total, dtype), [counters[axis] for axis in kept])]
 
-    if looped and looped[-1] in kept:  # the operands are read in the order of their memory
+    if looped and looped[-1] in kept and not set(axes).isdisjoint(looped):
         filled = delayed.evaluated(delayed.whole(start)._replace(extents=extents))
-        return delayed.corner(nest(x.lengths(order), [filled], into_memory)[0], extents).astype(
-            dtype
-        )
+        return delayed.corner(_row_by_row(x, kept, combine, filled), extents).astype(dtype)
     (storage,) = nest(x.lengths(kept), [delayed.new_storage(extents, dtype)], one_result)
     return delayed.corner(storage, extents)
+
+
+def _row_by_row(x: Delayed, kept: list[int], combine: Elementwise, totals: Node) -> Node:
+    """Fold rows into a row of `totals`, which reads them in the order of their memory.
+
+    Each pass over the totals takes several rows, as `gemv` does, and a last loop takes the rest.
+    """
+    order = x.loop_order()
+    axis = next(axis for axis in order if axis not in kept)
+
+    def passes(totals: Node, first: Linear, count: Linear, rows: int) -> Node:
+        def step(counters: Counters, state: State) -> State:
+            index = [counters[a] for a in kept]
+            total = GATHER(state[0], *(i.node for i in index))
+            for row in range(rows):
+                total = combine(total, x.at(counters | {axis: first + counters[axis] * rows + row}))
+            return [delayed.put(state[0], total, index)]
+
+        return nest(x.lengths(order) | {axis: count}, [totals], step)[0]
+
+    length = x.extents[axis].length
+    if len(x.element.nodes) > _MAX_JAMMED_NODES:
+        return passes(totals, ZERO, length, 1)
+    whole = length // Linear(_ROWS_PER_PASS)
+    done = whole * _ROWS_PER_PASS
+    return passes(passes(totals, ZERO, whole, _ROWS_PER_PASS), done, length - done, 1)
 
 
 def position_of(x: Delayed, axes: Sequence[int], extremum: Elementwise) -> Delayed:

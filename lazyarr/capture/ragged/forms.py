@@ -1,5 +1,6 @@
 """The three forms of an array of run-time shape, and elementwise work on any mix of them."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from lazyarr.api import operands
 from lazyarr.api.array import Array, result
-from lazyarr.capture.context import refuse
+from lazyarr.capture.context import current, refuse
 from lazyarr.capture.ragged import delayed, layout, masks, slices
 from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.layout import Extents
@@ -18,11 +19,32 @@ from lazyarr.lazy.pending import has_had_holder
 
 Form = Slice | Delayed | Masked
 
+SHORT = range(17, 2049)
+"""Fewer elements stay in registers, and more repay the start of a kernel."""
+
+
+def is_looped(x: Form) -> bool:
+    """Return whether work on `x` is done by loops: it must be, or `x` is a short part of a step."""
+    shape, capture = layout.fixed_shape(x.extents), current()
+    if shape is None or isinstance(x, Masked):
+        return True
+    return math.prod(shape) in SHORT and capture.loop_depth > 0 and capture.token is not None
+
+
+def ordinary(value: Any) -> Any:
+    """Return a form whose shape is fixed as an `Array`, and anything else as it is."""
+    shape = layout.fixed_shape(value.extents) if isinstance(value, Slice | Delayed) else None
+    if shape is None:
+        return value
+    return (
+        slices.fixed_view(value, shape) if isinstance(value, Slice) else result(storage_of(value))
+    )
+
 
 def operand(value: Any) -> Any:
-    """Return a form, an `Array` or a number. A slice of fixed shape is an ordinary view."""
-    if isinstance(value, Slice) and (shape := layout.fixed_shape(value.extents)) is not None:
-        return slices.fixed_view(value, shape)
+    """Return a form that loops work on, an `Array` or a number."""
+    if isinstance(value, Form) and not is_looped(value):
+        return ordinary(value)
     if isinstance(value, Form | Array | np.generic) or type(value) in operands.NUMBERS:
         return value
     if type(value) not in (np.ndarray, list, tuple, range):
@@ -62,8 +84,8 @@ def storage_of(x: Delayed) -> Node:
 
 
 def finished(x: Delayed) -> Delayed | Array:
-    """Return a result, which is an ordinary array if its shape is fixed."""
-    return x if layout.fixed_shape(x.extents) is None else result(storage_of(x))
+    """Return a result, which is an ordinary array unless loops work on it."""
+    return x if is_looped(x) else result(storage_of(x))
 
 
 def apply(function: Callable[..., Any], *values: Any) -> Any:

@@ -74,18 +74,20 @@ OF_ANY_OPERANDS: dict[Any, Function] = {
     **SIZED_BY_NUMBERS,
     **SIZED_BY_VALUES,
 }
-VIEWS: dict[Any, Function] = {
+SIZES: dict[Any, Function] = {
     len: lambda a: shape(a)[0] if a.extents else len(np.zeros(())),
-    np.asarray: building.asarray,
-    np.flip: building.flip,
     np.ndim: lambda a: len(a.extents),
-    np.real: _part("real"),
-    np.reshape: building.reshape_vector,
     np.shape: shape,
     np.size: lambda a, axis=None: statistics.size(a, axis).number,
+}
+VIEWS: dict[Any, Function] = {
+    np.asarray: building.asarray,
+    np.flip: building.flip,
+    np.real: _part("real"),
+    np.reshape: building.reshape_vector,
     np.transpose: building.transpose,
 }
-"""These keep a slice of fixed shape as it is, and so writable."""
+"""What these give can be written through."""
 OF_ONE_ARRAY: dict[Any, Function] = {
     abs: lambda x: forms.apply(abs, x),
     np.all: statistics.truth(scalar.BITWISE_AND),
@@ -121,6 +123,7 @@ OF_ONE_ARRAY: dict[Any, Function] = {
     np.sum: statistics.sum_,
     np.var: statistics.var,
     np.zeros_like: building.zeros_like,
+    **SIZES,
     **VIEWS,
 }
 

@@ -24,7 +24,7 @@ from lazyarr.ops.sources import constant
 
 
 def _axes(x: Form, axis: Any) -> list[int]:
-    return sorted(operands.as_axes(axis, len(x.extents)))
+    return sorted(operands.as_axes(axis, len(forms.extents_of(x))))
 
 
 def size(x: Form, axis: Any = None) -> Linear:
@@ -40,14 +40,14 @@ def _require_elements(x: Form, axes: list[int], message: str) -> None:
 
 
 def _result(folded: Delayed, ndim: int, axes: list[int], keepdims: bool) -> Any:
-    if keepdims:  # stored first, since it is about to be broadcast
+    if keepdims:
         kept = iter(range(ndim))
         folded = folded.with_axes([None if axis in axes else next(kept) for axis in range(ndim)])
     return finished(folded)
 
 
 def _reduce(x: Form, combine: Elementwise, axis: Any, dtype: DType, keepdims: bool) -> Any:
-    axes, ndim = _axes(x, axis), len(x.extents)
+    axes, ndim = _axes(x, axis), len(forms.extents_of(x))
     if not isinstance(x, Masked) or not x.mask.size:
         return _result(folds.fold(as_delayed(x).astype(dtype), axes, combine), ndim, axes, keepdims)
     combine = folds.for_dtype(combine, dtype)
@@ -161,6 +161,8 @@ def norm(x: Form, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 
 def matmul(a: Any, b: Any, /) -> Any:
     a, b = forms.operand(a), forms.operand(b)
+    if min(_ranks(a, b)) > 1:  # kernels have register tiles
+        a, b = forms.ordinary(a), forms.ordinary(b)
     if not isinstance(a, Form) and not isinstance(b, Form):
         return a @ b
     left, right = as_delayed(a), as_delayed(b)
@@ -181,7 +183,7 @@ def matmul(a: Any, b: Any, /) -> Any:
 
 
 def _ranks(*values: Any) -> list[int]:
-    return [len(forms.extents_of(forms.operand(value))) for value in values]
+    return [len(forms.extents_of(value)) for value in values]
 
 
 def dot(a: Any, b: Any, /) -> Any:
