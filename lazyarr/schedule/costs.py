@@ -106,7 +106,7 @@ class Costs:
 
 
 def _is_stencil_state(shifts: int, cost: int) -> bool:
-    """Foresee that a value read at several shifts will be stored, and so cost its readers a load."""
+    """Foresee that a value read at several shifts will be stored, and so only loaded."""
     return (shifts - 1) * cost > _ROUND_TRIP
 
 

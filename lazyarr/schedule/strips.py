@@ -44,7 +44,7 @@ def into_kernels(
             continue
         kernels = tile(chain, target)
         main = kernels[0] if len(kernels) == 1 else max(kernels, key=lambda kernel: kernel.work)
-        if main.work <= MAX_CHUNK_WORK * main.chunks or 2 * main.chunks >= MOST_CHUNKS:
+        if chunk_work(main) <= MAX_CHUNK_WORK or 2 * main.chunks >= MOST_CHUNKS:
             result += kernels
             continue
         if not users:
@@ -52,6 +52,10 @@ def into_kernels(
         local = [s for s in chain.writes if users[s] == 1 and is_internal(s)]
         result += _shortened(chain, main, local, target, budget) or kernels
     return result
+
+
+def chunk_work(kernel: Kernel) -> int:
+    return sum([part.stage.work for part in kernel.parts]) * kernel.tiles_per_chunk // kernel.tiles
 
 
 def _shortened(
@@ -64,8 +68,8 @@ def _shortened(
     stages, loop = chain.stages, 0
     if not stages[0].extents:
         return []
-    count = -(-2 * kernel.work // (MAX_CHUNK_WORK * kernel.chunks))
-    has_long_tiles = kernel.work > MAX_CHUNK_WORK * kernel.tiles
+    count = -(-2 * chunk_work(kernel) // MAX_CHUNK_WORK)
+    has_long_tiles = chunk_work(kernel) > MAX_CHUNK_WORK * kernel.tiles_per_chunk
     unchains = has_long_tiles and len(stages) > 1
     if unchains:  # each stage will be cut by itself, and local values are then stored whole
         count = -(-sum(storage.nbytes for storage in local) // _MAX_LOCAL_BYTES)

@@ -28,6 +28,7 @@ _MAX_CHUNKS = 256
 MOST_CHUNKS = 1 << 19
 _USUAL_CHUNK_WORK = 1 << 24
 """Beyond this, more chunks are made so that Ctrl-C is noticed between them."""
+_SCALAR_SLOWDOWN = 4
 _PARTIAL_BYTES = 1 << 20
 
 
@@ -91,6 +92,10 @@ def tile(chain: Chain, target: Target) -> list[Kernel]:
         most = min(max(4, budget // (8 * size)), max(2, stage.iterations // (32 * size)))
         chunks = min(chunks, _power_of_two(most))
     kernel.tiles_per_chunk = -(-kernel.tiles // max(chunks, 1))
+
+    if kernel.work > _USUAL_CHUNK_WORK:  # it decides how long one call may keep Python waiting
+        scalar = sum(part.stage.work for part in kernel.parts if part.choice.lanes == 1)
+        kernel.work += (_SCALAR_SLOWDOWN - 1) * scalar
 
     before, after = [], []
     for position, i, stage, store in shared:

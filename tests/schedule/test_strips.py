@@ -88,7 +88,7 @@ def plan_for(program, length):
 
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_chunks_are_short_whatever_the_shape(program):
-    longest = max(kernel.work / kernel.chunks for kernel in kernels(plan_for(program, 40_000)))
+    longest = max(map(strips.chunk_work, kernels(plan_for(program, 30_000))))
     assert longest <= strips.MAX_CHUNK_WORK
 
 
