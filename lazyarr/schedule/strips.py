@@ -50,7 +50,10 @@ def into_kernels(
         if not users:
             users.update(s for c in chains if isinstance(c, Chain) for s in c.reads | c.writes)
         local = [s for s in chain.writes if users[s] == 1 and is_internal(s)]
-        result += _shortened(chain, main, local, target, budget) or kernels
+        strips = _shortened(chain, main, local, target, budget)
+        for kernel in strips:
+            kernel.strip_of = chain
+        result += strips or kernels
     return result
 
 
@@ -60,7 +63,7 @@ def chunk_work(kernel: Kernel) -> int:
 
 def _shortened(
     chain: Chain, kernel: Kernel, local: Sequence[Storage], target: Target, budget: int
-) -> list[Kernel | LibraryCall]:
+) -> list[Kernel]:
     """Return kernels with shorter chunks than `kernel`, or none if its loops cannot be cut.
 
     `local` storages hold values that pass from one of its stages to another, and no further.
@@ -79,13 +82,13 @@ def _shortened(
     count = max(1, min(count, budget, extent // max(_shortest(stage, loop) for stage in stages)))
     if count == 1 and not unchains:
         return []
-    kernels = []
+    kernels: list[Kernel | LibraryCall] = []
     for start, stop in itertools.pairwise([extent * i // count for i in range(count + 1)]):
         strip, own = _localised([_strip(stage, loop, start, stop) for stage in stages], local)
         for steps in [[stage] for stage in strip] if unchains else [strip]:
             is_internal = (set() if unchains else own).__contains__
             kernels += into_kernels(steps, target, is_internal, budget // count)
-    return kernels
+    return [kernel for kernel in kernels if isinstance(kernel, Kernel)]
 
 
 def _inner_loop(stage: Stage, tiled_steps: int) -> int:

@@ -57,6 +57,8 @@ class Kernel:
     tile: int
     tiles_per_chunk: int
     work: int
+    strip_of: Chain | None = None
+    """If this is one of several kernels that were cut from a longer one: that one's stages."""
 
     @property
     def stages(self) -> list[Stage]:

@@ -4,6 +4,8 @@ It replays which value each buffer holds. Where a kernel writes to a buffer that
 and is small enough, it also lists every address that each step touches.
 """
 
+import itertools
+
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
@@ -40,6 +42,10 @@ def _is_write_to(new: Node | None, old: Node | None) -> bool:
     return base is old
 
 
+def _strip_of(step: Kernel | LibraryCall) -> object:
+    return step.strip_of if isinstance(step, Kernel) else None
+
+
 class _Replay:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.buffers = plan, plan.memory.buffers
@@ -50,14 +56,20 @@ class _Replay:
             if buffer.parameter is not None
         }
         self.writable = {storage.parameter for storage in plan.donated} | {None}
+        self.in_strips = False
+        self.overwritten: set[tuple[Buffer, Node | None]] = set()
+        """Among the strips of one kernel: the values of which a later strip still has its part."""
 
     def run(self) -> None:
         plan = self.plan
-        for step in plan.steps:
-            if isinstance(step, Kernel):
-                self._kernel(step)
-            else:
-                self._call(step)
+        for whole, steps in itertools.groupby(plan.steps, _strip_of):
+            self.in_strips = whole is not None
+            for step in steps:
+                if isinstance(step, Kernel):
+                    self._kernel(step)
+                else:
+                    self._call(step)
+            self.overwritten, self.in_strips = set(), False
         self.writable.update(parameter for _, parameter in plan.job.writes)
         for kernel in plan.copies_back:
             self._kernel(kernel)
@@ -69,12 +81,15 @@ class _Replay:
     def _expect(self, buffer: Buffer, value: Node | None, reader: Node | None = None) -> None:
         held = self.holds.get(buffer)
         # An update made of several stages reads what it has not yet replaced.
-        if held is not value and not (held is reader and _is_write_to(held, value)):
+        is_being_updated = held is reader and _is_write_to(held, value)
+        if held is not value and not is_being_updated and (buffer, value) not in self.overwritten:
             raise UnsafePlan(f"{value} is read from a buffer that holds {held}")
 
     def _overwrite(self, buffer: Buffer, value: Node | None) -> None:
         if buffer.parameter not in self.writable:
             raise UnsafePlan(f"{value} overwrites argument {buffer.parameter}, which is only read")
+        if self.in_strips and _is_write_to(value, self.holds.get(buffer)):
+            self.overwritten.add((buffer, self.holds[buffer]))
         self.holds[buffer] = value
 
     def _call(self, call: LibraryCall) -> None:

@@ -57,6 +57,12 @@ def histogram(xp, x):
     return counts
 
 
+def write_to_columns(xp, x):
+    table, columns = pairs(xp, x)[::-1] * 2, xp.astype(x, xp.int64)
+    table[:, columns] = table[:, columns[::-1]] + 1
+    return table
+
+
 def product_of_long_factors(xp, x):
     left = xp.reshape(pairs(xp, x), (-1, 25))
     return left.T @ left
@@ -77,6 +83,7 @@ PROGRAMS = [
     running_sum_down_columns,
     last_write_wins,
     histogram,
+    write_to_columns,
     product_of_long_factors,
     batches_of_products,
 ]
