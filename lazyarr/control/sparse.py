@@ -52,9 +52,9 @@ def _expand(
         total = entries.carry(constant(0, x.dtype, x.shape[1:]))
         entries.updates[total] = ADD(total, _scaled(value, GATHER(x, column)))
     else:
-        ends = (column, entries.constant(row))[:: 1 if transposed else -1]
+        target, source = (column, entries.constant(row))[:: 1 if transposed else -1]
         total = entries.carry(result)
-        entries.updates[total] = _add_row(total, *ends, value, x)
+        entries.updates[total] = _add_row(total, target, source, value, x)
     (last,) = counted_loop(entries, step, SUBTRACT(stop, start), [total])
     rows.updates[result] = SCATTER(result, last, row, combine=None) if in_registers else last
     return counted_loop(rows, row, constant(shape[0], INT64), [result])[0]

@@ -72,7 +72,7 @@ def _projected(da: Term, values: Term, left: Term, right: Term) -> Term:
 
 
 def _project(da: NDArray, a: NDArray, values: NDArray, *vectors: NDArray, singular: bool) -> Any:
-    change = np.vecdot(vectors[0], da @ vectors[1], axis=-2)
+    change = (vectors[0].conj() * (da @ vectors[1])).sum(-2)
     return change if values.dtype.kind == "c" else change.real
 
 

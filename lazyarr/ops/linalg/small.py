@@ -5,6 +5,7 @@ As in NumPy, the work is done in float64. Each function gives None for matrices 
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -59,7 +60,7 @@ def _joined(pieces: Sequence[Term], axis: int) -> Term:
 
 
 def _unless(failures: Sequence[Term], x: Term, message: str, raises: bool) -> Term:
-    failed = functools.reduce(Term.__or__, failures)
+    failed = functools.reduce(operator.or_, failures)
     if not raises:
         return where(failed, math.nan, x)
     condition = broadcast((~failed).node, x.shape)
@@ -156,7 +157,7 @@ def _sign_and_pivots(a: Term) -> tuple[Term, list[Term]]:
     pivots = [row[i] for i, row in enumerate(rows)]
     flips = [*swaps, *(pivot < 0 for pivot in pivots)]
     negative = functools.reduce(functools.partial(apply, BITWISE_XOR), flips)
-    singular = functools.reduce(Term.__or__, [pivot.equals(0) for pivot in pivots])
+    singular = functools.reduce(operator.or_, [pivot.equals(0) for pivot in pivots])
     return where(singular, 0.0, where(negative, -1.0, 1.0)), [abs(pivot) for pivot in pivots]
 
 

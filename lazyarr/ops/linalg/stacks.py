@@ -51,7 +51,7 @@ def _sparing(op: Op, function: Callable[..., Any]) -> Callable[..., Any]:
         except np.linalg.LinAlgError:
             stack = arrays[0].shape[:-2]
         else:
-            return value if isinstance(op, MultiOp) else [value]  # type: ignore[no-any-return]
+            return value if isinstance(op, MultiOp) else [value]
         if math.prod(stack) <= 1:
             specs = op.infer(*arrays, **params, raises=False)
             specs = specs if isinstance(op, MultiOp) else [specs]
@@ -85,7 +85,7 @@ def on_matrices(
         make = op.results if isinstance(op, MultiOp) else op
         return make(*all_batched(batched, inputs), **params)
 
-    defaults = {
+    defaults: dict[str, Any] = {
         "batch": batch,
         "expands": is_small,
         "mapped_axes": stack_axes,

@@ -13,7 +13,7 @@ from lazyarr.ops.movement import BROADCAST, PERMUTE, RESHAPE
 from lazyarr.ops.terms import Term, identity_like, total, where
 
 # NumPy has no triangular solver. Blocks of this size go to its general one.
-_BLOCK = 32
+_BLOCK = 64
 
 
 def solve(a: Term, b: Term, *, raises: bool) -> Term:
