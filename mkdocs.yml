@@ -19,6 +19,7 @@ nav:
   - from-numpy.md
   - from-jax.md
   - jit.md
+  - programs.md
   - mutation.md
   - transforms.md
   - loops.md

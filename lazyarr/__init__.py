@@ -26,5 +26,10 @@ def __getattr__(name: str) -> _typing.Any:
     return _on_demand.module("lazyarr.api.numpy.fallback").numpy_name(_numpy, name)
 
 
+def load_ipython_extension(shell: _typing.Any) -> None:
+    """Give IPython the `%%lazyarr` cell, on `%load_ext lazyarr`."""
+    _on_demand.module("lazyarr.programs.notebook").register(shell)
+
+
 def __dir__() -> list[str]:
     return sorted({*globals(), *_on_demand.SOURCES})

@@ -3,9 +3,10 @@
 import ast
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from lazyarr.capture.context import Experience, RunPlain, WrongGuess
+from lazyarr import on_demand
+from lazyarr.capture.context import CannotCapture, Experience, RunPlain, WrongGuess
 from lazyarr.capture.entry import Broken, capture_call
 from lazyarr.functional.jit.arguments import Parameters
 from lazyarr.functional.jit.program import Program, is_lazy_array
@@ -23,9 +24,14 @@ from lazyarr.functional.jit.writes import Unwritable
 from lazyarr.ir.trace import Origin, format_origin
 from lazyarr.runtime.compile import without_collection
 
+if TYPE_CHECKING:
+    from lazyarr.functional.regions import Gate
+
 _MAX_BREAKS = 8
 """After this many captures in a row have broken, no more are tried."""
 _MAX_GUESSES = 24
+REGIONS = "lazyarr.functional.regions"
+"""Imported on demand: a function that is compiled whole never needs it."""
 # Python would not raise these: they come from lazyarr's own checks and limits.
 _OURS = (Unwritable, FloatingPointError, MemoryError)
 
@@ -42,8 +48,12 @@ class Compiled:
         parameters: Parameters | None = None,
         *,
         exact: bool | None = True,
+        is_thrifty: bool = False,
     ) -> None:
+        """With `is_thrifty`, a call is declined if another trace is unlikely to repay."""
         self.function = function
+        self._is_thrifty = is_thrifty
+        self._gate: Gate | None = None
         self.name: str = getattr(function, "__qualname__", type(function).__name__)
         self.parameters = parameters or Parameters(function, (), ())
         self.exact = bool(exact)
@@ -60,31 +70,51 @@ class Compiled:
 
     def resolve(self, args: Sequence[Any], kwargs: dict[str, Any], outcome: Any) -> Any:
         """Go on after `latest` has declined: try other traces, capture, or deal with a failure."""
-        for _ in range(_MAX_GUESSES):
+        for guesses in range(_MAX_GUESSES):
             if outcome is MISS:
-                outcome = self._search(args, kwargs)
+                outcome = self._search(args, kwargs, is_owed=guesses > 0)
             if type(outcome) is not Declined or outcome.trace is None:
                 return outcome
             if not isinstance(outcome.error, WrongGuess):
-                return _after_failure(outcome)
+                return self._after_failure(outcome)
             self._experience.misses[_first_line(outcome.error)] += 1
             self._traces.remove(outcome.trace)
             self.latest, outcome = (lambda args, kwargs: MISS), MISS
         return Declined()
 
-    def _search(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _search(self, args: Sequence[Any], kwargs: dict[str, Any], *, is_owed: bool) -> Any:
         for trace in self._traces.candidates(args):
             if (outcome := trace.call(args, kwargs)) is not MISS:
                 self.latest = trace.call
                 return outcome
         if len(self._breaks) >= _MAX_BREAKS and self._breaks[-1].problem is not None:
             return self._breaks[-1]
+        if not (is_owed or self._admits(args, kwargs)):
+            return self._breaks[-1] if self._breaks else Declined()
         trace = self.capture(args, kwargs)
         self.latest = trace.call
         if isinstance(trace, Refusal):
             return trace.declined
         outcome = trace.call(args, kwargs)
         return Declined() if outcome is MISS else outcome  # another thread has changed the state
+
+    def _admits(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+        """Return whether to capture a call that no trace serves."""
+        if not self._is_thrifty or any(map(is_lazy_array, (*args, *kwargs.values()))):
+            return True
+        if self.history.count or self._breaks:
+            self._gate = self._gate or on_demand.module(REGIONS).Gate()
+            return self._gate.admits(self.function, args, kwargs, has_broken=bool(self._breaks))
+        # A `main` would be captured through all its callees, only to break at its last line.
+        if "print" in getattr(getattr(self.function, "__code__", None), "co_names", ()):
+            if found := on_demand.module(REGIONS).sure_break(self.function, args, kwargs):
+                problem = CannotCapture(found.reason)
+                problem.origin = found.origin
+                self._breaks = [Declined(problem)]
+        return not self._breaks
+
+    def _after_failure(self, failure: Declined) -> Declined:
+        return _raise_if_certain(failure)
 
     def find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Trace | Refusal:
         """Return the trace for a call, without running it."""
@@ -144,7 +174,7 @@ def _first_line(error: BaseException) -> str:
     return str(error).partition("\n")[0]
 
 
-def _after_failure(failure: Declined) -> Declined:
+def _raise_if_certain(failure: Declined) -> Declined:
     """Raise what Python would, if that is certain. Otherwise Python must run the call again.
 
     That is the simple way to get every earlier effect and the exact error, but a long loop would

@@ -6,11 +6,12 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
+from lazyarr import on_demand
 from lazyarr.capture.entry import evaluated
 from lazyarr.capture.values import Transparent
 from lazyarr.functional.jit import plain
 from lazyarr.functional.jit.arguments import Parameters
-from lazyarr.functional.jit.compiled import Compiled
+from lazyarr.functional.jit.compiled import REGIONS, Compiled
 from lazyarr.functional.jit.traces import Declined
 from lazyarr.ir.trace import format_origin, recording
 
@@ -31,7 +32,8 @@ class Jitted(Transparent):
         if not callable(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
-        self._compiled = Compiled(function, Parameters(function, static, mutable), exact=exact)
+        parameters = Parameters(function, static, mutable)
+        self._compiled = Compiled(function, parameters, exact=exact, is_thrifty=not strict)
         self._exact, self._strict = exact, strict
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -57,7 +59,9 @@ class Jitted(Transparent):
         if declined.trace is not None:
             holder = [plain.run_again(self.__wrapped__, args, kwargs, declined)]
         else:
-            holder = [self.__wrapped__(*args, **kwargs)]
+            regions = on_demand.module(REGIONS)
+            function = regions.in_regions(self.__wrapped__, declined.problem is not None)
+            holder = [function(*args, **kwargs)]
         return holder[0] if self._exact else self._conventions.results(holder, args, kwargs)
 
     @functools.cached_property

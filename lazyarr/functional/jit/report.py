@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.dask import refuse_to_explain
-from lazyarr.capture.context import CannotCapture
 from lazyarr.functional.jit.compiled import Compiled
 from lazyarr.functional.jit.traces import Refusal
+from lazyarr.functional.regions.findings import Break, Failure
+from lazyarr.functional.regions.survey import survey
 from lazyarr.ir.trace import Origin, format_origin
 from lazyarr.runtime.explain import explain_job
 
@@ -37,9 +38,7 @@ def explain(
 ) -> Report:
     trace = compiled.find(args, kwargs)
     if isinstance(trace, Refusal):
-        problem = trace.declined.problem
-        reason = describe_break(problem) if problem else ["  it raises an exception"]
-        return Report([f"plain: all of {compiled.name}, because of", *reason])
+        return Report(_in_regions(compiled, trace, args, kwargs))
     program, captured, inputs = trace.program, trace.captured, trace.inputs(args, kwargs)
     refuse_to_explain(program.pending(inputs))
     arrays = program.arrays(inputs)
@@ -57,17 +56,36 @@ def explain(
     return Report(notes, explain_job(job, program.names, arrays if is_timed else None))
 
 
-def describe_break(problem: CannotCapture) -> list[str]:
+def _in_regions(
+    compiled: Compiled, refusal: Refusal, args: Sequence[Any], kwargs: dict[str, Any]
+) -> list[str]:
+    if (problem := refusal.declined.problem) is None:
+        return [f"plain: all of {compiled.name}, because it raises an exception"]
+    found = survey(compiled.function, args, kwargs)
+    if found is None or not found.plain:
+        first = Failure(Break(problem.origin, problem.reason), problem.callers)
+        return [f"plain: all of {compiled.name}, because of", *_describe(first)]
+    notes = ["plain:", *(line for failure in found.plain for line in _describe(failure))]
+    for title, lines in (
+        ("compiled, in regions that repay it", found.compiled),
+        ("captured when they run, since they need a plain line's result", found.later),
+    ):
+        notes += [f"{title}: {', '.join(line_ranges(lines, gap=0))}"] if lines else []
+    return notes
+
+
+def _describe(failure: Failure) -> list[str]:
+    problem = failure.problem
     lines = [f"  {format_origin(problem.origin)}: {linecache.getline(*problem.origin).strip()}"]
     lines.append(f"    {problem.reason}")
-    return lines + [f"    called from {format_origin(line)}" for line in reversed(problem.callers)]
+    return lines + [f"    called from {format_origin(line)}" for line in reversed(failure.callers)]
 
 
-def line_ranges(lines: Sequence[Origin]) -> list[str]:
-    """Return text such as `model.py:3-9` for each run of lines, allowing for gaps of a line or two."""
+def line_ranges(lines: Sequence[Origin], gap: int = 2) -> list[str]:
+    """Return text such as `model.py:3-9` for each run of lines, allowing for gaps."""
     ranges: list[list[Any]] = []
     for name, line in sorted(lines):
-        if ranges and ranges[-1][0] == name and line <= ranges[-1][2] + 3:
+        if ranges and ranges[-1][0] == name and line <= ranges[-1][2] + gap + 1:
             ranges[-1][2] = line
         else:
             ranges.append([name, line, line])

@@ -1,0 +1,6 @@
+"""`python -m lazyarr script.py`."""
+
+from lazyarr.programs.command import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,170 @@
+"""What the text of a function or module says about its possible regions."""
+
+from __future__ import annotations
+
+import ast
+import re
+import types
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from lazyarr.capture.liveness import Liveness, Names, read_names
+from lazyarr.capture.syntax import bound_names, own_nodes
+
+Block = Sequence[ast.stmt]
+_IMMEDIATE = ("<listcomp>", "<setcomp>", "<dictcomp>")
+_INTROSPECTION = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
+_FRAME_ACCESS = frozenset({"f_locals", "_getframe", "currentframe", "set_trace", "embed"})
+_MODULE_ACCESS = frozenset({"globals", "__main__", "modules", "f_globals", "__globals__"})
+_BARRIERS: dict[type, str] = {
+    **dict.fromkeys((ast.Yield, ast.YieldFrom), "it yields"),
+    **dict.fromkeys((ast.Import, ast.ImportFrom), "it imports"),
+    **dict.fromkeys((ast.Global, ast.Nonlocal), "it is a declaration"),
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), "it defines a function"),
+    **dict.fromkeys((ast.Await, ast.AsyncFor, ast.AsyncWith), "it awaits"),
+    ast.ClassDef: "it defines a class",
+    ast.Delete: "it deletes",
+}
+
+
+def blocks_of(node: ast.stmt) -> Iterator[tuple[Any, str]]:
+    """Yield the owner and field of each block in a statement, in the order in which they run."""
+    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        for name in ("body", "handlers", "cases", "orelse", "finalbody"):
+            if name in ("handlers", "cases"):
+                yield from ((part, "body") for part in getattr(node, name, ()))
+            elif getattr(node, name, None):
+                yield node, name
+
+
+def inner_codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield constant
+            yield from inner_codes(constant)
+
+
+def escapes(node: ast.stmt) -> bool:
+    """Return whether it holds a `break` or `continue` of a loop around it."""
+    is_loop = isinstance(node, ast.For | ast.While)
+    return isinstance(node, ast.Break | ast.Continue) or any(
+        escapes(inner)
+        for owner, name in blocks_of(node)
+        if not (is_loop and name == "body")
+        for inner in getattr(owner, name)
+    )
+
+
+def returns(block: Block) -> bool:
+    return any(isinstance(node, ast.Return) for node in own_nodes(block))
+
+
+class Outline:
+    """The statements of a function or a module, numbered in the order of the text."""
+
+    def __init__(
+        self, body: Block, code: types.CodeType, class_name: str = "", *, is_open: bool = False
+    ) -> None:
+        """`is_open` says that other code may read any of a module's variables, at any time."""
+        self.body, self.code, self.class_name = body, code, class_name
+        self.filename = code.co_filename
+        self.is_module = code.co_name == "<module>"
+        self.number: dict[ast.stmt, int] = {}
+        self.end: dict[ast.stmt, int] = {}
+        """The number that follows those of a statement and all that it holds."""
+        self.protected: set[ast.stmt] = set()
+        """The statements inside a `try` or a `with`."""
+        self._number(body, False)
+
+        inner = list(inner_codes(code))
+        deferred = [part for part in inner if part.co_name not in _IMMEDIATE]
+        own = {*code.co_varnames, *code.co_cellvars}
+        mentioned = {name for part in (code, *inner) for name in part.co_names}
+        self.has_regions = True
+        if self.is_module:
+            own = bound_names(body)
+            is_open |= not mentioned.isdisjoint(_INTROSPECTION | _FRAME_ACCESS | _MODULE_ACCESS)
+            shared = own if is_open else {name for part in deferred for name in part.co_names}
+        else:
+            shared = {name for part in (code, *deferred) for name in part.co_freevars}
+            is_mangled = bool(class_name) and any("__" in name[1:-2] for name in own | shared)
+            self.has_regions = not is_mangled and mentioned.isdisjoint(
+                _INTROSPECTION | _FRAME_ACCESS
+            )
+            shared &= {*code.co_cellvars, *code.co_freevars}
+        self.shared = frozenset(shared)
+        """The variables that other functions see too. A region uses them where they are."""
+        self.private = frozenset(own - shared)
+        """Those that a region is given, and gives back."""
+
+    def _number(self, block: Block, is_protected: bool) -> None:
+        for node in block:
+            self.number[node] = len(self.number) + 1
+            if is_protected:
+                self.protected.add(node)
+            protects = is_protected or isinstance(node, ast.Try | ast.TryStar | ast.With)
+            for owner, name in blocks_of(node):
+                self._number(getattr(owner, name), protects)
+            self.end[node] = len(self.number) + 1
+
+    def barrier(self, node: ast.stmt) -> str | None:
+        """Return why no region can hold a statement, whatever the values."""
+        for part in own_nodes([node]):
+            if type(part) in _BARRIERS:
+                return _BARRIERS[type(part)]
+            if self.is_module and isinstance(part, ast.AnnAssign):
+                return "it annotates a global"
+            if isinstance(part, ast.Return) and node in self.protected:
+                return "it returns from inside `try` or `with`"
+        return None
+
+    def ends_function(self, node: ast.stmt) -> bool:
+        return isinstance(node, ast.Return) or (node is self.body[-1] and not self.is_module)
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.body)
+
+    @cached_property
+    def _quoted(self) -> Names:
+        """Libraries find the caller's variables by name, as in pandas' `query("x > @limit")`."""
+        return frozenset(
+            word
+            for call in own_nodes(self.body)
+            if isinstance(call, ast.Call | ast.Assign) and not _is_print(call)
+            for node in ast.iter_child_nodes(call)
+            if isinstance(node, ast.Constant) and isinstance(node.value, str)
+            for word in re.findall(r"\w+", node.value)
+        )
+
+    def live_after(self, run: Block) -> Names:
+        """Return the variables that may be read after some consecutive statements."""
+        live = self.liveness.after[run[-1]] | self._quoted
+        if run[-1] in self.protected:  # an exception may skip any later assignment
+            inside = {node for statement in run for node in ast.walk(statement)}
+            outside = (node for root in self.body for node in ast.walk(root) if node not in inside)
+            live |= read_names(x for x in outside if isinstance(x, ast.Name | ast.AugAssign))
+            loops = (x for x in self.number if isinstance(x, ast.For | ast.While))
+            if any(self.number[x] < self.number[run[0]] < self.end[x] for x in loops):
+                live |= live_before(run)
+        return live
+
+    def counters(self) -> set[str]:
+        """Return the variables that a loop assigns, and so are unlikely to stay the same."""
+        loops = [node for node in self.number if isinstance(node, ast.For | ast.While)]
+        counted = (
+            node.target for node in own_nodes(loops) if isinstance(node, ast.For | ast.AugAssign)
+        )
+        return bound_names(counted)
+
+
+def live_before(block: Block) -> Names:
+    """Return the variables whose earlier values a block may read."""
+    start = ast.Pass()
+    liveness = Liveness([start, *block])
+    return liveness.after[start] | liveness.always
+
+
+def _is_print(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and getattr(node.func, "id", "") == "print"

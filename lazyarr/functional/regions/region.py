@@ -1,0 +1,138 @@
+"""Some consecutive statements, as a function of the variables that they read."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import types
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lazyarr import on_demand
+from lazyarr.capture import syntax
+from lazyarr.capture.liveness import Names, read_names
+from lazyarr.functional.regions import findings
+from lazyarr.functional.regions.building import Builder, compile_function
+from lazyarr.functional.regions.findings import Break, Failure
+from lazyarr.functional.regions.outline import Block, Outline, live_before
+
+if TYPE_CHECKING:
+    from lazyarr.functional.regions.traces import RegionTraces
+
+Variables = Mapping[str, Any]
+Cells = Callable[[], Any] | None
+"""A function whose closure is the shared variables of a running call."""
+
+
+class Outcome:
+    """Where plain Python goes on, and the variables that it must assign first."""
+
+    __slots__ = ("resume", "values")
+
+    def __init__(self, resume: int, values: dict[str, Any]) -> None:
+        self.resume, self.values = resume, values
+
+
+NOTHING = Outcome(0, {})
+RETURNED, RESULT = sys.maxsize, ".result"
+
+
+def variables_of(frame: types.FrameType) -> Variables:
+    variables = frame.f_locals
+    if variables is frame.f_globals:
+        return variables
+    copy = dict(variables)
+    if type(variables) is dict:  # before Python 3.13, a snapshot that would keep its values alive
+        variables.clear()
+    return copy
+
+
+class Region:
+    """For `y = a * x; z = y + 1`, after which only `z` is read, the function is
+
+    def region(a, x):
+        y = a * x
+        z = y + 1
+        return (z,)
+    """
+
+    def __init__(
+        self,
+        outline: Outline,
+        body: Block,
+        live: Names | None,
+        bound: Collection[str],
+        span: findings.Span,
+    ) -> None:
+        """`live` is what may be read afterwards, or None if the statements end the function."""
+        self.span, self._outline = span, outline
+        make, assigned = Builder(span.first), syntax.bound_names(body)
+        private = outline.private | {x for x in assigned.union(bound) if x.startswith(".")}
+        self._returns = live is None
+        self.outputs = sorted(assigned & private & (live or set()))
+        self._dead = dict.fromkeys(assigned & outline.private)
+        if live is not None:
+            body = [*body, Builder(span.last)(ast.Return, make.names(self.outputs))]
+        self.inputs = sorted(name for name in live_before(body) & private if name in bound)
+        mentioned = read_names(body) | assigned
+        if "super" in mentioned and outline.code.co_argcount:
+            first = outline.code.co_varnames[0]
+            self.inputs = [first, *(name for name in self.inputs if name != first)]
+        free = [] if outline.is_module else sorted(outline.shared)
+        outer = sorted(assigned.intersection(free))
+        global_ = sorted(assigned - private - set(free))
+        # A variable with no value yet must not be looked for among the globals.
+        unbound = sorted((mentioned & private) - assigned - set(self.inputs))
+        declarations: list[ast.stmt] = [
+            *([make(ast.Nonlocal, outer)] if outer else []),
+            *([make(ast.Global, global_)] if global_ else []),
+            *(make.when(make.constant(False), [make.assign(x, make.name(x))]) for x in unbound),
+        ]
+        node = make.function("<region>", make.parameters(self.inputs), [*declarations, *body])
+        self._code = compile_function(node, outline, free)
+        syntax.register(self._code, syntax.Definition(node, outline.filename, outline.class_name))
+        self._traces: RegionTraces | None = None
+        self._namespace: dict[str, Any] | None = None
+
+    def _closure(self, cells: Cells) -> tuple[types.CellType, ...]:
+        if cells is None or not self._code.co_freevars:
+            return ()
+        found = dict(zip(cells.__code__.co_freevars, cells.__closure__ or ()))
+        return tuple(found[name] for name in self._code.co_freevars)
+
+    def _arguments(
+        self, variables: Variables, namespace: dict[str, Any], cells: Cells
+    ) -> Sequence[Any] | None:
+        try:
+            function = types.FunctionType(self._code, namespace, closure=self._closure(cells))
+            return (function, *[variables[name] for name in self.inputs])
+        except KeyError:
+            return None
+
+    def compile(
+        self, variables: Variables, namespace: dict[str, Any], cells: Cells
+    ) -> Failure | None:
+        """Add a trace for these values, or return why there can be none."""
+        arguments = self._arguments(variables, namespace, cells)
+        if arguments is None:
+            origin = self.span.filename, self.span.first
+            return Failure(Break(origin, "it reads a variable that may have no value"))
+        if self._traces is None:
+            traces = on_demand.module("lazyarr.functional.regions.traces")
+            self._traces = traces.RegionTraces(arguments[0], self._outline.counters() | {".first"})
+            self._namespace = namespace
+        return self._traces.add(arguments)
+
+    def run(
+        self, variables: Variables, namespace: dict[str, Any], cells: Cells
+    ) -> dict[str, Any] | None:
+        """Return the variables that it assigns, or None if it has done nothing."""
+        arguments = self._arguments(variables, namespace, cells)
+        if arguments is None or self._traces is None or namespace is not self._namespace:
+            return None
+        found = self._traces.run(arguments)
+        if not found:
+            return None
+        return (
+            {RESULT: found[0]} if self._returns else self._dead | dict(zip(self.outputs, found[0]))
+        )

@@ -1,0 +1,72 @@
+"""The traces of one region. This is where regions meet the compiler."""
+
+import ast
+import types
+from collections.abc import Sequence
+from typing import Any
+
+from lazyarr.capture import syntax
+from lazyarr.functional.jit.compiled import Compiled
+from lazyarr.functional.jit.traces import WARN_AT_TRACES, Declined, Refusal
+from lazyarr.functional.regions.building import Builder, compile_tree
+from lazyarr.functional.regions.findings import Break, Failure
+from lazyarr.functional.regions.outline import inner_codes
+from lazyarr.ir.trace import recording
+
+_FORGIVEN_FAILURES = 2
+
+
+class RegionTraces(Compiled):
+    """Captures only when it is told to, and leaves every error for Python to raise again."""
+
+    def __init__(self, function: types.FunctionType, changing: set[str]) -> None:
+        super().__init__(_caller_of(function) if function.__closure__ else function, exact=True)
+        self._first = 0 if function.__closure__ else 1
+        self._origin = function.__code__.co_filename, function.__code__.co_firstlineno
+        self._experience.changing |= changing
+        self.history.count = WARN_AT_TRACES  # the policy bounds them, with no warning
+        self._runs = self._failures = 0
+        self._error = ""
+
+    def _admits(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+        return False
+
+    def _after_failure(self, failure: Declined) -> Declined:
+        self._failures += 1
+        self._error = f"{type(failure.error).__name__}: {failure.error}".partition("\n")[0]
+        return failure
+
+    def _keeps_failing(self) -> bool:
+        return self._failures > _FORGIVEN_FAILURES + self._runs // 8
+
+    def add(self, arguments: Sequence[Any]) -> Failure | None:
+        """Capture a call of `arguments[0]` on the rest, or return why that cannot be done."""
+        if self._keeps_failing():
+            return Failure(Break(self._origin, f"its compiled runs keep failing ({self._error})"))
+        trace = self.find(arguments[self._first :], {})
+        if not isinstance(trace, Refusal):
+            return None
+        if (problem := trace.declined.problem) is None:
+            return Failure(Break(self._origin, "it raises an exception"))
+        return Failure(Break(problem.origin, problem.reason), problem.callers)
+
+    def run(self, arguments: Sequence[Any]) -> list[Any]:
+        """Return a list of the result, which is empty if nothing has happened."""
+        if recording.trace is not None or self._keeps_failing():
+            return []
+        result = self(arguments[self._first :], {})
+        if type(result) is Declined:
+            return []
+        self._runs += 1
+        return [result]
+
+
+def _caller_of(function: types.FunctionType) -> types.FunctionType:
+    """Return `lambda region, *names: region(*names)`: each call has a closure of its own."""
+    code = function.__code__
+    make, names = Builder(0), code.co_varnames[: code.co_argcount]
+    call = make(ast.Call, make.name(".region"), [make.name(name) for name in names], [])
+    node = make.function("<caller>", make.parameters([".region", *names]), [make(ast.Return, call)])
+    caller = next(inner_codes(compile_tree([node], code)))
+    syntax.register(caller, syntax.Definition(node, code.co_filename))
+    return types.FunctionType(caller, function.__globals__)

@@ -1,0 +1,1 @@
+"""Runs whole programs unchanged: scripts, modules and notebook cells."""

@@ -1,0 +1,119 @@
+"""The command line. It sets the process up as `python` would, and runs the program in regions."""
+
+import ast
+import builtins
+import contextlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+import types
+from typing import Any, NoReturn
+
+from lazyarr.functional import regions
+
+_USAGE = "usage: python -m lazyarr [--report] (script.py | -m module) [arguments ...]"
+_HELP = f"""{_USAGE}
+
+Runs a program as `python` would, and compiles the parts of it that repay compiling.
+
+  --report   afterwards, print to stderr where the time went, and why a line was not compiled
+  -m module  run a module, as `python -m` does"""
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def main() -> None:
+    # Not argparse: all that follows the program's name is the program's, `--` included.
+    arguments = sys.argv[1:]
+    wants_report = arguments[:1] == ["--report"]
+    name, *rest = arguments[wants_report:] or [""]
+    if name in ("-h", "--help"):
+        return print(_HELP)
+    if not name or (name.startswith("-") and not (name == "-m" and rest)):
+        _fail(f"{name or 'nothing'} is not a program to run\n{_USAGE}", 2)
+    try:
+        module, source = _module(rest[0], rest[1:]) if name == "-m" else _script(name, rest)
+        _run(module, source, wants_report)
+    except SystemExit:
+        raise
+    except BaseException:
+        _hide_our_frames()
+        raise
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"python -m lazyarr: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _script(name: str, arguments: list[str]) -> tuple[types.ModuleType, bytes | str]:
+    path = os.path.join(os.getcwd(), name)
+    if os.path.isdir(path):
+        path = os.path.join(path, "__main__.py")
+    try:
+        with open(path, "rb") as file:
+            source = file.read()
+    except OSError as error:
+        _fail(f"can't open file {path!r}: [Errno {error.errno}] {error.strerror}", 2)
+    sys.argv[:] = [name, *arguments]
+    if not sys.flags.safe_path:
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+    module = types.ModuleType("__main__")
+    loader = importlib.machinery.SourceFileLoader("__main__", path)
+    vars(module).update(__file__=path, __cached__=None, __loader__=loader)
+    return module, source
+
+
+def _module(name: str, arguments: list[str]) -> tuple[types.ModuleType, bytes | str]:
+    sys.argv[:] = ["-m", *arguments]
+    try:
+        spec: Any = importlib.util.find_spec(name)
+        if spec is not None and spec.submodule_search_locations is not None:
+            spec = importlib.util.find_spec(name := f"{name}.__main__")
+    except ModuleNotFoundError as error:
+        _fail(str(error), 1)
+    if spec is None:
+        _fail(f"No module named {name}", 1)
+    if (source := spec.loader.get_source(spec.name)) is None:
+        _fail(f"{name} has no source", 1)
+    sys.argv[0] = spec.origin
+    module = importlib.util.module_from_spec(spec)
+    module.__name__ = "__main__"
+    return module, source
+
+
+def _run(module: types.ModuleType, source: bytes | str, wants_report: bool) -> None:
+    filename = str(module.__file__)
+    tree = compile(source, filename, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    assert isinstance(tree, ast.Module)
+    original = compile(tree, filename, "exec", dont_inherit=True)
+    code = regions.module_code(tree, original, is_open=bool(sys.flags.inspect))
+    launcher = vars(sys.modules["__main__"])
+    vars(module).update({"__annotations__": {}} if "__annotations__" in launcher else {})
+    vars(module)["__builtins__"] = builtins
+    sys.modules["__main__"] = module
+    with contextlib.ExitStack() as stack:
+        if wants_report:
+            from lazyarr.programs.report import reporting
+
+            stack.enter_context(reporting())
+        exec(code, vars(module))
+
+
+def _hide_our_frames() -> None:
+    """Let Python report the exception, and choose the exit status, but from the user's frames."""
+    hook = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        sys.excepthook, kept = hook, []
+        while traceback is not None:
+            filename = traceback.tb_frame.f_code.co_filename
+            if not (filename.startswith(_OURS) or filename == "<frozen runpy>"):
+                kept.append(traceback)
+            traceback = traceback.tb_next
+        for entry in reversed(kept):
+            entry.tb_next, traceback = traceback, entry
+        sys.last_traceback = traceback
+        hook(kind, error.with_traceback(traceback), traceback)
+
+    sys.excepthook = report

@@ -1,0 +1,38 @@
+"""The `%%lazyarr` cell of IPython and Jupyter."""
+
+import ast
+import contextlib
+from typing import Any
+
+from lazyarr.functional import regions
+from lazyarr.programs.report import reporting
+
+_VALUE = "_lazyarr_cell_value"
+
+
+def register(shell: Any) -> None:
+    from IPython.core.error import UsageError
+    from IPython.core.magic import no_var_expand
+
+    @no_var_expand  # type: ignore[untyped-decorator, unused-ignore]
+    def lazyarr(line: str, cell: str) -> Any:
+        """Run the cell, and compile what repays it. `--report` shows where the time went."""
+        if line.split() not in ([], ["--report"]):
+            raise UsageError(f"%%lazyarr takes only --report, not {line.strip()!r}")
+        with reporting() if line.strip() else contextlib.nullcontext():
+            return _run_cell(shell, cell)
+
+    shell.register_magic_function(lazyarr, "cell")
+
+
+def _run_cell(shell: Any, cell: str) -> Any:
+    """Return the value of the cell's last expression, which IPython then shows."""
+    source = shell.transform_cell(cell)
+    filename = shell.compile.cache(source, shell.execution_count, raw_code=cell)
+    tree = shell.transform_ast(shell.compile.ast_parse(source, filename=filename))
+    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+        target = ast.copy_location(ast.Name(_VALUE, ast.Store()), last)
+        tree.body[-1] = ast.copy_location(ast.Assign([target], last.value), last)
+    original = shell.compile(tree, filename, "exec")
+    exec(regions.module_code(tree, original, is_open=True), shell.user_global_ns, shell.user_ns)
+    return shell.user_ns.pop(_VALUE, None)

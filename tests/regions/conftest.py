@@ -1,0 +1,46 @@
+import importlib.util
+import itertools
+import textwrap
+
+import pytest
+
+from lazyarr.functional.regions import policy
+from lazyarr.functional.regions.region import Region
+
+NUMBERS = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def load(tmp_path_factory):
+    """Imports some source as a new module, from a file."""
+    folder = tmp_path_factory.mktemp("regions")
+
+    def load(source):
+        path = folder / f"program{next(NUMBERS)}.py"
+        path.write_text("import numpy as np\n" + textwrap.dedent(source))
+        spec = importlib.util.spec_from_file_location("program", path)
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    return load
+
+
+@pytest.fixture
+def eagerly(monkeypatch):
+    monkeypatch.setattr(policy.process, "compiles_everything", True)
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """The first and last line of each region that runs compiled, counted from the source's first."""
+    spans, run = [], Region.run
+
+    def noting(region, *arguments):
+        values = run(region, *arguments)
+        if values is not None:
+            spans.append((region.span.first - 2, region.span.last - 2))
+        return values
+
+    monkeypatch.setattr(Region, "run", noting)
+    return spans
