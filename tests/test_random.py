@@ -101,9 +101,9 @@ def test_split_keys_are_distinct_and_batch():
 def test_a_new_key_does_not_retrace():
     traces = []
 
-    @xp.jit
+    @xp.jit(exact=False)
     def step(key):
-        traces.append(key)
+        traces.append(None)
         key, used = key.split()
         return key, used.uniform()
 
@@ -162,11 +162,11 @@ def test_numpys_draws_warn_while_tracing_and_take_traced_values():
     with warnings.catch_warnings(action="error"):
         table = rng.random(4)
 
-    @xp.jit
+    @xp.vmap
     def program(i):
         noise = xp.random.rand(2) + rng.random()
         noise[:] = table[i]
-        return noise
+        return noise[0]
 
     with pytest.warns(UserWarning, match="frozen") as caught:
         assert_array_equal(program(np.array([3, 1])), np.asarray(table)[[3, 1]])
