@@ -27,6 +27,7 @@ ALWAYS_COMPILED = 1 << 21
 _CALL_OVERHEAD = 5_000
 _QUICK = 100_000
 _COMPILE_AT_ONCE = 2_000_000
+_PLAN_TIME_PER_NODE = 100_000
 _COMPILE_TIME = 100_000_000
 _COMPILE_TIME_PER_NODE = 500_000
 
@@ -164,7 +165,8 @@ def _new_entry(order: Sequence[Node]) -> _Entry:
     is_simple = len(fusible) == len(order) and not any(n.op.expand or n.op.fallible for n in order)
     return _Entry(
         work=elements + _CALL_OVERHEAD * len(fusible),
-        is_large=elements >= _COMPILE_AT_ONCE + _CALL_OVERHEAD * len(order)
+        is_large=elements >= _COMPILE_AT_ONCE + _PLAN_TIME_PER_NODE * len(order)
+        or any(node.size >= ALWAYS_COMPILED for node in fusible)
         or any(node.op.graphs and node.op.fallible for node in order),  # loops, of any length
         is_quick=is_simple and elements <= _QUICK,
     )

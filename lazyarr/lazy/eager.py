@@ -23,9 +23,12 @@ from lazyarr.ops.sources import BUFFER, External
 from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.settings import current
 
-SMALL = 1 << 15
-"""Up to this many elements, recording and finding a plan cost about as much as NumPy's work."""
-MAX_WORK = 32 * SMALL
+SMALL = 1 << 17
+"""Up to this many elements, fusion seldom repays recording.
+
+All that depends on a pending value is recorded too, and much of it is on far smaller arrays.
+"""
+MAX_WORK = 8 * SMALL
 _MAX_NODES = 64
 
 QUIET = contextvars.Context()

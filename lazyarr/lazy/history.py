@@ -21,7 +21,7 @@ Entry = list[Any]
 LENGTH = 1024
 """How many operations are remembered. An input counts once for each `_BYTES_PER_PLACE`."""
 _BYTES_PER_PLACE = 1 << 14
-_MAX_INPUT_BYTES = 1 << 19
+_MAX_INPUT_BYTES = 1 << 21
 
 _tape = collections.deque[Entry]([] for _ in range(LENGTH))
 
