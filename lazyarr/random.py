@@ -10,4 +10,4 @@ __all__ = ["Key", "default_rng", "key"]
 
 
 def __getattr__(name: str) -> Any:
-    return _streams.numpy_name(name)
+    return globals().setdefault(name, _streams.numpy_name(name))

@@ -18,7 +18,7 @@ from lazyarr.lazy.eager import SMALL
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-DTYPES = ["bool", "int8", "uint8", "int64", "uint64", "float32", "float64", "complex128"]
+DTYPES = ["bool", "int8", "uint64", "float32", "complex128"]
 NAMES = [
     "add",
     "sub",

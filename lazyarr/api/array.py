@@ -323,9 +323,12 @@ def viewed(x: Array, lens: Lens | None) -> Array:
 
 def indexed(x: Array, key: tuple[Any, ...] | None, shape: Shape) -> Array:
     """Return the view of `x` by a valid basic index, which gives `shape`."""
-    if x._lens is None:
-        return viewed(x, ((), (key,), shape))
-    view, keys, _ = x._lens
-    if len(keys) < _MAX_WAITING_KEYS:
-        return viewed(x, (view, (*keys, key), shape))
-    return viewed(x, (x._view, (key,), shape))
+    view = object.__new__(Array)
+    view._cell, view._kind, lens = x._cell, ARRAY, x._lens
+    if lens is None:
+        view._lens = (), (key,), shape
+    elif len(lens[1]) < _MAX_WAITING_KEYS:
+        view._lens = lens[0], (*lens[1], key), shape
+    else:
+        view._lens = x._view, (key,), shape
+    return view

@@ -89,7 +89,7 @@ def _elementwise(op: Elementwise, ours: Function) -> DirectCall:
     shortcut: Function = shortcuts.unary if count == 1 else shortcuts.binary
 
     def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return None if kwargs or len(args) != count else shortcut(function, ours, *args)
+        return None if kwargs or len(args) != count else shortcut(function, ours, *args, 5)
 
     return call
 
@@ -106,11 +106,11 @@ def _reduce(
         return None
     options = args[1:]
     if not (options or kwargs):
-        return shortcuts.unary(reduce, ours, args[0])
+        return shortcuts.unary(reduce, ours, args[0], 5)
     is_plain = _PLAIN_OPTIONS.issuperset(map(type, (*options, *kwargs.values())))
     if not (is_plain and _OPTIONS.issuperset(kwargs)):
         return None
-    return shortcuts.unary(reduce, lambda x: ours(x, *options, **kwargs), args[0])
+    return shortcuts.unary(reduce, lambda x: ours(x, *options, **kwargs), args[0], 5)
 
 
 def _checked(theirs: Function, bound: Callable[..., int]) -> Function:
@@ -139,7 +139,7 @@ def _convert(ours: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
 def _multiply(ours: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array | None:
     if kwargs or len(args) != 2 or any(type(x) is not Array or x.ndim > 2 for x in args):
         return None
-    return shortcuts.product(np.matmul, ours, *args)
+    return shortcuts.product(np.matmul, ours, args[0], args[1], 5)
 
 
 _UFUNCS = {ufunc: _elementwise(op, ufunc) for ufunc, op in _PRIMITIVES.items() if ufunc}

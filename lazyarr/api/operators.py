@@ -4,7 +4,7 @@ import functools
 import operator
 from typing import Any
 
-from lazyarr.api import arithmetic, dispatch, indexing, shortcuts
+from lazyarr.api import arithmetic, dispatch, indexing, item_shortcuts, shortcuts
 from lazyarr.api.array import ARRAY, WEAK, Array, method
 from lazyarr.api.shortcuts import Function
 from lazyarr.ops import elementwise as scalar
@@ -44,14 +44,13 @@ def _binary(name: str, op: Elementwise | str, mirror: str, *, swaps: bool = Fals
     compute = _on_values(op, python)
     shortcut = shortcuts.product if isinstance(op, str) else shortcuts.binary
 
-    def plain(self: Array, other: Any, /) -> Any:
-        if (answer := shortcut(compute, python, self, other)) is not None:
-            return answer
+    def recorded(self: Array, other: Any, /) -> Any:
         answer = _recorded(op, other, self) if swaps else _recorded(op, self, other)
         if answer is NotImplemented and dispatch.answers_for_itself(other, f"__{mirror}__"):
             return dispatch.foreign_operator(python, self, other)
         return answer
 
+    plain = shortcuts.operator_method(shortcut, compute, python, recorded, swaps=False)
     return method(plain, f"__{name}__")
 
 
@@ -62,9 +61,7 @@ def _arithmetic(name: str, op: Elementwise | str) -> None:
     shortcut = shortcuts.product if isinstance(op, str) else shortcuts.binary
     overwrites = compute is python and not isinstance(op, str)
 
-    def reflected(self: Array, other: Any, /) -> Any:
-        if (answer := shortcut(compute, python, other, self)) is not None:
-            return answer
+    def recorded(self: Array, other: Any, /) -> Any:
         answer = _recorded(op, other, self)
         if answer is NotImplemented and dispatch.answers_for_itself(other, f"__r{name}__"):
             return dispatch.foreign_operator(python, other, self)
@@ -73,7 +70,7 @@ def _arithmetic(name: str, op: Elementwise | str) -> None:
     def in_place(self: Array, other: Any, /) -> Any:
         if self._kind is not ARRAY:
             return plain(self, other)
-        if overwrites and shortcuts.in_place(python_in_place, self, other):
+        if overwrites and item_shortcuts.in_place(python_in_place, self, other):
             return self
         answer = _recorded(op, self, other)
         if answer is not NotImplemented:
@@ -82,6 +79,7 @@ def _arithmetic(name: str, op: Elementwise | str) -> None:
             return dispatch.foreign_operator(python_in_place, self, other)
         return NotImplemented
 
+    reflected = shortcuts.operator_method(shortcut, compute, python, recorded, swaps=True)
     method(reflected, f"__r{name}__")
     method(in_place, f"__i{name}__")
 
@@ -146,12 +144,12 @@ def __contains__(self: Array, value: Any, /) -> bool:
 
 
 def _get_item(self: Array, key: Any, /) -> Array:
-    answer = shortcuts.get_item(self, key)
+    answer = item_shortcuts.get_item(self, key)
     return indexing.get_item(self, key) if answer is None else answer
 
 
 def _set_item(self: Array, key: Any, value: Any, /) -> None:
-    if not shortcuts.set_item(self, key, value):
+    if not item_shortcuts.set_item(self, key, value):
         indexing.set_item(self, key, value)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from lazyarr.api import operands
 from lazyarr.api.array import Array, viewed, wrap
 from lazyarr.ir.node import Node
-from lazyarr.ir.trace import blaming
+from lazyarr.ir.trace import blaming, origin_at
 from lazyarr.lazy.history import Entry
 from lazyarr.runtime.settings import override
 
@@ -49,7 +49,8 @@ def _resolved(item: Any, made: dict[int, Array]) -> Any:
 def _replayed(entry: Entry, made: dict[int, Array]) -> Array:
     shape, dtype, *rest = entry
     if len(rest) > 1:
-        origin, operation, *histories = rest
+        position, operation, *histories = rest
+        origin = position and origin_at(position)
         inputs = _resolved(tuple(histories), made)
         if type(operation) is tuple:
             op, params = operation

@@ -6,68 +6,52 @@ records the operation, which is what words every error.
 """
 
 import functools
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from lazyarr.api import views
-from lazyarr.api.array import ARRAY, SCALAR, WEAK, Array, indexed, viewed, wrap
+from lazyarr.api.array import ARRAY, SCALAR, WEAK, Array, viewed
 from lazyarr.api.cell import Cell
-from lazyarr.ir.dtypes import DTYPES, NDArray
-from lazyarr.ir.trace import user_line
+from lazyarr.api.views import through
+from lazyarr.ir.dtypes import DTYPES, FLOAT64
+from lazyarr.ir.trace import user_position
 from lazyarr.lazy.eager import MAX_WORK, QUIET, SMALL, is_on
 from lazyarr.lazy.history import Entry, given, remember
-from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.runtime.settings import current
 
 Function = Callable[..., Any]
 
 _DTYPES = frozenset(DTYPES)
-_PYTHON_NUMBERS = frozenset({bool, int, float, complex})
+PYTHON_NUMBERS = frozenset({bool, int, float, complex})
 _SCALARS = frozenset(dtype.type for dtype in DTYPES)
-_NUMBERS = _PYTHON_NUMBERS | _SCALARS
-_INTEGERS = frozenset({int, *(dtype.type for dtype in DTYPES if dtype.kind in "iu")})
-_BOUNDS = _INTEGERS | {type(None)}
+NUMBERS = PYTHON_NUMBERS | _SCALARS
 _MAX_NESTING = 4
 _copy = operator.methodcaller("copy")
 _ndarray, _new = np.ndarray, object.__new__
 
 
-def memory_of(x: Array) -> Any:
-    """Return the stored elements of `x`, or None."""
-    memory = x._cell.memory
-    if memory is None and (memory := x._cell.find_memory()) is None:
-        return None
-    return memory if x._lens is None else views.through(x._lens, memory)
-
-
-def _history_of(x: Array) -> Entry:
-    if x._lens is None:
-        return x._cell.history  # type: ignore[no-any-return]
-    return [None, None, None, viewed, x._cell.history, x._lens]
-
-
-def _operand(x: Any, entry: Entry) -> Any:
+def operand(x: Any, entry: Entry) -> Any:
     """Return what NumPy takes for a small operand, and add its history to `entry`."""
     kind = type(x)
     if kind is Array:
-        cell = x._cell
+        cell, lens = x._cell, x._lens
         values = cell.memory
-        if values is not None and x._lens is None:
+        if values is None and (values := cell.find_memory()) is None:
+            return None
+        if lens is None:
             entry.append(cell.history or values)
-        elif (values := memory_of(x)) is None:
+        elif (values := through(lens, values)) is None:
             return None
         else:
-            entry.append(_history_of(x))
+            entry.append([None, None, None, viewed, cell.history, lens])
         return values if values.size <= SMALL and x._kind is not WEAK else None
-    if kind in _NUMBERS:
+    if kind in NUMBERS:
         entry.append(x)
         return x
-    if kind is list and len(x) <= SMALL and _PYTHON_NUMBERS.issuperset(map(type, x)):
+    if kind is list and len(x) <= SMALL and PYTHON_NUMBERS.issuperset(map(type, x)):
         x = np.array(x)
     elif kind is not _ndarray:
         return None
@@ -77,12 +61,18 @@ def _operand(x: Any, entry: Entry) -> Any:
     return x
 
 
-def _result(value: Any, entry: Entry) -> Array:
-    """Return an array that owns `value`, whose history is `entry`."""
+def owning(value: Any, entry: Entry, depth: int = 4) -> Array | None:
+    """Return an array that owns `value`, and complete `entry` to be its history.
+
+    The user's code is at least `depth` frames above the search for it.
+    """
     shape = entry[0] = value.shape
-    entry[1] = value.dtype
+    dtype = entry[1] = value.dtype
+    if dtype is not FLOAT64 and dtype not in _DTYPES:
+        return None
     if len(shape) > 1 and not value.flags.c_contiguous:
         value = value.copy()
+    entry[2] = user_position(depth)
     cell = _new(Cell)
     cell.memory, cell.history = value, remember(entry)
     cell._node = cell.strides = cell.trace = None
@@ -92,7 +82,7 @@ def _result(value: Any, entry: Entry) -> Array:
     return array
 
 
-def _element(value: Any) -> Array:
+def element(value: Any) -> Array:
     """Return a scalar that has no history. Loops over elements make too many to remember."""
     cell = _new(Cell)
     cell.memory = value
@@ -102,74 +92,95 @@ def _element(value: Any) -> Array:
     return array
 
 
-def _broadcast_is_small(*values: Any) -> bool:
-    return np.broadcast(*values).size <= SMALL
-
-
 def by_rule(op: Elementwise, *values: Any) -> Any:
     """Apply a primitive whose NumPy rule is more than its ufunc, and so does not promote."""
     common = np.result_type(*values)
     return op.numpy(*[np.asarray(value, common) for value in values])
 
 
-def unary(function: Function, record: Function, x: Any) -> Array | None:
+def unary(function: Function, record: Function, x: Any, depth: int = 4) -> Array | None:
     """Return `function(x)`, a new value no larger than `x`. `record` does the same lazily."""
     if not is_on():
         return None
     entry = [None, None, None, record]
-    if (values := _operand(x, entry)) is None:
+    if (values := operand(x, entry)) is None:
         return None
     try:
         value = QUIET.copy().run(function, values)
         if type(entry[-1]) is not list:
-            return _element(value[()]) if value.dtype in _DTYPES else None
-        entry[2] = user_line(3)
-        return _result(value, entry) if value.dtype in _DTYPES else None
+            return element(value[()]) if value.dtype in _DTYPES else None
+        return owning(value, entry, depth)
     except Exception:
         return None
 
 
-def binary(function: Function, record: Function, x: Any, y: Any) -> Array | None:
+def binary(function: Function, record: Function, x: Any, y: Any, depth: int = 4) -> Array | None:
     """Like `unary`, for a function that broadcasts two operands."""
     if not is_on():
         return None
-    a = x._cell.memory if type(x) is Array and x._cell.history is None else x
-    b = y._cell.memory if type(y) is Array and y._cell.history is None else y
-    if type(a) in _NUMBERS and type(b) in _NUMBERS:
-        try:
-            value = QUIET.copy().run(function, a, b)
-        except Exception:
-            return None
-        if type(value) in _SCALARS:
-            return _element(value)
-        return _element(value[()]) if type(value) is _ndarray else None
-    entry = [None, None, user_line(3), record]
-    if (a := _operand(x, entry)) is None or (b := _operand(y, entry)) is None:
+    entry = [None, None, None, record]
+    if (a := operand(x, entry)) is None or (b := operand(y, entry)) is None:
         return None
     try:
-        may_grow = type(a) is type(b) is _ndarray and a.size * b.size > SMALL
-        if may_grow and a.shape != b.shape and not _broadcast_is_small(a, b):
+        may_grow = type(a) is type(b) is _ndarray and a.shape != b.shape
+        if may_grow and a.size * b.size > SMALL and np.broadcast(a, b).size > SMALL:
             return None
         value = QUIET.copy().run(function, a, b)
-        return _result(value, entry) if value.dtype in _DTYPES else None
+        if type(entry[4]) is list or type(entry[5]) is list:
+            return owning(value, entry, depth)
+        return element(value[()]) if value.dtype in _DTYPES else None
     except Exception:
         return None
 
 
-def product(function: Function, record: Function, x: Any, y: Any) -> Array | None:
+def operator_method(
+    shortcut: Function, function: Function, record: Function, otherwise: Function, *, swaps: bool
+) -> Function:
+    """Return a binary operator that tries `shortcut`, and then calls `otherwise`.
+
+    Loops over elements spend their time here, so it spells out the case of two scalars.
+    """
+
+    def method(self: Array, other: Any, /) -> Any:
+        cell = self._cell
+        if cell.history is None:
+            b = (
+                other._cell.memory
+                if type(other) is Array and other._cell.history is None
+                else other
+            )
+            if type(b) in NUMBERS and is_on():
+                a = cell.memory
+                try:
+                    quiet = QUIET.copy()
+                    value = quiet.run(function, b, a) if swaps else quiet.run(function, a, b)
+                except Exception:
+                    return otherwise(self, other)
+                if type(value) in _SCALARS:
+                    return element(value)
+        if swaps:
+            answer = shortcut(function, record, other, self)
+        else:
+            answer = shortcut(function, record, self, other)
+        return otherwise(self, other) if answer is None else answer
+
+    return method
+
+
+def product(function: Function, record: Function, x: Any, y: Any, depth: int = 4) -> Array | None:
     """Like `unary`, for a product of matrices or vectors."""
     if not is_on():
         return None
-    entry = [None, None, user_line(3), record]
-    if (a := _operand(x, entry)) is None or (b := _operand(y, entry)) is None:
+    entry = [None, None, None, record]
+    if (a := operand(x, entry)) is None or (b := operand(y, entry)) is None:
         return None
     try:
-        steps = a.shape[-1]
-        size = a.size * b.size // (steps * steps)
-        limit = 16 * MAX_WORK if current.settings.threads is None else SMALL  # BLAS has threads
-        if size > SMALL or size * steps > limit:
-            return None
-        return _result(QUIET.copy().run(function, a, b), entry)
+        if (pairs := a.size * b.size) > SMALL:
+            steps = a.shape[-1]
+            limit = 16 * MAX_WORK if current.settings.threads is None else SMALL  # BLAS has threads
+            if pairs > SMALL * steps * steps or pairs > limit * steps:
+                return None
+        return owning(QUIET.copy().run(function, a, b), entry, depth)
     except Exception:
         return None
 
@@ -185,18 +196,17 @@ def call(
         return None
     try:
         value = QUIET.copy().run(function, *values, **kwargs)
-        if value.dtype not in _DTYPES:
-            return None
     except Exception:
         return None
     record = functools.partial(record, **kwargs)
-    array = _result(value, [None, None, user_line(4), record, *histories])
-    array._kind = ARRAY if type(value) is _ndarray else SCALAR
+    array = owning(value, [None, None, None, record, *histories], 5)
+    if array is not None and type(value) is _ndarray:
+        array._kind = ARRAY
     return array
 
 
 def copy(record: Function, x: Array) -> Array | None:
-    copied = unary(_copy, record, x)
+    copied = unary(_copy, record, x, 5)
     if copied is not None:
         copied._kind = x._kind
     return copied
@@ -212,161 +222,30 @@ def from_list(record: Function, items: Any) -> Array | None:
         value = None if values is None else np.array(values)
     except (ValueError, OverflowError):
         return None
-    if value is None or value.dtype not in _DTYPES:
+    if value is None:
         return None
-    return _result(value, [None, None, user_line(3), record, tuple(histories)])
+    return owning(value, [None, None, None, record, tuple(histories)], 5)
 
 
 def _nested(items: Any, histories: Entry, depth: int, limit: int) -> tuple[Any, ...] | None:
     """Return the values of `items`, if they have at most `limit` elements."""
     if not depth or not 0 < len(items) <= limit:
         return None
+    flat = [x._cell.memory if type(x) is Array and x._cell.history is None else x for x in items]
+    if NUMBERS.issuperset(map(type, flat)):
+        histories += flat
+        return tuple(flat)
     limit //= len(items)
     values = []
-    for item in items:
+    for item in flat:
         kind = type(item)
-        if kind is float or kind is int:
-            histories.append(item)
-        elif kind is list or kind is tuple:
+        if kind is list or kind is tuple:
             inner: Entry = []
             item = _nested(item, inner, depth - 1, limit)
             histories.append(tuple(inner))
         else:
-            item = _operand(item, histories)
+            item = operand(item, histories)
         if item is None or (type(item) is _ndarray and item.size > limit):
             return None
         values.append(item)
     return tuple(values)
-
-
-def _key(index: Any, histories: Entry) -> tuple[Any, ...] | None:
-    """Return an index as NumPy takes it. Add the history of each array in it to `histories`."""
-    key = index if type(index) is tuple else (index,)
-    for place, item in enumerate(key):
-        kind = type(item)
-        if kind is int:
-            continue
-        if kind is slice:
-            if {type(item.start), type(item.stop), type(item.step)} <= _BOUNDS:
-                continue
-            return None
-        if item is None or item is Ellipsis or kind in _INTEGERS:
-            continue
-        if (values := _operand(item, histories)) is None or type(values) in _PYTHON_NUMBERS:
-            return None
-        if kind is Array and item._kind is SCALAR and values.dtype.kind in "iu":
-            values = int(values)
-            histories.pop()
-        elif type(values) is not _ndarray or not values.size:
-            return None
-        key = (*key[:place], values, *key[place + 1 :])
-    return key
-
-
-def _with_histories(key: tuple[Any, ...], histories: Entry) -> tuple[Any, ...]:
-    rest = iter(histories)
-    return tuple([next(rest) if type(item) is _ndarray else item for item in key])
-
-
-def _selects_little(memory: NDArray, key: tuple[Any, ...]) -> bool:
-    """Return whether a key that has arrays surely selects few elements."""
-    arrays = [item for item in key if type(item) is _ndarray]
-    if len(arrays) == 1 and arrays[0].dtype.kind == "b":
-        return memory.size <= SMALL
-    if any(item is None or item is Ellipsis for item in key):
-        return False
-    if any(array.dtype.kind == "b" for array in arrays):
-        return False
-    kept = [n for n, item in zip(memory.shape, key) if type(item) is slice]
-    count = arrays[0].size if len(arrays) == 1 else np.broadcast(*arrays).size
-    return bool(count * math.prod(kept) * math.prod(memory.shape[len(key) :]) <= SMALL)
-
-
-def get_item(x: Array, index: Any) -> Array | None:
-    if type(x) is not Array or x._kind is not ARRAY or not is_on():
-        return None
-    histories: Entry = []
-    if (memory := memory_of(x)) is None or (key := _key(index, histories)) is None:
-        return None
-    try:
-        if histories and not _selects_little(memory, key):
-            return None
-        value = memory[key]
-    except (IndexError, ValueError):
-        return None
-    if histories:
-        key = _with_histories(key, histories)
-        copied = _result(value, [None, None, user_line(3), operator.getitem, _history_of(x), key])
-        copied._kind = ARRAY if type(value) is _ndarray else SCALAR
-        return copied
-    if type(value) is _ndarray:
-        return indexed(x, key, value.shape)
-    return _element(value)
-
-
-def set_item(x: Array, index: Any, value: Any) -> bool:
-    """Do `x[index] = value`, and return whether that was possible."""
-    if type(x) is not Array or x._kind is not ARRAY or not is_on():
-        return False
-    histories: Entry = []
-    operands: Entry = []
-    if (memory := memory_of(x)) is None or (key := _key(index, histories)) is None:
-        return False
-    if (values := _operand(value, operands)) is None:
-        return False
-    # Recording has its own rules for casts that can lose a value.
-    is_cast = type(values) not in _PYTHON_NUMBERS and values.dtype != memory.dtype
-    if is_cast and (type(value) is list or not np.can_cast(values.dtype, memory.dtype)):
-        return False
-    try:
-        if histories:
-            # With repeated positions, NumPy's result depends on the strides of the operands.
-            if not _selects_little(memory, key) or not all(map(_is_c_ordered, key)):
-                return False
-            values = np.array(values, order="C") if type(values) is _ndarray else values
-        elif memory.size > SMALL and memory[key].size > SMALL:
-            return False
-    except (IndexError, ValueError):
-        return False
-    shown = _with_histories(key, histories) if histories else key
-    return _write(x, np.ndarray.__setitem__, (key, values), operator.setitem, shown, *operands)
-
-
-def _is_c_ordered(item: Any) -> bool:
-    return type(item) is not _ndarray or bool(item.flags.c_contiguous)
-
-
-def in_place(function: Function, x: Array, y: Any) -> bool:
-    """Apply an in-place operator, and return whether that was possible."""
-    if type(x) is not Array or not is_on():
-        return False
-    operands: Entry = []
-    if (memory := memory_of(x)) is None or memory.size > SMALL:
-        return False
-    if (values := _operand(y, operands)) is None:
-        return False
-    return _write(x, function, (values,), function, *operands)
-
-
-def _write(x: Array, function: Function, values: Any, record: Function, *histories: Any) -> bool:
-    """Call `function`, which raises before it writes if at all, on the memory of `x`."""
-    cell = x._cell
-    with graph_lock:
-        if (memory := cell.writable_memory()) is None:
-            return False
-        target = memory if x._lens is None else views.through(x._lens, memory)
-        try:
-            QUIET.copy().run(function, target, *values)
-        except Exception:
-            return False
-        entry = [memory.shape, memory.dtype]
-        if memory.size <= SMALL:
-            entry += user_line(4), _written, record, cell.history, x._lens, *histories
-        cell.history = remember(entry)
-    return True
-
-
-def _written(record: Function, old: Array, lens: Any, *operands: Any) -> Array:
-    new = wrap(old._node)
-    record(viewed(new, lens), *operands)
-    return new

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy
@@ -73,20 +73,40 @@ class _Recording(threading.local):
 recording = _Recording()
 
 
-def user_line(depth: int = 1) -> Origin:
-    """Return the line to blame for what is being recorded now, at least `depth` calls up."""
+def user_line() -> Origin:
+    """Return the line to blame for what is being recorded now."""
     if recording.origin is not None:
         return recording.origin
-    try:
-        frame: FrameType | None = sys._getframe(depth)
-    except ValueError:  # called from C, by a thread with no Python of its own
-        frame = None
+    frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         filename = frame.f_code.co_filename
         if not filename.startswith(_NOT_THE_USERS):
             return filename, frame.f_lineno
         frame = frame.f_back
     return "<unknown>", 0
+
+
+Position = Origin | tuple[CodeType, int]
+"""An origin, or the code and the offset of an instruction, which are quicker to find."""
+
+
+def user_position(depth: int) -> Position:
+    """Like `user_line`, for a caller that knows the user's code to be `depth` or more frames up."""
+    try:
+        frame = sys._getframe(depth)
+        while frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+            frame = frame.f_back  # type: ignore[assignment]
+    except (ValueError, AttributeError):  # the stack ran out
+        return user_line()
+    return frame.f_code, frame.f_lasti
+
+
+def origin_at(position: Position) -> Origin:
+    code, offset = position
+    if isinstance(code, str):
+        return code, offset
+    lines = (line for start, end, line in code.co_lines() if start <= offset < end)
+    return code.co_filename, next(lines, None) or code.co_firstlineno
 
 
 @contextmanager

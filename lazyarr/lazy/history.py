@@ -2,7 +2,7 @@
 
 An entry is a list, because one is made for each eager operation:
 
-    [shape, dtype, origin, operation, *operands]   an operation; arrays among operands are entries
+    [shape, dtype, position, operation, *operands] an operation; arrays among operands are entries
     [shape, dtype, values]                         an input
     [shape, dtype]                                 an input whose values were not kept
 

@@ -21,6 +21,8 @@ _WITHHELD = _MISSING_DTYPES | _ABOUT_NUMPY
 
 def adopted(values: Any) -> Any:
     """Return what NumPy returned, with its arrays as ours, so that they take traced values."""
+    if type(values) in operands.NUMBERS:
+        return values
 
     def adopt(value: NDArray) -> Any:
         supported = type(value) is np.ndarray and value.dtype in DTYPES

@@ -56,6 +56,8 @@ class _Generator(np.random.Generator):
 
         def draw(*args: Any, **kwargs: Any) -> Any:
             values = _draw(method, args, kwargs)
+            if isinstance(values, int | float):
+                return values
             # A library that was handed the generator, such as SciPy, counts on NumPy's arrays.
             caller, ours = sys._getframe(1).f_globals, namespace()
             uses_lazyarr = any(value is ours for value in list(caller.values()))
