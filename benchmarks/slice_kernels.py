@@ -216,10 +216,9 @@ def sparse_product(starts, columns, values, x):
     return y
 
 
-def sieve(limit):
-    is_prime = np.ones(limit, np.bool_)
+def sieve(is_prime):
     is_prime[:2] = False
-    for p in range(2, int(limit**0.5) + 1):
+    for p in range(2, int(len(is_prime) ** 0.5) + 1):
         if is_prime[p]:
             is_prime[p * p :: p] = False
     return np.flatnonzero(is_prime)
@@ -355,7 +354,7 @@ PROGRAMS = {
         ),
         (matrix_chain, lambda rng, n: (rng.integers(2, 99, 30 * n),)),
         (sparse_product, lambda rng, n: _sparse(rng, 1000 * n * n)),
-        (sieve, lambda rng, n: (3000 * n**4,)),
+        (sieve, lambda rng, n: (np.ones(3000 * n**4, bool),)),
         (block_checksum, lambda rng, n: (rng.integers(0, 256, 2000 * n**4, np.uint8), 768)),
         (rolling_score, lambda rng, n: (rng.normal(size=200 * n * n), 50)),
         (

@@ -164,16 +164,7 @@ def empty_run(example: Any) -> Run:
 
 
 def _capacity(item_bytes: int) -> int:
-    """Guess as many items as the longest loop has steps, or the largest input has elements.
-
-    Memory that no item reaches is never touched, so a generous guess costs little.
-    """
-    capture = context.current()
-    if _ROOM not in capture.shared:  # fixed from now on, so that all runs of a type can be joined
-        steps = [count for count in integers.loop_lengths() if count <= building.MAX_BOUND]
-        sizes = [node.size for node in capture.inputs]
-        capture.shared[_ROOM] = 2 * max(building.FIRST_GUESS, *steps, *sizes, 0)
-    first = min(capture.shared[_ROOM], math.ceil(MAX_FIRST_BYTES / max(item_bytes, 1)))
+    first = min(building.first_room(), math.ceil(MAX_FIRST_BYTES / max(item_bytes, 1)))
     with blaming(_ANY_LINE):
         capacity = int(first * building.GROWTH ** context.misses(_ROOM))
     if capacity * item_bytes > delayed.MAX_TEMPORARY_BYTES:

@@ -11,7 +11,7 @@ from lazyarr.api.array import Array, Kind
 from lazyarr.capture import context
 from lazyarr.capture.context import RunPlain, refuse
 from lazyarr.capture.draws.loans import handed_back
-from lazyarr.ir.dtypes import FLOAT64, INT64, NDArray, as_dtype
+from lazyarr.ir.dtypes import BOOL, FLOAT64, INT64, NDArray, as_dtype
 from lazyarr.ir.node import MultiOp, Node, Spec
 
 DISCRETE = frozenset(
@@ -43,7 +43,8 @@ def _invoke(generator: Any, method: str, arguments: dict[str, Any]) -> Any:
         shuffled = np.array(arguments["x"])
         generator.shuffle(**arguments | {"x": shuffled})
         return shuffled
-    return getattr(generator, method)(**arguments)
+    answer = getattr(generator, method)(**arguments)
+    return True if answer is None else answer
 
 
 def _draw(token: NDArray, handle: NDArray, *arrays: NDArray, call: Call) -> Sequence[NDArray]:
@@ -89,6 +90,8 @@ def _stand_in(name: str, arguments: dict[str, Any]) -> Any:
 
 def result_type(generator: Any, method: str, arguments: dict[str, Any]) -> tuple[Spec, Kind]:
     """Return the type of what a method gives, or for `shuffle` of what it leaves."""
+    if method == "seed":
+        return Spec((), BOOL), Kind.WEAK
     if method in _OF_VECTORS:
         samples = {name: _stand_in(name, arguments) for name in arguments}
         sample = _invoke(type(generator)(np.random.PCG64(0)), method, samples)

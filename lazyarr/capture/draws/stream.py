@@ -28,7 +28,7 @@ from lazyarr.ops.sources import constant
 
 MAX_NATIVE_SIZE = 4096
 """For more numbers than this, the time that a call of the method takes no longer counts."""
-_NOT_DRAWS = "bytes get_state multivariate_hypergeometric random_integers seed set_state spawn"
+_NOT_DRAWS = "bytes get_state multivariate_hypergeometric random_integers set_state spawn"
 _LOANS = "loans"
 _Plan = tuple[CFunction, list[Node], Node | None]
 """A function, its arguments, and what to add to its result."""
@@ -51,7 +51,7 @@ class Stream:
 
     def __init__(self, value: Any, source: Source) -> None:
         self.value, self.source = value, source
-        self._is_legacy = type(value) is np.random.RandomState
+        self.is_legacy = type(value) is np.random.RandomState
         self._inputs: dict[str, Node] = {}
 
     def draw(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -59,14 +59,14 @@ class Stream:
         if method.startswith("_") or method in _NOT_DRAWS.split():
             refuse(f"`{method}` of a random generator runs only in Python")
         context.token()
-        if method in ("rand", "randn") and self._is_legacy and not kwargs:
+        if method in ("rand", "randn") and self.is_legacy and not kwargs:
             method, args = (
                 {"rand": "random", "randn": "standard_normal"}[method],
                 [tuple(args) or None],
             )
-        elif method == "random_sample" and self._is_legacy:
+        elif method == "random_sample" and self.is_legacy:
             method = "random"
-        bound = _signature(self._is_legacy, method).bind(*args, **kwargs)
+        bound = _signature(self.is_legacy, method).bind(*args, **kwargs)
         bound.apply_defaults()
         if method == "shuffle" and not isinstance(bound.arguments["x"], Array):
             refuse("it shuffles something other than an array of fixed shape")
@@ -82,10 +82,9 @@ class Stream:
             context.set_token(token)
         else:
             value = methods.step(self._input("handle"), method, arguments, spec)
-        if method != "shuffle":
-            return wrap(value, kind)
-        arguments["x"][...] = wrap(value)
-        return None
+        if method == "shuffle":
+            arguments["x"][...] = wrap(value)
+        return None if method in ("seed", "shuffle") else wrap(value, kind)
 
     def _input(self, name: str) -> Node:
         """Return one of the integers of this generator's loan."""
@@ -106,18 +105,20 @@ class Stream:
 
     def _plan(self, method: str, arguments: dict[str, Any]) -> _Plan | None:
         """Check the parameters of a draw that has a C function, and return how to call that."""
+        if method == "seed":
+            return None
         given = list(map(operands.as_array, methods.parameters_of(arguments).values()))
         if method in methods.INTEGERS:
             is_plain = np.dtype(arguments["dtype"]) == INT64 and all(map(_is_integer, given))
             return self._integers(given, arguments.get("endpoint")) if is_plain else None
         if any(x.dtype.kind not in "iuf" for x in given):
             return None
-        if method == "binomial" and not self._is_legacy and _is_integer(given[0]):
+        if method == "binomial" and not self.is_legacy and _is_integer(given[0]):
             n, p = given[0].astype(INT64), given[1].astype(FLOAT64)
             require(((n >= 0) & (p >= 0) & (p <= 1))._node)
             nodes = [self._input("address"), p._node, n._node, self._input("binomial")]
             return native.c_function("binomial", INT64), nodes, None
-        recipe = (native.RANDOM_STATE if self._is_legacy else native.GENERATOR).get(method)
+        recipe = (native.RANDOM_STATE if self.is_legacy else native.GENERATOR).get(method)
         is_plain = np.dtype(arguments.get("dtype")) == FLOAT64
         if recipe is None or not is_plain or arguments.get("method", "zig") != "zig":
             return None
@@ -132,7 +133,7 @@ class Stream:
         low, high = (x.astype(INT64) for x in [wrap(constant(0, INT64)), *bounds][-2:])
         require((low <= high if endpoint else low < high)._node)
         span, state = (high - low - (0 if endpoint else 1))._node, self._input("address")
-        if self._is_legacy:  # it masks and rejects, where a `Generator` uses Lemire's method
+        if self.is_legacy:  # it masks and rejects, where a `Generator` uses Lemire's method
             return native.c_function("interval", INT64), [state, span], low._node
         zero = constant(0, INT64)
         return (
@@ -148,7 +149,7 @@ class Stream:
         if not is_simple or np.ndim(options) > 1 or 0 in (size or ()):
             return None
         count = len(options) if np.ndim(options) else options
-        index = self.draw("randint" if self._is_legacy else "integers", [0, count, size], {})
+        index = self.draw("randint" if self.is_legacy else "integers", [0, count, size], {})
         return options[index] if np.ndim(options) else index  # type: ignore[no-any-return]
 
     def _run_time_many(self, method: str, arguments: dict[str, Any]) -> ragged.Ragged:

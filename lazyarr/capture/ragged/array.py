@@ -12,12 +12,14 @@ import numpy as np
 
 from lazyarr.api.array import Array, Kind
 from lazyarr.api.dispatch import map_nested
+from lazyarr.capture import scopes
 from lazyarr.capture.context import CannotCapture, refuse
 from lazyarr.capture.ragged import building, forms, functions, indexing, layout, slices, statistics
 from lazyarr.capture.ragged.forms import Form
 from lazyarr.capture.ragged.masks import Masked
 from lazyarr.capture.ragged.slices import Slice
 from lazyarr.ir.dtypes import DType
+from lazyarr.ir.facts import can_fail
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
 
@@ -72,6 +74,8 @@ class Ragged:
             refuse("it changes a temporary array that was made outside this loop or branch")
         value = forms.as_delayed(form)
         self._form = view = slices.owning(forms.storage_of(value), value.extents)
+        if any(map(can_fail, value.element.nodes)):  # it must raise even if nothing reads it
+            scopes.innermost().fallible.append(view.base._node)
         if isinstance(form, Masked):
             self._selection = view.base._cell.node, form
         return view
@@ -248,7 +252,8 @@ def call(
 
 def _by_loops(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     given, named = unwrapped(tuple(args)), {name: unwrapped(x) for name, x in kwargs.items()}
-    if function in functions.VIEWS and args and isinstance(args[0], Ragged):
+    is_written = function in functions.VIEWS or getattr(function, "__name__", "") == "at"
+    if is_written and args and isinstance(args[0], Ragged):
         given = (args[0].store(), *given[1:])
     answer = functions.implementation(function, given, named)(*given, **named)
     return args[0] if given and answer is given[0] else wrapped(answer)

@@ -1,5 +1,6 @@
 """NumPy's functions that make, join and rearrange arrays, for shapes known only at run time."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,16 @@ from lazyarr.capture import context
 from lazyarr.capture.ragged import delayed, forms, indexing, layout, slices, writes
 from lazyarr.capture.ragged.forms import Form, apply, as_delayed, finished
 from lazyarr.capture.ragged.indexing import EVERYTHING
-from lazyarr.capture.ragged.integers import ZERO, Linear, equal, less, linear, maximum, minimum
+from lazyarr.capture.ragged.integers import (
+    ZERO,
+    Linear,
+    equal,
+    less,
+    linear,
+    loop_lengths,
+    maximum,
+    minimum,
+)
 from lazyarr.capture.ragged.layout import Extent, Extents
 from lazyarr.capture.ragged.masks import Masked
 from lazyarr.capture.ragged.slices import Slice
@@ -26,22 +36,41 @@ from lazyarr.ops.sources import constant
 
 MAX_BOUND = 1 << 26
 """A bound on a length that is looser than this is no use as a capacity."""
-FIRST_GUESS, GROWTH = 1 << 10, 16
-"""A length without a bound gets this much room, and more each time that it proves too little."""
+MIN_ROOM = 1 << 10
+GROWTH = 16
+"""By how much a guess of a capacity grows each time that it proves too small."""
+_ROOM = "room"
 
 
-def _extent(length: Linear) -> Extent:
+def first_room() -> int:
+    """Guess a length: as many as the longest loop has steps, or the largest input has elements.
+
+    Memory that no element reaches is never touched, so a generous guess costs little. It stays
+    the same throughout a capture, so that arrays with that room can be joined.
+    """
+    capture = context.current()
+    if _ROOM not in capture.shared:
+        steps = [count for count in loop_lengths() if count <= MAX_BOUND]
+        sizes = [node.size for node in capture.inputs]
+        capture.shared[_ROOM] = min(2 * max(MIN_ROOM, *steps, *sizes, 0), MAX_BOUND)
+    return int(capture.shared[_ROOM])
+
+
+def _extent(length: Linear, room: int) -> Extent:
     context.require(less(Linear(-1), length), ValueError, "negative dimensions are not allowed")
     capacity = max(length.bounds[1], 0)
     if length.terms and capacity > MAX_BOUND:
-        capacity = FIRST_GUESS * GROWTH ** context.misses("capacity")
-        context.guess(less(length, Linear(capacity + 1)), "capacity")
+        capacity = room * GROWTH ** context.misses(_ROOM)
+        context.guess(less(length, Linear(capacity + 1)), _ROOM)
     return Extent(minimum(maximum(length, ZERO), Linear(capacity)), capacity)
 
 
 def extents_for(shape: Any) -> Extents:
-    lengths = shape if isinstance(shape, tuple | list) else [shape]
-    return tuple(_extent(linear(length)) for length in lengths)
+    lengths = list(map(linear, shape if isinstance(shape, tuple | list) else [shape]))
+    others = math.prod(max(length.constant or 1, 1) for length in lengths)
+    unknown = max(sum(length.constant is None for length in lengths), 1)
+    room = math.ceil(min(first_room(), MAX_BOUND / others) ** (1 / unknown))
+    return tuple(_extent(length, room) for length in lengths)
 
 
 def _filled(extents: Extents, value: Any, dtype: Any) -> Any:
@@ -93,7 +122,9 @@ def arange(start: Any, stop: Any = None, step: Any = 1, *, dtype: Any = None) ->
     if not stride.constant:
         context.refuse("the step of this `arange` is not a constant")
     sign = 1 if stride.constant > 0 else -1
-    extent = _extent((maximum((last - first) * sign, ZERO) - 1) // (stride * sign) + 1)
+    extent = _extent(
+        (maximum((last - first) * sign, ZERO) - 1) // (stride * sign) + 1, first_room()
+    )
     if dtype is not None and as_dtype(dtype) not in (INT64, float):
         context.refuse("`arange` of a run-time length gives int64 or float64")
     return finished(delayed.counting(first, stride, extent).astype(as_dtype(dtype or INT64)))

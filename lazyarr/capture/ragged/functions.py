@@ -66,6 +66,7 @@ OF_ANY_OPERANDS: dict[Any, Function] = {
     np.clip: _clip,
     np.concatenate: building.concatenate,
     np.dot: statistics.dot,
+    np.hstack: lambda tup: building.concatenate(tup, int(len(forms.extents_of(tup[0])) > 1)),
     np.inner: statistics.inner,
     np.isclose: lambda a, b: forms.apply(np.isclose, a, b),
     np.matmul: statistics.matmul,
@@ -128,6 +129,12 @@ OF_ONE_ARRAY: dict[Any, Function] = {
 }
 
 
+_COMBINED = {
+    op.ufunc: op
+    for op in (scalar.ADD, scalar.SUBTRACT, scalar.MULTIPLY, scalar.MAXIMUM, scalar.MINIMUM)
+}
+
+
 def ufunc_on_elements(ufunc: np.ufunc) -> Function:
     def call(*values: Any) -> Any:
         computed = ufunc(*values)
@@ -157,6 +164,8 @@ def implementation(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
             return functools.partial(forms.apply, ufunc_on_elements(function))
     elif isinstance(owner, np.ufunc) and name == "outer":
         found = functools.partial(statistics.outer_of, ufunc_on_elements(owner))
+    elif isinstance(owner, np.ufunc) and name == "at" and owner in _COMBINED:
+        found = functools.partial(indexing.combine_at, _COMBINED[owner])
     if found is None:
         refuse(f"`{name}` needs a fixed shape, and this one is known only at run time")
     try:

@@ -22,7 +22,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.effects import REQUIRE
-from lazyarr.ops.elementwise import cast
+from lazyarr.ops.elementwise import Elementwise, cast
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import constant
 
@@ -71,6 +71,18 @@ def set_item(x: Slice | Array, key: Key, value: Any) -> None:
         writes.assign(target, delayed.combine(scalar.WHERE, parts, target.extents))
     else:
         writes.scatter(target.base, _positions(target, items), given)
+
+
+def combine_at(combine: Elementwise, x: Any, key: Any, value: Any, /) -> None:
+    """Do `combine.at(x, key, value)`."""
+    items = _expanded(key if type(key) is tuple else (key,), len(forms.extents_of(x)))
+    value = forms.operand(value)
+    kind = value.dtype if isinstance(value, Form) else operands.promotion_type(value)
+    is_plain = isinstance(x, Slice | Array) and x.dtype != BOOL and any(map(_is_array, items))
+    if not is_plain or np.result_type(x.dtype, kind) != x.dtype:
+        refuse(f"this `{combine.name}.at` needs fixed shapes")
+    target = as_slice(x)
+    writes.scatter(target.base, _positions(target, items), _assigned(value, x.dtype), combine)
 
 
 def nonzero(x: Form | Array) -> Sequence[Form]:

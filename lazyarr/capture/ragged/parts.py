@@ -11,7 +11,7 @@ from lazyarr.api.array import Array
 from lazyarr.capture.context import python_number
 from lazyarr.capture.ragged.array import Ragged
 from lazyarr.capture.ragged.integers import ZERO, Linear, bounded, linear
-from lazyarr.capture.ragged.layout import Extent, Placement, Stride, fixed_shape, identity
+from lazyarr.capture.ragged.layout import Extent, Placement, Stride, fixed_shape
 from lazyarr.capture.ragged.slices import Slice
 from lazyarr.ir.dtypes import NDArray
 
@@ -102,9 +102,8 @@ def is_ragged(value: Any) -> bool:
 def stored(value: Any) -> Any:
     """Return `value`, now that it has a name: later lines may change it, or what it read."""
     if isinstance(value, Ragged):
-        view = value.store()
-        is_whole = view.placement.equals(identity(view.base.ndim))
-        return view.base if is_whole and fixed_shape(view.extents) == view.base.shape else value
+        is_new, view = not isinstance(value._form, Slice), value.store()
+        return view.base if is_new and fixed_shape(view.extents) == view.base.shape else value
     if type(value) is tuple:
         for item in value:
             stored(item)

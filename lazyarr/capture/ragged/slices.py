@@ -60,7 +60,7 @@ def located(x: Array) -> Slice:
         if (outer := _placement_of(base._view[-1], before)) is None:
             break
         placement, base._view = outer.through(placement), base._view[:-1]
-    return Slice(base, placement, extents)
+    return Slice(base if x._view else x, placement, extents)
 
 
 def _placement_of(step: views.Step, before: Shape) -> Placement | None:

@@ -13,6 +13,7 @@ from lazyarr.capture.ragged.slices import Slice
 from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import SCATTER
+from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import viewed
 
 
@@ -43,8 +44,10 @@ def assign(target: Slice, value: Delayed) -> None:
     _store(target.base, nest(value.lengths(place.loop_order()), [old], step)[0])
 
 
-def scatter(base: Array, positions: Sequence[Delayed], value: Delayed) -> None:
-    """Do `base[positions] = value`, for aligned positions along every axis. The last write wins."""
+def scatter(
+    base: Array, positions: Sequence[Delayed], value: Delayed, combine: Elementwise | None = None
+) -> None:
+    """Do `base[positions] = value`, or `combine.at`, for aligned positions along every axis."""
     old, extents = base._node, positions[0].extents
     shape, value = _fitted(delayed.corner(old, extents), value.astype(base.dtype))
     parts = [value, *(x._replace(extents=shape.extents) for x in positions)]
@@ -53,7 +56,7 @@ def scatter(base: Array, positions: Sequence[Delayed], value: Delayed) -> None:
             parts[i] = delayed.corner(delayed.evaluated(part), part.extents)
 
     def step(counters: Counters, state: State) -> State:
-        return [SCATTER(state[0], *(part.at(counters) for part in parts), combine=None)]
+        return [SCATTER(state[0], *(part.at(counters) for part in parts), combine=combine)]
 
     _store(base, nest(value.lengths(range(len(extents))), [old], step)[0])
 
