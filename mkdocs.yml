@@ -28,6 +28,7 @@ nav:
   - special.md
   - random.md
   - vectorize.md
+  - export.md
   - dask.md
   - performance.md
   - debugging.md

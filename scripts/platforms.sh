@@ -16,7 +16,7 @@ free-threaded | lowest | arm | windows) shift ;;
 esac
 [ $# -gt 0 ] || set -- -m pytest --quiet -p no:cacheprovider tests/cpu tests/test_{loops,routines,threads}.py
 home=$(realpath -m "${LAZYARR_PLATFORMS:-.platforms}/$platform")
-test_tools=(pytest hypothesis mpmath)
+test_tools=(pytest hypothesis mpmath array-api-extra)
 
 # What pyproject.toml requires, with SciPy, one to a line.
 requirements() {
