@@ -1,6 +1,7 @@
 """Imports the names in `exports.py` one by one, so that a program waits only for what it uses."""
 
 import functools
+import gc
 import importlib
 import importlib.util
 import sys
@@ -41,12 +42,21 @@ def _is_importing_lazyarr() -> bool:
     return False
 
 
+def _import_as_old(name: str) -> ModuleType:
+    """Put what an import makes in the oldest generation, sparing two searches for garbage in it."""
+    found = importlib.import_module(name)
+    if not gc.get_freeze_count():  # what the user has frozen must stay so
+        gc.freeze()
+        gc.unfreeze()
+    return found
+
+
 @functools.cache
 def module(name: str) -> ModuleType:
     """Import a module. Ctrl-C, or a second thread, cannot leave it half made."""
     if _is_importing_lazyarr():  # another thread could wait for ever for that import's locks
         return importlib.import_module(name)
-    return shielded(lambda: importlib.import_module(name))
+    return shielded(lambda: _import_as_old(name))
 
 
 def public(name: str) -> dict[str, Any]:
