@@ -154,4 +154,4 @@ def test_code_that_imports_lazyarr_in_place_of_numpy(backend):
 
 def test_a_traced_array_cannot_be_captured():
     with pytest.raises(ValueError, match="capture by a vectorized function"):
-        xp.jit(lambda x: xp.vectorize(lambda i: x[i])([0]))(np.ones(2))
+        xp.vmap(lambda x: xp.vectorize(lambda i: x[i])([0]))(np.ones((1, 2)))

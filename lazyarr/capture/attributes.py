@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import types
 from collections.abc import Sequence
 from typing import Any
 
 from lazyarr.api.array import Array, Kind
-from lazyarr.capture import calls, containers, draws, library, outside, ragged, scopes
+from lazyarr.api.foreign import is_foreign
+from lazyarr.capture import calls, containers, library, outside, scopes
 from lazyarr.capture.branches import is_choice, split
-from lazyarr.capture.context import current, refuse
+from lazyarr.capture.context import CannotCapture, current, refuse
+from lazyarr.capture.deferred import draws, ragged
 from lazyarr.capture.values import (
     UNBOUND,
     Attributes,
@@ -57,7 +60,8 @@ def get_attribute(owner: Any, name: str) -> Any:
     if outside.is_container(owner) or isinstance(owner, list | dict | set | draws.Stream):
         return BuiltinMethod(owner, name) if hasattr(type_of(owner), name) else _absent(name)
     if isinstance(owner, Instance | Outside):
-        if package_of(type_of(owner)) == "lazyarr":
+        is_field = isinstance(owner, Instance) and name in owner.attributes
+        if package_of(type_of(owner)) == "lazyarr" and not is_field:
             return library.adopted(getattr(library.opened(owner), name))
         if (method := library.sparse_attribute(owner, name)) is not None:
             return method
@@ -192,6 +196,7 @@ def _of_object(owner: Any, name: str) -> Any:
     kind = type_of(owner)
     if name == "__class__":
         return kind
+    _refuse_foreign(owner)
     entry = _find(kind.__mro__, name)[1]
     if isinstance(owner, tuple) and (name in getattr(kind, "_fields", ()) or name == "_fields"):
         return getattr(owner, name)
@@ -231,6 +236,12 @@ def _of_object(owner: Any, name: str) -> Any:
     return of_class() if value is UNBOUND else value
 
 
+def _refuse_foreign(owner: Any) -> None:
+    if isinstance(owner, Outside) and is_foreign(type(owner.value)):
+        reason = f"it uses {containers.describe(owner)}, which has arithmetic of its own"
+        raise CannotCapture(reason, is_certain=True)
+
+
 def _own(owner: Outside, name: str) -> str | None:
     """Return how to read an instance's own attribute without running the user's code."""
     kind, sources = type(owner.value), current().sources
@@ -244,6 +255,7 @@ def _own(owner: Outside, name: str) -> str | None:
 def special_method(owner: Any, name: str) -> Any:
     """Return a method such as `__len__`, which Python looks up on the class, or None."""
     kind = type_of(owner)
+    _refuse_foreign(owner)
     home, entry = _find(kind.__mro__, name)
     if entry is _MISSING or entry is None or home is object:
         return None
@@ -307,10 +319,10 @@ def instantiate(kind: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if kind is types.SimpleNamespace and not args:
         return new_instance(kind, kwargs)
     is_ordinary = kind.__new__ is object.__new__ and type(kind).__call__ is type.__call__
-    if not is_ordinary or hasattr(kind, "__del__") or getattr(kind, "__abstractmethods__", ()):
+    if not is_ordinary or hasattr(kind, "__del__") or inspect.isabstract(kind):
         refuse(f"it makes an instance of {kind.__name__}")
     instance = new_instance(kind)
-    if dataclasses.is_dataclass(kind) and _is_generated(kind.__init__):
+    if dataclasses.is_dataclass(kind) and _is_generated(_find(kind.__mro__, "__init__")[1]):
         _initialise_dataclass(instance, args, kwargs)
     elif (initialiser := special_method(instance, "__init__")) is not None:
         calls.call(initialiser, args, kwargs)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lazyarr.api.array import Array, wrap
-from lazyarr.capture import context, forms, joins, scopes
+from lazyarr.capture import context, scopes
 from lazyarr.capture.context import RunPlain, current
+from lazyarr.capture.deferred import forms, joins
 from lazyarr.capture.scopes import Scope
 from lazyarr.capture.values import DEAD, Attributes, MixedNumber, OneOf, Raised, type_code
 from lazyarr.control.cond import cond

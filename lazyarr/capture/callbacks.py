@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -52,8 +53,8 @@ def real_function(function: Any) -> Any:
         return function.value
     if isinstance(function, Partial):
         keywords = {name: real_function(value) for name, value in function.kwargs.items()}
-        parts = map(real_function, (function.function, *function.args))
-        return functools.partial(*parts, **keywords)
+        parts = map(real_function, function.args)
+        return functools.partial(real_function(function.function), *parts, **keywords)
     if isinstance(function, Function):
         return _compiled(function)
     return (
@@ -74,11 +75,10 @@ def _compiled(function: Function) -> Any:
     names = sorted(read_names(definition.body) - definition.locals - definition.globals)
     free = [name for name in names if frame.is_enclosed(name)]
     signature = ast.arguments([], [ast.arg(name) for name in free], None, [], [], None, [])
-    bare = ast.arguments(
-        **vars(node.args) | {"defaults": [], "kw_defaults": [None] * len(node.args.kwonlyargs)}
-    )
-    inner = ast.FunctionDef(name="inner", args=bare, body=definition.body, decorator_list=[])  # type: ignore[call-overload]
-    outer = ast.FunctionDef(name="outer", args=signature, body=[inner], decorator_list=[])  # type: ignore[call-overload]
+    bare = copy.copy(node.args)
+    bare.defaults, bare.kw_defaults = [], [None] * len(bare.kwonlyargs)
+    inner = ast.FunctionDef(name="inner", args=bare, body=definition.body, decorator_list=[])
+    outer = ast.FunctionDef(name="outer", args=signature, body=[inner], decorator_list=[])
     outer.body.append(ast.Return(ast.Name("inner", ast.Load())))
     module = ast.fix_missing_locations(ast.Module([outer], []))
     made: dict[str, Any] = {}

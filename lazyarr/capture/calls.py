@@ -13,21 +13,18 @@ import numpy as np
 from lazyarr.capture import (
     attributes,
     containers,
-    draws,
-    generators,
     iteration,
     library,
     outside,
     prelude,
     python_builtins,
-    ragged,
     scopes,
-    sourceless,
     statements,
     syntax,
 )
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
+from lazyarr.capture.deferred import draws, generators, ragged, sourceless
 from lazyarr.capture.frames import Frame
 from lazyarr.capture.values import (
     BuiltinMethod,
@@ -40,13 +37,14 @@ from lazyarr.capture.values import (
     Symbolic,
     Transparent,
     is_constant,
+    is_run_locally,
     package_of,
 )
 from lazyarr.ir.trace import recording
 
 Arguments = Sequence[Any]
 Keywords = dict[str, Any]
-_CONTEXT_MANAGER = contextlib.contextmanager(iter).__code__  # type: ignore[arg-type]
+_CONTEXT_MANAGER = contextlib.contextmanager(iter).__code__
 
 
 def natively(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -83,7 +81,7 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
             return attributes.instantiate(function, args, kwargs)
     if isinstance(function, Symbolic) or not callable(function):
         raise Raised(None)
-    if sourceless.is_local(function):
+    if is_run_locally(function):
         return sourceless.run(function, args, kwargs)
     return library.call(function, args, kwargs)
 
@@ -126,7 +124,7 @@ def _call_object(function: Instance | Outside, args: Arguments, kwargs: Keywords
 
 def _call_function(function: Outside, args: Arguments, kwargs: Keywords) -> Any:
     value, sources = function.value, current().sources
-    if sourceless.is_local(value):
+    if is_run_locally(value):
         return sourceless.run(value, args, kwargs)
     if value.__code__ is _CONTEXT_MANAGER:
         return _Managed(
@@ -161,7 +159,8 @@ def closure_of(function: Outside) -> dict[str, Outside]:
 
 
 def defaults_of(function: Outside) -> tuple[tuple[Any, ...], Keywords]:
-    value, found = function.value, []
+    value = function.value
+    found: list[Any] = []
     for name in ("__defaults__", "__kwdefaults__"):
         given = getattr(value, name)
         if given is None:  # a call that needed one would raise now, and be run plain
@@ -169,12 +168,12 @@ def defaults_of(function: Outside) -> tuple[tuple[Any, ...], Keywords]:
             continue
         sources = current().sources
         source = sources.read(f"{function.source.variable}.{name}", f"{value.__name__}.{name}")
-        is_constant_ = is_constant(tuple(given.values()) if isinstance(given, dict) else given)
-        if is_constant_ and isinstance(given, tuple):
+        is_fixed = is_constant(tuple(given.values()) if isinstance(given, dict) else given)
+        if is_fixed and isinstance(given, tuple):
             outside.guard_constant(given, source)
             found.append(given)
         else:
-            found.append(outside.contents_of(outside.lift(given, source, is_static=is_constant_)))
+            found.append(outside.contents_of(outside.lift(given, source, is_static=is_fixed)))
     return found[0] or (), found[1] or {}
 
 

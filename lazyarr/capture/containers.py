@@ -16,15 +16,14 @@ from lazyarr.capture import (
     calls,
     iteration,
     library,
-    lists,
     numbers,
     operators,
     outside,
-    ragged,
     scopes,
 )
 from lazyarr.capture.branches import branch, is_choice, split
 from lazyarr.capture.context import current, refuse
+from lazyarr.capture.deferred import lists, ragged
 from lazyarr.capture.values import (
     DICTS,
     Cursor,
@@ -349,7 +348,7 @@ def call_method(owner: Any, name: str, args: Sequence[Any], kwargs: Any = None) 
     items = outside.contents_of(owner, for_writing=name not in _READS)
     if isinstance(items, Symbolic) or not isinstance(items, tuple | list | dict | set):
         refuse(f"it changes {describe(owner)}")
-    if kind is list and items and isinstance(items[-1], lists.Run):
+    if isinstance(items, list) and items and isinstance(items[-1], lists.Run):
         return _change_run(items, name, args)
     refuse_runs(items)
     arguments = _method_arguments(items, name, args)

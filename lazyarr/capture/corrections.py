@@ -158,8 +158,10 @@ def _sum(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
 _SPECIAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("empty", "empty_like"), _empty),
     **dict.fromkeys(("allclose", "array_equal", "array_equiv"), _as_bool),
-    **dict.fromkeys(("quantile", "nanquantile"), _quantile),
-    **dict.fromkeys(("var", "std"), _spread),
+    "quantile": _quantile,
+    "nanquantile": _quantile,
+    "var": _spread,
+    "std": _spread,
     "argsort": _argsort,
     "ascontiguousarray": _contiguous,
     "bincount": _bincount,

@@ -14,8 +14,9 @@ import numpy as np
 
 from lazyarr.api import captures
 from lazyarr.api.array import Array
-from lazyarr.capture import callbacks, calls, draws, library, outside, scopes, syntax
+from lazyarr.capture import callbacks, calls, library, outside, scopes, syntax
 from lazyarr.capture.context import CannotCapture, Capture, Experience, active, refuse
+from lazyarr.capture.deferred import draws
 from lazyarr.capture.markers import Marker
 from lazyarr.capture.replay import Replay, Writer
 from lazyarr.capture.sources import Source, Sources
@@ -213,7 +214,7 @@ def _guard_distinctness(capture: Capture, changed: Sequence[Outside]) -> None:
     """A write to one object must not show in another that capture took for a different one."""
     known = [x for x in capture.lifted.values() if isinstance(x, Outside | draws.Stream)]
     streams = [x for x in known if isinstance(x, draws.Stream)]
-    for kind in {type(x.value) for x in (*changed, *streams)}:
+    for kind in {type(x.value) for x in changed} | {type(x.value) for x in streams}:
         names = [x.source.variable for x in known if type(x.value) is kind]
         if len(names) > 1 and any(name.startswith("v") for name in names):
             capture.sources.guard(

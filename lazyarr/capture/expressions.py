@@ -14,13 +14,13 @@ from lazyarr.capture import (
     markers,
     operators,
     outside,
-    ragged,
     scopes,
     statements,
     syntax,
 )
 from lazyarr.capture.branches import Condition, as_value, branch, negated
 from lazyarr.capture.context import CannotCapture, refuse
+from lazyarr.capture.deferred import ragged
 from lazyarr.capture.frames import Frame
 from lazyarr.capture.values import DICTS, Cursor, Function, Indexed, Super
 from lazyarr.ir.trace import NeedsValue
@@ -40,7 +40,11 @@ def condition(frame: Frame, node: ast.expr) -> Condition:
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return negated(condition(frame, node.operand))
     if isinstance(node, ast.BoolOp):
-        return operators.truth(_short_circuit(frame, node, lambda x: as_value(condition(frame, x))))
+
+        def operand(part: ast.expr) -> Any:
+            return as_value(condition(frame, part))
+
+        return operators.truth(_short_circuit(frame, node, operand))
     return operators.truth(evaluate(frame, node))
 
 
@@ -95,7 +99,7 @@ def _mapping(value: Any) -> dict[Any, Any]:
 
 
 def _dict(frame: Frame, node: ast.Dict) -> Any:
-    result = {}
+    result: dict[Any, Any] = {}
     for key, value in zip(node.keys, node.values):
         if key is None:
             result |= _mapping(evaluate(frame, value))
@@ -116,7 +120,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         return Super(
             frame.load("__class__"), frame.load([*parameters.posonlyargs, *parameters.args][0].arg)
         )
-    args, kwargs = _items(frame, node.args), {}
+    args = _items(frame, node.args)
+    kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         value = evaluate(frame, keyword.value)
         more = _mapping(value) if keyword.arg is None else {keyword.arg: value}

@@ -17,8 +17,9 @@ import numpy as np
 from lazyarr.api import operands, views
 from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.api.cell import Cell
-from lazyarr.capture import context, ragged, scopes, signatures
+from lazyarr.capture import context, scopes, signatures
 from lazyarr.capture.context import current, refuse
+from lazyarr.capture.deferred import ragged
 from lazyarr.capture.scopes import Scope
 from lazyarr.capture.values import (
     DEAD,
@@ -37,7 +38,7 @@ from lazyarr.capture.values import (
 from lazyarr.ir.dtypes import INT64, DType
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.elementwise import EQUAL, WHERE, cast
-from lazyarr.ops.movement import PERMUTE, broadcast
+from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import CONSTANT, constant
 
 TAG = Spec((), INT64)
@@ -170,11 +171,12 @@ class Number(Form):
         constants = self.constants + other.constants
         every = sorted({dtype for dtype, _ in kinds}, key=lambda dtype: dtype.num)
         for dtype in (*every, np.result_type(*every)):
-            if all(_holds_all(dtype, own) for own in traced) and all(
-                _holds(dtype, number) for number in constants
+            if (
+                all(_holds_all(dtype, own) for own in traced)
+                and all(_holds(dtype, number) for number in constants)
+                and (len(kinds) > 1 or dtype == every[0])
             ):
-                if len(kinds) > 1 or dtype == every[0]:
-                    return Number(kinds, dtype, traced, constants)
+                return Number(kinds, dtype, traced, constants)
         return None
 
     def accepts(self, value: Any) -> bool:
@@ -281,20 +283,7 @@ def _tensor_form(array: Array, scope: Scope | None) -> Tensor:
     if views.is_broadcast(array._view):
         read_only = "it writes to an array that may be a broadcast view"
     spec = Spec(array.shape, array.dtype)
-    return Tensor(spec, older, inputs, is_known, is_c_ordered(array), read_only)
-
-
-def is_c_ordered(array: Array) -> bool:
-    """Return whether NumPy's array would surely have its axes in C order."""
-    cell = array._cell
-    if len(array.shape) < 2:
-        return True
-    if cell in current().uncertain_layouts:
-        return False
-    if cell.strides is None and not any(step.op is PERMUTE for step in array._view):
-        return True
-    steps = [abs(s) for s, n in zip(signatures.phantom(array).strides, array.shape) if n > 1 and s]
-    return steps == sorted(steps, reverse=True)
+    return Tensor(spec, older, inputs, is_known, signatures.is_c_ordered(array), read_only)
 
 
 @dataclass(frozen=True)

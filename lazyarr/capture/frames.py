@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from lazyarr.capture import branches, context, outside, ragged, scopes
+from lazyarr.capture import branches, context, outside, scopes
 from lazyarr.capture.context import refuse
+from lazyarr.capture.deferred import ragged
 from lazyarr.capture.liveness import Names
 from lazyarr.capture.values import DEAD, UNBOUND, Attributes, Function, OneOf, Raised
 from lazyarr.ops.elementwise import NOT_EQUAL

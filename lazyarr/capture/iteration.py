@@ -3,27 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import ItemsView, Iterator, KeysView, Sequence, ValuesView
 from typing import Any
 
 from lazyarr.api.array import Array, Kind
 from lazyarr.api.methods import Flat
-from lazyarr.capture import (
-    attributes,
-    calls,
-    containers,
-    lists,
-    numbers,
-    operators,
-    outside,
-    ragged,
-    scopes,
-)
+from lazyarr.capture import attributes, calls, containers, numbers, operators, outside, scopes
 from lazyarr.capture.context import refuse
+from lazyarr.capture.deferred import lists, ragged
 from lazyarr.capture.values import Cursor, Indexed, Instance, Outside, Raised, Range, is_constant
 
 MAX_ITEMS = 20_000
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS = (KeysView, ValuesView, ItemsView)
 
 
 def indexed(value: Any) -> Indexed | None:

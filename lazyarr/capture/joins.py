@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazyarr.api.cell import Cell
-from lazyarr.capture import containers, forms, lists, scopes
+from lazyarr.capture import containers, forms, scopes
 from lazyarr.capture.context import refuse
+from lazyarr.capture.deferred import lists
 from lazyarr.capture.forms import Form, Packing, Unpacking
 from lazyarr.capture.scopes import Scope
 from lazyarr.capture.values import Attributes, are_same

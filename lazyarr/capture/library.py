@@ -11,7 +11,7 @@ import functools
 import inspect
 import operator
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,17 +24,15 @@ from lazyarr.capture import (
     calls,
     containers,
     corrections,
-    draws,
-    forms,
     iteration,
-    lists,
     numbers,
     outside,
-    ragged,
     scopes,
+    signatures,
 )
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
+from lazyarr.capture.deferred import draws, lists, ragged
 from lazyarr.capture.values import (
     DICTS,
     Function,
@@ -54,7 +52,7 @@ from lazyarr.ir.node import now
 from lazyarr.ir.trace import NeedsValue
 from lazyarr.ops.sources import buffer
 
-Arguments = Sequence[Any]
+Arguments = Any
 Keywords = dict[str, Any]
 
 ARRAY_PACKAGES = frozenset({"array_api_compat", "array_api_extra", "einops", "opt_einsum"})
@@ -116,7 +114,7 @@ def opened(value: Any, depth: int = 0) -> Any:
     if type(value) in DICTS:
         return type(value)((key, inner(item)) for key, item in value.items())
     if isinstance(value, Instance | Outside) and dataclasses.is_dataclass(kind := type_of(value)):
-        instance = object.__new__(kind)  # type: ignore[arg-type]
+        instance = object.__new__(kind)
         for name, item in attributes.fields_of(value).items():
             object.__setattr__(instance, name, inner(item))
         return instance
@@ -165,7 +163,7 @@ def with_layout_of(result: Any, inputs: Arguments) -> Any:
     """Note that NumPy's result would keep the order of its operands, if that is not C's."""
     if type(result) is Array and len(result.shape) > 1 and not result._view:
         arrays = [x for x in inputs if type(x) is Array]
-        if not all(map(forms.is_c_ordered, arrays)) and all(x is not result for x in arrays):
+        if not all(map(signatures.is_c_ordered, arrays)) and all(x is not result for x in arrays):
             current().uncertain_layouts.add(result._cell)
     return result
 
@@ -197,7 +195,7 @@ def _for_each_type(action: Callable[[Any, Any], Any], args: Arguments, kwargs: K
 def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     """Call a function that is not the user's."""
     package = package_of(function)
-    if package == "lazyarr":
+    if package == "lazyarr" or package_of(getattr(function, "__func__", None)) == "lazyarr":
         return _lazyarr(function, args, kwargs)
     if package not in ("numpy", "scipy") and not is_array_code(function):
         name = getattr(function, "__qualname__", type(function).__name__)
@@ -235,15 +233,15 @@ def _is_ragged_call(function: Any, args: Arguments, kwargs: Keywords) -> bool:
     if not any(isinstance(x, ragged.Ragged) for x in leaves):
         if current().token is None or not ragged.takes(function, args, kwargs):
             return False
-        return not _fix_integers(leaves)
+        return not _fix_numbers(leaves[:3] if function is np.arange else leaves_of(args[0]))
     return bool(ragged.takes(function, args, kwargs))
 
 
-def _fix_integers(leaves: Arguments) -> bool:
-    """Return whether there are traced integers, and the values of all can be had."""
-    integers = [x for x in leaves if type(x) is Array and not x.ndim and x.dtype.kind in "iu"]
+def _fix_numbers(leaves: Arguments) -> bool:
+    """Return whether there are traced numbers, and the values of all can be had."""
+    traced = [x for x in leaves if type(x) is Array and not x.ndim]
     try:
-        return bool([int(x) for x in integers])
+        return bool([x.item() for x in traced])
     except NeedsValue:
         return False
 
@@ -292,7 +290,7 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
         since = now()
         if isinstance(owner, np.ufunc):
             if any(isinstance(x, ragged.Ragged) for x in given):
-                refuse(f"it applies `{owner.__name__}.{name}` to an array of run-time length")
+                return ragged.call(getattr(owner, name), given, keywords, _call)
             result = dispatch.array_ufunc(owner, name, given, _with_tuple_out(keywords))
         elif isinstance(owner, Array):
             result = corrections.call_method(owner, name, given, keywords)
@@ -323,7 +321,7 @@ def draw(stream: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
         sizes = [keywords.get("size"), *(given if name in ("rand", "randn", "random") else ())]
         if name == "shuffle" and type(given[0]) is list:
             refuse("it shuffles a list")
-        if _fix_integers(list(leaves_of(sizes))):
+        if _fix_numbers(list(leaves_of(sizes))):
             fix = functools.partial(dispatch.map_nested, int, Array)
             given = fix(given) if len(sizes) > 1 else given
             keywords = keywords | {"size": fix(sizes[0])} if "size" in keywords else keywords

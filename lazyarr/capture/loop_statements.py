@@ -25,8 +25,9 @@ from lazyarr.capture.values import Indexed, MixedNumber, Raised, number_type
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import Node, now
+from lazyarr.ops.assembly import SCATTER, UPDATE
 from lazyarr.ops.elementwise import Elementwise
-from lazyarr.ops.movement import BROADCAST, RESHAPE
+from lazyarr.ops.movement import BROADCAST, RESHAPE, Movement
 
 MAX_UNROLLED = 10_000
 _ALWAYS_UNROLLED = 4
@@ -219,10 +220,17 @@ class _ForLoop(_Loop):
         cells = [box for box, _ in scope.before.values() if hasattr(box, "node")]
         roots = [x._cell.node for x in arrays] + [cell.node for cell in cells]
         nodes = [x for x in toposort(roots, stop=lambda x: x.serial <= start) if x.serial > start]
-        if any(node.op.graphs for node in nodes) or all(node.size < _LARGE for node in nodes):
+        if any(node.op.graphs for node in nodes) or all(_elements(node) < _LARGE for node in nodes):
             return False
         budget = _FUSED_NODES if all(map(_is_map, nodes)) else _UNROLLED_NODES
         return length * len(nodes) <= budget
+
+
+def _elements(node: Node) -> int:
+    """Return how many elements an operation computes or stores."""
+    if not node.inputs or isinstance(node.op, Movement):
+        return 0
+    return node.inputs[1].size if node.op in (SCATTER, UPDATE) else node.size
 
 
 def _is_map(node: Node) -> bool:

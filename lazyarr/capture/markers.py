@@ -39,9 +39,9 @@ def takes(frame: Frame, node: ast.AST) -> bool:
 def _marker(frame: Frame, node: ast.AST) -> Marker | None:
     match node:
         case ast.Call(func=ast.Name(id="print"), args=args, keywords=[]):
-            texts = [arg.value for arg in args if isinstance(arg, ast.Constant)]
+            texts: list[Any] = [arg.value for arg in args if isinstance(arg, ast.Constant)]
             if len(texts) == len(args) and frame.load("print") is print:
-                return Marker(functools.partial(print, *texts), user_line(), lambda: False)
+                return Marker(lambda: print(*texts), user_line(), lambda: False)
         case ast.Call(
             func=ast.Attribute(value=ast.Name(id=name), attr="append"),
             args=[ast.Constant(value=item)],

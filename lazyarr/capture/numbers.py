@@ -12,8 +12,9 @@ import numpy as np
 
 from lazyarr.api import arithmetic, operands
 from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.capture import context, ragged
+from lazyarr.capture import context
 from lazyarr.capture.context import current, python_number, refuse
+from lazyarr.capture.deferred import ragged
 from lazyarr.capture.values import Indexed, Raised, number_type
 from lazyarr.ir.dtypes import COMPLEX128, FLOAT64, INT64, DType
 from lazyarr.ir.node import Node

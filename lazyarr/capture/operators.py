@@ -10,18 +10,10 @@ import numpy as np
 
 from lazyarr.api import operands
 from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.capture import (
-    attributes,
-    calls,
-    containers,
-    library,
-    numbers,
-    outside,
-    ragged,
-    scopes,
-)
+from lazyarr.capture import attributes, calls, containers, library, numbers, outside, scopes
 from lazyarr.capture.branches import Condition, as_value, is_choice, negated, split
 from lazyarr.capture.context import current, refuse
+from lazyarr.capture.deferred import ragged
 from lazyarr.capture.values import (
     NUMBERS,
     PYTHON_TYPES,

@@ -23,8 +23,9 @@ import numpy as np
 
 from lazyarr.api import operands
 from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.capture import branches, draws, scopes, signatures
+from lazyarr.capture import branches, scopes, signatures
 from lazyarr.capture.context import current, refuse
+from lazyarr.capture.deferred import draws
 from lazyarr.capture.sources import Source
 from lazyarr.capture.values import (
     DICTS,

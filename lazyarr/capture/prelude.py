@@ -74,8 +74,11 @@ def extended(result: list[Any], items: Any) -> list[Any]:
     return result
 
 
-def extreme_from(is_max: bool, best: Any, items: Any) -> Any:
-    for item in items:
-        if item > best if is_max else item < best:
-            best = item
+def extreme_of_sequence(is_max: bool, items: Any) -> Any:
+    if not len(items):
+        raise ValueError(f"{items} is empty")
+    best = items[0]
+    for i in range(1, len(items)):
+        if items[i] > best if is_max else items[i] < best:
+            best = items[i]
     return best

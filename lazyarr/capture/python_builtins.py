@@ -27,11 +27,11 @@ from lazyarr.capture import (
     numbers,
     operators,
     outside,
-    ragged,
     scopes,
 )
 from lazyarr.capture.branches import as_value, branch, negated, split
 from lazyarr.capture.context import python_number, refuse
+from lazyarr.capture.deferred import ragged
 from lazyarr.capture.values import (
     DICTS,
     BuiltinMethod,
@@ -121,8 +121,9 @@ def _extreme(is_max: bool, *args: Any, **options: Any) -> Any:
     items = args
     if len(args) == 1:
         (items,) = args
-        if type(items) is Array and items.ndim == 1 and len(items) > 1 and not options:
-            return calls.in_prelude("extreme_from", is_max, items[0], items[1:])
+        is_run = type(items) is list and items and ragged.is_ragged(items[-1])
+        if (is_run or operators.is_traced(items)) and not options:
+            return calls.in_prelude("extreme_of_sequence", is_max, items)
     is_short = type(items) in (tuple, list) and items and not ragged.is_ragged(items[-1])
     if options or not is_short:
         return calls.in_prelude("extreme", is_max, items, **options)
@@ -228,7 +229,9 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
 
 
 def _copy(value: Any, *, deep: bool) -> Any:
-    part = functools.partial(_copy, deep=True) if deep else lambda item: item
+    def part(item: Any) -> Any:
+        return _copy(item, deep=True) if deep else item
+
     if operators.is_traced(value):
         return library.with_layout_of(value.copy(), (value,))
     value = outside.contents_of(value)
@@ -284,7 +287,11 @@ def _table() -> dict[int, Handler]:
         is_unary = kind in (ast.USub, ast.UAdd, ast.Invert, abs)
         return functools.partial(operators.unary if is_unary else operators.binary, kind)
 
-    rearranging = (itertools.product, itertools.combinations, itertools.permutations)
+    rearranging: tuple[Any, ...] = (
+        itertools.product,
+        itertools.combinations,
+        itertools.permutations,
+    )
     rearranging += (itertools.pairwise, itertools.islice, itertools.count, itertools.zip_longest)
     table: dict[Any, Handler] = {
         **{function: operation(kind) for function, kind in operators.SYNTAX.items()},

@@ -17,9 +17,10 @@ import numpy as np
 from lazyarr.api import views
 from lazyarr.api.array import Array, Kind, view_of
 from lazyarr.api.cell import Cell
-from lazyarr.capture import attributes, branches, draws, lists, outside, ragged, scopes
+from lazyarr.capture import attributes, branches, outside, scopes
 from lazyarr.capture.containers import describe
 from lazyarr.capture.context import current, refuse
+from lazyarr.capture.deferred import draws, lists, ragged
 from lazyarr.capture.values import (
     DICTS,
     UNBOUND,

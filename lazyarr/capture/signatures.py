@@ -1,6 +1,5 @@
 """What a trace assumes about an array or number, whichever library it is from."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -8,15 +7,16 @@ from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.api import foreign, operands, views
 from lazyarr.api.array import Array, Kind
+from lazyarr.capture.context import current
 from lazyarr.capture.values import PYTHON_TYPES, constant_key
 from lazyarr.ir.dtypes import DTYPES, DType, NDArray, Shape, c_strides
-from lazyarr.ops.movement import RESHAPE
+from lazyarr.ops.movement import PERMUTE, RESHAPE
 
 _SUPPORTED = frozenset(DTYPES) | {dtype.newbyteorder() for dtype in DTYPES}
 _NO_MEMORY = np.empty(1, np.complex128)
 
 
-def signature(value: Any) -> Hashable | None:
+def signature(value: Any) -> Any:
     """Return an array's shape, dtype and strides, or a number's type, as NumPy would have them.
 
     Return None for a value that cannot be an input of a graph.
@@ -58,7 +58,7 @@ def number(value: Any) -> Any:
     return value.item() if value._kind is Kind.WEAK else value._values("jit")[()]
 
 
-def number_key(value: Any) -> Hashable:
+def number_key(value: Any) -> object:
     return constant_key(number(value))
 
 
@@ -78,3 +78,16 @@ def phantom(x: Array) -> NDArray:
         else:
             array = views.read_numpy(array, (step,))
     return array
+
+
+def is_c_ordered(array: Array) -> bool:
+    """Return whether NumPy's array would surely have its axes in C order."""
+    cell = array._cell
+    if len(array.shape) < 2:
+        return True
+    if cell in current().uncertain_layouts:
+        return False
+    if cell.strides is None and not any(step.op is PERMUTE for step in array._view):
+        return True
+    steps = [abs(s) for s, n in zip(phantom(array).strides, array.shape) if n > 1 and s]
+    return steps == sorted(steps, reverse=True)

@@ -17,20 +17,22 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.array import Array
-from lazyarr.capture import attributes, calls, containers, draws, library, outside, syntax
+from lazyarr.capture import attributes, calls, containers, library, outside, syntax
 from lazyarr.capture.context import current, refuse
+from lazyarr.capture.deferred import draws
 from lazyarr.capture.values import (
+    RUN_MARK,
     UNBOUND,
     Cursor,
     Outside,
     Symbolic,
     are_same,
     is_python_number,
+    is_run_locally,
     like_tuple,
 )
 from lazyarr.ir.trace import blaming
 
-_MARK = "<traced by running>"
 # They work on traced arrays as they are, and their results must be Python's own.
 _UNTOUCHED = frozenset(
     {"range", "zip", "enumerate", "reversed", "iter", "next", "map", "filter", "slice", "len"}
@@ -94,7 +96,7 @@ def _for_python(value: Any) -> Any:
         if isinstance(item, Cursor):
             refuse("a function without source uses an iterator")
         if isinstance(item, Symbolic | types.ModuleType | draws.Stream) or (
-            callable(item) and not is_local(item) and not isinstance(item, Proxy)
+            callable(item) and not is_run_locally(item) and not isinstance(item, Proxy)
         ):
             return current().shared.setdefault(("proxy", id(item)), Proxy(item))
         return item
@@ -111,15 +113,10 @@ def _for_capture(value: Any) -> Any:
     return library.adopted(_mapped(leaf, value))
 
 
-def is_local(function: Any) -> bool:
-    """Return whether a function was defined by one that is being traced by running."""
-    return type(function) is types.FunctionType and _MARK in function.__globals__
-
-
 def call(function: Outside, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     value = function.value
     namespace, code = outside.namespace_of(value.__globals__), value.__code__
-    variables: dict[str, Any] = {_MARK: True, "__builtins__": {}}
+    variables: dict[str, Any] = {RUN_MARK: True, "__builtins__": {}}
     for name in _global_names(code):
         found = outside.read_global(namespace, name)
         if found is not UNBOUND:

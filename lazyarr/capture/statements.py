@@ -16,7 +16,6 @@ from lazyarr.capture import (
     containers,
     expressions,
     iteration,
-    loop_statements,
     markers,
     operators,
     outside,
@@ -25,6 +24,7 @@ from lazyarr.capture import (
 )
 from lazyarr.capture.branches import Condition, branch
 from lazyarr.capture.context import current, refuse
+from lazyarr.capture.deferred import loop_statements
 from lazyarr.capture.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
 from lazyarr.capture.liveness import Names, read_names
 from lazyarr.capture.values import UNBOUND, Raised, is_constant

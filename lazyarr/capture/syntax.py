@@ -193,7 +193,7 @@ def _spans(node: ast.Lambda, code: types.CodeType) -> bool:
     body = node.body
     spans = {(line, start, last, end) for line, last, start, end in code.co_positions() if end}
     whole = (body.lineno, body.col_offset, body.end_lineno, body.end_col_offset)
-    return bool(spans) and all(whole[:2] <= s[:2] and s[2:] <= whole[2:] for s in spans)  # type: ignore[operator]
+    return bool(spans) and all(whole[:2] <= s[:2] and s[2:] <= whole[2:] for s in spans)
 
 
 def _parameters(code: types.CodeType) -> tuple[Any, ...]:

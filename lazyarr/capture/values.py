@@ -13,15 +13,15 @@ import operator
 import struct
 import sys
 import types
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from lazyarr.api.array import Array, Kind
-from lazyarr.capture import draws, ragged
 from lazyarr.capture.context import current, refuse
+from lazyarr.capture.deferred import draws, ragged
 from lazyarr.capture.sources import Source
 from lazyarr.ir.dtypes import DType
 from lazyarr.ir.node import Node
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 NUMBERS = (bool, int, float, complex)
 DICTS = (dict, collections.OrderedDict)
+RUN_MARK = "<traced by running>"
+"""Is among the globals that a function without source is run with."""
 PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
 
 
@@ -134,7 +136,7 @@ class Function(Symbolic):
     @property
     def is_builtin(self) -> bool:
         """Whether it is from the prelude, whose lines are not the user's."""
-        return self.namespace.value.get("__name__") == "lazyarr.capture.prelude"
+        return bool(self.namespace.value.get("__name__") == "lazyarr.capture.prelude")
 
 
 @dataclass(eq=False)
@@ -293,7 +295,7 @@ def is_library_function(value: Any) -> bool:
     return exported and package_of(value) in ("numpy", "lazyarr")
 
 
-def constant_key(value: Any) -> Hashable:
+def constant_key(value: Any) -> object:
     """Return a key that tells `1`, `True` and `1.0` apart, and `0.0` from `-0.0`."""
     if isinstance(value, np.generic):
         return value.dtype, value.tobytes()
@@ -325,3 +327,8 @@ def are_same(first: Any, second: Any) -> bool:
 def like_tuple(example: tuple[Any, ...] | type, items: Any) -> Any:
     """Return `items` as a tuple, or as a named tuple of the same class."""
     return tuple.__new__(example if isinstance(example, type) else type(example), items)
+
+
+def is_run_locally(function: Any) -> bool:
+    """Return whether a function was defined by one that is being traced by running."""
+    return type(function) is types.FunctionType and RUN_MARK in function.__globals__

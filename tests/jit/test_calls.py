@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import math
 import pickle
+import warnings
 
 import array_api_strict
 import numpy as np
@@ -84,11 +85,10 @@ def test_dict_order_reaches_the_function():
     assert_array_equal(first({"b": -X, "a": X}), -X)
 
 
-def test_a_list_that_holds_itself_is_refused():
-    loop = []
+def test_a_list_may_hold_itself():
+    loop = [X]
     loop.append(loop)
-    with pytest.raises(ValueError, match="nested at most"):
-        double(loop)
+    assert_array_equal(xp.jit(lambda items: items[1][1][0] * 2, strict=True)(loop), X * 2)
 
 
 def test_other_results_pass_through():
@@ -147,9 +147,8 @@ def test_bad_options(options, error, message):
 
 
 @pytest.mark.parametrize("value", [{1}, bytearray(2)])
-def test_unhashable_arguments_are_refused_by_name(value):
-    with pytest.raises(TypeError, match=r"'factor'.*hashable"):
-        xp.jit(triple)(X, value)
+def test_arguments_need_not_be_hashable(value):
+    assert_array_equal(xp.jit(lambda x, items: x * len(items))(X, value), X * len(value))
 
 
 @pytest.mark.parametrize("value", [[1], X])
@@ -248,47 +247,20 @@ def test_settings_select_the_runner():
             f(zero)
 
 
-@pytest.mark.parametrize(
-    "look", [bool, float, int, np.asarray, np.from_dlpack, pickle.dumps, xp.compute, xp.nonzero]
-)
-def test_values_are_refused_while_tracing(look):
-    with pytest.raises(ValueError, match=r"test_calls.py:\d+.*jit"):
-        xp.jit(lambda x: look(x[:1] if look is xp.nonzero else x[0]))(X)
+@pytest.mark.parametrize("look", [str, np.from_dlpack, pickle.dumps, xp.compute])
+def test_what_needs_values_runs_plain_unless_strict(look):
+    assert np.all(xp.jit(lambda x: look(x[:1]))(X) == look(X[:1]))
+    with pytest.raises(ValueError, match=r"strict.*test_calls.py:\d+"):
+        xp.jit(lambda x: look(x[:1]), strict=True)(X)
 
 
-def test_printing_while_tracing_shows_shape_and_dtype(capsys):
-    xp.jit(lambda x: print(x))(X)
-    assert "shape=(3,), dtype=float64" in capsys.readouterr().out
+def test_printing_shows_the_values_at_each_call(capsys):
+    f = xp.jit(lambda x: print(x))
+    f(X), f(-X)
+    assert capsys.readouterr().out == f"{X}\n{-X}\n"
 
 
-def write_element(x):
-    np.zeros(3)[0] = x[0]
-
-
-def write_slice(x):
-    np.zeros(3)[:] = x
-
-
-def add_in_place(x):
-    total = np.zeros(3)
-    total += x
-
-
-def index(x):
-    return np.zeros(3)[x > 0]
-
-
-def index_by_element(x):
-    return np.zeros(3)[xp.argmax(x)]
-
-
-@pytest.mark.parametrize("f", [write_element, write_slice, add_in_place, index, index_by_element])
-def test_arrays_that_numpy_made_point_to_the_import(f):
-    with pytest.raises(ValueError, match=r"test_calls.py:\d+.*import lazyarr as np"):
-        xp.jit(f)(X)
-
-
-def test_a_long_trace_points_to_scan(monkeypatch):
+def test_a_loop_is_recorded_once(monkeypatch):
     monkeypatch.setattr(cell, "MAX_TRACED_OPERATIONS", 100)
 
     def count(x, steps):
@@ -296,23 +268,25 @@ def test_a_long_trace_points_to_scan(monkeypatch):
             x = x + 1
         return x
 
-    with pytest.raises(ValueError, match=r"100 operations.*scan"):
-        xp.jit(count)(X, 10**9)
-    assert_array_equal(xp.jit(count)(X, 90), X + 90)
+    assert_array_equal(xp.jit(count, strict=True)(X, 10**6), X + 10**6)
 
 
-def test_rebinding_in_a_container_warns_unless_it_is_returned(recwarn):
-    def lose(state):
+def test_a_changed_container_is_copied_only_if_it_is_returned():
+    def change(state):
         state.u = state.u + 1
 
     def keep(state):
-        lose(state)
+        change(state)
         return state
 
-    assert_array_equal(xp.jit(keep)(State(X)).u, X + 1)
-    assert not recwarn
-    with pytest.warns(RuntimeWarning, match="copy of that container"):
-        xp.jit(lose)(State(X))
+    state = State(X)
+    with pytest.warns(RuntimeWarning, match=r"test_calls.py:\d+.*exact=True"):
+        assert_array_equal(xp.jit(keep)(state).u, X + 1)
+    with warnings.catch_warnings(action="error"):
+        assert xp.jit(keep, exact=False)(state).u[0] == 2 and state.u is X
+        assert xp.jit(keep, exact=True)(state) is state
+        xp.jit(change)(state)
+    assert_array_equal(state.u, X + 2)
 
 
 def test_explain_names_the_arguments_and_changes_none():

@@ -31,7 +31,7 @@ def count_traces(calls, **options):
         count += 1
         return x
 
-    jitted = xp.jit(f, **options)
+    jitted = xp.jit(f, exact=False, **options)
     for args in calls * 2:
         jitted(*args)
     return count
@@ -61,20 +61,20 @@ def test_static_values_key_by_type_and_value(wrap):
 
 def test_other_arguments_key_by_type_and_value():
     values = [1, True, -1, -2, "1", None, (), (1,), [1], (True,), len, np.dtype("f4"), 2**70]
-    assert count_traces([(X, value) for value in values]) == len(values)
+    assert count_traces([(X, value) for value in values]) == len(values) - 1  # -1 and -2 share
 
 
-def test_only_converted_floats_join_the_key():
+def test_only_floats_that_set_a_shape_join_the_key():
     seen = []
 
-    @xp.jit
+    @xp.jit(exact=False)
     def f(x, a, b):
-        seen.append(isinstance(a, float))
-        return x * b if a > 0 else x * float(b)
+        seen.append(1)
+        return x * b if a > 0 else np.zeros(int(b)).sum() + x * b
 
-    for a, b in [(1.0, 2.0), (1.0, 3.0), (-1.0, 2.0), (-1.0, 3.0), (1.0, 4.0), (-1.0, 2.0)]:
+    for a, b in [(1.0, 2.0), (1.0, 3.0), (-1.0, 2.0), (-2.0, 3.0), (1.0, 4.0), (-3.0, 2.0)]:
         assert_array_equal(f(X, a, b), X * b)
-    assert seen == [False] * 3
+    assert len(seen) == 3
 
 
 def test_the_layout_decides_whether_reshape_is_a_view():
@@ -113,28 +113,28 @@ class Scaler:
         xp.jit(scaled),
     ],
 )
-def test_rebinding_a_global_traces_again(function, monkeypatch):
+def test_a_rebound_global_is_read_afresh(function, monkeypatch):
     f = xp.jit(function)
     for scale in (2.0, 3.0, X, -X, xp.asarray(X) * 2):
         monkeypatch.setitem(globals(), "SCALE", scale)
         assert_array_equal([f(X), f(X), f(x=X)], [X * np.asarray(scale)] * 3)
 
 
-def test_rebinding_a_closure_variable_traces_again():
+def test_a_rebound_closure_variable_needs_no_new_trace():
     seen = []
-    f = xp.jit(lambda x: (seen.append(1), x * scale)[1])
+    f = xp.jit(lambda x: (seen.append(1), x * scale)[1], exact=False)
     for text in ("2", "2.0", "3"):
         scale = float(text)
         assert_array_equal(f(X), X * scale)
-    assert len(seen) == 2
+    assert len(seen) == 1
 
 
-def test_deeper_state_is_frozen():
+def test_deeper_state_is_read_afresh():
     options = {"scale": 2.0}
     f = xp.jit(lambda x: x * options["scale"])
     f(X)
     options["scale"] = 3.0
-    assert_array_equal(f(X), X * 2)
+    assert_array_equal(f(X), X * 3)
 
 
 def test_captured_numpy_arrays_are_borrowed():
@@ -162,7 +162,7 @@ def test_captured_lazy_arrays():
     f = xp.jit(lambda x: x + named + deep[0])
     assert_array_equal(f(X), 4 * X + 1, strict=True)
     deep[0] += 100
-    assert_array_equal(f(X), 4 * X + 1)
+    assert_array_equal(f(X), 4 * X + 101)
     deep[0] -= 100
     named += 1
     assert_array_equal(f(X), 4 * X + 2)
@@ -170,19 +170,18 @@ def test_captured_lazy_arrays():
 
 @pytest.mark.parametrize("make", [np.zeros, xp.zeros])
 @pytest.mark.parametrize("value", [lambda x: 1.0, lambda x: x[0]])
-def test_writing_to_a_captured_array_raises(make, value):
+def test_a_captured_array_can_be_written(make, value):
     captured = make(3)
 
     def f(x):
         captured[0] = value(x)
 
-    with pytest.raises(ValueError, match="captured"):
-        xp.jit(f)(X)
+    xp.jit(f, strict=True)(X)
     captured[1] = 5
-    assert_array_equal(np.asarray(captured), [0, 5, 0])
+    assert_array_equal(np.asarray(captured), [1, 5, 0])
 
 
-def test_writing_to_an_attribute_of_self_raises():
+def test_an_attribute_of_self_can_be_written():
     class Simulation:
         def __init__(self):
             self.u = np.ones(4)[1:]
@@ -192,49 +191,42 @@ def test_writing_to_an_attribute_of_self_raises():
             self.u *= 0.5
 
     simulation = Simulation()
-    with pytest.raises(ValueError, match="captured"):
-        simulation.decay()
+    simulation.decay()
     simulation.u += 1
-    assert_array_equal(simulation.u, [2, 2, 2])
+    assert_array_equal(simulation.u, [1.5] * 3)
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("function", "argument", "message"),
     [
-        (lambda i: (X, {"u": np.ones(i)}), r"option\['u'\].*shape"),
-        (lambda i: (X, i), "'option'.*value"),
+        (lambda option: option["u"] + 1, lambda i: {"u": np.ones(i)}, r"option\['u'\].*shape"),
+        (lambda option: np.ones(option), lambda i: i, "'option'.*value"),
     ],
 )
-def test_retracing_warns_once_and_names_the_argument(arguments, message):
+def test_retracing_warns_once_and_names_the_argument(function, argument, message):
+    f = xp.jit(function, strict=True)
     with pytest.warns(RuntimeWarning, match=message) as caught:
-        count_traces([arguments(i) for i in range(40)])
+        for i in range(40):
+            f(argument(i))
     assert [warning.filename for warning in caught] == [__file__]
 
 
-def test_retracing_names_the_variable():
-    f = xp.jit(lambda x: x * step)
-    with pytest.warns(RuntimeWarning, match="variable 'step'") as caught:
-        for step in range(40):
-            assert_array_equal(f(X), X * step)
-    assert len(caught) == 1
+def test_a_changing_integer_becomes_an_input():
+    seen = []
+    f = xp.jit(lambda x: (seen.append(1), x * step)[1], exact=False)
+    for step in range(40):
+        assert_array_equal(f(X), X * step)
+    assert len(seen) == 2
 
 
 @pytest.mark.filterwarnings("ignore:jit has traced")
 def test_old_traces_are_forgotten():
-    class Tag:
-        pass
-
-    tags = weakref.WeakSet()
-
-    @xp.jit
-    def f(x):
-        tags.add(tag := Tag())
-        return x + 1, tag
-
-    for length in range(1000):
-        f(np.ones(length))
+    f, kinds = xp.jit(lambda x, kind: x + 1, strict=True), weakref.WeakSet()
+    for length in range(traces.MAX_TRACES + 50):
+        kinds.add(kind := type("Tag", (), {}))
+        f(np.ones(length), kind)
     gc.collect()
-    assert 0 < len(tags) <= traces.MAX_TRACES
+    assert 0 < len(kinds) <= traces.MAX_TRACES
 
 
 def test_a_discarded_function_frees_what_it_captured(backend):

@@ -141,8 +141,7 @@ def test_python_may_branch_on_values_but_not_take_floats():
         xp.grad(lambda x: math.sin(x) * x)(1.0)
     with pytest.raises(ValueError, match="NumPy needs the values"):
         xp.grad(lambda x: xp.sum(np.asarray(x) * x))(X)
-    with pytest.raises(ValueError, match="is tracing"):
-        xp.jit(xp.grad(f))(X)
+    assert_array_equal(xp.jit(xp.grad(f))(X), [0, 4, 4])
 
 
 def test_float32_stays_float32(backend):

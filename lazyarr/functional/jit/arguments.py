@@ -63,7 +63,7 @@ class Parameters:
 
     def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Argument]:
         found = []
-        for place, value in (*enumerate(args), *kwargs.items()):
+        for place, value in zip(_places(args, kwargs), (*args, *kwargs.values())):
             is_static = self.includes(self.static, place)
             found.append(Argument(place, self.name(place), value_key if is_static else None))
             try:
@@ -77,8 +77,12 @@ class Parameters:
         return found
 
     def mutable_names(self, args: Sequence[Any], kwargs: dict[str, Any]) -> set[str]:
-        places = (*range(len(args)), *kwargs)
+        places = _places(args, kwargs)
         return {self.name(place) for place in places if self.includes(self.mutable, place)}
+
+
+def _places(args: Sequence[Any], kwargs: dict[str, Any]) -> list[int | str]:
+    return [*range(len(args)), *kwargs]
 
 
 def value_key(value: Any) -> object:

@@ -66,7 +66,7 @@ except Exception as error:
 def _generated(sources: Sources, body: str, **names: Any) -> Entry:
     guards = textwrap.indent("\n".join(sources.lines), " " * 8)
     text = _GUARDED.format(guards=guards, body=textwrap.indent(body, " " * 4))
-    namespace = sources.namespace | names | {"MISS": MISS, "ndarray": np.ndarray}
+    namespace: dict[str, Any] = sources.namespace | names | {"MISS": MISS, "ndarray": np.ndarray}
     exec(compile(text, __file__ + " (generated)", "exec"), namespace)
     entry: Entry = namespace.pop("call")
     return entry

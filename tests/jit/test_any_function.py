@@ -1,0 +1,509 @@
+"""`jit` on functions as people write them. Plain Python is the judge."""
+
+import collections
+import contextlib
+import copy
+import dataclasses
+import enum
+import functools
+import itertools
+import math
+import os
+import pickle
+import threading
+import traceback
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lazyarr as xp
+from tests.jit import ordinary_functions, python_functions
+
+X = np.array([3.0, -1.0, 4.0, 1.5, -5.0, 9.0])
+Point = collections.namedtuple("Point", "x y")
+COMPILED, ANYHOW = [], []
+
+
+def assert_alike(found, expected, *, same_types=True):
+    if isinstance(expected, dict):
+        found, expected = list(found.items()), list(expected.items())
+    assert type(found) is type(expected) or not same_types
+    if isinstance(expected, list | tuple):
+        assert len(found) == len(expected)
+        for pair in zip(found, expected):
+            assert_alike(*pair, same_types=same_types)
+    elif isinstance(expected, np.ndarray | np.generic | float | complex):
+        assert_allclose(found, expected, rtol=1e-12, atol=1e-14, strict=same_types)
+    elif hasattr(expected, "__dict__") and not isinstance(expected, type | enum.Enum):
+        assert_alike(vars(found), vars(expected), same_types=same_types)
+    else:
+        assert found == expected
+
+
+@pytest.mark.parametrize("name", ordinary_functions.CASES)
+def test_ordinary_function(name):
+    case, strict = ordinary_functions.CASES[name], name in ordinary_functions.COMPILED
+    assert_alike(case(xp.jit(strict=strict)), case(lambda f: f), same_types=False)
+
+
+@settings(
+    max_examples=int(os.environ.get("LAZYARR_TEST_EXAMPLES", 40)),
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(st.randoms(use_true_random=False), st.integers(0, 999))
+def test_random_function(random, seed):
+    python_functions.compare(python_functions.Writer(random.choice).source(), seed)
+
+
+class Mode(enum.Enum):
+    FAST, SLOW = 1, 2
+
+
+@dataclasses.dataclass
+class Particle:
+    position: np.ndarray
+    mass: float = 2.0
+    trail: list = dataclasses.field(default_factory=list)
+
+    def __post_init__(self):
+        self.weight = 9.8 * self.mass
+
+
+class Vector:
+    __slots__ = ("x", "y")
+
+    def __init__(self, x, y):
+        self.x, self.y = x, y
+
+    def __add__(self, other):
+        return Vector(self.x + other.x, self.y + other.y)
+
+    def __rmul__(self, factor):
+        return Vector(factor * self.x, factor * self.y)
+
+    def __abs__(self):
+        return math.hypot(self.x, self.y)
+
+
+class Base:
+    scale = 2.0
+
+    def __init__(self, gain):
+        self.__gain = gain
+
+    def apply(self, x):
+        return self.__gain * self.scale * x
+
+    @staticmethod
+    def half(x):
+        return x / 2
+
+    @classmethod
+    def unit(cls):
+        return cls(1.0)
+
+
+class Derived(Base):
+    def __init__(self, gain):
+        super().__init__(gain + 1)
+
+    def apply(self, x):
+        return super().apply(self.half(x)) + self.offset
+
+    @functools.cached_property
+    def offset(self):
+        return np.arange(6)
+
+
+@contextlib.contextmanager
+def doubled(x):
+    x *= 2
+    try:
+        yield x[1:]
+    finally:
+        x /= 2
+
+
+def logged(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs) + 1
+
+    return wrapper
+
+
+@COMPILED.append
+def classes(x):
+    velocity = Vector(x[0], 1.0) + 0.5 * Vector(2.0, x[1])
+    return Derived.unit().apply(x), abs(velocity), Particle(x * 2), Point(x[0], 2)._replace(y=x[1])
+
+
+@COMPILED.append
+def contexts_and_decorators(x):
+    with doubled(x) as tail, np.errstate(divide="ignore"):
+        total = logged(lambda v, *, k=2: v.sum() * k)(tail, k=3)
+    return total, functools.reduce(np.maximum, [x, -x, x * 0]), functools.partial(pow, exp=2)(x)
+
+
+@COMPILED.append
+def generators_and_recursion(x):
+    def halves(v):
+        while len(v) > 1:
+            yield v[: len(v) // 2]
+            v = v[len(v) // 2 :]
+
+    def total(v):
+        return v[0] if len(v) == 1 else total(v[::2]) + total(v[1::2])
+
+    pairs = {f"{i}{j}": x[i] * x[j] for i, j in itertools.combinations(range(3), 2)}
+    return [part.sum() for part in halves(x)], total(x), dict(sorted(pairs.items()))
+
+
+@COMPILED.append
+def handlers_that_constants_trip(x, mode=Mode.FAST):
+    options = {"a": 1}
+    try:
+        scale = options["b"]
+    except KeyError:
+        scale = getattr(x, "unit", 3)
+    match mode:
+        case Mode.SLOW:
+            return x
+        case _:
+            return x * scale, isinstance(x[0], float), hasattr(x[0], "shape"), np.isscalar(x[0])
+
+
+@COMPILED.append
+def best_or_none(x):
+    best = None
+    for i, value in enumerate(x):
+        if value < 0 and (best is None or value < x[best]):
+            best = i
+    return "none" if best is None else (best, x[best])
+
+
+@COMPILED.append
+def types_that_depend_on_values(x):
+    narrow, total = x.astype(np.float32), 0
+    floor = max(0.0, narrow[1])
+    for value in narrow:
+        if value > 0:
+            total += value
+    return floor, floor * 0.1, total, min(1, x[0]), 0 if x[0] > 0 else 0.5
+
+
+@COMPILED.append
+def swapped_buffers(x):
+    new = np.zeros_like(x)
+    for _ in range(int(abs(x[0])) + 8):
+        for i in range(1, 5):
+            new[i] = (x[i - 1] + x[i + 1]) / 2
+        x, new = new, x
+    return x.copy()
+
+
+@COMPILED.append
+def first_step_changes_the_shape(x):
+    total = 0.0
+    for k in range(200):
+        total = total + x / (k + 1)
+    return total
+
+
+@COMPILED.append
+def search_with_else(x):
+    for i in range(len(x)):
+        for j in range(i):
+            if x[i] + x[j] == 2:
+                break
+        else:
+            continue
+        return i, j
+    while True:
+        x[0] += 1
+        if x[0] > 7:
+            return -1, -1
+
+
+@COMPILED.append
+def integers(x):
+    h, steps, n = 5381, 0, int(abs(x[5])) + 18
+    for value in x:
+        h = ((h << 5) + h ^ int(value)) & 0xFFFFFFFF
+    while n != 1:
+        n, steps = n // 2 if n % 2 == 0 else 3 * n + 1, steps + 1
+    return h, steps, divmod(-h, 7), round(x[3]), 2**steps % 1000 if steps < 60 else 0, ~steps
+
+
+@COMPILED.append
+def neighbours(x):
+    grid, count = np.outer(x, x), 0
+    for i in range(6):
+        for j in range(6):
+            for di, dj in [(-1, 0), (1, 0), (0, -1), (0, 1)]:
+                if 0 <= i + di < 6 and 0 <= j + dj < 6 and grid[i + di, j + dj] > grid[i, j]:
+                    count += (1, 2)[i % 2]
+    return count, any(v > 8 for v in x), sum(x[i] * i for i in range(6)), max(x), list(x)
+
+
+@COMPILED.append
+def insertion_sort_and_history(x):
+    history = [x.copy()]
+    for i in range(1, len(x)):
+        key, j = x[i], i - 1
+        while j >= 0 and x[j] > key:
+            x[j + 1] = x[j]
+            j -= 1
+        x[j + 1] = key
+        history.append(x.copy())
+    return np.array(history)
+
+
+@COMPILED.append
+def objects_as_carries(x):
+    particle, state = Particle(x[:2].copy()), {"t": 0.0, "hits": 0}
+    while state["t"] < 2:
+        particle.position = particle.position * 0.5 + 1
+        particle.mass += math.sin(state["t"])
+        state["t"] += 0.125
+        state["hits"] += particle.position[0] > 2
+    return particle, state, copy.deepcopy(state)
+
+
+@COMPILED.append
+def numpys_own_meaning(x):
+    ties = np.argsort(np.resize(x > 0, 100))
+    counts = np.bincount(np.abs(x).astype(int) % 4, minlength=4)
+    return ties, counts, np.allclose(x, x), np.r_[x, 1.0], x[0].item(), np.float32(x[1]), x.tolist()
+
+
+@COMPILED.append
+def transforms_inside(x):
+    def piecewise(v):
+        total = 0.0
+        for k in range(10):
+            total += math.sin(v * k) if v > 0 else v**2
+        return total
+
+    with contextlib.nullcontext():
+        return np.asarray(xp.vmap(xp.grad(piecewise))(x))
+
+
+@ANYHOW.append
+def integers_that_outgrow_64_bits(x):
+    product = 1
+    for value in x:
+        product *= int(value) * 10**5 + 1
+    return product
+
+
+@ANYHOW.append
+def write_through_a_chosen_name(x):
+    y = x * 2
+    chosen = x if x[0] > 0 else y
+    chosen[0] = 100
+    return y
+
+
+@ANYHOW.append
+def views_that_depend_on_order(x):
+    y = x.reshape(2, 3).T * 2
+    y.reshape(-1)[0] = 7
+    z = x + 1j
+    real = z.real
+    z *= 2
+    return y, real
+
+
+@ANYHOW.append
+def dtypes_that_lazyarr_lacks(x):
+    return np.sqrt(np.abs(x).astype(np.uint8)).dtype, np.linalg.eigvals(np.diag(x))
+
+
+@ANYHOW.append
+def errors_that_values_cause(x):
+    outcomes = []
+    for action in (lambda: math.sqrt(x[0]), lambda: 1 / int(x[1] + 1), lambda: x[int(x[5])] * 0):
+        try:
+            action()
+            outcomes.append("fine")
+        except (ValueError, ZeroDivisionError, IndexError) as error:
+            outcomes.append(type(error))
+    return outcomes
+
+
+@pytest.mark.parametrize("function", COMPILED + ANYHOW, ids=lambda function: function.__name__)
+def test_agrees_with_python(function):
+    jitted = xp.jit(function, exact=True, strict=function in COMPILED)
+    for data in (X, -X, np.abs(X) / 2):
+        ours, theirs = data.copy(), data.copy()
+        assert_alike((jitted(ours), ours), (function(theirs), theirs))
+
+
+def test_identity_and_aliasing_end_up_as_in_python():
+    @xp.jit(exact=True, strict=True)
+    def step(state, limit):
+        state["row"] = state["u"][1:]
+        state["both"] = [state["u"] + 1] * 2
+        if state["u"][0] > limit:
+            state["u"] = state["u"] * 2
+        return state["u"]
+
+    for limit in (10.0, 0.0):
+        state = {"u": (u := X.copy())}
+        assert step(state, limit) is state["u"] and (state["u"] is u) == (limit == 10)
+        assert state["row"].base is u and state["both"][0] is state["both"][1]
+
+
+def test_overlap_is_refused_only_by_convention():
+    def shift(a, b):
+        a += b
+
+    x = X.copy()
+    xp.jit(shift, exact=True)(x[1:], x[:-1])
+    assert_array_equal(x[1:], X[1:] + X[:-1])
+    with pytest.raises(ValueError, match="shares memory"):
+        xp.jit(shift)(x[1:], x[:-1])
+
+
+@pytest.mark.parametrize("has_effects", [False, True])
+def test_an_error_ends_at_the_users_line_and_undoes_writes(has_effects):
+    log = []
+
+    @xp.jit(exact=True)
+    def f(x, n):
+        if has_effects:
+            log.append("once")
+        for i in range(n):
+            x[i] += 1
+
+    x = X.copy()
+    with pytest.raises(IndexError) as caught:
+        f(x, 7)
+    assert traceback.extract_tb(caught.tb)[-1].line == "x[i] += 1"
+    assert log == ["once"] * has_effects
+    assert_array_equal(x, X)
+
+
+def test_a_marker_happens_only_when_tracing_and_warns_once():
+    calls = 0
+
+    def f(x):
+        nonlocal calls
+        calls += 1
+        return x + 1
+
+    with pytest.warns(RuntimeWarning, match="exact=True") as caught:
+        for jitted in [xp.jit(f)] * 3 + [xp.jit(f, exact=False)] * 3 + [xp.jit(f, exact=True)] * 3:
+            jitted(X)
+    assert (calls, len(caught)) == (1 + 1 + 3, 1)
+
+
+def test_a_plain_call_keeps_the_conventions():
+    def f(x):
+        return str(x), x, x[1:], x.sum(), xp.sum(x)
+
+    _, same, view, total, lazy = xp.jit(f)(X)
+    assert not np.shares_memory(same, X) and not np.shares_memory(view, X)
+    assert type(total) is type(lazy) is np.ndarray
+    assert xp.jit(f, exact=True)(X)[1] is X
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("make", [np.asmatrix, lambda x: np.ma.masked_less(x, 0), "xarray"])
+def test_arrays_with_their_own_arithmetic_run_plain(make):
+    make = pytest.importorskip("xarray").DataArray if make == "xarray" else make
+    x, f = make(X[:4].reshape(2, 2)), lambda x: x * x
+    assert type(xp.jit(f)(x)) is type(x)
+    assert_array_equal(xp.jit(f)(x), f(x))
+
+
+def test_explain_has_no_effects_and_names_lines_and_state():
+    particle = Particle(X.copy())
+
+    def step(p, rng):
+        p.position += rng.random() * p.mass
+        p.trail.append(1)
+
+    rng = np.random.default_rng(0)
+    text = str(xp.jit(step).explain(particle, rng, profile=True))
+    assert "test_any_function.py" in text and "p.mass" in text and "p.trail" in text
+    assert rng.random() == np.random.default_rng(0).random() and not particle.trail
+    assert_array_equal(particle.position, X)
+    assert "prints" in str(xp.jit(lambda x: print(x)).explain(X))
+
+
+def test_a_function_without_source_is_traced_and_stays_fresh():
+    variables = {"np": np, "options": {"gain": 2.0}}
+    exec("def f(x): return np.array([x.sum(), len(x)]) * options['gain']", variables)
+    exec("def noisy(x): return x + np.random.rand()", variables)
+    f, noisy = xp.jit(variables["f"], strict=True), xp.jit(variables["noisy"])
+    for variables["options"]["gain"] in (2.0, 3.0):
+        assert_allclose(f(X), variables["f"](X))
+    assert noisy(X)[0] != noisy(X)[0]
+
+
+def test_source_that_has_changed_is_not_believed(tmp_path):
+    path, variables = tmp_path / "edited.py", {}
+    path.write_text("def f(x):\n    return x - 2\n")
+    exec(compile("def f(x):\n    return x + 2\n", str(path), "exec"), variables)
+    assert_array_equal(xp.jit(variables["f"])(X), X + 2)
+    first, second = (lambda x: x + 1), (lambda x: x * 3)
+    assert_array_equal([xp.jit(first)(X), xp.jit(second)(X)], [X + 1, X * 3])
+
+
+def test_many_threads_call_one_function():
+    @xp.jit(strict=True)
+    def step(particle):
+        for _ in range(10):
+            particle.position += particle.mass
+
+    particles = [Particle(np.zeros(1 + i % 2), float(i)) for i in range(6)]
+    threads = [threading.Thread(target=lambda p=p: [step(p) for _ in range(20)]) for p in particles]
+    for action in (threading.Thread.start, threading.Thread.join):
+        list(map(action, threads))
+    assert [p.position[0] for p in particles] == [200 * i for i in range(6)]
+
+
+def newton_root(a):
+    x = a
+    while abs(x * x - a) > 1e-12:
+        x = (x + a / x) / 2
+    return x
+
+
+def recurrence(x):
+    y = np.zeros(len(x))
+    for i in range(1, len(x)):
+        y[i] = 0.5 * y[i - 1] + (x[i] ** 2 if x[i] > 0 else -x[i])
+    return y[-1]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, xp.jit(strict=True)], ids=["alone", "jit"])
+def test_transforms_take_pythons_control_flow(wrap):
+    a = np.abs(X)
+    assert_allclose(wrap(xp.vmap(newton_root))(a), np.sqrt(a))
+    assert_allclose(wrap(xp.vmap(xp.grad(newton_root)))(a), 0.5 / np.sqrt(a))
+    assert_array_equal(wrap(xp.vmap(lambda v: v if v > 0 else 0.0))(X), np.maximum(X, 0))
+    slopes = np.where(X > 0, 2 * X, -1) * 0.5 ** np.arange(5, -1, -1) * (np.arange(6) > 0)
+    assert_allclose(wrap(xp.grad(recurrence))(X), slopes)
+
+
+def test_state_under_a_transform_is_fresh():
+    model = Base(1.0)
+    rule = xp.custom_jvp(lambda x: model.apply(x))
+    rule.defjvp(lambda xs, ts: (rule(*xs), ts[0] * model.scale))
+    slope = xp.jit(xp.grad(lambda x: model.apply(x).sum() + rule(x).sum()), strict=True)
+    for model.scale in (2.0, 5.0, 7.0):
+        assert_array_equal(slope(X), np.full(6, 2 * model.scale))
+
+
+@pytest.mark.parametrize("transform", [xp.grad, xp.hessian, lambda f: xp.jit(xp.jacobian(f))])
+def test_transforms_pickle(transform):
+    f = transform(recurrence)
+    assert_array_equal(pickle.loads(pickle.dumps(f))(X), f(X))
