@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -44,6 +45,7 @@ from lazyarr.ir.trace import recording
 
 Arguments = Sequence[Any]
 Keywords = dict[str, Any]
+_CACHED: Any = type(functools.cache(len))
 _CONTEXT_MANAGER = contextlib.contextmanager(iter).__code__
 
 
@@ -106,12 +108,10 @@ def _call_object(function: Instance | Outside, args: Arguments, kwargs: Keywords
         return _call_function(function, args, kwargs)
     if (
         isinstance(function, Outside)
-        and hasattr(value, "cache_info")
-        and hasattr(value, "__wrapped__")
+        and type(value) is _CACHED
+        and value.cache_parameters()["maxsize"] != 0
     ):
-        raise CannotCapture(
-            f"it calls `{function.source.label}`, which has a cache", is_certain=True
-        )
+        return _cached(function, args, kwargs)
     if type(value) is staticmethod and isinstance(function, Outside):
         return call(outside.read(function, "__func__", value.__func__), args, kwargs)
     if isinstance(value, np.vectorize) or not isinstance(
@@ -120,6 +120,17 @@ def _call_object(function: Instance | Outside, args: Arguments, kwargs: Keywords
     ):
         raise CannotCapture(f"it calls {containers.describe(function)}", is_certain=True)
     return call(attributes.special_method(function, "__call__"), args, kwargs)
+
+
+def _cached(function: Outside, args: Arguments, kwargs: Keywords) -> Any:
+    """A function under `functools.cache` is asked again at each call, and answers from its cache."""
+    given, keywords = containers.as_constant((tuple(args), kwargs), "it gives a cached function")
+    if len(current().scopes) > 1 or "effect" in current().features:
+        refuse(f"it calls `{function.source.label}`, which has a cache, after a branch or effect")
+    sources, label = current().sources, f"{function.source.label}(...)"
+    arguments = f"*{sources.constant(given)}, **{sources.constant(keywords)}"
+    source = sources.read(f"{function.source.variable}({arguments})", label)
+    return outside.lift(function.value(*given, **keywords), source)
 
 
 def _call_function(function: Outside, args: Arguments, kwargs: Keywords) -> Any:

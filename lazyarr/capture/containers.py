@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -125,9 +125,17 @@ def _index(key: Any) -> Any:
             *(as_constant(x, "it indexes by a range to") for x in (key.start, key.stop, key.step))
         )
     key = library.opened(key)
-    if isinstance(key, Symbolic):
+    if isinstance(key, Symbolic) and not is_choice(key):
         refuse(f"it indexes an array by {describe(key)}")
     return key
+
+
+def _has_choice(key: Any) -> bool:
+    return any(map(is_choice, key)) if type(key) is tuple else is_choice(key)
+
+
+def _for_each_index(action: Callable[[Any], Any], key: Any) -> Any:
+    return split(lambda *parts: action(parts), *key) if type(key) is tuple else split(action, key)
 
 
 def _is_ragged_access(array: Any, key: Any, *value: Any) -> bool:
@@ -144,6 +152,8 @@ def get_item(owner: Any, key: Any) -> Any:
         return split(lambda option: get_item(option, key), owner)
     if operators.is_traced(owner):
         key, since = _index(key), now()
+        if _has_choice(key):
+            return _for_each_index(lambda chosen: get_item(owner, chosen), key)
         if is_python_number(owner):
             raise Raised(None)
         value = ragged.get_item(owner, key) if _is_ragged_access(owner, key) else owner[key]
@@ -253,6 +263,9 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
 def _write(array: Any, key: Any, value: Any) -> None:
     if getattr(array, "_kind", Kind.ARRAY) is not Kind.ARRAY:
         raise Raised(None)
+    if _has_choice(key):
+        _for_each_index(lambda chosen: _write(array, _index(chosen), value), key)
+        return
     if isinstance(value, Symbolic):
         refuse(f"it stores {describe(value)} in an array")
     if type(value) is Array and value._kind is not Kind.ARRAY:

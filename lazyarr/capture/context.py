@@ -57,8 +57,8 @@ class WrongGuess(RunPlain):
 class Experience:
     """What the earlier captures and runs of one function have shown."""
 
-    integers: dict[str, int] = field(default_factory=dict)
-    """The first value of each integer that it read, by label."""
+    integers: dict[Hashable, dict[str, int]] = field(default_factory=dict)
+    """For each set of array shapes, the first value of each integer that it read, by label."""
     changing: set[str] = field(default_factory=set)
     """The integers that have had another value since, and so are inputs."""
     misses: collections.Counter[str] = field(default_factory=collections.Counter)
@@ -116,6 +116,8 @@ class Capture:
         """The functions being evaluated, outermost first."""
         self.assumptions: dict[str, tuple[bool, Any]] = {}
         """By label, whether each guarded value is an array, and what must stay the same."""
+        self.integers: dict[str, int] = {}
+        """The integers from outside that it has taken as constants."""
         self.steps = 0
         self.loop_depth = 0
 

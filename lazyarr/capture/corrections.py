@@ -218,12 +218,22 @@ def _scipy(function: Any, name: str, module: str, args: Arguments, kwargs: Keywo
     if module.startswith("scipy.fft") and name in ours.fft.__all__ and len(args) <= 4:
         return getattr(ours.fft, name)(*args, **{k: v for k, v in kwargs.items() if k != "workers"})
     current().features.add("lazyarr")
+    args, kwargs = dispatch.map_nested(_real_integer, Array, (tuple(args), kwargs))
     try:
         return function(*args, **kwargs)
     except NeedsValue:
         raise context.CannotCapture(
             f"`{name}` of {module} needs NumPy's arrays", is_certain=True
         ) from None
+
+
+def _real_integer(x: Array) -> Any:
+    """A library may ask `isinstance(axis, int)`."""
+    return (
+        x.item()
+        if is_python_number(x) and x.dtype.kind in "bi" and x._trace is current().trace
+        else x
+    )
 
 
 _LINALG = ("solve_triangular", "cho_solve", "cho_factor", "expm", "cholesky", "inv", "det", "solve")

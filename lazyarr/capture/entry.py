@@ -28,6 +28,7 @@ from lazyarr.ir.trace import NeedsValue, Origin, Trace, blaming, recording
 from lazyarr.ops.sources import CONSTANT, close_over
 from lazyarr.runtime.settings import current
 
+_MAX_REMEMBERED = 256
 _LOOPS = (ast.For, ast.While)
 _BRANCHES = (ast.If, ast.IfExp, ast.BoolOp)
 
@@ -95,9 +96,10 @@ def capture_call(
             try:
                 with _capturing(capture, scopes.Scope(trace)):
                     result = _evaluate(capture, function, args, kwargs, arguments)
-                    if not any(marker.is_disturbed() for marker in capture.markers or ()):
+                    if any(marker.is_disturbed() for marker in capture.markers or ()):
+                        has_markers = False
+                    elif not _finds_changing_integers(capture):
                         return _finish(capture, result)
-                has_markers = False
                 continue
             except (CannotCapture, Raised) as problem:
                 broken = Broken(capture.sources, _without_frames(problem))
@@ -108,6 +110,19 @@ def capture_call(
         if is_static or is_final or "guess" not in capture.features:
             return first or broken
         is_static, first = True, broken
+
+
+def _finds_changing_integers(capture: Capture) -> bool:
+    """Note the integers that have changed while the shapes have not: those likely set none."""
+    experience = capture.experience
+    shapes = tuple(key for is_array, key in capture.assumptions.values() if is_array)
+    if len(experience.integers) > _MAX_REMEMBERED:
+        experience.integers.clear()
+    first = experience.integers.setdefault(shapes, {})
+    changed = {name for name, x in capture.integers.items() if first.setdefault(name, x) != x}
+    changed -= experience.changing
+    experience.changing |= changed
+    return bool(changed)
 
 
 def _without_frames(problem: Any) -> Any:
@@ -230,10 +245,8 @@ def evaluated(function: Any) -> Callable[..., Any]:
     """
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if (
-            recording.trace is None
-            or package_of(function) == "lazyarr"
-            and not isinstance(function, Symbolic | Transparent)
+        if recording.trace is None or (
+            package_of(function) == "lazyarr" and not isinstance(function, Symbolic | Transparent)
         ):
             return function(*args, **kwargs)
         if active.capture is not None:

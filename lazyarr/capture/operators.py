@@ -122,7 +122,7 @@ def binary(kind: type, a: Any, b: Any, in_place: bool = False) -> Any:
         a, b = _settled(a, b, name), _settled(b, a, name)
         if is_choice(a) or is_choice(b):
             return split(lambda a, b: binary(kind, a, b, in_place), a, b)
-    if type(a) is list and in_place or (in_place and outside.is_container(a)):
+    if (type(a) is list and in_place) or (in_place and outside.is_container(a)):
         if name == "add" or name == "or":
             containers.call_method(a, "extend" if name == "add" else "update", [b])
             return a
@@ -155,7 +155,7 @@ def _settled(value: Any, other: Any, name: str) -> Any:
     """Return a number of mixed type as a plain one, if no type would give another result."""
     if not isinstance(value, MixedNumber) or name in ("pow", "matmul"):
         return value
-    if type(other) is Array and other._kind is not Kind.WEAK or isinstance(other, np.generic):
+    if (type(other) is Array and other._kind is not Kind.WEAK) or isinstance(other, np.generic):
         examples = (PYTHON_TYPES[t.kind]() if k is Kind.WEAK else t for t, k in value.types)
         results = {np.result_type(example, other.dtype) for example in examples}
         if results == {np.result_type(value.node.dtype, other.dtype)} and (

@@ -122,13 +122,14 @@ def _is_library_object(value: Any) -> bool:
 
 def _is_changing(value: int, source: Source) -> bool:
     capture = current()
-    experience = capture.experience
-    if experience.integers.setdefault(source.label, value) != value or capture.expects_change:
-        experience.changing.add(source.label)
-    if source.label not in experience.changing or capture.is_static or abs(value) >= 2**63:
-        return False
-    capture.features.add("guess")
-    return capture.is_guarded
+    if capture.expects_change:
+        capture.experience.changing.add(source.label)
+    if source.label not in capture.experience.changing:
+        capture.integers[source.label] = value
+    elif capture.is_guarded and not capture.is_static and abs(value) < 2**63:
+        capture.features.add("guess")
+        return True
+    return False
 
 
 def guard_constant(value: Any, source: Source) -> None:

@@ -268,10 +268,10 @@ def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
     return operators.binary(ast.FloorDiv, a, b), operators.binary(ast.Mod, a, b)
 
 
-def _pow(base: Any, exponent: Any, modulus: Any = None) -> Any:
-    if modulus is not None:
-        return _on_constants(pow, base, exponent, modulus)
-    return operators.binary(ast.Pow, base, exponent)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is not None:
+        return _on_constants(pow, base, exp, mod)
+    return operators.binary(ast.Pow, base, exp)
 
 
 def _type(value: Any, *more: Any) -> type:

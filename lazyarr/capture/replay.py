@@ -218,7 +218,7 @@ class Writer:
                 if key not in before or not are_same(item, before[key]):
                     yield f"{target}[{self._constant(key)}] = {self._value(item)}"
         if owner.appended:
-            yield f"{target} += {self._list(owner.appended)}"
+            yield f"{target}.extend({self._list(owner.appended)})"
 
     def _array(self, array: Array, is_fresh: bool) -> str:
         capture, cell = self._capture, array._cell

@@ -115,6 +115,7 @@ def _jumps(code: types.CodeType) -> bool:
 
 
 def _find(code: types.CodeType, namespace: dict[str, Any]) -> Definition | None:
+    linecache.checkcache(code.co_filename)
     module = _parsed("".join(linecache.getlines(code.co_filename, namespace)))
     if module is None:
         return None
@@ -177,6 +178,7 @@ def _matches(statement: ast.stmt, node: FunctionNode, code: types.CodeType) -> b
         (twin.co_name, twin.co_firstlineno) == (code.co_name, code.co_firstlineno)
         and _parameters(twin) == _parameters(code)
         and _fingerprint(twin, skipped) == wanted
+        and (bool(skipped) or _outline(twin) == _outline(code))
         for twin in codes_within(module)
     )
 
@@ -209,6 +211,12 @@ def codes_within(code: types.CodeType) -> list[types.CodeType]:
 
 
 _TELLING = ("LOAD_", "STORE_", "BINARY_", "UNARY_", "COMPARE_", "IS_", "CONTAINS_", "RETURN_CONST")
+
+
+def _outline(code: types.CodeType) -> list[str]:
+    """Return the instructions that say where control goes."""
+    names = (step.opname for part in codes_within(code) for step in dis.get_instructions(part))
+    return [name for name in names if name.startswith(("JUMP", "RETURN", "RAISE", "BUILD_"))]
 
 
 def _fingerprint(code: types.CodeType, skipped: set[int]) -> set[tuple[Any, ...]]:

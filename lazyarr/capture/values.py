@@ -10,6 +10,7 @@ from __future__ import annotations
 import collections
 import enum
 import operator
+import os
 import struct
 import sys
 import types
@@ -35,6 +36,7 @@ NUMBERS = (bool, int, float, complex)
 DICTS = (dict, collections.OrderedDict)
 RUN_MARK = "<traced by running>"
 """Is among the globals that a function without source is run with."""
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
 
 
@@ -281,7 +283,12 @@ def package_of(value: Any) -> str:
         module = value.__module__
     else:
         module = value.__name__ if isinstance(value, types.ModuleType) else type(value).__module__
-    return module.partition(".")[0] if isinstance(module, str) else ""
+    package = module.partition(".")[0] if isinstance(module, str) else ""
+    if package in sys.stdlib_module_names:
+        file = getattr(sys.modules.get(package), "__file__", None) or _STANDARD_LIBRARY
+        if not file.startswith((_STANDARD_LIBRARY, sys.base_prefix)):
+            return f"the user's {package}"  # a file such as wave.py
+    return package
 
 
 def is_library_function(value: Any) -> bool:

@@ -486,7 +486,7 @@ def recurrence(x):
 
 @pytest.mark.parametrize("wrap", [lambda f: f, xp.jit(strict=True)], ids=["alone", "jit"])
 def test_transforms_take_pythons_control_flow(wrap):
-    a = np.abs(X)
+    a = np.abs(X) + 0.25
     assert_allclose(wrap(xp.vmap(newton_root))(a), np.sqrt(a))
     assert_allclose(wrap(xp.vmap(xp.grad(newton_root)))(a), 0.5 / np.sqrt(a))
     assert_array_equal(wrap(xp.vmap(lambda v: v if v > 0 else 0.0))(X), np.maximum(X, 0))

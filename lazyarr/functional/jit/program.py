@@ -61,8 +61,10 @@ class Program:
         # As readers, these keep later writes to captured lazyarr arrays out of their memory.
         self._pins = [detached(node) for node in self._constants]
         self._runners: dict[Hashable, Runner] = {}
-        self.ready: tuple[Settings | None, Callable[..., Sequence[Any]]] = None, self.run
-        """What `run` comes down to for NumPy arrays, under the settings last used."""
+        self.overwritten = sorted(self._mutable.union(self.written))
+        self.ready: tuple[Settings | None, Runner, Runner] = None, self.run, self.run
+        """What `run` comes down to for NumPy arrays, under the settings last used: in general,
+        and for arrays that are plainly writable and apart."""
 
     @functools.cached_property
     def _constant_arrays(self) -> list[NDArray]:
@@ -88,7 +90,8 @@ class Program:
             kept = self._runners if len(self._runners) < _MAX_RUNNERS else {}
             self._runners = {**kept, key: runner}
         if not lazy:
-            self.ready = settings, _prepared(runner, check, self._constant_arrays)
+            checked, direct = (_prepared(runner, x, self._constant_arrays) for x in (check, None))
+            self.ready = settings, checked, direct
             return runner(*arrays)
         values = runner(*arrays)
         for i, value in zip(self.written, values[len(self._kinds) :]):
@@ -109,7 +112,7 @@ class Program:
         for i in targets & self._refused:
             if len(self._all_names[i]) > 1:
                 raise writes.overlapping(*sorted(self._all_names[i], key=lambda x: x[0] == "<")[:2])
-        overwritten = written | self._mutable
+        overwritten = set(self.overwritten)
         refused = sorted(overwritten & self._refused), written, sorted(targets & self._refused)
         others = sorted(overwritten - self._refused), written, sorted(targets - self._refused)
 

@@ -55,7 +55,8 @@ def call(args, kwargs):
 {body}
 """
 _RUN = """\
-settings, run = program.ready
+settings, {runners} = program.ready
+{choice}
 try:
     {enter}r = run({arrays}) if is_numpy and settings is current.settings else program.run({inputs})
 except Exception as error:
@@ -86,7 +87,14 @@ class Trace:
         self._inputs = "".join(f"{name}, " for name in names)
         contexts = ", ".join(captured.sources.contexts)
         enter = f"with {contexts}: " if contexts else ""
-        body = _RUN.format(enter=enter, arrays=", ".join(arrays), inputs=self._inputs)
+        apart = _plainly_apart(captured, program.overwritten)
+        body = _RUN.format(
+            runners="run, direct" if apart else "_, run",
+            choice=f"if is_numpy and {apart}: run = direct" if apart else "",
+            enter=enter,
+            arrays=", ".join(arrays),
+            inputs=self._inputs,
+        )
         self.call = _generated(
             captured.sources,
             body + "notify(trace)\n" * bool(notify) + "\n".join(captured.replay.lines),
@@ -105,6 +113,21 @@ class Trace:
     def inputs(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Return the inputs of the graph for a call, or `MISS`."""
         return _generated(self.captured.sources, f"return ({self._inputs})")(args, kwargs)
+
+
+def _plainly_apart(captured: Captured, overwritten: Sequence[int]) -> str:
+    """Return a quick test that the inputs can be overwritten: each owns its memory."""
+    names = [x.sources[0].variable for x in captured.inputs if x.is_array]
+    targets = [captured.inputs[i].sources[0].variable for i in overwritten]
+    tests = [f"{name}.flags.writeable" for name in targets]
+    if targets and len(names) > 1:
+        tests += [f"{name}.base is None" for name in names]
+        pairs = {(min(a, b), max(a, b)) for a in targets for b in names if a != b}
+        if len(pairs) <= 4 * len(names):
+            tests += [f"{a} is not {b}" for a, b in sorted(pairs)]
+        else:
+            tests.append(f"len({{{', '.join(map('id({})'.format, names))}}}) == {len(names)}")
+    return " and ".join(tests)
 
 
 class Refusal:
