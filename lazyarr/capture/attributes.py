@@ -246,9 +246,10 @@ def _own(owner: Outside, name: str) -> str | None:
     """Return how to read an instance's own attribute without running the user's code."""
     kind, sources = type(owner.value), current().sources
     entry = _find(kind.__mro__, name)[1]
-    if hasattr(kind, "__getattr__") or type(entry) is functools.cached_property:
-        if name in getattr(owner.value, "__dict__", ()):
-            return f"{owner.source.variable}.__dict__[{sources.constant(name)}]"
+    if (hasattr(kind, "__getattr__") or type(entry) is functools.cached_property) and (
+        name in getattr(owner.value, "__dict__", ())
+    ):
+        return f"{owner.source.variable}.__dict__[{sources.constant(name)}]"
     return None
 
 

@@ -123,7 +123,7 @@ def _call_object(function: Instance | Outside, args: Arguments, kwargs: Keywords
 
 
 def _cached(function: Outside, args: Arguments, kwargs: Keywords) -> Any:
-    """A function under `functools.cache` is asked again at each call, and answers from its cache."""
+    """A function under `functools.cache` is asked at each call, and answers from its cache."""
     given, keywords = containers.as_constant((tuple(args), kwargs), "it gives a cached function")
     if len(current().scopes) > 1 or "effect" in current().features:
         refuse(f"it calls `{function.source.label}`, which has a cache, after a branch or effect")

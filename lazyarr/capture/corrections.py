@@ -67,9 +67,10 @@ def _ufunc(ufunc: np.ufunc, args: Arguments, kwargs: Keywords) -> Any:
     result = dispatch.array_ufunc(
         ufunc, "__call__", inputs, kwargs | ({"out": outs} if outs else {})
     )
-    if getattr(result, "dtype", None) == FLOAT32 and arrays and not outs and "dtype" not in kwargs:
-        if all(x.dtype in _NARROW for x in arrays):
-            refuse(f"NumPy's `{ufunc.__name__}` of {arrays[0].dtype} gives float16")
+    if (
+        getattr(result, "dtype", None) == FLOAT32 and arrays and not outs and "dtype" not in kwargs
+    ) and (all(x.dtype in _NARROW for x in arrays)):
+        refuse(f"NumPy's `{ufunc.__name__}` of {arrays[0].dtype} gives float16")
     return result
 
 
@@ -229,11 +230,8 @@ def _scipy(function: Any, name: str, module: str, args: Arguments, kwargs: Keywo
 
 def _real_integer(x: Array) -> Any:
     """A library may ask `isinstance(axis, int)`."""
-    return (
-        x.item()
-        if is_python_number(x) and x.dtype.kind in "bi" and x._trace is current().trace
-        else x
-    )
+    is_integer = is_python_number(x) and x.dtype.kind in "bi"
+    return x.item() if is_integer and x._trace is current().trace else x
 
 
 _LINALG = ("solve_triangular", "cho_solve", "cho_factor", "expm", "cholesky", "inv", "det", "solve")

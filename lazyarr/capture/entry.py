@@ -55,7 +55,7 @@ class Captured:
 
     sources: Sources
     graph: Graph
-    """From `inputs` and then `constants`, to the outputs of `replay`, then `written`, then a token."""
+    """From `inputs` and then `constants`, to those of `replay`, then `written`, then a token."""
     inputs: list[Input]
     constants: list[Node]
     written: list[int]

@@ -380,9 +380,10 @@ def _picked(value: Any, nodes: dict[int, Node]) -> Node:
 
 def select(condition: Node, first: Node, second: Node) -> Node:
     """Return `where`, for a condition without axes."""
-    if first.op is CONSTANT and second.op is CONSTANT and first.spec == condition.spec:
-        if first.params["value"] and not second.params["value"]:
-            return condition
+    if (first.op is CONSTANT and second.op is CONSTANT and first.spec == condition.spec) and (
+        first.params["value"] and not second.params["value"]
+    ):
+        return condition
     return WHERE(broadcast(condition, first.shape), first, second)
 
 

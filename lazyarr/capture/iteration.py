@@ -62,9 +62,10 @@ def iterate(value: Any) -> Iterator[Any]:
     if isinstance(value, (tuple, dict, set, *_VIEWS)) or is_constant(value):
         return calls.natively(iter, value)  # type: ignore[no-any-return]
     if isinstance(value, Instance | Outside):
-        if (method := attributes.special_method(value, "__iter__")) is not None:
-            if (iterator := calls.call(method, [], {})) is not value:
-                return iterate(iterator)
+        if ((method := attributes.special_method(value, "__iter__")) is not None) and (
+            (iterator := calls.call(method, [], {})) is not value
+        ):
+            return iterate(iterator)
     elif (items := indexed(value)) is not None:
         return map(items.item, range(numbers.as_integer(items.length)))
     refuse(f"it iterates over {containers.describe(value)}")

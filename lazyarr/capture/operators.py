@@ -174,9 +174,8 @@ def _numeric(name: str, a: Any, b: Any, in_place: bool) -> Any:
             return _beside_other(name, a, b)
         a, b = library.opened(a), library.opened(b)
         if not all(is_traced(x) or operands.is_operand(x) for x in (a, b)):
-            refuse(
-                f"it applies an operator to an array and {containers.describe(b if is_traced(a) else a)}"
-            )
+            other = containers.describe(b if is_traced(a) else a)
+            refuse(f"it applies an operator to an array and {other}")
     a, b = (operands.as_array(x) if isinstance(x, np.generic) else x for x in (a, b))
     if is_traced(a) and is_traced(b):
         a, b = numbers.beside(a, b.dtype, function), numbers.beside(b, a.dtype, function)

@@ -220,9 +220,10 @@ def _dict(kind: type, items: Any = (), /, **more: Any) -> Any:
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     values = iteration.listed(items)
     keys = values if key is None else [calls.call(key, [value], {}) for value in values]
-    if key is None and all(type(x) is tuple and x and type(x[0]) is str for x in values):
-        if len({x[0] for x in values}) == len(values):  # the items of a dict
-            keys = [x[0] for x in values]
+    if (key is None and all(type(x) is tuple and x and type(x[0]) is str for x in values)) and (
+        len({x[0] for x in values}) == len(values)
+    ):
+        keys = [x[0] for x in values]
     keys = containers.as_constant(keys, "it sorts by")
     order = sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
     return scopes.born([values[i] for i in order])

@@ -126,6 +126,7 @@ class Compiled:
     def capture(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Trace | Refusal:
         arguments = self.parameters.arguments(args, kwargs)
         trace: Trace | Refusal
+        known = self._traces.candidates(args)
         with without_collection():
             captured = capture_call(
                 self.function, args, kwargs, arguments, self._experience, exact=self.exact
@@ -138,7 +139,8 @@ class Compiled:
             notify = self._notify if captured.markers or captured.replay.copied else None
             trace = Trace(captured, Program(captured, mutable, exact=self.exact), notify)
             self._breaks = []
-            self.history.note(captured)
+            if self._traces.candidates(args) is known:  # no other thread has traced it meanwhile
+                self.history.note(captured)
         self._traces.add(args, trace)
         return trace
 
