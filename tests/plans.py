@@ -2,7 +2,7 @@
 
 import lazyarr as xp
 from lazyarr.schedule.group import NestKind
-from lazyarr.schedule.instructions import Apply, Load
+from lazyarr.schedule.instructions import Apply, LoadElement
 from lazyarr.schedule.nest import as_call
 from lazyarr.schedule.tiling import Kernel
 
@@ -35,7 +35,7 @@ def evaluations(plan, function):
 
 def copied(plan):
     """Return how many elements are only moved from one buffer to another."""
-    moves = (s for s in stages(plan) if list(map(type, s.instructions)) == [Load])
+    moves = (s for s in stages(plan) if list(map(type, s.instructions)) == [LoadElement])
     return sum(stage.iterations for stage in moves if stage.kind is NestKind.MAP)
 
 

@@ -334,7 +334,7 @@ def test_border_of_a_stencil_is_filled_in_the_same_pass():
 
 
 def test_verifier_refuses_a_write_in_place_that_is_not_safe(monkeypatch):
-    monkeypatch.setattr(in_place.Placement, "_can_overwrite", lambda *_: True)
+    monkeypatch.setattr(in_place.StorageAssignment, "_can_overwrite", lambda *_: True)
     u = xp.asarray(DATA) * 2
     u[1:] = u[:-1] + 1
     with pytest.raises(verify.UnsafePlan, match="where another reads"):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from lazyarr.cpu import memory
 from lazyarr.cpu.llvm.builder import Value
-from lazyarr.cpu.loops import INT64, Frame, Vector, counting, joined, parts
+from lazyarr.cpu.loops import INT64, NestFrame, Vector, counting, joined, parts
 from lazyarr.ir.dtypes import DType
 from lazyarr.schedule.code import (
     Address,
@@ -22,7 +22,7 @@ _MAX_INTERLEAVED = 8
 class Cursors:
     """One cursor for each of the call's pointers."""
 
-    def __init__(self, frame: Frame, nest: Nest, values: dict[int, Vector]) -> None:
+    def __init__(self, frame: NestFrame, nest: Nest, values: dict[int, Vector]) -> None:
         self._function, self._nest, self._values = frame.function, nest, values
         self._streams: dict[int, tuple[Address, DType | None]] = {}
         self._widest_shift: dict[int, int] = defaultdict(int)

@@ -14,10 +14,11 @@ import numpy as np
 
 from lazyarr.cpu import math as functions
 from lazyarr.cpu.addressing import Cursors
+from lazyarr.cpu.folds import across_lanes, compensated_loop
 from lazyarr.cpu.llvm.builder import Function, Value, constant, scalar_type
 from lazyarr.cpu.loops import (
     INT64,
-    Frame,
+    NestFrame,
     Overlap,
     Vector,
     filled,
@@ -48,8 +49,6 @@ from lazyarr.schedule.code import (
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import Apply, Fold, Immediate
 
-_BLOCK = 32
-"""Steps that a long sum adds plainly before it adds them, compensated, to its total."""
 _IDEMPOTENT = (MAXIMUM, MINIMUM, BITWISE_AND, BITWISE_OR)
 
 
@@ -67,16 +66,9 @@ def _real_parts(fold: Fold) -> int:
     return 2 if fold.dtype.kind == "c" else 1
 
 
-def _across_lanes(combine: Elementwise, total: Vector) -> Vector:
-    while half := total.lanes // 2:
-        halves = ([part.shuffle(range(i, i + half)) for part in parts(total)] for i in (0, half))
-        total = _apply(combine, *map(joined, halves))
-    return total
-
-
 class _Emitter:
     def __init__(self, nest: Nest, name: str) -> None:
-        self.nest, self.frame = nest, Frame(name, len(nest.folded))
+        self.nest, self.frame = nest, NestFrame(name, len(nest.folded))
         self.function = self.frame.function
         self.values: dict[int, Vector] = {}
         self.cursors = Cursors(self.frame, nest, self.values)
@@ -149,7 +141,7 @@ class _Emitter:
             return carried
 
         if nest.compensated and depth == len(nest.folded) - 1:
-            return self._in_blocks(extent, step, totals, body)
+            return compensated_loop(function, (extent, step), totals, self._sums, body)
         return loop(function, ("0", extent, step), totals, body)
 
     def _neutral(self, index: int) -> Vector:
@@ -183,7 +175,7 @@ class _Emitter:
             totals[i] = totals[i] + (error == error).select(error, 0.0)
         for index, total in self._by_fold(totals):
             if self.nest.vector is not None and self.nest.folded[self.nest.vector]:
-                total = _across_lanes(self.folds[index].combine, total)
+                total = across_lanes(self.folds[index].combine, total)
             self.values[index] = total
         self._write([write for write in self.nest.writes if write.operands[0] in self.folds])
 
@@ -193,29 +185,6 @@ class _Emitter:
             (index, joined([next(remaining) for _ in range(_real_parts(fold))]))
             for index, fold in self.folds.items()
         ]
-
-    def _in_blocks(
-        self,
-        extent: str,
-        step: int,
-        totals: Sequence[Value],
-        body: Callable[[str, list[Value]], Sequence[Value]],
-    ) -> Sequence[Value]:
-        """Emit the innermost loop of a long sum, whose error then does not grow with its length."""
-        function, count = self.function, len(totals) - len(self._sums)
-
-        def block(first: str, carried: list[Value]) -> Sequence[Value]:
-            stop = smaller(function, function.emit(f"add i64 {first}, {_BLOCK * step}"), extent)
-            start = [t.like(0.0) if i in self._sums else t for i, t in enumerate(carried[:count])]
-            results, errors = list(loop(function, (first, stop, step), start, body)), []
-            for i, error in zip(self._sums, carried[count:]):
-                total = carried[i] + results[i]  # Knuth's two-sum
-                added = total - carried[i]
-                errors.append(error + ((carried[i] - (total - added)) + (results[i] - added)))
-                results[i] = total
-            return results + errors
-
-        return loop(function, ("0", extent, _BLOCK * step), totals, block)
 
     def _accumulate(self, totals: Sequence[Value]) -> list[Value]:
         results: list[Value] = []

@@ -63,7 +63,7 @@ def smaller(function: Function, first: str, second: str) -> str:
     return function.call("i64", "llvm.smin.i64", ("i64", first), ("i64", second))
 
 
-class Frame:
+class NestFrame:
     """A nest's function: `i64 (ptr pointers, ptr numbers, i64 rows)`.
 
     It returns zero, or one more than the position of the instruction that failed.

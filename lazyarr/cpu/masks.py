@@ -14,14 +14,14 @@ from lazyarr.schedule.instructions import Apply, Fold, cost
 _MIN_SKIPPED_COST = 20
 
 
-class Arm(NamedTuple):
+class MaskedArm(NamedTuple):
     """One side of a `where`, with the instructions that nothing else needs."""
 
     is_first: bool
     instructions: list[int]
 
 
-def skippable_arms(nest: Nest, depths: Sequence[int]) -> dict[int, Arm]:
+def skippable_arms(nest: Nest, depths: Sequence[int]) -> dict[int, MaskedArm]:
     """Return the costly arm of each `where` whose mask depends on no memory."""
     instructions = nest.instructions
     if not any(isinstance(instruction, ReadPosition) for instruction in instructions):
@@ -31,6 +31,7 @@ def skippable_arms(nest: Nest, depths: Sequence[int]) -> dict[int, Arm]:
         is_read = isinstance(instruction, (ReadMemory, Fold))
         reads_memory.append(is_read or any(reads_memory[i] for i in instruction.operands))
     uses = Counter(operand for user in (*instructions, *nest.writes) for operand in user.operands)
+    uses.update(index for write in nest.writes for index, _ in write.address.lookups)
     arms, taken = {}, set()
     for index, where in reversed(list(enumerate(instructions))):
         if not isinstance(where, Apply) or where.op is not WHERE or index in taken:
@@ -42,7 +43,7 @@ def skippable_arms(nest: Nest, depths: Sequence[int]) -> dict[int, Arm]:
         costs = [sum(_cost(nest, i) for i in side) for side in owned]
         if max(costs) >= _MIN_SKIPPED_COST:
             is_first = costs[0] > costs[1]
-            arms[index] = Arm(is_first, owned[not is_first])
+            arms[index] = MaskedArm(is_first, owned[not is_first])
             taken.update(arms[index].instructions)
     return arms
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lazyarr.cpu import memory
 from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Function, Value, constant, vector_type
-from lazyarr.cpu.loops import Frame, Overlap, loop, smaller
+from lazyarr.cpu.loops import NestFrame, Overlap, loop, smaller
 from lazyarr.schedule.code import (
     Nest,
     ReadMemory,
@@ -22,7 +22,7 @@ def emit_matmul(nest: Nest, name: str) -> Function:
 
 class _Product:
     def __init__(self, nest: Nest, name: str) -> None:
-        frame = Frame(name, len(nest.folded))
+        frame = NestFrame(name, len(nest.folded))
         self.function, self.extents = frame.function, frame.extents
         (write,) = nest.writes
         self.dtype, self.lanes, self.adds = write.dtype, nest.lanes, write.combine is not None

@@ -1,6 +1,5 @@
 """One pass from inputs to outputs that applies rules and eliminates common subexpressions."""
 
-import functools
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
@@ -33,10 +32,8 @@ def rule(rules: list[Rule], *ops: Op | type[Op]) -> Callable[[Rewrite], Rewrite]
     return register
 
 
-@functools.lru_cache(maxsize=8)
-def _dispatch_table(rules: tuple[Rule, ...]) -> dict[Op, list[Rewrite]]:
-    """Return the table in which the rules for each primitive are remembered, once it is met."""
-    return {}
+_dispatch: dict[tuple[Rule, ...], dict[Op, list[Rewrite]]] = {}
+"""For each list of rules in use: those that apply to each primitive that has been met."""
 
 
 def _identity(node: Node) -> Hashable:
@@ -58,7 +55,7 @@ def rewrite(
     final: dict[Node, Node] = {}
     interned: dict[Hashable, Node] = {}
     replaced: dict[Node, tuple[Hashable, Node]] = {}
-    rules_for = _dispatch_table(tuple(rules))
+    rules_for = _dispatch.setdefault(tuple(rules), {})
 
     def visit(node: Node) -> list[Node]:
         """Finish `node`, or return the nodes that must be finished first."""

@@ -24,7 +24,7 @@ class Address(NamedTuple):
     shift: int
     strides: tuple[int | Passed, ...]
     lookups: tuple[tuple[int, int | Passed], ...]
-    """Pairs of a `CheckIndex` instruction and its stride."""
+    """Pairs of an instruction that gives a position, and its stride."""
     ahead: Passed | None = None
     """How many bytes ahead to prefetch, for a load that passes through memory once."""
 

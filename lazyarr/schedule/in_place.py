@@ -14,16 +14,16 @@ from lazyarr.schedule.group import Group, NestKind
 from lazyarr.schedule.hazards import clashes, is_write, owner
 from lazyarr.schedule.instructions import (
     Access,
-    Load,
+    LoadElement,
     RunTimeConstant,
     Storage,
-    Store,
+    StoreElement,
 )
 from lazyarr.schedule.lower import lower
 from lazyarr.schedule.stage import Stage
 
 
-class Place(NamedTuple):
+class StoredValue(NamedTuple):
     """A value in memory."""
 
     value: Node
@@ -31,7 +31,7 @@ class Place(NamedTuple):
 
 
 def copy_stage(
-    source: Place | bytes, target: Place, shape: Shape, region: Region, twin: Shape = ()
+    source: StoredValue | bytes, target: StoredValue, shape: Shape, region: Region, twin: Shape = ()
 ) -> Stage:
     """Return a stage that copies a region of arrays of `shape`, or fills it with a number.
 
@@ -44,7 +44,7 @@ def copy_stage(
     loops += [(2, axis, distance) for axis, distance in enumerate(twin) if distance]
     loops.sort(key=lambda loop: (loop[1], -loop[2]))
 
-    def access(place: Place) -> Access:
+    def access(place: StoredValue) -> Access:
         strides = place.storage.strides or c_strides(shape)
         offset = sum([stride * positions.start for stride, positions in zip(strides, region)])
         steps = tuple([strides[axis] * distance for _, axis, distance in loops])
@@ -52,10 +52,12 @@ def copy_stage(
 
     dtype = target.storage.dtype
     value = (
-        RunTimeConstant(dtype, source) if isinstance(source, bytes) else Load(dtype, access(source))
+        RunTimeConstant(dtype, source)
+        if isinstance(source, bytes)
+        else LoadElement(dtype, access(source))
     )
     extents = tuple([length for length, _, _ in loops])
-    stores = [Store(access(target), (0,))]
+    stores = [StoreElement(access(target), (0,))]
     origins = {target.value.origin: None}
     return Stage(NestKind.MAP, extents, (False,) * len(extents), [value], stores, {}, origins)
 
@@ -84,7 +86,7 @@ def _complement(region: Region, shape: Shape) -> Iterator[tuple[Region, Shape]]:
                 yield (*inside[:axis], rest, *whole(shape[axis + 1 :])), pair
 
 
-class Placement:
+class StorageAssignment:
     """Lowers `tasks`, in order, to `steps`, and gives each stored node a storage on the way.
 
     `storages` starts with the parameters'. Of those, only the `donated` may be overwritten, and
@@ -124,12 +126,12 @@ class Placement:
         for task in tasks:
             self._stage(task)
 
-    def place(self, node: Node) -> Place:
+    def place(self, node: Node) -> StoredValue:
         node = self._owner(node)
         if node not in self.storages:
             destination = self._destinations.get(node)
             self.storages[node] = Storage(node.dtype, node.size, destination=destination)
-        return Place(node, self.storages[node])
+        return StoredValue(node, self.storages[node])
 
     def _stage(self, task: Group | LibraryCall) -> None:
         if isinstance(task, LibraryCall):

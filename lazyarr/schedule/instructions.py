@@ -35,7 +35,7 @@ class Storage:
 
 
 class Lookup(NamedTuple):
-    """A position that is loaded or computed: a `BoundsCheck`, its stride and its bound."""
+    """A position that is loaded or computed: its instruction, its stride and its bound."""
 
     instruction: int
     stride: int
@@ -74,11 +74,11 @@ class Access(NamedTuple):
         return self._replace(offset=self.offset + steps * self.strides[loop])
 
 
-class Load(NamedTuple):
+class LoadElement(NamedTuple):
     dtype: DType
     access: Access
     operands: Operands = ()
-    """The checks of its lookups."""
+    """The instructions of its lookups."""
 
 
 class RunTimeConstant(NamedTuple):
@@ -121,10 +121,10 @@ class Fold(NamedTuple):
     operands: Operands
 
 
-Instruction = Load | RunTimeConstant | Immediate | Apply | BoundsCheck | Fold
+Instruction = LoadElement | RunTimeConstant | Immediate | Apply | BoundsCheck | Fold
 
 
-class Store(NamedTuple):
+class StoreElement(NamedTuple):
     access: Access
     operands: Operands
     """The value; for a matrix product, the loads of its two factors."""

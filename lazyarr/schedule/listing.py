@@ -13,7 +13,7 @@ from lazyarr.schedule.instructions import (
     BoundsCheck,
     Fold,
     Immediate,
-    Load,
+    LoadElement,
     RunTimeConstant,
 )
 from lazyarr.schedule.tiling import Kernel, Part
@@ -60,7 +60,7 @@ def listing(
     for instruction in stage.instructions:
         arguments = [values[operand] for operand in instruction.operands]
         match instruction:
-            case Load(_, access):
+            case LoadElement(_, access):
                 values.append(element(access))
             case RunTimeConstant(dtype, data):
                 values.append(str(np.frombuffer(data, dtype)[0]))

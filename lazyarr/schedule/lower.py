@@ -22,12 +22,13 @@ from lazyarr.schedule.instructions import (
     Fold,
     Immediate,
     Instruction,
-    Load,
+    LoadElement,
     Lookup,
     RunTimeConstant,
     Storage,
-    Store,
+    StoreElement,
 )
+from lazyarr.schedule.ranges import Ranges
 from lazyarr.schedule.stage import Stage
 
 Locate = Callable[[Node], tuple[Node, Storage]]
@@ -103,6 +104,7 @@ class _StageWriter:
         folded = tuple([variable in group.folded for variable in self.loops])
         self.stage = Stage(group.kind, extents, folded, [], [])
         self.has_concat = any(c.element.node.op is CONCAT for c in group.computations)
+        self.ranges = Ranges(self.stage.instructions, extents)
         self.numbers: dict[Instruction, int] = {}
         self.values: dict[Element, int] = {}
 
@@ -145,7 +147,7 @@ class _StageWriter:
     def _value(self, element: Element) -> int:
         number = self.values.get(element)
         if number is None:
-            load = Load(element.node.dtype, self._access(element))
+            load = LoadElement(element.node.dtype, self._access(element))
             number = self.values[element] = self._add(load)
         return number
 
@@ -156,13 +158,13 @@ class _StageWriter:
             return self._add(RunTimeConstant(node.dtype, node.params["value"].tobytes()))
         if op is IOTA:
             return self._add(
-                Load(INT64, Access(None, self._first(index[0]), self._strides(index[0])))
+                LoadElement(INT64, Access(None, self._first(index[0]), self._strides(index[0])))
             )
         if op is GATHER:
             assert table is not None
             access = self._access(table, self._checked(node, operands, lengths))
             checks = tuple([lookup.instruction for lookup in access.lookups])
-            return self._add(Load(node.dtype, access, checks))
+            return self._add(LoadElement(node.dtype, access, checks))
         values = [self._value(operand) for operand in operands]
         if op is CONCAT:
             return values[0]
@@ -193,11 +195,13 @@ class _StageWriter:
     def _checked(
         self, node: Node, positions: Sequence[Element], lengths: Shape
     ) -> list[tuple[int, int]]:
-        """Return a `BoundsCheck` and the axis's length, for each index of `node`."""
+        """For each index of `node`, return an instruction that is in range, and that range."""
         checks = []
         for position, length in zip(positions, lengths, strict=True):
-            number = self._add(BoundsCheck(INT64, length, (self._value(position),)))
-            self.stage.blame.setdefault(number, node)
+            number = self._value(position)
+            if not self.ranges.is_position(number, length):
+                number = self._add(BoundsCheck(INT64, length, (number,)))
+                self.stage.blame.setdefault(number, node)
             checks.append((number, length))
         return checks
 
@@ -219,7 +223,7 @@ class _StageWriter:
         steps = dict(address.terms)
         return tuple([steps.get(variable, 0) for variable in self.loops])
 
-    def _store(self, sink: Sink) -> Store:
+    def _store(self, sink: Sink) -> StoreElement:
         target, operands, lengths = sink
         node = target.node
         self.stage.origins[node.origin] = None
@@ -230,12 +234,12 @@ class _StageWriter:
                 # `power.at` fails for a negative exponent, whatever the element that it meets.
                 check = Apply(node.dtype, combine, (value, value), can_fail=True)
                 self.stage.blame[self._add(check)] = trial
-            return Store(access, (value,), combine)
+            return StoreElement(access, (value,), combine)
         values = tuple([self._value(operand) for operand in operands])
         is_fold = node.op in (REDUCE, CUMULATIVE) and operands[0] != target
         if is_fold and any(self.stage.folded):
             values = (self._add(Fold(node.dtype, node.params["combine"], values)),)
-        return Store(self._access(target), values)
+        return StoreElement(self._access(target), values)
 
 
 _LONG = 64

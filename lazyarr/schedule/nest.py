@@ -27,11 +27,11 @@ from lazyarr.schedule.instructions import (
     BoundsCheck,
     Fold,
     Instruction,
-    Load,
+    LoadElement,
     RunTimeConstant,
-    Store,
+    StoreElement,
 )
-from lazyarr.schedule.simd import MAX_SHUFFLED_STRIDE
+from lazyarr.schedule.pricing import MAX_SHUFFLED_STRIDE
 from lazyarr.schedule.stage import Stage
 from lazyarr.schedule.tiling import Part
 
@@ -106,7 +106,7 @@ class _CallWriter:
         )
         return NestCall(nest, self.pointers, self.numbers)
 
-    def _write(self, store: Store, address: Address, in_place: bool) -> WriteMemory:
+    def _write(self, store: StoreElement, address: Address, in_place: bool) -> WriteMemory:
         stage, access = self.stage, store.access
         assert access.storage is not None
         once, cached = store.combine is not None or in_place, None
@@ -196,7 +196,7 @@ class _CallWriter:
 
     def _instruction(self, old: Instruction, addresses: dict[Access, Address]) -> NestInstruction:
         match old:
-            case Load(dtype, access, operands):
+            case LoadElement(dtype, access, operands):
                 if access.storage is None:
                     return ReadPosition(dtype, addresses[access])
                 return ReadMemory(dtype, addresses[access], operands)

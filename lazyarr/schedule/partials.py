@@ -10,12 +10,12 @@ from lazyarr.schedule.instructions import (
     Access,
     Fold,
     Instruction,
-    Load,
+    LoadElement,
     RunTimeConstant,
     Storage,
-    Store,
+    StoreElement,
 )
-from lazyarr.schedule.simd import LONG
+from lazyarr.schedule.pricing import LONG
 from lazyarr.schedule.stage import Stage
 
 _PITCH = 16
@@ -24,18 +24,18 @@ _PITCH = 16
 
 class Partials(NamedTuple):
     clear: Stage
-    store: Store
+    store: StoreElement
     """What the kernel does in place of its shared store."""
     combine: Stage
 
 
-def size_of(stage: Stage, store: Store) -> int:
+def size_of(stage: Stage, store: StoreElement) -> int:
     """Return how many elements one copy of a store's result has."""
     low, high = store.access.bounds(stage.extents)
     return high - low + 1
 
 
-def through_partials(stage: Stage, store: Store, chunks: int) -> Partials:
+def through_partials(stage: Stage, store: StoreElement, chunks: int) -> Partials:
     """For `sum(x, axis=0)` in 8 chunks: clear 8 rows, add each chunk to its row, and sum those."""
     target, size = store.access, size_of(stage, store)
     assert target.storage is not None
@@ -48,7 +48,7 @@ def through_partials(stage: Stage, store: Store, chunks: int) -> Partials:
     access = target._replace(storage=partials, offset=target.offset - start, value=None)
 
     neutral = RunTimeConstant(dtype, identity(combine, dtype).tobytes())
-    everything = [Store(Access(partials, 0, (1,)), (0,))]
+    everything = [StoreElement(Access(partials, 0, (1,)), (0,))]
     clear = Stage(
         NestKind.MAP, (partials.size,), (False,), [neutral], everything, {}, stage.origins
     )
@@ -59,7 +59,7 @@ def through_partials(stage: Stage, store: Store, chunks: int) -> Partials:
     if stage.kind is NestKind.SCATTER:
         extents, strides, target = (size,), (1,), target._replace(offset=start, lookups=())
     instructions: list[Instruction] = [
-        Load(dtype, Access(partials, target.offset - start, (*strides, pitch))),
+        LoadElement(dtype, Access(partials, target.offset - start, (*strides, pitch))),
         Fold(dtype, combine, (0,)),
     ]
     total = Stage(
@@ -67,8 +67,8 @@ def through_partials(stage: Stage, store: Store, chunks: int) -> Partials:
         (*extents, chunks),
         (False,) * len(extents) + (True,),
         instructions,
-        [Store(target._replace(strides=(*strides, 0)), (1,), store.combine)],
+        [StoreElement(target._replace(strides=(*strides, 0)), (1,), store.combine)],
         origins=stage.origins,
         sums_chunks=True,
     )
-    return Partials(clear, Store(access, store.operands, combine, chunk_stride=pitch), total)
+    return Partials(clear, StoreElement(access, store.operands, combine, chunk_stride=pitch), total)

@@ -18,7 +18,7 @@ from lazyarr.schedule.chains import alone
 from lazyarr.schedule.costs import own_cost
 from lazyarr.schedule.fusion import Fusion, LibraryCall
 from lazyarr.schedule.hazards import is_write
-from lazyarr.schedule.in_place import Place, Placement, copy_stage
+from lazyarr.schedule.in_place import StorageAssignment, StoredValue, copy_stage
 from lazyarr.schedule.instructions import (
     Storage,
 )
@@ -47,9 +47,9 @@ class Plan:
     steps: list[Kernel | LibraryCall]
     copies_back: list[Kernel]
     """Run last and without interruption: they put written arguments' values in their memory."""
-    results: list[Place]
+    results: list[StoredValue]
     """Where each output ends up."""
-    places: dict[Node, Place]
+    places: dict[Node, StoredValue]
     """Where the nodes are that library calls read and write."""
     memory: Memory
     in_place: set[Node]
@@ -106,7 +106,7 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
 
     nodes = readers_first(nodes)
     tasks = Fusion(nodes, outputs, strided).tasks
-    placement = Placement(
+    placement = StorageAssignment(
         tasks, strided, dict(parameters), outputs, destinations, donated, reuse=rewrites
     )
     results = [placement.place(node) for node in outputs]
@@ -129,7 +129,7 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
 
     copies_back = []
     for output, node in written.items() if job.copies_back else ():
-        source, argument = results[output], Place(outputs[output], parameters[node])
+        source, argument = results[output], StoredValue(outputs[output], parameters[node])
         if memory.buffers[source.storage] is not memory.buffers[argument.storage]:
             memory.buffers[source.storage].result = None
             stage = copy_stage(source, argument, node.shape, whole(node.shape))
@@ -200,6 +200,6 @@ def _with_own_memory(
     return result
 
 
-def _uses(call: LibraryCall, places: dict[Node, Place]) -> Uses:
+def _uses(call: LibraryCall, places: dict[Node, StoredValue]) -> Uses:
     reads, writes = ([places[n].storage for n in nodes] for nodes in (call.sources, call.results))
     return Uses(reads, writes)

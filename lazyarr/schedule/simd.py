@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,39 +11,28 @@ from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
     BoundsCheck,
     Fold,
-    Load,
+    LoadElement,
     cost,
+)
+from lazyarr.schedule.pricing import (
+    ENOUGH_STREAMS,
+    LONG,
+    AccessProfile,
+    Choice,
+    StageProfile,
+    is_by_lane,
+    price,
 )
 from lazyarr.schedule.stage import Stage
 from lazyarr.schedule.target import Target
 
-MAX_SHUFFLED_STRIDE = 4
-"""Up to this stride, a vector is cut out of contiguous loads instead of loaded lane by lane."""
-
-# Longer loops count as this long, so that a new length of a long axis chooses the same code.
-LONG = 256
 _SMALL_WORK = 30_000
 _MAX_LANES = 64
 _USUAL_REGISTERS = 16
 """Counts of live values are scaled to a machine with this many registers."""
-_ENOUGH_STREAMS = 4
-_MISS_LATENCY = 3
-"""In half-cycles for each line: the part of a lone stream's waiting that prefetching leaves."""
 _MAX_UNROLLED = 32
 _CODE_PENALTY = 1.2
 _MAX_SEPARATE_LANES = 8
-
-
-class Choice(NamedTuple):
-    order: tuple[int, ...]
-    """The loops from outermost to innermost. Folded ones come last."""
-    vector: int | None
-    """The loop that takes `lanes` steps at a time. It is at least that long."""
-    lanes: int
-    jam: int = 1
-    """How many steps of the loop around the innermost are unrolled and jammed into one."""
-    unrolled: int = 0
-    """If not zero, the vector loop is innermost and takes this many steps, all written out."""
 
 
 class Freedom(NamedTuple):
@@ -54,36 +42,6 @@ class Freedom(NamedTuple):
     """The last few jammed rows may be done twice."""
     has_fixed_last_loop: bool = False
     """Its length is the same in every tile."""
-
-
-class _Traffic(NamedTuple):
-    """An access, as far as cost goes."""
-
-    loops: int
-    """A bit for each loop that it varies with."""
-    lookup_loops: int
-    strides: Shape
-    itemsize: int
-    writes: bool
-
-
-class _Profile(NamedTuple):
-    kind: NestKind
-    extents: Shape
-    folded: tuple[bool, ...]
-    arithmetic: tuple[tuple[int, int], ...]
-    """Pairs of a set of loops, and the cost of what varies with exactly those."""
-    touches: tuple[_Traffic, ...]
-    native_lanes: int
-    cache_line: int
-    live: int
-    """The most real values that are needed at one time."""
-    totals: int
-    """How many of those are the running totals of folds."""
-    instructions: int
-    is_transcendental: bool
-    is_small: bool
-    """Whether the whole stage is so little work that compiling variants of it would not pay."""
 
 
 def choose(stage: Stage, extents: Shape, target: Target, freedom: Freedom) -> Choice:
@@ -110,7 +68,7 @@ def _bits(strides: Shape) -> int:
     return sum([1 << loop for loop, stride in enumerate(strides) if stride])
 
 
-def _profile(stage: Stage, extents: Shape, target: Target) -> _Profile:
+def _profile(stage: Stage, extents: Shape, target: Target) -> StageProfile:
     varies: list[int] = []
     arithmetic: dict[int, int] = {}
     touches = []
@@ -124,11 +82,13 @@ def _profile(stage: Stage, extents: Shape, target: Target) -> _Profile:
         loops, weight = 0, cost(instruction)
         for operand in instruction.operands:
             loops |= varies[operand]
-        if isinstance(instruction, Load):
+        if isinstance(instruction, LoadElement):
             access, size = instruction.access, instruction.dtype.itemsize
             lookup_loops, loops = loops, loops | _bits(access.strides)
             if access.storage is not None:
-                touches.append(_Traffic(loops, lookup_loops, limited(access.strides), size, False))
+                touches.append(
+                    AccessProfile(loops, lookup_loops, limited(access.strides), size, False)
+                )
                 weight = 0
         elif isinstance(instruction, Fold):
             loops, folds = everything, folds + 1 + (instruction.dtype.kind == "c")
@@ -145,10 +105,10 @@ def _profile(stage: Stage, extents: Shape, target: Target) -> _Profile:
         )
         loops = everything if stage.kind is NestKind.SCATTER else _bits(access.strides)
         size = access.storage.dtype.itemsize
-        touches.append(_Traffic(loops, lookup_loops, limited(access.strides), size, True))
+        touches.append(AccessProfile(loops, lookup_loops, limited(access.strides), size, True))
         widest = max(widest, real_dtype(access.storage.dtype).itemsize)
     is_short = max(stage.extents) < LONG and stage.work < _SMALL_WORK
-    return _Profile(
+    return StageProfile(
         kind=stage.kind,
         extents=tuple([min(extent, LONG) for extent in extents]),
         folded=stage.folded,
@@ -177,10 +137,10 @@ def _most_live(stage: Stage, varies: list[int]) -> int:
 
 
 @functools.lru_cache(maxsize=1024)
-def _cheapest(profile: _Profile, freedom: Freedom) -> Choice:
-    price = functools.partial(_cost, profile)
+def _cheapest(profile: StageProfile, freedom: Freedom) -> Choice:
+    priced = functools.partial(price, profile)
     rolled = list(_candidates(profile))
-    best = min(rolled, key=price)
+    best = min(rolled, key=priced)
     if profile.is_small:
         return best
     longer = [*_jammed(profile, best)] if freedom.may_jam else []
@@ -188,10 +148,10 @@ def _cheapest(profile: _Profile, freedom: Freedom) -> Choice:
     if not longer:
         return best
     # Longer code takes longer to compile, and is shared by fewer stages.
-    return min([best, *longer], key=lambda c: price(c) * (1 if c is best else _CODE_PENALTY))
+    return min([best, *longer], key=lambda c: priced(c) * (1 if c is best else _CODE_PENALTY))
 
 
-def _jammed(profile: _Profile, choice: Choice) -> Iterator[Choice]:
+def _jammed(profile: StageProfile, choice: Choice) -> Iterator[Choice]:
     """Yield the ways to unroll and jam the loop around a long fold that fit in the registers."""
     if profile.kind is not NestKind.REDUCE or profile.folded.count(True) != 1:
         return
@@ -199,13 +159,13 @@ def _jammed(profile: _Profile, choice: Choice) -> Iterator[Choice]:
     if not others or choice.vector != inner or profile.extents[inner] < LONG:
         return
     lanes = min(choice.lanes, 2 * profile.native_lanes)
-    for jam in (2, _ENOUGH_STREAMS):
+    for jam in (2, ENOUGH_STREAMS):
         needed = max(1, lanes // profile.native_lanes) * (profile.live + (jam - 1) * profile.totals)
         if jam <= profile.extents[others[-1]] and needed < _USUAL_REGISTERS:
             yield choice._replace(lanes=lanes, jam=jam)
 
 
-def _unrolled(profile: _Profile, choices: list[Choice]) -> Iterator[Choice]:
+def _unrolled(profile: StageProfile, choices: list[Choice]) -> Iterator[Choice]:
     """Yield the choices whose innermost loop is a few whole vectors, with those written out."""
     last = len(profile.extents) - 1
     for choice in choices if last and not profile.folded[last] else ():
@@ -218,14 +178,14 @@ def _unrolled(profile: _Profile, choices: list[Choice]) -> Iterator[Choice]:
             yield choice._replace(unrolled=steps)
 
 
-def _candidates(profile: _Profile) -> Iterator[Choice]:
+def _candidates(profile: StageProfile) -> Iterator[Choice]:
     loops = range(len(profile.extents))
     kept = [loop for loop in loops if not profile.folded[loop]]
     folded = [loop for loop in loops if profile.folded[loop]]
     yield Choice((*kept, *folded), None, 1)
     if profile.is_small:
         last, lanes = len(loops) - 1, profile.native_lanes
-        is_plain = not any(_is_by_lane(touch, last) for touch in profile.touches)
+        is_plain = not any(is_by_lane(touch, last) for touch in profile.touches)
         if is_plain and _can_be_vector(profile, last) and profile.extents[last] >= lanes:
             yield Choice((*kept, *folded), last, lanes)
         return
@@ -243,7 +203,7 @@ def _candidates(profile: _Profile) -> Iterator[Choice]:
             if others:
                 orders.append((*others[:-1], vector, others[-1], *folded))
         most = min(profile.native_lanes * _most_registers(profile, vector), _MAX_LANES)
-        if any(_is_by_lane(touch, vector) for touch in profile.touches):
+        if any(is_by_lane(touch, vector) for touch in profile.touches):
             most = min(most, _MAX_SEPARATE_LANES)
         most = min(most, 1 << profile.extents[vector].bit_length() - 1)
         # Few choices for a long axis, so that a loop over shrinking slices compiles few kernels.
@@ -254,10 +214,10 @@ def _candidates(profile: _Profile) -> Iterator[Choice]:
             yield from (Choice(order, vector, lanes) for lanes in sorted(widths) if lanes > 1)
 
 
-def _most_registers(profile: _Profile, vector: int) -> int:
+def _most_registers(profile: StageProfile, vector: int) -> int:
     """Return how many registers wide a vector may be before its values no longer fit in them."""
     irregular = sum(
-        _is_by_lane(touch, vector) or touch.strides[vector] > 1 for touch in profile.touches
+        is_by_lane(touch, vector) or touch.strides[vector] > 1 for touch in profile.touches
     )
     if profile.is_transcendental:  # long chains of dependent steps, each with few values
         return 2 if irregular > 1 else 4
@@ -265,78 +225,10 @@ def _most_registers(profile: _Profile, vector: int) -> int:
     return 4 if live <= 4 else 2 if live <= 12 else 1
 
 
-def _can_be_vector(profile: _Profile, loop: int) -> bool:
+def _can_be_vector(profile: StageProfile, loop: int) -> bool:
     if profile.kind is NestKind.CUMULATIVE:
         return not profile.folded[loop]
     if profile.kind is NestKind.SCATTER:  # lanes must not meet in one element
         target = profile.touches[-1]
         return bool(target.strides[loop]) and not target.lookup_loops >> loop & 1
     return True
-
-
-def _is_by_lane(touch: _Traffic, vector: int) -> bool:
-    stride = touch.strides[vector]
-    return bool(touch.lookup_loops >> vector & 1) or not -1 <= stride <= MAX_SHUFFLED_STRIDE
-
-
-def _cost(profile: _Profile, choice: Choice) -> float:
-    """Estimate half-cycles for one call: of the loops, the arithmetic, and each access."""
-    order, vector, lanes, jam, unrolled = choice
-    registers, line = max(1, lanes // profile.native_lanes), profile.cache_line
-    jammed = order[-2] if jam > 1 else None
-    trips, total = [1], 0.0
-    for loop in order:
-        step = lanes if loop == vector else jam if loop == jammed else 1
-        trips.append(trips[-1] * -(-profile.extents[loop] // step))
-        if not (unrolled and loop == vector):
-            total += 8 * trips[-2] + 3 * trips[-1]
-
-    def copies(loops: int) -> int:
-        return jam if jammed is not None and loops >> jammed & 1 else 1
-
-    def innermost(loops: int) -> int:
-        return max((depth + 1 for depth, loop in enumerate(order) if loops >> loop & 1), default=0)
-
-    def is_vector(loops: int) -> bool:
-        return vector is not None and bool(loops >> vector & 1)
-
-    # One register's worth of a long expression waits on its own results.
-    stall = {1: 1.5, 2: 1.15}.get(registers, 1.0)
-    for loops, weight in profile.arithmetic:
-        each = weight * (registers * stall if is_vector(loops) else 1)
-        total += trips[innermost(loops)] * copies(loops) * each
-    for touch in profile.touches:
-        depth = innermost(touch.loops)
-        each, run = 1.0, touch.itemsize
-        if vector is not None and is_vector(touch.loops):
-            stride = abs(touch.strides[vector])
-            if _is_by_lane(touch, vector):
-                each, run = 2.5 * lanes, line
-            else:
-                each, run = registers * (1 if stride == 1 else 3), run * lanes * stride
-        jump = abs(touch.strides[order[depth - 1]]) * touch.itemsize if depth else 0
-        if depth and order[depth - 1] == vector:
-            # Lanes far apart each bring in a line, which a long loop evicts before its next use.
-            each += 3 * lanes * (jump >= line and profile.extents[vector] >= LONG // 2)
-        elif jump > max(run, line):
-            each += 4 + 4 * (run < line)  # a jump, which prefetching follows less well
-        total += trips[depth] * copies(touch.loops) * each
-    if profile.kind is NestKind.SCATTER and vector is not None and not unrolled:
-        # Testing for an overlap; then blending it, and loading across a recent store.
-        total += (12 if profile.extents[vector] % lanes else 4) * trips[-1]
-    if any(profile.folded):
-        total += trips[-1] * max(0, 6 - 2 * registers * jam)  # the accumulator's latency
-        if vector is not None and profile.folded[vector]:
-            total += trips[profile.folded.count(False)] * jam * (16 + 2 * registers)
-    return total - _overlapped_misses(profile, jam)
-
-
-def _overlapped_misses(profile: _Profile, jam: int) -> float:
-    """Return the waiting that `jam` saves: one stream of loads does not keep memory busy."""
-    everything = (1 << len(profile.extents)) - 1
-    streams = [t.itemsize for t in profile.touches if t.loops == everything and jam > 1]
-    if not streams:
-        return 0
-    before, after = (min(len(streams) * count, _ENOUGH_STREAMS) for count in (1, jam))
-    lines = math.prod(profile.extents) * sum(streams) / profile.cache_line
-    return lines * _MISS_LATENCY * (1 / before - 1 / after)

@@ -10,7 +10,14 @@ from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin
 from lazyarr.schedule.group import NestKind
-from lazyarr.schedule.instructions import Access, Instruction, Load, Storage, Store, cost
+from lazyarr.schedule.instructions import (
+    Access,
+    Instruction,
+    LoadElement,
+    Storage,
+    StoreElement,
+    cost,
+)
 
 __all__ = ["Stage", "Storage", "runs"]
 
@@ -28,7 +35,7 @@ class Stage:
     """The loops, from the one that moves slowest through memory."""
     folded: tuple[bool, ...]
     instructions: list[Instruction]
-    stores: list[Store]
+    stores: list[StoreElement]
     blame: dict[int, Node] = field(default_factory=dict)
     """For each instruction that can fail, its node."""
     origins: dict[Origin, None] = field(default_factory=dict)
@@ -43,7 +50,7 @@ class Stage:
 
     @property
     def loads(self) -> list[Access]:
-        return [i.access for i in self.instructions if type(i) is Load]
+        return [i.access for i in self.instructions if type(i) is LoadElement]
 
     def accesses(self) -> list[tuple[Storage, Access, bool]]:
         """Return each access to memory, with whether it writes."""
@@ -60,10 +67,10 @@ class Stage:
             return self.iterations // 2
         if self._step_cost is None:
             self._step_cost = len(self.stores) + sum(map(cost, self.instructions))
-            for storage, access, _ in self.accesses() if self.blame else ():
-                reach = max([abs(x.stride) * x.length for x in access.lookups], default=0)
-                misses = reach * storage.dtype.itemsize > _CACHED_TABLE_BYTES
-                self._step_cost += _CACHE_MISS * misses
+            for storage, access, _ in self.accesses():
+                for _, stride, length in access.lookups:
+                    reach = abs(stride) * length * storage.dtype.itemsize
+                    self._step_cost += _CACHE_MISS * (reach > _CACHED_TABLE_BYTES)
         return self.iterations * self._step_cost
 
     def with_accesses(
@@ -71,11 +78,12 @@ class Stage:
     ) -> Stage:
         """Return the stage with other loops, and each access changed to suit them."""
         instructions = [
-            Load(i.dtype, change(i.access), i.operands) if isinstance(i, Load) else i
+            LoadElement(i.dtype, change(i.access), i.operands) if isinstance(i, LoadElement) else i
             for i in self.instructions
         ]
         stores = [
-            Store(change(s.access), s.operands, s.combine, s.chunk_stride) for s in self.stores
+            StoreElement(change(s.access), s.operands, s.combine, s.chunk_stride)
+            for s in self.stores
         ]
         return Stage(
             self.kind,
@@ -107,7 +115,7 @@ class Stage:
         return self.with_accesses(moved, extents, folded)
 
     def unrolled_and_jammed(self, loop: int, count: int) -> Stage:
-        """Return a stage whose body does `count` consecutive steps of `loop`. None can fail.
+        """Return a stage whose body does `count` consecutive steps of `loop`. It has no lookups.
 
         What does not vary with `loop` is done once: four rows of `a @ x` share each load of `x`.
         """
@@ -117,12 +125,14 @@ class Stage:
             new: list[int] = []
             for old in self.instructions:
                 instruction = old._replace(operands=tuple([new[i] for i in old.operands]))
-                if isinstance(instruction, Load):
+                if isinstance(instruction, LoadElement):
                     access = instruction.access.advanced(loop, step)
                     instruction = instruction._replace(access=access)
                 new.append(numbers.setdefault(instruction, len(numbers)))
             for store in self.stores:
-                stores.append(Store(store.access.advanced(loop, step), (new[store.operands[0]],)))
+                stores.append(
+                    StoreElement(store.access.advanced(loop, step), (new[store.operands[0]],))
+                )
         return Stage(self.kind, self.extents, self.folded, list(numbers), stores)
 
     def can_merge(self, outer: int) -> bool:

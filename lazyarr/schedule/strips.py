@@ -16,7 +16,7 @@ from lazyarr.ops.elementwise import ADD
 from lazyarr.schedule.chains import Chain, chain_stages, window
 from lazyarr.schedule.fusion import LibraryCall
 from lazyarr.schedule.group import NestKind
-from lazyarr.schedule.instructions import Access, Fold, Immediate, Load, Storage
+from lazyarr.schedule.instructions import Access, Fold, Immediate, LoadElement, Storage
 from lazyarr.schedule.stage import Stage
 from lazyarr.schedule.target import Target
 from lazyarr.schedule.tiling import MOST_CHUNKS, Kernel, tile
@@ -147,7 +147,7 @@ def _resumed(stage: Stage) -> Stage:
         if old not in new:
             strides = tuple(s * (not folded) for s, folded in zip(access.strides, stage.folded))
             previous = access.advanced(len(strides) - 1, -1)._replace(strides=strides)
-            instructions.append(Load(fold.dtype, previous))
+            instructions.append(LoadElement(fold.dtype, previous))
             instructions.append(fold._replace(operands=(fold.operands[0], len(instructions) - 1)))
             new[old] = len(instructions) - 1
         stores[position] = stores[position]._replace(operands=(new[old],))

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from lazyarr.schedule.chains import Chain, alone, scatters_apart
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
-    Store,
+    StoreElement,
 )
 from lazyarr.schedule.partials import size_of, through_partials
-from lazyarr.schedule.simd import Choice, Freedom, choose
+from lazyarr.schedule.pricing import Choice
+from lazyarr.schedule.simd import Freedom, choose
 from lazyarr.schedule.stage import Stage, runs
 from lazyarr.schedule.target import Target
 
@@ -187,6 +188,7 @@ def _part(stage: Stage, rows: int, target: Target, *, is_most: bool) -> Part:
     extents = tuple([math.prod([lengths[i] for i in run]) for run in loops])
     may_repeat = is_most and not any(stage.folded[:2]) and not stage.blame
     may_repeat = may_repeat and not any(store.combine for store in stage.stores)
+    may_repeat = may_repeat and not any(access.lookups for access in stage.loads)
     is_fixed = bool(loops) and loops[-1][0] != 1
     freedom = Freedom(may_jam=may_repeat, has_fixed_last_loop=is_fixed)
     return Part(stage, loops, choose(stage.with_loops(loops), extents, target, freedom), target)
@@ -211,7 +213,7 @@ def _least_rows(part: Part) -> int:
     return 1 << (-(-least // inner) - 1).bit_length()
 
 
-def _is_shared(kernel: Kernel, stage: Stage, store: Store) -> bool:
+def _is_shared(kernel: Kernel, stage: Stage, store: StoreElement) -> bool:
     """Return whether several tiles contribute to one element of this store."""
     if stage.kind is NestKind.SCATTER:
         return kernel.tiles > 1 and not scatters_apart(stage, 2)
