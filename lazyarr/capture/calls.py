@@ -72,6 +72,8 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return split(lambda option: call(option, args, kwargs), function)
     if isinstance(function, BuiltinMethod):
         return _call_method(function.owner, function.name, args, kwargs)
+    if draws.makes_generator(function):
+        return draws.made(function, args, kwargs)
     if isinstance(function, Instance | Outside):
         return _call_object(function, args, kwargs)
     if (handler := python_builtins.handler_for(function)) is not None:
@@ -101,6 +103,12 @@ def in_prelude(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def _call_object(function: Instance | Outside, args: Arguments, kwargs: Keywords) -> Any:
     value = function.value if isinstance(function, Outside) else None
+    if isinstance(function, Outside) and getattr(value, "__module__", "") == "numpy.random":
+        current().sources.guard_identity(function.source, value)
+        if draws.makes_generator(value):
+            return draws.made(value, args, kwargs)
+        if value is np.random.seed:
+            return library.draw(outside.lift_fixed(np.random.mtrand._rand), "seed", args, kwargs)
     if isinstance(function, Outside) and library.is_array_code(value):
         current().sources.guard_identity(function.source, value)
         return library.call(value, args, kwargs)

@@ -288,9 +288,11 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
 
     def action(given: Arguments, keywords: Keywords) -> Any:
         since = now()
-        if isinstance(owner, np.ufunc):
-            if any(isinstance(x, ragged.Ragged) for x in given):
-                return ragged.call(getattr(owner, name), given, keywords, _call)
+        if isinstance(owner, np.ufunc) and any(
+            isinstance(x, ragged.Ragged) for x in leaves_of(given)
+        ):
+            result = ragged.call(getattr(owner, name), tuple(given), keywords, _call)
+        elif isinstance(owner, np.ufunc):
             result = dispatch.array_ufunc(owner, name, given, _with_tuple_out(keywords))
         elif isinstance(owner, Array):
             result = corrections.call_method(owner, name, given, keywords)
