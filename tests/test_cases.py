@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
-from tests.cases import CASES, DATA_DEPENDENT_SHAPE
+from tests.cases import CASES
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -48,7 +48,7 @@ def under_jit(case):
     with contextlib.suppress(getattr(case, "raises", ())):
         case(WithData(np, keep))
     with xp.config(backend="numba", debug=True):
-        results = xp.jit(lambda data: case(WithData(xp, lambda _: data.pop(0))))(arguments)
+        results = xp.jit(lambda data: case(WithData(xp, lambda _: data.pop(0))))([*arguments])
     assert_same(arguments, left_by_numpy, case)
     return results
 
@@ -71,10 +71,7 @@ def test_case(name, mode):
     def run():
         return under_jit(case) if mode == "jit" else lazily(case, mode)
 
-    if mode == "jit" and name in DATA_DEPENDENT_SHAPE:
-        with pytest.raises(ValueError, match=r"cases.py:\d+ depends on values.*where"):
-            run()
-    elif hasattr(case, "raises"):
+    if hasattr(case, "raises"):
         with pytest.raises(case.raises):
             run()
     else:
