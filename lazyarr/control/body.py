@@ -4,12 +4,14 @@ from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from lazyarr.control.graphs import may_fail
+from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.facts import is_library_call
 from lazyarr.ir.graph import Graph, parameter, substitute, toposort
 from lazyarr.ir.node import PICK, Node, Spec
-from lazyarr.ops.elementwise import DIVISION, Elementwise
+from lazyarr.ops.elementwise import ADD, DIVISION, SUBTRACT, Elementwise
 from lazyarr.ops.movement import RESHAPE
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
+from lazyarr.ops.sources import CONSTANT
 
 
 def is_costly(node: Node) -> bool:
@@ -23,6 +25,14 @@ def is_costly(node: Node) -> bool:
 def shrinks(node: Node) -> bool:
     """Return whether `node` is smaller than an operand, as a part of it is."""
     return any(node.size < source.size for source in node.inputs)
+
+
+def stride(leaf: Node, update: Node) -> int | None:
+    """Return what each step adds to a carry, if that is a constant integer."""
+    if leaf.spec != ((), INT64) or update.op not in (ADD, SUBTRACT) or update.inputs[0] is not leaf:
+        return None
+    step, sign = update.inputs[1], 1 if update.op is ADD else -1
+    return sign * int(step.params["value"]) if step.op is CONSTANT else None
 
 
 def _reshapes(node: Node, sources: Container[Node]) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.control.body import Body, is_costly, shrinks
+from lazyarr.control.body import Body, is_costly, shrinks, stride
 from lazyarr.control.graphs import (
     batch_size,
     batched_graph,
@@ -22,6 +22,7 @@ from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph, substitute, toposort
 from lazyarr.ir.interpret import Prepare
 from lazyarr.ir.node import MultiOp, Node, Spec
+from lazyarr.ops.elementwise import SUBTRACT
 from lazyarr.ops.movement import move_axis
 from lazyarr.ops.sources import constant, full_like
 from lazyarr.transforms.accumulation import add_in_place
@@ -150,7 +151,8 @@ def _read_from_tape(
     """Return `outputs`, with what they need of the `forward` loop as leaves of `backward`.
 
     The tape holds carries, and values that are costly or smaller than their operands. The rest is
-    computed again from those and from the sequences and constants, which need no copy.
+    computed again from those and from the sequences and constants, which need no copy. A carry that
+    only counts is counted back down.
     """
     order = toposort(outputs)
     linear = dependents(order, seeds)
@@ -163,11 +165,15 @@ def _read_from_tape(
         return node in forward.carries or is_costly(node) or (node in carried and shrinks(node))
 
     needed = toposort(outputs, stop=is_taped)
-    taped = [node for node in needed if is_taped(node)]
-    stacks = forward.sequences | dict(
-        zip(taped, scan(forward, [], taped, loop.steps, loop.reverse))
-    )
+    strides = {x: stride(x, forward.updates[x]) for x in needed if x in forward.carries}
+    counters = {leaf: step for leaf, step in strides.items() if step is not None}
+    taped = [node for node in needed if is_taped(node) and node not in counters]
+    results = scan(forward, [*counters], taped, loop.steps, loop.reverse)
+    stacks = forward.sequences | dict(zip(taped, results[len(counters) :]))
     leaves = {node: backward.row(stacks[node]) for node in needed if node in stacks}
+    for (counter, step), last in zip(counters.items(), results):
+        leaves[counter] = leaf = backward.carry(SUBTRACT(last, step))
+        backward.updates[leaf] = SUBTRACT(leaf, step)
     leaves |= {leaf: backward.constant(x) for leaf, x in forward.constants.items()}
     return substitute(outputs, leaves)
 

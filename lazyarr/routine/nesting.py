@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from lazyarr.control.body import stride
 from lazyarr.control.cond import COND
 from lazyarr.control.merge_scans import merge_scans
 from lazyarr.control.replay import REPLAY, TAPE_LENGTH, with_tapes
@@ -197,7 +198,9 @@ class Nesting:
         count = length if length and scan.steps == TAPE_LENGTH else constant(scan.steps, INT64)
         loop = Loop(node.origin, parameter(_INDEX), self._leaf(_INDEX), self._add_constant(count))
         loop.reverse = scan.reverse
-        finals, rows = self._loop(loop, scan.body, node.inputs, scan.carries, scan.sequences)
+        finals, rows = self._loop(
+            loop, scan.body, node.inputs, scan.carries, scan.sequences, takes_all=True
+        )
         stacks = [self._leaf(Spec((scan.steps, *row.shape), row.dtype)) for row in rows]
         loop.stacks = dict(zip(stacks, rows))
         return [*finals, *stacks]
@@ -208,7 +211,7 @@ class Nesting:
         loop = Loop(node.origin, parameter(_INDEX), self._leaf(_INDEX), start=start)
         if counted := _as_counted(body, start, inputs):
             loop.start, (loop.count, body) = None, counted
-        finals, flags = self._loop(loop, body, inputs, carries, 0)
+        finals, flags = self._loop(loop, body, inputs, carries, 0, takes_all=False)
         loop.again = flags[0] if flags else None
         return [*finals, loop.steps_taken]
 
@@ -216,19 +219,27 @@ class Nesting:
         return self._add(node) if node.op is CONSTANT else node
 
     def _loop(
-        self, loop: Loop, body: Graph, inputs: Sequence[Node], carries: int, sequences: int
+        self,
+        loop: Loop,
+        body: Graph,
+        inputs: Sequence[Node],
+        carries: int,
+        sequences: int,
+        *,
+        takes_all: bool,
     ) -> tuple[list[Node], list[Node]]:
         """Fill and add `loop`. Return the last carries, and the other outputs of a step."""
-        firsts, strides = inputs[:carries], [_stride(body, i) for i in range(carries)]
+        firsts, strides = (
+            inputs[:carries],
+            [stride(body.parameters[i], body.outputs[i]) for i in range(carries)],
+        )
         self.ranges.add_counter(loop.counter, loop.count)
         self.ranges.assume(loop.steps_taken, (0, self.ranges.bounds(loop.counter)[1] + 1))
         with self._inside(loop.body, is_loop=True):
             self._depths[loop.counter] = len(self._scopes) - 1
             leaves = [
-                self._leaf(first.spec)
-                if stride is None
-                else self._after(first, stride, loop.counter)
-                for first, stride in zip(firsts, strides)
+                self._leaf(first.spec) if step is None else self._after(first, step, loop.counter)
+                for first, step in zip(firsts, strides)
             ]
             for sequence in inputs[carries : carries + sequences]:
                 loop.rows[self._leaf(Spec(sequence.shape[1:], sequence.dtype))] = sequence
@@ -238,32 +249,21 @@ class Nesting:
                 self._inline(needed, [*leaves, *loop.rows, *inputs[carries + sequences :]])
             )
         self._scopes[-1].steps.append(loop)
-        finals = []
-        for leaf, first, stride in zip(leaves, firsts, strides):
-            if stride is not None:
-                finals.append(self._after(first, stride, loop.steps_taken))
+        finals, taken = [], loop.count if loop.count and takes_all else loop.steps_taken
+        for leaf, first, step in zip(leaves, firsts, strides):
+            if step is not None:
+                finals.append(self._after(first, step, taken))
                 continue
             carry = Carry(leaf, first, self._earliest(next(outputs)), self._leaf(first.spec))
             loop.carries.append(carry)
             finals.append(first if carry.update is leaf else carry.last)
         return finals, list(outputs)
 
-    def _after(self, first: Node, stride: int, steps: Node) -> Node:
-        if stride != 1:
-            steps = self._add(MULTIPLY(steps, self._add(constant(stride, INT64))))
+    def _after(self, first: Node, step: int, steps: Node) -> Node:
+        if step != 1:
+            steps = self._add(MULTIPLY(steps, self._add(constant(step, INT64))))
         is_zero = first.op is CONSTANT and not first.params["value"]
         return steps if is_zero else self._add(ADD(first, steps))
-
-
-def _stride(body: Graph, position: int) -> int | None:
-    """Return what each step adds to a carry, if that is a constant integer."""
-    update, leaf = body.outputs[position], body.parameters[position]
-    if leaf.spec != _INDEX or update.op not in (ADD, SUBTRACT) or update.inputs[0] is not leaf:
-        return None
-    step = update.inputs[1]
-    return (
-        int(step.params["value"]) * (1 if update.op is ADD else -1) if step.op is CONSTANT else None
-    )
 
 
 def _as_counted(body: Graph, start: Node, inputs: Sequence[Node]) -> tuple[Node, Graph] | None:
@@ -281,7 +281,7 @@ def _as_counted(body: Graph, start: Node, inputs: Sequence[Node]) -> tuple[Node,
     def number(node: Node) -> int | None:
         return int(node.params["value"]) if node.op is CONSTANT else None
 
-    if _stride(body, position) != 1 or number(inputs[position]) != 0:
+    if stride(body.parameters[position], updates[position]) != 1 or number(inputs[position]) != 0:
         return None
     tests_count = start.op is LESS and number(start.inputs[0]) == 0 and start.inputs[1] is count
     if not (tests_count or (number(start) == 1 and (number(count) or 0) > 0)):
