@@ -77,6 +77,15 @@ class Jitted(Transparent):
 
         return report.explain(self._compiled, args, kwargs, profile)
 
+    def export(self, /, *examples: Any) -> Any:
+        """Return the function as C code for the shapes of `examples`, which needs no Python.
+
+        Its `ctypes` is an `int (*)(void **arrays, void *workspace)` at its `address`.
+        """
+        from lazyarr.functional.jit.export import export  # slow to import
+
+        return export(self.__wrapped__, self._compiled.parameters, examples)
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")
         is_bound = isinstance(self.__wrapped__, types.MethodType | functools.partial | staticmethod)
@@ -103,6 +112,9 @@ class _Method(functools.partial[Any]):
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.func.explain(*self.args, *args, **kwargs)
+
+    def export(self, /, *examples: Any) -> Any:
+        return self.func.export(*self.args, *examples)
 
 
 @overload
