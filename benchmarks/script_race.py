@@ -63,7 +63,9 @@ def edited(source, way):
         lines.insert(node.lineno - 1, f"{' ' * node.col_offset}@{way.decorator}")
         lines.insert(0, f"import {way.decorator.partition('.')[0]}")
     text = "\n".join(lines)
-    return text.replace("import numpy as np", "import lazyarr as np") if way.replaces_numpy else text
+    return (
+        text.replace("import numpy as np", "import lazyarr as np") if way.replaces_numpy else text
+    )
 
 
 def run(source, way, cache, timeout):
@@ -76,7 +78,12 @@ def run(source, way, cache, timeout):
         start = time.perf_counter()
         try:
             done = subprocess.run(
-                command, cwd=folder, env=environment, capture_output=True, text=True, timeout=timeout
+                command,
+                cwd=folder,
+                env=environment,
+                capture_output=True,
+                text=True,
+                timeout=timeout,
             )
         except subprocess.TimeoutExpired:
             return "timed out"

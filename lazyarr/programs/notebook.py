@@ -7,7 +7,7 @@ from typing import Any
 from lazyarr.functional import regions
 from lazyarr.programs.report import reporting
 
-_VALUE = "_lazyarr_cell_value"
+_VALUE = "_value_of_lazyarr_cell"
 
 
 def register(shell: Any) -> None:

@@ -33,7 +33,7 @@ def eagerly(monkeypatch):
 
 @pytest.fixture
 def ran(monkeypatch):
-    """The first and last line of each region that runs compiled, counted from the source's first."""
+    """The first and last line of each region that runs compiled, within its source."""
     spans, run = [], Region.run
 
     def noting(region, *arguments):

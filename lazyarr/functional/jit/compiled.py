@@ -106,11 +106,11 @@ class Compiled:
             self._gate = self._gate or on_demand.module(REGIONS).Gate()
             return self._gate.admits(self.function, args, kwargs, has_broken=bool(self._breaks))
         # A `main` would be captured through all its callees, only to break at its last line.
-        if "print" in getattr(getattr(self.function, "__code__", None), "co_names", ()):
-            if found := on_demand.module(REGIONS).sure_break(self.function, args, kwargs):
-                problem = CannotCapture(found.reason)
-                problem.origin = found.origin
-                self._breaks = [Declined(problem)]
+        prints = "print" in getattr(getattr(self.function, "__code__", None), "co_names", ())
+        if prints and (found := on_demand.module(REGIONS).sure_break(self.function, args, kwargs)):
+            problem = CannotCapture(found.reason)
+            problem.origin = found.origin
+            self._breaks = [Declined(problem)]
         return not self._breaks
 
     def _after_failure(self, failure: Declined) -> Declined:

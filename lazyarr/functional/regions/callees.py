@@ -99,7 +99,8 @@ def unwrapped(function: Any) -> tuple[Any, tuple[Any, ...]]:
         inner, bound = unwrapped(function.func)
         return inner, (*bound, *function.args)
     if kind is not types.FunctionType and is_users_class(kind) and not issubclass(kind, type):
-        if type(method := attribute(kind, "__call__")[0]) is types.FunctionType:
+        method = next((vars(x)["__call__"] for x in kind.__mro__ if "__call__" in vars(x)), None)
+        if type(method) is types.FunctionType:
             return method, (function,)
     return function, ()
 
@@ -136,7 +137,7 @@ def price_of_method(
         return Price(list(getattr(owner, name)()), 50)
     if kind in (list, dict, tuple) or owner is UNKNOWN:
         return Price(UNKNOWN, 50)
-    if kind in (np.random.Generator, np.random.RandomState) if "random" in vars(np) else False:
+    if _module_name(kind).startswith("numpy.random"):
         return sizes.call(name, "", args, kwargs)
     return why_foreign(owner) or sizes.call(name, "", [owner, *args], kwargs)
 

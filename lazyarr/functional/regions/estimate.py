@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import math
 import types
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,7 @@ from lazyarr.functional.regions.sizes import UNKNOWN, Price, Shaped
 # All times are nanoseconds on a typical machine.
 _VISIT = 2_000
 _COMPILE_SCALAR, _COMPILE_ARRAY, _COMPILE_LOOP = 250_000, 1_000_000, 5_000_000
+_MOST_UNROLLING = 300_000_000
 _SAVED = 0.75
 """The part of the time of fusible work that compiling saves."""
 _MAX_VISITS, _MAX_DEPTH, _MAX_UNROLLED, _GUESSED_STEPS = 30_000, 12, 12, 4
@@ -104,8 +106,8 @@ class Estimator:
         self.problem = self.problem or findings.breaks.get(node)
         try:
             self._statement(scope, node)
-        except (ArithmeticError, LookupError, TypeError, ValueError, RecursionError):
-            self._times = times  # the statement is about to raise, or a guess made no sense
+        except Exception:  # the statement is about to raise, or a guess made no sense
+            self._times = times
         if node in findings.compiled:
             self.gain = gain + 1000 * times
 
@@ -141,7 +143,10 @@ class Estimator:
 
     def truth(self, scope: Scope, test: ast.expr) -> bool | None:
         """Return the truth of a test of a setting, such as `verbose`, and None of any other."""
-        value = self.value(scope, test)
+        try:
+            value = self.value(scope, test)
+        except Exception:
+            return None
         return bool(value) if value is None or type(value) is bool else None
 
     def _if(self, scope: Scope, node: ast.If) -> None:
@@ -172,16 +177,25 @@ class Estimator:
             steps = steps if count is None else min(steps, count)
         times = self._times
         self._times *= (steps or 0) / len(items)
-        self.cost += _COMPILE_LOOP
+        cost = self.cost = self.cost + _COMPILE_LOOP
         for item in items:
             self.step(scope, node, item)
         self._times = times
+        if type(iterable) in (list, tuple) and count:  # these are unrolled
+            self._line = node.lineno
+            self._unroll(scope, (self.cost - cost) * (count / len(items) - 1))
+
+    def _unroll(self, scope: Scope, cost: float) -> None:
+        self.cost += cost
+        if cost > _MOST_UNROLLING:
+            self.refuse(scope, "it goes through a list, so each step would be compiled separately")
 
     def step(self, scope: Scope, node: ast.For | ast.While, item: Any) -> None:
-        if isinstance(node, ast.For):
-            self.assign(scope, node.target, item)
+        if isinstance(node, ast.While):
+            self.truth(scope, node.test)
         else:
-            self.value(scope, node.test)
+            with contextlib.suppress(Exception):
+                self.assign(scope, node.target, item)
         self.charge(Price(None, 20))
         self.block(scope, node.body)
 
@@ -283,8 +297,10 @@ class Estimator:
             self.assign(scope, part.target, items[0])
             self._times *= count or _GUESSED_STEPS
             total *= count or _GUESSED_STEPS
-        value = self.value(scope, item)
+        cost, value = self.cost, self.value(scope, item)
         self._times = times
+        if self.cost - cost > 4 * _COMPILE_ARRAY:  # capture repeats all but a simple item
+            self._unroll(outer, (self.cost - cost) * (total - 1))
         return Shaped((total, *sizes.shape_of(value)))
 
     def _binary(self, op: ast.operator, left: Any, right: Any) -> Any:
@@ -426,6 +442,6 @@ def estimate_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     namespace = getattr(callees.unwrapped(function)[0], "__globals__", {})
     try:
         estimator.apply(Scope("", {}, namespace), function, list(args), dict(kwargs))
-    except (ArithmeticError, LookupError, TypeError, ValueError, RecursionError):
+    except Exception:
         estimator.is_open = True
     return estimator

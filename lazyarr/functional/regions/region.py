@@ -67,7 +67,9 @@ class Region:
         """`live` is what may be read afterwards, or None if the statements end the function."""
         self.span, self._outline = span, outline
         make, assigned = Builder(span.first), syntax.bound_names(body)
-        private = outline.private | {x for x in assigned.union(bound) if x.startswith(".")}
+        has_loop = any(isinstance(node, ast.For | ast.While) for node in body)
+        private = outline.private | {x for x in assigned.union(bound) if x.startswith("_lazyarr_")}
+        self._changing = outline.counters() | (assigned if has_loop else set()) | {"_lazyarr_first"}
         self._returns = live is None
         self.outputs = sorted(assigned & private & (live or set()))
         self._dead = dict.fromkeys(assigned & outline.private)
@@ -119,7 +121,7 @@ class Region:
             return Failure(Break(origin, "it reads a variable that may have no value"))
         if self._traces is None:
             traces = on_demand.module("lazyarr.functional.regions.traces")
-            self._traces = traces.RegionTraces(arguments[0], self._outline.counters() | {".first"})
+            self._traces = traces.RegionTraces(arguments[0], self._changing)
             self._namespace = namespace
         return self._traces.add(arguments)
 

@@ -196,19 +196,24 @@ class LoopSite(_Site):
         rest = loop.rest()
         variables = variables_of(frame)
         if rest is not None:
-            bounds = {".range": range, ".first": rest.start, ".stop": rest.stop, ".step": rest.step}
+            bounds = {
+                "_lazyarr_range": range,
+                "_lazyarr_first": rest.start,
+                "_lazyarr_stop": rest.stop,
+                "_lazyarr_step": rest.step,
+            }
             variables = collections.ChainMap(bounds, variables)  # type: ignore[arg-type]
         values = None
         is_possible = rest is not None or isinstance(self.node, ast.While)
         if self.region is not None and is_possible and self.is_worth_trying:
             values = self.run(self.region, frame, variables, loop.cells)
-        if values is None and self.ledger.wait <= 0:
-            if self._compiles(loop, frame, variables, is_possible) and self.region is not None:
-                values = self.run(self.region, frame, variables, loop.cells)
+        is_due = values is None and self.ledger.wait <= 0
+        if is_due and self._compiles(loop, frame, variables, is_possible) and self.region:
+            values = self.run(self.region, frame, variables, loop.cells)
         if values is None:
             return NOTHING
-        loop.skip(values.pop(".taken", 1) - 1)
-        return Outcome(values.pop(".resume", self.outline.end[self.node]), values)
+        loop.skip(values.pop("_lazyarr_taken", 1) - 1)
+        return Outcome(values.pop("_lazyarr_resume", self.outline.end[self.node]), values)
 
     def _compiles(
         self, loop: RunningLoop, frame: types.FrameType, variables: Variables, is_possible: bool
@@ -220,8 +225,10 @@ class LoopSite(_Site):
         self.is_small = is_small(whole, self.ledger)
         span = findings.span_of(outline.filename, node, node)
         if problem is None and not is_possible:
-            reason = "only a `while` or a loop over `range` can be compiled once it has begun"
-            problem = Break((outline.filename, node.lineno), reason)
+            reason = "it is too small to repay a compiled call, until its whole loop does"
+            findings.reasons.setdefault(span, reason)
+            self.ledger.postpone(whole)  # only the statement's site can compile it, from its start
+            return False
         is_worthwhile = compiled.gain > policy.LEAST_SHARE * compiled.work
         self.is_promising = problem is None and self.region is None and is_worthwhile
         loop.is_promising = self.is_promising
@@ -298,22 +305,28 @@ class LoopSite(_Site):
         start: list[ast.stmt] = []
         body = list(node.body)
         if self._exits:
-            live |= {".resume", ".taken"}
-            start = [make.assign(".resume", make.constant(outline.end[node]))]
+            live |= {"_lazyarr_resume", "_lazyarr_taken"}
+            start = [make.assign("_lazyarr_resume", make.constant(outline.end[node]))]
             for position, statement in enumerate(node.body):
                 if statement in self._exits:
-                    resume = make.assign(".resume", make.constant(outline.number[statement] + 1))
+                    resume = make.assign(
+                        "_lazyarr_resume", make.constant(outline.number[statement] + 1)
+                    )
                     body[position] = changed(statement, body=[resume, make(ast.Break)])
                     live |= read_names([statement]) | outline.live_after([statement])
                     live |= outline.liveness.between_steps[node]
             if isinstance(node, ast.For):
-                start.append(make.assign(".taken", make.constant(0)))
-                count = make(ast.AugAssign, make.name(".taken", STORE), ast.Add(), make.constant(1))
+                start.append(make.assign("_lazyarr_taken", make.constant(0)))
+                count = make(
+                    ast.AugAssign, make.name("_lazyarr_taken", STORE), ast.Add(), make.constant(1)
+                )
                 body.insert(0, count)
         loop = changed(node, body=body)
         if isinstance(loop, ast.For):
-            bounds = [make.name(name) for name in (".first", ".stop", ".step")]
-            loop.iter = make(ast.Call, make.name(".range"), bounds, [])
+            bounds = [
+                make.name(name) for name in ("_lazyarr_first", "_lazyarr_stop", "_lazyarr_step")
+            ]
+            loop.iter = make(ast.Call, make.name("_lazyarr_range"), bounds, [])
         return Region(outline, [*start, loop], live, variables, span)
 
 

@@ -46,7 +46,7 @@ _TRANSCENDENTAL = _names(
     "exp log sin cos tan tanh sinh cosh arctan2 arctan arcsin arccos power log1p expm1 log10 log2"
     " hypot mod remainder erf expit logsumexp gammaln std var"
 )
-_VIEWS = _names("reshape ravel transpose swapaxes squeeze asarray expand_dims broadcast_to split")
+_VIEWS = _names("reshape ravel transpose swapaxes squeeze asarray expand_dims broadcast_to")
 _SORTS = _names(
     "sort argsort unique median percentile quantile partition argpartition searchsorted interp"
     " convolve correlate histogram polyfit lstsq"
@@ -166,6 +166,9 @@ def call(name: str, module: str, args: Sequence[Any], kwargs: dict[str, Any]) ->
         return product(args[0], args[1])
     if name == "outer":
         return elementwise([Shaped(tuple(map(size_of, args[:2])))])
+    if name in ("split", "array_split") and largest and (count := integer((*args, None)[1])):
+        piece = Shaped((largest[0] // count, *largest[1:]))
+        return Price([piece] * min(count, 1000), 1000 * count)
     if name == "meshgrid":
         grid = Shaped(tuple(map(size_of, args)))
         return Price((grid,) * len(args), 10_000 + size_of(grid) * len(args))

@@ -65,8 +65,10 @@ def _caller_of(function: types.FunctionType) -> types.FunctionType:
     """Return `lambda region, *names: region(*names)`: each call has a closure of its own."""
     code = function.__code__
     make, names = Builder(0), code.co_varnames[: code.co_argcount]
-    call = make(ast.Call, make.name(".region"), [make.name(name) for name in names], [])
-    node = make.function("<caller>", make.parameters([".region", *names]), [make(ast.Return, call)])
+    call = make(ast.Call, make.name("_lazyarr_region"), [make.name(name) for name in names], [])
+    node = make.function(
+        "<caller>", make.parameters(["_lazyarr_region", *names]), [make(ast.Return, call)]
+    )
     caller = next(inner_codes(compile_tree([node], code)))
     syntax.register(caller, syntax.Definition(node, code.co_filename))
     return types.FunctionType(caller, function.__globals__)

@@ -1,0 +1,130 @@
+"""What is compiled, and when. It follows from counts, so these tests need no clock."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import lazyarr
+from lazyarr.functional.jit.compiled import Compiled
+from lazyarr.functional.regions import estimate, sites
+
+
+@pytest.fixture
+def counted(monkeypatch):
+    """Returns a list that grows at each call of a method."""
+
+    def counted(owner, name):
+        calls, method = [], getattr(owner, name)
+
+        def counting(*args, **kwargs):
+            calls.append(None)
+            return method(*args, **kwargs)
+
+        monkeypatch.setattr(owner, name, counting)
+        return calls
+
+    return counted
+
+
+MIDDLE = """
+    def f(x):
+        y = np.exp(-x * x) * (x + 1) - np.sin(x)
+        repr(y[0])
+        return np.sqrt(y * y + 1) * np.cos(y) + x
+"""
+
+
+def test_large_work_is_compiled_on_both_sides_of_a_plain_line(load, ran):
+    f, x = load(MIDDLE).f, np.linspace(0, 1, 1_000_000)
+    jitted = lazyarr.jit(f)
+    jitted(x)
+    np.testing.assert_allclose(jitted(x), f(x))
+    assert ran[-2:] == [(2, 2), (4, 4)]
+
+
+def test_small_work_stays_plain_and_is_seldom_watched(load, ran, counted):
+    jitted, attempts = lazyarr.jit(load(MIDDLE).f), counted(sites.StatementSite, "attempt")
+    for _ in range(3000):
+        jitted(np.ones(4))
+    assert not ran
+    assert len(attempts) < 50
+
+
+def test_a_loop_with_nothing_to_compile_runs_as_it_was_written(load, counted):
+    module = load("""
+        def f(words):
+            counts = {}
+            print(len(words))
+            for word in words:
+                counts[word.upper()] = counts.get(word.upper(), 0) + 1
+            return counts
+    """)
+    steps, captures = counted(sites.RunningLoop, "step"), counted(Compiled, "capture")
+    assert lazyarr.jit(module.f)(["a", "b"] * 100_000) == {"A": 100_000, "B": 100_000}
+    assert len(steps) < 100
+    assert not captures
+
+
+@pytest.mark.parametrize("middle", ["", "repr(x[0])"])
+def test_ever_new_lengths_get_few_traces(middle, load, counted):
+    f = load(f"def f(x):\n    y = x * 2 + 1\n    {middle}\n    return y.sum()").f
+    captures, looks = counted(Compiled, "capture"), counted(estimate.Estimator, "total")
+    jitted = lazyarr.jit(f)
+    with warnings.catch_warnings(action="ignore"):
+        assert all(jitted(np.ones(n)) == 3 * n for n in range(1, 5001))
+    assert len(captures) <= 20
+    assert len(looks) < 200
+
+
+def test_a_late_shape_is_compiled_once_it_repays(load, counted):
+    f = load("def f(x):\n    return np.exp(x) * 2 + 1").f
+    jitted = lazyarr.jit(f)
+    with warnings.catch_warnings(action="ignore"):
+        for n in range(1, 40):
+            jitted(np.ones(n))
+    captures, x = counted(Compiled, "capture"), np.ones(50_000)
+    jitted(x)
+    assert not captures
+    for _ in range(1500):
+        jitted(x)
+    assert len(captures) == 1
+
+
+def test_strict_always_compiles(load, counted):
+    jitted = lazyarr.jit(load("def f(x):\n    return x + 1").f, strict=True)
+    captures = counted(Compiled, "capture")
+    with warnings.catch_warnings(action="ignore"):
+        for n in range(1, 26):
+            jitted(np.ones(n))
+    assert len(captures) == 25
+
+
+def test_library_calls_stay_plain(load, ran):
+    module = load("""
+        def f(a):
+            for i in range(20):
+                b = np.fft.ifft2(np.fft.fft2(a))
+                print(i)
+            return b
+    """)
+    jitted = lazyarr.jit(module.f)
+    for _ in range(3):
+        jitted(np.ones((128, 128)))
+    assert not ran
+
+
+@pytest.mark.parametrize(("steps", "expected"), [(50, []), (40_000, [(3, 6)] * 4)])
+def test_a_loop_is_compiled_at_once_if_it_is_long(steps, expected, load, ran, counted):
+    module = load("""
+        def main(steps):
+            u = np.arange(50.0)
+            for n in range(steps):
+                u[1:] = 0.5 * (u[1:] + u[:-1]) + 0.01 * np.cos(u[1:])
+                if n % 10_000 == 0:
+                    print(n, u[0])
+    """)
+    captures = counted(Compiled, "capture")
+    lazyarr.jit(module.main)(steps)
+    assert ran == expected
+    assert len(captures) == bool(expected)
