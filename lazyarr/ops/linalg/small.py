@@ -86,7 +86,7 @@ def _eliminate(rows: Elements) -> list[Term]:
     """Overwrite `rows` with their LU factors, and return whether each column made a swap.
 
     Whatever lies beyond the leading square takes part. Sums and reciprocals are taken as
-    OpenBLAS takes them, so that rounding leaves the same matrices exactly singular.
+    OpenBLAS takes them, so that rounding mostly leaves the same matrices exactly singular.
     """
 
     def subtract_earlier(row: list[Term], j: int, k: int) -> None:
@@ -138,13 +138,12 @@ def cholesky(a: Term, *, upper: bool, raises: bool) -> Term:
     rows, failures = _elements(a.T if upper else a), []
     zero = Term(full_like(rows[0][0].node, 0))
     for j, top in enumerate(rows):
-        for row in rows[j:]:
-            for k in range(j):
-                row[j] = row[j] - row[k] * top[k]
+        for row in rows[j:] if j else ():  # rounded as in `_eliminate`
+            row[j] = row[j] - total(*(row[k] * top[k] for k in range(j)))
         failures.append(top[j] <= 0)
         top[j:] = sqrt(top[j]), *[zero] * (len(rows) - j - 1)
         for row in rows[j + 1 :]:
-            row[j] = row[j] / top[j]
+            row[j] = row[j] * (1 / top[j])
     lines = zip(*rows) if upper else rows
     factor = _joined([_joined(line, -1) for line in lines], -2)
     return _unless(failures, factor, INDEFINITE, raises)
