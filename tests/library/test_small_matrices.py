@@ -202,3 +202,12 @@ def test_a_long_table_is_searched_in_one_kernel(compiled):
     f = xp.jit(lambda table, values: 2 * xp.searchsorted(table, values))
     assert "1 kernel, 0 library calls" in str(f.explain(table, values))
     assert_array_equal(f(table, values), 2 * np.searchsorted(table, values))
+
+
+def test_a_trace_is_not_reused_under_the_other_setting():
+    f = xp.jit(lambda a: linalg.cholesky(a))
+    for _ in range(2):
+        with pytest.raises(linalg.LinAlgError):
+            f(-np.eye(2))
+        with xp.config(linalg_errors="nan"):
+            assert np.isnan(f(-np.eye(2))).all()

@@ -97,3 +97,11 @@ def test_conjugate_gradients(compiled):
     solve = xp.jit(lambda b: xp.while_loop(lambda s: s[1] @ s[1] > 1e-24, step, (0 * b, b, b))[0])
     b = rng.normal(size=300)
     assert_allclose(matrix @ solve(b), b, atol=1e-11)
+
+
+def test_jit_sees_changes_to_a_matrix():
+    matrix, x = sp.csr_array(DENSE), np.arange(7.0)
+    slope = xp.jit(xp.grad(lambda x: xp.sum((matrix @ x) ** 2)))
+    before = slope(x)
+    matrix.data *= 2
+    assert_allclose(slope(x), 4 * before)
