@@ -66,7 +66,7 @@ class Program(NamedTuple):
                 assert_array_equal(value, after[name], err_msg=f"argument {name}")
 
     def without(self, start):
-        """Return the program without the statement at line `start`, and the results that need it."""
+        """Return the program without the statement at line `start`, and results that need it."""
         lines = self.lines
         margin = lines[start][: -len(lines[start].lstrip())] + " "
         ends = (i for i in range(start + 1, len(lines)) if not lines[i].startswith(margin))

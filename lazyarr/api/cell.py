@@ -11,8 +11,6 @@ from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import format_origin, recording, user_line
 from lazyarr.lazy import flush
-from lazyarr.lazy.concrete import value_of as value_of
-from lazyarr.lazy.concrete import without_parameters as without_parameters
 from lazyarr.lazy.eager import SMALL, compute_now, history_of
 from lazyarr.lazy.history import Entry
 from lazyarr.lazy.lock import graph_lock
@@ -72,7 +70,7 @@ class Cell:
     @property
     def shape(self) -> Shape:
         memory = self.memory
-        return self.node.shape if memory is None else memory.shape  # type: ignore[no-any-return]
+        return self.node.shape if memory is None else memory.shape
 
     def holds(self, node: Node) -> bool:
         return self._node is node

@@ -7,9 +7,9 @@ import numpy as np
 
 from lazyarr.api import operands
 from lazyarr.api.array import Array
-from lazyarr.api.cell import value_of, without_parameters
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import Node
+from lazyarr.lazy.concrete import value_of, without_parameters
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.movement import slice_axis

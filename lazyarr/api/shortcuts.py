@@ -102,7 +102,7 @@ def unary(function: Function, record: Function, x: Any, depth: int = 4) -> Array
     """Return `function(x)`, a new value no larger than `x`. `record` does the same lazily."""
     if not is_on():
         return None
-    entry = [None, None, None, record]
+    entry: Entry = [None, None, None, record]
     if (values := operand(x, entry)) is None:
         return None
     try:
@@ -118,7 +118,7 @@ def binary(function: Function, record: Function, x: Any, y: Any, depth: int = 4)
     """Like `unary`, for a function that broadcasts two operands."""
     if not is_on():
         return None
-    entry = [None, None, None, record]
+    entry: Entry = [None, None, None, record]
     if (a := operand(x, entry)) is None or (b := operand(y, entry)) is None:
         return None
     try:
@@ -171,7 +171,7 @@ def product(function: Function, record: Function, x: Any, y: Any, depth: int = 4
     """Like `unary`, for a product of matrices or vectors."""
     if not is_on():
         return None
-    entry = [None, None, None, record]
+    entry: Entry = [None, None, None, record]
     if (a := operand(x, entry)) is None or (b := operand(y, entry)) is None:
         return None
     try:

@@ -44,9 +44,6 @@ def materialise(roots: Sequence[Node], *, is_flush: bool = False) -> None:
         _run(pending, store_roots=True, is_flush=is_flush)
 
 
-settle = materialise
-
-
 def job_for(roots: Sequence[Node]) -> tuple[Job, list[NDArray]]:
     """Return the job that `evaluate` would compile now, and its arguments. Nothing changes."""
     with graph_lock:
