@@ -63,7 +63,7 @@ def get_attribute(owner: Any, name: str) -> Any:
         is_field = isinstance(owner, Instance) and name in owner.attributes
         if package_of(type_of(owner)) == "lazyarr" and not is_field:
             return library.adopted(getattr(library.opened(owner), name))
-        if (method := library.sparse_attribute(owner, name)) is not None:
+        if (method := library.scipy_attribute(owner, name)) is not None:
             return method
         return _of_object(owner, name)
     if isinstance(owner, tuple) and type(owner) is not tuple:

@@ -152,7 +152,8 @@ def _call_function(function: Outside, args: Arguments, kwargs: Keywords) -> Any:
     if (handler := python_builtins.handler_for(value)) is not None:
         sources.guard_identity(function.source, value)
         return handler(*args, **kwargs)
-    if package_of(value) in outside.FROZEN_PACKAGES and not library.is_within(value):
+    is_callee = bool(current().callers) and not library.is_within(value)
+    if is_callee and package_of(value) in outside.FROZEN_PACKAGES:
         name = f"{value.__module__}.{value.__qualname__}"
         raise CannotCapture(f"it calls {name}", is_certain=True)
     if "evaluated" not in function.reads:
@@ -276,7 +277,7 @@ def _call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> An
         return containers.call_method(owner, name, args, kwargs)
     if isinstance(owner, Symbolic):
         refuse(f"it calls the method `{name}` of {containers.describe(owner)}")
-    if isinstance(owner, np.ufunc) or not is_constant(owner):
+    if isinstance(owner, np.ufunc) or not is_constant(owner) or library.is_array_code(owner):
         return library.call_method(owner, name, args, kwargs)
     args = [iteration.listed(x) if isinstance(x, Cursor) else x for x in args]
     given, keywords = containers.as_constant((tuple(args), kwargs), f"it calls `{name}` on")

@@ -10,6 +10,7 @@ import dataclasses
 import functools
 import inspect
 import operator
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -35,6 +36,7 @@ from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import draws, lists, ragged
 from lazyarr.capture.values import (
     DICTS,
+    BuiltinMethod,
     Function,
     Instance,
     MixedNumber,
@@ -60,6 +62,8 @@ _ARRAY_PARTS_OF_SCIPY = frozenset(
     {"special", "stats", "fft", "linalg", "signal", "integrate", "cluster", "spatial", "ndimage"}
     | {"constants", "differentiate", "interpolate"}
 )
+_ARRAY_CLASSES = ("xarray.core.", "scipy.spatial.transform.")
+_DENSITIES = ("pdf", "pmf", "cdf", "sf", "ppf", "isf")
 _RANDOM_PARAMETERS = frozenset({"rng", "random_state", "seed"})
 # NumPy's functions that touch files, settings or the identity of memory.
 _IMPURE = (
@@ -77,15 +81,18 @@ _CREATION = frozenset(
 def is_array_code(function: Any) -> bool:
     """Return whether a library's function is pure, and may be given traced arrays."""
     if isinstance(function, type):
-        return not ARRAY_PACKAGES.isdisjoint(function.__module__.split("."))
+        module = function.__module__
+        return module.startswith(_ARRAY_CLASSES) or not ARRAY_PACKAGES.isdisjoint(module.split("."))
     if not isinstance(function, types.FunctionType):
+        if package_of(function) in ("scipy", "uarray"):  # the functions of `scipy.fft` are objects
+            return getattr(function, "__module__", "").startswith("scipy.fft")
         return package_of(function) == "numpy" and isinstance(function, type(np.sum))
     package, *parts = function.__globals__.get("__name__", "").split(".")
     if package == "scipy" and not is_within(function):
-        module = (function.__module__ or "").split(".")
+        path = (function.__module__ or "").split(".")
         is_public = "." not in function.__qualname__ and not function.__name__.startswith("_")
         is_random = not _RANDOM_PARAMETERS.isdisjoint(inspect.signature(function).parameters)
-        return is_public and not is_random and not _ARRAY_PARTS_OF_SCIPY.isdisjoint(module[1:2])
+        return is_public and not is_random and not _ARRAY_PARTS_OF_SCIPY.isdisjoint(path[1:2])
     return package in ARRAY_PACKAGES or not ARRAY_PACKAGES.isdisjoint(parts)
 
 
@@ -296,6 +303,8 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
             result = dispatch.array_ufunc(owner, name, given, _with_tuple_out(keywords))
         elif isinstance(owner, Array):
             result = corrections.call_method(owner, name, given, keywords)
+        elif name.startswith(("to_", "plot", "load", "close", "random", "pipe")):
+            refuse(f"it calls `{name}`, which may have effects")
         else:
             result = getattr(owner, name)(*given, **keywords)
         result = adopted(result)
@@ -366,7 +375,14 @@ def sparse_product(name: str, a: Any, b: Any) -> Any:
     return sparse.product(*parts, array, sparse_first=is_first)
 
 
-def sparse_attribute(owner: Any, name: str) -> Any:
+def scipy_attribute(owner: Any, name: str) -> Any:
+    """Return a pure method of a sparse matrix or of a distribution such as `norm`, or None."""
+    stats = sys.modules.get("scipy.stats")
+    if stats and isinstance(owner, Outside) and name.removeprefix("log") in _DENSITIES:
+        is_distribution = isinstance(owner.value, stats.rv_continuous | stats.rv_discrete)
+        if is_distribution and package_of(owner.value) == "scipy":
+            current().sources.guard_identity(owner.source, owner.value)
+            return BuiltinMethod(owner.value, name)
     if name == "dot" and _sparse_parts(owner):
         return Partial(operator.matmul, (owner,))
     if isinstance(owner, Outside) and sparse_operands.is_sparse(owner.value) and name != "shape":

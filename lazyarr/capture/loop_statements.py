@@ -81,8 +81,15 @@ class _Loop:
     def has_ended(self) -> Condition:
         return operators.truth(self.frame.variables[BREAKING])
 
-    def roll(self, step: Callable[[Node | None], Condition], **options: Any) -> None:
+    def roll(
+        self, step: Callable[[Node | None], Condition], can_unroll: bool, **options: Any
+    ) -> bool:
+        """Return whether it has become a native loop. If not, nothing has happened.
+
+        A body that cannot be captured once for all steps may yet be captured for each.
+        """
         frame = self.frame
+        current().features.add("guess")
 
         def whole_step(counter: Node | None) -> Condition:
             frame.set_flags(False, *FLAGS)
@@ -93,9 +100,17 @@ class _Loop:
             return again
 
         frame.forget_all_but(self.live)
-        loops.roll(whole_step, self._seeds(), **options)
+        try:
+            loops.roll(whole_step, self._seeds(), **options)
+        except loops.FirstStepDiffers:
+            raise
+        except (CannotCapture, Raised, Exception) as error:
+            if not can_unroll or getattr(error, "is_certain", False):
+                raise
+            return False
         if not self.node.orelse:
             frame.set_flags(frame.variables[RETURNED], BREAKING)
+        return True
 
     def _seeds(self) -> list[Place]:
         variables, assigned = self.frame.variables, syntax.bound_names([self.node])
@@ -122,23 +137,6 @@ class _Loop:
         return any(isinstance(node, kinds) for node in self.inside)
 
 
-def _rolled_or(roll: Callable[[], None], unroll: Callable[[], None] | None) -> None:
-    """A body that cannot be captured once for all steps may yet be captured for each."""
-    if unroll is None:
-        return roll()
-    try:
-        current().features.add("guess")
-        roll()
-    except _Unroll:
-        unroll()
-    except CannotCapture as error:
-        if error.is_certain:
-            raise
-        unroll()
-    except (Raised, Exception):
-        unroll()
-
-
 class _Unroll(Exception):
     """The steps of a loop would fuse."""
 
@@ -156,17 +154,9 @@ class _ForLoop(_Loop):
         items = iteration.indexed(iterable)
         if items is None:
             return self.unroll(iteration.iterate(iterable), is_pure=iteration.is_pure(iterable))
-        length = items.length
-        if type(length) is not int:
-            current().features.add("guess")
-            return self.roll_from(0, items)
-
-        def unroll() -> None:
-            self.unroll(map(items.item, range(length)), is_pure=True)
-
-        if self._is_short(length):
-            return unroll()
-        _rolled_or(lambda: self.roll_from(0, items), unroll if length <= MAX_UNROLLED else None)
+        if type(items.length) is int and self._is_short(items.length):
+            return self.unroll(map(items.item, range(items.length)), is_pure=True)
+        self.roll_from(0, items)
 
     def _is_short(self, length: int) -> bool:
         if length <= 1 or (current().is_static and length <= _UNROLLED_IF_SIMPLE):
@@ -201,8 +191,11 @@ class _ForLoop(_Loop):
             return negated(self.has_ended())
 
         count = numbers.offset(items.length, -first)
+        can_unroll = type(count) is int and count <= MAX_UNROLLED
         try:
-            self.roll(step, count=operands.as_node(count, INT64), may_peel=not first)
+            is_rolled = self.roll(
+                step, can_unroll, count=operands.as_node(count, INT64), may_peel=not first
+            )
         except loops.FirstStepDiffers:
 
             def peeled() -> None:
@@ -210,6 +203,9 @@ class _ForLoop(_Loop):
                 self.unless(self.has_ended(), lambda: self.roll_from(1, items))
 
             self.unless(operators.truth(operators.compare(ast.LtE, items.length, 0)), peeled)
+        else:
+            if not is_rolled:
+                self.unroll(map(items.item, range(first, items.length)), is_pure=True)
 
     def _fuses(self, length: int, start: int) -> bool:
         """Return whether the step just captured is better repeated in the graph than looped."""
@@ -260,11 +256,9 @@ class _WhileLoop(_Loop):
 
     def start(self) -> None:
         going = self.test()
-        if going is not True:
-            return self.roll_if(going)
-        if current().is_static:
+        if going is True and current().is_static:
             return self.unroll(_UNROLLED_IF_SIMPLE)
-        _rolled_or(lambda: self.roll_if(True), lambda: self.unroll(MAX_UNROLLED))
+        self.roll_if(going)
 
     def unroll(self, most: int) -> None:
         """Take steps for as long as it is known that there is one more."""
@@ -273,25 +267,32 @@ class _WhileLoop(_Loop):
             self.body()
             if (going := self.test()) is not True:
                 break
-        self.roll_if(going)
+        self.roll_if(going, may_unroll=False)
 
-    def roll_if(self, going: Condition, *, may_peel: bool = True) -> None:
+    def roll_if(self, going: Condition, *, may_peel: bool = True, may_unroll: bool = True) -> None:
         def step(_: Node | None) -> Condition:
             self.body()
             return self.test()
 
         def peeled() -> None:
             self.body()
-            self.roll_if(self.test(), may_peel=False)
+            self.roll_if(self.test(), may_peel=False, may_unroll=may_unroll)
 
         if going is False:
             return
         if self.has_ended() is not False:  # keep the flags of the paths that have left
-            return self.unless(negated(going), lambda: self.roll_if(True, may_peel=may_peel))
+            return self.unless(
+                negated(going), lambda: self.roll_if(True, may_peel=may_peel, may_unroll=False)
+            )
         try:
-            self.roll(step, start=going, may_peel=may_peel)
+            is_rolled = self.roll(
+                step, may_unroll and going is True, start=going, may_peel=may_peel
+            )
         except loops.FirstStepDiffers:
             self.unless(negated(going), peeled)
+        else:
+            if not is_rolled:
+                self.unroll(MAX_UNROLLED)
         is_endless = isinstance(self.node.test, ast.Constant) and not self.contains(ast.Break)
         if is_endless and self.frame.variables[RETURNED] is not False:
             self.frame.set_flags(True, RETURNED)

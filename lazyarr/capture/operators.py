@@ -129,9 +129,13 @@ def binary(kind: type, a: Any, b: Any, in_place: bool = False) -> Any:
         refuse("it repeats a list in place")
     if _has_operators(a) or _has_operators(b):
         return _by_methods(name, a, b, in_place)
+    function = getattr(operator, f"__{name}__")
+    if not in_place and any(
+        type(x) is not Array and library.is_array_code(type(x)) for x in (a, b)
+    ):
+        return library.adopted(function(*library.opened((a, b))))
     if is_traced(a) or is_traced(b):
         return _numeric(name, a, b, in_place)
-    function = getattr(operator, f"__{name}__")
     a, b = outside.contents_of(a), outside.contents_of(b)
     if isinstance(a, np.generic) != isinstance(b, np.generic) and not is_constant((a, b)):
         return _numeric(name, operands.as_array(a) if isinstance(a, np.generic) else a, b, False)

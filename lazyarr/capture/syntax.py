@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import Any
 
 from lazyarr.capture.liveness import Liveness
+from lazyarr.cpu.shield import shielded
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -160,10 +161,7 @@ def _matches(statement: ast.stmt, node: FunctionNode, code: types.CodeType) -> b
     if isinstance(node, ast.Lambda) and not _spans(node, code):
         return False
     try:
-        with warnings.catch_warnings(action="ignore"):
-            module = compile(
-                ast.Module([statement], []), code.co_filename, "exec", dont_inherit=True
-            )
+        module = shielded(lambda: _compiled(statement, code.co_filename))
     except SyntaxError:
         return False
     # pytest rewrites assertions, and `from __future__` changes the annotations of inner functions.
@@ -181,6 +179,11 @@ def _matches(statement: ast.stmt, node: FunctionNode, code: types.CodeType) -> b
         and (bool(skipped) or _outline(twin) == _outline(code))
         for twin in codes_within(module)
     )
+
+
+def _compiled(statement: ast.stmt, filename: str) -> types.CodeType:
+    with warnings.catch_warnings(action="ignore"):  # Python has given them once already
+        return compile(ast.Module([statement], []), filename, "exec", dont_inherit=True)
 
 
 def _unreliable_lines(node: ast.AST, *, is_root: bool) -> Iterator[range]:

@@ -142,7 +142,15 @@ STATEMENTS = [
     *("table['w'] = {F}", "table['u'] = {V}", "table['new'] = {I}", "other = Box({V})"),
     *("idx[{K}] = {I} % 6", "assert {F} < 9", "box.extra = {F}", "box.log.append({V} + 1)"),
 ]
-PLAIN = ["print({I})", "x = float(str({I}))", "found = sorted(found)", "table[int({F})] = 1"]
+PLAIN = [
+    "found = found[1:] + [{I}]",
+    "y = np.append(y, {F})",
+    "y = y + {V}",
+    "print({I})",
+    "x = float(str({I}))",
+    "found = sorted(found)",
+    "table[int({F})] = 1",
+]
 EXITS = [
     "return {F}",
     "return {V}, {I}",

@@ -216,6 +216,15 @@ def first_step_changes_the_shape(x):
 
 
 @COMPILED.append
+def every_step_changes_the_shape(x):
+    for _ in range(12):
+        x = np.append(x, x.sum())
+    while len(x) > 2:
+        x = x[1:] - x[:-1]
+    return x
+
+
+@COMPILED.append
 def search_with_else(x):
     for i in range(len(x)):
         for j in range(i):
