@@ -117,7 +117,7 @@ class Run(Divisible):
         return layout.select((self._extent,), [index])[0].origin[0]
 
     def appended(self, item: Any) -> Run:
-        length, capacity, _ = self._extent
+        length, capacity = self._extent.length, self._extent.capacity
         with blaming(_ANY_LINE):
             context.guess(less(length, Linear(capacity)), _ROOM)
         return self._with(integers.minimum(length, Linear(capacity - 1)), item, length + 1)

@@ -50,10 +50,12 @@ def _method(function: Any) -> Function:
 class Ragged:
     """A slice, a selection or a computed value. It has NumPy's operators and common methods."""
 
-    __slots__ = ("_form", "_selection", "_trace")
+    __slots__ = ("_form", "_is_sole", "_selection", "_trace")
 
     def __init__(self, form: Form) -> None:
         self._form, self._trace = form, recording.trace
+        self._is_sole = not isinstance(form, Slice)
+        """Whether nothing else can show its memory."""
         self._selection: tuple[Node, Masked] | None = None
         """The first value of its cell, and that value before it was compacted."""
 
@@ -180,7 +182,10 @@ def _key(key: Any) -> indexing.Key:
 
 def get_item(x: Array | Ragged, key: Any) -> Any:
     """Return `x[key]`."""
-    return wrapped(indexing.get_item(x._form if isinstance(x, Ragged) else x, _key(key)))
+    item = indexing.get_item(x._form if isinstance(x, Ragged) else x, _key(key))
+    if isinstance(x, Ragged) and isinstance(item, Slice):
+        x._is_sole = False
+    return wrapped(item)
 
 
 def set_item(x: Array | Ragged, key: Any, value: Any) -> None:
@@ -254,7 +259,7 @@ def _by_loops(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     given, named = unwrapped(tuple(args)), {name: unwrapped(x) for name, x in kwargs.items()}
     is_written = function in functions.VIEWS or getattr(function, "__name__", "") == "at"
     if is_written and args and isinstance(args[0], Ragged):
-        given = (args[0].store(), *given[1:])
+        given, args[0]._is_sole = (args[0].store(), *given[1:]), False
     answer = functions.implementation(function, given, named)(*given, **named)
     return args[0] if given and answer is given[0] else wrapped(answer)
 

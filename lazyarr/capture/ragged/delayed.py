@@ -10,7 +10,7 @@ from lazyarr.api import operands
 from lazyarr.api.array import Array, Kind, wrap
 from lazyarr.capture.context import refuse
 from lazyarr.capture.ragged import layout
-from lazyarr.capture.ragged.integers import Linear
+from lazyarr.capture.ragged.integers import ONE, ZERO, Linear
 from lazyarr.capture.ragged.layout import Extent, Extents, Placement
 from lazyarr.capture.ragged.loops import MAX_UNROLLED, Counters, State, nest
 from lazyarr.ir.dtypes import INT64, DType
@@ -116,6 +116,12 @@ def counting(start: Linear, step: Linear, extent: Extent) -> Delayed:
     return reading(None, Placement((start,), (layout.Stride(0, step),)), (extent,))
 
 
+def coordinate(extents: Extents, axis: int) -> Delayed:
+    """Return the array of each element's index along `axis`."""
+    strides = (layout.Stride(0, ONE) if a == axis else None for a in range(len(extents)))
+    return reading(None, Placement((ZERO,), tuple(strides)), extents)
+
+
 def combine(function: Callable[..., Node], parts: Sequence[Delayed], extents: Extents) -> Delayed:
     """Apply a function of scalar nodes to `parts`, which all have `extents` or are `whole`."""
     reads = tuple(read for part in parts for read in part.reads)
@@ -168,14 +174,14 @@ def put(target: Node, value: Node, index: Sequence[Linear]) -> Node:
     return SCATTER(target, value, *(x.node for x in index), combine=None) if index else value
 
 
-def evaluated(x: Delayed) -> Node:
+def evaluated(x: Delayed, storage: Node | None = None) -> Node:
     """Return the elements of `x` in the leading corner of an array of its capacities."""
     axes = range(len(x.extents))
 
     def step(counters: Counters, state: State) -> State:
         return [put(state[0], x.at(counters), [counters[axis] for axis in axes])]
 
-    return nest(x.lengths(axes), [new_storage(x.extents, x.dtype)], step)[0]
+    return nest(x.lengths(axes), [storage or new_storage(x.extents, x.dtype)], step)[0]
 
 
 def corner(storage: Node, extents: Extents) -> Delayed:

@@ -11,7 +11,7 @@ from lazyarr.capture.context import refuse, require
 from lazyarr.capture.ragged import delayed, folds, forms, layout, masks, slices, writes
 from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.forms import Form, as_delayed, as_slice
-from lazyarr.capture.ragged.integers import ONE, ZERO, either, equal, minimum
+from lazyarr.capture.ragged.integers import ZERO, either, equal, minimum
 from lazyarr.capture.ragged.layout import Extent
 from lazyarr.capture.ragged.masks import Masked
 from lazyarr.capture.ragged.slices import Slice
@@ -93,10 +93,7 @@ def nonzero(x: Form | Array) -> Sequence[Form]:
     if isinstance(mask, Array):
         return masks.nonzero(mask._node)
     mask = as_delayed(mask)
-    ndim = len(mask.extents)
-    counters = [
-        _counter(mask.extents, axis, ndim)._replace(extents=mask.extents) for axis in range(ndim)
-    ]
+    counters = [delayed.coordinate(mask.extents, axis) for axis in range(len(mask.extents))]
     return folds.compress(counters, mask)
 
 
@@ -228,13 +225,6 @@ def _fitted_axis(mask: Extent, axis: Extent) -> Extent:
     fits = either(equal(mask.length, axis.length), equal(mask.length, ZERO))
     require(fits, IndexError, _MASK_MISMATCH)
     return Extent(minimum(mask.length, axis.length), min(mask.capacity, axis.capacity))
-
-
-def _counter(extents: Sequence[Extent], axis: int, ndim: int) -> Delayed:
-    """Return the index along one of `ndim` axes, which has length one along the others."""
-    return delayed.counting(ZERO, ONE, extents[axis]).with_axes(
-        [0 if a == axis else None for a in range(ndim)]
-    )
 
 
 def _positions(x: Slice, items: list[Any]) -> list[Delayed]:

@@ -34,6 +34,7 @@ _ARITHMETIC: dict[Any, Any] = {
     CHECKED_MULTIPLY: operator.mul,
 }
 _known_bounds: weakref.WeakKeyDictionary[Node, Bounds] = weakref.WeakKeyDictionary()
+_tile_sizes: weakref.WeakKeyDictionary[Node, int] = weakref.WeakKeyDictionary()
 
 
 class Linear:
@@ -247,6 +248,8 @@ def note_counter(counter: Array, start: Any, stop: Any, step: Any) -> None:
         low, high = first[0], last[1] - 1
         if first[0] == first[1] and stride[0] == stride[1]:
             high -= (high - low) % stride[0]
+            if last[0] == last[1]:
+                _tile_sizes[counter._node] = stride[0]
     elif stride[1] < 0:
         low, high = last[0] + 1, first[1]
     else:
@@ -254,6 +257,13 @@ def note_counter(counter: Array, start: Any, stop: Any, step: Any) -> None:
     if low <= high:
         _known_bounds[counter._node] = low, high
         current().shared.setdefault(_LOOP_LENGTHS, []).append(high - low + 1)
+
+
+def tile_size(start: Linear) -> int:
+    """Return the step of the loop over a fixed range whose variable `start` is, or else zero."""
+    if start.offset or len(start.terms) != 1 or start.terms[0][1] != 1:
+        return 0
+    return _tile_sizes.get(start.terms[0][0], 0)
 
 
 def loop_lengths() -> list[int]:

@@ -19,6 +19,7 @@ from lazyarr.capture.ragged.integers import (
     linear,
     maximum,
     minimum,
+    tile_size,
 )
 from lazyarr.capture.ragged.loops import Counters
 from lazyarr.ir.dtypes import Shape
@@ -33,6 +34,8 @@ class Extent(NamedTuple):
     """The length is at most this."""
     is_full: bool = False
     """Whether a check has been made that the length is the capacity."""
+    is_tight: bool = False
+    """Whether the length is the capacity unless it is clipped, as that of a last batch is."""
 
     @property
     def fixed(self) -> int | None:
@@ -180,16 +183,17 @@ def _sliced(extent: Extent, item: slice) -> tuple[Linear, Linear, Extent]:
     first, last = map(clipped, (start, stop), (low, high)[::sign])
     length = count(last - first)
     capacity = min(max(length.bounds[1], 0), extent.capacity)
-    width = count(stop - start).constant if start and stop and (stop - start).terms == () else None
-    if width is not None and step.constant is not None and length.constant is None:
-        capacity = min(capacity, width)
-        if width == capacity > 0 and _assume(equal(length, Linear(width)), "window"):
-            # Even where the guess fails, nothing is read out of bounds.
-            reach = (width - 1) * abs(step.constant)
-            if sign > 0:
-                first = minimum(first, Linear(extent.capacity - 1 - reach))
-            length, first = Linear(width), first if sign > 0 else maximum(first, Linear(reach))
-    return first, step, Extent(length, capacity)
+    width = count(stop - start).constant if start and stop and not (stop - start).terms else None
+    if not start or not stop or not width or step.terms or not length.terms:
+        return first, step, Extent(length, capacity)
+
+    # The length is `width` each time, unless the slice is clipped.
+    ends_in_a_part = 1 < width <= tile_size(start) and stop.bounds[1] > size.bounds[1]
+    if width <= capacity and not ends_in_a_part and _assume(equal(length, Linear(width)), "window"):
+        reach = (width - 1) * abs(step.offset)  # even a wrong guess reads nothing outside
+        limit, bound = (minimum, extent.capacity - 1 - reach) if sign > 0 else (maximum, reach)
+        return limit(first, Linear(bound)), step, Extent(Linear(width), width)
+    return first, step, Extent(length, min(capacity, width), is_tight=True)
 
 
 def broadcast(
@@ -223,8 +227,9 @@ def _common(
     fixed = {extent.fixed for extent in extents} - {None}
     full, steps = lengths[0], [ONE] * len(extents)
     capacity = min(extent.capacity for extent in extents)
+    is_tight = any(extent.is_tight for extent in extents)
     if all(map(full.equals, lengths[1:])):
-        return Extent(full, capacity, bool(fixed)), steps
+        return Extent(full, capacity, bool(fixed), is_tight), steps
     for length in () if onto_first else lengths[1:]:
         full = choose(equal(full, ONE), length, full)
     fits = same = equal(ZERO, ZERO)
@@ -239,10 +244,11 @@ def _common(
         capacity = extents[0].capacity if onto_first else max(x.capacity for x in extents)
     is_full = bool(fixed) and (not onto_first or extents[0].fixed is not None)
     capacity = next(x.fixed for x in extents if x.fixed is not None) if is_full else capacity
-    return Extent(choose(fits, full, ZERO), capacity, is_full), steps
+    return Extent(choose(fits, full, ZERO), capacity, is_full, is_tight and fits is same), steps
 
 
 def match(first: Extent, second: Extent, error: type[Exception], message: str) -> Extent:
     """Return the extent of two axes that must have one length."""
     context.require(equal(first.length, second.length), error, message)
-    return Extent(minimum(first.length, second.length), min(first.capacity, second.capacity))
+    length, capacity = minimum(first.length, second.length), min(first.capacity, second.capacity)
+    return Extent(length, capacity, is_tight=first.is_tight or second.is_tight)

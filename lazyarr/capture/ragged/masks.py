@@ -51,6 +51,8 @@ class Masked(NamedTuple):
             delayed.corner(node, layout.fixed_extents(node.shape))
             for node in (self.values, self.mask)
         )
+        if self.coordinate is not None:
+            values = delayed.coordinate(mask.extents, self.coordinate)
         with infallible():
             return folds.compress([values], mask, self.count)[0]
 

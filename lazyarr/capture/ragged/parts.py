@@ -2,7 +2,8 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -31,12 +32,15 @@ class Divisible(abc.ABC):
     def parts(self) -> tuple[Assembly, list[Array]]: ...
 
 
-class _SliceAssembly(NamedTuple):
+@dataclass(frozen=True)
+class _SliceAssembly:
     """The parts are the base, the origin, and then each step and length that is None here."""
 
     source_axes: tuple[int | None, ...]
     steps: tuple[int | None, ...]
     lengths: tuple[int | None, ...]
+    is_sole: bool = field(compare=False)
+    """Whether it may be copied out, so that it does not hold on to memory for its capacity."""
 
     def _numbers(self, ndim: int, given: Sequence[Any]) -> list[list[Any]]:
         rest = iter(given)
@@ -67,7 +71,8 @@ class _SliceAssembly(NamedTuple):
             for axis, step, length in zip(self.source_axes, steps, shape)
         ]
         corner: Any = (*(slice(i, None) for i in origin), ...)
-        return as_strided(base[corner], shape, strides)
+        view = as_strided(base[corner], shape, strides)
+        return view.copy() if self.is_sole and 2 * view.size < base.size else view
 
 
 def flatten(value: Ragged | Divisible) -> tuple[Assembly, list[Array]]:
@@ -80,7 +85,9 @@ def flatten(value: Ragged | Divisible) -> tuple[Assembly, list[Array]]:
         tuple(stride.axis if stride else None for stride in strides),
         tuple(step.constant for step in steps),
         tuple(extent.fixed for extent in extents),
+        value._is_sole,
     )
+    value._is_sole = False
     numbers = [*origin, *(step for step in steps if step.terms)]
     numbers += [extent.length for extent in extents if extent.fixed is None]
     return assembly, [base, *(python_number(number.node) for number in numbers)]

@@ -159,6 +159,14 @@ def norm(x: Form, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return (sum_ if ord == 1 else largest)(apply(abs, x), axis, keepdims=keepdims)
 
 
+def _padded(given: Any, x: Delayed) -> Array:
+    """Return a matrix filled up to its capacities with zeros, for the kernels' matrix product."""
+    shape = tuple(extent.capacity for extent in x.extents)
+    if isinstance(given, Array) and given.shape == shape:
+        return given
+    return wrap(delayed.evaluated(x, constant(0, x.dtype, shape)))
+
+
 def matmul(a: Any, b: Any, /) -> Any:
     a, b = forms.operand(a), forms.operand(b)
     if min(_ranks(a, b)) > 1:  # kernels have register tiles
@@ -175,6 +183,9 @@ def matmul(a: Any, b: Any, /) -> Any:
     extent = layout.match(left.extents[-1], right.extents[shared], ValueError, message)
     left = left._replace(extents=(*left.extents[:-1], extent))
     right = right._replace(extents=(*right.extents[:shared], extent, *right.extents[shared + 1 :]))
+    if m == n == 2 and all(x.is_tight or x.fixed for x in (*left.extents, *right.extents)):
+        product = _padded(a, left) @ _padded(b, right)
+        return finished(delayed.corner(product._node, (left.extents[0], right.extents[1])))
     if n > 1:
         left = left.with_axes([*range(m), None])
         right = right.with_axes([*range(shared), *[None] * (m > 1), shared, shared + 1])
