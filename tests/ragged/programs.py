@@ -17,6 +17,7 @@ a.reshape(3, 10)[i:, j:k]
 a[..., i:j].shape, a[i:, :j].size, len(x[:i])
 np.flip(a[i:, :j]), np.flip(a[i:, :j], 1)
 x[i : i + 3] * 2
+x[i + 3 : i] * 2, x[j : j + 2 : -1] + 1
 x[i:].reshape(-1, 1) + y[:2], x[:j].reshape(1, j), x[k % 4 : k % 4 + 4].reshape(2, 2)
 x[i - 2 : i].sum(), x[i : i - 4 : -2] + 1
 np.sort(a[i % 4 : i % 4 + 2, j % 4 : j % 4 + 3])
@@ -94,6 +95,8 @@ a[p[:i, None], p[None, :j]]
 x[p[i:j]] = y[:7][i:j]; x
 x[p[i:j]] += 1; x
 p[p[i:j]] = 0; p
+t = x[9 * p[i:j]]; 0
+np.add.at(x, p[i:j], y[:7][i:j]); np.maximum.at(a[k:], (0, p[:2]), 0.5); x, a
 a[i:, p[:j]] = 7; a
 """
 
@@ -107,7 +110,7 @@ t = a[a > i / 4]; t - t.mean(), t.sum(keepdims=True), t[::-1], t.cumsum()
 x[x > i / 4][j]
 np.sort(a[a > i / 4]), np.sort(p[p > j]), np.median(x[x > k / 9]), np.median(p[p < i])
 t = np.log(x)[p > i]; np.sort(t), np.median(t)
-np.append(x[x > i / 4], 2), np.append(p[:2], a[j:])
+np.append(x[x > i / 4], 2), np.append(p[:2], a[j:]), np.hstack((x[k:], y[y > 0]))
 x[x > i / 4] + y[y > j / 4]
 m = x > i / 4; y[:7][m] = np.exp(x[m]) + p[m]; y
 x[x > i / 4] *= 2; a[a[:, 0] > 0] = y[:6]; p[p > j] = k; x, a, p
