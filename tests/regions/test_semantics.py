@@ -141,6 +141,15 @@ PROGRAMS = {
                 z = x * 3
             return x, y, z, log
     """,
+    "a later handler reads it": """
+        def f(x):
+            y = x * 2
+            print(x)
+            try:
+                y = int("no")
+            except ValueError:
+                return y
+    """,
     "locals": """
         def inner(x):
             y = x * 2
@@ -287,6 +296,23 @@ def test_threads_share_a_function_but_not_its_variables(load):
     for thread in threads:
         thread.join()
     assert results == {n: [n] * 5 for n in (20, 31, 42, 53)}
+
+
+def test_a_loop_sees_a_flag_that_another_thread_sets(load):
+    module = load("""
+        import threading
+        going = True
+        def stop():
+            global going
+            going = False
+        def f(x):
+            print(x)
+            threading.Timer(0.3, stop).start()
+            while going:
+                x = np.cos(x)
+            return going
+    """)
+    assert lazyarr.jit(module.f)(np.ones(3)) is False
 
 
 def test_explain_names_each_plain_line_and_has_no_effects(load, capsys):

@@ -16,6 +16,7 @@ from lazyarr.functional.jit.traces import Declined
 from lazyarr.ir.trace import format_origin, recording
 
 Names = str | Iterable[str]
+_REST = 32
 
 
 class Jitted(Transparent):
@@ -35,6 +36,9 @@ class Jitted(Transparent):
         parameters = Parameters(function, static, mutable)
         self._compiled = Compiled(function, parameters, exact=exact, is_thrifty=not strict)
         self._exact, self._strict = exact, strict
+        self._usual: Declined | None = None
+        self._rest = 0
+        """How many more calls that are declined as usual go straight to the function."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Every line here counts: a call on small arrays takes about a microsecond.
@@ -43,6 +47,11 @@ class Jitted(Transparent):
         result = self._compiled.latest(args, kwargs)
         if type(result) is not Declined:
             return result
+        if result is self._usual and self._rest > 0:
+            self._rest -= 1
+            holder = [self.__wrapped__(*args, **kwargs)]
+            return holder[0] if self._exact else self._conventions.results(holder, args, kwargs)
+        self._usual, self._rest = result if result.trace is None else None, 0
         result = self._compiled.resolve(args, kwargs, result)
         return self._plain(args, kwargs, result) if type(result) is Declined else result
 
@@ -61,6 +70,12 @@ class Jitted(Transparent):
         else:
             regions = on_demand.module(REGIONS)
             function = regions.in_regions(self.__wrapped__, declined.problem is not None)
+            if (
+                function is self.__wrapped__
+                and declined.problem
+                and not self._compiled.history.count
+            ):
+                self._rest = _REST
             holder = [function(*args, **kwargs)]
         return holder[0] if self._exact else self._conventions.results(holder, args, kwargs)
 

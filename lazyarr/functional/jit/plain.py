@@ -44,6 +44,7 @@ def _references(holder: Any, key: Any) -> int:
 _ALONE = _references([np.empty(0)], 0)
 _BASE_ALONE = (lambda view: sys.getrefcount(view.base))(np.empty(1)[:])
 _MAX_DEPTH = 32
+_ATOMS = frozenset({types.NoneType, int, float, str, bool})
 
 
 class Conventions:
@@ -55,11 +56,11 @@ class Conventions:
     def results(self, holder: list[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Return `holder[0]`, with fresh arrays, and arrays in place of NumPy's scalars."""
         kind = type(holder[0])
-        if kind in (types.NoneType, int, float, str, bool):
+        if kind in _ATOMS:
             return holder[0]
         if kind is np.ndarray and holder[0].base is None and _references(holder, 0) == _ALONE:
             return holder[0]
-        return self._fresh(holder, 0, (*args, *kwargs.values()), True, 0)
+        return self._fresh(holder, 0, (*args, *kwargs.values()) if kwargs else args, True, 0)
 
     def _fresh(self, holder: Any, key: Any, given: Sequence[Any], is_own: bool, depth: int) -> Any:
         is_own = is_own and _references(holder, key) == _ALONE
@@ -74,13 +75,18 @@ class Conventions:
         if isinstance(value, Array):
             is_lazy = any(isinstance(x, Array) or is_dask_array(x) for x in _leaves(given, 0))
             return value if is_lazy else np.array(value)
+        if type(value) in (list, tuple, dict):
+            kinds = map(type, value.values() if type(value) is dict else value)
+            if _ATOMS.issuperset(kinds):
+                return value
+            del kinds
         if depth < _MAX_DEPTH and (type(value) is tuple or hasattr(type(value), "_fields")):
             items = [self._fresh(value, i, given, is_own, depth + 1) for i in range(len(value))]
             return like_tuple(value, items)
         parts = vars(value) if _is_dataclass(value) else value
         if is_own and depth < _MAX_DEPTH and type(parts) in (list, dict):
             for inner in range(len(parts)) if type(parts) is list else list(parts):
-                if type(parts[inner]) not in (int, float, str):
+                if type(parts[inner]) not in _ATOMS:
                     parts[inner] = self._fresh(parts, inner, given, True, depth + 1)
         return value
 

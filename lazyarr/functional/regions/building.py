@@ -6,11 +6,11 @@ import ast
 import types
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-from lazyarr.functional.regions.outline import Outline, inner_codes
+from lazyarr.cpu.shield import shielded
+from lazyarr.functional.regions.outline import N, Outline, inner_codes
 
-N = TypeVar("N", bound=ast.AST)
 LOAD, STORE = ast.Load(), ast.Store()
 
 
@@ -64,18 +64,15 @@ def _generic(kind: type[ast.AST]) -> dict[str, Any]:
     return {"type_params": []} if "type_params" in kind._fields else {}
 
 
-def changed(node: N, **fields: Any) -> N:
-    """Return a shallow copy of `node`, with other values in some fields."""
-    copy = type(node).__new__(type(node))
-    vars(copy).update(vars(node), **fields)
-    return copy
-
-
 def compile_tree(body: Sequence[ast.stmt], like: types.CodeType) -> types.CodeType:
     flags = like.co_flags & __future__.annotations.compiler_flag
-    with warnings.catch_warnings(action="ignore"):  # the original has given them
-        module = ast.Module(list(body), [])
-        return compile(module, like.co_filename, "exec", flags, dont_inherit=True)
+
+    def quietly() -> types.CodeType:
+        with warnings.catch_warnings(action="ignore"):  # the original has given them
+            module = ast.Module(list(body), [])
+            return compile(module, like.co_filename, "exec", flags, dont_inherit=True)
+
+    return shielded(quietly)  # the filters belong to the whole process
 
 
 def compile_function(

@@ -10,6 +10,7 @@ import ast
 import builtins
 import contextlib
 import math
+import signal
 import types
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ _SAVED = 0.75
 """The part of the time of fusible work that compiling saves."""
 _MAX_VISITS, _MAX_DEPTH, _MAX_UNROLLED, _GUESSED_STEPS = 30_000, 12, 12, 4
 _NUMBERS = (int, float)
+_CONCURRENCY = ("threading", "Thread", "Timer", "ThreadPoolExecutor", "SIGINT", "SIGTERM")
 
 
 class Estimate(NamedTuple):
@@ -168,6 +170,8 @@ class Estimator:
         return None
 
     def loop(self, scope: Scope, node: ast.For | ast.While, iterable: Any) -> None:
+        if reason := why_watched(scope, node):
+            self.refuse(scope, reason)
         count, items = self._items(iterable)
         steps: float | None = count
         if count is None or ends_early(node):
@@ -435,6 +439,15 @@ def ends_early(loop: ast.For | ast.While) -> bool:
             is_own = is_own and not isinstance(node, ast.For | ast.While)
             pending += [(child, is_own) for child in ast.iter_child_nodes(node)]
     return False
+
+
+def why_watched(scope: Scope, loop: ast.For | ast.While) -> str | None:
+    """A native loop reads outside state once, so it would miss a flag that is set while it runs."""
+    may_wait = isinstance(loop, ast.While) or ends_early(loop)
+    has_handlers = scope.namespace.get("signal") is signal
+    if may_wait and (has_handlers or any(name in scope.namespace for name in _CONCURRENCY)):
+        return "another thread or a signal handler may change what ends its loop"
+    return None
 
 
 def estimate_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Estimator:

@@ -7,12 +7,14 @@ import re
 import types
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from lazyarr.capture.liveness import Liveness, Names, read_names
 from lazyarr.capture.syntax import bound_names, own_nodes
 
 Block = Sequence[ast.stmt]
+N = TypeVar("N", bound=ast.AST)
 _IMMEDIATE = ("<listcomp>", "<setcomp>", "<dictcomp>")
 _INTROSPECTION = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
 _FRAME_ACCESS = frozenset({"f_locals", "_getframe", "currentframe", "set_trace", "embed"})
@@ -38,6 +40,13 @@ def blocks_of(node: ast.stmt) -> Iterator[tuple[Any, str]]:
                 yield node, name
 
 
+def changed(node: N, **fields: Any) -> N:
+    """Return a shallow copy of `node`, with other values in some fields."""
+    copy = type(node).__new__(type(node))
+    vars(copy).update(vars(node), **fields)
+    return copy
+
+
 def inner_codes(code: types.CodeType) -> Iterator[types.CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
@@ -56,8 +65,29 @@ def escapes(node: ast.stmt) -> bool:
     )
 
 
+class _Contents(NamedTuple):
+    kinds: frozenset[type]
+    bound: Names
+
+
+_contents: WeakKeyDictionary[ast.AST, _Contents] = WeakKeyDictionary()
+
+
+def contents(node: ast.stmt) -> _Contents:
+    """Return the kinds of syntax in a statement, and the variables that it binds."""
+    if node not in _contents:
+        blocks = [name for owner, name in blocks_of(node) if owner is node]
+        inner = [contents(part) for name in blocks for part in getattr(node, name)]
+        header = changed(node, **dict.fromkeys(blocks, ()))
+        _contents[node] = _Contents(
+            frozenset(map(type, own_nodes([header]))).union(*(part.kinds for part in inner)),
+            frozenset(bound_names([header])).union(*(part.bound for part in inner)),
+        )
+    return _contents[node]
+
+
 def returns(block: Block) -> bool:
-    return any(isinstance(node, ast.Return) for node in own_nodes(block))
+    return any(ast.Return in contents(node).kinds for node in block)
 
 
 class Outline:
@@ -81,15 +111,16 @@ class Outline:
         deferred = [part for part in inner if part.co_name not in _IMMEDIATE]
         own = {*code.co_varnames, *code.co_cellvars}
         mentioned = {name for part in (code, *inner) for name in part.co_names}
-        self.has_regions = True
+        self.catches_interrupt = "KeyboardInterrupt" in code.co_names
+        self.has_regions = not any(isinstance(node, ast.TryStar) for node in self.number)
         if self.is_module:
-            own = bound_names(body)
+            own = {name for node in body for name in contents(node).bound}
             is_open |= not mentioned.isdisjoint(_INTROSPECTION | _FRAME_ACCESS | _MODULE_ACCESS)
             shared = own if is_open else {name for part in deferred for name in part.co_names}
         else:
             shared = {name for part in (code, *deferred) for name in part.co_freevars}
             is_mangled = bool(class_name) and any("__" in name[1:-2] for name in own | shared)
-            self.has_regions = not is_mangled and mentioned.isdisjoint(
+            self.has_regions &= not is_mangled and mentioned.isdisjoint(
                 _INTROSPECTION | _FRAME_ACCESS
             )
             shared &= {*code.co_cellvars, *code.co_freevars}
@@ -110,14 +141,12 @@ class Outline:
 
     def barrier(self, node: ast.stmt) -> str | None:
         """Return why no region can hold a statement, whatever the values."""
-        for part in own_nodes([node]):
-            if type(part) in _BARRIERS:
-                return _BARRIERS[type(part)]
-            if self.is_module and isinstance(part, ast.AnnAssign):
-                return "it annotates a global"
-            if isinstance(part, ast.Return) and node in self.protected:
-                return "it returns from inside `try` or `with`"
-        return None
+        kinds = contents(node).kinds
+        if self.is_module and ast.AnnAssign in kinds:
+            return "it annotates a global"
+        if ast.Return in kinds and node in self.protected:
+            return "it returns from inside `try` or `with`"
+        return next((reason for kind, reason in _BARRIERS.items() if kind in kinds), None)
 
     def ends_function(self, node: ast.stmt) -> bool:
         return isinstance(node, ast.Return) or (node is self.body[-1] and not self.is_module)
@@ -129,25 +158,32 @@ class Outline:
     @cached_property
     def _quoted(self) -> Names:
         """Libraries find the caller's variables by name, as in pandas' `query("x > @limit")`."""
-        return frozenset(
-            word
-            for call in own_nodes(self.body)
-            if isinstance(call, ast.Call | ast.Assign) and not _is_print(call)
-            for node in ast.iter_child_nodes(call)
-            if isinstance(node, ast.Constant) and isinstance(node.value, str)
-            for word in re.findall(r"\w+", node.value)
-        )
+        words: set[str] = set()
+        pending: list[ast.AST] = list(self.body)
+        for node in pending:
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                words.update(re.findall(r"\w+", node.value))
+            elif not (_is_print(node) or is_docstring(node) or isinstance(node, ast.FunctionDef)):
+                pending += ast.iter_child_nodes(node)
+            elif isinstance(node, ast.Call):  # what is printed is no query, but a call in it may be
+                pending += (x for arg in node.args for x in ast.walk(arg) if type(x) is ast.Call)
+        return frozenset(words)
 
     def live_after(self, run: Block) -> Names:
         """Return the variables that may be read after some consecutive statements."""
-        live = self.liveness.after[run[-1]] | self._quoted
-        if run[-1] in self.protected:  # an exception may skip any later assignment
+        live, start = self.liveness.after[run[-1]] | self._quoted, self.number[run[0]]
+        around = [
+            number
+            for node, number in self.number.items()
+            if isinstance(node, ast.For | ast.While) and number < start < self.end[node]
+        ]
+        # An exception that is caught may skip any assignment, or any `return`, that follows.
+        first = min(around, default=start)
+        if any(isinstance(x, ast.Try | ast.With) and end > first for x, end in self.end.items()):
             inside = {node for statement in run for node in ast.walk(statement)}
             outside = (node for root in self.body for node in ast.walk(root) if node not in inside)
             live |= read_names(x for x in outside if isinstance(x, ast.Name | ast.AugAssign))
-            loops = (x for x in self.number if isinstance(x, ast.For | ast.While))
-            if any(self.number[x] < self.number[run[0]] < self.end[x] for x in loops):
-                live |= live_before(run)
+            live |= live_before(run) if around else set()
         return live
 
     def counters(self) -> set[str]:
@@ -164,6 +200,10 @@ def live_before(block: Block) -> Names:
     start = ast.Pass()
     liveness = Liveness([start, *block])
     return liveness.after[start] | liveness.always
+
+
+def is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _is_print(node: ast.AST) -> bool:

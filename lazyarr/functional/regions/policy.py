@@ -23,6 +23,8 @@ _FREE = 400_000_000
 """What `jit` spends on a function's traces before it asks them to repay."""
 LEAST_SHARE = 0.15
 """The part of its time that compiling must save a region."""
+DECORATED_EAGERNESS = 16
+"""The decorator says that a function will be called often, so a repeated call stands for many."""
 _LOOK_EVERY = 40
 """How many times as long as an estimate took plain code runs, at least, before the next."""
 _LARGE_BYTES = 1 << 20
@@ -139,7 +141,7 @@ class Gate:
     """Decides whether a jitted function that has a trace gets one more."""
 
     def __init__(self) -> None:
-        self._ledger = Ledger(eagerness=2)
+        self._ledger = Ledger(DECORATED_EAGERNESS)
         self._traces = 1
 
     def admits(

@@ -22,9 +22,16 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from lazyarr.capture.syntax import bound_names, own_nodes
-from lazyarr.functional.regions.building import LOAD, STORE, Builder, changed
-from lazyarr.functional.regions.outline import Block, Outline, blocks_of, returns
+from lazyarr.functional.regions.building import LOAD, STORE, Builder
+from lazyarr.functional.regions.outline import (
+    Block,
+    Outline,
+    blocks_of,
+    changed,
+    contents,
+    is_docstring,
+    returns,
+)
 from lazyarr.functional.regions.region import NOTHING, RESULT, RETURNED
 from lazyarr.functional.regions.sites import LoopSite, StatementSite
 
@@ -86,7 +93,7 @@ class Rewriter:
         outline = self.outline
         sites = [
             None
-            if _is_docstring(node) or outline.barrier(node)
+            if is_docstring(node) or outline.barrier(node)
             else StatementSite(outline, block, position, self._eagerness)
             for position, node in enumerate(block)
         ]
@@ -115,7 +122,7 @@ class Rewriter:
                 make.compare(make.constant(name), ast.In, values),
                 [make.assign(name, make.method(values, "pop", make.constant(name)))],
             )
-            for name in sorted(bound_names([node]) & self.outline.private)
+            for name in sorted(contents(node).bound & self.outline.private)
         ]
         if returns([node]) or self.outline.ends_function(node):
             leave = make(ast.Return, make.method(values, "pop", make.constant(RESULT)))
@@ -144,7 +151,7 @@ class Rewriter:
             is_exit = self._resume(make, ast.Eq, self.outline.number[node] + 1)
             new.test = make(ast.BoolOp, ast.Or(), [is_exit, new.test])
         if isinstance(node, ast.For | ast.While):
-            declares = any(isinstance(x, ast.Global | ast.Nonlocal) for x in own_nodes([node]))
+            declares = {ast.Global, ast.Nonlocal} & contents(node).kinds
             if not (node.orelse or declares):
                 return self._loop(make, node, new)
         if is_loop or isinstance(node, ast.AsyncFor):
@@ -230,10 +237,6 @@ def _root(node: ast.expr) -> str | None:
     while isinstance(node, ast.Attribute):
         node = node.value
     return node.id if isinstance(node, ast.Name) else None
-
-
-def _is_docstring(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _imported_libraries(body: Block) -> set[str]:

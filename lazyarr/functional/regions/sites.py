@@ -15,10 +15,10 @@ import numpy as np
 
 from lazyarr.capture.liveness import read_names
 from lazyarr.functional.regions import findings, policy
-from lazyarr.functional.regions.building import STORE, Builder, changed
-from lazyarr.functional.regions.estimate import Estimate, Estimator, Scope, ends_early
+from lazyarr.functional.regions.building import STORE, Builder
+from lazyarr.functional.regions.estimate import Estimate, Estimator, Scope, ends_early, why_watched
 from lazyarr.functional.regions.findings import Break, Failure
-from lazyarr.functional.regions.outline import Block, Outline, escapes, returns
+from lazyarr.functional.regions.outline import Block, Outline, changed, escapes, returns
 from lazyarr.functional.regions.policy import Ledger
 from lazyarr.functional.regions.region import (
     NOTHING,
@@ -186,6 +186,9 @@ class LoopSite(_Site):
         self.entries = self.steps = 0
         self._problem: Break | None = None
         self._exits: set[ast.stmt] = set()
+        if outline.catches_interrupt and node in outline.protected:
+            reason = "Ctrl-C is caught, and must find the variables of the step that it stops"
+            self._problem = findings.breaks[node] = Break((outline.filename, node.lineno), reason)
 
     def enter(self, cells: Cells, *iterable: Any) -> RunningLoop:
         self.entries += 1
@@ -269,6 +272,8 @@ class LoopSite(_Site):
         """Estimate a whole step, and the part before and between its exits. Find the exits."""
         estimator, node, problem = Estimator(), self.node, self._problem
         estimator.step(scope, changed(node, body=[]), item)
+        if reason := why_watched(scope, node):
+            problem = Break((scope.filename, node.lineno), reason)
         problem, left_out = problem or estimator.problem, [0.0, 0.0]
         for statement in node.body:
             estimator.problem, before = None, estimator.total()

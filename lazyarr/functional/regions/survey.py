@@ -14,10 +14,10 @@ from lazyarr.capture.liveness import read_names
 from lazyarr.functional.jit.compiled import Compiled
 from lazyarr.functional.jit.traces import Refusal
 from lazyarr.functional.regions import callees, findings
-from lazyarr.functional.regions.building import changed, compile_function
+from lazyarr.functional.regions.building import compile_function
 from lazyarr.functional.regions.estimate import estimate_call
 from lazyarr.functional.regions.findings import Break, Failure
-from lazyarr.functional.regions.outline import Block, Outline, blocks_of
+from lazyarr.functional.regions.outline import Block, Outline, blocks_of, changed
 from lazyarr.ir.trace import Origin
 
 _MAX_CAPTURES = 24

@@ -21,15 +21,13 @@ from lazyarr.functional.regions.building import (
     with_objects,
 )
 from lazyarr.functional.regions.estimate import Estimator, Scope
-from lazyarr.functional.regions.outline import Outline
+from lazyarr.functional.regions.outline import Outline, inner_codes
 from lazyarr.functional.regions.region import variables_of
 from lazyarr.functional.regions.rewriting import Rewriter
 from lazyarr.functional.regions.sites import is_small
 
-_DECORATED_EAGERNESS = 16
-"""The decorator says that a function will be called often, so its second call stands for many."""
 _IDLE_AFTER, _IDLE_FOR = 16, 256
-_SOLVERS = ("scipy.integrate.", "scipy.optimize.")
+_SOLVERS = frozenset({"solve_ivp", "odeint", "minimize", "least_squares", "root", "fsolve"})
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -114,7 +112,7 @@ def _is_flat(partial: functools.partial[Any]) -> bool:
 def in_regions(function: Any, has_break: bool) -> Any:
     """Return what to call in place of a jitted function, for one call that is not compiled."""
     policy.process.start_cost = 0
-    return _rewritten(function, callable, _DECORATED_EAGERNESS if has_break else 1)
+    return _rewritten(function, callable, policy.DECORATED_EAGERNESS if has_break else 1)
 
 
 class CallSite:
@@ -131,7 +129,7 @@ class CallSite:
         chosen = _rewritten(callee, self._is_users)
         if chosen is not callee:
             self._unchanged = 0
-        elif type(callee) is types.FunctionType and str(callee.__module__).startswith(_SOLVERS):
+        elif type(callee) is types.FunctionType and _is_solver(callee):
             return functools.partial(self._solve, callee)
         else:
             self._unchanged += 1
@@ -148,12 +146,12 @@ class CallSite:
             def call(*args: Any, **kwargs: Any) -> Any:
                 return _twin_of(function)(*args, **kwargs)
 
-            if solver.__name__ in _CALLING_OFTEN:
-                args = (call, *args[1:])
+            args = (call, *args[1:])
         return solver(*args, **kwargs)
 
 
-_CALLING_OFTEN = frozenset({"solve_ivp", "odeint", "minimize", "least_squares", "root", "fsolve"})
+def _is_solver(function: types.FunctionType) -> bool:
+    return function.__name__ in _SOLVERS and str(function.__module__).startswith("scipy.")
 
 
 def module_code(tree: ast.Module, original: types.CodeType, *, is_open: bool) -> types.CodeType:
@@ -161,6 +159,22 @@ def module_code(tree: ast.Module, original: types.CodeType, *, is_open: bool) ->
     try:
         outline = Outline(tree.body, original, is_open=is_open)
         rewriter = Rewriter(outline, {}, functools.partial(CallSite, "__main__"))
-        return with_objects(compile_tree(rewriter.body(), original), rewriter.objects)
+        code = with_objects(compile_tree(rewriter.body(), original), rewriter.objects)
     except (SyntaxError, RecursionError):
         return original
+    _register(code, tree)
+    return code
+
+
+def _register(module: types.CodeType, tree: ast.Module) -> None:
+    """Name the source of the outermost functions and methods, which saves checking it."""
+    definitions = {}
+    for node in tree.body:
+        is_class = isinstance(node, ast.ClassDef)
+        for part in node.body if isinstance(node, ast.ClassDef) else [node]:
+            if isinstance(part, ast.FunctionDef):
+                line = min(x.lineno for x in (part, *part.decorator_list))
+                definitions[part.name, line] = part, getattr(node, "name", "") if is_class else ""
+    for code in inner_codes(module):
+        if found := definitions.get((code.co_name, code.co_firstlineno)):
+            syntax.register(code, syntax.Definition(found[0], code.co_filename, found[1]))
