@@ -183,3 +183,36 @@ def test_only_independent_steps_run_side_by_side(statement):
     )
     text = str(check(source, 2).explain(*inputs(), np.int64(2)))
     assert (" lanes" in text, "shared among threads" in text) == CASES[statement]
+
+
+FLAGS = {
+    "if v < m: n = 1\nif m < v: m = v": False,
+    "m += v\nif 700 < m: n = 1": False,
+    "if m < v - 9: n = 1\nif m < v: m = v": False,
+    "if m < v:\n    m = v\n    if i == 70: n = 1": False,
+    "if m < v: m = v; n = 1": True,
+    "if y[i] > 0:\n    if m < v: m = v; n = 1": True,
+    "for j in range(30):\n    t = max(t, abs(y[i + j]))": True,
+}
+
+
+@pytest.mark.parametrize("statements", FLAGS)
+def test_a_flag_may_only_tell_whether_a_maximum_grew(statements):
+    source = (
+        "def f(x, y, a, b, p, k):\n    t, n, m = 0.0, 0, k\n"
+        "    for i in range(1, 75):\n        v = (k + i) & 63\n"
+        f"{textwrap.indent(statements, ' ' * 8)}\n    return t + n + m\n"
+    )
+    text = str(check(source, 0).explain(*inputs(), np.int64(0)))
+    assert (" lanes" in text or "shared among threads" in text) == FLAGS[statements]
+
+
+def test_an_index_may_depend_on_a_number_that_a_kernel_makes():
+    source = """def f(x, y, a, b, p, k):
+        first = np.sum(x > 2.0) + 1
+        z = x * first
+        for i in range(k):
+            y[i + first] = z[i] * 2
+        return first
+    """
+    check(source, 90)

@@ -206,3 +206,20 @@ def test_ctrl_c_stops_an_endless_loop():
             assert b"KeyboardInterrupt" in child.communicate(timeout=30)[1]
         finally:
             child.kill()
+
+
+def test_a_row_of_a_row_sees_what_was_written_to_the_whole():
+    def fold(total, row):
+        return xp.scan(lambda total, v: (total * 0.5 + v, None), total, row)[0], None
+
+    def f(x):
+        def step(total, _):
+            return xp.scan(fold, total, xp.reshape(xp.sin(total + x[:6]), (2, 3)))[0], None
+
+        return xp.scan(step, x[0], x)[0]
+
+    x, expected = np.arange(1.0, 30), 1.0
+    for _ in x:
+        for v in np.sin(expected + x[:6]):
+            expected = expected * 0.5 + v
+    assert_allclose(xp.jit(f)(x), expected)

@@ -57,6 +57,7 @@ def make_routine(
             results[output] = arguments[parameter]
     for output, slot in enumerate(results):
         slot.result = output if slot.argument is None else None
+    routine.ranges.restrict(planner.values.in_registers)
     parallelise(routine.body, routine.ranges, vector_bytes)
     forward_stores(routine.body, routine.ranges)
     return routine

@@ -26,7 +26,8 @@ def accumulations(loop: Loop) -> dict[Carry, Accumulation] | None:
     `if x[i] > 0: n += 1` does, in any order. So does `total += f(x[i])`, but as the total is a
     float, its terms must be added in their order. `x[i] = total` would rule either out.
     """
-    chains = {carry: _Chain(carry.leaf) for carry in loop.carries if carry.update is not carry.leaf}
+    routes: dict[Hashable, int] = {}
+    chains = {c: _Chain(c.leaf, routes) for c in loop.carries if c.update is not c.leaf}
     found = {}
     for carry, chain in chains.items():
         others = [other.update for other in loop.carries if other is not carry]
@@ -36,17 +37,27 @@ def accumulations(loop: Loop) -> dict[Carry, Accumulation] | None:
             return None
         found[carry] = how
     # Whether a maximum ever grew does not depend on the order, but anything more about that does.
-    flags = {
-        node for carry, how in found.items() if how.name == "set" for node in chains[carry].totals
-    }
-    return found if all(flags.issuperset(chain.flags) for chain in chains.values()) else None
+    ends = {carry: chain.totals.get(carry.update) for carry, chain in chains.items()}
+    for carry, chain in chains.items():
+        mirrors = [c for c, how in found.items() if how.name == "set" and ends[c] == ends[carry]]
+        if chain.flags and found[carry].name not in ("larger", "smaller"):
+            return None
+        if not all(any(flag in chains[c].totals for c in mirrors) for flag in chain.flags):
+            return None
+    return found
 
 
 class _Chain:
-    """The values that a carry takes within one step."""
+    """The values that a carry takes within one step.
 
-    def __init__(self, leaf: Node) -> None:
-        self.totals = {leaf}
+    Each has a *route*, which numbers the choices that lead to it. In `if m < x: m, grew = x, True`
+    both carries end with the same route, and so one changes exactly when the other does.
+    """
+
+    def __init__(self, leaf: Node, routes: dict[Hashable, int]) -> None:
+        self._routes = routes
+        self.totals: dict[Node, int] = {}
+        self._reach(leaf)
         self.names: set[str] = set()
         self.additions: list[Node] = []
         self.is_nested = False
@@ -54,6 +65,10 @@ class _Chain:
         """Values of other carries that are set when this one, a maximum or minimum, changes."""
         self._comparisons: set[Node] = set()
         self._settings: dict[Hashable, Node] = {}
+
+    def _reach(self, node: Node, choice: Node | Loop | None = None, *sources: Node) -> None:
+        route = choice, *map(self.totals.get, sources)
+        self.totals[node] = self._routes.setdefault(route, len(self._routes))
 
     def accumulation(self, leaf: Node) -> Accumulation | None:
         if len(self.names) != 1 or len(self._settings) > 1 or leaf.dtype.kind == "c":
@@ -86,9 +101,14 @@ class _Chain:
         if isinstance(step, Loop):
             own = [carry for carry in step.carries if carry.first in self.totals]
             self.is_nested |= bool(own)
-            self.totals.update(x for carry in own for x in (carry.leaf, carry.last))
-            if not self.follows(step.body) or not all(self.continues(c.update) for c in own):
+            for carry in own:
+                self._reach(carry.leaf, step, carry.first)
+            if len(own) > 1 or not self.follows(step.body):
                 return False
+            for carry in own:
+                self._reach(carry.last, step, carry.first, carry.update)
+                if not self.continues(carry.update):
+                    return False
             others = [x for c in step.carries if c not in own for x in (c.first, c.update)]
             conditions = filter(None, (step.count, step.start, step.again))
             return not self.reaches([*others, *conditions, *step.stacks.values()])
@@ -98,22 +118,24 @@ class _Chain:
             ):
                 return False
             choices = zip(step.results, *(arm.results for arm in step.arms))
-            return all(self._chooses(*choice) for choice in choices)
+            return all(self._chooses(step.predicate, *choice) for choice in choices)
         if not self.reaches(operands(step)):
             return True
         return isinstance(step, Compute) and self._computes(step.node)
 
-    def _chooses(self, result: Node, first: Node, second: Node) -> bool:
+    def _chooses(self, condition: Node, result: Node, first: Node, second: Node) -> bool:
         if not self.reaches([first, second]):
             return True
-        self.totals.add(result)
+        self._reach(result, condition, first, second)
         return self.continues(first) and self.continues(second)
 
     def _computes(self, node: Node) -> bool:
         if node.op is scalar.WHERE:
             condition, first, second = node.inputs
             if condition not in self._comparisons:
-                return condition not in self.totals and self._chooses(node, first, second)
+                return condition not in self.totals and self._chooses(
+                    condition, node, first, second
+                )
             if first.op is CONSTANT and not self.reaches([second]):
                 self.flags.append(node)
                 return True
@@ -121,7 +143,7 @@ class _Chain:
             if second not in self.totals or {*condition.inputs} != {first, second}:
                 return False
             self.names.add("larger" if condition.inputs[0] is second else "smaller")
-            self.totals.add(node)
+            self._reach(node, condition, first, second)
             return node.dtype.kind != "f" or _is_never_minus_zero(first)
         if len(node.inputs) != 2 or not self._comparisons.isdisjoint(node.inputs):
             return False
@@ -131,7 +153,7 @@ class _Chain:
         if node.op is scalar.LESS:
             self._comparisons.add(node)
             return True
-        self.totals.add(node)
+        self._reach(node, node)
         self.additions += [node] * (node.op in _ADDITIONS)
         self.names.add("add" if node.op in _ADDITIONS else node.op.name)
         return node.op in _ADDITIONS or node.op in _OTHERS

@@ -36,7 +36,8 @@ def _forward(loop: Loop, write: Write, ranges: Ranges) -> None:
     written, value = indexing(write), write.node.inputs[1]
     if written is None or value.shape or write.node.params["combine"] is not None:
         return
-    if sum(write.target in written_slots(step) for step in walk(loop.body)) > 1:
+    changed = [slot.whole for step in walk(loop.body) for slot in written_slots(step)]
+    if changed.count(write.target) > 1:
         return
     inside = set(defined(loop.body)).union(carry.leaf for carry in loop.carries)
     for step in loop.body[: loop.body.index(write)]:

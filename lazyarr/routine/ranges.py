@@ -7,7 +7,7 @@ and `t` is below `n - s - 1`. So `j` is from 1 to `n - 1`, and indexes `n` eleme
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 import numpy as np
@@ -121,14 +121,14 @@ class Ranges:
 
     def add(self, node: Node) -> bool:
         """Learn about a new node. Return whether its exact value is known to fit its dtype."""
-        name = node.op.name.removeprefix("checked_")
+        name = _rule_name(node)
         if node.shape or node.dtype.kind not in "iu" or name not in _RULES:
             return False
         if any(x.dtype.kind not in "biu" for x in node.inputs):
             return False
         least, most = limits(node.dtype)
         bounds = _RULES[name](*map(self.bounds, node.inputs))
-        if node.dtype == INT64 and (form := self._combined(name, node)) is not None:
+        if node.dtype == INT64 and (form := self._combined(node)) is not None:
             self._forms[node] = form
             if bounds and self._cannot_wrap(form) and self._is_exact(node):
                 bounds = (
@@ -142,6 +142,13 @@ class Ranges:
             self._bounds[node] = max(bounds[0], least), min(bounds[1], most)
         return fits
 
+    def restrict(self, computed: Container[Node]) -> None:
+        """See through only the `computed` nodes: no register may hold the operands of others."""
+        nodes, self._forms = self._forms, {}
+        for node in nodes:
+            if node in computed and (form := self._combined(node)) is not None:
+                self._forms[node] = form
+
     def _is_exact(self, node: Node) -> bool:
         return all(self._cannot_wrap(self.form(x)) for x in node.inputs if x.dtype == INT64)
 
@@ -149,7 +156,8 @@ class Ranges:
         least, most = limits(INT64)
         return least <= self._extreme(form, -1) and self._extreme(form, 1) <= most
 
-    def _combined(self, name: str, node: Node) -> Linear | None:
+    def _combined(self, node: Node) -> Linear | None:
+        name = _rule_name(node)
         if name == "check":
             return self.form(node.inputs[1])
         if name == "negative":
@@ -180,6 +188,10 @@ class Ranges:
         counter, coefficient = max(rising, key=lambda term: term[0].serial)
         at_end = form.without(counter).plus(self._last_steps[counter], coefficient)
         return sign * min(sign * plain, sign * self._extreme(at_end, sign))
+
+
+def _rule_name(node: Node) -> str:
+    return node.op.name.removeprefix("checked_")
 
 
 def _without_floor(count: Node) -> Node:

@@ -41,6 +41,11 @@ class Slot:
         return self.size * self.dtype.itemsize
 
     @property
+    def whole(self) -> Slot:
+        """The slot whose memory this is part of, through any rows of rows."""
+        return self.row_of.whole if self.row_of else self
+
+    @property
     def is_on_stack(self) -> bool:
         is_own = self.argument is None and self.result is None and self.row_of is None
         return is_own and not self.is_tape and self.nbytes <= STACK_BYTES

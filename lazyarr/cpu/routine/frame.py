@@ -154,7 +154,7 @@ class Frame:
 
     def tag(self, slot: Slot) -> str:
         """Return the metadata that tells LLVM which other accesses this slot's may meet."""
-        slot = slot.row_of or slot
+        slot = slot.whole
         classes = self.tables.alias_classes
         number = 2 * classes.setdefault(None if slot.is_swapped else slot, len(classes)) + 1
         self.function.declare('!0 = !{!"slots"}')
@@ -264,8 +264,8 @@ class ThreadFrame(Frame):
     """Some steps of a loop, as the driver calls a nest: `i64 (ptr pointers, ptr, i64 steps)`.
 
     Its pointers are an environment, its first step, and room for its partial totals. Whatever
-    it needs of the `outer` function
-    is added to `captured`, which that function then stores in the environment.
+    it needs of the `outer` function is added to `captured`, which that function then stores in
+    the environment.
     """
 
     def __init__(self, outer: Frame, private: Set[Slot]) -> None:
