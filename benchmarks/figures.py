@@ -37,6 +37,16 @@ def megabytes(size):
     return "" if size is None else size / 1e6
 
 
+class Spring:
+    def __init__(self):
+        self.x, self.v, self.time = np.ones(8), np.zeros(8), 0.0
+
+    def step(self, dt):
+        self.v += dt * -self.x
+        self.x = self.x + dt * self.v
+        self.time += dt
+
+
 @figure
 def call_overhead(scale):
     """Warm calls on arrays of 8 elements."""
@@ -46,10 +56,18 @@ def call_overhead(scale):
     def in_place(a, b):
         a += b
 
+    def tally(words):
+        counts = {}
+        for word in words.split():
+            counts[word] = counts.get(word, 0) + 1
+        return sorted(counts)
+
     calls = {
         "a * b + a": (lambda a, b: a * b + a, (a, b)),
         "a * b + a, with a float": (lambda a, b: a * b + a, (a, 0.5)),
         "a += b": (in_place, (a, b)),
+        "a method that updates three attributes": (Spring.step, (Spring(), 1e-9)),
+        "counting words, with nothing to compile": (tally, ("to be or not to be " * 10,)),
         "sum of a dict of 142": (lambda parts: sum(parts.values()), (many,)),
     }
     for name, (function, args) in calls.items():
@@ -63,6 +81,42 @@ def call_overhead(scale):
             "jit (µs)": ours * 1e6,
             "Ratio": ours / plain,
         }
+
+
+@figure
+def awkward_calls(scale):
+    """Calls that give a compiler little to work with, and the gradient of a Python loop."""
+
+    def spread(x):
+        return np.sqrt(np.mean((x - x.mean()) ** 2))
+
+    def interrupted(x):
+        y = np.exp(-x * x) * np.sin(3 * x) + np.sqrt(np.abs(x))
+        shift = float(f"{y[0]:.3f}")
+        return np.tanh(y - shift) * y + np.cos(x) ** 2
+
+    def filtered(x):
+        y = np.zeros(len(x))
+        for i in range(1, len(x)):
+            y[i] = 0.9 * y[i - 1] + x[i] * x[i]
+        return np.sum(y * y)
+
+    def row(case, plain, ours):
+        return {"Case": case, "Before (ms)": plain * 1e3, "After (ms)": ours * 1e3}
+
+    arrays = [np.ones(n) for n in range(1, round(5000 * scale) + 1)]
+    times = (seconds(lambda f=f: list(map(f, arrays))) for f in (spread, xp.jit(spread)))
+    yield row("Adding jit, for one call on each of 5,000 lengths", *times)
+    x = np.linspace(-2, 2, round(1_000_000 * scale))
+    pairs = {
+        "Adding jit, with a plain line amid elementwise work": (interrupted, xp.jit(interrupted)),
+        "Adding grad, to a jitted recurrence of a million steps": (
+            xp.jit(filtered),
+            xp.jit(xp.grad(filtered)),
+        ),
+    }
+    for case, functions in pairs.items():
+        yield row(case, *(warm_seconds(functools.partial(f, x), scale) for f in functions))
 
 
 @figure

@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.measure import imported_lazyarr, wrong_share
 from benchmarks.race import figures_of
+from benchmarks.report import number
 
 
 def decorated(function, peer):
@@ -79,7 +80,7 @@ def main():
         speeds.append(min(filter(None, ratios)))
         waits += filter(None, [wait])
         row = 1e3 * ours["warm"], *ratios, ours["first"], wait
-        print(f"| {name} | {' | '.join(f'{x:.2g}' if x else 'refused' for x in row)} |", flush=True)
+        print(f"| {name} | {' | '.join(number(x) if x else 'refused' for x in row)} |", flush=True)
     speed, wait = map(statistics.geometric_mean, (speeds, waits))
     print(f"\nGeometric means: {speed:.2g} of the best speed, {wait:.2g} of numba's wait")
 

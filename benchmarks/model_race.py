@@ -12,6 +12,7 @@ import optree
 from benchmarks import further_models, models
 from benchmarks.measure import imported_lazyarr, seconds, warm_seconds
 from benchmarks.race import figures_of
+from benchmarks.report import number
 
 MODELS = models.MODELS | further_models.MODELS
 _TRANSFORMS = ("grad", "value_and_grad", "jacobian", "hessian", "vmap")
@@ -69,7 +70,7 @@ def main():
         speeds.append(theirs["warm"] / ours["warm"])
         waits.append(ours["first"] / theirs["first"])
         row = 1e3 * ours["warm"], speeds[-1], ours["first"], waits[-1]
-        print(f"| {name} | {' | '.join(f'{x:.2g}' for x in row)} |", flush=True)
+        print(f"| {name} | {' | '.join(map(number, row))} |", flush=True)
     speed, wait = map(statistics.geometric_mean, (speeds, waits))
     print(f"| Geometric mean | | {speed:.2g} | | {wait:.2g} |")
 

@@ -15,7 +15,8 @@ _TITLES = {"warm": "Warm time (ms)", "first": "First call (ms)", "peak": "Peak m
 
 
 def number(value):
-    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+    """Two digits, which is all that repeats from run to run."""
+    return f"{float(f'{value:.2g}'):g}"
 
 
 def line(figures):
