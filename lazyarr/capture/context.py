@@ -63,6 +63,8 @@ class Experience:
     """The integers that have had another value since, and so are inputs."""
     misses: collections.Counter[str] = field(default_factory=collections.Counter)
     """How often each guess has been wrong."""
+    max_statements: int = 200_000
+    """The most that one capture may evaluate."""
 
 
 class Capture:

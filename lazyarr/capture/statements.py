@@ -23,15 +23,13 @@ from lazyarr.capture import (
     syntax,
 )
 from lazyarr.capture.branches import Condition, branch
-from lazyarr.capture.context import current, refuse
+from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import loop_statements
 from lazyarr.capture.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
 from lazyarr.capture.liveness import Names, read_names
 from lazyarr.capture.values import UNBOUND, Raised, is_constant
 from lazyarr.ir.trace import recording
 
-MAX_STEPS = 200_000
-"""The most statements that one capture evaluates."""
 Block = Sequence[ast.stmt]
 
 
@@ -53,8 +51,8 @@ def run_block(frame: Frame, block: Block) -> None:
     capture = current()
     for position, node in enumerate(block):
         capture.steps += 1
-        if capture.steps > MAX_STEPS:
-            refuse(f"unrolling it takes more than {MAX_STEPS:,} statements")
+        if capture.steps > (most := capture.experience.max_statements):
+            raise CannotCapture(f"unrolling it takes over {most:,} statements", is_certain=True)
         locate(frame, node)
         if isinstance(node, ast.If):
             if _if(frame, node, block[position + 1 :]):

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 _MAX_BREAKS = 8
 """After this many captures in a row have broken, no more are tried."""
 _MAX_GUESSES = 24
+_WORTH_UNROLLING = 10_000
+"""Statements. More would take many seconds to compile, for little gain."""
 REGIONS = "lazyarr.functional.regions"
 """Imported on demand: a function that is compiled whole never needs it."""
 # Python would not raise these: they come from lazyarr's own checks and limits.
@@ -60,7 +62,9 @@ class Compiled:
         self.latest: Entry = lambda args, kwargs: MISS
         self.history = History(self.name)
         self._warns = exact is None
-        self._experience = Experience()
+        self._experience = (
+            Experience(max_statements=_WORTH_UNROLLING) if is_thrifty else Experience()
+        )
         self._traces = Traces()
         self._breaks: list[Declined] = []
 
