@@ -198,8 +198,7 @@ def test_odd_inputs_give_the_same_result_as_clean_ones(backend, name, tmp_path):
     ],
 )
 def test_unsupported_arrays_are_refused_by_name(array, name):
-    with pytest.raises(TypeError, match=f"'x'.*{name}"):
-        xp.jit(lambda x: x)(array)
+    assert xp.jit(lambda x: x, exact=True)(array) is array
     with pytest.raises(TypeError, match=name):
         xp.asarray(array)
     if name != "masked":  # which has its own arithmetic
@@ -215,9 +214,9 @@ def test_an_escaped_value_names_the_line_that_made_it(use):
         leaked.append(x * 2)
 
     leaked = []
-    xp.jit(leak)(DATA)
+    xp.vmap(leak)(DATA)
     line = leak.__code__.co_firstlineno + 1
-    with pytest.raises(ValueError, match=f"test_faults.py:{line} while jit"):
+    with pytest.raises(ValueError, match=f"test_faults.py:{line} while vmap"):
         use(leaked[0])
 
 

@@ -50,7 +50,7 @@ def test_printing():
     assert (str(x), f"{x[0, 0]:.3f}", f"{x.sum()}") == (str(X / 4), "0.250", "5.25")
     assert repr(x[0]) == "Array([0.25, 0.5 , 0.75])"
     seen = []
-    xp.jit(lambda x: seen.extend([str(x), f"{x:.2f}"]))(X)
+    xp.vmap(lambda x: seen.extend([str(x), f"{x:.2f}"]))(X[None])
     assert seen == ["Array(<traced>, shape=(2, 3), dtype=float64)"] * 2
 
 
@@ -111,7 +111,7 @@ def test_what_we_lack_is_left_to_numpy_which_never_gets_borrowed_memory():
 )
 def test_what_we_lack_names_itself_while_tracing(program, name):
     with pytest.raises(ValueError, match=f"{name}.*test_protocols.py.*callback"):
-        xp.jit(program)(X)
+        xp.jit(program, strict=True)(X)
 
 
 @pytest.mark.parametrize(
@@ -131,11 +131,11 @@ def test_what_we_lack_names_itself_while_tracing(program, name):
 )
 def test_arrays_that_numpy_made_point_to_the_import(line):
     def program(np):
-        return xp.jit(lambda x: exec(line, {"np": np, "x": x, "made": np.zeros((2, 3))}))
+        return xp.vmap(lambda x: exec(line, {"np": np, "x": x, "made": np.zeros((2, 3))}))
 
     with pytest.raises(ValueError, match="import lazyarr as np"):
-        program(np)(X)
-    program(xp)(X)
+        program(np)(X[None])
+    program(xp)(X[None])
 
 
 def test_the_rest_of_numpy_is_there_without_claiming_too_much(tmp_path):

@@ -323,7 +323,7 @@ def instantiate(kind: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if not is_ordinary or hasattr(kind, "__del__") or inspect.isabstract(kind):
         refuse(f"it makes an instance of {kind.__name__}")
     instance = new_instance(kind)
-    if dataclasses.is_dataclass(kind) and _is_generated(_find(kind.__mro__, "__init__")[1]):
+    if hasattr(kind, "__dataclass_fields__") and _is_generated(_find(kind.__mro__, "__init__")[1]):
         _initialise_dataclass(instance, args, kwargs)
     elif (initialiser := special_method(instance, "__init__")) is not None:
         calls.call(initialiser, args, kwargs)

@@ -32,6 +32,7 @@ from lazyarr.capture.values import (
     Cursor,
     Function,
     Instance,
+    Intrinsic,
     Outside,
     Partial,
     Raised,
@@ -66,6 +67,8 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return _inline(function, args, kwargs)
     if isinstance(function, Partial):
         return call(function.function, [*function.args, *args], function.kwargs | kwargs)
+    if isinstance(function, Intrinsic):
+        return function.action(*args, **kwargs)
     if isinstance(function, Transparent):
         return call(outside.lift_fixed(function.__wrapped__), args, kwargs)
     if is_choice(function):
@@ -102,7 +105,7 @@ def in_prelude(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call_object(function: Instance | Outside, args: Arguments, kwargs: Keywords) -> Any:
-    value = function.value if isinstance(function, Outside) else None
+    value: Any = function.value if isinstance(function, Outside) else None
     if isinstance(function, Outside) and getattr(value, "__module__", "") == "numpy.random":
         current().sources.guard_identity(function.source, value)
         if draws.makes_generator(value):

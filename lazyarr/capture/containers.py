@@ -73,14 +73,16 @@ def as_constant(value: Any, action: str) -> Any:
         return type(value)((key, as_constant(item, action)) for key, item in value.items())
     if isinstance(value, slice):
         return slice(*as_constant((value.start, value.stop, value.step), action))
-    if (
-        isinstance(value, Array)
-        and not value.ndim
-        and (value.dtype.kind in "biu" or not value._trace)
-    ):
+    if isinstance(value, Array) and not value.ndim and _may_look_at(value):
         number = value.item()
         return number if value._kind is Kind.WEAK else value.dtype.type(number)
     refuse(f"{action} {describe(value)}")
+
+
+def _may_look_at(number: Array) -> bool:
+    """Floats often change, so a trace is made for the value of one only as a last resort."""
+    current().features.add("guess")
+    return number.dtype.kind in "biu" or number._trace is None or current().is_static
 
 
 def as_key(value: Any) -> Any:

@@ -131,7 +131,7 @@ def _bincount(function: Any, x: Any, /, weights: Any = None, minlength: Any = 0)
     return _ours(function, x, weights=weights, minlength=minlength)
 
 
-def _quantile(function: Any, a: Any, q: Any, *args: Any, **kwargs: Any) -> Any:
+def _quantile(function: Any, /, a: Any, q: Any, *args: Any, **kwargs: Any) -> Any:
     if operands.as_array(a).dtype.kind in "biu" and operands.as_array(q).dtype.kind != "f":
         refuse(f"NumPy's `{function.__name__}` of integers has another dtype than lazyarr's")
     return _ours(function, a, q, *args, **kwargs)
@@ -159,8 +159,6 @@ def _sum(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
 _SPECIAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("empty", "empty_like"), _empty),
     **dict.fromkeys(("allclose", "array_equal", "array_equiv"), _as_bool),
-    "quantile": _quantile,
-    "nanquantile": _quantile,
     "var": _spread,
     "std": _spread,
     "argsort": _argsort,
@@ -168,6 +166,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "bincount": _bincount,
     "sum": _sum,
 }
+_SPECIAL["quantile"] = _SPECIAL["nanquantile"] = _quantile
 
 
 def call_method(array: Array, name: str, args: Arguments, kwargs: Keywords) -> Any:

@@ -19,16 +19,17 @@ from lazyarr.capture import (
     syntax,
 )
 from lazyarr.capture.branches import Condition, as_value, branch, negated
-from lazyarr.capture.context import CannotCapture, refuse
+from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import ragged
 from lazyarr.capture.frames import Frame
-from lazyarr.capture.values import DICTS, Cursor, Function, Indexed, Super
+from lazyarr.capture.values import DICTS, Cursor, Function, Indexed, Intrinsic, Range, Super
 from lazyarr.ir.trace import NeedsValue
 from lazyarr.lazy.concrete import value_of
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:
-    return _HANDLERS.get(type(node), _unsupported)(frame, node)
+    handler: Callable[[Frame, Any], Any] = _HANDLERS.get(type(node), _unsupported)
+    return handler(frame, node)
 
 
 def _unsupported(frame: Frame, node: ast.expr) -> Any:
@@ -120,7 +121,13 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         return Super(
             frame.load("__class__"), frame.load([*parameters.posonlyargs, *parameters.args][0].arg)
         )
-    args = _items(frame, node.args)
+    if any(function is x for x in (sum, min, max)) and [*map(type, node.args)] == [
+        ast.GeneratorExp
+    ]:
+        generator: Any = node.args[0]
+        args = [_comprehend(frame, generator, generator.elt, True)]
+    else:
+        args = _items(frame, node.args)
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         value = evaluate(frame, keyword.value)
@@ -160,10 +167,30 @@ def _formatted(frame: Frame, node: ast.FormattedValue) -> str:
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-def _comprehend(frame: Frame, node: Comprehension, element: ast.expr) -> Cursor:
+def _comprehend(
+    frame: Frame, node: Comprehension, element: ast.expr, is_used_up: bool = False
+) -> Any:
+    """Return an iterator. One that is sure to be `used up` at once may be a list instead."""
     first = node.generators[0]
     iterable = evaluate(frame, first.iter)
     names = syntax.bound_names(part.target for part in node.generators)
+
+    def on_item(part: ast.expr) -> Intrinsic:
+        def action(item: Any) -> Any:
+            inner = Frame(frame.function, names, frame)
+            statements.assign(inner, first.target, item)
+            return evaluate(inner, part)
+
+        return Intrinsic(action)
+
+    if (
+        is_used_up
+        and first.ifs
+        and len(node.generators) == 1
+        and _may_filter_values(iterable, first)
+    ):
+        passes = on_item(ast.BoolOp(ast.And(), first.ifs))
+        return calls.in_prelude("kept", iterable, passes, on_item(element))
 
     def items(inner: Frame, depth: int) -> Iterator[Any]:
         part = node.generators[depth]
@@ -179,14 +206,18 @@ def _comprehend(frame: Frame, node: Comprehension, element: ast.expr) -> Cursor:
         if len(node.generators) > 1 or first.ifs or not (source := iteration.indexed(iterable)):
             return None
 
-        def item(position: Any) -> Any:
-            inner = Frame(frame.function, names, frame)
-            statements.assign(inner, first.target, source.item(position))
-            return evaluate(inner, element)
-
-        return Indexed(source.length, item)
+        return Indexed(source.length, lambda i: on_item(element).action(source.item(i)))
 
     return scopes.born(Cursor(items(Frame(frame.function, names, frame), 0), index, is_pure=False))
+
+
+def _may_filter_values(iterable: Any, clause: ast.comprehension) -> bool:
+    if current().is_static and isinstance(iterable, range):
+        return False
+    current().features.add("guess")
+    reads_items = any(isinstance(x, ast.Subscript) for x in syntax.own_nodes(clause.ifs))
+    is_counted = isinstance(iterable, Range) or (isinstance(iterable, range) and reads_items)
+    return is_counted or operators.is_traced(iterable)
 
 
 def _known(holds: Condition) -> bool:
@@ -240,7 +271,9 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Any]] = {
     ast.JoinedStr: lambda frame, node: "".join(evaluate(frame, part) for part in node.values),
     ast.FormattedValue: _formatted,
     ast.GeneratorExp: lambda frame, node: _comprehend(frame, node, node.elt),
-    ast.ListComp: lambda frame, node: calls.call(list, [_comprehend(frame, node, node.elt)], {}),
+    ast.ListComp: lambda frame, node: calls.call(
+        list, [_comprehend(frame, node, node.elt, True)], {}
+    ),
     ast.SetComp: lambda frame, node: calls.call(set, [_comprehend(frame, node, node.elt)], {}),
     ast.DictComp: _dict_comprehension,
 }

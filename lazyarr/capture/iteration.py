@@ -8,10 +8,29 @@ from typing import Any
 
 from lazyarr.api.array import Array, Kind
 from lazyarr.api.methods import Flat
-from lazyarr.capture import attributes, calls, containers, numbers, operators, outside, scopes
+from lazyarr.capture import (
+    attributes,
+    calls,
+    containers,
+    library,
+    numbers,
+    operators,
+    outside,
+    scopes,
+)
 from lazyarr.capture.context import refuse
 from lazyarr.capture.deferred import lists, ragged
-from lazyarr.capture.values import Cursor, Indexed, Instance, Outside, Raised, Range, is_constant
+from lazyarr.capture.values import (
+    Cursor,
+    Indexed,
+    Instance,
+    Outside,
+    Raised,
+    Range,
+    is_constant,
+    package_of,
+    type_of,
+)
 
 MAX_ITEMS = 20_000
 _VIEWS = (KeysView, ValuesView, ItemsView)
@@ -61,6 +80,8 @@ def iterate(value: Any) -> Iterator[Any]:
         return _live_items(value)
     if isinstance(value, (tuple, dict, set, *_VIEWS)) or is_constant(value):
         return calls.natively(iter, value)  # type: ignore[no-any-return]
+    if isinstance(value, Instance | Outside) and package_of(type_of(value)) == "lazyarr":
+        return map(library.adopted, calls.natively(iter, library.opened(value)))  # random keys
     if isinstance(value, Instance | Outside):
         if ((method := attributes.special_method(value, "__iter__")) is not None) and (
             (iterator := calls.call(method, [], {})) is not value

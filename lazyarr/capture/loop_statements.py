@@ -159,11 +159,12 @@ class _ForLoop(_Loop):
         self.roll_from(0, items)
 
     def _is_short(self, length: int) -> bool:
-        if length <= 1 or (current().is_static and length <= _UNROLLED_IF_SIMPLE):
+        appends = any(getattr(node, "attr", "") == "append" for node in self.inside)
+        most = MAX_UNROLLED if appends else _UNROLLED_IF_SIMPLE
+        if length <= 1 or (current().is_static and length <= most):
             return True
         if self.contains(ast.For, ast.While, ast.Break, ast.Return):
             return False
-        appends = any(getattr(node, "attr", "") == "append" for node in self.inside)
         is_simple = appends and not self.contains(ast.If)
         return length <= (_UNROLLED_IF_SIMPLE if is_simple else _ALWAYS_UNROLLED)
 

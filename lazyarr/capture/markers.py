@@ -41,7 +41,9 @@ def _marker(frame: Frame, node: ast.AST) -> Marker | None:
         case ast.Call(func=ast.Name(id="print"), args=args, keywords=[]):
             texts: list[Any] = [arg.value for arg in args if isinstance(arg, ast.Constant)]
             if len(texts) == len(args) and frame.load("print") is print:
-                return Marker(lambda: print(*texts), user_line(), lambda: False)
+                return Marker(
+                    functools.partial(print, " ".join(map(str, texts))), user_line(), lambda: False
+                )
         case ast.Call(
             func=ast.Attribute(value=ast.Name(id=name), attr="append"),
             args=[ast.Constant(value=item)],

@@ -82,3 +82,11 @@ def extreme_of_sequence(is_max: bool, items: Any) -> Any:
         if items[i] > best if is_max else items[i] < best:
             best = items[i]
     return best
+
+
+def kept(items: Any, passes: Any, element: Any) -> list[Any]:
+    result = []
+    for item in items:
+        if passes(item):
+            result.append(element(item))
+    return result

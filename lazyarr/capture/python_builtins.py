@@ -30,7 +30,7 @@ from lazyarr.capture import (
     scopes,
 )
 from lazyarr.capture.branches import as_value, branch, negated, split
-from lazyarr.capture.context import python_number, refuse
+from lazyarr.capture.context import current, python_number, refuse
 from lazyarr.capture.deferred import ragged
 from lazyarr.capture.values import (
     DICTS,
@@ -38,6 +38,7 @@ from lazyarr.capture.values import (
     Cursor,
     Function,
     Instance,
+    Intrinsic,
     Outside,
     Partial,
     Raised,
@@ -140,7 +141,7 @@ def _round(value: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return numbers.to_int(wrap(ROUND(value._node)) if value.dtype.kind == "f" else value)
     if is_python_number(value):
-        refuse("Python rounds a float to digits through its decimal text: use `np.round`")
+        return _on_constants(round, value, ndigits)  # Python rounds through decimal text
     return value.round(numbers.as_integer(ndigits))
 
 
@@ -202,7 +203,9 @@ def _list(items: Any = ()) -> list[Any]:
     if found is None:
         return scopes.born(iteration.listed(items))
     cursor = scopes.born(Cursor(None, lambda: found))
-    if type(found.length) is int and found.length <= _MAX_COMPREHENDED:
+    current().features.add("guess")
+    most = iteration.MAX_ITEMS if current().is_static else _MAX_COMPREHENDED
+    if type(found.length) is int and found.length <= most:
         return scopes.born([ragged.stored(found.item(i)) for i in range(found.length)])
     if isinstance(items, range) and len(items) <= iteration.MAX_ITEMS:
         return scopes.born(list(items))
@@ -345,6 +348,13 @@ def _table() -> dict[int, Handler]:
         ),
         np.errstate: _errstate,
         np.isscalar: _for_each_type(lambda value: issubclass(type_of(value), np.ScalarType)),
+        operator.attrgetter: lambda name: Intrinsic(
+            lambda x: functools.reduce(_getattr, name.split("."), x)
+        ),
+        operator.itemgetter: lambda key: Intrinsic(lambda x: containers.get_item(x, key)),
+        np.ndenumerate: lambda array: iteration.zip_(
+            calls.call(np.ndindex, [array.shape], {}), iteration.listed(array.ravel())
+        ),
         operator.getitem: containers.get_item,
         operator.index: _for_each_type(numbers.as_index),
         operator.not_: lambda value: as_value(negated(operators.truth(value))),

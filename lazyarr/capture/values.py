@@ -158,6 +158,13 @@ class BuiltinMethod(Symbolic):
     name: str
 
 
+class Intrinsic(Symbolic):
+    """A function that the evaluator makes, which takes its values as they are."""
+
+    def __init__(self, action: Callable[..., Any]) -> None:
+        self.action = action
+
+
 @dataclass(eq=False)
 class Super(Symbolic):
     after: type

@@ -225,6 +225,12 @@ def every_step_changes_the_shape(x):
 
 
 @COMPILED.append
+def comprehensions_that_filter(x):
+    places = [i for i in range(6) if x[i] > 1]
+    return np.array([v * 2 for v in x if v > 0]), sum(1 for v in x if v > 2), places
+
+
+@COMPILED.append
 def search_with_else(x):
     for i in range(len(x)):
         for j in range(i):

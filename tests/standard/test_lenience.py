@@ -129,7 +129,7 @@ def test_no_data_dependent_shapes_while_tracing():
 @pytest.mark.parametrize("name", ["nonzero", "unique_values", "unique_all", "arange"])
 def test_data_dependent_shape_names_itself_while_tracing(name):
     with pytest.raises(ValueError, match=rf"{name}\(\) at .*test_lenience.py"):
-        xp.jit(lambda x: getattr(xp, name)(x))(np.array(3))
+        xp.vmap(lambda x: getattr(xp, name)(x))(np.array([3]))
 
 
 def test_gradient_of_std_is_zero_for_equal_elements(backend):

@@ -111,7 +111,7 @@ class Jitted(Transparent):
         for name in self._compiled.name.split("."):
             found = getattr(found, name, None)
         if found is self:  # it has taken the name by which pickle would look for the function
-            return self._compiled.name
+            return str(self._compiled.name)
         parameters = self._compiled.parameters
         options = parameters.mutable, parameters.static, self._exact, self._strict
         return Jitted, (self.__wrapped__, *options)
