@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lazyarr as xp
 from lazyarr.api import direct_calls
 from lazyarr.ir.node import now
+from lazyarr.lazy import auto as lazy_auto
 from lazyarr.lazy import history
 from lazyarr.lazy.eager import SMALL
 
@@ -273,3 +274,17 @@ def test_history_is_bounded():
     tracemalloc.stop()
     assert held < 600 * history.LENGTH
     assert "kernel" in str(xp.explain(states[0]))
+
+
+@pytest.mark.parametrize("name", ["erf", "erfc", "gammaln"])
+def test_a_rule_that_loops_in_python_is_compiled_when_hot(name, monkeypatch):
+    jobs, compile = [], lazy_auto.compile
+    monkeypatch.setattr(lazy_auto, "compile", lambda job: jobs.append(job) or compile(job))
+    monkeypatch.setattr(lazy_auto, "_COMPILE_TIME", 1_000_000)
+    x, f = xp.asarray(np.linspace(1, 2, 2003)), getattr(xp.special, name)
+    with xp.config(backend="auto"):
+        first = f(x).compute()
+        assert not jobs
+        for _ in range(20):
+            np.testing.assert_allclose(f(x).compute(), first, atol=1e-14)
+    assert len(jobs) == 1

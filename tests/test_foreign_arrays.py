@@ -91,3 +91,11 @@ def test_plain_values_where_they_mean_the_same(tmp_path):
     assert xp.sort(xp.astype(series, int)).tolist() == [1, 2]
     assert xp.sort(series, descending=True).tolist() == [2, 1]
     assert_same(xp.asarray(FOREIGN["matrix"]) * 2, A * 2)
+
+
+def test_a_call_that_pandas_refuses_takes_plain_values_unless_some_are_missing():
+    frame = pd.DataFrame(A)
+    assert xp.mean(frame, axis=0, keepdims=True).tolist() == [[2, 3.5]]
+    assert xp.take(frame[1], xp.asarray([1])).tolist() == [5]
+    with pytest.raises(ValueError, match="pandas"):
+        xp.sum(pd.Series(GAPPY), keepdims=True)

@@ -76,7 +76,11 @@ def _front_door(ours: Function, theirs: Function, name: str) -> Function:
         else:
             foreign = foreign_types((*args, *kwargs.values()) if kwargs else args)
         if foreign and not _drops_labels(theirs, foreign, (args, kwargs)):
-            return _by_numpy(name, theirs, (args, kwargs))
+            try:
+                return _by_numpy(name, theirs, (args, kwargs))
+            except (TypeError, ValueError):  # pandas has no `keepdims`, for one
+                if len(foreign) > 1 or not _has_plain_values(foreign[0], (args, kwargs)):
+                    raise
         try:
             return ours(*args, **kwargs)
         except TypeError as error:
@@ -105,6 +109,14 @@ def _drops_labels(theirs: Function, foreign: list[type], call: Call) -> bool:
     if is_elementwise and len(foreign) == 1 and not call[1]:
         return all(map(_holds_numbers, call[0]))
     return bool(dispatch.tracer_among(call))
+
+
+def _has_plain_values(kind: type, call: Call) -> bool:
+    """Return whether the argument of this `kind` is labelled numbers, none of them missing."""
+    given = [x for x in (*call[0], *call[1].values()) if type(x) is kind]
+    return is_labelled(kind) and any(
+        _holds_numbers(x) and not np.isnan(np.asarray(x)).any() for x in given
+    )
 
 
 def _holds_numbers(value: Any) -> bool:

@@ -37,7 +37,8 @@ def _expand(
     if not (data.size and x.size and zeros.size):
         return zeros
     rows, entries = Body(), Body()
-    in_registers = not transposed and x.size <= _MAX_IN_REGISTERS * x.shape[0]
+    is_narrow = x.size <= _MAX_IN_REGISTERS * x.shape[0]
+    in_registers = is_narrow and not transposed
     row, pointers = new_counter(rows), rows.constant(indptr)
     result = rows.carry(zeros)
     # Clamped, so that the back end can see that no entry is out of bounds.
@@ -46,15 +47,18 @@ def _expand(
 
     step = new_counter(entries)
     entry = ADD(entries.constant(start), step)
-    indices, data, x = (entries.constant(rows.constant(table)) for table in (indices, data, x))
-    column, value = cast(GATHER(indices, entry), INT64), GATHER(data, entry)
+    indices, data = (entries.constant(rows.constant(table)) for table in (indices, data))
+    column, value, x = cast(GATHER(indices, entry), INT64), GATHER(data, entry), rows.constant(x)
     if in_registers:
         total = entries.carry(constant(0, x.dtype, x.shape[1:]))
-        entries.updates[total] = ADD(total, _scaled(value, GATHER(x, column)))
+        entries.updates[total] = ADD(total, _scaled(value, GATHER(entries.constant(x), column)))
+    elif is_narrow:
+        total, term = entries.carry(result), _scaled(value, entries.constant(GATHER(x, row)))
+        entries.updates[total] = SCATTER(total, term, column, combine=ADD)
     else:
         target, source = (column, entries.constant(row))[:: 1 if transposed else -1]
         total = entries.carry(result)
-        entries.updates[total] = _add_row(total, target, source, value, x)
+        entries.updates[total] = _add_row(total, target, source, value, entries.constant(x))
     (last,) = counted_loop(entries, step, SUBTRACT(stop, start), [total])
     rows.updates[result] = SCATTER(result, last, row, combine=None) if in_registers else last
     return counted_loop(rows, row, constant(shape[0], INT64), [result])[0]
@@ -66,8 +70,6 @@ def _scaled(factor: Node, x: Node) -> Node:
 
 def _add_row(total: Node, target: Node, source: Node, factor: Node, x: Node) -> Node:
     """Return `total` after `total[target] += factor * x[source]`."""
-    if x.size <= _MAX_IN_REGISTERS * x.shape[0]:
-        return SCATTER(total, _scaled(factor, GATHER(x, source)), target, combine=ADD)
     body = Body()
     column, sums = new_counter(body), body.carry(total)
     term = MULTIPLY(body.constant(factor), GATHER(body.constant(x), body.constant(source), column))

@@ -12,6 +12,7 @@ from lazyarr.ir.facts import is_library_call, work
 from lazyarr.ir.graph import Graph, parameter, structure, substitute
 from lazyarr.ir.interpret import Runner, interpret, interpreter
 from lazyarr.ir.node import Node, Spec
+from lazyarr.lazy.eager import python_work
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import CONSTANT
@@ -162,13 +163,14 @@ def _interpreted(
 def _new_entry(order: Sequence[Node]) -> _Entry:
     fusible = [node for node in order if not is_library_call(node)]
     elements = sum(map(work, fusible))
+    with_python = elements + sum(map(python_work, fusible))
     is_simple = len(fusible) == len(order) and not any(n.op.expand or n.op.fallible for n in order)
     return _Entry(
-        work=elements + _CALL_OVERHEAD * len(fusible),
+        work=with_python + _CALL_OVERHEAD * len(fusible),
         is_large=elements >= _COMPILE_AT_ONCE + _PLAN_TIME_PER_NODE * len(order)
         or any(node.size >= ALWAYS_COMPILED for node in fusible)
         or any(node.op.graphs and node.op.fallible for node in order),  # loops, of any length
-        is_quick=is_simple and elements <= _QUICK,
+        is_quick=is_simple and with_python <= _QUICK,
     )
 
 

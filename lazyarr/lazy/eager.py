@@ -18,6 +18,7 @@ from lazyarr.lazy import history
 from lazyarr.lazy.history import Entry
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.lazy.pending import become_buffer, ledger_of
+from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import Movement
 from lazyarr.ops.sources import BUFFER, External
 from lazyarr.runtime.blas import limited_blas
@@ -30,6 +31,8 @@ All that depends on a pending value is recorded too, and much of it is on far sm
 """
 MAX_WORK = 8 * SMALL
 _MAX_NODES = 64
+_MAX_PYTHON_WORK = 30_000
+"""About what it takes to record a node and run its compiled plan."""
 
 QUIET = contextvars.Context()
 """`QUIET.copy().run(f)` calls `f` without floating-point warnings, far sooner than `errstate`."""
@@ -39,6 +42,11 @@ QUIET.run(np.seterr, all="ignore")
 def is_on() -> bool:
     settings = current.settings
     return recording.trace is None and settings.backend == "auto" and not settings.debug_nans
+
+
+def python_work(node: Node) -> int:
+    """Return what interpreting `node` takes beyond its `work`, which a kernel would save."""
+    return node.size * node.op.python_cost if isinstance(node.op, Elementwise) else 0
 
 
 def history_of(source: Node) -> Entry:
@@ -83,6 +91,8 @@ def _is_small(node: Node) -> bool:
     if isinstance(op, Movement):
         return node.size <= SMALL or node.size <= node.inputs[0].size
     if op.runs_users_code or op.graphs or isinstance(op, External) or node.size > SMALL:
+        return False
+    if python_work(node) > _MAX_PYTHON_WORK:  # left pending, it is compiled once it is hot
         return False
     for source in node.inputs:
         if source.size > SMALL:  # as when a few rows are gathered from a large table

@@ -28,6 +28,8 @@ class Elementwise(Op):
     """The ufunc whose promotion rules the public function follows."""
     cost: int = CHEAP
     """Rough time for one element, in additions."""
+    python_cost: int = 0
+    """What a `numpy` rule that loops in Python takes for an element, in NumPy's passes."""
     associative: bool = False
     """Whether partial results can be combined in any grouping, as those of a reduction are."""
     square_jvp: Rule | None = None
@@ -302,12 +304,14 @@ ACOSH = _function("acosh", np.arccosh, TRANSCENDENTAL)
 ATANH = _function("atanh", np.arctanh, TRANSCENDENTAL)
 HYPOT = _function("hypot", np.hypot, TRANSCENDENTAL, square_jvp=_sum_of_squares_jvp)
 LOGADDEXP = _function("logaddexp", np.logaddexp, 2 * TRANSCENDENTAL)
+_PYTHON_CALL = 100
 # NumPy has no ufunc for these three; they promote as the real-only `cbrt` does.
 ERF = _function(
     "erf",
     np.cbrt,
     TRANSCENDENTAL,
     numpy=standard_cases.erf,
+    python_cost=_PYTHON_CALL,
     jvp=times(lambda y, x: _gaussian(x, 2)),
 )
 ERFC = _function(
@@ -315,9 +319,12 @@ ERFC = _function(
     np.cbrt,
     2 * TRANSCENDENTAL,
     numpy=standard_cases.erfc,
+    python_cost=_PYTHON_CALL,
     jvp=times(lambda y, x: _gaussian(x, -2)),
 )
-GAMMALN = _function("gammaln", np.cbrt, 4 * TRANSCENDENTAL, numpy=standard_cases.gammaln)
+GAMMALN = _function(
+    "gammaln", np.cbrt, 4 * TRANSCENDENTAL, numpy=standard_cases.gammaln, python_cost=_PYTHON_CALL
+)
 
 FLOOR = _function("floor", np.floor, jvp=no_slope)
 CEIL = _function("ceil", np.ceil, jvp=no_slope)

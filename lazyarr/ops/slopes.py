@@ -107,10 +107,17 @@ def _logaddexp_jvp(tangents: Sequence[Term | None], out: Term, x: Term, y: Term)
     return total(dx and dx * apply(EXPIT, gap), dy and dy * apply(EXPIT, -gap))
 
 
+def _gammaln_slope(y: Term, x: Term) -> Term:
+    from lazyarr.ops.special.gamma import digamma  # few programs need it
+
+    return digamma(x)
+
+
 def _set_slopes(op: Elementwise, *slopes: Callable[..., Term]) -> None:
     op.jvp = on_terms(by_slopes(*slopes))
 
 
+_set_slopes(scalar.GAMMALN, _gammaln_slope)
 _set_slopes(scalar.TAN, _tan_slope)
 _set_slopes(scalar.TANH, lambda y, x: apply(SECH_SQUARED, x, y))
 _set_slopes(scalar.ASIN, lambda y, x: apply(ASIN_SLOPE, x))

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
 from lazyarr import linalg
+from lazyarr.ops.linalg import systems
 from lazyarr.ops.sorting import _merge_exchanges
 
 
@@ -211,3 +212,21 @@ def test_a_trace_is_not_reused_under_the_other_setting():
             f(-np.eye(2))
         with xp.config(linalg_errors="nan"):
             assert np.isnan(f(-np.eye(2))).all()
+
+
+@pytest.mark.parametrize("has_scipy", [True, False])
+@pytest.mark.parametrize("dtype", [np.float32, complex])
+def test_large_triangles_in_any_layout(dtype, has_scipy, monkeypatch):
+    if not has_scipy:
+        monkeypatch.setattr(systems, "_trtrs", lambda dtype: None)
+    a = (sample(2, 140, 140) * (1 + 1j if dtype is complex else 1) / 70 + np.eye(140)).astype(dtype)
+    b = sample(2, 70, 3).astype(dtype)
+    for matrix in (a[:, :70, :70].copy(), a[:, :70, :70].copy().mT, a[:, ::2, ::2]):
+        for upper, half in ((True, np.triu), (False, np.tril)):
+            x = systems.SOLVE_TRIANGULAR.numpy(matrix, b, upper=upper, raises=True)
+            assert_allclose(half(matrix) @ x, b, atol=1e-4, strict=True)
+    matrix[1, 5, 5] = 0
+    with pytest.raises(linalg.LinAlgError):
+        systems.SOLVE_TRIANGULAR.numpy(matrix, b, upper=True, raises=True)
+    x = systems.SOLVE_TRIANGULAR.numpy(matrix, b, upper=True, raises=False)
+    assert np.isnan(x).any((1, 2)).tolist() == [False, True]

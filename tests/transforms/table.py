@@ -182,6 +182,10 @@ case("linalg.cholesky linalg.eigvalsh", S, use=lambda f, a: f(positive_definite(
 case("linalg.eigh", S, use=lambda f, a: phase_free(*f(positive_definite(a))), both=True)
 case("linalg.eig", S, use=lambda f, a: phase_free(*f(a)), both=True)
 case("linalg.eigvals", S, both=True)
+case("linalg.expm", S, both=True, domain=(-1, 1))
+case("linalg.solve_triangular", S, (3, 2), both=True, domain=(1, 2))
+case("linalg.cho_factor", S, use=lambda f, a: xp.triu(f(positive_definite(a))[0]), both=True)
+case("linalg.cho_solve", S, (3,), use=lambda f, a, b: f((a, True), b), both=True, domain=(1, 2))
 for shape in (S, M, (4, 3)):
     case("linalg.qr linalg.svdvals linalg.pinv", shape, both=True)
     case("linalg.svd", shape, use=lambda f, a: phase_free(*f(a, full_matrices=False)), both=True)
@@ -235,11 +239,12 @@ EXCLUDED = {
         ravel_multi_index diag_indices_from tril_indices_from triu_indices_from""",
     "gives no array": """
         can_cast finfo iinfo isdtype result_type broadcast_shapes iscomplexobj isrealobj isscalar
-        may_share_memory shares_memory ndim shape size allclose array_equal config explain""",
+        may_share_memory shares_memory ndim shape size allclose array_equal config explain
+        load_ipython_extension""",
     "needs values": """
         compute from_dlpack to_dask nonzero unique_all unique_counts unique_inverse
         unique_values""",
     "takes a function, and has tests of its own": """
-        callback vectorize custom_jvp stop_gradient grad value_and_grad jvp vjp jacobian hessian
-        vmap jit cond scan while_loop""",
+        callback vectorize checkpoint custom_vjp custom_jvp stop_gradient grad value_and_grad
+        jvp vjp jacobian hessian vmap jit cond scan while_loop""",
 }

@@ -157,7 +157,8 @@ def test_debug_nans_names_the_line_of_a_real_nan_only(mode):
 
 
 def gradient_nodes(f, shape):
-    return toposort([xp.grad(f)(xp.asarray(np.ones(shape)))._node])
+    with xp.config(backend="numpy"):  # "auto" would compute small gradients at once
+        return toposort([xp.grad(f)(xp.asarray(np.ones(shape)))._node])
 
 
 def test_an_ordinary_gradient_has_no_guards():

@@ -1,5 +1,6 @@
 """Every function against finite differences, and its vmap against a loop."""
 
+import inspect
 import itertools
 import zlib
 
@@ -122,7 +123,9 @@ def test_compiled_gradient_matches_interpreted(case):
 
 
 def test_every_primitive_has_its_rules():
-    exempt = {"parameter", "buffer", "constant", "iota", "copy"}  # no inputs, or only in plans
+    exempt = {"parameter", "buffer", "constant", "iota", "empty", "unfilled"}  # no inputs
+    exempt |= {"copy", "save_overwritten"}  # only in plans
+    exempt |= {"foreign", "draw"}  # effects, which happen once each and in order
     opaque = {"vectorized", "callback"}  # users' own code: differentiating it is an error
     ops = [
         op
@@ -135,15 +138,15 @@ def test_every_primitive_has_its_rules():
 
 def test_every_public_function_is_in_the_table_or_excluded():
     excluded = [name for names in EXCLUDED.values() for name in names.split()]
-    known = [lookup(case.name) for case in CASES]
+    known = [inspect.unwrap(lookup(case.name)) for case in CASES]  # aliases share what they wrap
     missing = [
         f"{module.__name__}.{name}"
         for module in (xp, xp.linalg, xp.fft, xp.special)
-        for name, value in vars(module).items()
+        for name, value in inspect.getmembers(module)
         if callable(value)
         and not name.startswith("_")
         and f"{module.__name__}.{name}".removeprefix("lazyarr.") not in excluded
         and not isinstance(value, (type, type(xp.float64)))
-        and not any(value is function for function in known)
+        and not any(inspect.unwrap(value) is function for function in known)
     ]
     assert missing == []

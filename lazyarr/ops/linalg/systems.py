@@ -1,10 +1,11 @@
 """Square linear systems, and the Cholesky factor, which makes them triangular."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.dtypes import DType, NDArray
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.elementwise import CAST, CONJ
 from lazyarr.ops.linalg import small
@@ -14,6 +15,8 @@ from lazyarr.ops.terms import Term, identity_like, total, where
 
 # NumPy has no triangular solver. Blocks of this size go to its general one.
 _BLOCK = 64
+# A smaller matrix does not repay importing SciPy, or a call of its own in a stack.
+_MIN_FOR_SCIPY = 32
 
 
 def solve(a: Term, b: Term, *, raises: bool) -> Term:
@@ -71,7 +74,32 @@ SOLVE: Op = on_systems(
 )
 
 
+@functools.cache
+def _trtrs(dtype: DType) -> Callable[..., tuple[NDArray, int]] | None:
+    """Return LAPACK's triangular solver, if SciPy is installed."""
+    try:
+        from scipy.linalg import get_lapack_funcs
+    except ImportError:
+        return None
+    return get_lapack_funcs("trtrs", dtype=dtype)  # type: ignore[no-any-return]
+
+
 def _solve_triangular(a: NDArray, b: NDArray, *, upper: bool) -> NDArray:
+    if a.shape[-1] < _MIN_FOR_SCIPY or not b.size or (trtrs := _trtrs(a.dtype)) is None:
+        return _solve_by_blocks(a, b, upper=upper)
+    x = np.empty(b.shape, b.dtype)
+    for index in np.ndindex(a.shape[:-2]):
+        matrix = a[index]
+        turned = not matrix.flags.f_contiguous  # LAPACK reads C order as the transpose
+        x[index], info = trtrs(
+            matrix.T if turned else matrix, b[index], lower=upper == turned, trans=turned
+        )
+        if info:
+            raise np.linalg.LinAlgError(small.SINGULAR)
+    return x
+
+
+def _solve_by_blocks(a: NDArray, b: NDArray, *, upper: bool) -> NDArray:
     x = np.array(b, order="C")
 
     def substitute(start: int, stop: int) -> None:

@@ -16,7 +16,6 @@ from lazyarr.ir.node import Node, Op
 from lazyarr.ops.elementwise import (
     ADD,
     COPYSIGN,
-    GAMMALN,
     MULTIPLY,
     POW,
     ROUND,
@@ -26,7 +25,7 @@ from lazyarr.ops.elementwise import (
 )
 from lazyarr.ops.movement import all_batched
 from lazyarr.ops.special.formula import by_slopes, formula, in_double, polynomial
-from lazyarr.ops.terms import Term, apply, exp, log, log1p, minimum, on_terms, where
+from lazyarr.ops.terms import Term, apply, exp, log, log1p, minimum, where
 
 SHIFT = 10
 MAX_ORDER = 170
@@ -183,7 +182,6 @@ def digamma_rise(x: Term, step: Term) -> Term:
 
 
 GAMMA = formula("gamma", in_double(_gamma), by_slopes(lambda y, x: y * digamma(x)), cost=250)
-GAMMALN.jvp = on_terms(by_slopes(lambda y, x: digamma(x)))
 
 
 def checked_order(order: float) -> int:
