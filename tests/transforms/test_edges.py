@@ -167,7 +167,7 @@ def test_an_ordinary_gradient_has_no_guards():
 
 
 def test_additive_model_has_one_zeroed_block_and_one_scatter_per_term():
-    terms = 30
+    terms = 4  # a longer loop would be rolled into a scan
     levels, observed = np.zeros((terms, 7), int), np.zeros(7, int)
     nodes = gradient_nodes(lambda p: additive_model(xp, p, levels, observed), terms * 160)
     blocks = [node for node in nodes if node.op is SCATTER and node.shape == (8, 20)]
