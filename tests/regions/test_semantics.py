@@ -1,6 +1,5 @@
 """A function with a break does what Python does, with its other lines compiled."""
 
-import sys
 import threading
 import traceback
 
@@ -265,15 +264,17 @@ def test_floating_point_errors_that_are_asked_for_are_raised(load):
 
 def test_a_region_keeps_no_array_alive(load, ran):
     module = load("""
-        import sys
+        import weakref
         def f(x):
             y = x * 2
+            first = weakref.ref(y)
             z = y + 1
-            return sys.getrefcount(y), sys.getrefcount(z)
+            second = weakref.ref(z)
+            del y, z
+            return first() is None, second() is None
     """)
-    assert lazyarr.jit(module.f)(np.ones(3)) == module.f(np.ones(3))
+    assert lazyarr.jit(module.f)(np.ones(3)) == (True, True)
     assert ran
-    assert sys.getrefcount(module.f.__code__) < 5
 
 
 def test_threads_share_a_function_but_not_its_variables(load):

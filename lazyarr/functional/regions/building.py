@@ -70,7 +70,8 @@ def compile_tree(body: Sequence[ast.stmt], like: types.CodeType) -> types.CodeTy
     def quietly() -> types.CodeType:
         with warnings.catch_warnings(action="ignore"):  # the original has given them
             module = ast.Module(list(body), [])
-            return compile(module, like.co_filename, "exec", flags, dont_inherit=True)
+            code: types.CodeType = compile(module, like.co_filename, "exec", flags, True)
+            return code
 
     return shielded(quietly)  # the filters belong to the whole process
 

@@ -149,7 +149,7 @@ def _made(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Shape | Non
     if name == "linspace":
         return _as_shape(kwargs.get("num", args[2] if len(args) > 2 else 50))
     if name == "arange" and args and all(type(x) in (int, float) for x in args):
-        start, stop, step = (0, first, 1) if len(args) == 1 else (*args, 1)[:3]
+        start, stop, step = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
         return (max(int((stop - start) / step), 0),)
     return None
 
