@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import inspect
 import types
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from lazyarr.api.array import Array, Kind
 from lazyarr.api.foreign import is_foreign
@@ -71,6 +74,8 @@ def get_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, Symbolic):
         refuse(f"it reads `{name}` of {containers.describe(owner)}")
     value = calls.natively(getattr, owner, name)
+    if isinstance(owner, enum.Enum) and isinstance(value, list | dict | set | np.ndarray):
+        return outside.lift_fixed(value, name)
     if isinstance(value, types.BuiltinMethodType | types.MethodType) and value.__self__ is owner:
         return BuiltinMethod(owner, name)
     return library.adopted(value)

@@ -9,7 +9,7 @@ import numpy as np
 
 from lazyarr.api import dispatch, operands
 from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.capture import context, numbers, scopes
+from lazyarr.capture import context, numbers, scopes, signatures
 from lazyarr.capture.context import current, python_number, refuse
 from lazyarr.capture.values import is_python_number, package_of
 from lazyarr.ir.dtypes import FLOAT32, as_dtype
@@ -40,7 +40,7 @@ def call_as_numpy(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if module == "numpy" and name in _SPECIAL:
         return _SPECIAL[name](function, *args, **kwargs)
     if name in _RESHAPES and isinstance(args[0], Array):
-        return _reshaped(args[0], _ours(function, *args, **kwargs))
+        return _reshaped(args[0], _ours(function, *args, **kwargs), name)
     result = _ours(function, *args, **kwargs)
     is_fortran = name == "asfortranarray" or "F" in [
         x for x in (*args, *kwargs.values()) if type(x) is str
@@ -84,8 +84,10 @@ def _converted(kind: Any, args: Arguments, kwargs: Keywords) -> Any:
     return wrap(cast(value._node, dtype), Kind.ARRAY if value.ndim else Kind.SCALAR)
 
 
-def _reshaped(array: Array, result: Array) -> Array:
+def _reshaped(array: Array, result: Array, name: str) -> Array:
     """Where NumPy may give a view or a copy, give a copy that goes stale if a write could tell."""
+    if name == "ravel" and array._cell not in current().uncertain_layouts:
+        return result if signatures.phantom(array).flags.c_contiguous else result.copy()
     if array._cell not in current().uncertain_layouts or result.shape == array.shape:
         return result
     copy = wrap(result._node)
@@ -100,6 +102,27 @@ def _empty(function: Any, *args: Any, **kwargs: Any) -> Array:
     if kwargs.get("order") == "F":
         current().uncertain_layouts.add(array._cell)
     return array
+
+
+def _einsum(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Of one operand, NumPy's may be a view."""
+    result, arrays = _ours(function, *args, **kwargs), [x for x in args if isinstance(x, Array)]
+    if len(arrays) == 1 and result.ndim > 0 and result._cell is not arrays[0]._cell:
+        scopes.pair(result._cell, arrays[0]._cell)
+    return result
+
+
+def _array(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy refuses a Python number that the dtype cannot hold."""
+
+    def check(item: Array) -> None:
+        if is_python_number(item):
+            numbers.check_fits(item, result.dtype)
+
+    result = _ours(function, *args, **kwargs)
+    if result.dtype.kind in "iu":
+        dispatch.map_nested(check, Array, args[:1])
+    return result
 
 
 def _as_bool(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -159,6 +182,8 @@ def _sum(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
 _SPECIAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("empty", "empty_like"), _empty),
     **dict.fromkeys(("allclose", "array_equal", "array_equiv"), _as_bool),
+    **dict.fromkeys(("array", "asarray"), _array),
+    "einsum": _einsum,
     "var": _spread,
     "std": _spread,
     "argsort": _argsort,
@@ -184,9 +209,12 @@ def call_method(array: Array, name: str, args: Arguments, kwargs: Keywords) -> A
         return _listed(array)
     if name in ("tofile", "tobytes") or (name == "view" and (args or kwargs)):
         refuse(f"it calls `{name}` on an array")
+    is_real_array = array._kind is Kind.ARRAY and array.dtype.kind != "c"
+    if name in ("conj", "conjugate") and is_real_array and not args:
+        return array
     result = getattr(array, name)(*args, **kwargs)
     if name in _RESHAPES:
-        return _reshaped(array, result)
+        return _reshaped(array, result, name)
     if name == "conjugate" and is_python_number(array):
         return python_number(result._node)
     if "F" in [x for x in (*args, *kwargs.values()) if type(x) is str] and name != "flatten":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import itertools
 import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -228,6 +229,16 @@ def _labels(changed: Sequence[Outside]) -> list[str]:
 def _guard_distinctness(capture: Capture, changed: Sequence[Outside]) -> None:
     """A write to one object must not show in another that capture took for a different one."""
     known = [x for x in capture.lifted.values() if isinstance(x, Outside | draws.Stream)]
+    dicts = [x for x in known if type(x) is Outside and type(x.value) is dict]
+    for owner, items in itertools.product(known, dicts):  # `vars(owner)` may be one of the dicts
+        if isinstance(owner, Outside) and (owner.assigned or (owner.reads and items in changed)):
+            is_namespace = isinstance(owner, Namespace)
+            own = owner.value if is_namespace else getattr(owner.value, "__dict__", None)
+            if own is items.value:
+                refuse(f"`{items.source.label}` holds variables that it also uses by name")
+            if type(own) is dict and not callable(owner.value):
+                holder = owner.source.variable + ".__dict__" * (not is_namespace)
+                capture.sources.guard(f"{holder} is not {items.source.variable}")
     streams = [x for x in known if isinstance(x, draws.Stream)]
     for kind in {type(x.value) for x in changed} | {type(x.value) for x in streams}:
         names = [x.source.variable for x in known if type(x.value) is kind]

@@ -189,6 +189,8 @@ def _comprehend(
         and len(node.generators) == 1
         and _may_filter_values(iterable, first)
     ):
+        if _may_keep_closure(element):
+            refuse("a comprehension that filters on values makes functions")
         passes = on_item(ast.BoolOp(ast.And(), first.ifs))
         return calls.in_prelude("kept", iterable, passes, on_item(element))
 
@@ -203,6 +205,9 @@ def _comprehend(
                     yield ragged.stored(evaluate(inner, element))
 
     def index() -> Indexed | None:
+        # A closure sees the last value of a variable, so all the items must share one frame.
+        if _may_keep_closure(element):
+            return None
         if len(node.generators) > 1 or first.ifs or not (source := iteration.indexed(iterable)):
             return None
 
@@ -218,6 +223,21 @@ def _may_filter_values(iterable: Any, clause: ast.comprehension) -> bool:
     reads_items = any(isinstance(x, ast.Subscript) for x in syntax.own_nodes(clause.ifs))
     is_counted = isinstance(iterable, Range) or (isinstance(iterable, range) and reads_items)
     return is_counted or operators.is_traced(iterable)
+
+
+def _may_keep_closure(element: ast.expr) -> bool:
+    """One that is given to a function such as `sum` or `max` is used up at once."""
+    parts = list(ast.walk(element))
+    used = {
+        argument
+        for x in parts
+        if isinstance(x, ast.Call) and getattr(x.func, "id", "") in _CONSUMERS
+        for argument in (*x.args, *(keyword.value for keyword in x.keywords))
+    }
+    return any(isinstance(x, ast.Lambda | ast.GeneratorExp) and x not in used for x in parts)
+
+
+_CONSUMERS = frozenset({"sum", "min", "max", "any", "all", "sorted", "list", "tuple"})
 
 
 def _known(holds: Condition) -> bool:

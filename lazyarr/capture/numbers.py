@@ -60,6 +60,10 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
     if function in COMPARISONS or function in _BITWISE:
         if "c" in kinds and function not in (operator.eq, operator.ne):
             raise Raised(None)
+        if kinds in ("if", "fi"):  # Python compares exactly, and a float rounds a larger integer
+            whole = a if kinds == "if" else b
+            if isinstance(whole, Array) or abs(whole) > 2**53:
+                check((a != b) | ((whole >= -(2**53)) & (whole <= 2**53)))
         return function(a, b)
     if "f" in kinds or "c" in kinds:
         return _inexact(function, a, b, kinds)

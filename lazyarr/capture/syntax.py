@@ -237,5 +237,6 @@ def _fingerprint(code: types.CodeType, skipped: set[int]) -> set[tuple[Any, ...]
                 found.add((place, step.opname.rpartition("IF")[2]))
             elif step.opname.startswith(_TELLING) and not isinstance(value, types.CodeType | None):
                 text = sorted(map(repr, value)) if isinstance(value, frozenset) else value
-                found.add((place, repr(text)))
+                # Where a call's keywords are placed depends on whether its callee was imported.
+                found.add((None if isinstance(value, tuple) else place, repr(text)))
     return found
