@@ -242,6 +242,8 @@ class Writer:
         self._in_result = False
         for cell, arrays in self._kept.items():
             given, identity = capture.arrays.get(cell), capture.identities.get(cell)
+            if given is None and cell in capture.read_only:
+                refuse("whether an array that it keeps is also in a list depends on values")
             others = scopes.partners(cell) - capture.arrays.keys()
             if given is None and any(x in self._kept for x in others):
                 refuse("whether two arrays that outlive the call share memory depends on values")

@@ -227,7 +227,7 @@ def _fingerprint(code: types.CodeType, skipped: set[int]) -> set[tuple[Any, ...]
 
     The bytecode itself would not do: it depends on what else was compiled with the function.
     """
-    found = set()
+    found: set[tuple[Any, ...]] = set()
     for part in codes_within(code):
         for step in dis.get_instructions(part):
             place, value = step.positions, step.argval

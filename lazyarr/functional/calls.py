@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazyarr.api.array import Kind, wrap
-from lazyarr.api.foreign import refuse_foreign
+from lazyarr.api.foreign import is_foreign, refuse_foreign
 from lazyarr.capture.entry import evaluated
 from lazyarr.functional import trees
 from lazyarr.functional.tracing import (
@@ -72,9 +72,10 @@ def is_data(leaf: Any) -> bool:
 def as_fixed(argument: Any, to: Destination) -> Any:
     """Return an argument that is not transformed, with lazyarr arrays of its own in it."""
     leaves, tree = trees.flatten(argument)
-    if not any(map(is_data, leaves)):
+    plain = [is_data(leaf) and not is_foreign(type(leaf)) for leaf in leaves]
+    if not any(plain):
         return argument
-    arrays = [wrap(to_nodes([leaf], to)[0]) if is_data(leaf) else leaf for leaf in leaves]
+    arrays = [wrap(to_nodes([x], to)[0]) if is_plain else x for x, is_plain in zip(leaves, plain)]
     return trees.unflatten(tree, arrays)
 
 
@@ -184,11 +185,11 @@ def trace_call(
     so that the nodes stay right after the call.
     """
     given = trees.flatten((args, kwargs, others))[0]
-    for leaf in given:
-        refuse_foreign(leaf, name)
     to = destination(given)
     reading = Destination.LAZY if keep else to
     leaves, tree = trees.flatten(tuple(args[i] for i in positions))
+    for leaf in (*leaves, *trees.flatten(others)[0]):
+        refuse_foreign(leaf, name)
     nodes = [to_nodes([leaf], reading)[0] if is_numeric(leaf) else None for leaf in leaves]
     for index, (leaf, node) in enumerate(zip(leaves, nodes)):
         if node is None or node.dtype.kind not in "fc":

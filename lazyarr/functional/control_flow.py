@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.array import Kind
+from lazyarr.api.foreign import refuse_foreign
 from lazyarr.capture.entry import evaluated
 from lazyarr.control import cond as branching
 from lazyarr.control import scan as scanning
@@ -104,6 +105,8 @@ def cond(
     Both functions are traced, and must return the same nesting, shapes and dtypes.
     """
     leaves, tree = trees.flatten(operands)
+    for leaf in filter(is_numeric, leaves):
+        refuse_foreign(leaf, "cond")
     to = destination([pred, *leaves])
     predicate, *inputs = to_nodes([pred, *filter(is_numeric, leaves)], to)
     if predicate.shape:
@@ -146,6 +149,8 @@ class _Carry:
     def __init__(self, name: str, init: Any, other_arguments: Sequence[Any]) -> None:
         leaves, self.tree = trees.flatten(init)
         _require_numbers(leaves, self.tree, "init")
+        for leaf in (*leaves, *other_arguments):
+            refuse_foreign(leaf, name)
         self.name = name
         self.to = destination([*leaves, *other_arguments])
         self.nodes = to_nodes(leaves, self.to)

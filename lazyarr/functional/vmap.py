@@ -74,12 +74,11 @@ def vmap(
         positional, keywords = tree.children()
         axes = _axis_of_each_leaf("in_axes", in_axes, positional) + [0] * keywords.num_leaves
         labels = trees.paths(positional, "args") + trees.paths(keywords, "kwargs")
-        for leaf in leaves:
-            refuse_foreign(leaf, "vmap")
         to = destination(leaves)
         nodes, sizes = [], {} if axis_size is None else {"axis_size": as_shape(axis_size)[0]}
         for index, (axis, label) in enumerate(zip(axes, labels)):
             if axis is not None:
+                refuse_foreign(leaves[index], "vmap")
                 (node,) = to_nodes([leaves[index]], to)
                 axis = normalize_axis_index(axis, node.ndim, f"vmap's in_axes for {label}")
                 nodes.append(node := move_axis(node, axis, 0))
