@@ -79,6 +79,8 @@ def _converted(kind: Any, args: Arguments, kwargs: Keywords) -> Any:
     if not issubclass(kind, np.generic) or len(args) != 1 or kwargs:
         refuse(f"it calls `np.{kind.__name__}` on traced values")
     value, dtype = operands.as_array(args[0]), as_dtype(kind)
+    if value is args[0] and value.ndim and value.dtype == dtype:
+        return value
     if is_python_number(value) and dtype.kind in "iu":
         numbers.check_fits(value, dtype)
     return wrap(cast(value._node, dtype), Kind.ARRAY if value.ndim else Kind.SCALAR)
