@@ -216,3 +216,15 @@ def test_an_index_may_depend_on_a_number_that_a_kernel_makes():
         return first
     """
     check(source, 90)
+
+
+def test_a_drawn_position_differs_from_step_to_step():
+    def tally(counts, rng):
+        for _ in range(101):
+            counts[rng.integers(50)] += 1
+        return counts
+
+    results = (
+        f(np.zeros(50), np.random.default_rng(0)) for f in (tally, xp.jit(tally, strict=True))
+    )
+    assert_array_equal(*results)

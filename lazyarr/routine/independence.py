@@ -62,6 +62,8 @@ def defined(steps: Sequence[Step]) -> Iterator[Node]:
     for step in walk(steps):
         if isinstance(step, Compute | Load):
             yield step.node
+        elif isinstance(step, External):
+            yield from step.results.values()
         elif isinstance(step, Branch):
             yield from step.results
         elif isinstance(step, Loop):

@@ -6,6 +6,7 @@ new group or joins a recent one.
 """
 
 import itertools
+import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +19,8 @@ from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions
 from lazyarr.ops.counting import counted_within
-from lazyarr.ops.movement import RESHAPE, Movement, through, viewed
+from lazyarr.ops.effects import CHECK
+from lazyarr.ops.movement import BROADCAST, RESHAPE, Movement, through, viewed
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
 from lazyarr.ops.sources import CONSTANT, IOTA
 from lazyarr.schedule.costs import MAX_REPEATS, Costs, Requests, is_inlinable, is_streamed, own_cost
@@ -56,6 +58,23 @@ class _OpenGroup(NamedTuple):
     shape: Shape
     axes: tuple[int, ...] | None
     """The axes that it folds."""
+
+
+def _checks_all(check: Node, group: Group, index: Index) -> bool:
+    """Return whether computing `check` at `index` looks at every element of its condition."""
+    condition = check.inputs[0]
+    if condition.op is CONSTANT:
+        return True
+    shape = condition.inputs[0].shape if condition.op is BROADCAST else condition.shape
+    index = tuple(ZERO if length == 1 else i for i, length in zip(index, shape))
+    if group.has_lookup(index):
+        return False
+    address, reached = flatten(index, shape), 1
+    for step, variable in sorted((abs(step), variable) for variable, step in address.terms):
+        if step != reached:
+            return False
+        reached *= group.extents[variable]
+    return tuple(address.bounds(group.extents)) == (0, math.prod(shape) - 1)
 
 
 class Fusion:
@@ -101,6 +120,8 @@ class Fusion:
 
     def _should_inline(self, node: Node, requests: Requests) -> bool:
         if not is_inlinable(node):
+            return False
+        if node.op is CHECK and not any(_checks_all(node, *request) for request in requests):
             return False
         if any(group.weight > _MAX_WEIGHT for group, _ in requests):
             return node.op is IOTA
