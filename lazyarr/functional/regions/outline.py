@@ -119,7 +119,7 @@ class Outline:
             shared = own if is_open else {name for part in deferred for name in part.co_names}
         else:
             shared = {name for part in (code, *deferred) for name in part.co_freevars}
-            is_mangled = bool(class_name) and any("__" in name[1:-2] for name in own | shared)
+            is_mangled = bool(class_name) and any("__" in name[1:-1] for name in own | shared)
             self.has_regions &= not is_mangled and mentioned.isdisjoint(
                 _INTROSPECTION | _FRAME_ACCESS
             )

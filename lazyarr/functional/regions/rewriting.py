@@ -22,6 +22,7 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from lazyarr.functional.regions import findings
 from lazyarr.functional.regions.building import LOAD, STORE, Builder
 from lazyarr.functional.regions.outline import (
     Block,
@@ -36,6 +37,8 @@ from lazyarr.functional.regions.region import NOTHING, RESULT, RETURNED
 from lazyarr.functional.regions.sites import LoopSite, StatementSite
 
 _OUTCOME = ".outcome"
+_NO_REGIONS = "its function mentions `locals`, `vars`, `eval`, `except*` or a `__private` variable"
+_FROM_THE_START = "a loop with an `else` or a declaration is compiled only whole, from its start"
 _OPAQUE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.pattern)
 
 
@@ -81,6 +84,8 @@ class Rewriter:
     def body(self) -> list[ast.stmt]:
         outline = self.outline
         if not outline.has_regions:
+            span = findings.span_of(outline.filename, outline.body[0], outline.body[-1])
+            findings.reasons[span] = _NO_REGIONS
             return [self._calls(node) for node in outline.body]
         if outline.is_module:
             setattr(self._temporaries, _OUTCOME, NOTHING)
@@ -154,6 +159,8 @@ class Rewriter:
             declares = {ast.Global, ast.Nonlocal} & contents(node).kinds
             if not (node.orelse or declares):
                 return self._loop(make, node, new)
+            span = findings.span_of(self.outline.filename, node, node)
+            findings.reasons.setdefault(span, _FROM_THE_START)
         if is_loop or isinstance(node, ast.AsyncFor):
             new.body.insert(0, self._set_outcome(make, self.object(make, NOTHING)))
         return [new]
