@@ -11,7 +11,7 @@ from lazyarr.control.sparse import SPARSE_MATMUL
 from lazyarr.ir.dtypes import INT64, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import GATHER, SCATTER, concat
-from lazyarr.ops.elementwise import ADD, MULTIPLY, cast
+from lazyarr.ops.elementwise import ADD, MINIMUM, MULTIPLY, cast
 from lazyarr.ops.movement import broadcast, permute, reshape, select, slice_axis
 from lazyarr.ops.sources import constant
 
@@ -54,7 +54,9 @@ def product(layout: SparseLayout, arrays: Sequence[Any], x: Any, *, sparse_first
     if layout.format == "dia":
         found = _by_diagonals(zeros, layout, data, dense, transposed)
     elif layout.format == "coo":
-        targets, sources = (cast(i, INT64) for i in structure[:: -1 if transposed else 1])
+        targets, sources = [*map(_in_bounds, structure, (rows, columns))][
+            :: -1 if transposed else 1
+        ]
         found = SCATTER(zeros, _scaled(GATHER(dense, sources), data), targets, combine=ADD)
     else:
         by_columns = layout.format == "csc"
@@ -63,6 +65,13 @@ def product(layout: SparseLayout, arrays: Sequence[Any], x: Any, *, sparse_first
             *structure, data, dense, shape=shape, transposed=transposed != by_columns
         )
     return result(reshape(found if sparse_first else _flipped(found), left[:-1] + right[1:]))
+
+
+def _in_bounds(index: Node, length: int) -> Node:
+    """SciPy has checked a COO matrix's indices. Clamped, they need no second check in a kernel."""
+    unsigned = np.dtype(f"u{index.dtype.itemsize}")
+    last = min(max(length - 1, 0), np.iinfo(index.dtype).max)
+    return cast(MINIMUM(cast(index, unsigned), last), INT64)
 
 
 def _flipped(x: Node) -> Node:
