@@ -1,8 +1,9 @@
 """Adding up the cotangents of one value, without a full-size array for each small part."""
 
+from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import CONCAT, SCATTER, UPDATE, Scattered, concat, piece_regions, update
-from lazyarr.ops.elementwise import ADD
+from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, WHERE
 from lazyarr.ops.movement import (
     PERMUTE,
     RESHAPE,
@@ -10,13 +11,16 @@ from lazyarr.ops.movement import (
     Patch,
     Region,
     along,
+    broadcast,
     compose,
+    inverse,
     permute,
     region_shape,
+    reshape,
     select,
     whole,
 )
-from lazyarr.ops.sources import CONSTANT, constant, full_like, or_zeros
+from lazyarr.ops.sources import CONSTANT, IOTA, constant, full_like, or_zeros
 
 _MAX_LOOK = 64  # nodes, which keeps a long program's transposition linear
 
@@ -85,6 +89,49 @@ def add_in_place(total: Node, part: Node) -> Node:
     for scatter in reversed(scatters):
         total = scatter.with_inputs([total, *scatter.inputs[1:]])
     return total
+
+
+def through_window(total: Node, window: Node) -> list[Scattered] | None:
+    """Return the cotangent `total` of `window` as scatters into its input, if it is only scatters.
+
+    `x[i : i + n]` gathers one of all the windows of `x`, which together are `n` times its size.
+    """
+    axes, parts = list(range(total.ndim)), []  # for each axis of `total`, that of `window`
+    while total.op is PERMUTE:
+        axes = [axes[axis] for axis in inverse(total.params["axes"])]
+        (total,) = total.inputs
+    shape = total.shape
+    while total.op is RESHAPE:
+        (total,) = total.inputs
+    while _is_scatter(total):
+        total, values, *indices = total.inputs
+        if total.shape[: len(indices)] != shape[: len(indices)]:
+            return None
+        values = reshape(values, indices[0].shape + shape[len(indices) :])
+        given = [_spread(index, 0, values.shape) for index in indices]
+        for axis in range(indices[0].ndim, values.ndim):
+            given.append(_spread(IOTA(length=values.shape[axis]), axis, values.shape))
+        index, axis = [given[i] for i in inverse(axes)], window.params["axis"]
+        end = window.inputs[0].shape[axis]
+        start, offset = (
+            _from_front(index[i], window.shape[i], end)
+            if axes.index(i) < len(indices)
+            else index[i]
+            for i in (axis, window.ndim - 1)
+        )
+        index[axis] = ADD(start, offset)
+        parts.append(Scattered(values, tuple(index[:-1])))
+    return parts if _is_zero(total) else None
+
+
+def _spread(x: Node, first_axis: int, shape: Shape) -> Node:
+    after = len(shape) - first_axis - x.ndim
+    return broadcast(reshape(x, (1,) * first_axis + x.shape + (1,) * after), shape)
+
+
+def _from_front(index: Node, length: int, outside: int) -> Node:
+    index = WHERE(LESS(index, 0), ADD(index, length), index)
+    return WHERE(BITWISE_AND(LESS(-1, index), LESS(index, length)), index, outside)
 
 
 def _add_to_region(total: Node, value: Node, region: Region) -> Node:

@@ -10,7 +10,8 @@ from lazyarr.ir.node import PICK, Node
 from lazyarr.ir.trace import Derived, blaming, format_origin, recording
 from lazyarr.ops.elementwise import ADD, DIVIDE, MULTIPLY, PRODUCT, QUOTIENT, SUBTRACT, Tangents
 from lazyarr.ops.reductions import MATMUL
-from lazyarr.transforms.accumulation import Accumulator
+from lazyarr.ops.windows import WINDOW
+from lazyarr.transforms.accumulation import Accumulator, through_window
 from lazyarr.transforms.forward import Linearized, is_differentiable, linearize
 from lazyarr.transforms.masking import Zeros, distinct, protect
 
@@ -47,6 +48,10 @@ def transpose(
             if node.op is PICK:
                 picked, index = of_results[node.inputs[0]], node.params["index"]
                 picked[index] = ADD(picked[index], given) if index in picked else given
+                continue
+            if node.op is WINDOW and (scatters := through_window(given, node)) is not None:
+                for scattered in scatters:
+                    sums[node.inputs[0]].add(scattered)
                 continue
             linear = [x not in values for x in node.inputs]
             _check_linear(node, linear)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
 
 import lazyarr as xp
@@ -39,3 +40,22 @@ def test_reads_through_views(name, loop):
         want = xp.jvp(loss, (table,), (direction,))[1]
     assert_allclose(np.vdot(xp.jit(xp.grad(loss))(table), direction), want, 1e-12)
     assert most_moved_in_a_step(routine_of(xp.grad(loss), table)) <= 80
+
+
+WINDOWS = {
+    "flat": lambda t, i: sliding_window_view(t.reshape(-1), 9)[i * 7],
+    "reshaped": lambda t, i: sliding_window_view(t.reshape(-1), 6)[i].reshape(2, 3) * [1, 2, 3],
+    "rows": lambda t, i: sliding_window_view(t, 3, 0)[i - 2],
+    "columns": lambda t, i: sliding_window_view(t, 3, 1)[:, -1 - i],
+    "turned": lambda t, i: sliding_window_view(t, 3, 1).transpose(2, 0, 1)[i % 3 - 3, i],
+}
+
+
+@pytest.mark.parametrize("name", WINDOWS)
+def test_reads_of_one_window(name):
+    loss = over_a_constant(lambda t, i: WINDOWS[name](t, i) ** 2 / 9)
+    table, direction = np.random.default_rng(0).random((2, 40, 40))
+    with xp.config(backend="numpy"):
+        want = xp.jvp(loss, (table,), (direction,))[1]
+    assert_allclose(np.vdot(xp.jit(xp.grad(loss))(table), direction), want, 1e-12)
+    assert most_moved_in_a_step(routine_of(xp.grad(loss), table)) < table.size // 2
