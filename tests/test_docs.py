@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,7 @@ def test_page(page, tmp_path):
     script = tmp_path / "page.py"
     code = "\n".join(BLOCK.findall(page.read_text("utf-8")))
     # Worker processes import the script again, and must not run it.
-    script.write_text(f"if __name__ == '__main__':\n    exec({code!r})", "utf-8")
+    script.write_text(f"if __name__ == '__main__':\n{textwrap.indent(code, '    ')}", "utf-8")
     run(script, tmp_path)
 
 
