@@ -228,3 +228,18 @@ def test_a_drawn_position_differs_from_step_to_step():
         f(np.zeros(50), np.random.default_rng(0)) for f in (tally, xp.jit(tally, strict=True))
     )
     assert_array_equal(*results)
+
+
+def test_indices_whose_steps_cancel_are_still_checked():
+    check(f"def f(x, y, a, b, p, k):\n    for i in range(k): a[i, 5 - {SIDE} * i] = x[i]\n", 30)
+
+
+def test_threads_raise_the_error_of_the_earliest_step():
+    def f(x, out):
+        for i in range(len(out)):
+            out[i] = x[i + 90_000] + 1 // (i // 50_000 - 1)
+
+    compiled, x = xp.jit(f, strict=True, exact=True), np.ones(100_000)
+    for _ in range(20):
+        with pytest.raises(IndexError):
+            compiled(x, np.zeros(60_000))

@@ -6,6 +6,7 @@
 ; pointer: base, offset, and bytes per batch, per row, per chunk, per thread
 ; pool:    0 ticket, 8 chunks done, 16 kernel, 17 bases, 18 first chunk, 19 error, 24 threads,
 ;          25 active, 26 a signal has raised
+; error:   a status (32 bits), then its chunk, so that the earliest failure is the least
 ; ticket:  next chunk from the front (24 bits), end of those left (24 bits), threads allowed
 ; routine: mode, function, the addresses of run_segment and call_python, then its own numbers
 ; mode:    1 releases the GIL, 2 is a routine, 4 may be stopped between chunks by a signal
@@ -128,7 +129,10 @@ run:
   br i1 %failed, label %report, label %count
 report:
   %error_at = at(%pool, 19)
-  store atomic i64 %status, ptr %error_at monotonic, align 8
+  %rank = shl i64 %claimed, 32
+  %code = and i64 %status, 4294967295
+  %ranked = or i64 %rank, %code
+  %earlier = atomicrmw umin ptr %error_at, i64 %ranked monotonic
   br label %count
 count:
   %done_at = at(%pool, 8)
@@ -249,7 +253,7 @@ share:
   store ptr %kernel, ptr %kernel_at
   store ptr %bases, ptr %bases_at
   store i64 %first, ptr %first_at
-  store i64 0, ptr %error_at
+  store i64 -4294967296, ptr %error_at
   %back = shl i64 %chunks, 24
   %allowed = shl i64 %threads, 48
   %ticket = or i64 %back, %allowed
@@ -272,7 +276,9 @@ look:
   %is_pending = icmp slt i64 %done, %chunks
   br i1 %is_pending, label %wait, label %joined
 joined:
-  %error = load i64, ptr %error_at
+  %ranked = load i64, ptr %error_at
+  %code = trunc i64 %ranked to i32
+  %error = sext i32 %code to i64
   %stop = word(%pool, 26)
   %is_stopped = icmp ne i64 %stop, 0
   %shared_status = select i1 %is_stopped, i64 -2, i64 %error

@@ -99,18 +99,21 @@ class Accesses:
             return memory.advance(self.function, pointer, dtype, position)
 
         for element in range(indices[0].size):
-            pointer, distance, irregular = frame.pointer(view.slot), 0, []
+            pointer, distances, irregular = frame.pointer(view.slot), [], []
             for index, stride, length in zip(indices, view.strides, node.inputs[0].shape):
                 if index in self.affine:
                     position = self.evaluate(self.affine[index], self.first_lane)
-                    distance += stride * sum(map(self.affine[index].coefficient, self.first_lane))
+                    distances += [
+                        stride * self.affine[index].coefficient(x) for x in self.first_lane
+                    ]
                 else:
                     position = self._checked(node, index, element, length)
                 if position.lanes == 1:
                     pointer = moved(pointer, position.name, stride)
                 else:
                     irregular.append((position, stride))
-            if not irregular and (not distance or (distance == 1 and dtype.kind != "c")):
+            distance = sum(distances)
+            if not irregular and (not any(distances) or (distance == 1 and dtype.kind != "c")):
                 found.append(_Elements(view.slot, [pointer], frame.lanes if distance else 1))
                 continue
             pointers = []
