@@ -4,6 +4,7 @@ In `x[i] = a * x[i - 1] + b`, each step would otherwise wait for a store and the
 takes longer than its arithmetic.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from lazyarr.ir.graph import parameter
@@ -28,16 +29,15 @@ from lazyarr.routine.steps import (
 def forward_stores(steps: Sequence[Step], ranges: Ranges) -> None:
     for loop in [step for step in walk(steps) if isinstance(step, Loop)]:
         if loop.vectors is None and loop.threads is None:
+            writers = Counter(x.whole for step in walk(loop.body) for x in written_slots(step))
             for write in [step for step in loop.body if isinstance(step, Write)]:
-                _forward(loop, write, ranges)
+                if writers[write.target] == 1:
+                    _forward(loop, write, ranges)
 
 
 def _forward(loop: Loop, write: Write, ranges: Ranges) -> None:
     written, value = indexing(write), write.node.inputs[1]
     if written is None or value.shape or write.node.params["combine"] is not None:
-        return
-    changed = [slot.whole for step in walk(loop.body) for slot in written_slots(step)]
-    if changed.count(write.target) > 1:
         return
     inside = set(defined(loop.body)).union(carry.leaf for carry in loop.carries)
     for step in loop.body[: loop.body.index(write)]:

@@ -155,6 +155,10 @@ class BodyPlanner:
             self.steps.append(Copy(source, slot))
             self.pool.busy.discard(source)
 
+    def put_result(self, node: Node, slot: Slot) -> None:
+        self.put(node, slot)
+        self._unread[self.values.root(node)] -= 1
+
     def take_results(self, results: Sequence[Node]) -> list[Slot]:
         """Return a different slot for each of the body's `results`, once all else is planned."""
         slots = []
@@ -263,8 +267,7 @@ class BodyPlanner:
         body.run()
         for stack, row in loop.stacks.items():
             loop.row_slots.append(Slot(row.dtype, row.size, row_of=stacks[stack]))
-            body.put(row, loop.row_slots[-1])
-            body._unread[values.root(row)] -= 1
+            body.put_result(row, loop.row_slots[-1])
         body.settle(in_registers)
         sources = body.take_results([carry.update for carry in stored])
         loop.body = body.steps + parallel_move(sources, loop.carried_slots)
