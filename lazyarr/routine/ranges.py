@@ -55,8 +55,10 @@ def _product(x: Bounds, y: Bounds) -> Bounds:
 
 
 def _quotient(x: Bounds, y: Bounds) -> Bounds | None:
-    corners = [a // b for a in x for b in y] if y[0] > 0 else None
-    return corners and (min(corners), max(corners))
+    if y[0] <= 0:
+        return None
+    corners = [a // b for a in x for b in y]
+    return min(corners), max(corners)
 
 
 def _masked(x: Bounds, y: Bounds) -> Bounds | None:
