@@ -85,7 +85,9 @@ def test_operators(function):
                 assert_as_if_recorded(lambda x, y: function(y, x), a, b)
 
 
-@pytest.mark.parametrize("theirs", [*direct_calls._PRIMITIVES, *direct_calls._REDUCTIONS], ids=lambda f: f.__name__)
+@pytest.mark.parametrize(
+    "theirs", [*direct_calls._PRIMITIVES, *direct_calls._REDUCTIONS], ids=lambda f: f.__name__
+)
 def test_functions_that_call_numpy_directly(theirs):
     ours = getattr(xp, theirs.__name__)
     for a in [*map(sample, DTYPES), np.zeros((0, 2)), 2, 0.5, np.int8(3), [1, 2]]:

@@ -130,7 +130,7 @@ def test_the_gradient_of_a_while_loop_is_native_and_compiles_once():
         assert_allclose(slope(np.array(1.0), np.array(limit)), expected, 1e-12)
     assert toolchain.statistics.compiled == before
     routine = routine_of(xp.grad(halve_until_small), 1.0, 0.5)
-    assert not any(isinstance(step, steps.External) for step in steps.walk(routine.body))
+    assert not any(isinstance(step, steps.OutsideCall) for step in steps.walk(routine.body))
 
 
 def test_a_new_length_compiles_nothing():

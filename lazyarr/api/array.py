@@ -11,7 +11,7 @@ import numpy as np
 
 from lazyarr.api import views
 from lazyarr.api.cell import Cell, escaped
-from lazyarr.api.views import Lens, Step, View
+from lazyarr.api.views import Lens, View, ViewStep
 from lazyarr.ir.dtypes import DType, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Trace
@@ -137,7 +137,7 @@ class Array:
             raise ValueError("matrix transpose with ndim < 2 is undefined")
         *stack, rows, columns = self.shape
         axes = (*range(len(stack)), len(stack) + 1, len(stack))
-        return view_of(self, Step(PERMUTE, {"axes": axes}, (*stack, columns, rows)))
+        return view_of(self, ViewStep(PERMUTE, {"axes": axes}, (*stack, columns, rows)))
 
     def __len__(self) -> int:
         if not (shape := self.shape):
@@ -301,7 +301,7 @@ def result(node: Node) -> Array:
     return wrap(node, ARRAY if node.shape else SCALAR)
 
 
-def view_of(x: Array, step: Step | None = None) -> Array:
+def view_of(x: Array, step: ViewStep | None = None) -> Array:
     """Return an array that shows the cell of `x` through one more movement."""
     if x._kind is not ARRAY:
         x = wrap(x._node)

@@ -17,7 +17,7 @@ from lazyarr.ops.sources import buffer
 _ARRAY_LIKE = (Array, np.ndarray, list, tuple, range, bool, np.bool_)
 
 
-class Key(NamedTuple):
+class ParsedIndex(NamedTuple):
     view: Array
     """What the slices, integers and new axes select. Axes that arrays index are left whole."""
     arrays: list[tuple[int, Node]]
@@ -59,7 +59,7 @@ def _axes_used(item: Any) -> int:
     return 1
 
 
-def parse(x: Array, key: Any) -> Key:
+def parse(x: Array, key: Any) -> ParsedIndex:
     items = list(key) if isinstance(key, tuple) else [key]
     shape, used, ellipses = x.shape, 0, 0
     copies = False
@@ -113,10 +113,10 @@ def parse(x: Array, key: Any) -> Key:
     if positions:
         view = moving.picked(view, positions)
     if not arrays:
-        return Key(view, arrays, True, not ellipses, copies)
+        return ParsedIndex(view, arrays, True, not ellipses, copies)
     # Beside an array, an integer counts as one.
     advanced = [i for i, item in enumerate(items) if isinstance(item, int | Node)]
-    return Key(view, arrays, advanced[-1] - advanced[0] < len(advanced), not ellipses, True)
+    return ParsedIndex(view, arrays, advanced[-1] - advanced[0] < len(advanced), not ellipses, True)
 
 
 def _check_mask(index: Node, lengths: tuple[int, ...], axis: int) -> None:
@@ -127,7 +127,7 @@ def _check_mask(index: Node, lengths: tuple[int, ...], axis: int) -> None:
         )
 
 
-def index_arrays(key: Key) -> tuple[list[int], list[Node]]:
+def index_arrays(key: ParsedIndex) -> tuple[list[int], list[Node]]:
     """Return the axes that arrays index, and integer arrays of one shape. Masks are evaluated."""
     axes: list[int] = []
     indices: list[Node] = []

@@ -53,7 +53,7 @@ def _element(view: Array) -> Array:
     return wrap(buffer(np.array(value, dtype=source.dtype)), Kind.SCALAR)
 
 
-def _only_mask(key: index_parsing.Key) -> tuple[int, Node] | None:
+def _only_mask(key: index_parsing.ParsedIndex) -> tuple[int, Node] | None:
     """Return the axis and mask, if one mask is the key's only array and its axes stay in place."""
     (axis, index), *others = key.arrays
     fits = index.shape == key.view.shape[axis : axis + index.ndim]
@@ -65,7 +65,9 @@ def _indexed_first(axes: list[int], ndim: int) -> list[int]:
     return axes + [axis for axis in range(ndim) if axis not in axes]
 
 
-def _result_order(key: index_parsing.Key, axes: list[int], indices: list[Node]) -> list[int]:
+def _result_order(
+    key: index_parsing.ParsedIndex, axes: list[int], indices: list[Node]
+) -> list[int]:
     """Return the permutation from a gather's axes (the indices', then the rest) to NumPy's."""
     count = indices[0].ndim
     rest = range(count, count + key.view.ndim - len(axes))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from lazyarr.api import operands, views
 from lazyarr.api.array import Array, view_of, wrap
-from lazyarr.api.views import Step
+from lazyarr.api.views import ViewStep
 from lazyarr.ir.dtypes import Shape, checked_shape
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import (
@@ -26,14 +26,14 @@ def permuted(x: Array, axes: Iterable[int]) -> Array:
     axes, shape = tuple(axes), x.shape
     if axes == tuple(range(len(shape))):
         return view_of(x)
-    return view_of(x, Step(PERMUTE, {"axes": axes}, tuple([shape[axis] for axis in axes])))
+    return view_of(x, ViewStep(PERMUTE, {"axes": axes}, tuple([shape[axis] for axis in axes])))
 
 
 def sliced(x: Array, region: Region) -> Array:
     shape = region_shape(region)
     if shape == x.shape and region == whole(shape):
         return view_of(x)
-    return view_of(x, Step(SLICE, {"region": region}, shape))
+    return view_of(x, ViewStep(SLICE, {"region": region}, shape))
 
 
 def picked(x: Array, positions: dict[int, Node]) -> Array:
@@ -47,7 +47,7 @@ def with_unit_axes(x: Array, shape: Shape) -> Array:
     """Return a view of `x` with axes of length one added or dropped, to give `shape`."""
     if shape == x.shape:
         return view_of(x)
-    return view_of(x, Step(RESHAPE, {"shape": checked_shape(shape)}, shape))
+    return view_of(x, ViewStep(RESHAPE, {"shape": checked_shape(shape)}, shape))
 
 
 def reshaped(x: Array, shape: Shape, *, copy: bool | None = None) -> Array:
@@ -74,4 +74,4 @@ def broadcasted(x: Array, shape: Shape) -> Array:
     """Return a read-only view of `x`, broadcast to `shape`."""
     broadcast(constant(0, x.dtype, x.shape), shape)  # raises if it does not fit
     padded = with_unit_axes(x, (1,) * (len(shape) - x.ndim) + x.shape)
-    return view_of(padded, Step(BROADCAST, {"shape": shape}, shape))
+    return view_of(padded, ViewStep(BROADCAST, {"shape": shape}, shape))

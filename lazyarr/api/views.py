@@ -31,14 +31,14 @@ from lazyarr.ops.sources import constant
 from lazyarr.ops.windows import WINDOW
 
 
-class Step(NamedTuple):
+class ViewStep(NamedTuple):
     op: Op
     params: dict[str, Any]
     shape: Shape
     """The shape after the step."""
 
 
-View = tuple[Step, ...]
+View = tuple[ViewStep, ...]
 Lens = tuple[View, tuple[Any, ...], Shape]
 """A view, then basic indices that are not yet turned into its steps, and the shape that results.
 
@@ -65,7 +65,7 @@ def indexed(view: View, shape: Shape, key: tuple[Any, ...] | None) -> View:
     """Add the steps of a valid basic index to `view`, which has `shape`."""
     if key is None:
         axes = tuple(range(len(shape)))[::-1]
-        return extended(view, Step(PERMUTE, {"axes": axes}, shape[::-1])) if axes[1:] else view
+        return extended(view, ViewStep(PERMUTE, {"axes": axes}, shape[::-1])) if axes[1:] else view
     unnamed = len(shape) - sum(item is not None and item is not Ellipsis for item in key)
     region: list[range] = []
     result: list[int] = []
@@ -83,9 +83,11 @@ def indexed(view: View, shape: Shape, key: tuple[Any, ...] | None) -> View:
             region.append(range(position, position + 1))
     sliced = region_shape(tuple(region))
     if sliced != shape or tuple(region) != whole(shape):
-        view = extended(view, Step(SLICE, {"region": tuple(region)}, sliced))
+        view = extended(view, ViewStep(SLICE, {"region": tuple(region)}, sliced))
     if tuple(result) != sliced:
-        view = extended(view, Step(RESHAPE, {"shape": checked_shape(tuple(result))}, tuple(result)))
+        view = extended(
+            view, ViewStep(RESHAPE, {"shape": checked_shape(tuple(result))}, tuple(result))
+        )
     return view
 
 
@@ -96,12 +98,12 @@ def split(view: View) -> tuple[View, tuple[Node, ...]]:
     return view, ()
 
 
-def extended(view: View, step: Step) -> View:
+def extended(view: View, step: ViewStep) -> View:
     """Add a step, folded into a last one of its kind so that `x = x[1:]` in a loop stays cheap."""
     if view and view[-1].op is GATHER:
         picked = view[-1].params
         moved = extended(view[:-1], _with_leading_axes(step, picked["lengths"]))
-        return (*moved, Step(GATHER, picked, step.shape))
+        return (*moved, ViewStep(GATHER, picked, step.shape))
     if not view or view[-1].op is not step.op or step.op is WINDOW:
         return (*view, step)
     params, last = step.params, view[-1].params
@@ -109,10 +111,10 @@ def extended(view: View, step: Step) -> View:
         params = {"region": compose(last["region"], params["region"])}
     elif step.op is PERMUTE:
         params = {"axes": tuple(last["axes"][axis] for axis in params["axes"])}
-    return (*view[:-1], Step(step.op, params, step.shape))
+    return (*view[:-1], ViewStep(step.op, params, step.shape))
 
 
-def _with_leading_axes(step: Step, lengths: Shape) -> Step:
+def _with_leading_axes(step: ViewStep, lengths: Shape) -> ViewStep:
     op, params, shape = step
     count = len(lengths)
     if op is SLICE:
@@ -123,7 +125,7 @@ def _with_leading_axes(step: Step, lengths: Shape) -> Step:
         params = params | {"axis": params["axis"] + count}
     else:
         params = {"shape": lengths + shape}
-    return Step(op, params, lengths + shape)
+    return ViewStep(op, params, lengths + shape)
 
 
 def at_positions(view: View, shape: Shape, positions: Sequence[Node]) -> View:
@@ -135,7 +137,7 @@ def at_positions(view: View, shape: Shape, positions: Sequence[Node]) -> View:
         "lengths": lengths + shape[: len(positions)],
         "origin": user_line(),
     }
-    return (*movements, Step(GATHER, params, shape[len(positions) :]))
+    return (*movements, ViewStep(GATHER, params, shape[len(positions) :]))
 
 
 def are_same(first: View, second: View) -> bool:

@@ -22,7 +22,6 @@ from lazyarr.capture.values import (
     UNBOUND,
     Attributes,
     BuiltinMethod,
-    Function,
     Instance,
     OneOf,
     Outside,
@@ -32,6 +31,7 @@ from lazyarr.capture.values import (
     Super,
     Symbolic,
     Transparent,
+    UserFunction,
     is_constant,
     package_of,
     type_of,
@@ -58,7 +58,7 @@ def get_attribute(owner: Any, name: str) -> Any:
         return _of_super(owner, name)
     if isinstance(owner, Range) and name in ("start", "stop", "step"):
         return getattr(owner, name)
-    if isinstance(owner, Function) and name == "__name__":
+    if isinstance(owner, UserFunction) and name == "__name__":
         return owner.definition.name
     if outside.is_container(owner) or isinstance(owner, list | dict | set | draws.Stream):
         return BuiltinMethod(owner, name) if hasattr(type_of(owner), name) else _absent(name)

@@ -15,7 +15,14 @@ from lazyarr.capture.branches import is_choice
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.frames import Frame
 from lazyarr.capture.liveness import read_names
-from lazyarr.capture.values import Function, MixedNumber, Outside, Partial, Symbolic, is_constant
+from lazyarr.capture.values import (
+    MixedNumber,
+    Outside,
+    Partial,
+    Symbolic,
+    UserFunction,
+    is_constant,
+)
 from lazyarr.ir.trace import recording
 
 
@@ -55,7 +62,7 @@ def real_function(function: Any) -> Any:
         keywords = {name: real_function(value) for name, value in function.kwargs.items()}
         parts = map(real_function, function.args)
         return functools.partial(real_function(function.function), *parts, **keywords)
-    if isinstance(function, Function):
+    if isinstance(function, UserFunction):
         return _compiled(function)
     return (
         function if callable(function) and not isinstance(function, Symbolic) else _fixed(function)
@@ -68,7 +75,7 @@ def _fixed(value: Any) -> Any:
     return containers.as_constant(value, "it gives to other code a function that captures")
 
 
-def _compiled(function: Function) -> Any:
+def _compiled(function: UserFunction) -> Any:
     """Compile an inner function, with the present values of its free variables."""
     definition, frame = function.definition, Frame(function, ())
     node = definition.node

@@ -30,7 +30,6 @@ from lazyarr.capture.frames import Frame
 from lazyarr.capture.values import (
     BuiltinMethod,
     Cursor,
-    Function,
     Instance,
     Intrinsic,
     Outside,
@@ -38,6 +37,7 @@ from lazyarr.capture.values import (
     Raised,
     Symbolic,
     Transparent,
+    UserFunction,
     is_constant,
     is_run_locally,
     package_of,
@@ -63,7 +63,7 @@ def natively(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
-    if isinstance(function, Function):
+    if isinstance(function, UserFunction):
         return _inline(function, args, kwargs)
     if isinstance(function, Partial):
         return call(function.function, [*function.args, *args], function.kwargs | kwargs)
@@ -101,7 +101,7 @@ def in_prelude(name: str, /, *args: Any, **kwargs: Any) -> Any:
     namespace = outside.namespace_of(vars(prelude))
     namespace.reads.setdefault("_NOTHING", prelude._NOTHING)
     defaults, keywords = function.__defaults__ or (), function.__kwdefaults__ or {}
-    return _inline(Function(definition, namespace, None, {}, defaults, keywords), args, kwargs)
+    return _inline(UserFunction(definition, namespace, None, {}, defaults, keywords), args, kwargs)
 
 
 def _call_object(function: Instance | Outside, args: Arguments, kwargs: Keywords) -> Any:
@@ -200,16 +200,16 @@ def defaults_of(function: Outside) -> tuple[tuple[Any, ...], Keywords]:
     return found[0] or (), found[1] or {}
 
 
-def _as_function(function: Outside) -> Function | None:
+def _as_function(function: Outside) -> UserFunction | None:
     value = function.value
     definition = syntax.definition_of(value)
     if definition is None:
         return None
     namespace = outside.namespace_of(value.__globals__)
-    return Function(definition, namespace, None, closure_of(function), *defaults_of(function))
+    return UserFunction(definition, namespace, None, closure_of(function), *defaults_of(function))
 
 
-def _inline(function: Function, args: Arguments, kwargs: Keywords) -> Any:
+def _inline(function: UserFunction, args: Arguments, kwargs: Keywords) -> Any:
     definition, origin = function.definition, recording.origin
     frame = Frame(function, definition.locals)
     frame.variables.update(_bound(function, args, kwargs))
@@ -243,7 +243,7 @@ def as_break(error: BaseException) -> CannotCapture:
     return problem
 
 
-def _bound(function: Function, args: Arguments, kwargs: Keywords) -> dict[str, Any]:
+def _bound(function: UserFunction, args: Arguments, kwargs: Keywords) -> dict[str, Any]:
     """Match arguments to parameters. Python words the error for those that do not match."""
     signature = function.definition.node.args
     names = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]

@@ -22,7 +22,7 @@ from lazyarr.capture.branches import Condition, as_value, branch, negated
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import ragged
 from lazyarr.capture.frames import Frame
-from lazyarr.capture.values import DICTS, Cursor, Function, Indexed, Intrinsic, Range, Super
+from lazyarr.capture.values import DICTS, Cursor, Indexed, Intrinsic, Range, Super, UserFunction
 from lazyarr.ir.trace import NeedsValue
 from lazyarr.lazy.concrete import value_of
 
@@ -148,7 +148,7 @@ def make_function(frame: Frame, node: syntax.FunctionNode) -> Any:
     }
     outer, definition = frame.function, frame.definition.inner(node)
     return scopes.born(
-        Function(definition, outer.namespace, frame, outer.cells, defaults, keywords)
+        UserFunction(definition, outer.namespace, frame, outer.cells, defaults, keywords)
     )
 
 

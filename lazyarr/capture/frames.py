@@ -9,7 +9,7 @@ from lazyarr.capture import branches, context, outside, scopes
 from lazyarr.capture.context import refuse
 from lazyarr.capture.deferred import ragged
 from lazyarr.capture.liveness import Names
-from lazyarr.capture.values import DEAD, UNBOUND, Attributes, Function, OneOf, Raised
+from lazyarr.capture.values import DEAD, UNBOUND, Attributes, OneOf, Raised, UserFunction
 from lazyarr.ops.elementwise import NOT_EQUAL
 
 # How a call is leaving its statements. They are variables, so that branches join them and loops
@@ -22,7 +22,7 @@ class Frame:
     """A call of a function, or a comprehension inside one."""
 
     def __init__(
-        self, function: Function, names: Collection[str], parent: Frame | None = None
+        self, function: UserFunction, names: Collection[str], parent: Frame | None = None
     ) -> None:
         self.function, self.definition = function, function.definition
         self.names = names

@@ -37,13 +37,13 @@ from lazyarr.capture.deferred import draws, lists, ragged
 from lazyarr.capture.values import (
     DICTS,
     BuiltinMethod,
-    Function,
     Instance,
     MixedNumber,
     Outside,
     Partial,
     Range,
     Symbolic,
+    UserFunction,
     is_constant,
     like_tuple,
     package_of,
@@ -278,7 +278,7 @@ def _call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 
 def _is_function(value: Any) -> bool:
-    return isinstance(value, Function | Partial) or (
+    return isinstance(value, UserFunction | Partial) or (
         isinstance(value, Outside) and type(value.value) is types.FunctionType
     )
 

@@ -39,7 +39,7 @@ _LARGE = 256
 """The size from which an array's passes through memory cost more than a loop does."""
 
 
-class _Loop:
+class _LoopStatement:
     def __init__(self, frame: Frame, node: ast.For | ast.While) -> None:
         self.frame, self.node = frame, node
         liveness = frame.definition.liveness
@@ -147,7 +147,7 @@ def run_for(frame: Frame, node: ast.For) -> None:
     loop.run(lambda: branches.split(loop.over, iterable))
 
 
-class _ForLoop(_Loop):
+class _ForLoop(_LoopStatement):
     node: ast.For
 
     def over(self, iterable: Any) -> None:
@@ -239,7 +239,7 @@ def run_while(frame: Frame, node: ast.While) -> None:
     loop.run(loop.start)
 
 
-class _WhileLoop(_Loop):
+class _WhileLoop(_LoopStatement):
     node: ast.While
 
     def test(self) -> Condition:

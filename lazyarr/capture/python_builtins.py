@@ -36,7 +36,6 @@ from lazyarr.capture.values import (
     DICTS,
     BuiltinMethod,
     Cursor,
-    Function,
     Instance,
     Intrinsic,
     Outside,
@@ -45,6 +44,7 @@ from lazyarr.capture.values import (
     Range,
     Super,
     Symbolic,
+    UserFunction,
     is_constant,
     is_python_number,
     like_tuple,
@@ -189,7 +189,7 @@ def _hasattr(owner: Any, name: Any) -> bool:
 
 
 def _callable(value: Any) -> bool:
-    if isinstance(value, Function | Partial | BuiltinMethod):
+    if isinstance(value, UserFunction | Partial | BuiltinMethod):
         return True
     if isinstance(value, Instance | Outside):
         return any("__call__" in vars(base) for base in type_of(value).__mro__)

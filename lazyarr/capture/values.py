@@ -126,7 +126,7 @@ class Instance(Symbolic):
 
 
 @dataclass(eq=False)
-class Function(Symbolic):
+class UserFunction(Symbolic):
     definition: Definition
     namespace: Namespace
     parent: Frame | None
@@ -250,7 +250,7 @@ def type_of(value: Any) -> type:
         return type(value.value)
     if isinstance(value, Instance):
         return value.kind
-    if isinstance(value, Function):
+    if isinstance(value, UserFunction):
         return types.FunctionType
     if isinstance(value, Range):
         return range

@@ -58,7 +58,7 @@ def _emit(nest: Nest, name: str) -> Function:
     return emit(nest, name)
 
 
-class Program:
+class KernelTables:
     """The machine code and tables of some kernels.
 
     `bases` numbers the buffers that are arrays of their own, from 1. The next base holds the

@@ -70,7 +70,7 @@ def to_dask(roots: Sequence[Node], chunks: Any = None) -> list[Any]:
 
     outputs, _ = rewrite(graph(*sources), [Rule((Op,), _open_up)], merge=True)
     splitter = Splitter(toposort(outputs), list(zip(outputs, grids)), chunk_bytes)
-    writer = _Writer(token, splitter.stages, settings)
+    writer = _TaskWriter(token, splitter.stages, settings)
     arrays = [s.params["array"] for s in sources if s.op is not BUFFER]
     layers = writer.layers(arrays)
     return [
@@ -100,7 +100,7 @@ def _requested(node: Node, chunks: Any) -> Grid:
     )
 
 
-class _Writer:
+class _TaskWriter:
     """Writes the tasks of `stages`, in one layer for each name."""
 
     def __init__(self, token: str, stages: Sequence[TaskGroup], settings: Settings) -> None:

@@ -48,7 +48,7 @@ def scan(
         reverse: Go from the last row to the first. Each `y` stays at the index of its `x`.
     """
     sequences, rows_tree = trees.flatten(xs)
-    carry = _Carry("scan", init, sequences)
+    carry = _LoopState("scan", init, sequences)
     _require_numbers(sequences, rows_tree, "xs")
     inputs = to_nodes(sequences, carry.to)
     steps = _number_of_steps(inputs, rows_tree, length)
@@ -78,7 +78,7 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
     The carry starts as `init`: an array or number, or any nest of them. It must keep its nesting,
     shapes and dtypes.
     """
-    carry = _Carry("while_loop", init, [])
+    carry = _LoopState("while_loop", init, [])
     arguments = trees.flatten((init,))[1]
     step = carry.settle(lambda state: carry.flatten_next(evaluated(body)(state)), arguments, [])
     test = stage("while_loop", evaluated(cond), arguments, carry.placeholders())
@@ -143,7 +143,7 @@ def cond(
     return first.rebuild(deliver(results, to, kinds))
 
 
-class _Carry:
+class _LoopState:
     """The state of a loop, whose Python numbers take the types that the body gives them."""
 
     def __init__(self, name: str, init: Any, other_arguments: Sequence[Any]) -> None:

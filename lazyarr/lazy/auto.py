@@ -33,7 +33,7 @@ _COMPILE_TIME = 100_000_000
 _COMPILE_TIME_PER_NODE = 500_000
 
 
-class _Compiled(NamedTuple):
+class _Specialised(NamedTuple):
     runner: Runner
     constants: list[bytes]
     varying: list[int]
@@ -50,7 +50,7 @@ class _Entry:
     is_quick: bool
     """Whether it is soon done, and runs none of the user's code."""
     interpreted_work: int = 0
-    compiled: _Compiled | None = None
+    compiled: _Specialised | None = None
 
 
 _entries = GraphCache[_Entry]()
@@ -80,7 +80,7 @@ class _Pending:
         settings = current.settings
         self.key = hashkey(shape, self.layouts, self.twins, settings.debug, settings.rewrites)
 
-    def varying(self, compiled: _Compiled | None) -> list[int]:
+    def varying(self, compiled: _Specialised | None) -> list[int]:
         """Return the constants that have changed between runs, this one included."""
         if compiled is None or self.values == compiled.constants:
             return compiled.varying if compiled else []
@@ -141,7 +141,7 @@ def bind(
 
     def compile_and_run() -> Sequence[NDArray]:
         runner = compile(job)
-        entry.compiled = _Compiled(runner, values, varying)
+        entry.compiled = _Specialised(runner, values, varying)
         return runner(*arrays)
 
     return compile_and_run

@@ -16,7 +16,7 @@ from lazyarr.ops.movement import RESHAPE
 from lazyarr.ops.sources import BUFFER, CONSTANT
 
 
-class _Twin(NamedTuple):
+class _ConcreteCopy(NamedTuple):
     """A traced node, as computed from the concrete values of the trace's parameters."""
 
     node: Node
@@ -47,7 +47,7 @@ def _twin_of(root: Node, trace: Trace, action: str) -> Node:
     The trace remembers the copy of each node that later code can still reach. So in
     `while x.max() > 1: x = x / 2`, each test copies and evaluates one step, not all so far.
     """
-    known: dict[Node, _Twin] = trace.twins
+    known: dict[Node, _ConcreteCopy] = trace.twins
     with graph_lock:
         beneath = toposort([root], stop=lambda node: node.trace is not trace or node in known)
     twins = {node: known[node] for node in beneath if node in known}
@@ -63,11 +63,11 @@ def _twin_of(root: Node, trace: Trace, action: str) -> Node:
     for node in nodes:
         is_real = node.dtype.kind in "fc" or isinstance(node.op, MultiOp)
         if not node.inputs:
-            twins[node] = _Twin(trace.stand_ins[node](), is_real)
+            twins[node] = _ConcreteCopy(trace.stand_ins[node](), is_real)
             continue
-        inputs = [twins.get(source) or _Twin(source, False) for source in node.inputs]
+        inputs = [twins.get(source) or _ConcreteCopy(source, False) for source in node.inputs]
         moves = is_real and node.op.jvp is not no_slope and any(x.has_tangent for x in inputs)
-        twins[node] = _Twin(node.with_inputs([x.node for x in inputs]), moves)
+        twins[node] = _ConcreteCopy(node.with_inputs([x.node for x in inputs]), moves)
     if trace.eager and twins[root].has_tangent:
         raise NeedsValue(
             f"{action} at {format_origin(user_line())} would hide this value from "

@@ -11,7 +11,7 @@ from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import Origin, Trace
 
 
-class _Buffer(Op):
+class _BufferSource(Op):
     def key(self, node: Node) -> Hashable:
         return id(node.params["value"])
 
@@ -33,7 +33,7 @@ def external_among(nodes: Iterable[Node]) -> External | None:
     return next((node.op for node in nodes if isinstance(node.op, External)), None)
 
 
-BUFFER = _Buffer(
+BUFFER = _BufferSource(
     name="buffer",
     infer=lambda *, value, borrowed: (value.shape, as_dtype(value.dtype)),
     numpy=lambda *, value, borrowed: value,

@@ -32,13 +32,13 @@ _ADVICE = {
 }
 
 
-class Place(NamedTuple):
+class ProfiledLine(NamedTuple):
     lines: Span
     doing: str
     callers: tuple[Origin, ...] = ()
 
 
-def _place(frame: FrameType | None) -> Place | None:
+def _place(frame: FrameType | None) -> ProfiledLine | None:
     """Return what a thread is doing, from its innermost frame."""
     lines: list[Origin] = []
     is_importing = is_compiling = False
@@ -46,7 +46,9 @@ def _place(frame: FrameType | None) -> Place | None:
         code = frame.f_code
         is_compiling |= code.co_name == "executable_for"  # a trace's first run makes its code
         if code in _DOING:
-            return Place(frame.f_locals["self"].span, "compiling" if is_compiling else _DOING[code])
+            return ProfiledLine(
+                frame.f_locals["self"].span, "compiling" if is_compiling else _DOING[code]
+            )
         if callees.is_users_file(code.co_filename) and linecache.getline(code.co_filename, 1):
             lines.append((code.co_filename, frame.f_lineno or 0))
         is_importing |= not lines and code.co_filename.startswith("<frozen importlib")
@@ -54,13 +56,13 @@ def _place(frame: FrameType | None) -> Place | None:
     if not lines:
         return None
     span = Span(*lines[0], lines[0][1])
-    return Place(span, "importing" if is_importing else "plain", tuple(lines))
+    return ProfiledLine(span, "importing" if is_importing else "plain", tuple(lines))
 
 
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
     """Sample this thread, and print the report to stderr at the end."""
-    seconds: dict[Place, float] = collections.defaultdict(float)
+    seconds: dict[ProfiledLine, float] = collections.defaultdict(float)
     watched, process = threading.get_ident(), os.getpid()
     stopped, finished = threading.Event(), threading.Event()
 
@@ -85,7 +87,7 @@ def reporting() -> Iterator[None]:
             print(format_report(seconds), file=sys.stderr)
 
 
-def format_report(seconds: dict[Place, float]) -> str:
+def format_report(seconds: dict[ProfiledLine, float]) -> str:
     total = sum(seconds.values())
     by_kind: dict[str, float] = dict.fromkeys(("compiled", "compiling", "plain"), 0.0)
     by_line: dict[tuple[Span, str], float] = collections.defaultdict(float)

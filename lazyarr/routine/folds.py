@@ -27,7 +27,7 @@ def accumulations(loop: Loop) -> dict[Carry, Accumulation] | None:
     float, its terms must be added in their order. `x[i] = total` would rule either out.
     """
     routes: dict[Hashable, int] = {}
-    chains = {c: _Chain(c.leaf, routes) for c in loop.carries if c.update is not c.leaf}
+    chains = {c: _RunningTotal(c.leaf, routes) for c in loop.carries if c.update is not c.leaf}
     found = {}
     for carry, chain in chains.items():
         others = [other.update for other in loop.carries if other is not carry]
@@ -47,7 +47,7 @@ def accumulations(loop: Loop) -> dict[Carry, Accumulation] | None:
     return found
 
 
-class _Chain:
+class _RunningTotal:
     """The values that a carry takes within one step.
 
     Each has a *route*, which numbers the choices that lead to it. In `if m < x: m, grew = x, True`

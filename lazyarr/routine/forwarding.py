@@ -12,7 +12,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import EQUAL
 from lazyarr.ops.sources import full_like
 from lazyarr.routine.independence import Indexing, defined, indexing
-from lazyarr.routine.ranges import Linear, Ranges
+from lazyarr.routine.ranges import LinearForm, Ranges
 from lazyarr.routine.steps import (
     Arm,
     Branch,
@@ -71,7 +71,7 @@ def _trails(
         return False
     for ours, theirs in zip(read.indices, written.indices):
         form = ranges.form(theirs)
-        before = form.plus(Linear(-form.coefficient(counter)))
+        before = form.plus(LinearForm(-form.coefficient(counter)))
         if (
             ours.shape
             or ranges.form(ours) != before

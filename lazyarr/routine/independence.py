@@ -13,17 +13,17 @@ from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import SCATTER
 from lazyarr.routine.folds import accumulations
-from lazyarr.routine.ranges import ENDLESS, Linear, Ranges
+from lazyarr.routine.ranges import ENDLESS, LinearForm, Ranges
 from lazyarr.routine.steps import (
     Accumulation,
     Branch,
     Carry,
     Compute,
     Copy,
-    External,
     Kernels,
     Load,
     Loop,
+    OutsideCall,
     Slot,
     Step,
     Store,
@@ -62,7 +62,7 @@ def defined(steps: Sequence[Step]) -> Iterator[Node]:
     for step in walk(steps):
         if isinstance(step, Compute | Load):
             yield step.node
-        elif isinstance(step, External):
+        elif isinstance(step, OutsideCall):
             yield from step.results.values()
         elif isinstance(step, Branch):
             yield from step.results
@@ -75,7 +75,7 @@ class Independence(NamedTuple):
     folds: dict[Carry, Accumulation]
     reads_ahead: bool
     """Whether a step reads what a later one overwrites, so that they must keep their order."""
-    preconditions: list[tuple[Linear, int]]
+    preconditions: list[tuple[LinearForm, int]]
     """The indices that tell steps apart, with their axes' lengths. They must not wrap around."""
     private: set[Slot]
     """The slots that each step needs for itself."""
@@ -84,14 +84,14 @@ class Independence(NamedTuple):
 class _Axis(NamedTuple):
     """The axis of an access along which the loop moves."""
 
-    form: Linear
+    form: LinearForm
     stride: int
     length: int
 
 
 def independence(loop: Loop, ranges: Ranges) -> Independence | None:
     steps = list(walk(loop.body))
-    if loop.count is None or loop.again or any(isinstance(s, Kernels | External) for s in steps):
+    if loop.count is None or loop.again or any(isinstance(s, Kernels | OutsideCall) for s in steps):
         return None
     if (folds := accumulations(loop)) is None:
         return None
@@ -167,7 +167,9 @@ def _is_beside(read: Indexing, write: Indexing, varying: set[Node], ranges: Rang
         is_fixed = varying.isdisjoint(x for x, _ in form.terms)
         if is_fixed and ranges.is_within(ours, length) and ranges.is_within(theirs, length):
             gap = ranges.form(theirs).plus(form, -1)
-            if any(ranges.is_form_within(Linear(-1).plus(gap, sign), ENDLESS) for sign in (1, -1)):
+            if any(
+                ranges.is_form_within(LinearForm(-1).plus(gap, sign), ENDLESS) for sign in (1, -1)
+            ):
                 return True
     return False
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lazyarr.ir.node import Node
 from lazyarr.ops.effects import CHECK, FOREIGN, KEEP
-from lazyarr.routine.steps import Branch, Compute, External, Loop, Step, bodies
+from lazyarr.routine.steps import Branch, Compute, Loop, OutsideCall, Step, bodies
 
 
 def drop_dead_steps(body: list[Step], outputs: Sequence[Node]) -> None:
@@ -29,9 +29,9 @@ def _link(
     """Note what each step and value needs. Effects are `roots`: their tokens are gone by now."""
     for step in steps:
         needs[step] = [*around]
-        if isinstance(step, Compute | External):
+        if isinstance(step, Compute | OutsideCall):
             needs[step] += step.node.inputs
-            made = step.results.values() if isinstance(step, External) else [step.node]
+            made = step.results.values() if isinstance(step, OutsideCall) else [step.node]
             needs.update((node, [step]) for node in made)
             roots += [step] * (step.node.op in (CHECK, KEEP, FOREIGN))
         elif isinstance(step, Branch):

@@ -23,7 +23,7 @@ from lazyarr.ops.sources import CONSTANT, EMPTY, constant
 from lazyarr.rewrite import simplify
 from lazyarr.routine.order import in_place_order
 from lazyarr.routine.ranges import Ranges
-from lazyarr.routine.steps import TINY, Arm, Branch, Carry, Compute, External, Loop, Step
+from lazyarr.routine.steps import TINY, Arm, Branch, Carry, Compute, Loop, OutsideCall, Step
 
 # The same primitives, but left as they are by rewriting: a routine can really branch, and can
 # leave memory as it finds it.
@@ -35,7 +35,7 @@ _INDEX = Spec((), INT64)
 
 
 @dataclass
-class _Scope:
+class _OpenBody:
     steps: list[Step]
     is_loop: bool = False
     known: dict[Hashable, Node] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Nesting:
         self.ranges = Ranges()
         self.fired: Counter[str] = Counter()
         self._rewrites = rewrites
-        self._scopes = [_Scope(self.body)]
+        self._scopes = [_OpenBody(self.body)]
         self._depths: dict[Node, int] = {}
         self._equal: dict[Node, Node] = {}
         """For a value that merely waits for an effect, as a token does: the earliest equal one."""
@@ -134,7 +134,7 @@ class Nesting:
 
     @contextmanager
     def _inside(self, steps: list[Step], *, is_loop: bool) -> Iterator[None]:
-        self._scopes.append(_Scope(steps, is_loop))
+        self._scopes.append(_OpenBody(steps, is_loop))
         yield
         self._scopes.pop()
 
@@ -156,7 +156,7 @@ class Nesting:
             else [node.spec]
         )
         results = {i: self._leaf(Spec(*specs[i])) for i in used}
-        self._scopes[-1].steps.append(External(node, results))
+        self._scopes[-1].steps.append(OutsideCall(node, results))
         if node.op is FOREIGN:  # the order of steps is now fixed, so its token has done its job
             results = results | {0: node.inputs[0]}
         return results

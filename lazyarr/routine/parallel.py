@@ -7,7 +7,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.vectorized import VECTORIZED
 from lazyarr.routine.independence import MAX_STRIDE, Independence, defined, independence, indexing
-from lazyarr.routine.ranges import Linear, Ranges
+from lazyarr.routine.ranges import LinearForm, Ranges
 from lazyarr.routine.steps import (
     Branch,
     Compute,
@@ -73,8 +73,8 @@ class _Lanes:
         self._loop, self._ranges = loop, ranges
         self._varying = {loop.counter, *(c.leaf for c in loop.carries if c.update is not c.leaf)}
         self._inside = set(defined(loop.body)).union(carry.leaf for carry in loop.carries)
-        self._affine: dict[Node, Linear] = {}
-        self._preconditions: list[tuple[Linear, int]] = []
+        self._affine: dict[Node, LinearForm] = {}
+        self._preconditions: list[tuple[LinearForm, int]] = []
         self._irregular: set[Node] = set()
         self._scalar_cost = self._vector_cost = self._lane_cost = 0.0
         self._widest, self._diverges = 1, False

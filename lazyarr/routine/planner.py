@@ -23,10 +23,10 @@ from lazyarr.routine.steps import (
     Branch,
     Compute,
     Copy,
-    External,
     Kernels,
     Load,
     Loop,
+    OutsideCall,
     Slot,
     Step,
     Store,
@@ -113,7 +113,7 @@ class BodyPlanner:
     def _plan(self, task: Task, reads: Counter[Node]) -> None:
         if isinstance(task, Fused):
             self._kernels(task.nodes, self._read_elsewhere(task.nodes), self._dying(reads))
-        elif isinstance(task, External):
+        elif isinstance(task, OutsideCall):
             self._external(task)
         elif isinstance(task, Loop):
             self._loop(task, reads)
@@ -227,7 +227,7 @@ class BodyPlanner:
             self.define(node, slot)
         return results
 
-    def _external(self, call: External) -> None:
+    def _external(self, call: OutsideCall) -> None:
         is_foreign = call.node.op is FOREIGN
         for x in call.node.inputs:
             if is_foreign and not x.shape:

@@ -21,27 +21,27 @@ ENDLESS = 1 << 62
 """More steps than any loop takes."""
 
 
-class Linear(NamedTuple):
+class LinearForm(NamedTuple):
     """A constant plus multiples of int64 nodes. It equals its node, but for wrapping around."""
 
     constant: int
     terms: frozenset[tuple[Node, int]] = frozenset()
 
-    def plus(self, other: Linear, factor: int = 1) -> Linear:
+    def plus(self, other: LinearForm, factor: int = 1) -> LinearForm:
         sums = dict(self.terms)
         for atom, coefficient in other.terms:
             sums[atom] = sums.get(atom, 0) + factor * coefficient
         terms = frozenset([term for term in sums.items() if term[1]])
-        return Linear(self.constant + factor * other.constant, terms)
+        return LinearForm(self.constant + factor * other.constant, terms)
 
     def coefficient(self, atom: Node) -> int:
         return dict(self.terms).get(atom, 0)
 
-    def without(self, atom: Node) -> Linear:
-        return Linear(self.constant, frozenset([t for t in self.terms if t[0] is not atom]))
+    def without(self, atom: Node) -> LinearForm:
+        return LinearForm(self.constant, frozenset([t for t in self.terms if t[0] is not atom]))
 
 
-ZERO = Linear(0)
+ZERO = LinearForm(0)
 
 
 @functools.cache
@@ -89,8 +89,8 @@ class Ranges:
 
     def __init__(self) -> None:
         self._bounds: dict[Node, Bounds] = {}
-        self._forms: dict[Node, Linear] = {}
-        self._last_steps: dict[Node, Linear] = {}
+        self._forms: dict[Node, LinearForm] = {}
+        self._last_steps: dict[Node, LinearForm] = {}
         """For each counter, the most that it can be. Inner loops come later."""
 
     def bounds(self, node: Node) -> Bounds:
@@ -98,16 +98,16 @@ class Ranges:
             return int(node.params["value"]), int(node.params["value"])
         return self._bounds.get(node) or limits(node.dtype)
 
-    def form(self, node: Node) -> Linear:
+    def form(self, node: Node) -> LinearForm:
         if node.op is CONSTANT:
-            return Linear(int(node.params["value"]))
-        return self._forms.get(node) or Linear(0, frozenset([(node, 1)]))
+            return LinearForm(int(node.params["value"]))
+        return self._forms.get(node) or LinearForm(0, frozenset([(node, 1)]))
 
     def is_within(self, index: Node, length: int) -> bool:
         low, high = self.bounds(index)
         return low >= 0 and high < length
 
-    def is_form_within(self, form: Linear, length: int) -> bool:
+    def is_form_within(self, form: LinearForm, length: int) -> bool:
         return self._extreme(form, -1) >= 0 and self._extreme(form, 1) < length
 
     def assume(self, node: Node, bounds: Bounds) -> None:
@@ -119,7 +119,7 @@ class Ranges:
         if count is not None:
             count = _without_floor(count)
             if self._cannot_wrap(form := self.form(count)):
-                self._last_steps[counter] = form.plus(Linear(-1))
+                self._last_steps[counter] = form.plus(LinearForm(-1))
 
     def add(self, node: Node) -> bool:
         """Learn about a new node. Return whether its exact value is known to fit its dtype."""
@@ -154,11 +154,11 @@ class Ranges:
     def _is_exact(self, node: Node) -> bool:
         return all(self._cannot_wrap(self.form(x)) for x in node.inputs if x.dtype == INT64)
 
-    def _cannot_wrap(self, form: Linear) -> bool:
+    def _cannot_wrap(self, form: LinearForm) -> bool:
         least, most = limits(INT64)
         return least <= self._extreme(form, -1) and self._extreme(form, 1) <= most
 
-    def _combined(self, node: Node) -> Linear | None:
+    def _combined(self, node: Node) -> LinearForm | None:
         name = _rule_name(node)
         if name == "check":
             return self.form(node.inputs[1])
@@ -181,7 +181,7 @@ class Ranges:
             return right if name == "maximum" else left
         return None
 
-    def _extreme(self, form: Linear, sign: int) -> int:
+    def _extreme(self, form: LinearForm, sign: int) -> int:
         """Return an upper bound of `form`, or with `sign=-1` a lower one."""
         plain = form.constant + sum([c * self.bounds(x)[c * sign > 0] for x, c in form.terms])
         rising = [(x, c) for x, c in form.terms if c * sign > 0 and x in self._last_steps]

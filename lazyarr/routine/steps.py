@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lazyarr.ir.dtypes import DType, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin
-from lazyarr.routine.ranges import Linear, Ranges
+from lazyarr.routine.ranges import LinearForm, Ranges
 from lazyarr.schedule.job import Job
 from lazyarr.schedule.plan import Plan
 
@@ -115,7 +115,7 @@ class Kernels:
 
 
 @dataclass(eq=False)
-class External:
+class OutsideCall:
     """Call a C function, or a library: natively if the back end can, or else through Python."""
 
     node: Node
@@ -154,16 +154,16 @@ class Vectors(NamedTuple):
 
     lanes: int
     folds: dict[Carry, Accumulation]
-    affine: dict[Node, Linear]
+    affine: dict[Node, LinearForm]
     """Indices that move by a fixed amount from lane to lane, and need no check of their own."""
-    preconditions: list[tuple[Linear, int]]
+    preconditions: list[tuple[LinearForm, int]]
     """Indices that must be from zero to below a length, in the first step and the last."""
 
 
 class Threads(NamedTuple):
     """How a loop's steps are shared among threads."""
 
-    preconditions: list[tuple[Linear, int]]
+    preconditions: list[tuple[LinearForm, int]]
     private: set[Slot]
     folds: dict[Carry, Accumulation]
 
@@ -212,7 +212,7 @@ class Branch:
     """Once planned, only those in registers, as in the arms."""
 
 
-Step = Compute | Load | Store | Write | Copy | Swap | Kernels | External | Loop | Branch
+Step = Compute | Load | Store | Write | Copy | Swap | Kernels | OutsideCall | Loop | Branch
 
 
 @dataclass(eq=False)
@@ -247,7 +247,7 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
 def operands(step: Step) -> Sequence[Node]:
     """Return the values that `step` itself reads. A loop or branch reads its bodies' results."""
     match step:
-        case Compute() | External() | Write():
+        case Compute() | OutsideCall() | Write():
             return step.node.inputs
         case Store():
             return [step.node]
@@ -269,6 +269,6 @@ def written_slots(step: Step) -> Sequence[Slot]:
             return [step.first, step.second]
         case Kernels():
             return [*step.results, *step.overwritten]
-        case External():
+        case OutsideCall():
             return list(step.targets.values())
     return []

@@ -12,8 +12,8 @@ from lazyarr.routine.steps import (
     TINY,
     Branch,
     Compute,
-    External,
     Loop,
+    OutsideCall,
     Step,
     bodies,
     operands,
@@ -29,7 +29,7 @@ class Fused:
     nodes: list[Node]
 
 
-Task = Node | Fused | External | Loop | Branch
+Task = Node | Fused | OutsideCall | Loop | Branch
 
 
 class Values:
@@ -79,7 +79,7 @@ class Values:
         if isinstance(task, Fused):
             inside = set(task.nodes)
             return [x for node in task.nodes for x in self._roots(node.inputs) if x not in inside]
-        if isinstance(task, External):
+        if isinstance(task, OutsideCall):
             return self._roots(task.node.inputs)
         if task not in self._free:  # this also lists values of its own, which is harmless
             inner = [
@@ -98,7 +98,7 @@ class Values:
                 tasks += self._stretch([step.node for step in steps])  # type: ignore[union-attr]
                 continue
             for step in steps:
-                assert isinstance(step, External | Loop | Branch)
+                assert isinstance(step, OutsideCall | Loop | Branch)
                 tasks.append(step)
                 for inner in bodies(step):
                     self._classify(inner)

@@ -11,9 +11,9 @@ from lazyarr.routine.steps import (
     Branch,
     Compute,
     Copy,
-    External,
     Kernels,
     Loop,
+    OutsideCall,
     Routine,
     Step,
     Write,
@@ -39,7 +39,7 @@ def own_work(step: Step) -> int:
             return target.size // 4 + 1
         case Kernels(plan=plan):
             return sum(_CALL + kernel.work for kernel in plan.steps if isinstance(kernel, Kernel))
-        case External(node=node):
+        case OutsideCall(node=node):
             return _CALL + work(node)
     return 1
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazyarr.cpu.driver import driver
-from lazyarr.cpu.program import Program, Segment, number_bases
+from lazyarr.cpu.program import KernelTables, Segment, number_bases
 from lazyarr.cpu.threads import ALONE, pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import work
@@ -52,7 +52,7 @@ class Executable:
         self.output_bases = [self._bases[buffer] for buffer in results]
 
         kernels = [step for step in plan.steps if isinstance(step, Kernel)] + plan.copies_back
-        self.program = Program(kernels, plan.memory, self._bases)
+        self.program = KernelTables(kernels, plan.memory, self._bases)
         self.steps: list[Segment | LibraryCall] = []
         most_work = math.inf if plan.is_atomic else UNINTERRUPTED_WORK
         everything = plan.steps + plan.copies_back * plan.is_atomic

@@ -18,7 +18,7 @@ from lazyarr.ir.dtypes import NDArray, c_strides
 from lazyarr.ir.interpret import Prepare, Runner, apply
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.trace import name_the_line
-from lazyarr.routine.steps import External, Routine
+from lazyarr.routine.steps import OutsideCall, Routine
 from lazyarr.routine.work import is_brief
 from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
 from lazyarr.runtime.blas import limited_blas
@@ -101,7 +101,7 @@ class RoutineExecutable:
         raise error
 
 
-class _Memory:
+class _AtAddress:
     """An array at an address, for `numpy.asarray`."""
 
     def __init__(
@@ -116,7 +116,7 @@ class _Memory:
         }
 
 
-def _python_call(prepare: Prepare, step: External) -> PythonCall:
+def _python_call(prepare: Prepare, step: OutsideCall) -> PythonCall:
     node = step.node
     table = ctypes.c_size_t * (len(list(filter(None, step.operands))) + len(step.targets))
     prepare = functools.lru_cache(maxsize=8)(prepare)
@@ -124,14 +124,14 @@ def _python_call(prepare: Prepare, step: External) -> PythonCall:
     def call(address: int) -> None:
         addresses = iter(table.from_address(address))
         operands = [
-            np.asarray(_Memory(next(addresses), x, view.strides, read_only=True))
+            np.asarray(_AtAddress(next(addresses), x, view.strides, read_only=True))
             if view
             else apply(x, ())
             for x, view in zip(node.inputs, step.operands)
         ]
         value = call_library(node, operands, prepare)
         for position, result in step.results.items():
-            target = _Memory(next(addresses), result, c_strides(result.shape), read_only=False)
+            target = _AtAddress(next(addresses), result, c_strides(result.shape), read_only=False)
             np.asarray(target)[...] = value[position] if isinstance(node.op, MultiOp) else value
 
     return call

@@ -28,7 +28,7 @@ from lazyarr.schedule.instructions import (
     Storage,
     StoreElement,
 )
-from lazyarr.schedule.ranges import Ranges
+from lazyarr.schedule.ranges import IndexRanges
 from lazyarr.schedule.stage import Stage
 
 Locate = Callable[[Node], tuple[Node, Storage]]
@@ -104,7 +104,7 @@ class _StageWriter:
         folded = tuple([variable in group.folded for variable in self.loops])
         self.stage = Stage(group.kind, extents, folded, [], [])
         self.has_concat = any(c.element.node.op is CONCAT for c in group.computations)
-        self.ranges = Ranges(self.stage.instructions, extents)
+        self.ranges = IndexRanges(self.stage.instructions, extents)
         self.numbers: dict[Instruction, int] = {}
         self.values: dict[Element, int] = {}
 

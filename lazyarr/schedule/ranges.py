@@ -52,7 +52,7 @@ def _any_value(dtype: DType) -> Interval | None:
     return {"u": (0, (1 << bits) - 1), "i": (-1 << bits - 1, (1 << bits - 1) - 1)}.get(dtype.kind)
 
 
-class Ranges:
+class IndexRanges:
     """Follows a growing list of `instructions`. The bounds hold whatever is in memory.
 
     `minimum(maximum(i, 0), 9) + 1` lies in (1, 10), and a loaded uint8 in (0, 255).

@@ -30,7 +30,7 @@ class UnsafePlan(AssertionError):
 
 
 def verify(plan: Plan) -> None:
-    _Replay(plan).run()
+    _Simulation(plan).run()
 
 
 def _is_write_to(new: Node | None, old: Node | None) -> bool:
@@ -46,7 +46,7 @@ def _strip_of(step: Kernel | LibraryCall) -> object:
     return step.strip_of if isinstance(step, Kernel) else None
 
 
-class _Replay:
+class _Simulation:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.buffers = plan, plan.memory.buffers
         parameters = plan.job.graph.parameters

@@ -81,7 +81,7 @@ def _arrays(*values: Any) -> list[Array]:
     return [wrap(x._node) if x._is_python_number else x for x in map(as_array, values)]
 
 
-class _Term(NamedTuple):
+class _EinsumOperand(NamedTuple):
     """An operand of `einsum`, with a distinct label for each axis."""
 
     array: Array
@@ -93,13 +93,13 @@ class _Term(NamedTuple):
         ordered = permuted(self.array, [self.labels.index(c) for c in labels if c in shape])
         return with_unit_axes(ordered, tuple(shape.get(c, 1) for c in labels))
 
-    def keeping(self, wanted: str) -> "_Term":
+    def keeping(self, wanted: str) -> "_EinsumOperand":
         """Sum over the axes whose labels are not `wanted`."""
         axes = tuple(axis for axis, label in enumerate(self.labels) if label not in wanted)
         if not axes:
             return self
         total = self.array.sum(axis=axes, dtype=self.array.dtype)
-        return _Term(total, "".join(label for label in self.labels if label in wanted))
+        return _EinsumOperand(total, "".join(label for label in self.labels if label in wanted))
 
 
 def einsum(
@@ -146,7 +146,7 @@ def _parsed(operands: tuple[Any, ...]) -> tuple[list[str], str, list[Array]]:
     return inputs.split(","), output, arrays
 
 
-def _terms(inputs: list[str], arrays: list[Array]) -> list[_Term]:
+def _terms(inputs: list[str], arrays: list[Array]) -> list[_EinsumOperand]:
     """Return the operands with diagonals taken for repeated labels, and broadcast axes dropped."""
     lengths: dict[str, int] = {}
     for labels, x in zip(inputs, arrays):
@@ -165,11 +165,11 @@ def _terms(inputs: list[str], arrays: list[Array]) -> list[_Term]:
                 x = writable_diagonal(x, 0, first, labels.index(label, first + 1))
                 labels = labels.replace(label, "", 2) + label
         kept = "".join(label for label, n in zip(labels, x.shape) if n == lengths[label])
-        terms.append(_Term(with_unit_axes(x, tuple(map(lengths.__getitem__, kept))), kept))
+        terms.append(_EinsumOperand(with_unit_axes(x, tuple(map(lengths.__getitem__, kept))), kept))
     return terms
 
 
-def _contracted(a: _Term, b: _Term, wanted: str) -> _Term:
+def _contracted(a: _EinsumOperand, b: _EinsumOperand, wanted: str) -> _EinsumOperand:
     """Multiply two terms, and sum over the labels that are not `wanted`."""
     a, b = a.keeping(wanted + b.labels), b.keeping(wanted + a.labels)
     batch = [label for label in a.labels if label in b.labels and label in wanted]
@@ -179,14 +179,14 @@ def _contracted(a: _Term, b: _Term, wanted: str) -> _Term:
     if not (summed and (rows or columns)):
         longer, shorter = sorted((a.labels, b.labels), key=len, reverse=True)
         labels = "".join(dict.fromkeys(longer + shorter))
-        return _Term(a.arranged(labels) * b.arranged(labels), labels).keeping(wanted)
+        return _EinsumOperand(a.arranged(labels) * b.arranged(labels), labels).keeping(wanted)
     lengths = dict(zip(a.labels + b.labels, a.array.shape + b.array.shape))
 
-    def matrices(term: _Term, *groups: list[str]) -> Array:
+    def matrices(term: _EinsumOperand, *groups: list[str]) -> Array:
         shape = [math.prod(lengths[label] for label in group) for group in groups]
         arranged = term.arranged([*batch, *groups[0], *groups[1]])
         return arranged.reshape([lengths[label] for label in batch] + shape)
 
     product = matrices(a, rows, summed) @ matrices(b, summed, columns)
     labels = "".join(batch + rows + columns)
-    return _Term(product.reshape([lengths[label] for label in labels]), labels)
+    return _EinsumOperand(product.reshape([lengths[label] for label in labels]), labels)

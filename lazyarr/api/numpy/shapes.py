@@ -15,7 +15,7 @@ from lazyarr.api.numpy.fallback import by_numpy
 from lazyarr.api.operands import as_array, as_integers, as_shape
 from lazyarr.api.standard.creation import zeros
 from lazyarr.api.standard.manipulation import concat, flip, moveaxis, stack, tile
-from lazyarr.api.views import Step
+from lazyarr.api.views import ViewStep
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ops.windows import WINDOW, windowed_shape
 
@@ -109,7 +109,7 @@ def sliding_window_view(
             raise ValueError(f"a window of {length} does not fit an axis of {windows.shape[along]}")
         params = {"axis": along, "length": length}
         windows = view_of(
-            windows, Step(WINDOW, params, windowed_shape(windows.shape, along, length))
+            windows, ViewStep(WINDOW, params, windowed_shape(windows.shape, along, length))
         )
     return broadcasted(windows, windows.shape)
 

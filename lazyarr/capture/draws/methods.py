@@ -27,7 +27,7 @@ OPTIONS = frozenset(
 """The arguments that are not parameters of a distribution."""
 
 
-class Call(NamedTuple):
+class MethodDraw(NamedTuple):
     method: str
     constants: tuple[tuple[str, str, Any], ...]
     """Each has its name and its `repr`, which tells 1 from 1.0."""
@@ -47,7 +47,7 @@ def _invoke(generator: Any, method: str, arguments: dict[str, Any]) -> Any:
     return True if answer is None else answer
 
 
-def _draw(token: NDArray, handle: NDArray, *arrays: NDArray, call: Call) -> Sequence[NDArray]:
+def _draw(token: NDArray, handle: NDArray, *arrays: NDArray, call: MethodDraw) -> Sequence[NDArray]:
     arguments = {name: value for name, _, value in call.constants}
     for (name, kind), array in zip(call.traced, arrays):
         arguments[name] = array.item() if kind is Kind.WEAK else array[()]
@@ -122,7 +122,7 @@ def step(handle: Node, method: str, arguments: dict[str, Any], result: Spec) -> 
             nodes.append(value._node)
         else:
             constants.append((name, repr(value), value))
-    call = Call(method, tuple(constants), tuple(traced), result)
+    call = MethodDraw(method, tuple(constants), tuple(traced), result)
     token, value = DRAW.results(context.token(), handle, *nodes, call=call)
     context.set_token(token)
     return value

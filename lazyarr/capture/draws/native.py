@@ -15,7 +15,7 @@ from lazyarr.ir.dtypes import FLOAT64, INT64, DType
 from lazyarr.ops.effects import CFunction
 
 
-class Recipe(NamedTuple):
+class NativeDraw(NamedTuple):
     """How a method draws one number."""
 
     function: str
@@ -49,39 +49,39 @@ def _has_width(low: Array, high: Array) -> Any:
 
 
 SHARED = {
-    "gumbel": Recipe("gumbel", _last_unsigned),
-    "laplace": Recipe("laplace", _last_unsigned),
-    "logistic": Recipe("logistic", _last_unsigned),
-    "poisson": Recipe("poisson", lambda lam: ~np.signbit(lam) & (lam < 1e9), result=INT64),
-    "random": Recipe("standard_uniform"),
-    "triangular": Recipe("triangular", lambda a, mode, b: (a <= mode) & (mode <= b) & (a < b)),
-    "uniform": Recipe("uniform", _has_width, lambda low, high: (low, high - low)),
+    "gumbel": NativeDraw("gumbel", _last_unsigned),
+    "laplace": NativeDraw("laplace", _last_unsigned),
+    "logistic": NativeDraw("logistic", _last_unsigned),
+    "poisson": NativeDraw("poisson", lambda lam: ~np.signbit(lam) & (lam < 1e9), result=INT64),
+    "random": NativeDraw("standard_uniform"),
+    "triangular": NativeDraw("triangular", lambda a, mode, b: (a <= mode) & (mode <= b) & (a < b)),
+    "uniform": NativeDraw("uniform", _has_width, lambda low, high: (low, high - low)),
 }
 GENERATOR = SHARED | {
-    "beta": Recipe("beta", _positive),
-    "chisquare": Recipe("chisquare", _positive),
-    "exponential": Recipe("exponential", _last_unsigned),
-    "f": Recipe("f", _positive),
-    "gamma": Recipe("gamma", lambda shape, scale: ~(np.signbit(shape) | np.signbit(scale))),
-    "geometric": Recipe("geometric", lambda p: (p > 0) & (p <= 1), result=INT64),
-    "lognormal": Recipe("lognormal", _last_unsigned),
-    "normal": Recipe("normal", _last_unsigned),
-    "pareto": Recipe("pareto", _positive),
-    "power": Recipe("power", _positive),
-    "rayleigh": Recipe("rayleigh", _last_unsigned),
-    "standard_cauchy": Recipe("standard_cauchy"),
-    "standard_exponential": Recipe("standard_exponential"),
-    "standard_gamma": Recipe("standard_gamma", _last_unsigned),
-    "standard_normal": Recipe("standard_normal"),
-    "standard_t": Recipe("standard_t", _positive),
-    "vonmises": Recipe("vonmises", _last_unsigned),
-    "wald": Recipe("wald", _positive),
-    "weibull": Recipe("weibull", _last_unsigned),
-    "zipf": Recipe("zipf", lambda a: a > 1, result=INT64),
+    "beta": NativeDraw("beta", _positive),
+    "chisquare": NativeDraw("chisquare", _positive),
+    "exponential": NativeDraw("exponential", _last_unsigned),
+    "f": NativeDraw("f", _positive),
+    "gamma": NativeDraw("gamma", lambda shape, scale: ~(np.signbit(shape) | np.signbit(scale))),
+    "geometric": NativeDraw("geometric", lambda p: (p > 0) & (p <= 1), result=INT64),
+    "lognormal": NativeDraw("lognormal", _last_unsigned),
+    "normal": NativeDraw("normal", _last_unsigned),
+    "pareto": NativeDraw("pareto", _positive),
+    "power": NativeDraw("power", _positive),
+    "rayleigh": NativeDraw("rayleigh", _last_unsigned),
+    "standard_cauchy": NativeDraw("standard_cauchy"),
+    "standard_exponential": NativeDraw("standard_exponential"),
+    "standard_gamma": NativeDraw("standard_gamma", _last_unsigned),
+    "standard_normal": NativeDraw("standard_normal"),
+    "standard_t": NativeDraw("standard_t", _positive),
+    "vonmises": NativeDraw("vonmises", _last_unsigned),
+    "wald": NativeDraw("wald", _positive),
+    "weibull": NativeDraw("weibull", _last_unsigned),
+    "zipf": NativeDraw("zipf", lambda a: a > 1, result=INT64),
 }
 RANDOM_STATE = SHARED | {
-    "exponential": Recipe("scaled_logarithm", _last_unsigned),
-    "lognormal": Recipe("polar_lognormal", _last_unsigned),
-    "normal": Recipe("polar_normal", _last_unsigned),
-    "standard_normal": Recipe("polar"),
+    "exponential": NativeDraw("scaled_logarithm", _last_unsigned),
+    "lognormal": NativeDraw("polar_lognormal", _last_unsigned),
+    "normal": NativeDraw("polar_normal", _last_unsigned),
+    "standard_normal": NativeDraw("polar"),
 }

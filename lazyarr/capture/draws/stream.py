@@ -191,7 +191,7 @@ def _is_integer(x: Array) -> bool:
     return x.dtype.kind in "iu" and np.can_cast(x.dtype, INT64)
 
 
-def _check(recipe: native.Recipe, parameters: Any, floats: list[Array]) -> None:
+def _check(recipe: native.NativeDraw, parameters: Any, floats: list[Array]) -> None:
     """Leave parameters that NumPy might refuse to Python. Constants are checked now."""
     assert recipe.accepts is not None
     is_known = not any(isinstance(x, Array) for x in parameters)

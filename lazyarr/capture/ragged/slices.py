@@ -63,7 +63,7 @@ def located(x: Array) -> Slice:
     return Slice(base if x._view else x, placement, extents)
 
 
-def _placement_of(step: views.Step, before: Shape) -> Placement | None:
+def _placement_of(step: views.ViewStep, before: Shape) -> Placement | None:
     if step.op is SLICE:
         region = step.params["region"]
         strides = (Stride(axis, Linear(positions.step)) for axis, positions in enumerate(region))

@@ -10,12 +10,12 @@ from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.loops import Vector, joined, parts
 from lazyarr.cpu.math.lanes import rarely
 from lazyarr.cpu.routine import undo
-from lazyarr.cpu.routine.frame import Frame
+from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.routine.registers import combined, select
 from lazyarr.ir.dtypes import UINT64, Shape, c_strides
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import UPDATE
-from lazyarr.routine.ranges import Linear
+from lazyarr.routine.ranges import LinearForm
 from lazyarr.routine.steps import Slot, View
 
 
@@ -33,9 +33,9 @@ def _offsets(shape: Shape, strides: Shape, start: int = 0) -> list[int]:
 
 
 class Accesses:
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: RoutineFrame) -> None:
         self.frame, self.function = frame, frame.function
-        self.affine: dict[Node, Linear] = {}
+        self.affine: dict[Node, LinearForm] = {}
         """In a vector loop, the indices that `Vectors` says need no check."""
         self.first_lane: dict[Node, Value] = {}
         """In a vector loop, its counter."""
@@ -82,7 +82,7 @@ class Accesses:
                 undo.log(self.frame, slot, self._moved(start, offset)[0])
             self._write(start, offset, element)
 
-    def evaluate(self, form: Linear, known: dict[Node, Value]) -> Value:
+    def evaluate(self, form: LinearForm, known: dict[Node, Value]) -> Value:
         total = self.frame.integer(form.constant)
         for atom, coefficient in sorted(form.terms, key=lambda term: term[0].serial):
             value = known[atom] if atom in known else self.frame.scalar(atom)

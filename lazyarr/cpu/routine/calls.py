@@ -9,11 +9,11 @@ from lazyarr.cpu import memory
 from lazyarr.cpu.driver import CALL_PYTHON, RUN_SEGMENT
 from lazyarr.cpu.llvm.builder import Value, scalar_type
 from lazyarr.cpu.loops import INT64
-from lazyarr.cpu.program import Program, Segment, number_bases
+from lazyarr.cpu.program import KernelTables, Segment, number_bases
 from lazyarr.cpu.routine import lapack
-from lazyarr.cpu.routine.frame import Frame
+from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.ops.effects import FOREIGN
-from lazyarr.routine.steps import External, Kernels, View
+from lazyarr.routine.steps import Kernels, OutsideCall, View
 from lazyarr.schedule.plan import UNINTERRUPTED_WORK
 from lazyarr.schedule.tiling import Kernel
 
@@ -26,7 +26,7 @@ OWN_MEMORY_ONLY = " memory(inaccessiblemem: readwrite)"
 """Says that a call changes no slot, so that what was loaded stays in registers across it."""
 
 
-def table_of(frame: Frame, words: Sequence[tuple[str, str]]) -> str:
+def table_of(frame: RoutineFrame, words: Sequence[tuple[str, str]]) -> str:
     """Return the address of a table on the stack, with these (type, value) pairs in its words."""
     function = frame.function
     table = function.alloca(f"[{len(words)} x i64], align 8")
@@ -37,32 +37,32 @@ def table_of(frame: Frame, words: Sequence[tuple[str, str]]) -> str:
     return table
 
 
-def run_segment(frame: Frame, bases: str, segment: str) -> str:
+def run_segment(frame: RoutineFrame, bases: str, segment: str) -> str:
     arguments = f"ptr {bases}, ptr {segment}, ptr {frame.pool}"
     return frame.function.emit(f"call i64 {frame.word(RUN_SEGMENT, 'ptr')}({arguments})")
 
 
-def check_signals(frame: Frame) -> None:
+def check_signals(frame: RoutineFrame) -> None:
     """Leave if Python has a signal to raise, or another thread has found that it has."""
     call = f"call i64 {frame.word(CALL_PYTHON, 'ptr')}(ptr null, ptr {frame.pool})"
     frame.leave_on(frame.function.emit(call + OWN_MEMORY_ONLY))
 
 
-def _moved(frame: Frame, pointer: str, nbytes: int) -> str:
+def _moved(frame: RoutineFrame, pointer: str, nbytes: int) -> str:
     offset = frame.number(nbytes)
     with frame.function.hoisted(pointer):
         return memory.advance(frame.function, pointer, _BYTE, offset)
 
 
-def _start(frame: Frame, view: View) -> str:
+def _start(frame: RoutineFrame, view: View) -> str:
     return _moved(frame, frame.pointer(view.slot), view.offset * view.slot.dtype.itemsize)
 
 
-def kernels(frame: Frame, step: Kernels) -> None:
+def kernels(frame: RoutineFrame, step: Kernels) -> None:
     tables, plan = frame.tables, step.plan
     steps = [kernel for kernel in plan.steps if isinstance(kernel, Kernel)]
     assert len(steps) == len(plan.steps), "a library call is a step of its own"
-    tables.alive.append(program := Program(steps, plan.memory, number_bases(plan)))
+    tables.alive.append(program := KernelTables(steps, plan.memory, number_bases(plan)))
     tables.is_parallel |= any(kernel.chunks > 1 for kernel in steps)
     buffers = [plan.memory.buffers[storage] for _, storage in plan.results]
     bases = ["null", *(_start(frame, view) for view in step.arguments)]
@@ -88,7 +88,7 @@ def kernels(frame: Frame, step: Kernels) -> None:
 
 
 def _through_driver(
-    frame: Frame, segments: list[Segment], bases: list[str], check: Callable[[str], None]
+    frame: RoutineFrame, segments: list[Segment], bases: list[str], check: Callable[[str], None]
 ) -> None:
     """Run segments from a table, so that the code is the same however long the kernels run."""
     function, tables = frame.function, frame.tables
@@ -104,7 +104,9 @@ def _through_driver(
         check(run_segment(frame, table, segment))
 
 
-def external(frame: Frame, step: External, python_call: Callable[[External], PythonCall]) -> None:
+def external(
+    frame: RoutineFrame, step: OutsideCall, python_call: Callable[[OutsideCall], PythonCall]
+) -> None:
     if step.node.op is FOREIGN:
         _foreign(frame, step)
         return
@@ -120,7 +122,7 @@ def external(frame: Frame, step: External, python_call: Callable[[External], Pyt
     frame.leave_on(frame.function.emit(f"call i64 {frame.word(CALL_PYTHON, 'ptr')}({arguments})"))
 
 
-def _foreign(frame: Frame, step: External) -> None:
+def _foreign(frame: RoutineFrame, step: OutsideCall) -> None:
     function, callee, shape = (
         frame.function,
         step.node.params["function"],

@@ -15,13 +15,13 @@ from lazyarr.cpu.loops import INT64, Vector, counting, joined, parts
 from lazyarr.cpu.loops import loop as counted
 from lazyarr.cpu.routine import calls, undo
 from lazyarr.cpu.routine.access import Accesses
-from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, Frame, ThreadFrame
+from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, RoutineFrame, ThreadFrame
 from lazyarr.cpu.routine.registers import compute, select
 from lazyarr.cpu.routine.totals import merged, partial_start
 from lazyarr.ir.dtypes import UINT64
 from lazyarr.routine import steps as s
 from lazyarr.routine.parallel import REPAYS_THREADS
-from lazyarr.routine.ranges import Linear
+from lazyarr.routine.ranges import LinearForm
 from lazyarr.routine.work import is_watched, step_work, unwatched_work
 
 _WORK_BETWEEN_SIGNALS = 1 << 24
@@ -63,7 +63,9 @@ def _less(left: Value, right: Value) -> Value:
 
 
 class StepEmitter:
-    def __init__(self, frame: Frame, python_call: Callable[[s.External], calls.PythonCall]) -> None:
+    def __init__(
+        self, frame: RoutineFrame, python_call: Callable[[s.OutsideCall], calls.PythonCall]
+    ) -> None:
         self.frame, self.function, self.python_call = frame, frame.function, python_call
         self.accesses = Accesses(frame)
         self._logged = frame.tables.routine.logged
@@ -97,7 +99,7 @@ class StepEmitter:
                         self.function.do(f"store ptr {pointer}, ptr {frame.cell(slot)}")
                 case s.Kernels():
                     calls.kernels(frame, step)
-                case s.External():
+                case s.OutsideCall():
                     calls.external(frame, step, self.python_call)
                 case s.Branch():
                     predicate = frame.scalar(step.predicate)
@@ -303,7 +305,11 @@ class StepEmitter:
             calls.check_signals(self.frame)
 
     def _may_overlap_steps(
-        self, loop: s.Loop, preconditions: Sequence[tuple[Linear, int]], first: Value, end: Value
+        self,
+        loop: s.Loop,
+        preconditions: Sequence[tuple[LinearForm, int]],
+        first: Value,
+        end: Value,
     ) -> Value:
         """Return whether the steps from `first` to `end` may be taken out of their order."""
         frame = self.frame

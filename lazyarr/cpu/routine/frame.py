@@ -54,7 +54,7 @@ class Tables:
         return offset
 
 
-class Frame:
+class RoutineFrame:
     """One function of a routine. It returns zero, or a status.
 
     In a vector loop a value has `lanes` lanes, or one if it is the same in all. `mask` then says
@@ -207,7 +207,7 @@ class Frame:
         raise NotImplementedError
 
 
-class MainFrame(Frame):
+class MainFrame(RoutineFrame):
     """`i64 (ptr bases, ptr table, ptr pool)`.
 
     From 1 on, the bases are the arguments, the results that are new, and the workspace.
@@ -260,7 +260,7 @@ class MainFrame(Frame):
         self.tables.words[self._scratch_word] = self.tables.workspace_bytes
 
 
-class ThreadFrame(Frame):
+class ThreadFrame(RoutineFrame):
     """Some steps of a loop, as the driver calls a nest: `i64 (ptr pointers, ptr, i64 steps)`.
 
     Its pointers are an environment, its first step, and room for its partial totals. Whatever
@@ -268,7 +268,7 @@ class ThreadFrame(Frame):
     the environment.
     """
 
-    def __init__(self, outer: Frame, private: Set[Slot]) -> None:
+    def __init__(self, outer: RoutineFrame, private: Set[Slot]) -> None:
         outer.tables.helpers += 1
         name = f"steps{outer.tables.helpers}"
         super().__init__(Function(name, "i64", ["ptr", "ptr", "i64"]), outer.tables)

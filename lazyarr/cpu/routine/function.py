@@ -13,7 +13,7 @@ from lazyarr.cpu.routine.calls import PythonCall
 from lazyarr.cpu.routine.control import StepEmitter
 from lazyarr.cpu.routine.frame import MainFrame, Tables
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.routine.steps import External, Routine
+from lazyarr.routine.steps import OutsideCall, Routine
 from lazyarr.routine.work import is_brief
 
 
@@ -25,7 +25,7 @@ class NativeRoutine(NamedTuple):
 
 
 def emit_routine(
-    routine: Routine, python_call: Callable[[External], PythonCall]
+    routine: Routine, python_call: Callable[[OutsideCall], PythonCall]
 ) -> tuple[Function, Tables]:
     frame = MainFrame(Tables(routine))
     emitter = StepEmitter(frame, python_call)
@@ -48,7 +48,9 @@ def emit_routine(
     return frame.function, frame.tables
 
 
-def load_routine(routine: Routine, python_call: Callable[[External], PythonCall]) -> NativeRoutine:
+def load_routine(
+    routine: Routine, python_call: Callable[[OutsideCall], PythonCall]
+) -> NativeRoutine:
     function, tables = emit_routine(routine, python_call)
 
     def named(name: str) -> Function:

@@ -17,13 +17,13 @@ from lazyarr.cpu import memory
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.loops import INT32, INT64, Vector, filled, joined, parts
 from lazyarr.cpu.math import apply
-from lazyarr.cpu.routine.frame import Frame
+from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.shield import shielded
 from lazyarr.ir.dtypes import FLOAT64, DType, c_strides, real_dtype
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.linalg.determinants import DET, SLOGDET
 from lazyarr.ops.linalg.systems import CHOLESKY, SOLVE, SOLVE_TRIANGULAR
-from lazyarr.routine.steps import External
+from lazyarr.routine.steps import OutsideCall
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -54,7 +54,7 @@ def _in_precision(x: Vector, dtype: DType) -> Vector:
 class _Strided(NamedTuple):
     """Memory that generated code reads or writes one element at a time."""
 
-    frame: Frame
+    frame: RoutineFrame
     pointer: str
     dtype: DType
     strides: Sequence[int]
@@ -84,24 +84,28 @@ class _Strided(NamedTuple):
             memory.store(part, pointer)
 
 
-def _variable(frame: Frame, value: Vector) -> _Strided:
+def _variable(frame: RoutineFrame, value: Vector) -> _Strided:
     variable = _Strided(frame, frame.function.alloca("[2 x i64], align 8"), value.dtype, ())
     variable.store(value)
     return variable
 
 
 @contextmanager
-def _indices(frame: Frame, shape: Sequence[int]) -> Iterator[list[Value]]:
+def _indices(frame: RoutineFrame, shape: Sequence[int]) -> Iterator[list[Value]]:
     with ExitStack() as loops:
         counters = [loops.enter_context(frame.function.repeat(frame.number(n))) for n in shape]
         yield [Value(frame.function, INT64, 1, counter) for counter in counters]
 
 
-class _Problem:
+class _MatrixProblem:
     """One matrix of a stack. `a` and any right side `b` are copies that LAPACK may overwrite."""
 
     def __init__(
-        self, frame: Frame, node: Node, operands: Sequence[_Strided], targets: dict[int, _Strided]
+        self,
+        frame: RoutineFrame,
+        node: Node,
+        operands: Sequence[_Strided],
+        targets: dict[int, _Strided],
     ) -> None:
         self.frame, self.node, self.targets = frame, node, targets
         self.dtype = dtype = np.result_type(operands[0].dtype, FLOAT64)
@@ -146,16 +150,16 @@ class _Problem:
                 )
 
 
-def _solve(p: _Problem) -> None:
+def _solve(p: _MatrixProblem) -> None:
     p.call("gesv", p.n, p.columns, p.a, p.n, p.pivots, p.b, p.n, p.info)
     p.deliver(lambda i, j: p.b.at(i, j).load())
 
 
-def _is_zero(p: _Problem, x: Vector) -> Value:
+def _is_zero(p: _MatrixProblem, x: Vector) -> Value:
     return parts(apply("equal", x, p.number(0)))[0]
 
 
-def _solve_triangular(p: _Problem) -> None:
+def _solve_triangular(p: _MatrixProblem) -> None:
     with _indices(p.frame, [p.n]) as (i,):
         p.info.store(_is_zero(p, p.a.at(i, i).load()).select(1, p.info.load()))
     side, one = "U" if p.node.params["upper"] else "L", _variable(p.frame, p.number(1))
@@ -163,7 +167,7 @@ def _solve_triangular(p: _Problem) -> None:
     p.deliver(lambda i, j: p.b.at(i, j).load())
 
 
-def _cholesky(p: _Problem) -> None:
+def _cholesky(p: _MatrixProblem) -> None:
     upper = p.node.params["upper"]
     p.call("potrf", "U" if upper else "L", p.n, p.a, p.n, p.info)
     p.deliver(
@@ -171,7 +175,7 @@ def _cholesky(p: _Problem) -> None:
     )
 
 
-def _sign_and_logarithm(p: _Problem) -> tuple[Vector, Vector]:
+def _sign_and_logarithm(p: _MatrixProblem) -> tuple[Vector, Vector]:
     p.call("getrf", p.n, p.n, p.a, p.n, p.pivots, p.info)
     sign = _variable(p.frame, p.number(1))
     logarithm = _variable(p.frame, filled(p.frame.function, FLOAT64, 1, 0))
@@ -187,20 +191,20 @@ def _sign_and_logarithm(p: _Problem) -> tuple[Vector, Vector]:
     )
 
 
-def _slogdet(p: _Problem) -> None:
+def _slogdet(p: _MatrixProblem) -> None:
     results = _sign_and_logarithm(p)
     for position, target in p.targets.items():
         target.store(results[position])
 
 
-def _det(p: _Problem) -> None:
+def _det(p: _MatrixProblem) -> None:
     sign, logarithm = _sign_and_logarithm(p)
     size = apply("exp", logarithm)
     for target in p.targets.values():
         target.store(joined([parts(apply("multiply", part, size))[0] for part in parts(sign)]))
 
 
-_EMITTERS: dict[Op, Callable[[_Problem], None]] = {
+_EMITTERS: dict[Op, Callable[[_MatrixProblem], None]] = {
     SOLVE: _solve,
     SOLVE_TRIANGULAR: _solve_triangular,
     CHOLESKY: _cholesky,
@@ -210,7 +214,7 @@ _EMITTERS: dict[Op, Callable[[_Problem], None]] = {
 
 
 def call_natively(
-    frame: Frame, step: External, operands: Sequence[str | None], targets: dict[int, str]
+    frame: RoutineFrame, step: OutsideCall, operands: Sequence[str | None], targets: dict[int, str]
 ) -> bool:
     """Emit `step` and return True, if LAPACK can do it.
 
@@ -234,5 +238,5 @@ def call_natively(
             position: _Strided(frame, targets[position], x.dtype, c_strides(x.shape)).at(*index)
             for position, x in step.results.items()
         }
-        _EMITTERS[node.op](_Problem(frame, node, [x.at(*index) for x in sources], results))
+        _EMITTERS[node.op](_MatrixProblem(frame, node, [x.at(*index) for x in sources], results))
     return True

@@ -9,7 +9,7 @@ from lazyarr.cpu import math
 from lazyarr.cpu.llvm.builder import Value, constant, vector_type
 from lazyarr.cpu.loops import INT64, Vector, filled, joined, parts
 from lazyarr.cpu.math.failures import attempt
-from lazyarr.cpu.routine.frame import Frame
+from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import ADD, DIVISION, Elementwise
@@ -36,7 +36,7 @@ def combined(name: str, left: Vector, right: Vector) -> Vector:
     return math.apply(name, *widened([left, right]))
 
 
-def compute(frame: Frame, node: Node) -> list[Vector]:
+def compute(frame: RoutineFrame, node: Node) -> list[Vector]:
     """Emit any node but a gather, and return its elements."""
     op = node.op
     if op is IOTA:
@@ -73,7 +73,7 @@ def _total(node: Node, terms: list[Vector]) -> Vector:
     return total
 
 
-def _elementwise(frame: Frame, node: Node) -> list[Vector]:
+def _elementwise(frame: RoutineFrame, node: Node) -> list[Vector]:
     assert isinstance(node.op, Elementwise)
     operands = [frame.value(x) for x in node.inputs]
     right = node.inputs[-1]

@@ -4,19 +4,19 @@ import functools
 
 from lazyarr.cpu.loops import Vector, filled, joined, parts
 from lazyarr.cpu.math.failures import attempt
-from lazyarr.cpu.routine.frame import Frame
+from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.routine.registers import combined, select
 from lazyarr.routine.steps import Accumulation
 
 
-def partial_start(frame: Frame, how: Accumulation, total: Vector) -> Vector:
+def partial_start(frame: RoutineFrame, how: Accumulation, total: Vector) -> Vector:
     """Return what a partial result starts from, if the whole stands at `total`."""
     if how.name in ("add", "bitwise_xor"):
         return filled(frame.function, total.dtype, 1, -0.0)  # which changes no float's bits
     return total  # the others may meet a value twice
 
 
-def merged(frame: Frame, how: Accumulation, total: Vector, partial: Vector) -> Vector:
+def merged(frame: RoutineFrame, how: Accumulation, total: Vector, partial: Vector) -> Vector:
     """Return `total` with every lane of `partial` folded in."""
     if how.in_order:
         lanes = [
@@ -29,7 +29,7 @@ def merged(frame: Frame, how: Accumulation, total: Vector, partial: Vector) -> V
     return _pair(frame, how, total, partial)
 
 
-def _pair(frame: Frame, how: Accumulation, left: Vector, right: Vector) -> Vector:
+def _pair(frame: RoutineFrame, how: Accumulation, left: Vector, right: Vector) -> Vector:
     if how.name in ("larger", "smaller"):
         (low,), (high,) = map(parts, (left, right) if how.name == "larger" else (right, left))
         return select(low < high, right, left)

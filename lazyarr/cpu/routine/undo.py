@@ -10,7 +10,7 @@ from collections.abc import Callable
 from lazyarr.cpu import memory
 from lazyarr.cpu.llvm.builder import Function, Value, constant
 from lazyarr.cpu.loops import INT64, parts
-from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, Frame, MainFrame
+from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, MainFrame, RoutineFrame
 from lazyarr.routine.steps import Slot
 
 # The words of a log's record. An entry is an address and up to 16 bytes.
@@ -94,12 +94,12 @@ def _append() -> Function:
     return function
 
 
-def is_logging(frame: Frame, slot: Slot) -> Value:
+def is_logging(frame: RoutineFrame, slot: Slot) -> Value:
     at = frame.state(slot)
     return memory.load(frame.function, at, INT64, 1) != 0
 
 
-def log(frame: Frame, slot: Slot, pointer: str) -> None:
+def log(frame: RoutineFrame, slot: Slot, pointer: str) -> None:
     """Save the element at `pointer`, which is about to be overwritten."""
     function, real = frame.function, memory.stored_dtype(slot.dtype)
     function.include(_append())
@@ -116,7 +116,7 @@ def log(frame: Frame, slot: Slot, pointer: str) -> None:
         frame.leave_on(function.emit(call + _TOUCHES_ONLY_ITS_RECORD))
 
 
-def stop_logging(frame: Frame, slot: Slot, only_if: Value | None = None) -> None:
+def stop_logging(frame: RoutineFrame, slot: Slot, only_if: Value | None = None) -> None:
     """Take the snapshot now, ahead of writes that are too many to log."""
     function, needed = frame.function, is_logging(frame, slot)
     function.include(_snapshot())

@@ -14,9 +14,9 @@ from lazyarr.functional.jit.traces import (
     MISS,
     Declined,
     Entry,
+    GuardedTrace,
     History,
     Refusal,
-    Trace,
     Traces,
     warn,
 )
@@ -120,16 +120,16 @@ class Compiled:
     def _after_failure(self, failure: Declined) -> Declined:
         return _raise_if_certain(failure)
 
-    def find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Trace | Refusal:
+    def find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> GuardedTrace | Refusal:
         """Return the trace for a call, without running it."""
         for trace in self._traces.candidates(args):
-            if isinstance(trace, Trace) and trace.inputs(args, kwargs) is not MISS:
+            if isinstance(trace, GuardedTrace) and trace.inputs(args, kwargs) is not MISS:
                 return trace
         return self.capture(args, kwargs)
 
-    def capture(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Trace | Refusal:
+    def capture(self, args: Sequence[Any], kwargs: dict[str, Any]) -> GuardedTrace | Refusal:
         arguments = self.parameters.arguments(args, kwargs)
-        trace: Trace | Refusal
+        trace: GuardedTrace | Refusal
         known = self._traces.candidates(args)
         with without_collection():
             captured = capture_call(
@@ -141,14 +141,14 @@ class Compiled:
         else:
             mutable = self.parameters.mutable_names(args, kwargs)
             notify = self._notify if captured.markers or captured.replay.copied else None
-            trace = Trace(captured, Program(captured, mutable, exact=self.exact), notify)
+            trace = GuardedTrace(captured, Program(captured, mutable, exact=self.exact), notify)
             self._breaks = []
             if self._traces.candidates(args) is known:  # no other thread has traced it meanwhile
                 self.history.note(captured)
         self._traces.add(args, trace)
         return trace
 
-    def _notify(self, trace: Trace) -> None:
+    def _notify(self, trace: GuardedTrace) -> None:
         """Do the markers of a tracing call, and warn once if a call differs from Python's."""
         captured = trace.captured
         trace.calls += 1

@@ -104,7 +104,7 @@ class Jitted(Transparent):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")
         is_bound = isinstance(self.__wrapped__, types.MethodType | functools.partial | staticmethod)
-        return _Method(self, instance) if binds and not is_bound else self
+        return _BoundJitted(self, instance) if binds and not is_bound else self
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         found: Any = sys.modules.get(getattr(self, "__module__", ""))
@@ -120,7 +120,7 @@ class Jitted(Transparent):
         return f"<jit of {self.__wrapped__!r}>"
 
 
-class _Method(functools.partial[Any]):
+class _BoundJitted(functools.partial[Any]):
     """A jitted function, bound to an instance."""
 
     func: Jitted

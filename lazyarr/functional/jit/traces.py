@@ -32,7 +32,7 @@ class Declined:
         self,
         problem: CannotCapture | None = None,
         error: Exception | None = None,
-        trace: Trace | None = None,
+        trace: GuardedTrace | None = None,
         inputs: Sequence[Any] = (),
     ) -> None:
         self.problem = problem
@@ -73,11 +73,11 @@ def _generated(sources: Sources, body: str, **names: Any) -> Entry:
     return entry
 
 
-class Trace:
+class GuardedTrace:
     """One kind of call. `call` checks the guards, runs the graph and replays the effects."""
 
     def __init__(
-        self, captured: Captured, program: Program, notify: Callable[[Trace], None] | None
+        self, captured: Captured, program: Program, notify: Callable[[GuardedTrace], None] | None
     ):
         self.captured, self.program = captured, program
         self.calls = 0
@@ -145,14 +145,16 @@ class Traces:
     """Traces by the shapes of the arguments, so that a call tries only a few."""
 
     def __init__(self) -> None:
-        self._buckets: dict[Hashable, tuple[Trace | Refusal, ...]] = {}
-        self._by_age: collections.deque[tuple[Hashable, Trace | Refusal]] = collections.deque()
+        self._buckets: dict[Hashable, tuple[GuardedTrace | Refusal, ...]] = {}
+        self._by_age: collections.deque[tuple[Hashable, GuardedTrace | Refusal]] = (
+            collections.deque()
+        )
         self._lock = threading.Lock()
 
-    def candidates(self, args: Sequence[Any]) -> tuple[Trace | Refusal, ...]:
+    def candidates(self, args: Sequence[Any]) -> tuple[GuardedTrace | Refusal, ...]:
         return self._buckets.get(_key(args), ())
 
-    def add(self, args: Sequence[Any], trace: Trace | Refusal) -> None:
+    def add(self, args: Sequence[Any], trace: GuardedTrace | Refusal) -> None:
         """Keep `trace`, and forget the oldest to make room."""
         with self._lock:
             self._buckets[_key(args)] = trace, *self.candidates(args)
@@ -160,13 +162,13 @@ class Traces:
             while sum(old.weight for _, old in self._by_age) > MAX_TRACES:
                 self._forget(*self._by_age[0])
 
-    def remove(self, trace: Trace) -> None:
+    def remove(self, trace: GuardedTrace) -> None:
         with self._lock:
             for key, old in list(self._by_age):
                 if old is trace:
                     self._forget(key, old)
 
-    def _forget(self, key: Hashable, trace: Trace | Refusal) -> None:
+    def _forget(self, key: Hashable, trace: GuardedTrace | Refusal) -> None:
         self._by_age.remove((key, trace))
         self._buckets[key] = tuple(old for old in self._buckets[key] if old is not trace)
         if not self._buckets[key]:

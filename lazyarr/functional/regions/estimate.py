@@ -48,7 +48,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass
-class Scope:
+class KnownNames:
     filename: str
     variables: dict[str, Any]
     namespace: Mapping[str, Any]
@@ -91,17 +91,17 @@ class Estimator:
         self.cost += _COMPILE_ARRAY if price.fusible > 500 else _COMPILE_SCALAR
         return price.result
 
-    def refuse(self, scope: Scope, reason: str, *, is_effect: bool = False) -> Any:
+    def refuse(self, scope: KnownNames, reason: str, *, is_effect: bool = False) -> Any:
         is_sure = is_effect and self._is_sure
         self.problems.append(problem := Break((scope.filename, self._line), reason, is_sure))
         self.problem = self.problem or problem
         return UNKNOWN
 
-    def block(self, scope: Scope, statements: Sequence[ast.stmt]) -> None:
+    def block(self, scope: KnownNames, statements: Sequence[ast.stmt]) -> None:
         for node in statements:
             self.statement(scope, node)
 
-    def statement(self, scope: Scope, node: ast.stmt) -> None:
+    def statement(self, scope: KnownNames, node: ast.stmt) -> None:
         if self._visits > _MAX_VISITS:
             return
         self._line, gain, times = node.lineno, self.gain, self._times
@@ -113,7 +113,7 @@ class Estimator:
         if node in findings.compiled:
             self.gain = gain + 1000 * times
 
-    def _statement(self, scope: Scope, node: ast.stmt) -> None:
+    def _statement(self, scope: KnownNames, node: ast.stmt) -> None:
         match node:
             case ast.Assign(targets=targets, value=source):
                 value = self.value(scope, source)
@@ -143,7 +143,7 @@ class Estimator:
             case ast.FunctionDef(name=name):
                 scope.variables[name] = node
 
-    def truth(self, scope: Scope, test: ast.expr) -> bool | None:
+    def truth(self, scope: KnownNames, test: ast.expr) -> bool | None:
         """Return the truth of a test of a setting, such as `verbose`, and None of any other."""
         try:
             value = self.value(scope, test)
@@ -151,7 +151,7 @@ class Estimator:
             return None
         return bool(value) if value is None or type(value) is bool else None
 
-    def _if(self, scope: Scope, node: ast.If) -> None:
+    def _if(self, scope: KnownNames, node: ast.If) -> None:
         holds = self.truth(scope, node.test)
         times, is_sure = self._times, self._is_sure
         period = self._period(scope, node.test)
@@ -163,13 +163,13 @@ class Estimator:
         leaves = any(isinstance(x, ast.Return) for x in (*node.body, *node.orelse))
         self._times, self._is_sure = times, is_sure and not leaves
 
-    def _period(self, scope: Scope, test: ast.expr) -> int | None:
+    def _period(self, scope: KnownNames, test: ast.expr) -> int | None:
         match test:
             case ast.Compare(left=ast.BinOp(op=ast.Mod(), right=right), ops=[ast.Eq()]):
                 return abs(sizes.integer(self.value(scope, right)) or 0) or None
         return None
 
-    def loop(self, scope: Scope, node: ast.For | ast.While, iterable: Any) -> None:
+    def loop(self, scope: KnownNames, node: ast.For | ast.While, iterable: Any) -> None:
         if reason := why_watched(scope, node):
             self.refuse(scope, reason)
         count, items = self._items(iterable)
@@ -189,12 +189,12 @@ class Estimator:
             self._line = node.lineno
             self._unroll(scope, (self.cost - cost) * (count / len(items) - 1))
 
-    def _unroll(self, scope: Scope, cost: float) -> None:
+    def _unroll(self, scope: KnownNames, cost: float) -> None:
         self.cost += cost
         if cost > _MOST_UNROLLING:
             self.refuse(scope, "it goes through a list, so each step would be compiled separately")
 
-    def step(self, scope: Scope, node: ast.For | ast.While, item: Any) -> None:
+    def step(self, scope: KnownNames, node: ast.For | ast.While, item: Any) -> None:
         if isinstance(node, ast.While):
             self.truth(scope, node.test)
         else:
@@ -216,7 +216,7 @@ class Estimator:
             return shape[0], [Shaped(shape[1:])]
         return None, [UNKNOWN]
 
-    def assign(self, scope: Scope, target: ast.expr, value: Any) -> None:
+    def assign(self, scope: KnownNames, target: ast.expr, value: Any) -> None:
         match target:
             case ast.Name(id=name):
                 scope.variables[name] = value
@@ -231,14 +231,14 @@ class Estimator:
                 for part, item in zip(parts, items):
                     self.assign(scope, part, item)
 
-    def value(self, scope: Scope, node: ast.expr | None) -> Any:
+    def value(self, scope: KnownNames, node: ast.expr | None) -> Any:
         self._visits += 1
         found = self._value(scope, node)
         if type(found) is np.ndarray:
             self._shapes.add(found.shape)
         return found
 
-    def _value(self, scope: Scope, node: ast.expr | None) -> Any:
+    def _value(self, scope: KnownNames, node: ast.expr | None) -> Any:
         match node:
             case ast.Name(id=name):
                 if name in scope.variables:
@@ -284,7 +284,7 @@ class Estimator:
                 return self.refuse(scope, "it formats text")
         return UNKNOWN
 
-    def _values(self, scope: Scope, nodes: Sequence[ast.expr]) -> list[Any]:
+    def _values(self, scope: KnownNames, nodes: Sequence[ast.expr]) -> list[Any]:
         values = []
         for node in nodes:
             if isinstance(node, ast.Starred):
@@ -293,8 +293,12 @@ class Estimator:
                 values.append(self.value(scope, node))
         return values
 
-    def _comprehension(self, outer: Scope, parts: list[ast.comprehension], item: ast.expr) -> Any:
-        scope = Scope(outer.filename, dict(outer.variables), outer.namespace, None, outer.callers)
+    def _comprehension(
+        self, outer: KnownNames, parts: list[ast.comprehension], item: ast.expr
+    ) -> Any:
+        scope = KnownNames(
+            outer.filename, dict(outer.variables), outer.namespace, None, outer.callers
+        )
         times, total = self._times, 1
         for part in parts:
             count, items = self._items(self.value(scope, part.iter))
@@ -319,7 +323,7 @@ class Estimator:
         is_slow = name == "Mod" or (name == "Pow" and sizes.integer(right) != 2)
         return self.charge(sizes.elementwise([left, right], 6.0 if is_slow else 1.0))
 
-    def _attribute(self, scope: Scope, owner: Any, name: str) -> Any:
+    def _attribute(self, scope: KnownNames, owner: Any, name: str) -> Any:
         if type(owner) is Shaped or type(owner) is np.ndarray:
             shape = tuple(owner.shape)
             facts = {"shape": shape, "size": math.prod(shape), "T": Shaped(shape[::-1])}
@@ -336,7 +340,7 @@ class Estimator:
             return Method(found if type(found) is types.FunctionType else name, owner)
         return found
 
-    def _item(self, scope: Scope, owner: Any, key: Any) -> Any:
+    def _item(self, scope: KnownNames, owner: Any, key: Any) -> Any:
         if type(owner) is Shaped or type(owner) is np.ndarray:
             if sizes.is_sequence(key) and type(key) is not tuple:
                 self._shapes.add(sizes.length(key))
@@ -357,7 +361,7 @@ class Estimator:
             self.refuse(scope, reason)
         return UNKNOWN
 
-    def _call(self, scope: Scope, node: ast.Call) -> Any:
+    def _call(self, scope: KnownNames, node: ast.Call) -> Any:
         function = self.value(scope, node.func)
         if function is print:
             is_marker = all(isinstance(arg, ast.Constant) for arg in node.args)
@@ -371,7 +375,9 @@ class Estimator:
         self._line = line
         return result
 
-    def apply(self, scope: Scope, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def apply(
+        self, scope: KnownNames, function: Any, args: list[Any], kwargs: dict[str, Any]
+    ) -> Any:
         """Return what stands for the result of a call."""
         function, bound = callees.unwrapped(function)
         args = [*bound, *args]
@@ -380,7 +386,7 @@ class Estimator:
                 return self.apply(scope, function.function, [function.owner, *args], kwargs)
             price = callees.price_of_method(function.owner, function.function, args, kwargs)
         elif type(function) is ast.FunctionDef:
-            inner = Scope(scope.filename, dict(scope.variables), scope.namespace)
+            inner = KnownNames(scope.filename, dict(scope.variables), scope.namespace)
             inner.variables[function.name] = UNKNOWN
             inner.callers = scope.callers
             return self._inline(inner, function, args, kwargs)
@@ -402,7 +408,7 @@ class Estimator:
         return self.charge(price)
 
     def _function(
-        self, outer: Scope, function: Any, args: list[Any], kwargs: dict[str, Any]
+        self, outer: KnownNames, function: Any, args: list[Any], kwargs: dict[str, Any]
     ) -> Any:
         code = function.__code__
         if code in outer.callers or len(outer.callers) > _MAX_DEPTH:
@@ -411,12 +417,12 @@ class Estimator:
         if definition is None:
             return self.charge(sizes.elementwise(args))
         variables = callees.closure_and_defaults(function)
-        scope = Scope(code.co_filename, variables, function.__globals__)
+        scope = KnownNames(code.co_filename, variables, function.__globals__)
         scope.callers = (*outer.callers, code)
         return self._inline(scope, definition.node, args, kwargs)
 
     def _inline(
-        self, scope: Scope, node: syntax.FunctionNode, args: list[Any], kwargs: dict[str, Any]
+        self, scope: KnownNames, node: syntax.FunctionNode, args: list[Any], kwargs: dict[str, Any]
     ) -> Any:
         names = [arg.arg for arg in (*node.args.posonlyargs, *node.args.args)]
         scope.variables |= dict(zip(names, args)) | kwargs
@@ -441,7 +447,7 @@ def ends_early(loop: ast.For | ast.While) -> bool:
     return False
 
 
-def why_watched(scope: Scope, loop: ast.For | ast.While) -> str | None:
+def why_watched(scope: KnownNames, loop: ast.For | ast.While) -> str | None:
     """A native loop reads outside state once, so it would miss a flag that is set while it runs."""
     may_wait = isinstance(loop, ast.While) or ends_early(loop)
     has_handlers = scope.namespace.get("signal") is signal
@@ -454,7 +460,7 @@ def estimate_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     estimator = Estimator()
     namespace = getattr(callees.unwrapped(function)[0], "__globals__", {})
     try:
-        estimator.apply(Scope("", {}, namespace), function, list(args), dict(kwargs))
+        estimator.apply(KnownNames("", {}, namespace), function, list(args), dict(kwargs))
     except Exception:
         estimator.is_open = True
     return estimator

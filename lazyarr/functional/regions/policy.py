@@ -56,7 +56,7 @@ class _Process:
 process = _Process()
 
 
-class Ledger:
+class Account:
     """Sets what compiling would have saved some code against what it would cost.
 
     Estimating takes time too, so it is done only at some calls, and each look stands for the
@@ -141,7 +141,7 @@ class Gate:
     """Decides whether a jitted function that has a trace gets one more."""
 
     def __init__(self) -> None:
-        self._ledger = Ledger(DECORATED_EAGERNESS)
+        self._ledger = Account(DECORATED_EAGERNESS)
         self._traces = 1
 
     def admits(

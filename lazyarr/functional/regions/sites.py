@@ -16,10 +16,16 @@ import numpy as np
 from lazyarr.capture.liveness import read_names
 from lazyarr.functional.regions import findings, policy
 from lazyarr.functional.regions.building import STORE, Builder
-from lazyarr.functional.regions.estimate import Estimate, Estimator, Scope, ends_early, why_watched
+from lazyarr.functional.regions.estimate import (
+    Estimate,
+    Estimator,
+    KnownNames,
+    ends_early,
+    why_watched,
+)
 from lazyarr.functional.regions.findings import Break, Failure
 from lazyarr.functional.regions.outline import Block, Outline, changed, escapes, returns
-from lazyarr.functional.regions.policy import Ledger
+from lazyarr.functional.regions.policy import Account
 from lazyarr.functional.regions.region import (
     NOTHING,
     RETURNED,
@@ -42,7 +48,7 @@ def _traps_floats() -> bool:
     return not {"raise", "call", "log"}.isdisjoint(np.geterr().values())
 
 
-def is_small(estimate: Estimate, ledger: Ledger) -> bool:
+def is_small(estimate: Estimate, ledger: Account) -> bool:
     """Return whether some code is best run as it was written, with nothing inside it watched."""
     is_suspect = estimate.is_open and ledger.looks < _PATIENCE
     return estimate.work < policy.SMALL and not (is_suspect or policy.process.compiles_everything)
@@ -51,13 +57,13 @@ def is_small(estimate: Estimate, ledger: Ledger) -> bool:
 class _Site:
     def __init__(self, outline: Outline, node: ast.stmt, eagerness: float = 1.0) -> None:
         self.outline, self.node = outline, node
-        self.ledger = Ledger(eagerness)
+        self.ledger = Account(eagerness)
         self._misses = 0
         self._is_protected = node in outline.protected
 
-    def scope(self, frame: types.FrameType, variables: Variables) -> Scope:
+    def scope(self, frame: types.FrameType, variables: Variables) -> KnownNames:
         own = {} if self.outline.is_module else dict(variables)
-        return Scope(self.outline.filename, own, frame.f_globals, None, (self.outline.code,))
+        return KnownNames(self.outline.filename, own, frame.f_globals, None, (self.outline.code,))
 
     def run(
         self, region: Region, frame: types.FrameType, variables: Variables, cells: Cells
@@ -131,7 +137,7 @@ class StatementSite(_Site):
         values = self.run(region, frame, variables, cells)
         return NOTHING if values is None else Outcome(resume, values)
 
-    def _longest_run(self, scope: Scope) -> tuple[Block, Estimate]:
+    def _longest_run(self, scope: KnownNames) -> tuple[Block, Estimate]:
         """Return the statements from here that may be captured together, and wake the next head."""
         outline, estimator = self.outline, Estimator()
         if self._compiled is not None:  # a miss: what it would gain is not gained yet
@@ -268,7 +274,7 @@ class LoopSite(_Site):
         findings.breaks[self.node] = failure.problem
         findings.note_break(failure.problem)
 
-    def _estimate(self, scope: Scope, item: Any) -> tuple[Estimate, Estimate, Break | None]:
+    def _estimate(self, scope: KnownNames, item: Any) -> tuple[Estimate, Estimate, Break | None]:
         """Estimate a whole step, and the part before and between its exits. Find the exits."""
         estimator, node, problem = Estimator(), self.node, self._problem
         estimator.step(scope, changed(node, body=[]), item)
@@ -294,7 +300,7 @@ class LoopSite(_Site):
         kept = whole._replace(gain=whole.gain - left_out[0], cost=whole.cost - left_out[1])
         return whole, kept, problem
 
-    def _may_be_exit(self, scope: Scope, node: ast.stmt) -> bool:
+    def _may_be_exit(self, scope: KnownNames, node: ast.stmt) -> bool:
         if not isinstance(node, ast.If) or returns(node.orelse):
             return False
         if self.outline.barrier(changed(node, body=[])):

@@ -20,7 +20,7 @@ from lazyarr.functional.regions.building import (
     compile_tree,
     with_objects,
 )
-from lazyarr.functional.regions.estimate import Estimator, Scope
+from lazyarr.functional.regions.estimate import Estimator, KnownNames
 from lazyarr.functional.regions.outline import Outline, inner_codes
 from lazyarr.functional.regions.region import variables_of
 from lazyarr.functional.regions.rewriting import Rewriter
@@ -38,7 +38,7 @@ class Twin:
         self.code: types.CodeType | None = None
         self.rest = 0
         """How many more calls run the original."""
-        self._ledger = policy.Ledger()
+        self._ledger = policy.Account()
         original = function.__code__
         definition = None if original.co_flags & _ASYNC else syntax.definition_of(function)
         if definition is None:
@@ -66,7 +66,7 @@ class Twin:
         if ledger.wait < 0:
             frame, estimator = sys._getframe(1), Estimator()
             variables = dict(variables_of(frame))
-            scope = Scope(self._filename, variables, frame.f_globals, None, (self._caller,))
+            scope = KnownNames(self._filename, variables, frame.f_globals, None, (self._caller,))
             estimator.block(scope, self._body)
             ledger.postpone(estimate := estimator.total())
             if is_small(estimate, ledger):

@@ -3,7 +3,7 @@
 import os
 from html import escape
 
-from lazyarr.runtime.explain.summary import Step, Summary
+from lazyarr.runtime.explain.summary import StepSummary, Summary
 
 _MAX_STEPS = 40
 _MAX_SOURCES = 6
@@ -44,7 +44,7 @@ def render(summary: Summary, text: str) -> str:
     )
 
 
-def _lines(step: Step) -> list[tuple[str, str]]:
+def _lines(step: StepSummary) -> list[tuple[str, str]]:
     flow = f"{', '.join(step.reads) or 'nothing'} → {', '.join(step.writes)}"
     lines = [(f"{step.title}  {step.timing}", f'fill="{_INK}" font-weight="bold"')]
     lines.append((flow, f'fill="{_INK}"'))

@@ -5,7 +5,14 @@ from collections.abc import Iterator, Sequence
 from lazyarr.ir.node import Node
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine import steps as s
-from lazyarr.runtime.explain.summary import Step, Summary, counted, in_units, source_line, summarise
+from lazyarr.runtime.explain.summary import (
+    StepSummary,
+    Summary,
+    counted,
+    in_units,
+    source_line,
+    summarise,
+)
 from lazyarr.runtime.explain.text import parameter_text, shortened, step_lines
 
 _MAX_LINES = 1000
@@ -15,13 +22,14 @@ class RoutineListing:
     def __init__(self, routine: s.Routine, names: Sequence[str], seconds: float | None) -> None:
         self._values: dict[Node, str] = {}
         self._slots = dict(zip(routine.arguments, names))
-        self._boxes: list[Step] = []
+        self._boxes: list[StepSummary] = []
         self._scratch = 0
         lines = shortened(list(self._body(routine.body, "")), _MAX_LINES)
         steps = list(s.walk(routine.body))
         kernels = sum(len(step.plan.steps) for step in steps if isinstance(step, s.Kernels))
         loops, branches, calls = (
-            sum(isinstance(step, kind) for step in steps) for kind in (s.Loop, s.Branch, s.External)
+            sum(isinstance(step, kind) for step in steps)
+            for kind in (s.Loop, s.Branch, s.OutsideCall)
         )
         headline = (
             f"{counted(kernels, 'kernel')}, {counted(calls, 'library call')}, in one machine "
@@ -78,7 +86,9 @@ class RoutineListing:
         notes += ["rows in reverse"] * loop.reverse + ["shared among threads"] * bool(loop.threads)
         notes += [f"{loop.vectors.lanes} lanes"] if loop.vectors else []
         title = f"for {counter} in {steps}:  # {', '.join([*notes, source_line(loop.origin)])}"
-        self._boxes.append(Step(f"loop over {steps}", None, [source_line(loop.origin)], [], [], []))
+        self._boxes.append(
+            StepSummary(f"loop over {steps}", None, [source_line(loop.origin)], [], [], [])
+        )
         yield indent + title
         yield from self._body(loop.body, indent + "  ")
         yield from self._assign(leaves, [carry.update for carry in loop.carries], indent + "  ")
@@ -124,7 +134,7 @@ class RoutineListing:
                 yield from (
                     "  " + line for box in summary.steps for line in step_lines(plan, summary, box)
                 )
-            case s.External(node=node):
+            case s.OutsideCall(node=node):
                 reads = [
                     self._slot(v.slot) if v else self._value(x)
                     for x, v in zip(node.inputs, step.operands)
@@ -134,7 +144,7 @@ class RoutineListing:
                     for i, x in step.results.items()
                 ]
                 self._boxes.append(
-                    Step(
+                    StepSummary(
                         f"call {node.op.name}", None, [source_line(node.origin)], reads, writes, []
                     )
                 )

@@ -14,7 +14,7 @@ from lazyarr.schedule.tiling import Kernel
 
 
 @dataclass
-class Step:
+class StepSummary:
     title: str
     kernel: Kernel | None
     sources: list[str]
@@ -29,7 +29,7 @@ class Summary(NamedTuple):
     headline: str
     parameters: Sequence[str]
     names: dict[Buffer, str]
-    steps: list[Step]
+    steps: list[StepSummary]
     memory: str
 
 
@@ -53,7 +53,7 @@ def summarise(plan: Plan, parameters: Sequence[str], seconds: Sequence[float] | 
     def named(storages: Iterable[Storage]) -> list[str]:
         return list(dict.fromkeys(names[memory.buffers[storage]] for storage in storages))
 
-    steps: list[Step] = []
+    steps: list[StepSummary] = []
     kernels = 0
     for step in (*plan.steps, *plan.copies_back):
         reads, writes, updated, origins = _effects(plan, step)
@@ -71,7 +71,9 @@ def summarise(plan: Plan, parameters: Sequence[str], seconds: Sequence[float] | 
         title = f"kernel {kernels}" if isinstance(step, Kernel) else f"call {step.node.op.name}"
         kernels += kernel is not None
         sources = [source_line(origin) for origin in sorted(set(origins))]
-        steps.append(Step(title, kernel, sources, named(reads), named(writes), named(reused)))
+        steps.append(
+            StepSummary(title, kernel, sources, named(reads), named(writes), named(reused))
+        )
         if seconds is not None:
             taken, moved = seconds[len(steps) - 1], sum(s.nbytes for s in (*reads, *writes))
             steps[-1].timing = f"{1e3 * taken:.3f} ms, {moved / max(taken, 1e-9) / 1e9:.1f} GB/s"

@@ -5,7 +5,7 @@ from typing import Any
 
 from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.node import Node
-from lazyarr.runtime.explain.summary import Step, Summary, counted
+from lazyarr.runtime.explain.summary import StepSummary, Summary, counted
 from lazyarr.schedule.listing import listing
 from lazyarr.schedule.plan import Plan
 
@@ -62,7 +62,7 @@ def parameter_text(value: Any) -> str:
     return str(value)
 
 
-def step_lines(plan: Plan, summary: Summary, step: Step) -> Iterator[str]:
+def step_lines(plan: Plan, summary: Summary, step: StepSummary) -> Iterator[str]:
     yield step.title + (f": {step.timing}" if step.timing else "")
     yield from shortened([f"  from {line}" for line in step.sources])
     yield f"  reads {', '.join(step.reads) or 'nothing'}; writes {', '.join(step.writes)}"
