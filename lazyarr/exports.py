@@ -10,10 +10,10 @@ from lazyarr import optimize as optimize
 from lazyarr import random as random
 from lazyarr import special as special
 from lazyarr import testing as testing
-from lazyarr.api.array import Array as Array
+from lazyarr.api.arrays.array import Array as Array
+from lazyarr.api.arrays.evaluation import compute as compute
 from lazyarr.api.callback import callback as callback
 from lazyarr.api.dask import to_dask as to_dask
-from lazyarr.api.evaluation import compute as compute
 from lazyarr.api.explain import explain as explain
 from lazyarr.api.numpy.calculus import convolve as convolve
 from lazyarr.api.numpy.calculus import correlate as correlate

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
-from lazyarr.api import direct_calls
+from lazyarr.api.arrays import direct_calls
 from lazyarr.ir.node import now
 from lazyarr.lazy import auto as lazy_auto
 from lazyarr.lazy import history

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_array_equal
 
-from lazyarr.api.operands import borrow
+from lazyarr.api.arrays.operands import borrow
 
 
 @st.composite

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.ir.dtypes import as_dtype
 from lazyarr.ops.callback import CALLBACK, Callee
 from lazyarr.ops.effects import REQUIRE

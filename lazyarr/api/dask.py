@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import Node
 from lazyarr.lazy.concrete import value_of, without_parameters

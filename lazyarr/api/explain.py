@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lazyarr.api import operands, replay
+from lazyarr.api.arrays import operands, replay
 from lazyarr.api.dask import refuse_to_explain
 from lazyarr.lazy.concrete import without_parameters
 from lazyarr.lazy.evaluate import job_for

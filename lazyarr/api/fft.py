@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from lazyarr.api import moving, operands
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays import moving, operands
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.api.standard.creation import arange
 from lazyarr.api.standard.manipulation import roll
 from lazyarr.api.standard.searching import where

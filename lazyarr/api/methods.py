@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import evaluation, moving, operands, shortcuts, views
-from lazyarr.api.array import Array, attribute, method, view_of
-from lazyarr.api.dispatch import namespace
+from lazyarr.api.arrays import evaluation, moving, operands, shortcuts, views
+from lazyarr.api.arrays.array import Array, attribute, method, view_of
+from lazyarr.api.arrays.dispatch import namespace
 from lazyarr.ir.dtypes import NDArray
 
 _LIKE_FUNCTIONS = (

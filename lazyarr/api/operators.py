@@ -4,9 +4,9 @@ import functools
 import operator
 from typing import Any
 
-from lazyarr.api import arithmetic, dispatch, indexing, item_shortcuts, shortcuts
-from lazyarr.api.array import ARRAY, WEAK, Array, method
-from lazyarr.api.shortcuts import Function
+from lazyarr.api.arrays import arithmetic, dispatch, indexing, item_shortcuts, shortcuts
+from lazyarr.api.arrays.array import ARRAY, WEAK, Array, method
+from lazyarr.api.arrays.shortcuts import Function
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise
 

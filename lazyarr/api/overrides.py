@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import dispatch, operands
-from lazyarr.api.direct_calls import direct_call
-from lazyarr.api.foreign import foreign_types, is_labelled
+from lazyarr.api.arrays import dispatch, operands
+from lazyarr.api.arrays.direct_calls import direct_call
+from lazyarr.api.arrays.foreign import foreign_types, is_labelled
 from lazyarr.api.numpy.fallback import adopted
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.ufuncs import Options

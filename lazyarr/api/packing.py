@@ -9,8 +9,8 @@ from typing import Any
 from numpy.exceptions import AxisError
 from numpy.lib.array_utils import normalize_axis_index
 
-from lazyarr.api import moving, operands
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays import moving, operands
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.movement import along, reshape

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array, Kind, result, wrap
+from lazyarr.api.arrays.array import Array, Kind, result, wrap
 from lazyarr.ir.dtypes import Shape, as_dtype
 from lazyarr.ops.sources import buffer
 

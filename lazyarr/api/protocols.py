@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import dask, dispatch, evaluation, pickling, sparse_operands
-from lazyarr.api.array import Array, attribute, method
-from lazyarr.api.direct_calls import ufunc_call
+from lazyarr.api import dask, pickling
+from lazyarr.api.arrays import dispatch, evaluation, sparse_operands
+from lazyarr.api.arrays.array import Array, attribute, method
+from lazyarr.api.arrays.direct_calls import ufunc_call
 from lazyarr.api.standard.inspection import API_VERSIONS, Device, check_device
 from lazyarr.ir.dtypes import NDArray
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands, selection
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays import operands, selection
+from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.callback import required
 from lazyarr.ir.dtypes import FLOAT64
 from lazyarr.ir.node import Node

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, result
-from lazyarr.api.dispatch import namespace
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, result
+from lazyarr.api.arrays.dispatch import namespace
 from lazyarr.cpu.llvm.numba_functions import jit_scalar
 from lazyarr.cpu.scalars import ScalarFunction, specialize
 from lazyarr.ir.dtypes import DType, as_dtype

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array, Kind
-from lazyarr.api.foreign import is_foreign
+from lazyarr.api.arrays.array import Array, Kind
+from lazyarr.api.arrays.foreign import is_foreign
 from lazyarr.capture import calls, containers, library, outside, scopes
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture import context, scopes
 from lazyarr.capture.context import RunPlain, current
 from lazyarr.capture.deferred import forms, joins

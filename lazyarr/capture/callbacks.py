@@ -8,8 +8,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from lazyarr.api import dispatch
-from lazyarr.api.array import Kind, wrap
+from lazyarr.api.arrays import dispatch
+from lazyarr.api.arrays.array import Kind, wrap
 from lazyarr.capture import calls, containers, library, scopes
 from lazyarr.capture.branches import is_choice
 from lazyarr.capture.context import current, refuse

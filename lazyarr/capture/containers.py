@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import (
     attributes,
     calls,

@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.sources import Source, Sources
 from lazyarr.ir.graph import parameter
 from lazyarr.ir.node import Node, Spec, now
@@ -22,7 +22,7 @@ from lazyarr.ops.effects import REQUIRE, new_token
 from lazyarr.ops.sources import CONSTANT
 
 if TYPE_CHECKING:
-    from lazyarr.api.cell import Cell
+    from lazyarr.api.arrays.cell import Cell
     from lazyarr.capture.forms import Identity
     from lazyarr.capture.outside import InputArray
     from lazyarr.capture.scopes import Scope

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import dispatch, operands
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.arrays import dispatch, operands
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context, numbers, scopes, signatures
 from lazyarr.capture.context import current, python_number, refuse
 from lazyarr.capture.values import is_python_number, package_of

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from lazyarr import on_demand
-from lazyarr.api.array import Array
+from lazyarr.api.arrays.array import Array
 
 __all__ = [
     "draws",

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api import captures
-from lazyarr.api.array import Array
+from lazyarr.api.arrays import captures
+from lazyarr.api.arrays.array import Array
 from lazyarr.capture import callbacks, calls, library, outside, scopes, syntax
 from lazyarr.capture.context import CannotCapture, Capture, Experience, active, refuse
 from lazyarr.capture.deferred import draws

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands, views
-from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.api.cell import Cell
+from lazyarr.api.arrays import operands, views
+from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture import context, scopes, signatures
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import ragged

@@ -6,7 +6,7 @@ import ast
 from collections.abc import ItemsView, Iterator, KeysView, Sequence, ValuesView
 from typing import Any
 
-from lazyarr.api.array import Array, Kind
+from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.api.methods import Flat
 from lazyarr.capture import (
     attributes,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lazyarr.api.cell import Cell
+from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture import containers, forms, scopes
 from lazyarr.capture.context import refuse
 from lazyarr.capture.deferred import lists

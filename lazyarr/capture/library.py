@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import dispatch, sparse_operands
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.arrays import dispatch, sparse_operands
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import (
     attributes,
     callbacks,

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context
 from lazyarr.capture.context import python_number, refuse, require
 from lazyarr.capture.ragged import Ragged, building, delayed, integers, layout

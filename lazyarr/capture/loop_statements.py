@@ -4,8 +4,8 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, Kind
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture import (
     branches,
     context,

@@ -6,7 +6,7 @@ leaves are unified with those that it started from, and it is captured again unt
 
 from collections.abc import Callable, Sequence
 
-from lazyarr.api.cell import Cell
+from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture import forms, joins, scopes
 from lazyarr.capture.branches import Condition
 from lazyarr.capture.context import current, refuse

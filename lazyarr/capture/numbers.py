@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import arithmetic, operands
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.arrays import arithmetic, operands
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context
 from lazyarr.capture.context import current, python_number, refuse
 from lazyarr.capture.deferred import ragged

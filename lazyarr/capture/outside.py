@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import branches, scopes, signatures
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import draws

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import (
     attributes,
     calls,

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api import views
-from lazyarr.api.array import Array, Kind, view_of
-from lazyarr.api.cell import Cell
+from lazyarr.api.arrays import views
+from lazyarr.api.arrays.array import Array, Kind, view_of
+from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture import attributes, branches, outside, scopes
 from lazyarr.capture.containers import describe
 from lazyarr.capture.context import current, refuse

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from lazyarr.api.array import Array
-from lazyarr.api.cell import Cell
+from lazyarr.api.arrays.array import Array
+from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse
 from lazyarr.ir.facts import can_fail

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from lazyarr.api import foreign, operands, views
-from lazyarr.api.array import Array, Kind
+from lazyarr.api.arrays import foreign, operands, views
+from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture.context import current
 from lazyarr.capture.values import PYTHON_TYPES, constant_key
 from lazyarr.ir.dtypes import DTYPES, DType, NDArray, Shape, c_strides

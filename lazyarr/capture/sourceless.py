@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array
+from lazyarr.api.arrays.array import Array
 from lazyarr.capture import attributes, calls, containers, library, outside, syntax
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import draws

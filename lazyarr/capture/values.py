@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api.array import Array, Kind
+from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import draws, ragged
 from lazyarr.capture.sources import Source

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lazyarr.api.array import Kind, wrap
-from lazyarr.api.foreign import is_foreign, refuse_foreign
+from lazyarr.api.arrays.array import Kind, wrap
+from lazyarr.api.arrays.foreign import is_foreign, refuse_foreign
 from lazyarr.capture.entry import evaluated
 from lazyarr.functional import trees
 from lazyarr.functional.tracing import (

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lazyarr.api.operands import as_integers
+from lazyarr.api.arrays.operands import as_integers
 from lazyarr.capture.entry import evaluated
 from lazyarr.control.checkpoint import CHECKPOINT
 from lazyarr.functional import trees

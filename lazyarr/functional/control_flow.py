@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Kind
-from lazyarr.api.foreign import refuse_foreign
+from lazyarr.api.arrays.array import Kind
+from lazyarr.api.arrays.foreign import refuse_foreign
 from lazyarr.capture.entry import evaluated
 from lazyarr.control import cond as branching
 from lazyarr.control import scan as scanning

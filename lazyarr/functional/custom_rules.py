@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lazyarr import transforms
-from lazyarr.api.array import Kind, wrap
-from lazyarr.api.operands import as_integers
+from lazyarr.api.arrays.array import Kind, wrap
+from lazyarr.api.arrays.operands import as_integers
 from lazyarr.capture.entry import evaluated
 from lazyarr.functional import trees
 from lazyarr.functional.calls import as_arrays, require_callable, stage_on

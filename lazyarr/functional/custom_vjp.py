@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from lazyarr.api.array import wrap
+from lazyarr.api.arrays.array import wrap
 from lazyarr.capture.entry import evaluated
 from lazyarr.control.graphs import spread
 from lazyarr.control.pullback import PULLBACK

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr import transforms
-from lazyarr.api.operands import as_integers
+from lazyarr.api.arrays.operands import as_integers
 from lazyarr.functional import trees
 from lazyarr.functional.calls import Call, Transformed, require_callable, trace_call
 from lazyarr.functional.tracing import Destination, deliver, destination, to_nodes

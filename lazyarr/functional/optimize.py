@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf
 from typing import Any
 
-from lazyarr.api.array import Array, Kind
+from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.api.linalg.matrices import raises
 from lazyarr.capture.entry import evaluated
 from lazyarr.control.scipy_solvers import Problem, scipy_optimize

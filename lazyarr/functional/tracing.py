@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_array_api_obj, is_dask_array
 
-from lazyarr.api import captures, operands
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.arrays import captures, operands
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.dask import dask_arrays
 from lazyarr.functional import trees
 from lazyarr.functional.trees import Tree

@@ -7,9 +7,9 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_index
 
 from lazyarr import transforms
-from lazyarr.api.array import Kind
-from lazyarr.api.foreign import refuse_foreign
-from lazyarr.api.operands import as_shape
+from lazyarr.api.arrays.array import Kind
+from lazyarr.api.arrays.foreign import refuse_foreign
+from lazyarr.api.arrays.operands import as_shape
 from lazyarr.capture.entry import evaluated
 from lazyarr.functional import trees
 from lazyarr.functional.calls import Transformed, as_fixed, require_callable

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
-from lazyarr.api import cell
+from lazyarr.api.arrays import cell
 
 X = np.array([1.0, 2.0, 3.0])
 Pair = collections.namedtuple("Pair", "left right")

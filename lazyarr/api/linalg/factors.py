@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.linalg.matrices import matrices, raises
 from lazyarr.ops.linalg.determinants import DET, SLOGDET
 from lazyarr.ops.linalg.qr import QR

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.linalg import LinAlgError
 
-from lazyarr.api import operands
+from lazyarr.api.arrays import operands
 from lazyarr.ir.dtypes import FLOAT64
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import cast

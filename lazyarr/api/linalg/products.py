@@ -6,8 +6,8 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
-from lazyarr.api import moving, operands
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays import moving, operands
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.api.linalg.matrices import check_matrices, floating
 from lazyarr.api.linalg.systems import inv
 from lazyarr.api.standard.manipulation import moveaxis, stack, unstack

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, result
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, result
 from lazyarr.control.sparse import SPARSE_MATMUL
 from lazyarr.ir.dtypes import INT64, NDArray, Shape
 from lazyarr.ir.node import Node

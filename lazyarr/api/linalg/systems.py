@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.linalg.factors import svdvals
 from lazyarr.api.linalg.matrices import floating, matrices, raises
 from lazyarr.ir.dtypes import INT64, real_dtype

@@ -6,7 +6,7 @@ Nothing is overwritten or checked for being finite, so those flags have no effec
 from collections.abc import Hashable
 from typing import Any
 
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.api.linalg.matrices import matrices, raises
 from lazyarr.api.linalg.systems import solved
 from lazyarr.ops.linalg import systems

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays.array import Array, result, wrap
+from lazyarr.api.arrays.operands import as_array, as_axes, promoted
 from lazyarr.api.numpy.editing import pad
 from lazyarr.api.numpy.inspection import iscomplexobj
 from lazyarr.api.numpy.shapes import (
@@ -18,7 +19,6 @@ from lazyarr.api.numpy.shapes import (
     sliding_window_view,
 )
 from lazyarr.api.numpy.statistics import as_inexact
-from lazyarr.api.operands import as_array, as_axes, promoted
 from lazyarr.api.standard.creation import ones_like, zeros_like
 from lazyarr.api.standard.dtypes import result_type
 from lazyarr.api.standard.elementwise import isfinite, isnan

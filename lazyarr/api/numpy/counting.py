@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays.array import Array, result, wrap
+from lazyarr.api.arrays.indexing import set_item
+from lazyarr.api.arrays.operands import as_array, as_shape, promoted
 from lazyarr.api.callback import required
-from lazyarr.api.indexing import set_item
 from lazyarr.api.numpy.fallback import by_numpy, evaluating
 from lazyarr.api.numpy.shapes import ravel
-from lazyarr.api.operands import as_array, as_shape, promoted
 from lazyarr.api.standard.creation import arange, zeros
 from lazyarr.api.standard.elementwise import isfinite
 from lazyarr.api.standard.manipulation import stack

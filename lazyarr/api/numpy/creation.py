@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array, wrap
-from lazyarr.api.moving import copied
+from lazyarr.api.arrays.array import Array, wrap
+from lazyarr.api.arrays.moving import copied
+from lazyarr.api.arrays.operands import as_array, as_shape, promoted
+from lazyarr.api.arrays.views import read_numpy
 from lazyarr.api.numpy.editing import pad
 from lazyarr.api.numpy.fallback import adopted, by_numpy, evaluating
 from lazyarr.api.numpy.inspection import isscalar, ndim
 from lazyarr.api.numpy.shapes import atleast_1d, diagonal, ravel
-from lazyarr.api.operands import as_array, as_shape, promoted
 from lazyarr.api.standard.creation import arange, asarray, empty, eye, linspace, zeros
 from lazyarr.api.standard.manipulation import broadcast_arrays, concat, stack
 from lazyarr.api.standard.searching import nonzero, where
 from lazyarr.api.standard.statistical import cumulative_prod
-from lazyarr.api.views import read_numpy
 from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.node import Node
 

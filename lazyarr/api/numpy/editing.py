@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays.array import Array, wrap
+from lazyarr.api.arrays.dispatch import refuse_traced, through_numpy
+from lazyarr.api.arrays.moving import copied
+from lazyarr.api.arrays.operands import NUMBERS, as_array, as_node, promoted
 from lazyarr.api.callback import required
-from lazyarr.api.dispatch import refuse_traced, through_numpy
-from lazyarr.api.moving import copied
 from lazyarr.api.numpy.fallback import by_numpy
 from lazyarr.api.numpy.shapes import flat_or_along, part, ravel, resize
-from lazyarr.api.operands import NUMBERS, as_array, as_node, promoted
 from lazyarr.api.standard import searching
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import arange, eye

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array
-from lazyarr.api.dispatch import UFUNC_METHODS, map_nested, through_numpy
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array
+from lazyarr.api.arrays.dispatch import UFUNC_METHODS, map_nested, through_numpy
 from lazyarr.ir.dtypes import DTYPES, NDArray
 
 # Libraries take the presence of these names to mean that arrays can have such a dtype.

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import evaluation
-from lazyarr.api.array import Array, Kind
-from lazyarr.api.operands import as_array, as_axes
-from lazyarr.api.views import read_numpy, resolved
+from lazyarr.api.arrays import evaluation
+from lazyarr.api.arrays.array import Array, Kind
+from lazyarr.api.arrays.operands import as_array, as_axes
+from lazyarr.api.arrays.views import read_numpy, resolved
 from lazyarr.ir.dtypes import Shape
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays.array import Array, wrap
+from lazyarr.api.arrays.operands import as_integers
 from lazyarr.api.numpy.quantiles import partition_axis
-from lazyarr.api.operands import as_integers
 from lazyarr.ir.node import Op
 from lazyarr.ops.movement import move_axis
 from lazyarr.ops.selection import ARGPARTITION, PARTITION

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api.array import Array, wrap
-from lazyarr.api.moving import permuted, with_unit_axes
+from lazyarr.api.arrays.array import Array, wrap
+from lazyarr.api.arrays.moving import permuted, with_unit_axes
+from lazyarr.api.arrays.operands import as_array
 from lazyarr.api.numpy.shapes import diagonal, ravel, writable_diagonal
-from lazyarr.api.operands import as_array
 from lazyarr.api.standard.arguments import check_order, deliver_exactly
 from lazyarr.api.standard.creation import zeros
 from lazyarr.api.standard.linear_algebra import tensordot

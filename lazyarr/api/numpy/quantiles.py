@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays.array import Array, result, wrap
+from lazyarr.api.arrays.moving import broadcasted, permuted
+from lazyarr.api.arrays.operands import NUMBERS, as_array, as_axes, as_integers
 from lazyarr.api.callback import required
-from lazyarr.api.moving import broadcasted, permuted
 from lazyarr.api.numpy.creation import indices
 from lazyarr.api.numpy.fallback import by_numpy
 from lazyarr.api.numpy.shapes import flat_or_along, split
 from lazyarr.api.numpy.statistics import as_inexact
-from lazyarr.api.operands import NUMBERS, as_array, as_axes, as_integers
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import full
 from lazyarr.api.standard.elementwise import ceil, floor, isnan, minimum

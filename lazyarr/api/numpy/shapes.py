@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from lazyarr.api.array import Array, view_of
-from lazyarr.api.moving import broadcasted, copied, permuted, with_unit_axes
+from lazyarr.api.arrays.array import Array, view_of
+from lazyarr.api.arrays.moving import broadcasted, copied, permuted, with_unit_axes
+from lazyarr.api.arrays.operands import as_array, as_integers, as_shape
+from lazyarr.api.arrays.views import ViewStep
 from lazyarr.api.numpy.fallback import by_numpy
-from lazyarr.api.operands import as_array, as_integers, as_shape
 from lazyarr.api.standard.creation import zeros
 from lazyarr.api.standard.manipulation import concat, flip, moveaxis, stack, tile
-from lazyarr.api.views import ViewStep
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ops.windows import WINDOW, windowed_shape
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array
+from lazyarr.api.arrays.array import Array
+from lazyarr.api.arrays.moving import permuted
+from lazyarr.api.arrays.operands import as_array, as_axes
 from lazyarr.api.callback import required
-from lazyarr.api.moving import permuted
 from lazyarr.api.numpy.shapes import atleast_1d, atleast_2d, diagonal, flat_or_along
-from lazyarr.api.operands import as_array, as_axes
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import full
 from lazyarr.api.standard.elementwise import sqrt

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.callback import required
 from lazyarr.api.random import continuous, discrete, philox
 from lazyarr.api.random.philox import WORD

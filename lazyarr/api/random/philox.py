@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from lazyarr.api.array import Array
+from lazyarr.api.arrays.array import Array
 from lazyarr.ir.dtypes import FLOAT32, FLOAT64, INT64, DType
 from lazyarr.ops.special.exact import log_of_uniform
 from lazyarr.ops.special.formula import polynomial

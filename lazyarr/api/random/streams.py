@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.dispatch import namespace, through_numpy
+from lazyarr.api.arrays.dispatch import namespace, through_numpy
 from lazyarr.api.numpy.fallback import adopted
 from lazyarr.ir.trace import recording
 

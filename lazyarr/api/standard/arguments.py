@@ -5,9 +5,9 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.api.indexing import store_result
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.api.arrays.indexing import store_result
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import WHERE, cast

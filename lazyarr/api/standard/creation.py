@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
-from lazyarr.api import moving, operands
-from lazyarr.api.array import Array, Kind, view_of, wrap
+from lazyarr.api.arrays import moving, operands
+from lazyarr.api.arrays.array import Array, Kind, view_of, wrap
 from lazyarr.api.standard import manipulation, searching, utility
 from lazyarr.api.standard.arguments import Integers, check_order, positions
 from lazyarr.api.standard.inspection import check_device

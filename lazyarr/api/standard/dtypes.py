@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from lazyarr.api import operands, selection
-from lazyarr.api.array import Array, Kind, result, wrap
+from lazyarr.api.arrays import operands, selection
+from lazyarr.api.arrays.array import Array, Kind, result, wrap
 from lazyarr.api.standard.inspection import check_device
 from lazyarr.ir.dtypes import DType, as_dtype
 from lazyarr.ops.elementwise import cast

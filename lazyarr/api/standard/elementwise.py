@@ -14,10 +14,10 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyarr.api import operands, selection
-from lazyarr.api.arithmetic import elementwise
-from lazyarr.api.array import Array, result, wrap
-from lazyarr.api.parts import part_of
+from lazyarr.api.arrays import operands, selection
+from lazyarr.api.arrays.arithmetic import elementwise
+from lazyarr.api.arrays.array import Array, result, wrap
+from lazyarr.api.arrays.parts import part_of
 from lazyarr.api.standard.arguments import Out, deliver
 from lazyarr.api.standard.dtypes import astype
 from lazyarr.api.standard.ufuncs import Options, apply, ufunc

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, result
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, result
 from lazyarr.api.standard.arguments import Axes, Out, deliver_exactly
 from lazyarr.ir.dtypes import BOOL, INT64, UINT64, as_dtype
 from lazyarr.ir.node import Node

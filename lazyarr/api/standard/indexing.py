@@ -5,8 +5,8 @@ from __future__ import annotations
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from lazyarr.api import moving, operands
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays import moving, operands
+from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.standard.arguments import Out, deliver_exactly, positions
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ops import elementwise as scalar

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from lazyarr.api import arithmetic, operands
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays import arithmetic, operands
+from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.standard.arguments import Integers, Out, deliver_exactly
 from lazyarr.ops.elementwise import CONJ, MULTIPLY
 from lazyarr.ops.movement import broadcast, move_axis, permute, reshape

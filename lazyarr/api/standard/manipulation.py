@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
-from lazyarr.api import dispatch, moving, operands
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays import dispatch, moving, operands
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.api.standard.arguments import (
     Axes,
     Integers,

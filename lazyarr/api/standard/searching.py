@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from lazyarr.api import operands, selection
-from lazyarr.api.array import Array, result, wrap
-from lazyarr.api.operands import NUMBERS
+from lazyarr.api.arrays import operands, selection
+from lazyarr.api.arrays.array import Array, result, wrap
+from lazyarr.api.arrays.operands import NUMBERS
 from lazyarr.api.standard.arguments import Axes, Out, deliver_exactly, known, positions, stored
 from lazyarr.api.standard.folds import fold
 from lazyarr.ir.dtypes import BOOL, INT64, DType

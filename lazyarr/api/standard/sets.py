@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyarr.api import moving, operands
-from lazyarr.api.arithmetic import elementwise
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays import moving, operands
+from lazyarr.api.arrays.arithmetic import elementwise
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.api.standard import utility
 from lazyarr.api.standard.arguments import known, stored
 from lazyarr.ops.assembly import GATHER

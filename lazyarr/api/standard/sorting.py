@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import GATHER

@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.standard.arguments import Axes, Out, deliver_exactly
 from lazyarr.api.standard.folds import fold, folding_dtype, reduced_axes, running
 from lazyarr.ir.dtypes import BOOL, FLOAT64, INT64, as_dtype, real_dtype

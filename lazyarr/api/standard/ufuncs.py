@@ -13,9 +13,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike
 
-from lazyarr.api import dispatch, index_parsing, indexing, moving, operands
-from lazyarr.api.arithmetic import elementwise
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays import dispatch, index_parsing, indexing, moving, operands
+from lazyarr.api.arrays.arithmetic import elementwise
+from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.standard import folds, manipulation
 from lazyarr.api.standard.arguments import Axes, Out, check_cast, deliver, deliver_exactly
 from lazyarr.api.standard.dtypes import astype, result_type

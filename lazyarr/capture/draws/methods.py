@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, Kind
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture import context
 from lazyarr.capture.context import RunPlain, refuse
 from lazyarr.capture.draws.loans import handed_back

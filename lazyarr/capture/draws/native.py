@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api.array import Array
+from lazyarr.api.arrays.array import Array
 from lazyarr.capture.draws import legacy
 from lazyarr.ir.dtypes import FLOAT64, INT64, DType
 from lazyarr.ops.effects import CFunction

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from lazyarr.api.array import Array
+from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import current, refuse, require
 from lazyarr.capture.draws.stream import Stream
 from lazyarr.ir.dtypes import INT64

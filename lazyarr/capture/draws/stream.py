@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture import context, ragged
 from lazyarr.capture.context import refuse, require
 from lazyarr.capture.draws import legacy, methods, native

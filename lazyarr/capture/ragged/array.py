@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lazyarr.api.array import Array, Kind
-from lazyarr.api.dispatch import map_nested
+from lazyarr.api.arrays.array import Array, Kind
+from lazyarr.api.arrays.dispatch import map_nested
 from lazyarr.capture import scopes
 from lazyarr.capture.context import CannotCapture, refuse
 from lazyarr.capture.ragged import building, forms, functions, indexing, layout, slices, statistics

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture import context
 from lazyarr.capture.ragged import delayed, forms, indexing, layout, slices, writes
 from lazyarr.capture.ragged.forms import Form, apply, as_delayed, finished

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import refuse
 from lazyarr.capture.ragged import layout
 from lazyarr.capture.ragged.integers import ONE, ZERO, Linear

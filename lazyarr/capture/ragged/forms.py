@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, result
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, result
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.ragged import delayed, layout, masks, slices
 from lazyarr.capture.ragged.delayed import Delayed

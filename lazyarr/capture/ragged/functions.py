@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array
+from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import refuse
 from lazyarr.capture.ragged import building, forms, indexing, statistics
 from lazyarr.capture.ragged.forms import Form

@@ -6,7 +6,7 @@ import operator
 import weakref
 from typing import Any
 
-from lazyarr.api.array import Array, Kind, wrap
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import current
 from lazyarr.ir.dtypes import BOOL, INT64
 from lazyarr.ir.graph import equivalent

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture.context import infallible
 from lazyarr.capture.ragged import delayed, folds, layout
 from lazyarr.capture.ragged.delayed import Delayed

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from lazyarr.api.array import Array
+from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import python_number
 from lazyarr.capture.ragged.array import Ragged
 from lazyarr.capture.ragged.integers import ZERO, Linear, bounded, linear

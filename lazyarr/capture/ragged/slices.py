@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lazyarr.api import moving, views
-from lazyarr.api.array import Array, Kind, view_of, wrap
+from lazyarr.api.arrays import moving, views
+from lazyarr.api.arrays.array import Array, Kind, view_of, wrap
 from lazyarr.api.numpy.shapes import sliding_window_view
 from lazyarr.capture.ragged import delayed, layout
 from lazyarr.capture.ragged.delayed import Delayed

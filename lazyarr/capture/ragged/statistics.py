@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, result, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.capture.context import refuse, require
 from lazyarr.capture.ragged import delayed, folds, forms, layout
 from lazyarr.capture.ragged.delayed import Delayed

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lazyarr.api.array import Array, wrap
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture.context import require
 from lazyarr.capture.ragged import delayed, layout
 from lazyarr.capture.ragged.delayed import Delayed, Read

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, wrap
-from lazyarr.api.cell import detached
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, wrap
+from lazyarr.api.arrays.cell import detached
 from lazyarr.capture.entry import evaluated
 from lazyarr.functional import trees
 from lazyarr.functional.jit.arguments import Parameters

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import Array
+from lazyarr.api.arrays.array import Array
 from lazyarr.capture import syntax
 from lazyarr.capture.context import RunPlain
 from lazyarr.capture.signatures import is_dask_array

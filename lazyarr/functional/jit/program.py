@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands, views
-from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.api.cell import detached
+from lazyarr.api.arrays import operands, views
+from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.api.arrays.cell import detached
 from lazyarr.capture.context import RunPlain
 from lazyarr.capture.entry import Captured
 from lazyarr.capture.signatures import is_dask_array

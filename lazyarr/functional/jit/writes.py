@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from lazyarr.api import views
-from lazyarr.api.array import Array
+from lazyarr.api.arrays import views
+from lazyarr.api.arrays.array import Array
 from lazyarr.capture.signatures import is_dask_array, phantom
 from lazyarr.ir.dtypes import NDArray
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from lazyarr.api import views
-from lazyarr.api.cell import Cell, escaped
-from lazyarr.api.views import Lens, View, ViewStep
+from lazyarr.api.arrays import views
+from lazyarr.api.arrays.cell import Cell, escaped
+from lazyarr.api.arrays.views import Lens, View, ViewStep
 from lazyarr.ir.dtypes import DType, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Trace

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands
-from lazyarr.api.array import Array, viewed, wrap
+from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array, viewed, wrap
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import blaming, origin_at
 from lazyarr.lazy.history import Entry

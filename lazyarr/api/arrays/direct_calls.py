@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import shortcuts
-from lazyarr.api.array import Array
-from lazyarr.api.shortcuts import Function
+from lazyarr.api.arrays import shortcuts
+from lazyarr.api.arrays.array import Array
+from lazyarr.api.arrays.shortcuts import Function
 from lazyarr.lazy.eager import SMALL
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import ARRAY, SCALAR, WEAK, Array, viewed
-from lazyarr.api.cell import Cell
-from lazyarr.api.views import through
+from lazyarr.api.arrays.array import ARRAY, SCALAR, WEAK, Array, viewed
+from lazyarr.api.arrays.cell import Cell
+from lazyarr.api.arrays.views import through
 from lazyarr.ir.dtypes import DTYPES, FLOAT64
 from lazyarr.ir.trace import user_position
 from lazyarr.lazy.eager import MAX_WORK, QUIET, SMALL, is_on

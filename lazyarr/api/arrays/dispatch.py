@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 import lazyarr
-from lazyarr.api.array import Array, Kind
-from lazyarr.api.foreign import foreign_types, is_foreign, type_name
+from lazyarr.api.arrays.array import Array, Kind
+from lazyarr.api.arrays.foreign import foreign_types, is_foreign, type_name
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.trace import NeedsValue, format_origin, user_line
 from lazyarr.lazy.concrete import without_parameters

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api import moving, operands, views
-from lazyarr.api.array import Array, Kind, view_of
+from lazyarr.api.arrays import moving, operands, views
+from lazyarr.api.arrays.array import Array, Kind, view_of
 from lazyarr.ir.dtypes import BOOL, INT64
 from lazyarr.ir.node import Node
 from lazyarr.lazy.concrete import value_of

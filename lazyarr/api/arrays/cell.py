@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import writing
-from lazyarr.api.views import View
+from lazyarr.api.arrays import writing
+from lazyarr.api.arrays.views import View
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import format_origin, recording, user_line

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import operands, selection, sparse_operands
-from lazyarr.api.array import WEAK, Array, Kind, result, wrap
+from lazyarr.api.arrays import operands, selection, sparse_operands
+from lazyarr.api.arrays.array import WEAK, Array, Kind, result, wrap
 from lazyarr.ir.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, Shape, checked_shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import user_line

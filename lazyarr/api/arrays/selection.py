@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lazyarr.api.array import Array, Kind
+from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node

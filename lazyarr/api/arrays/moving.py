@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from lazyarr.api import operands, views
-from lazyarr.api.array import Array, view_of, wrap
-from lazyarr.api.views import ViewStep
+from lazyarr.api.arrays import operands, views
+from lazyarr.api.arrays.array import Array, view_of, wrap
+from lazyarr.api.arrays.views import ViewStep
 from lazyarr.ir.dtypes import Shape, checked_shape
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import (

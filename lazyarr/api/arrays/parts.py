@@ -3,9 +3,9 @@
 import weakref
 from collections.abc import Callable
 
-from lazyarr.api import views, writing
-from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.api.cell import Cell
+from lazyarr.api.arrays import views, writing
+from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.api.arrays.cell import Cell
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import COMPLEX, IMAG, REAL, Elementwise
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api import index_parsing, moving, operands, selection, views, writing
-from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.api.cell import Cell, unescaped
+from lazyarr.api.arrays import index_parsing, moving, operands, selection, views, writing
+from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.api.arrays.cell import Cell, unescaped
 from lazyarr.ir.dtypes import BOOL, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from lazyarr.api.views import View, read, split
+from lazyarr.api.arrays.views import View, read, split
 from lazyarr.ir.dtypes import INT64, Shape, c_strides
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar

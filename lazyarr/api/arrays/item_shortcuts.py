@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.array import ARRAY, SCALAR, Array, indexed, viewed, wrap
-from lazyarr.api.shortcuts import PYTHON_NUMBERS, Function, element, operand, owning
-from lazyarr.api.views import through
+from lazyarr.api.arrays.array import ARRAY, SCALAR, Array, indexed, viewed, wrap
+from lazyarr.api.arrays.shortcuts import PYTHON_NUMBERS, Function, element, operand, owning
+from lazyarr.api.arrays.views import through
 from lazyarr.ir.dtypes import DTYPES, NDArray
 from lazyarr.ir.trace import user_position
 from lazyarr.lazy.eager import QUIET, SMALL, is_on

@@ -5,8 +5,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from lazyarr.api import operands, views
-from lazyarr.api.array import Array
+from lazyarr.api.arrays import operands, views
+from lazyarr.api.arrays.array import Array
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.lazy.concrete import without_parameters
 from lazyarr.lazy.eager import SMALL

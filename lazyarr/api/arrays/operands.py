@@ -8,9 +8,9 @@ import numpy as np
 from array_api_compat import is_array_api_obj
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from lazyarr.api import captures
-from lazyarr.api.array import Array, Kind, wrap
-from lazyarr.api.foreign import is_foreign
+from lazyarr.api.arrays import captures
+from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.api.arrays.foreign import is_foreign
 from lazyarr.dask.source import dask_source, holds_dask_array
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, as_dtype, checked_shape
 from lazyarr.ir.graph import substitute, toposort
