@@ -50,9 +50,11 @@ def _marker(frame: Frame, node: ast.AST) -> Marker | None:
             keywords=[],
         ):
             if (place := _variable(frame, name)) and type(items := _get(*place)) is list:
-                lifted = current().lifted
+                lifted, (owner, key) = current().lifted, place
                 action = functools.partial(items.append, item)
-                return Marker(action, user_line(), lambda: id(items) in lifted or _is_used(*place))
+                return Marker(
+                    action, user_line(), lambda: id(items) in lifted or _is_used(owner, key)
+                )
         case ast.AugAssign(
             target=ast.Name(id=name), op=ast.Add(), value=ast.Constant(value=1 as one)
         ):

@@ -75,11 +75,17 @@ OF_ANY_OPERANDS: dict[Any, Function] = {
     **SIZED_BY_NUMBERS,
     **SIZED_BY_VALUES,
 }
+
+
+def _size(a: Any, axis: int | None = None) -> Any:
+    return statistics.size(a, axis).number
+
+
 SIZES: dict[Any, Function] = {
     len: lambda a: shape(a)[0] if a.extents else len(np.zeros(())),
     np.ndim: lambda a: len(a.extents),
     np.shape: shape,
-    np.size: lambda a, axis=None: statistics.size(a, axis).number,
+    np.size: _size,
 }
 VIEWS: dict[Any, Function] = {
     np.asarray: building.asarray,

@@ -178,7 +178,7 @@ def _builtin(name: str, args: Sequence[Any]) -> Price:
     elif name in ("reversed", "list", "tuple", "abs") and args:
         result = args[0]
     elif name in ("zip", "enumerate") and shapes and all(shapes[: 1 if name != "zip" else None]):
-        columns = [range(shapes[0][0]), args[0]] if name == "enumerate" else args
+        columns: Sequence[Any] = [range(shapes[0][0]), args[0]] if name == "enumerate" else args
         count = min(sizes.shape_of(column)[0] for column in columns)
         rows = [
             tuple(x[i] if sizes.is_sequence(x) else Shaped(x.shape[1:]) for x in columns)

@@ -366,7 +366,8 @@ class Estimator:
         if function is print:
             is_marker = all(isinstance(arg, ast.Constant) for arg in node.args)
             self.refuse(scope, "it prints", is_effect=not is_marker)
-        args, kwargs = self._values(scope, node.args), {}
+        args = self._values(scope, node.args)
+        kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.value(scope, keyword.value)
             kwargs |= {keyword.arg: value} if keyword.arg else value if type(value) is dict else {}

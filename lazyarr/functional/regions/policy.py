@@ -86,7 +86,7 @@ class Account:
         self, estimate: Estimate, overhead: float = CALL, loop: Progress | None = None
     ) -> str | None:
         """Take a look, and return why not to compile now. The calls may be the steps of `loop`."""
-        ahead = 1 if loop is None else max(loop.total - loop.done, 1)
+        ahead: float = 1 if loop is None else max(loop.total - loop.done, 1)
         calls, gain = self._interval, estimate.gain - overhead
         expected = self._expected_calls(calls)
         self._calls += calls

@@ -341,8 +341,8 @@ class LoopSite(_Site):
         return Region(outline, [*start, loop], live, variables, span)
 
 
-_SIZED = (list, tuple, dict, type({}.items()), type({}.values()))
-_ITERATORS = tuple(type(iter(x)) for x in ([], (), range(0), np.empty(0)))
+_SIZED: tuple[type, ...] = (list, tuple, dict, type({}.items()), type({}.values()))
+_ITERATORS = tuple(type(iter(x)) for x in ([0], (), range(0), np.empty(0)))
 
 
 def _length(items: Any) -> int:
@@ -365,7 +365,7 @@ class RunningLoop(policy.Progress):
 
     def __init__(self, site: LoopSite, cells: Cells, *iterable: Any) -> None:
         self._site, self.cells = site, cells
-        items = iterable[0] if iterable else itertools.repeat(None)
+        items: Any = iterable[0] if iterable else itertools.repeat(None)
         is_range = type(items) is range and abs(items.stop - items.start) < 2**62
         self._range: range | None = items if is_range else None
         # A chain never asks an exhausted iterator again.

@@ -195,7 +195,7 @@ def _reduced(shape: Shape, args: Sequence[Any], kwargs: dict[str, Any]) -> Shape
     return shape[:axis] + (1,) * (kwargs.get("keepdims") is True) + shape[axis + 1 :]
 
 
-ARITHMETIC = {
+ARITHMETIC: dict[str, Any] = {
     "Add": operator.add,
     "Sub": operator.sub,
     "Mult": operator.mul,

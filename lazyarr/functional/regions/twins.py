@@ -173,7 +173,7 @@ def _register(module: types.CodeType, tree: ast.Module) -> None:
         is_class = isinstance(node, ast.ClassDef)
         for part in node.body if isinstance(node, ast.ClassDef) else [node]:
             if isinstance(part, ast.FunctionDef):
-                line = min(x.lineno for x in (part, *part.decorator_list))
+                line = min([part.lineno, *(x.lineno for x in part.decorator_list)])
                 definitions[part.name, line] = part, getattr(node, "name", "") if is_class else ""
     for code in inner_codes(module):
         if found := definitions.get((code.co_name, code.co_firstlineno)):
