@@ -191,7 +191,8 @@ def test_models_never_return_to_python(name):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
 def test_ctrl_c_stops_an_endless_loop():
     code = (
-        "import numpy as np, lazyarr as xp\n"
+        "import signal, numpy as np, lazyarr as xp\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # background jobs ignore it
         "f = xp.jit(lambda x: xp.while_loop(lambda x: x > 0, lambda x: xp.sin(x) + 1, x))\n"
         "f(np.array(0.0)); print(flush=True); f(np.array(1.0))"
     )

@@ -192,7 +192,7 @@ def test_agrees_with_numpy(line):
 
 @pytest.mark.parametrize("line", lines(LAZY))
 def test_compiles_under_jit(line, compiled):
-    function = lazyarr.jit(lambda arrays: run(line, lazyarr, arrays))
+    function = lazyarr.jit(lambda arrays: run(line, lazyarr, arrays), strict=True)
     assert_same(function(inputs(np)), run(line, np, inputs(np)))
 
 
@@ -201,7 +201,7 @@ def test_writes_and_views(line, compiled):
     expected = run_writes(line, np, inputs(np))
     assert_same(run_writes(line, lazyarr, inputs(lazyarr)), expected)
     arrays = inputs(np)
-    lazyarr.jit(lambda arrays: run_writes(line, lazyarr, arrays) and None)(arrays)
+    lazyarr.jit(lambda arrays: run_writes(line, lazyarr, arrays) and None, strict=True)(arrays)
     assert_same(list(arrays.values()), expected)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.api.arrays.foreign import is_foreign
-from lazyarr.capture import calls, containers, library, outside, scopes
+from lazyarr.capture import calls, containers, library, outside, scopes, signatures
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import draws, ragged
@@ -280,6 +280,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         split(lambda option: set_attribute(option, name, value), owner)
     elif isinstance(owner, Array) and name in ("real", "imag", "flat"):
         setattr(owner, name, library.opened(value))
+    elif name == "shape" and _is_own_array(owner):
+        owner.shape = containers.as_constant(value, "it sets a shape to")
     elif isinstance(owner, types.ModuleType) and package_of(owner) not in outside.FROZEN_PACKAGES:
         outside.assign(outside.namespace_of(vars(owner)), name, ragged.stored(value))
     elif type(owner) is type and owner.__flags__ & _HEAP_TYPE and not callable(value):
@@ -292,6 +294,15 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         calls.call(setter, [name, value], {})
     else:
         set_as_object(owner, name, value)
+
+
+def _is_own_array(value: Any) -> bool:
+    """Return whether this is a C-ordered array that the function has made, on every path."""
+    capture = current()
+    if type(value) is not Array or value._kind is not Kind.ARRAY or len(capture.scopes) > 1:
+        return False
+    is_shared = scopes.partners(value._cell) or any(x is value for x in capture.lifted.values())
+    return signatures.is_c_ordered(value) and not is_shared
 
 
 def set_as_object(owner: Instance | Outside, name: str, value: Any) -> None:

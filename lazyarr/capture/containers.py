@@ -177,7 +177,7 @@ def get_item(owner: Any, key: Any) -> Any:
     if isinstance(owner, list | tuple):
         return _sequence_item(owner, key)
     if package_of(owner) in ("numpy", "lazyarr") and not is_constant(owner):
-        return library.indexed_helper(owner, _index(key) if owner is not np.s_ else key)
+        return library.indexed_helper(owner, key if owner is np.s_ else library.opened(key))
     if isinstance(owner, Symbolic):
         refuse(f"it indexes {describe(owner)}")
     if library.is_array_code(type(owner)):

@@ -13,6 +13,7 @@ __all__ = [
     "lists",
     "loop_statements",
     "ragged",
+    "source_text",
     "sourceless",
 ]
 
@@ -78,6 +79,7 @@ if TYPE_CHECKING:
         lists,
         loop_statements,
         ragged,
+        source_text,
         sourceless,
     )
 else:
@@ -93,3 +95,4 @@ else:
     )
     forms, generators, joins = _Module("forms"), _Module("generators"), _Module("joins")
     loop_statements, sourceless = _Module("loop_statements"), _Module("sourceless")
+    source_text = _Module("source_text")

@@ -329,6 +329,11 @@ def draw(stream: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
     current().features.add("effect")
 
     def action(given: Arguments, keywords: Keywords) -> Any:
+        leaves = leaves_of((given, keywords))
+        stream.is_known &= len(current().scopes) == 1 and all(map(is_constant, leaves))
+        if stream.is_known and name not in ("seed", "set_state", "shuffle", "spawn"):
+            return adopted(getattr(stream.value, name)(*given, **keywords))
+        stream.is_known = False
         sizes = [keywords.get("size"), *(given if name in ("rand", "randn", "random") else ())]
         if name == "shuffle" and type(given[0]) is list:
             refuse("it shuffles a list")

@@ -31,7 +31,7 @@ from lazyarr.capture import (
 )
 from lazyarr.capture.branches import as_value, branch, negated, split
 from lazyarr.capture.context import current, python_number, refuse
-from lazyarr.capture.deferred import ragged
+from lazyarr.capture.deferred import ragged, source_text
 from lazyarr.capture.values import (
     DICTS,
     BuiltinMethod,
@@ -268,6 +268,14 @@ def _errstate(**modes: Any) -> Any:
     return NO_CONTEXT
 
 
+def _polynomial(*args: Any, **kwargs: Any) -> Intrinsic:
+    args, kwargs = containers.as_constant((args, kwargs), "it makes a `poly1d` of")
+    coefficients = library.adopted(np.poly1d(*args, **kwargs).coeffs)
+    if len(coefficients) < 2:  # it would be false, unlike any function
+        refuse("it makes a `poly1d` of degree zero")
+    return Intrinsic(lambda x: library.call(np.polyval, [coefficients, x], {}))
+
+
 def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
     return operators.binary(ast.FloorDiv, a, b), operators.binary(ast.Mod, a, b)
 
@@ -310,6 +318,8 @@ def _table() -> dict[int, Handler]:
         complex: _conversion(complex, numbers.to_complex),
         divmod: _divmod,
         enumerate: iteration.enumerate_,
+        eval: lambda *args: source_text.run("eval", *args),
+        exec: lambda *args: source_text.run("exec", *args),
         filter: prelude("filtered"),
         float: _conversion(float, numbers.to_float),
         getattr: _for_each_type(_getattr),
@@ -348,6 +358,7 @@ def _table() -> dict[int, Handler]:
         ),
         np.errstate: _errstate,
         np.isscalar: _for_each_type(lambda value: issubclass(type_of(value), np.ScalarType)),
+        np.poly1d: _polynomial,
         operator.attrgetter: lambda name: Intrinsic(
             lambda x: functools.reduce(_getattr, name.split("."), x)
         ),

@@ -207,6 +207,6 @@ def check_program(program):
     inputs = np.random.default_rng(0).integers(-9, 10, (2, *program.shape))
     arguments = [x if c is None else da.from_array(x, c) for x, c in zip(inputs, program.chunks)]
     with dask.config.set({"array.chunk-size": program.chunk_size}):
-        results = lazyarr.jit(lambda *args: program.run(lazyarr, args))(*arguments)
+        results = lazyarr.jit(lambda *args: program.run(lazyarr, args), strict=True)(*arguments)
     for value, expected in zip(dask.compute(*results), program.run(np, inputs), strict=True):
         assert_array_equal(value, expected, strict=True)

@@ -151,6 +151,21 @@ def contexts_and_decorators(x):
 
 
 @COMPILED.append
+def text_as_code(x):
+    variables = {"x": x, "np": np}
+    exec("y = np.exp(x); x[0] = 2", variables)
+    return variables["y"], eval(" y[:2] + max(1, 2)", {"y": x}), sorted(variables)
+
+
+@COMPILED.append
+def shapes_parts_and_polynomials(x):
+    grid, z = x.view(), x * (1 + 2j)
+    grid.shape = 2, -1
+    z[::-1].imag[:2] *= 3
+    return grid + 1, z, np.poly1d([0, 1, 2])(x), np.mgrid[0:1:3j]
+
+
+@COMPILED.append
 def generators_and_recursion(x):
     def halves(v):
         while len(v) > 1:

@@ -150,3 +150,15 @@ def test_function_may_seed_its_own_generators():
         assert_same(compiled(seed), draw(seed), tolerance=0)
     with pytest.raises(ValueError, match="negative"):
         compiled(-1)
+
+
+def test_draws_from_a_fixed_seed_may_set_shapes():
+    def plain(x):
+        rng = np.random.default_rng(7)
+        rows = int(rng.choice([2, 3, 4, 6]))
+        turned = x.reshape(rows, -1).sum(axis=int(rng.integers(2)))
+        return turned + rng.normal(x[0]) + rng.random(), rng
+
+    compiled = lazyarr.jit(plain, strict=True, exact=True)
+    for x in (np.arange(12.0), np.ones(12)):
+        assert_same(compiled(x), plain(x))

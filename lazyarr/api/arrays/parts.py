@@ -38,9 +38,11 @@ class _PartCell(Cell):
             parts[self.op] = change(parts[self.op])
             return writing.written(base, self.whole_view, COMPLEX(*parts.values()))
 
-        if (whole := self.whole()) is not None:
+        if (whole := self.whole()) is None:
+            super().update(change)
+        else:
             whole.update(change_part)
-        super().update(change)
+            super().update(lambda _: self.op(views.read(whole.node, self.whole_view)))
 
 
 def part_of(op: Elementwise, z: Array) -> Array:

@@ -1,5 +1,6 @@
 """Generators that the function makes for itself."""
 
+import copy
 import functools
 import operator
 import sys
@@ -35,9 +36,20 @@ def made(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Stream:
         seed, given = 0, f"int({source.variable}) % {_SEEDS}"
     elif isinstance(seed, Array) or seed is None or type(seed) is int:
         seed = None if seed is None else operator.index(seed)
+        if seed is not None:
+            capture.features.add("guess")  # that its draws set no shapes
+            if capture.is_static:
+                return _known(function(seed))
         given = sources.constant(seed)
     else:
         refuse("the seed of this generator is not an integer")
     value = function(seed)
     maker = sources.constant(functools.partial(function))  # a new name, so that no two are merged
     return Stream(value, sources.read(f"{maker}({given})", "a new generator"))
+
+
+def _known(generator: Any) -> Stream:
+    """Return a stream whose first draws are constants. Each call goes on from a copy of it."""
+    sources = current().sources
+    source = sources.derived(copy.deepcopy, sources.fixed(generator, "a new generator"))
+    return Stream(generator, source, is_known=True)

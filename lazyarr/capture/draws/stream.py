@@ -49,8 +49,10 @@ def _signature(is_legacy: bool, method: str) -> inspect.Signature:
 class Stream:
     """A `Generator` or a `RandomState`, which each call finds at `source`."""
 
-    def __init__(self, value: Any, source: Source) -> None:
+    def __init__(self, value: Any, source: Source, *, is_known: bool = False) -> None:
         self.value, self.source = value, source
+        self.is_known = is_known
+        """Whether `value` has the state that it will have at this point of every call."""
         self.is_legacy = type(value) is np.random.RandomState
         self._inputs: dict[str, Node] = {}
 
