@@ -39,10 +39,10 @@ def needed_symbols(generators: list[codegen.CodeGenerator]) -> dict[str, set[str
     native = codegen.native()
     compile_natively = native.compile
 
-    def compile_everywhere(text: str, optimise: bool) -> bytes:
+    def compile_everywhere(text: str, effort: codegen.Effort) -> bytes:
         for generator in generators:
-            needed[generator.triple] |= linker.outside_symbols(generator.compile(text, optimise))
-        return compile_natively(text, optimise)
+            needed[generator.triple] |= linker.outside_symbols(generator.compile(text, effort))
+        return compile_natively(text, effort)
 
     codegen.binding().initialize_all_targets()
     codegen.binding().initialize_all_asmprinters()

@@ -279,7 +279,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     if is_choice(owner):
         split(lambda option: set_attribute(option, name, value), owner)
     elif isinstance(owner, Array) and name in ("real", "imag", "flat"):
-        setattr(owner, name, library.opened(value))
+        # The write makes an earlier `owner.real` stale, and in `z.real += 1` that is the value.
+        setattr(owner, name, value.copy() if type(value) is Array else library.opened(value))
     elif name == "shape" and _is_own_array(owner):
         owner.shape = containers.as_constant(value, "it sets a shape to")
     elif isinstance(owner, types.ModuleType) and package_of(owner) not in outside.FROZEN_PACKAGES:

@@ -332,7 +332,15 @@ def append(owner: Any, item: Any) -> None:
 
 
 def _append_to_run(items: list[Any], item: Any) -> None:
-    scopes.touch(items)[-1] = items[-1].appended(snapshot(item))
+    capture, run = current(), items[-1]
+    is_whole = type(item) is Array and item._kind is Kind.ARRAY and not item._view
+    is_new = (
+        is_whole and scopes.innermost().made(item._cell) and item._cell not in capture.read_only
+    )
+    scopes.touch(items)[-1] = run.appended(snapshot(item))
+    if is_new:
+        capture.growing.setdefault(id(items), items)
+        capture.listings[item._cell] = id(items), run.length._node
 
 
 def snapshot(item: Any) -> Any:
@@ -344,6 +352,7 @@ def snapshot(item: Any) -> Any:
                 refuse("how often it appends an array from outside depends on values")
             for cell in (part._cell, *scopes.partners(part._cell)):
                 capture.read_only[cell] = "it writes to an array that a loop has put in a list"
+                capture.listings.pop(cell, None)
     return item
 
 
@@ -393,6 +402,7 @@ def _method_arguments(items: Any, name: str, args: Sequence[Any]) -> Sequence[An
 
 def _change_run(items: list[Any], name: str, args: Sequence[Any]) -> Any:
     run, result = as_run(items), None
+    current().growing[id(items)] = None
     if name == "pop" and not args:
         run, result = run.popped()
     elif name == "__setitem__" and not isinstance(args[0], slice):

@@ -105,6 +105,10 @@ class Capture:
         self.stale: set[Node] = set()
         self.read_only: dict[Cell, str] = {}
         """Arrays whose writes could not reach all that shares their memory, and why."""
+        self.listings: dict[Cell, tuple[int, Node]] = {}
+        """For an array that a loop has put in a list: the list's `id`, and the position there."""
+        self.growing: dict[int, list[Any] | None] = {}
+        """Those lists by `id`, or None for one whose items may have moved since."""
         self.uncertain_layouts: set[Cell] = set()
         """Arrays that NumPy might not keep in C order."""
         self.raises: list[Raised] = []

@@ -223,9 +223,11 @@ class Tensor(Form):
     """Whether it is C-ordered on every path."""
     read_only: str = ""
     """Why it must not be written, if so."""
+    listed_in: int = 0
+    """The `id` of the one list that it may be in. A last node then has its position, or -1."""
 
     def specs(self) -> list[Spec]:
-        return [self.spec, TAG][: 1 + bool(self.inputs)]
+        return [self.spec, *[TAG] * (bool(self.inputs) + bool(self.listed_in))]
 
     def pack(self, value: Array, into: Packing) -> None:
         capture, cell = current(), value._cell
@@ -238,6 +240,9 @@ class Tensor(Form):
             into.nodes.append(
                 constant(capture.arrays[cell].number if is_input else NO_INPUT, INT64)
             )
+        if self.listed_in:
+            listing = capture.listings.get(cell)
+            into.nodes.append(listing[1] if listing else constant(-1, INT64))
 
     def unpack(self, source: Unpacking) -> Array:
         array, capture = wrap(source.take()), current()
@@ -246,6 +251,8 @@ class Tensor(Form):
             scopes.pair(cell, other)
         if self.inputs:
             capture.identities[cell] = Identity(source.take(), self.inputs, self.is_known)
+        if self.listed_in:
+            capture.listings[cell] = self.listed_in, source.take()
         if self.read_only:
             capture.read_only[cell] = self.read_only
         if not self.is_plain:
@@ -257,7 +264,11 @@ class Tensor(Form):
             return None
         partners, inputs = self.partners | other.partners, self.inputs | other.inputs
         known, plain = self.is_known and other.is_known, self.is_plain and other.is_plain
-        return Tensor(self.spec, partners, inputs, known, plain, self.read_only or other.read_only)
+        lists = {form.listed_in for form in (self, other) if form.read_only}
+        read_only, listed_in = self.read_only or other.read_only, max(lists, default=0)
+        return Tensor(
+            self.spec, partners, inputs, known, plain, read_only, listed_in * (len(lists) == 1)
+        )
 
     def accepts(self, value: Any) -> bool:
         return type(value) is Array and (value._kind, value.shape, value.dtype) == (
@@ -283,7 +294,9 @@ def _tensor_form(array: Array, scope: Scope | None) -> Tensor:
     if views.is_broadcast(array._view):
         read_only = "it writes to an array that may be a broadcast view"
     spec = Spec(array.shape, array.dtype)
-    return Tensor(spec, older, inputs, is_known, signatures.is_c_ordered(array), read_only)
+    listed_in = 0 if array._view else capture.listings.get(cell, (0,))[0]
+    is_plain = signatures.is_c_ordered(array)
+    return Tensor(spec, older, inputs, is_known, is_plain, read_only, listed_in)
 
 
 @dataclass(frozen=True)

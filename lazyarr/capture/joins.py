@@ -56,13 +56,17 @@ class Place:
     def identity(self) -> tuple[int, Any]:
         return id(self.box), self.key
 
+    @property
+    def is_tail(self) -> bool:
+        return isinstance(self.key, _Tail)
+
     def within(self, contents: Any) -> Any:
         """Return its value, from the contents of its box."""
         if isinstance(self.box, Cell):
             return contents
         if isinstance(self.box, Attributes):
             return contents[self.key] if self.key in contents else self.box.default(self.key)
-        if isinstance(self.key, _Tail):
+        if self.is_tail:
             return _as_run(contents[self.key.start :], self.example)
         return contents[self.key]
 
@@ -75,7 +79,7 @@ class Place:
             scopes.make_stale(box)
         elif isinstance(box, Cell):
             box.node = form.unpack(source)
-        elif isinstance(self.key, _Tail):
+        elif self.is_tail:
             box[self.key.start :] = [form.unpack(source)]
         else:
             box[self.key] = form.unpack(source)
@@ -89,7 +93,7 @@ class Place:
         if isinstance(self.box, Cell):
             return STALE if STALE in (first, second) else first
         form = forms.unify(first, second)
-        if isinstance(self.key, _Tail) and isinstance(form, forms.Union):
+        if self.is_tail and isinstance(form, forms.Union):
             refuse("the items that it appends to a list differ in type or shape")
         return form
 

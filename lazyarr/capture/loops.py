@@ -68,7 +68,11 @@ def roll(
         new = [place for place in joins.changed_places([scope]) if place.identity not in known]
         before = [*layout, *(place.describe(place.value(), None, set()) for place in new)]
         places += new
+        listed = len(capture.read_only)
         values, found = joins.described(places, scope)
+        if len(capture.read_only) > listed and any(place.is_tail for place in new):
+            # Only a pass that appends to a run learns where in the list each array goes.
+            found = [b if place.is_tail else a for place, a, b in zip(places, before, found)]
         wider = [place.unify(a, b) for place, a, b in zip(places, before, found)]
         if may_peel and any(map(_changes_shape, wider)):
             raise FirstStepDiffers

@@ -58,6 +58,9 @@ class Writer:
         self._lines: list[str] = []
         self._names: dict[int, str] = {}
         self._kept: dict[Cell, dict[int, Array]] = {}
+        self._runs: dict[int, list[str]] = {}
+        """The names of the runs in each list, by its `id`."""
+        self._first_lines: list[str] = []
         self._in_result = False
         self._skipped = (
             {} if capture.is_exact else {id(x): x for x in self._returned(result, set())}
@@ -71,7 +74,7 @@ class Writer:
         ]
         self._in_result = True
         returned = self._value(result, is_fresh=not capture.is_exact)
-        lines = [*self._arrays(), *self._lines, *stores, f"return {returned}"]
+        lines = [*self._first_lines, *self._arrays(), *self._lines, *stores, f"return {returned}"]
         self.replay = Replay(lines, self.kinds, self.is_result, copied)
 
     def _returned(self, value: Any, met: set[int]) -> Iterator[Outside]:
@@ -164,12 +167,27 @@ class Writer:
 
     def _list(self, items: list[Any], is_fresh: bool = False) -> str:
         parts = (
-            "*" + self._ragged(x, True)
+            "*" + self._run(x, items)
             if isinstance(x, lists.Run)
             else self._value(x, is_fresh=is_fresh)
             for x in items
         )
         return f"[{', '.join(parts)}]"
+
+    def _run(self, run: lists.Run, items: list[Any]) -> str:
+        name = f"run{len(self._first_lines)}"
+        self._first_lines.append(f"{name} = {self._ragged(run, True)}")
+        self._runs.setdefault(id(items), []).append(name)
+        return name
+
+    def _listed(self, cell: Cell, otherwise: str) -> str:
+        """Return an expression for an array that may be an item of a run."""
+        items, position = self._capture.listings.get(cell, (0, None))
+        runs = self._runs.get(items, [])
+        if position is None or len(runs) != 1 or self._capture.growing[items] is None:
+            refuse("whether an array that it keeps is also in a list depends on values")
+        at = self._number(position)
+        return f"({runs[0]}[{at}] if {at} >= 0 else {otherwise})"
 
     def _ragged(self, value: Any, is_fresh: bool) -> str:
         layout, (first, *rest) = ragged.flatten(value)
@@ -242,8 +260,7 @@ class Writer:
         self._in_result = False
         for cell, arrays in self._kept.items():
             given, identity = capture.arrays.get(cell), capture.identities.get(cell)
-            if given is None and cell in capture.read_only:
-                refuse("whether an array that it keeps is also in a list depends on values")
+            is_listed = given is None and cell in capture.read_only
             others = scopes.partners(cell) - capture.arrays.keys()
             if given is None and any(x in self._kept for x in others):
                 refuse("whether two arrays that outlive the call share memory depends on values")
@@ -251,10 +268,12 @@ class Writer:
             if is_shared and not (identity and identity.is_known):
                 refuse("whether an array that outlives the call is a view depends on values")
             first, *more = arrays.values()
-            if not (given or identity or more):
+            if not (given or identity or more or is_listed):
                 yield f"{self._names[id(first)]} = {self._output(first._node, Kind.ARRAY)}"
                 continue
             base = given.sources[0].variable if given else self._output(cell.node, Kind.ARRAY)
+            if is_listed:
+                base = self._listed(cell, base)
             if identity:
                 inputs = (capture.arrays[x] for x in identity.inputs)
                 table = ", ".join(f"{x.number}: {x.sources[0].variable}" for x in inputs)

@@ -12,6 +12,7 @@ import numpy as np
 from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function
+from lazyarr.cpu.llvm.codegen import Effort
 
 _METH_FASTCALL = 0x80
 _RELEASES_THE_GIL, _IS_ROUTINE, _IS_STOPPABLE = 1, 2, 4
@@ -67,7 +68,7 @@ def driver() -> Driver:
     requests: list[tuple[str, toolchain.Make]] = [(f"enter {header}", entry), ("work", worker)]
     for name, arity in (("run_segment", 3), ("call_python", 2)):
         requests.append((name, functools.partial(_entry, name, "i64", ["ptr"] * arity, [])))
-    enter, work, run_segment, call_python = codes = toolchain.load(requests)
+    enter, work, run_segment, call_python = codes = toolchain.load(requests, Effort.LEAST)
     method = _MethodDef(b"run_kernels", enter.address, _METH_FASTCALL, None)
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p

@@ -29,10 +29,12 @@ def across_rows(routine: Callable[..., object], *arrays: NDArray, axis: int = -1
 
     Each part has whole rows along `axis`. The routine writes its results to one of the parts.
     """
-    shape = arrays[0].shape
+    shape, shares = arrays[0].shape, arrays[0].size // _LEAST_SHARE
+    if shares < 2:
+        routine(*arrays)
+        return
     others = [other for other in range(len(shape)) if other != axis % len(shape)]
-    shares = arrays[0].size // _LEAST_SHARE
-    wanted = min(_threads.get()(), shares) if shares > 1 else 1
+    wanted = min(_threads.get()(), shares)
     # The outermost axis that divides about evenly keeps each thread's memory together.
     cut = max(others, key=lambda other: min(shape[other], 8 * wanted), default=None)
     if cut is None or (count := min(wanted, shape[cut])) < 2:

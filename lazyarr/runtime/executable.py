@@ -18,7 +18,7 @@ from lazyarr.ir.trace import name_the_line
 from lazyarr.ops.movement import Movement, viewed
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
-from lazyarr.runtime.libraries import call_library
+from lazyarr.runtime.libraries import library_call
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.buffers import Buffer
 from lazyarr.schedule.fusion import LibraryCall
@@ -37,7 +37,7 @@ class Executable:
     one array for all temporaries."""
 
     def __init__(self, plan: Plan, prepare: Prepare) -> None:
-        self._prepare, self._wrappers = prepare, plan.wrappers
+        self._wrappers = plan.wrappers
         self.memory, self._places, job = plan.memory, plan.places, plan.job
         self._graph, self._writes = job.graph, job.writes
         self._keeps_arguments = not plan.donated and job.copies_back
@@ -61,7 +61,8 @@ class Executable:
             self.steps += self.program.segments(steps, most_work) if is_kernel else steps
         if not plan.is_atomic:
             self.steps += self.program.segments(plan.copies_back, math.inf)
-        calls = (step.node for step in plan.steps if isinstance(step, LibraryCall))
+        calls = [step.node for step in plan.steps if isinstance(step, LibraryCall)]
+        self._calls = {node: library_call(node, prepare) for node in calls}
         operands = (viewed(x) for call in calls for x in call.inputs)
         self._constants: dict[Node, NDArray] = {
             x: apply(x, ()) for x in operands if x.op is CONSTANT
@@ -178,7 +179,7 @@ class Executable:
         for slot in slots:
             bases[slot] = _UNUSED  # frees a dead result before the next is made
         operands = [self._array(x, bases) for x in call.node.inputs]
-        value = call_library(call.node, operands, self._prepare)
+        value = self._calls[call.node](operands)
         taken = set()
         for result, slot in zip(call.results, slots):
             is_picked = isinstance(call.node.op, MultiOp)

@@ -1,6 +1,6 @@
 """The conditions under which NumPy and other libraries are called between kernels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,12 +8,16 @@ import numpy as np
 
 from lazyarr.cpu.threads import pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.ir.interpret import Prepare, apply
+from lazyarr.ir.facts import work
+from lazyarr.ir.interpret import QUIET, Prepare, apply
 from lazyarr.ir.node import Node
 from lazyarr.ops.rows import on_threads
 from lazyarr.runtime.allocator import with_room
 from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.settings import current
+
+_LEAST_SHARED_WORK = 1 << 16
+"""A library does less than this on one thread, sooner than our workers could sleep and wake."""
 
 
 @contextmanager
@@ -27,9 +31,19 @@ def calling_libraries() -> Iterator[None]:
         yield
 
 
-def call_library(node: Node, operands: Sequence[NDArray], prepare: Prepare) -> Any:
-    """Return the value of `node`, from its NumPy rule."""
-    with calling_libraries():
-        if node.op.runs_users_code or node.op.graphs:  # these may have effects, so they run once
-            return apply(node, operands, prepare)
-        return with_room(lambda: apply(node, operands, prepare))
+def library_call(node: Node, prepare: Prepare) -> Callable[[Sequence[NDArray]], Any]:
+    """Return what gives the value of `node` from its operands, by its NumPy rule."""
+    may_have_effects = node.op.runs_users_code or node.op.graphs
+    is_brief = not may_have_effects and (
+        max([work(node), *(x.size for x in node.inputs)]) < _LEAST_SHARED_WORK
+    )
+
+    def call(operands: Sequence[NDArray]) -> Any:
+        if is_brief and current.settings.threads is None:
+            return QUIET.copy().run(apply, node, operands, prepare)
+        with calling_libraries():
+            if may_have_effects:  # so it runs once
+                return apply(node, operands, prepare)
+            return with_room(lambda: apply(node, operands, prepare))
+
+    return call

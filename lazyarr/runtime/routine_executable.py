@@ -22,7 +22,7 @@ from lazyarr.routine.steps import OutsideCall, Routine
 from lazyarr.routine.work import is_brief
 from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
 from lazyarr.runtime.blas import limited_blas
-from lazyarr.runtime.libraries import call_library
+from lazyarr.runtime.libraries import library_call
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Layout
 
@@ -104,9 +104,7 @@ class RoutineExecutable:
 class _AtAddress:
     """An array at an address, for `numpy.asarray`."""
 
-    def __init__(
-        self, address: int, node: Node, strides: Sequence[int], *, read_only: bool
-    ) -> None:
+    def __init__(self, address: int, node: Node, strides: Sequence[int], read_only: bool) -> None:
         self.__array_interface__ = {
             "shape": node.shape,
             "typestr": node.dtype.str,
@@ -117,21 +115,26 @@ class _AtAddress:
 
 
 def _python_call(prepare: Prepare, step: OutsideCall) -> PythonCall:
-    node = step.node
+    node, is_several = step.node, isinstance(step.node.op, MultiOp)
     table = ctypes.c_size_t * (len(list(filter(None, step.operands))) + len(step.targets))
-    prepare = functools.lru_cache(maxsize=8)(prepare)
+    call_it = library_call(node, functools.lru_cache(maxsize=8)(prepare))
 
-    def call(address: int) -> None:
-        addresses = iter(table.from_address(address))
+    @functools.lru_cache(maxsize=2)  # a loop passes the same ones, or swaps between two
+    def arrays_at(*words: int) -> tuple[list[NDArray], list[NDArray]]:
+        addresses = iter(words)
         operands = [
-            np.asarray(_AtAddress(next(addresses), x, view.strides, read_only=True))
-            if view
-            else apply(x, ())
+            np.asarray(_AtAddress(next(addresses), x, view.strides, True)) if view else apply(x, ())
             for x, view in zip(node.inputs, step.operands)
         ]
-        value = call_library(node, operands, prepare)
-        for position, result in step.results.items():
-            target = _AtAddress(next(addresses), result, c_strides(result.shape), read_only=False)
-            np.asarray(target)[...] = value[position] if isinstance(node.op, MultiOp) else value
+        return operands, [
+            np.asarray(_AtAddress(next(addresses), x, c_strides(x.shape), False))
+            for x in step.results.values()
+        ]
+
+    def call(address: int) -> None:
+        operands, targets = arrays_at(*table.from_address(address))
+        value = call_it([x.view() for x in operands] if node.op.runs_users_code else operands)
+        for position, target in zip(step.results, targets):
+            target[...] = value[position] if is_several else value
 
     return call

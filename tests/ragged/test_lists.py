@@ -80,3 +80,23 @@ def test_appended_array_sees_later_writes():
 
     x = np.array([30.0])
     assert_same(lazyarr.jit(history, exact=True)(x), history(x))
+
+
+@pytest.mark.parametrize("steps", [0, 1, 7, 8, 9])
+@pytest.mark.parametrize("period", [1, 3])
+def test_a_kept_array_is_the_listed_one_only_if_it_was_appended(steps, period):
+    def plain(x, steps, period, history):
+        for step in range(steps):
+            x = x * 0.5 + 1
+            history.append(x)
+            if step % period == 2:
+                x = x * 1
+        return x
+
+    compiled = lazyarr.jit(plain, strict=True, exact=True)
+    outcomes = []
+    for function in (compiled, plain):
+        start, history = np.arange(3.0), []
+        end = function(start, np.int64(steps), np.int64(period), history)
+        outcomes.append((end, history, [end is x for x in (start, *history)]))
+    assert_same(*outcomes)

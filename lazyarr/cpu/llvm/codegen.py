@@ -1,5 +1,6 @@
 """Turns IR into object code, with llvmlite. Call everything here through `shielded`."""
 
+import enum
 import functools
 import os
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 SCALAR_PASSES_LEVEL = 2
-"""Which of LLVM's function simplification pipelines `optimise=True` runs.
+"""Which of LLVM's function simplification pipelines `Effort.SCALAR_PASSES` runs.
 
 Level 1 is SROA, early CSE, SimplifyCFG, InstCombine, loop rotation, LICM, induction variables and
 dead code. Level 2 adds GVN, jump threading and dead stores.
@@ -17,6 +18,17 @@ Both use type-based alias analysis, and neither vectorises. llvmlite offers LICM
 # The loader reserves whole pages for an image's sections but forgets the table of addresses that
 # calls go through, and then aborts. One writable byte reserves a page, which has room for it.
 _WRITABLE_PAGE = "@lazyarr_writable = global i8 1\n"
+
+
+class Effort(enum.Enum):
+    """How hard LLVM works on a module."""
+
+    LEAST = enum.auto()
+    """Quick instruction selection, in a quarter of the time, for code that only dispatches."""
+    BACK_END = enum.auto()
+    """For explicit vectors, which need no passes."""
+    SCALAR_PASSES = enum.auto()
+    """For loops of scalars."""
 
 
 @functools.cache
@@ -42,19 +54,22 @@ class CodeGenerator:
 
         Constants are then addressed relative to the code, which saves an instruction on each.
         """
+        self._machine_at = functools.cache(self._new_machine)
 
-    @functools.cached_property
-    def _machine(self) -> Any:
+    def _machine(self, effort: Effort) -> Any:
+        return self._machine_at(0 if effort is Effort.LEAST else 2)
+
+    def _new_machine(self, level: int) -> Any:
         if self.compact:
             model = {"reloc": "pic", "codemodel": "small"}
         else:
             model = {"reloc": "static" if self.triple.startswith("x86") else "default"}
         target = binding().Target.from_triple(self.triple)
-        return target.create_target_machine(self.cpu, self.features, opt=2, jit=True, **model)
+        return target.create_target_machine(self.cpu, self.features, opt=level, jit=True, **model)
 
     @functools.cached_property
     def _data_layout(self) -> str:
-        return str(self._machine.target_data)
+        return str(self._machine(Effort.BACK_END).target_data)
 
     @contextmanager
     def _parsed(self, text: str) -> Iterator[Any]:
@@ -72,23 +87,25 @@ class CodeGenerator:
             for function in [each for each in module.functions if not each.is_declaration]:
                 # A builder serves one run: it keeps callbacks that point into that run's stack.
                 with (
-                    llvm.create_pass_builder(self._machine, options) as builder,
+                    llvm.create_pass_builder(
+                        self._machine(Effort.SCALAR_PASSES), options
+                    ) as builder,
                     builder.getFunctionPassManager() as passes,
                 ):
                     passes.run(function, builder)
 
-    def compile(self, text: str, optimise: bool = False) -> bytes:
-        """Return an object file. Explicit vectors need no passes; loops of scalars `optimise`."""
+    def compile(self, text: str, effort: Effort = Effort.BACK_END) -> bytes:
+        """Return an object file."""
         with self._parsed(text + "\n" + _WRITABLE_PAGE) as module, _in_written_order():
-            if optimise:
+            if effort is Effort.SCALAR_PASSES:
                 self._optimise(module)
-            return bytes(self._machine.emit_object(module))
+            return bytes(self._machine(effort).emit_object(module))
 
-    def assembly(self, text: str, optimise: bool = False) -> str:
+    def assembly(self, text: str, effort: Effort = Effort.BACK_END) -> str:
         with self._parsed(text) as module, _in_written_order():
-            if optimise:
+            if effort is Effort.SCALAR_PASSES:
                 self._optimise(module)
-            return str(self._machine.emit_assembly(module))
+            return str(self._machine(effort).emit_assembly(module))
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from lazyarr.cpu.llvm import codegen, disk_cache, linker
 from lazyarr.cpu.llvm.builder import Function, module_text
+from lazyarr.cpu.llvm.codegen import Effort
 from lazyarr.cpu.shield import shielded
 
 Make: TypeAlias = Callable[[str], Function | Sequence[Function]]
@@ -87,8 +88,8 @@ def _from_disk(keys: Sequence[str]) -> dict[str, Code]:
     return _linked(objects)
 
 
-def _compiled(keys: Sequence[str], text: str, optimise: bool) -> dict[str, Code]:
-    code, disk = codegen.native().compile(text, optimise), _disk()
+def _compiled(keys: Sequence[str], text: str, effort: Effort) -> dict[str, Code]:
+    code, disk = codegen.native().compile(text, effort), _disk()
     statistics.compiled += len(keys)
     if disk:
         for key in keys:
@@ -96,14 +97,13 @@ def _compiled(keys: Sequence[str], text: str, optimise: bool) -> dict[str, Code]
     return _linked(dict.fromkeys(keys, code))
 
 
-def load(requests: Sequence[tuple[str, Make]], *, optimise: bool = False) -> list[Code]:
+def load(requests: Sequence[tuple[str, Make]], effort: Effort = Effort.BACK_END) -> list[Code]:
     """Return machine code for each (key, make), from memory, from disk, or else from `make`.
 
     The key must determine the code. `make` gets the name to give its function, and must start
-    the names of any others with it: several requests may share a module. With `optimise`, LLVM's
-    scalar passes run first.
+    the names of any others with it: several requests may share a module.
     """
-    keys = [f"optimised {key}" if optimise else key for key, _ in requests]
+    keys = [f"{effort.name} {key}" for key, _ in requests]
     makers = {key: make for key, (_, make) in zip(keys, requests)}
     with _lock:
         found = {key: _recent[key] for key in makers if key in _recent}
@@ -113,7 +113,7 @@ def load(requests: Sequence[tuple[str, Make]], *, optimise: bool = False) -> lis
         for start in range(0, len(missing), _FUNCTIONS_PER_MODULE):
             batch = missing[start : start + _FUNCTIONS_PER_MODULE]
             text = module_text(f for key in batch for f in _functions(key, makers[key]))
-            found |= shielded(functools.partial(_compiled, batch, text, optimise))
+            found |= shielded(functools.partial(_compiled, batch, text, effort))
         for key in found:
             _recent[key] = found[key]
             _recent.move_to_end(key)

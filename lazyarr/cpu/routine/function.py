@@ -8,6 +8,7 @@ import numpy as np
 from lazyarr.cpu.driver import routine_header
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function, module_text
+from lazyarr.cpu.llvm.codegen import Effort
 from lazyarr.cpu.routine import undo
 from lazyarr.cpu.routine.calls import PythonCall
 from lazyarr.cpu.routine.control import StepEmitter
@@ -57,6 +58,6 @@ def load_routine(
         function.name = name
         return function
 
-    (code,) = toolchain.load([(module_text([function]), named)], optimise=True)
+    (code,) = toolchain.load([(module_text([function]), named)], Effort.SCALAR_PASSES)
     header = routine_header(code.address, keeps_the_gil=is_brief(routine))
     return NativeRoutine(np.array([*header, *tables.words[len(header) :]], np.int64), tables, code)

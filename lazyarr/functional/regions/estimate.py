@@ -25,8 +25,9 @@ from lazyarr.functional.regions.sizes import UNKNOWN, Price, Shaped
 
 # All times are nanoseconds on a typical machine.
 _VISIT = 2_000
-_COMPILE_SCALAR, _COMPILE_ARRAY, _COMPILE_LOOP = 250_000, 1_000_000, 5_000_000
-_MOST_UNROLLING = 300_000_000
+_COMPILE_SCALAR, _COMPILE_ARRAY, _COMPILE_LOOP = 500_000, 1_200_000, 20_000_000
+_UNKNOWN_CALL, _SOLVER_CALL = 1_000, 1_000_000
+_MOST_UNROLLING = 400_000_000
 _SAVED = 0.75
 """The part of the time of fusible work that compiling saves."""
 _MAX_VISITS, _MAX_DEPTH, _MAX_UNROLLED, _GUESSED_STEPS = 30_000, 12, 12, 4
@@ -45,6 +46,8 @@ class Estimate(NamedTuple):
     """A hash of the shapes that a trace would be specific to."""
     is_open: bool
     """Whether it has a loop whose number of steps is only a guess."""
+    may_grow: bool
+    """Whether it has a loop that values end, which may take many more steps next time."""
 
 
 @dataclass
@@ -74,7 +77,7 @@ class Estimator:
         self.problem: Break | None = None
         """The first break that it has met."""
         self.problems: list[Break] = []
-        self.is_open = False
+        self.is_open = self.may_grow = False
         self._times = 1.0
         self._is_sure = True
         self._visits = self._line = 0
@@ -83,12 +86,14 @@ class Estimator:
 
     def total(self) -> Estimate:
         effort, shapes = _VISIT * (self._visits + 10), hash(frozenset(self._shapes))
-        return Estimate(self.work, self.gain, self.cost, effort, shapes, self.is_open)
+        return Estimate(
+            self.work, self.gain, self.cost, effort, shapes, self.is_open, self.may_grow
+        )
 
     def charge(self, price: Price) -> Any:
         self.work += self._times * (price.fusible + price.library)
         self.gain += self._times * price.fusible * _SAVED
-        self.cost += _COMPILE_ARRAY if price.fusible > 500 else _COMPILE_SCALAR
+        self.cost += price.steps * (_COMPILE_ARRAY if price.fusible > 500 else _COMPILE_SCALAR)
         return price.result
 
     def refuse(self, scope: KnownNames, reason: str, *, is_effect: bool = False) -> Any:
@@ -175,7 +180,7 @@ class Estimator:
         count, items = self._items(iterable)
         steps: float | None = count
         if count is None or ends_early(node):
-            steps = findings.steps.get(node)
+            steps, self.may_grow = findings.steps.get(node), True
             if steps is None:
                 steps, self.is_open = _GUESSED_STEPS, True
             steps = steps if count is None else min(steps, count)
@@ -188,6 +193,13 @@ class Estimator:
         if type(iterable) in (list, tuple) and count:  # these are unrolled
             self._line = node.lineno
             self._unroll(scope, (self.cost - cost) * (count / len(items) - 1))
+        elif count and count <= _MAX_UNROLLED and not self._has_inner_loop(node):  # these may be
+            self.cost += (self.cost - cost) * (count - 1) - _COMPILE_LOOP
+
+    @staticmethod
+    def _has_inner_loop(loop: ast.For | ast.While) -> bool:
+        parts = syntax.own_nodes(loop.body)
+        return any(isinstance(part, ast.For | ast.While | ast.Break) for part in parts)
 
     def _unroll(self, scope: KnownNames, cost: float) -> None:
         self.cost += cost
@@ -321,7 +333,7 @@ class Estimator:
         if name == "Add" and type(left) is type(right) is tuple:
             return left[:32] + right[:32]
         is_slow = name == "Mod" or (name == "Pow" and sizes.integer(right) != 2)
-        return self.charge(sizes.elementwise([left, right], 6.0 if is_slow else 1.0))
+        return self.charge(sizes.elementwise([left, right], sizes.COSTLY if is_slow else 1.0))
 
     def _attribute(self, scope: KnownNames, owner: Any, name: str) -> Any:
         if type(owner) is Shaped or type(owner) is np.ndarray:
@@ -401,7 +413,8 @@ class Estimator:
         else:
             price = callees.price_of_call(function, args, kwargs)
         if isinstance(price, str):
-            self.work += 1000 * self._times
+            calls_back = any(callees.is_users(x, scope.namespace) for x in args)
+            self.work += (_SOLVER_CALL if calls_back else _UNKNOWN_CALL) * self._times
             self.refuse(scope, price, is_effect=function is open or function is input)
             return Shaped(sizes.broadcast(args))
         if type(price.result) is Shaped and not any(map(sizes.shape_of, args)):

@@ -15,6 +15,8 @@ CALL = 6_000
 """Of fetching and checking a region's inputs, and storing its results."""
 SMALL = 25_000
 """A call or a step that takes less has no part that could repay `CALL`."""
+LONG_STEP = 3_000_000
+"""A loop of longer steps gains little more than its body would, which compiles in half the time."""
 _TRACE = 20_000_000
 """What even the smallest trace costs."""
 _START = 200_000_000
@@ -23,6 +25,8 @@ _FREE = 400_000_000
 """What `jit` spends on a function's traces before it asks them to repay."""
 LEAST_SHARE = 0.15
 """The part of its time that compiling must save a region."""
+EAGERNESS = 3.0
+"""Code that has run for some time is taken to run this many times as long again."""
 DECORATED_EAGERNESS = 16
 """The decorator says that a function will be called often, so a repeated call stands for many."""
 _LOOK_EVERY = 40
@@ -67,9 +71,9 @@ class Account:
         self.wait = 0
         """The calls left before the next look."""
         self.looks = 0
-        self._eagerness = eagerness
+        self._eagerness = max(eagerness, EAGERNESS)
         self._interval = 1
-        self._calls = 0
+        self._calls = self._shapes = self._streak = 0
         self._seen: collections.Counter[int] = collections.Counter()
         self._tries: collections.Counter[int] = collections.Counter()
         self._loops: dict[Progress, int] = {}
@@ -78,6 +82,8 @@ class Account:
         """Set the time of the next look."""
         least = _LOOK_EVERY * estimate.effort / max(estimate.work, 50)
         interval = 1 if not self.looks else min(max(2 * self._interval + 1, least), 8 * least + 1)
+        if estimate.may_grow:
+            interval = min(interval, 4 * self._interval)
         self.looks += 1
         self._interval = int(interval)
         self.wait = self._interval - 1
@@ -105,6 +111,9 @@ class Account:
         cost += process.start_cost
         share = self._seen[estimate.shapes] / max(self._seen.total(), 1)
         self._seen[estimate.shapes] += 1
+        # Shapes often change only between the phases of a program.
+        self._streak = self._streak + 1 if estimate.shapes == self._shapes else 0
+        self._shapes, share = estimate.shapes, max(share, self._streak / (self._streak + 2))
         future = share * expected / 1.5 if tries < 2 else 0
         past = share * self._calls * self._eagerness
         if any(outer.is_promising and outer is not loop for outer in running.loops):

@@ -22,9 +22,15 @@ class Price(NamedTuple):
     result: Any
     fusible: float
     library: float = 0.0
+    steps: int = 1
+    """As how many simple operations it counts for the compiler."""
 
 
 UNKNOWN = Shaped(())
+COSTLY = 10.0
+"""The nanoseconds of an `exp` or a power, where an addition takes one."""
+_PER_ROW, _PER_REDUCED_ROW = 8, 25
+"""NumPy starts its inner loop again for each row that is broadcast or reduced."""
 _SEQUENCES = (tuple, list, range)
 
 
@@ -44,8 +50,17 @@ _SIZE_POSITION = {
 }
 _TRANSCENDENTAL = _names(
     "exp log sin cos tan tanh sinh cosh arctan2 arctan arcsin arccos power log1p expm1 log10 log2"
-    " hypot mod remainder erf expit logsumexp gammaln std var"
+    " hypot mod remainder erf expit gammaln"
 )
+_COMPOSED = {
+    **dict.fromkeys(_names("mean clip norm diff tile column_stack stack"), (5_000, 1)),
+    **dict.fromkeys(_names("std var allclose isclose gradient cross"), (20_000, 4)),
+    **dict.fromkeys(_names("logsumexp softmax log_softmax"), (60_000, 12)),
+    **dict.fromkeys(_names("where cumsum cumprod"), (1_500, 3)),
+    "roll": (8_000, 1),
+    "pad": (25_000, 1),
+}
+"""For functions that take longer than one ufunc: their overhead, and passes over the elements."""
 _VIEWS = _names("reshape ravel transpose swapaxes squeeze asarray expand_dims broadcast_to")
 _SORTS = _names(
     "sort argsort unique median percentile quantile partition argpartition searchsorted interp"
@@ -131,7 +146,11 @@ def product(first: Any, second: Any) -> Price:
 
 def elementwise(values: Sequence[Any], weight: float = 1.0) -> Price:
     shape = broadcast(values)
-    return Price(Shaped(shape), 600 + weight * math.prod(shape) if shape else 60 * weight)
+    if not shape:
+        return Price(UNKNOWN, 60 * math.sqrt(weight))
+    is_spread = any(own and own != shape for own in map(shape_of, values))
+    rows = math.prod(shape[:-1]) * is_spread
+    return Price(Shaped(shape), 600 + weight * math.prod(shape) + _PER_ROW * rows)
 
 
 def _made(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Shape | None:
@@ -176,15 +195,15 @@ def call(name: str, module: str, args: Sequence[Any], kwargs: dict[str, Any]) ->
     if name in _VIEWS:
         return Price(result, 300)
     if name in _FACTORISATIONS:
-        return Price(result, 4000, 0.3 * size * min(largest[-2:], default=1))
+        return Price(result, 4000, 0.3 * size * min(largest[-2:], default=1), steps=15)
     if "fft" in module or name in _SORTS:
         return Price(result, 2000, 3000 + size * math.log2(size + 1))
     if name in _JOINS and len(largest) > 2:
         result = Shaped((largest[0] * largest[1], *largest[2:]))
-    weight = 6.0 if name in _TRANSCENDENTAL else 1.0
-    if name in _REDUCTIONS:
-        return Price(result, 2500 + weight * size)
-    return Price(result, 700 + weight * size)
+    weight = COSTLY if name in _TRANSCENDENTAL else 1.0
+    overhead, passes = _COMPOSED.get(name, (2500 if name in _REDUCTIONS else 700, 1))
+    rows = math.prod(largest[:-1]) if name in _REDUCTIONS and result.shape else 0
+    return Price(result, overhead + passes * (weight * size + _PER_REDUCED_ROW * rows), 0, passes)
 
 
 def _reduced(shape: Shape, args: Sequence[Any], kwargs: dict[str, Any]) -> Shape:
