@@ -181,7 +181,34 @@ def _sum(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
     return sum(a[8:] if a.size < 16 else (), lanes[0] + 0.0)
 
 
+def _of_reals(function: Any, *args: Any, **kwargs: Any) -> Any:
+    if any(np.iscomplexobj(x) for x in map(operands.as_array, args[:2])):
+        refuse(f"NumPy's `{function.__name__}` takes no complex numbers")
+    return _ours(function, *args, **kwargs)
+
+
+def _cov(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy checks the values of the weights."""
+    given = dict(zip(("fweights", "aweights"), args[5:])) | kwargs
+    for name in ("fweights", "aweights"):
+        if given.get(name) is not None:
+            weights = operands.as_array(given[name])
+            numbers.check((weights >= 0) & ((weights % 1 == 0) | (name == "aweights")))
+            if weights.ndim != 1:
+                refuse(f"`{name}` of `cov` is not a vector")
+    return _ours(function, *args, **kwargs)
+
+
+def _put_along_axis(function: Any, arr: Any, indices: Any, values: Any, axis: Any) -> Any:
+    if axis is None and np.ndim(indices) != 1:
+        refuse("`put_along_axis` without an axis needs a vector of indices")
+    return _ours(function, arr, indices, values, axis)
+
+
 _SPECIAL: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("digitize", "isneginf", "isposinf"), _of_reals),
+    "cov": _cov,
+    "put_along_axis": _put_along_axis,
     **dict.fromkeys(("empty", "empty_like"), _empty),
     **dict.fromkeys(("allclose", "array_equal", "array_equiv"), _as_bool),
     **dict.fromkeys(("array", "asarray"), _array),

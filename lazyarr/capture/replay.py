@@ -113,7 +113,9 @@ class Writer:
                 tag: (x.dtype, np.array if is_fresh and x._kind is Kind.SCALAR else type_of(x))
                 for tag, x in branches.alternatives(value)
             }
-            convert = f"{self._constant(table)}[{self._number(value.tag)}]"
+            # In an object that the call's path has not made, the tag means nothing.
+            unused = self._constant(next(iter(table.values())))
+            convert = f"{self._constant(table)}.get({self._number(value.tag)}, {unused})"
             return f"{self._constant(_converted)}({number}, *{convert})"
         if isinstance(value, OneOf):
             tag = self._number(value.tag)
@@ -187,7 +189,7 @@ class Writer:
         if position is None or len(runs) != 1 or self._capture.growing[items] is None:
             refuse("whether an array that it keeps is also in a list depends on values")
         at = self._number(position)
-        return f"({runs[0]}[{at}] if {at} >= 0 else {otherwise})"
+        return f"({runs[0]}[{at}] if 0 <= {at} < len({runs[0]}) else {otherwise})"
 
     def _ragged(self, value: Any, is_fresh: bool) -> str:
         layout, (first, *rest) = ragged.flatten(value)

@@ -135,7 +135,7 @@ TESTS = [
 STATEMENTS = [
     *("x = {F}", "y = {F}", "x += {F}", "i = {I}", "j = {I}", "j += 1", "x, y = y, x"),
     *("p = {V}", "q = {V}", "p, q = q, p", "p += {V}", "q -= {F}", "a[:] = {V}", "bump({T}, {K})"),
-    *("{T}[{K}] = {F}", "{T}[{K}] = {F}", "{T}[{K}] += {F}", "m[{K}, {K}] = {F}", "m[{K}] = {V}"),
+    *("{T}[{K}] = {F}", "{T}[{K}] = {F}", "{T}[{K}] += {F}", "m[{K}, {K}] = {F}", "m[{K}] = +{V}"),
     *("{T}[1:] = {V}[:-1]", "{T}[idx] = {V}", "{T}[{V} > {F}] = {F}", "{T}[: {K}] += {F}"),
     *("box.time = {F}", "other.time += {F}", "box.steps += 1", "box.u = {V}", "other.v += {V}"),
     *("box.u, box.v = box.v, box.u", "box.log.append({F})", "found.append({I})", "COUNT += {I}"),

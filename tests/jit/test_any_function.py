@@ -151,6 +151,16 @@ def contexts_and_decorators(x):
 
 
 @COMPILED.append
+def a_result_that_another_path_would_make(x):
+    j = 1
+    for j in np.arange(len(x))[x > 0]:  # noqa: B007
+        pass
+    if x[0] > 1:
+        return x, 0
+    return [abs(j)], []
+
+
+@COMPILED.append
 def text_as_code(x):
     variables = {"x": x, "np": np}
     exec("y = np.exp(x); x[0] = 2", variables)

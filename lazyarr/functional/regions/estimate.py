@@ -31,6 +31,8 @@ _MOST_UNROLLING = 400_000_000
 _SAVED = 0.75
 """The part of the time of fusible work that compiling saves."""
 _MAX_VISITS, _MAX_DEPTH, _MAX_UNROLLED, _GUESSED_STEPS = 30_000, 12, 12, 4
+_MAX_VISITS_IN_VAIN = 300
+"""After a break, callees only tell whether the code is small, so a deep library is left unread."""
 _NUMBERS = (int, float)
 _CONCURRENCY = ("threading", "Thread", "Timer", "ThreadPoolExecutor", "SIGINT", "SIGTERM")
 
@@ -427,6 +429,9 @@ class Estimator:
         code = function.__code__
         if code in outer.callers or len(outer.callers) > _MAX_DEPTH:
             return self.refuse(outer, "it is recursive")
+        if self.problem is not None and self._visits > _MAX_VISITS_IN_VAIN:
+            self.is_open = True
+            return UNKNOWN
         definition = syntax.definition_of(function)
         if definition is None:
             return self.charge(sizes.elementwise(args))
