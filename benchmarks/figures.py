@@ -6,6 +6,7 @@ Each is measured in a fresh process, with an empty kernel cache.
 import argparse
 import functools
 import json
+import re
 import tempfile
 
 import numpy as np
@@ -58,7 +59,7 @@ def call_overhead(scale):
 
     def tally(words):
         counts = {}
-        for word in words.split():
+        for word in re.findall(r"\w+", words):
             counts[word] = counts.get(word, 0) + 1
         return sorted(counts)
 

@@ -7,9 +7,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lazyarr.cpu.driver import driver
 from lazyarr.cpu.program import KernelTables, Segment, number_bases
-from lazyarr.cpu.threads import ALONE, pool, usable_cpus
+from lazyarr.cpu.threads import pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import work
 from lazyarr.ir.interpret import Prepare, Runner, apply, interpret
@@ -20,6 +19,7 @@ from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
 from lazyarr.runtime.libraries import library_call
 from lazyarr.runtime.settings import current
+from lazyarr.runtime.small_runs import small_runner
 from lazyarr.schedule.buffers import Buffer
 from lazyarr.schedule.fusion import LibraryCall
 from lazyarr.schedule.job import Layout
@@ -124,23 +124,9 @@ class Executable:
             or max([*sizes, temporary_bytes]) >= POOLED_BYTES
         ):
             return self.run
-        native, table, empty = driver().run, first[0].table, np.empty
-        are_all_new = len(specs) == len(positions)
-        only = specs[0] if len(specs) == 1 else None
-
-        def run_small(*arguments: NDArray) -> Sequence[NDArray]:
-            results = [empty(*only)] if only else [empty(*spec) for spec in specs]
-            temporaries = empty(temporary_bytes, _BYTE) if temporary_bytes else _UNUSED
-            if status := native(table, ALONE, *arguments, *results, temporaries):
-                if status > 0:
-                    self._fail(status, arguments)
-                return self.run(*arguments)  # nothing has run: one is not a plain ndarray
-            if are_all_new:
-                return results
-            bases = (*arguments, *results)
-            return [bases[i] for i, _ in positions]
-
-        return run_small
+        count, outputs = len(self._graph.parameters), [i for i, _ in positions]
+        table = first[0].table
+        return small_runner(table, count, specs, temporary_bytes, outputs, self._fail, self.run)
 
     def _fail(self, status: int, bases: Sequence[NDArray]) -> NoReturn:
         graph = self._graph

@@ -9,11 +9,10 @@ from typing import NoReturn
 
 import numpy as np
 
-from lazyarr.cpu.driver import driver
 from lazyarr.cpu.routine.calls import PythonCall
 from lazyarr.cpu.routine.frame import OUT_OF_MEMORY
 from lazyarr.cpu.routine.function import load_routine
-from lazyarr.cpu.threads import ALONE, pool, usable_cpus
+from lazyarr.cpu.threads import pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray, c_strides
 from lazyarr.ir.interpret import Prepare, Runner, apply
 from lazyarr.ir.node import MultiOp, Node
@@ -24,6 +23,7 @@ from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
 from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.libraries import library_call
 from lazyarr.runtime.settings import current
+from lazyarr.runtime.small_runs import small_runner
 from lazyarr.schedule.job import Layout
 
 _BYTE = np.dtype(np.uint8)
@@ -74,24 +74,10 @@ class RoutineExecutable:
         is_plain = not (self._is_parallel or self._converted or self.native.tables.calls_blas)
         if not is_plain or max([*sizes, nbytes]) >= POOLED_BYTES:
             return self.run
-        native, table, empty = driver().run, self.native.table, np.empty
-        are_all_new = len(specs) == len(positions)
+        table, count = self.native.table, len(self.routine.arguments)
+        return small_runner(table, count, specs, nbytes, positions, self._fail, self.run)
 
-        def run_small(*arguments: NDArray) -> Sequence[NDArray]:
-            results = [empty(*spec) for spec in specs]
-            workspace = empty(nbytes, _BYTE) if nbytes else table
-            if status := native(table, ALONE, *arguments, *results, workspace):
-                if status > 0:
-                    self._fail(status)
-                return self.run(*arguments)  # nothing has run: one is not a plain ndarray
-            if are_all_new:
-                return results
-            bases = (*arguments, *results)
-            return [bases[i] for i in positions]
-
-        return run_small
-
-    def _fail(self, status: int) -> NoReturn:
+    def _fail(self, status: int, arguments: Sequence[NDArray] = ()) -> NoReturn:
         if status == OUT_OF_MEMORY:
             raise MemoryError("Unable to allocate memory for a derivative's tape or an undo log")
         node = self.native.tables.blame[status]

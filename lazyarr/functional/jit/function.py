@@ -36,6 +36,8 @@ class Jitted(Transparent):
         parameters = Parameters(function, static, mutable)
         self._compiled = Compiled(function, parameters, exact=exact, is_thrifty=not strict)
         self._exact, self._strict = exact, strict
+        is_bound = isinstance(function, types.MethodType | functools.partial | staticmethod)
+        self._binds = hasattr(type(function), "__get__") and not is_bound
         self._usual: Declined | None = None
         self._rest = 0
         """How many more calls that are declined as usual go straight to the function."""
@@ -102,9 +104,7 @@ class Jitted(Transparent):
         return export(self.__wrapped__, self._compiled.parameters, examples)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")
-        is_bound = isinstance(self.__wrapped__, types.MethodType | functools.partial | staticmethod)
-        return _BoundJitted(self, instance) if binds and not is_bound else self
+        return _BoundJitted(self, instance) if instance is not None and self._binds else self
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         found: Any = sys.modules.get(getattr(self, "__module__", ""))
