@@ -23,6 +23,7 @@ Keywords = dict[str, Any]
 # Their dtypes, or what a function that they are given sees, cannot be matched.
 _UNMATCHED = frozenset({"eig", "eigvals", "piecewise", "unique_values", "unwrap"})
 _RESHAPES = ("reshape", "ravel")
+_JOINS = ("concatenate", "stack")
 _NARROW = frozenset(map(np.dtype, "?bB"))
 
 
@@ -37,11 +38,15 @@ def call_as_numpy(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return _converted(function, args, kwargs)
     if name in _UNMATCHED and not (name == "unwrap" and args[0].dtype.kind == "f"):
         refuse(f"lazyarr's `{name}` differs from NumPy's")
+    if name in _JOINS and kwargs.get("out") is not None and kwargs.get("dtype") is not None:
+        refuse(f"NumPy's `{name}` takes `out` or `dtype`, and not both")
     if module == "numpy" and name in _SPECIAL:
         return _SPECIAL[name](function, *args, **kwargs)
     if name in _RESHAPES and isinstance(args[0], Array):
         return _reshaped(args[0], _ours(function, *args, **kwargs), name)
     result = _ours(function, *args, **kwargs)
+    if name == "lstsq" and result[1].size:  # at a lower rank, NumPy gives no residuals
+        numbers.check(result[2] == len(result[0]))
     is_fortran = name == "asfortranarray" or "F" in [
         x for x in (*args, *kwargs.values()) if type(x) is str
     ]

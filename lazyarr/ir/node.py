@@ -73,6 +73,7 @@ class Op:
     """Gives what to raise when its generated code fails."""
     safe_operands: Callable[..., dict[int, Any] | None] | None = None
     """Gives, by position, numbers that keep it from failing if they replace those operands."""
+    calls_lapack: bool = False
     runs_users_code: bool = False
     """Whether it holds and calls a Python function, whose closure may pin any amount of memory."""
     mapped_axes: Callable[[Node, int | None], Sequence[int]] | None = None

@@ -45,7 +45,7 @@ def _at_most(threads: int) -> Iterator[None]:
         _in_charge.release()
 
 
-def limited_blas() -> contextlib.AbstractContextManager[None]:
-    """Return the context for a library call. It does nothing unless `threads` is set."""
-    threads = current.settings.threads
+def limited_blas(threads: int | None = None) -> contextlib.AbstractContextManager[None]:
+    """Return the context for a library call. It does nothing unless there is a limit."""
+    threads = threads or current.settings.threads
     return _UNLIMITED if threads is None else _at_most(threads)

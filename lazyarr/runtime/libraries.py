@@ -18,14 +18,16 @@ from lazyarr.runtime.settings import current
 
 _LEAST_SHARED_WORK = 1 << 16
 """A library does less than this on one thread, sooner than our workers could sleep and wake."""
+_LEAST_SHARED_FACTORISATION = 1 << 23
+"""Below this, LAPACK's threads gain less than they then take from our kernels by spinning."""
 
 
 @contextmanager
-def calling_libraries() -> Iterator[None]:
+def calling_libraries(blas_threads: int | None = None) -> Iterator[None]:
     with (
         np.errstate(all="ignore"),
         on_threads(lambda: current.settings.threads or usable_cpus()),
-        limited_blas(),
+        limited_blas(blas_threads),
         pool.resting(),
     ):
         yield
@@ -37,11 +39,12 @@ def library_call(node: Node, prepare: Prepare) -> Callable[[Sequence[NDArray]], 
     is_brief = not may_have_effects and (
         max([work(node), *(x.size for x in node.inputs)]) < _LEAST_SHARED_WORK
     )
+    is_serial = node.op.calls_lapack and work(node) < _LEAST_SHARED_FACTORISATION
 
     def call(operands: Sequence[NDArray]) -> Any:
         if is_brief and current.settings.threads is None:
             return QUIET.copy().run(apply, node, operands, prepare)
-        with calling_libraries():
+        with calling_libraries(1 if is_serial else None):
             if may_have_effects:  # so it runs once
                 return apply(node, operands, prepare)
             return with_room(lambda: apply(node, operands, prepare))

@@ -161,6 +161,11 @@ def a_result_that_another_path_would_make(x):
 
 
 @COMPILED.append
+def least_squares_of_lower_rank(x):
+    return np.linalg.lstsq(np.stack([x, 2 * x], axis=1), x * x)[1]
+
+
+@COMPILED.append
 def text_as_code(x):
     variables = {"x": x, "np": np}
     exec("y = np.exp(x); x[0] = 2", variables)

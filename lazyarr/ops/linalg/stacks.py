@@ -87,6 +87,7 @@ def on_matrices(
 
     defaults: dict[str, Any] = {
         "batch": batch,
+        "calls_lapack": True,
         "expands": is_small,
         "mapped_axes": stack_axes,
         "work": lambda a, *rest, **_: (
