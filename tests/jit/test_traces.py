@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import gc
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -253,3 +255,18 @@ def test_a_copy_of_a_scratch_array_keeps_its_values(copy):
         return x * kept
 
     assert_array_equal(xp.jit(f)(X), X)
+
+
+def test_threads_that_arrive_together_share_one_trace():
+    function, barrier = (
+        xp.jit(lambda x: np.cumsum(np.sin(x) + 3), strict=True),
+        threading.Barrier(4),
+    )
+
+    def call(_):
+        barrier.wait()
+        return function(np.zeros(3)).tolist()
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(call, range(4))) == [[3, 6, 9]] * 4
+    assert function._compiled.history.count == 1

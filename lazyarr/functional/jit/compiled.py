@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -20,6 +21,7 @@ from lazyarr.functional.jit.traces import (
     Traces,
     warn,
 )
+from lazyarr.functional.jit.turns import in_turn
 from lazyarr.functional.jit.writes import Unwritable
 from lazyarr.ir.trace import Origin, format_origin
 from lazyarr.runtime.compile import without_collection
@@ -65,7 +67,7 @@ class Compiled:
         self._experience = (
             Experience(max_statements=_WORTH_UNROLLING) if is_thrifty else Experience()
         )
-        self._traces = Traces()
+        self._traces, self._capturing = Traces(), threading.RLock()
         self._breaks: list[Declined] = []
 
     def __call__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -87,15 +89,20 @@ class Compiled:
         return Declined()
 
     def _search(self, args: Sequence[Any], kwargs: dict[str, Any], *, is_owed: bool) -> Any:
-        for trace in self._traces.candidates(args):
-            if (outcome := trace.call(args, kwargs)) is not MISS:
-                self.latest = trace.call
-                return outcome
-        if len(self._breaks) >= _MAX_BREAKS and self._breaks[-1].problem is not None:
-            return self._breaks[-1]
-        if not (is_owed or self._admits(args, kwargs)):
-            return self._breaks[-1] if self._breaks else Declined()
-        trace = self.capture(args, kwargs)
+        trace = None
+        while trace is None:
+            for known in (tried := self._traces.candidates(args)):
+                if (outcome := known.call(args, kwargs)) is not MISS:
+                    self.latest = known.call
+                    return outcome
+            with in_turn(self._capturing):
+                if self._traces.candidates(args) is not tried:
+                    continue
+                if len(self._breaks) >= _MAX_BREAKS and self._breaks[-1].problem is not None:
+                    return self._breaks[-1]
+                if not (is_owed or self._admits(args, kwargs)):
+                    return self._breaks[-1] if self._breaks else Declined()
+                trace = self.capture(args, kwargs)
         self.latest = trace.call
         if isinstance(trace, Refusal):
             return trace.declined
@@ -130,7 +137,6 @@ class Compiled:
     def capture(self, args: Sequence[Any], kwargs: dict[str, Any]) -> GuardedTrace | Refusal:
         arguments = self.parameters.arguments(args, kwargs)
         trace: GuardedTrace | Refusal
-        known = self._traces.candidates(args)
         with without_collection():
             captured = capture_call(
                 self.function, args, kwargs, arguments, self._experience, exact=self.exact
@@ -143,8 +149,7 @@ class Compiled:
             notify = self._notify if captured.markers or captured.replay.copied else None
             trace = GuardedTrace(captured, Program(captured, mutable, exact=self.exact), notify)
             self._breaks = []
-            if self._traces.candidates(args) is known:  # no other thread has traced it meanwhile
-                self.history.note(captured)
+            self.history.note(captured)
         self._traces.add(args, trace)
         return trace
 

@@ -1,6 +1,7 @@
 """One trace of a function, and running it on NumPy, lazyarr or Dask arrays."""
 
 import functools
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from lazyarr.capture.context import RunPlain
 from lazyarr.capture.entry import Captured
 from lazyarr.capture.signatures import is_dask_array
 from lazyarr.functional.jit import writes
+from lazyarr.functional.jit.turns import in_turn
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.interpret import Runner
 from lazyarr.ir.node import Node
@@ -61,6 +63,7 @@ class Program:
         # As readers, these keep later writes to captured lazyarr arrays out of their memory.
         self._pins = [detached(node) for node in self._constants]
         self._runners: dict[Hashable, Runner] = {}
+        self._compiling = threading.RLock()
         self.overwritten = sorted(self._mutable.union(self.written))
         self.ready: tuple[Settings | None, Runner, Runner] = None, self.run, self.run
         """What `run` comes down to for NumPy arrays, under the settings last used: in general,
@@ -86,7 +89,8 @@ class Program:
         key = settings, in_place if lazy else None, *map(layout_of, arrays)
         runner = self._runners.get(key)
         if runner is None:
-            runner = compile(self.job(arrays, in_place if lazy else None))
+            with in_turn(self._compiling):  # the next thread finds the plan in the cache
+                runner = compile(self.job(arrays, in_place if lazy else None))
             kept = self._runners if len(self._runners) < _MAX_RUNNERS else {}
             self._runners = {**kept, key: runner}
         if not lazy:
