@@ -14,6 +14,7 @@ from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import (
     attributes,
     calls,
+    context,
     iteration,
     library,
     numbers,
@@ -21,7 +22,7 @@ from lazyarr.capture import (
     outside,
     scopes,
 )
-from lazyarr.capture.branches import branch, is_choice, split
+from lazyarr.capture.branches import alternatives, branch, is_choice, split
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import lists, ragged
 from lazyarr.capture.values import (
@@ -42,8 +43,10 @@ from lazyarr.capture.values import (
 )
 from lazyarr.ir.node import now
 from lazyarr.ops.assembly import GATHER
+from lazyarr.ops.elementwise import EQUAL
 
 _MAX_CHOICES = 16
+_ITEM_TYPE = "the type of an item"
 _READS = {"copy", "keys", "values", "items", "get", "union", "intersection", "difference"}
 _READS |= {"issubset", "issuperset", "isdisjoint", "index", "count", "_asdict", "_replace"}
 
@@ -215,6 +218,8 @@ def _sequence_item(items: Any, key: Any) -> Any:
             return items[key]
         if isinstance(key, slice):
             refuse_runs(items)
+        if 0 < len(items) - 1 <= _MAX_CHOICES:  # joining the two would copy the run at each read
+            return calls.in_prelude("item_of_both", items[:-1], items[-1:], numbers.as_index(key))
         return as_run(items).item(numbers.as_index(key))
     refuse_runs(items)
     if isinstance(key, Array) and key._trace is not None and not key.ndim and items:
@@ -226,7 +231,7 @@ def _sequence_item(items: Any, key: Any) -> Any:
             )
             scopes.watch(value, since)
             return value
-        if len(items) <= _MAX_CHOICES and all(map(_is_numeric, items)):
+        if len(items) <= _MAX_CHOICES and all(map(_may_be_chosen, items)):
             return _chosen_item(items, numbers.as_index(key), 0)
     value = calls.natively(
         operator.getitem, items, as_constant(key, "it indexes a list or tuple by")
@@ -234,8 +239,10 @@ def _sequence_item(items: Any, key: Any) -> Any:
     return scopes.born(value) if isinstance(key, slice) and type(value) is list else value
 
 
-def _is_numeric(value: Any) -> bool:
-    return all(map(_is_numeric, value)) if type(value) is tuple else bool(number_type(value))
+def _may_be_chosen(value: Any) -> bool:
+    if type(value) is tuple:
+        return all(map(_may_be_chosen, value))
+    return bool(number_type(value)) or isinstance(value, Array | Outside | Instance)
 
 
 def _chosen_item(items: Sequence[Any], key: Array, position: int) -> Any:
@@ -325,10 +332,24 @@ def append(owner: Any, item: Any) -> None:
     if isinstance(owner, Outside):
         current().features.add("effect")
         owner = owner.appended
+    if isinstance(item, MixedNumber) and current().loop_depth:
+        item = _as_widest(item)
     if owner and isinstance(owner[-1], lists.Run) and not isinstance(item, lists.Run):
         split(lambda option: _append_to_run(owner, option), item)
     else:
         scopes.touch(owner).append(ragged.stored(item))
+
+
+def _as_widest(number: MixedNumber) -> Any:
+    """A run's items have one type. Guess that a total which began as `0` has been added to."""
+    if current().token is None or context.misses(_ITEM_TYPE):
+        return number
+    tag, widest = max(
+        alternatives(number),
+        key=lambda option: (option[1].dtype == number.node.dtype, option[1]._kind is Kind.SCALAR),
+    )
+    context.guess(EQUAL(number.tag, tag), _ITEM_TYPE)
+    return widest
 
 
 def _append_to_run(items: list[Any], item: Any) -> None:

@@ -65,6 +65,10 @@ class Experience:
     """How often each guess has been wrong."""
     max_statements: int = 200_000
     """The most that one capture may evaluate."""
+    max_unrolled: int = 10_000
+    """The most steps of a loop whose body has to be captured for each."""
+    expects_items_to_change: bool = False
+    """Whether the integers in a list argument are inputs from the start."""
 
 
 class Capture:

@@ -6,6 +6,7 @@ from lazyarr import on_demand
 from lazyarr.api.arrays.array import Array
 
 __all__ = [
+    "densities",
     "draws",
     "forms",
     "generators",
@@ -72,6 +73,7 @@ def _takes(function: Any, args: Any, kwargs: Any) -> bool:
 
 if TYPE_CHECKING:
     from lazyarr.capture import (
+        densities,
         draws,
         forms,
         generators,
@@ -95,4 +97,4 @@ else:
     )
     forms, generators, joins = _Module("forms"), _Module("generators"), _Module("joins")
     loop_statements, sourceless = _Module("loop_statements"), _Module("sourceless")
-    source_text = _Module("source_text")
+    densities, source_text = _Module("densities"), _Module("source_text")

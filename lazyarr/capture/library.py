@@ -33,7 +33,7 @@ from lazyarr.capture import (
 )
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
-from lazyarr.capture.deferred import draws, lists, ragged
+from lazyarr.capture.deferred import densities, draws, lists, ragged
 from lazyarr.capture.values import (
     DICTS,
     BuiltinMethod,
@@ -115,7 +115,9 @@ def opened(value: Any, depth: int = 0) -> Any:
         return like_tuple(value, map(inner, value))
     if type(value) is list:
         if value and isinstance(value[-1], lists.Run):
-            return containers.as_run(value).as_array()
+            # A library reads only the values, so which arrays the items are does not matter.
+            prefix = [x.copy() if type(x) is Array else x for x in value[:-1]]
+            return containers.as_run([*prefix, value[-1]]).as_array()
         containers.refuse_runs(value)
         return [*map(inner, value)]
     if type(value) in DICTS:
@@ -294,15 +296,15 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
     """Call a method of an array, of a ufunc, or of an object that lazyarr made."""
 
     def action(given: Arguments, keywords: Keywords) -> Any:
-        since = now()
-        if isinstance(owner, np.ufunc) and any(
-            isinstance(x, ragged.Ragged) for x in leaves_of(given)
-        ):
+        since, leaves = now(), list(leaves_of((given, keywords)))
+        if isinstance(owner, np.ufunc) and any(isinstance(x, ragged.Ragged) for x in leaves):
             result = ragged.call(getattr(owner, name), tuple(given), keywords, _call)
         elif isinstance(owner, np.ufunc):
             result = dispatch.array_ufunc(owner, name, given, _with_tuple_out(keywords))
         elif isinstance(owner, Array):
             result = corrections.call_method(owner, name, given, keywords)
+        elif _is_distribution(owner) and any(isinstance(x, Array) for x in leaves):
+            result = densities.call(owner, name, given, keywords)
         elif name.startswith(("to_", "plot", "load", "close", "random", "pipe")):
             refuse(f"it calls `{name}`, which may have effects")
         else:
@@ -380,14 +382,18 @@ def sparse_product(name: str, a: Any, b: Any) -> Any:
     return sparse.product(*parts, array, sparse_first=is_first)
 
 
+def _is_distribution(value: Any) -> bool:
+    stats = sys.modules.get("scipy.stats")
+    is_scipys = stats is not None and package_of(value) == "scipy"
+    return is_scipys and isinstance(value, stats.rv_continuous | stats.rv_discrete)  # type: ignore[union-attr]
+
+
 def scipy_attribute(owner: Any, name: str) -> Any:
     """Return a pure method of a sparse matrix or of a distribution such as `norm`, or None."""
-    stats = sys.modules.get("scipy.stats")
-    if stats and isinstance(owner, Outside) and name.removeprefix("log") in _DENSITIES:
-        is_distribution = isinstance(owner.value, stats.rv_continuous | stats.rv_discrete)
-        if is_distribution and package_of(owner.value) == "scipy":
-            current().sources.guard_identity(owner.source, owner.value)
-            return BuiltinMethod(owner.value, name)
+    is_density = isinstance(owner, Outside) and name.removeprefix("log") in _DENSITIES
+    if is_density and _is_distribution(owner.value):
+        current().sources.guard_identity(owner.source, owner.value)
+        return BuiltinMethod(owner.value, name)
     if name == "dot" and _sparse_parts(owner):
         return Partial(operator.matmul, (owner,))
     if isinstance(owner, Outside) and sparse_operands.is_sparse(owner.value) and name != "shape":

@@ -29,7 +29,6 @@ from lazyarr.ops.assembly import SCATTER, UPDATE
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import BROADCAST, RESHAPE, Movement
 
-MAX_UNROLLED = 10_000
 _ALWAYS_UNROLLED = 4
 _UNROLLED_IF_SIMPLE = 128
 """Steps without branches or inner loops may fuse, or make a list whose length is then known."""
@@ -45,6 +44,7 @@ class _LoopStatement:
         liveness = frame.definition.liveness
         self.live_after = liveness.after[node]
         self.live = liveness.between_steps[node] | self.live_after
+        self.most_unrolled = current().experience.max_unrolled
         self.inside = list(syntax.own_nodes(node.body))
 
     def run(self, action: Callable[[], None]) -> None:
@@ -160,7 +160,7 @@ class _ForLoop(_LoopStatement):
 
     def _is_short(self, length: int) -> bool:
         appends = any(getattr(node, "attr", "") == "append" for node in self.inside)
-        most = MAX_UNROLLED if appends else _UNROLLED_IF_SIMPLE
+        most = self.most_unrolled if appends else min(_UNROLLED_IF_SIMPLE, self.most_unrolled)
         if length <= 1 or (current().is_static and length <= most):
             return True
         if self.contains(ast.For, ast.While, ast.Break, ast.Return):
@@ -174,8 +174,8 @@ class _ForLoop(_LoopStatement):
 
     def unroll(self, items: Iterable[Any], *, is_pure: bool) -> None:
         for count, item in enumerate(items):
-            if count > MAX_UNROLLED:
-                refuse(f"it would have to unroll a loop of more than {MAX_UNROLLED:,} steps")
+            if count > self.most_unrolled:
+                refuse(f"it would have to unroll a loop of more than {count - 1:,} steps")
             self.unless(self.has_ended(), lambda: self.step(item))  # noqa: B023
             if (ended := self.has_ended()) is True:
                 break
@@ -192,7 +192,7 @@ class _ForLoop(_LoopStatement):
             return negated(self.has_ended())
 
         count = numbers.offset(items.length, -first)
-        can_unroll = type(count) is int and count <= MAX_UNROLLED
+        can_unroll = type(count) is int and count <= self.most_unrolled
         try:
             is_rolled = self.roll(
                 step, can_unroll, count=operands.as_node(count, INT64), may_peel=not first
@@ -293,7 +293,7 @@ class _WhileLoop(_LoopStatement):
             self.unless(negated(going), peeled)
         else:
             if not is_rolled:
-                self.unroll(MAX_UNROLLED)
+                self.unroll(self.most_unrolled)
         is_endless = isinstance(self.node.test, ast.Constant) and not self.contains(ast.Break)
         if is_endless and self.frame.variables[RETURNED] is not False:
             self.frame.set_flags(True, RETURNED)

@@ -122,7 +122,8 @@ def _is_library_object(value: Any) -> bool:
 
 def _is_changing(value: int, source: Source) -> bool:
     capture = current()
-    if capture.expects_change:
+    is_item = capture.experience.expects_items_to_change and source.is_in_list
+    if capture.expects_change or is_item:
         capture.experience.changing.add(source.label)
     if source.label not in capture.experience.changing:
         capture.integers[source.label] = value
@@ -335,6 +336,7 @@ def original_item(owner: Outside, key: Any) -> Any:
     name = "item", constant_key(key)
     if name not in owner.reads:
         source = _item_source(owner.source, key)
+        source = source._replace(is_in_list=source.is_argument and type(owner.value) is list)
         owner.reads[name] = lift(owner.value[key], source, is_static=owner.is_static)
     return owner.reads[name]
 

@@ -90,3 +90,12 @@ def kept(items: Any, passes: Any, element: Any) -> list[Any]:
         if passes(item):
             result.append(element(item))
     return result
+
+
+def item_of_both(first: list[Any], second: list[Any], index: int) -> Any:
+    position = index + len(first) + len(second) if index < 0 else index
+    if position >= len(first):
+        return second[position - len(first)]
+    if position < 0:
+        raise IndexError("list index out of range")
+    return first[position]

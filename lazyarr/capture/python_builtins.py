@@ -48,6 +48,7 @@ from lazyarr.capture.values import (
     is_constant,
     is_python_number,
     like_tuple,
+    number_type,
     type_of,
 )
 from lazyarr.ops.elementwise import ROUND
@@ -222,6 +223,9 @@ def _dict(kind: type, items: Any = (), /, **more: Any) -> Any:
 
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     values = iteration.listed(items)
+    kinds = {number_type(x) if type(x) is Array else None for x in values}
+    if key is None and len(kinds) == 1 and (kind := kinds.pop()) and kind[0].kind in "iuf":
+        return _sorted_numbers(values, kind[1], reverse)
     keys = values if key is None else [calls.call(key, [value], {}) for value in values]
     if (key is None and all(type(x) is tuple and x and type(x[0]) is str for x in values)) and (
         len({x[0] for x in values}) == len(values)
@@ -230,6 +234,14 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
     keys = containers.as_constant(keys, "it sorts by")
     order = sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
     return scopes.born([values[i] for i in order])
+
+
+def _sorted_numbers(values: list[Array], kind: Kind, reverse: bool) -> list[Any]:
+    array = library.call(np.array, [values], {})
+    numbers.check(array == array)  # Python's order depends on where a NaN is
+    turn = slice(None, None, -1 if containers.as_constant(reverse, "it sorts by") else 1)
+    ordered = library.call(np.sort, [array[turn]], {"stable": True})[turn]
+    return scopes.born([wrap(ordered[i]._node, kind) for i in range(len(values))])
 
 
 def _copy(value: Any, *, deep: bool) -> Any:

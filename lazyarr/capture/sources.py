@@ -23,6 +23,7 @@ class Source(NamedTuple):
     """What the user would call it, such as `self.layers[0].w`."""
     is_argument: bool = False
     """Whether it is an argument, or lies in one's tuples, lists, dicts and dataclasses."""
+    is_in_list: bool = False
 
 
 class Sources:

@@ -166,6 +166,27 @@ def least_squares_of_lower_rank(x):
 
 
 @COMPILED.append
+def sorts_and_choices(x):
+    low, high = sorted(np.argsort(x)[:2])
+    parts = [Particle(x * k, k) for k in (1.0, 2.0, 3.0)]
+    chosen = parts[low % 3]
+    chosen.mass += 1
+    return high, sorted(x, reverse=True), [part.mass for part in parts], [x, -x][high % 2] * 2
+
+
+@COMPILED.append
+def lists_that_are_read_as_they_grow(x):
+    states, totals = [x * 2, x * 3], []
+    for i in range(int(x[2] * 50)):
+        states.append(states[-1] / 2 + states[-2] / 4 + states[i // 2] / 8)
+        total = 0
+        while total < 3:
+            total += x[0] / 2
+        totals.append(total)
+    return np.array(states), totals
+
+
+@COMPILED.append
 def text_as_code(x):
     variables = {"x": x, "np": np}
     exec("y = np.exp(x); x[0] = 2", variables)

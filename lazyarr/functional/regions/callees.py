@@ -25,6 +25,7 @@ _EFFECTS = ("save", "load", "genfromtxt", "fromfile", "tofile", "set_", "seed", 
 _PLAIN_BUILTINS = frozenset(
     {"open", "input", "print", "eval", "exec", "str", "repr", "format", "set", "hash", "id", "ord"}
 )
+_DENSITIES = ("pdf", "pmf", "cdf", "sf")
 _METHODS = (types.FunctionType, types.MethodDescriptorType, type(np.sum))
 
 
@@ -126,6 +127,15 @@ def why_foreign(value: Any) -> str | None:
     return f"it works on a {module.partition('.')[0]}.{kind.__name__}"
 
 
+def is_density(owner: Any, name: str) -> bool:
+    """Return whether a method is like `scipy.stats.norm.logpdf`."""
+    kind = type(owner)
+    is_distribution = kind.__name__.endswith("_gen") and _module_name(kind).startswith(
+        "scipy.stats"
+    )
+    return is_distribution and name.removeprefix("log") in _DENSITIES
+
+
 def price_of_method(
     owner: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Price | str:
@@ -137,6 +147,8 @@ def price_of_method(
         return Price(list(getattr(owner, name)()), 50)
     if kind in (list, dict, tuple) or owner is UNKNOWN:
         return Price(UNKNOWN, 50)
+    if is_density(owner, name):
+        return sizes.call("density", "", args, kwargs)
     if _module_name(kind).startswith("numpy.random"):
         return sizes.call(name, "", args, kwargs)
     return why_foreign(owner) or sizes.call(name, "", [owner, *args], kwargs)

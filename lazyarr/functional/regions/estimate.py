@@ -113,6 +113,7 @@ class Estimator:
             return
         self._line, gain, times = node.lineno, self.gain, self._times
         self.problem = self.problem or findings.breaks.get(node)
+        self.problem = self.problem or findings.broken_lines.get((scope.filename, node.lineno))
         try:
             self._statement(scope, node)
         except Exception:  # the statement is about to raise, or a guess made no sense
@@ -323,7 +324,8 @@ class Estimator:
         self._times = times
         if self.cost - cost > 4 * _COMPILE_ARRAY:  # capture repeats all but a simple item
             self._unroll(outer, (self.cost - cost) * (total - 1))
-        return Shaped((total, *sizes.shape_of(value)))
+        is_short = total <= _MAX_UNROLLED and sizes.shape_of(value)
+        return [value] * total if is_short else Shaped((total, *sizes.shape_of(value)))
 
     def _binary(self, op: ast.operator, left: Any, right: Any) -> Any:
         if isinstance(op, ast.MatMult):
@@ -346,6 +348,8 @@ class Estimator:
             return facts.get(name, Method(name, owner)) if shape else Method(name, owner)
         if (id(owner), name) in self._stored:
             return self._stored[id(owner), name][1]
+        if callees.is_density(owner, name):
+            return Method(name, owner)
         found, kind = callees.attribute(owner.kind if type(owner) is Made else owner, name)
         is_of_class = kind is not None or type(owner) is Made
         if is_of_class and type(found) is property:

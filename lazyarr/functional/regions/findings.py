@@ -41,6 +41,8 @@ steps: WeakKeyDictionary[ast.stmt, float] = WeakKeyDictionary()
 """About how many steps each loop takes."""
 breaks: WeakKeyDictionary[ast.stmt, Break] = WeakKeyDictionary()
 """The statements at which a capture has failed."""
+broken_lines: dict[Origin, Break] = {}
+"""The very lines that have failed it, which the regions of other callers would meet too."""
 compiled: WeakSet[ast.stmt] = WeakSet()
 reasons: dict[Span, str] = {}
 """Why some lines were left plain, when they were last looked at."""

@@ -1,6 +1,7 @@
 """When to compile. It follows from code, shapes and counts, so each run decides the same."""
 
 import collections
+import math
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -11,10 +12,14 @@ from lazyarr.functional.regions.estimate import Estimate, estimate_call
 from lazyarr.functional.regions.findings import Break
 
 # Nanoseconds on a typical machine, like the estimates.
-CALL = 6_000
+CALL = 12_000
 """Of fetching and checking a region's inputs, and storing its results."""
-SMALL = 25_000
+SMALL = 40_000
 """A call or a step that takes less has no part that could repay `CALL`."""
+_PATIENCE = 6
+"""For how many looks a loop of unknown length is suspected of being long."""
+_BRIEF, _IN_VAIN = 1_000_000, 1_000_000_000
+"""Watching slows a brief call or step, so that stops if no region has run for this long."""
 LONG_STEP = 3_000_000
 """A loop of longer steps gains little more than its body would, which compiles in half the time."""
 _TRACE = 20_000_000
@@ -23,6 +28,10 @@ _START = 200_000_000
 """Of importing the compiler, which the first trace pays."""
 _FREE = 400_000_000
 """What `jit` spends on a function's traces before it asks them to repay."""
+PER_STATEMENT, PER_NODE = 250_000, 400_000
+"""Of capturing a statement, and of planning and compiling a node."""
+LEAST_BUDGET = 400_000_000
+"""What a capture, and then its compilation, may always take."""
 LEAST_SHARE = 0.15
 """The part of its time that compiling must save a region."""
 EAGERNESS = 3.0
@@ -53,6 +62,7 @@ running = _Running()
 
 class _Process:
     start_cost = _START
+    region_runs = 0
     compiles_everything = False
     """For tests, which want regions of tiny programs compiled at once."""
 
@@ -71,9 +81,12 @@ class Account:
         self.wait = 0
         """The calls left before the next look."""
         self.looks = 0
+        self.benefit = math.inf
+        """What compiling was last expected to save."""
         self._eagerness = max(eagerness, EAGERNESS)
         self._interval = 1
         self._calls = self._shapes = self._streak = 0
+        self._region_runs, self._idle = 0, 0.0
         self._seen: collections.Counter[int] = collections.Counter()
         self._tries: collections.Counter[int] = collections.Counter()
         self._loops: dict[Progress, int] = {}
@@ -85,8 +98,16 @@ class Account:
         if estimate.may_grow:
             interval = min(interval, 4 * self._interval)
         self.looks += 1
+        is_idle, self._region_runs = self._region_runs == process.region_runs, process.region_runs
+        self._idle = (self._idle + self._interval * estimate.work) * is_idle
         self._interval = int(interval)
         self.wait = self._interval - 1
+
+    def is_small(self, estimate: Estimate) -> bool:
+        """Return whether some code is best run as it was written, with nothing in it watched."""
+        if process.compiles_everything or (estimate.is_open and self.looks < _PATIENCE):
+            return False
+        return estimate.work < (_BRIEF if self._idle > _IN_VAIN else SMALL)
 
     def objection(
         self, estimate: Estimate, overhead: float = CALL, loop: Progress | None = None
@@ -118,7 +139,8 @@ class Account:
         past = share * self._calls * self._eagerness
         if any(outer.is_promising and outer is not loop for outer in running.loops):
             ahead, past, future = ahead / 2, past / 3, 0
-        if gain * max(ahead, past, future) >= cost:
+        self.benefit = gain * max(ahead, past, future)
+        if self.benefit >= cost:
             return None
         if len(self._seen) > 4 and share < 0.25:
             return "the shapes of its arrays keep changing: pad them to a few fixed sizes"

@@ -112,7 +112,7 @@ class Region:
             return None
 
     def compile(
-        self, variables: Variables, namespace: dict[str, Any], cells: Cells
+        self, variables: Variables, namespace: dict[str, Any], cells: Cells, benefit: float
     ) -> Failure | None:
         """Add a trace for these values, or return why there can be none."""
         arguments = self._arguments(variables, namespace, cells)
@@ -123,7 +123,7 @@ class Region:
             traces = on_demand.module("lazyarr.functional.regions.traces")
             self._traces = traces.RegionTraces(arguments[0], self._changing)
             self._namespace = namespace
-        return self._traces.add(arguments)
+        return self._traces.add(arguments, benefit)
 
     def run(
         self, variables: Variables, namespace: dict[str, Any], cells: Cells

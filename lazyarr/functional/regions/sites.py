@@ -38,20 +38,12 @@ from lazyarr.functional.regions.region import (
 
 RESTING = Outcome(-1, {})
 """Tells a loop to take its next steps as they were written."""
-_PATIENCE = 6
-"""For how many looks a loop of unknown length is suspected of being long."""
 _MAX_MISSES = 8
 
 
 def _traps_floats() -> bool:
     """Compiled code raises no `FloatingPointError`, so a program that asks for it runs plain."""
     return not {"raise", "call", "log"}.isdisjoint(np.geterr().values())
-
-
-def is_small(estimate: Estimate, ledger: Account) -> bool:
-    """Return whether some code is best run as it was written, with nothing inside it watched."""
-    is_suspect = estimate.is_open and ledger.looks < _PATIENCE
-    return estimate.work < policy.SMALL and not (is_suspect or policy.process.compiles_everything)
 
 
 class _Site:
@@ -73,6 +65,7 @@ class _Site:
             return None
         values = region.run(variables, frame.f_globals, cells)
         self._misses = 0 if values is not None else self._misses + 1
+        policy.process.region_runs += values is not None
         return values
 
     @property
@@ -127,7 +120,8 @@ class StatementSite(_Site):
             region = self._compiled[0]
         else:
             region = Region(outline, run, live, variables, span)
-        if (failure := region.compile(variables, frame.f_globals, cells)) is not None:
+        failure = region.compile(variables, frame.f_globals, cells, self.ledger.benefit)
+        if failure is not None:
             culprit = failure.statement_among(outline.filename, run) or run[-1]
             findings.breaks[culprit] = failure.problem
             return self._look(frame, cells)
@@ -231,7 +225,7 @@ class LoopSite(_Site):
         findings.steps[node] = max(self.steps / self.entries, 1)
         item = rest[len(rest[: 2**62]) // 2] if rest else loop.item
         whole, compiled, problem = self._estimate(self.scope(frame, variables), item)
-        self.is_small = is_small(whole, self.ledger)
+        self.is_small = self.ledger.is_small(whole)
         span = findings.span_of(outline.filename, node, node)
         if problem is None and not is_possible:
             reason = "it is too small to repay a compiled call, until its whole loop does"
@@ -260,7 +254,8 @@ class LoopSite(_Site):
             return False
         loop.is_promising = self.is_promising = False
         region = self.region or self._build(variables, span)
-        if (failure := region.compile(variables, frame.f_globals, loop.cells)) is not None:
+        failure = region.compile(variables, frame.f_globals, loop.cells, self.ledger.benefit)
+        if failure is not None:
             self._note(failure)
             return False
         self.region = region

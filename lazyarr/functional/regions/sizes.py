@@ -57,6 +57,7 @@ _COMPOSED = {
     **dict.fromkeys(_names("std var allclose isclose gradient cross"), (20_000, 4)),
     **dict.fromkeys(_names("logsumexp softmax log_softmax"), (60_000, 12)),
     **dict.fromkeys(_names("where cumsum cumprod"), (1_500, 3)),
+    "density": (60_000, 20),
     "roll": (8_000, 1),
     "pad": (25_000, 1),
 }
@@ -192,6 +193,8 @@ def call(name: str, module: str, args: Sequence[Any], kwargs: dict[str, Any]) ->
         grid = Shaped(tuple(map(size_of, args)))
         return Price((grid,) * len(args), 10_000 + size_of(grid) * len(args))
     result = Shaped(_reduced(largest, args, kwargs) if name in _REDUCTIONS else largest)
+    if name == "reshape" and len(args) > 1:
+        return Price(Shaped(_reshaped(args[0], args[1] if len(args) == 2 else args[1:])), 300)
     if name in _VIEWS:
         return Price(result, 300)
     if name in _FACTORISATIONS:
@@ -204,6 +207,15 @@ def call(name: str, module: str, args: Sequence[Any], kwargs: dict[str, Any]) ->
     overhead, passes = _COMPOSED.get(name, (2500 if name in _REDUCTIONS else 700, 1))
     rows = math.prod(largest[:-1]) if name in _REDUCTIONS and result.shape else 0
     return Price(result, overhead + passes * (weight * size + _PER_REDUCED_ROW * rows), 0, passes)
+
+
+def _reshaped(array: Any, wanted: Any) -> Shape:
+    lengths = [*map(integer, wanted if is_sequence(wanted) else [wanted])][:32]
+    known = [n for n in lengths if n is not None and n > 0]
+    if len(known) < len(lengths) - 1:
+        return shape_of(array)
+    rest = max(size_of(array) // math.prod(known), 1)
+    return tuple(n if n is not None and n > 0 else rest for n in lengths)
 
 
 def _reduced(shape: Shape, args: Sequence[Any], kwargs: dict[str, Any]) -> Shape:

@@ -8,12 +8,15 @@ from typing import Any
 from lazyarr.capture import syntax
 from lazyarr.functional.jit.compiled import Compiled
 from lazyarr.functional.jit.traces import WARN_AT_TRACES, Declined, Refusal
+from lazyarr.functional.regions import findings, policy
 from lazyarr.functional.regions.building import Builder, compile_tree
 from lazyarr.functional.regions.findings import Break, Failure
 from lazyarr.functional.regions.outline import inner_codes
+from lazyarr.ir.facts import at_any_depth
 from lazyarr.ir.trace import recording
 
 _FORGIVEN_FAILURES = 2
+_MAX_STATEMENTS, _MAX_UNROLLED = 10_000, 32
 
 
 class RegionTraces(Compiled):
@@ -24,6 +27,8 @@ class RegionTraces(Compiled):
         self._first = 0 if function.__closure__ else 1
         self._origin = function.__code__.co_filename, function.__code__.co_firstlineno
         self._experience.changing |= changing
+        self._experience.max_unrolled = _MAX_UNROLLED
+        self._experience.expects_items_to_change = True
         self.history.count = WARN_AT_TRACES  # the policy bounds them, with no warning
         self._runs = self._failures = 0
         self._error = ""
@@ -39,16 +44,26 @@ class RegionTraces(Compiled):
     def _keeps_failing(self) -> bool:
         return self._failures > _FORGIVEN_FAILURES + self._runs // 8
 
-    def add(self, arguments: Sequence[Any]) -> Failure | None:
+    def add(self, arguments: Sequence[Any], benefit: float) -> Failure | None:
         """Capture a call of `arguments[0]` on the rest, or return why that cannot be done."""
         if self._keeps_failing():
             return Failure(Break(self._origin, f"its compiled runs keep failing ({self._error})"))
+        # The estimate of its cost may be far too low, as when capture has to unroll a loop.
+        budget = max(benefit / 2, policy.LEAST_BUDGET)
+        self._experience.max_statements = int(min(budget / policy.PER_STATEMENT, _MAX_STATEMENTS))
         trace = self.find(arguments[self._first :], {})
         if not isinstance(trace, Refusal):
-            return None
+            nodes = sum(1 for _ in at_any_depth(trace.captured.graph.nodes))
+            if nodes * policy.PER_NODE <= budget:
+                return None
+            self._traces.remove(trace)
+            return Failure(Break(self._origin, "compiling it would take longer than it would save"))
         if (problem := trace.declined.problem) is None:
             return Failure(Break(self._origin, "it raises an exception"))
-        return Failure(Break(problem.origin, problem.reason), problem.callers)
+        found = Break(problem.origin, problem.reason)
+        if problem.callers:
+            findings.broken_lines[problem.origin] = found
+        return Failure(found, problem.callers)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         """Return a list of the result, which is empty if nothing has happened."""

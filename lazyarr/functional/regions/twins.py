@@ -24,7 +24,6 @@ from lazyarr.functional.regions.estimate import Estimator, KnownNames
 from lazyarr.functional.regions.outline import Outline, inner_codes
 from lazyarr.functional.regions.region import variables_of
 from lazyarr.functional.regions.rewriting import Rewriter
-from lazyarr.functional.regions.sites import is_small
 
 _IDLE_AFTER, _IDLE_FOR = 16, 256
 _SOLVERS = frozenset({"solve_ivp", "odeint", "minimize", "least_squares", "root", "fsolve"})
@@ -69,7 +68,7 @@ class Twin:
             scope = KnownNames(self._filename, variables, frame.f_globals, None, (self._caller,))
             estimator.block(scope, self._body)
             ledger.postpone(estimate := estimator.total())
-            if is_small(estimate, ledger):
+            if ledger.is_small(estimate):
                 self.rest, ledger.wait = ledger.wait, 0
 
 

@@ -1,0 +1,54 @@
+"""SciPy's distributions under `jit`."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import lazyarr as xp
+
+X = np.array([-np.inf, -40, -1, 0, 1e-9, 0.3, 1, 2, 2.5, 7, 300, np.inf, np.nan])
+CASES = [
+    *(("norm", name, ()) for name in ("pdf", "logpdf", "cdf", "logcdf", "sf", "logsf")),
+    *(
+        (family, name, shapes)
+        for family, shapes in [
+            ("beta", (2.0, 3.5)),
+            ("expon", ()),
+            ("gamma", (1.0,)),
+            ("gamma", (3.5,)),
+            ("t", (4,)),
+            ("uniform", ()),
+        ]
+        for name in ("pdf", "logpdf")
+    ),
+]
+
+
+@pytest.mark.parametrize(("family", "name", "shapes"), CASES)
+@pytest.mark.parametrize("place", [{}, {"loc": -1, "scale": 2.5}])
+def test_a_continuous_distribution_is_scipys(family, name, shapes, place, compiled):
+    distribution = getattr(stats, family)
+
+    def plain(x, shapes):
+        return getattr(distribution, name)(x, *shapes, **place)
+
+    function = xp.jit(plain, strict=True, exact=True)
+    for x in (X, 0.4):
+        with np.errstate(all="ignore"):
+            found, wanted = function(x, shapes), plain(x, shapes)
+        assert type(found) is type(wanted)
+        assert_allclose(found, wanted, rtol=1e-12, atol=1e-300)
+
+
+def test_a_discrete_distribution_is_scipys(compiled):
+    def plain(k, rate):
+        return stats.poisson.logpmf(k, rate), stats.poisson.pmf(k, mu=rate)
+
+    assert_allclose(xp.jit(plain, strict=True)(X[1:-2], 3.0), plain(X[1:-2], 3.0), rtol=1e-12)
+
+
+@pytest.mark.parametrize("scale", [0.0, -1.0, np.nan])
+def test_a_bad_parameter_gives_scipys_nan(scale, compiled):
+    with np.errstate(all="ignore"):
+        assert np.isnan(xp.jit(lambda x, s: stats.norm.logpdf(x, 0, s))(X, scale)).all()
