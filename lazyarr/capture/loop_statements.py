@@ -258,7 +258,7 @@ class _WhileLoop(_LoopStatement):
     def start(self) -> None:
         going = self.test()
         if going is True and current().is_static:
-            return self.unroll(_UNROLLED_IF_SIMPLE)
+            return self.unroll(min(_UNROLLED_IF_SIMPLE, self.most_unrolled))
         self.roll_if(going)
 
     def unroll(self, most: int) -> None:

@@ -33,6 +33,8 @@ from lazyarr.schedule.undo import UndoLog, with_undo_log
 UNINTERRUPTED_WORK = 1 << 30
 """More work than this returns to Python on the way, where Ctrl-C can stop it."""
 
+_SMALL_COPY_BYTES = 4096
+
 # Copies an argument that is returned as it is, or makes an empty result: no job for a kernel.
 COPY = Op(name="copy", infer=lambda x: x.spec, numpy=np.asarray)
 
@@ -194,7 +196,10 @@ def _with_own_memory(
         is_unchanged = node is written.get(index)
         if not is_unchanged and (owner.op is PARAMETER or owner in taken or not node.size):
             with blaming(node.origin):
-                node = CAST(node, dtype=node.dtype) if by_kernel and node.size else COPY(node)
+                # A library call would keep a small plan from being one native call.
+                is_quicker = node.nbytes <= _SMALL_COPY_BYTES and any(x.inputs for x in outputs)
+                is_cast = node.size and (by_kernel or is_quicker)
+                node = CAST(node, dtype=node.dtype) if is_cast else COPY(node)
         taken.add(owner)
         result.append(node)
     return result

@@ -454,7 +454,9 @@ class Estimator:
         self.charge(Price(None, 60))
         if isinstance(node, ast.Lambda):
             return self.value(scope, node.body)
+        is_sure = self._is_sure
         self.block(scope, node.body)
+        self._is_sure = is_sure  # its early returns end only this call
         return UNKNOWN if scope.result is None else scope.result
 
 

@@ -28,7 +28,7 @@ _START = 200_000_000
 """Of importing the compiler, which the first trace pays."""
 _FREE = 400_000_000
 """What `jit` spends on a function's traces before it asks them to repay."""
-PER_STATEMENT, PER_NODE = 250_000, 400_000
+PER_STATEMENT, PER_NODE = 500_000, 400_000
 """Of capturing a statement, and of planning and compiling a node."""
 LEAST_BUDGET = 400_000_000
 """What a capture, and then its compilation, may always take."""
@@ -128,7 +128,7 @@ class Account:
         if gain < LEAST_SHARE * estimate.work:
             return _IN_LIBRARIES
         # A second trace of the same shapes usually makes a counter an input. More are suspect.
-        cost = (_TRACE + estimate.cost) * 4 ** max(tries - 1, 0) * (1 + self._tries.total() / 4)
+        cost = (_TRACE + estimate.cost) * 4 ** max(tries - 1, 0) * 1.5 ** self._tries.total()
         cost += process.start_cost
         share = self._seen[estimate.shapes] / max(self._seen.total(), 1)
         self._seen[estimate.shapes] += 1

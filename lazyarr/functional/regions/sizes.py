@@ -70,7 +70,7 @@ _SORTS = _names(
 _FACTORISATIONS = _names(
     "solve inv cholesky eig eigh eigvals eigvalsh svd qr det slogdet pinv solve_triangular expm"
 )
-_JOINS = _names("concatenate stack vstack hstack column_stack")
+_JOINS = _names("concatenate vstack column_stack")
 
 
 def is_sequence(value: Any) -> bool:
@@ -187,8 +187,12 @@ def call(name: str, module: str, args: Sequence[Any], kwargs: dict[str, Any]) ->
     if name == "outer":
         return elementwise([Shaped(tuple(map(size_of, args[:2])))])
     if name in ("split", "array_split") and largest and (count := integer((*args, None)[1])):
-        piece = Shaped((largest[0] // count, *largest[1:]))
+        axis = (integer(kwargs.get("axis")) or 0) % len(largest)
+        piece = Shaped((*largest[:axis], largest[axis] // count, *largest[axis + 1 :]))
         return Price([piece] * min(count, 1000), 1000 * count)
+    if name == "transpose" and args:
+        axes = args[1] if len(args) == 2 else args[1:] or range(len(largest))[::-1]
+        return Price(Shaped(tuple(largest[axis] for axis in axes)), 300)
     if name == "meshgrid":
         grid = Shaped(tuple(map(size_of, args)))
         return Price((grid,) * len(args), 10_000 + size_of(grid) * len(args))
@@ -201,7 +205,9 @@ def call(name: str, module: str, args: Sequence[Any], kwargs: dict[str, Any]) ->
         return Price(result, 4000, 0.3 * size * min(largest[-2:], default=1), steps=15)
     if "fft" in module or name in _SORTS:
         return Price(result, 2000, 3000 + size * math.log2(size + 1))
-    if name in _JOINS and len(largest) > 2:
+    if name == "hstack" and len(largest) > 2:
+        result = Shaped((largest[1], largest[0] * largest[2], *largest[3:]))
+    elif name in _JOINS and len(largest) > 2:
         result = Shaped((largest[0] * largest[1], *largest[2:]))
     weight = COSTLY if name in _TRANSCENDENTAL else 1.0
     overhead, passes = _COMPOSED.get(name, (2500 if name in _REDUCTIONS else 700, 1))
