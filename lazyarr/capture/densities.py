@@ -1,6 +1,7 @@
 """The densities of SciPy's commonest distributions, such as `norm.logpdf`, on traced arrays."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import numbers
 from lazyarr.capture.context import refuse
-from lazyarr.ir.dtypes import FLOAT64
+from lazyarr.ir.dtypes import FLOAT64, INT64
 
 
 class _Family(NamedTuple):
@@ -65,7 +66,9 @@ _FAMILIES = {
 def call(distribution: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Array:
     """Record a method of a distribution. A parameter that is not valid is left to SciPy."""
     name = distribution.name
-    family = _FAMILIES.get(name) if type(distribution).__name__ == f"{name}_gen" else None
+    # Another instance of the same class may have another support.
+    is_standard = distribution is getattr(sys.modules["scipy.stats"], name, None)
+    family = _FAMILIES.get(name) if is_standard else None
     is_discrete = name == "poisson"
     density = "pmf" if is_discrete else "pdf"
     if family is None or method not in (density, f"log{density}", *(family.others or ())):
@@ -75,9 +78,10 @@ def call(distribution: Any, method: str, args: Sequence[Any], kwargs: dict[str, 
         refuse(f"it gives `{name}.{method}` other arguments than {', '.join(names)}")
     given = {"loc": 0, "scale": 1} | dict(zip(names, args)) | kwargs
     x, loc, scale, *shapes = (_real(given[key]) for key in ("x", "loc", "scale", *family.shapes))
+    scale, *shapes = (parameter.astype(FLOAT64) for parameter in (scale, *shapes))
     for parameter in (scale, *shapes):
         numbers.check((parameter > 0) & np.isfinite(parameter))
-    z = (x - loc) / scale
+    z = (x - loc) / scale  # integers are subtracted exactly, as in SciPy
     if family.others and method in family.others:
         value = family.others[method](z)
     else:
@@ -89,6 +93,7 @@ def call(distribution: Any, method: str, args: Sequence[Any], kwargs: dict[str, 
 
 def _real(value: Any) -> Array:
     array = operands.as_array(value)
-    if array.dtype != FLOAT64 and array.dtype.kind != "i":
+    # For narrower types, SciPy computes some terms in single or half precision.
+    if array.dtype not in (FLOAT64, INT64, np.int32):
         refuse(f"it gives {array.dtype} to a distribution of scipy.stats")
-    return wrap(array.astype(FLOAT64)._node, Kind.ARRAY)
+    return wrap(array._node, Kind.ARRAY)

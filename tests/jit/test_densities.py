@@ -52,3 +52,18 @@ def test_a_discrete_distribution_is_scipys(compiled):
 def test_a_bad_parameter_gives_scipys_nan(scale, compiled):
     with np.errstate(all="ignore"):
         assert np.isnan(xp.jit(lambda x, s: stats.norm.logpdf(x, 0, s))(X, scale)).all()
+
+
+SHIFTED = type(stats.norm)(a=0, name="norm")
+
+
+@pytest.mark.parametrize(
+    ("plain", "x"),
+    [
+        (lambda x: SHIFTED.pdf(x), np.array([-1.0, 1.0])),
+        (lambda x: stats.norm.logpdf(x, 2**60), 2**60 + np.arange(3)),
+        (lambda x: stats.gamma.logpdf(2.0, x, scale=x), np.int8([3, 4])),
+    ],
+)
+def test_supports_and_integers_are_scipys(plain, x, compiled):
+    assert_allclose(xp.jit(plain)(x), plain(x), rtol=1e-12)
