@@ -303,7 +303,8 @@ def _is_own_array(value: Any) -> bool:
     if type(value) is not Array or value._kind is not Kind.ARRAY or len(capture.scopes) > 1:
         return False
     is_shared = scopes.partners(value._cell) or any(x is value for x in capture.lifted.values())
-    return signatures.is_c_ordered(value) and not is_shared
+    is_listed = value._cell in capture.read_only
+    return signatures.is_c_ordered(value) and not (is_shared or is_listed)
 
 
 def set_as_object(owner: Instance | Outside, name: str, value: Any) -> None:

@@ -24,6 +24,8 @@ Keywords = dict[str, Any]
 _UNMATCHED = frozenset({"eig", "eigvals", "piecewise", "unique_values", "unwrap"})
 _RESHAPES = ("reshape", "ravel")
 _JOINS = ("concatenate", "stack")
+# NumPy's give back the very array if its shape is already right, so `shape = ...` reaches both.
+_MAY_KEEP = ("squeeze", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays")
 _NARROW = frozenset(map(np.dtype, "?bB"))
 
 
@@ -45,6 +47,9 @@ def call_as_numpy(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if name in _RESHAPES and isinstance(args[0], Array):
         return _reshaped(args[0], _ours(function, *args, **kwargs), name)
     result = _ours(function, *args, **kwargs)
+    if name in _MAY_KEEP and args:
+        is_one = isinstance(result, Array)
+        return _kept(args[0], result) if is_one else type(result)(map(_kept, args, result))
     if name == "lstsq" and result[1].size:  # at a lower rank, NumPy gives no residuals
         numbers.check(result[2] == len(result[0]))
     is_fortran = name == "asfortranarray" or "F" in [
@@ -89,6 +94,11 @@ def _converted(kind: Any, args: Arguments, kwargs: Keywords) -> Any:
     if is_python_number(value) and dtype.kind in "iu":
         numbers.check_fits(value, dtype)
     return wrap(cast(value._node, dtype), Kind.ARRAY if value.ndim else Kind.SCALAR)
+
+
+def _kept(given: Any, result: Array) -> Array:
+    is_array = type(given) is Array and given._kind is Kind.ARRAY
+    return given if is_array and given.shape == result.shape else result
 
 
 def _reshaped(array: Array, result: Array, name: str) -> Array:
@@ -249,6 +259,8 @@ def call_method(array: Array, name: str, args: Arguments, kwargs: Keywords) -> A
     result = getattr(array, name)(*args, **kwargs)
     if name in _RESHAPES:
         return _reshaped(array, result, name)
+    if name == "squeeze":
+        return _kept(array, result)
     if name == "conjugate" and is_python_number(array):
         return python_number(result._node)
     if "F" in [x for x in (*args, *kwargs.values()) if type(x) is str] and name != "flatten":

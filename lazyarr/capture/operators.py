@@ -262,7 +262,8 @@ def _is(a: Any, b: Any) -> Any:
     if number_type(a) and number_type(b) and not is_constant((a, b)):
         refuse("it asks whether two numbers are the same object")
     if isinstance(a, Array) and isinstance(b, Array):
-        if b._cell in scopes.partners(a._cell):
+        may_be_listed = a._cell in capture.read_only and b._cell in capture.read_only
+        if may_be_listed or b._cell in scopes.partners(a._cell):
             refuse("whether two arrays are the same object depends on values")
         if a._cell in capture.arrays and b._cell in capture.arrays and a._cell is not b._cell:
             first, second = (capture.arrays[x._cell].sources[0].variable for x in (a, b))

@@ -239,7 +239,9 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
 def _sorted_numbers(values: list[Array], kind: Kind, reverse: bool) -> list[Any]:
     array = library.call(np.array, [values], {})
     numbers.check(array == array)  # Python's order depends on where a NaN is
-    turn = slice(None, None, -1 if containers.as_constant(reverse, "it sorts by") else 1)
+    reverse = containers.as_constant(reverse, "it sorts by")
+    step = calls.natively(sorted, [-1, 1], reverse=reverse)[1]  # Python may reject `reverse`
+    turn = slice(None, None, step)
     ordered = library.call(np.sort, [array[turn]], {"stable": True})[turn]
     return scopes.born([wrap(ordered[i]._node, kind) for i in range(len(values))])
 

@@ -194,6 +194,50 @@ def text_as_code(x):
 
 
 @COMPILED.append
+def text_shares_its_dict_with_the_caller(x):
+    variables = {"x": x, "k": 2}
+
+    def double():
+        variables["x"] = x * 2
+
+    exec("double(); z = x + 1; y = [k * x for x in x[:2]]", copy := variables | {"double": double})
+    later = eval("lambda k=k: x * k", variables)
+    variables["x"], variables["k"] = x * 3, 5
+    partial = {}
+    try:  # noqa: SIM105
+        exec("a = 1; b = a // 0", partial)
+    except ZeroDivisionError:
+        pass
+    return later(), list(copy), copy["y"], list(partial)
+
+
+@COMPILED.append
+def a_new_shape_reaches_every_name_of_the_array(x):
+    y = x * 2
+    same = [y.squeeze(), np.atleast_1d(y), np.broadcast_arrays(y, x)[0], np.atleast_2d(y)]
+    y.shape = 2, -1
+    return [z.shape for z in same]
+
+
+@ANYHOW.append
+def a_new_shape_reaches_a_list(x):
+    y, items = x * 2, []
+    for _ in range(int(x[2] * 50)):
+        items.append(y)
+    y.shape = 2, -1
+    return np.array(items)
+
+
+@ANYHOW.append
+def the_last_item_is_the_array_that_was_appended(x):
+    y, items = x * 2, []
+    for _ in range(int(x[2] ** 2 * 50)):
+        y = y + 1
+        items.append(y)
+    return items[-1] is y
+
+
+@COMPILED.append
 def shapes_parts_and_polynomials(x):
     grid, z = x.view(), x * (1 + 2j)
     grid.shape = 2, -1
