@@ -15,6 +15,7 @@ from lazyarr.ops.rows import on_threads
 from lazyarr.runtime.allocator import with_room
 from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.settings import current
+from lazyarr.schedule.undo import SAVE
 
 _LEAST_SHARED_WORK = 1 << 16
 """A library does less than this on one thread, sooner than our workers could sleep and wake."""
@@ -36,7 +37,8 @@ def calling_libraries(blas_threads: int | None = None) -> Iterator[None]:
 def library_call(node: Node, prepare: Prepare) -> Callable[[Sequence[NDArray]], Any]:
     """Return what gives the value of `node` from its operands, by its NumPy rule."""
     may_have_effects = node.op.runs_users_code or node.op.graphs
-    is_brief = not may_have_effects and (
+    needs_context = node.op is SAVE  # it finds the run's journal there, and `QUIET` has none
+    is_brief = not (may_have_effects or needs_context) and (
         max([work(node), *(x.size for x in node.inputs)]) < _LEAST_SHARED_WORK
     )
     is_serial = node.op.calls_lapack and work(node) < _LEAST_SHARED_FACTORISATION

@@ -617,3 +617,15 @@ def test_state_under_a_transform_is_fresh():
 def test_transforms_pickle(transform):
     f = transform(recurrence)
     assert_array_equal(pickle.loads(pickle.dumps(f))(X), f(X))
+
+
+def test_an_error_undoes_a_few_scattered_writes_to_a_large_array():
+    @xp.jit
+    def plain(x, i, j):
+        x[i] += 1
+        return x[j] * 2
+
+    x, i = np.zeros(1_000_000), np.array([3, 5])
+    with pytest.raises(IndexError):
+        plain(x, i, np.array([2, 2_000_000]))
+    assert not x.any()
