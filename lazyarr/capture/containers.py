@@ -30,6 +30,7 @@ from lazyarr.capture.values import (
     Cursor,
     Instance,
     MixedNumber,
+    OneOf,
     Outside,
     Raised,
     Range,
@@ -334,10 +335,25 @@ def append(owner: Any, item: Any) -> None:
         owner = owner.appended
     if isinstance(item, MixedNumber) and current().loop_depth:
         item = _as_widest(item)
+    _note_repeats(item)
     if owner and isinstance(owner[-1], lists.Run) and not isinstance(item, lists.Run):
         split(lambda option: _append_to_run(owner, option), item)
     else:
         scopes.touch(owner).append(ragged.stored(item))
+
+
+def _note_repeats(item: Any) -> None:
+    capture = current()
+    if type(item) is tuple or isinstance(item, OneOf):
+        for part in item.options if isinstance(item, OneOf) else item:
+            _note_repeats(part)
+    elif type(item) is Array and item._kind is Kind.ARRAY:
+        for cell in (item._cell, *capture.partners.get(item._cell, ())):
+            is_older = cell.trace is None or cell.trace.start < capture.step_start
+            is_listed = cell in capture.repeatable or item._cell in capture.read_only
+            if len(capture.scopes) > 1 and (is_older or is_listed):
+                capture.may_repeat_items = True
+        capture.repeatable.add(item._cell)
 
 
 def _as_widest(number: MixedNumber) -> Any:

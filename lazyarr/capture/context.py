@@ -113,6 +113,12 @@ class Capture:
         """For an array that a loop has put in a list: the list's `id`, and the position there."""
         self.growing: dict[int, list[Any] | None] = {}
         """Those lists by `id`, or None for one whose items may have moved since."""
+        self.step_start = 0
+        """A serial from the start of the innermost native loop's step."""
+        self.repeatable: set[Cell] = set()
+        """Arrays that a list may hold already: the carries, and those that have been appended."""
+        self.may_repeat_items = False
+        """Whether one array may be several items of lists, which a run would make into copies."""
         self.uncertain_layouts: set[Cell] = set()
         """Arrays that NumPy might not keep in C order."""
         self.raises: list[Raised] = []

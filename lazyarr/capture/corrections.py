@@ -50,6 +50,8 @@ def call_as_numpy(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if name in _MAY_KEEP and args:
         is_one = isinstance(result, Array)
         return _kept(args[0], result) if is_one else type(result)(map(_kept, args, result))
+    if type(result) is Array and _may_give_a_view(function, name, [*args, *kwargs.values()]):
+        _pair_with_arguments(result, args)
     if name == "lstsq" and result[1].size:  # at a lower rank, NumPy gives no residuals
         numbers.check(result[2] == len(result[0]))
     is_fortran = name == "asfortranarray" or "F" in [
@@ -94,6 +96,20 @@ def _converted(kind: Any, args: Arguments, kwargs: Keywords) -> Any:
     if is_python_number(value) and dtype.kind in "iu":
         numbers.check_fits(value, dtype)
     return wrap(cast(value._node, dtype), Kind.ARRAY if value.ndim else Kind.SCALAR)
+
+
+def _may_give_a_view(function: Any, name: str, given: Arguments) -> bool:
+    """Return whether NumPy's function may, although ours, which lends it copies, never does."""
+    if name == "matrix_power":
+        return int(given[-1]) == 1
+    return getattr(getattr(dispatch.namespace(), name, None), "__wrapped__", None) is function
+
+
+def _pair_with_arguments(result: Array, args: Arguments) -> None:
+    """NumPy's result may be a view of one, so neither is used after a write to the other."""
+    for given in args:
+        if type(given) is Array and given._kind is Kind.ARRAY and given._cell is not result._cell:
+            scopes.pair(result._cell, given._cell)
 
 
 def _kept(given: Any, result: Array) -> Array:

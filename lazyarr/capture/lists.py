@@ -87,6 +87,10 @@ class Run(Divisible):
         return self._type, [*self._columns, self.length]
 
     @property
+    def has_arrays(self) -> bool:
+        return any(field.kind is Kind.ARRAY for field in self._type.fields)
+
+    @property
     def example(self) -> Any:
         """An item of the same type, whose values mean nothing."""
         return self._item(

@@ -63,7 +63,12 @@ def roll(
             for cell in heads.cells.values():
                 if cell in capture.identities:
                     capture.identities[cell].is_carry = True
-            again = step(counter)
+            capture.repeatable.update(heads.cells.values())
+            outer, capture.step_start = capture.step_start, scope.trace.start
+            try:
+                again = step(counter)
+            finally:
+                capture.step_start = outer
         known = {place.identity for place in places}
         new = [place for place in joins.changed_places([scope]) if place.identity not in known]
         before = [*layout, *(place.describe(place.value(), None, set()) for place in new)]

@@ -60,6 +60,7 @@ class Writer:
         self._kept: dict[Cell, dict[int, Array]] = {}
         self._runs: dict[int, list[str]] = {}
         """The names of the runs in each list, by its `id`."""
+        self._shown: set[int] = set()
         self._first_lines: list[str] = []
         self._in_result = False
         self._skipped = (
@@ -169,14 +170,18 @@ class Writer:
 
     def _list(self, items: list[Any], is_fresh: bool = False) -> str:
         parts = (
-            "*" + self._run(x, items)
+            "*" + self._run(x, items, is_fresh)
             if isinstance(x, lists.Run)
             else self._value(x, is_fresh=is_fresh)
             for x in items
         )
         return f"[{', '.join(parts)}]"
 
-    def _run(self, run: lists.Run, items: list[Any]) -> str:
+    def _run(self, run: lists.Run, items: list[Any], is_fresh: bool) -> str:
+        is_copied = run.has_arrays and not is_fresh
+        if is_copied and (self._capture.may_repeat_items or id(run) in self._shown):
+            refuse("one array may be several items of a list that it keeps: append a copy")
+        self._shown.add(id(run))
         name = f"run{len(self._first_lines)}"
         self._first_lines.append(f"{name} = {self._ragged(run, True)}")
         self._runs.setdefault(id(items), []).append(name)

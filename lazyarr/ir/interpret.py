@@ -1,6 +1,5 @@
 """Evaluation of nodes in order, freeing each value after its last use."""
 
-import contextvars
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,10 +14,6 @@ from lazyarr.ir.trace import Derived, format_origin, name_the_line
 Runner = Callable[..., Sequence[NDArray]]
 """Takes an array for each parameter of a graph, and returns one for each output."""
 Prepare = Callable[[Graph], Runner]
-
-QUIET = contextvars.Context()
-"""`QUIET.copy().run(f)` calls `f` without floating-point warnings, far sooner than `errstate`."""
-QUIET.run(np.seterr, all="ignore")
 
 
 def interpreter(graph: Graph, *, debug_nans: bool = False) -> Runner:

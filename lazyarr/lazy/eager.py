@@ -4,13 +4,14 @@ Only the "auto" back end does this, outside traces. Nothing that the user can ob
 early: the user's own code is never run, and work that fails stays recorded, to fail at evaluation.
 """
 
+import contextvars
 from typing import Any
 
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import work
-from lazyarr.ir.interpret import QUIET, apply
+from lazyarr.ir.interpret import apply
 from lazyarr.ir.node import PICK, Node
 from lazyarr.ir.trace import recording
 from lazyarr.lazy import history
@@ -32,6 +33,10 @@ MAX_WORK = 8 * SMALL
 _MAX_NODES = 64
 _MAX_PYTHON_WORK = 30_000
 """About what it takes to record a node and run its compiled plan."""
+
+QUIET = contextvars.Context()
+"""`QUIET.copy().run(f)` calls `f` without floating-point warnings, far sooner than `errstate`."""
+QUIET.run(np.seterr, all="ignore")
 
 
 def is_on() -> bool:

@@ -9,13 +9,12 @@ import numpy as np
 from lazyarr.cpu.threads import pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import work
-from lazyarr.ir.interpret import QUIET, Prepare, apply
+from lazyarr.ir.interpret import Prepare, apply
 from lazyarr.ir.node import Node
 from lazyarr.ops.rows import on_threads
 from lazyarr.runtime.allocator import with_room
 from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.settings import current
-from lazyarr.schedule.undo import SAVE
 
 _LEAST_SHARED_WORK = 1 << 16
 """A library does less than this on one thread, sooner than our workers could sleep and wake."""
@@ -37,15 +36,15 @@ def calling_libraries(blas_threads: int | None = None) -> Iterator[None]:
 def library_call(node: Node, prepare: Prepare) -> Callable[[Sequence[NDArray]], Any]:
     """Return what gives the value of `node` from its operands, by its NumPy rule."""
     may_have_effects = node.op.runs_users_code or node.op.graphs
-    needs_context = node.op is SAVE  # it finds the run's journal there, and `QUIET` has none
-    is_brief = not (may_have_effects or needs_context) and (
+    is_brief = not may_have_effects and (
         max([work(node), *(x.size for x in node.inputs)]) < _LEAST_SHARED_WORK
     )
     is_serial = node.op.calls_lapack and work(node) < _LEAST_SHARED_FACTORISATION
 
     def call(operands: Sequence[NDArray]) -> Any:
         if is_brief and current.settings.threads is None:
-            return QUIET.copy().run(apply, node, operands, prepare)
+            with np.errstate(all="ignore"):
+                return apply(node, operands, prepare)
         with calling_libraries(1 if is_serial else None):
             if may_have_effects:  # so it runs once
                 return apply(node, operands, prepare)

@@ -186,6 +186,14 @@ def lists_that_are_read_as_they_grow(x):
     return np.array(states), totals
 
 
+@ANYHOW.append
+def results_that_are_their_arguments(x):
+    counts, square = np.arange(6), np.outer(x, x)
+    np.real_if_close(counts)[0] = 9
+    np.linalg.matrix_power(square, 1)[0] = 9
+    return counts, square
+
+
 @COMPILED.append
 def text_as_code(x):
     variables = {"x": x, "np": np}

@@ -100,3 +100,34 @@ def test_a_kept_array_is_the_listed_one_only_if_it_was_appended(steps, period):
         end = function(start, np.int64(steps), np.int64(period), history)
         outcomes.append((end, history, [end is x for x in (start, *history)]))
     assert_same(*outcomes)
+
+
+def chain_of_stays(x, log):
+    state = x * 1
+    for value in x:
+        if value > 0:
+            state = state + value
+        log.append(state)
+
+
+def one_for_all(x, log):
+    same = x * 1
+    for _ in range(int(x[0])):
+        log.append(same)
+
+
+def twice(x, log):
+    for i in range(int(x[0])):
+        new = x * i
+        log.append(new)
+        log.append(new)
+
+
+@pytest.mark.parametrize("plain", [chain_of_stays, one_for_all, twice])
+def test_items_that_are_one_array_stay_so(plain):
+    x, logs = np.tile([200.0, -1, -1, 2], 50), ([], [])
+    for function, log in zip((lazyarr.jit(plain, exact=True), plain), logs):
+        function(x, log)
+        for item in log:
+            item += 1
+    assert_same(*logs)

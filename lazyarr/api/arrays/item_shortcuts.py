@@ -10,9 +10,8 @@ from lazyarr.api.arrays.array import ARRAY, SCALAR, Array, indexed, viewed, wrap
 from lazyarr.api.arrays.shortcuts import PYTHON_NUMBERS, Function, element, operand, owning
 from lazyarr.api.arrays.views import through
 from lazyarr.ir.dtypes import DTYPES, NDArray
-from lazyarr.ir.interpret import QUIET
 from lazyarr.ir.trace import user_position
-from lazyarr.lazy.eager import SMALL, is_on
+from lazyarr.lazy.eager import QUIET, SMALL, is_on
 from lazyarr.lazy.history import Entry, remember
 from lazyarr.lazy.lock import graph_lock
 

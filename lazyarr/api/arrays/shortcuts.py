@@ -16,9 +16,8 @@ from lazyarr.api.arrays.array import ARRAY, SCALAR, WEAK, Array, viewed
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.api.arrays.views import through
 from lazyarr.ir.dtypes import DTYPES, FLOAT64
-from lazyarr.ir.interpret import QUIET
 from lazyarr.ir.trace import user_position
-from lazyarr.lazy.eager import MAX_WORK, SMALL, is_on
+from lazyarr.lazy.eager import MAX_WORK, QUIET, SMALL, is_on
 from lazyarr.lazy.history import Entry, given, remember
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.runtime.settings import current
