@@ -6,6 +6,7 @@ Each is measured in a fresh process, with an empty kernel cache.
 import argparse
 import functools
 import json
+import operator
 import re
 import tempfile
 
@@ -118,6 +119,40 @@ def awkward_calls(scale):
     }
     for case, functions in pairs.items():
         yield row(case, *(warm_seconds(functools.partial(f, x), scale) for f in functions))
+
+
+@figure
+def sparse_products(scale):
+    """A matrix of 200,000 rows with 20 entries in each, times a vector."""
+    from scipy import sparse
+
+    rows, rng = round(200_000 * scale), np.random.default_rng(0)
+    matrix, x = sparse.random_array((rows, rows), density=20 / rows, rng=rng), rng.random(rows)
+    for name in ("csr", "csc", "coo"):
+        plain, ours = (
+            warm_seconds(functools.partial(f, matrix.asformat(name), x), scale)
+            for f in (operator.matmul, xp.jit(lambda a, x: a @ x, strict=True))
+        )
+        yield {"Format": name.upper(), "SciPy (ms)": plain * 1e3, "Over SciPy": plain / ours}
+
+
+@figure
+def checkpoints(scale):
+    """The gradient through 10,000 steps of a state of 160 kB."""
+
+    def step(u, _):
+        return u + 1e-4 * (xp.roll(u, 1) - u) * u, None
+
+    def block(u, _):
+        return xp.scan(step, u, None, length=100)[0], None
+
+    u = np.linspace(0, 1, round(20_000 * scale))
+    for name, body in {"With": xp.checkpoint(block), "Without": block}.items():
+        slope = xp.jit(xp.grad(lambda u, body=body: xp.sum(xp.scan(body, u, None, length=100)[0])))
+        memory = PeakMemory()
+        slope(u)
+        peak, taken = megabytes(memory.bytes()), seconds(functools.partial(slope, u))
+        yield {"`checkpoint`": name, "Peak (MB)": peak, "Time (s)": taken}
 
 
 @figure
