@@ -106,7 +106,10 @@ class Costs:
 
 
 def _is_stencil_state(shifts: int, cost: int) -> bool:
-    """Foresee that a value read at several shifts will be stored, and so only loaded."""
+    """Foresee that a value read at several shifts will be stored, and so only loaded.
+
+    Without this, `euler_shock_step` takes half as long again.
+    """
     return (shifts - 1) * cost > _ROUND_TRIP
 
 
