@@ -21,9 +21,7 @@ from lazyarr.schedule.target import Target
 _ENOUGH_ROWS = 32
 _ENOUGH_TILES = 32
 _REUSED_ROWS = 16
-"""Rows in a tile whose row loop runs inside another. It triples the speed of column sums."""
-_LONGEST_REUSED_ROW = 1 << 15
-"""That many longer rows would leave the cache, and take three times as long."""
+"""Rows in a tile whose row loop runs inside another. Wide column sums gain threefold."""
 _MATMUL_ROWS = 96
 _MATMUL_STEPS = 256
 _CHUNK_WORK = 40_000
@@ -210,7 +208,7 @@ def _least_rows(part: Part) -> int:
         # Each tile packs the right factor anew, but a few long tiles would not share out evenly.
         return max(_MATMUL_ROWS // 4, min(_MATMUL_ROWS, stage.extents[0] * stage.extents[1] // 4))
     least = choice.lanes if choice.vector == 0 else choice.jam
-    if choice.order[0] != 0 and math.prod(stage.extents[1:]) <= _LONGEST_REUSED_ROW:
+    if choice.order[0] != 0:
         least = max(least, _REUSED_ROWS // (2 if stage.folded[1] else 1))
     return 1 << (-(-least // inner) - 1).bit_length()
 

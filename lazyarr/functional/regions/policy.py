@@ -32,7 +32,7 @@ PER_STATEMENT, PER_NODE = 500_000, 400_000
 """Of capturing a statement, and of planning and compiling a node."""
 LEAST_BUDGET = 400_000_000
 """What a capture, and then its compilation, may always take."""
-LEAST_SHARE = 0.15
+LEAST_SHARE = 0.25
 """The part of its time that compiling must save a region."""
 EAGERNESS = 3.0
 """Code that has run for some time is taken to run this many times as long again."""
