@@ -24,7 +24,7 @@ from lazyarr.ops.sources import BUFFER, External
 from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.settings import current
 
-SMALL = 1 << 17
+SMALL = 1 << 16
 """Up to this many elements, fusion seldom repays recording.
 
 All that depends on a pending value is recorded too, and much of it is on far smaller arrays.
