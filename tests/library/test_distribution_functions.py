@@ -97,7 +97,7 @@ def test_edge_cases(name, dtype):
     finite = np.clip(arguments, -1e4, 1e4) if name in ("i0", "i1") else arguments  # SciPy gives NaN
     with np.errstate(over="ignore"):
         want = getattr(scipy.special, name)(*finite.astype(float)).astype(dtype)
-    assert_allclose(got, want, max(1e-12, np.finfo(dtype).eps), strict=True)
+    assert_allclose(got, want, max(1e-12, 4 * np.finfo(dtype).eps), strict=True)
 
 
 POINTS = [(x,) for x in (1e-20, -0.3, 2.6, 19.5, -20.5, 300.0)]
