@@ -27,6 +27,8 @@ from lazyarr.functional.regions.sizes import UNKNOWN, Price, Shaped
 _VISIT = 2_000
 _COMPILE_SCALAR, _COMPILE_ARRAY, _COMPILE_LOOP = 500_000, 1_200_000, 20_000_000
 _UNKNOWN_CALL, _SOLVER_CALL = 1_000, 1_000_000
+_JOINING = 4_000
+"""What a compiled statement still gains from being part of a larger region."""
 _MOST_UNROLLING = 400_000_000
 _SAVED = 0.75
 """The part of the time of fusible work that compiling saves."""
@@ -40,6 +42,8 @@ _CONCURRENCY = ("threading", "Thread", "Timer", "ThreadPoolExecutor", "SIGINT", 
 class Estimate(NamedTuple):
     work: float
     gain: float
+    gained: float
+    """What the regions that are compiled within it have saved already."""
     cost: float
     """Of capturing and compiling."""
     effort: float
@@ -50,6 +54,11 @@ class Estimate(NamedTuple):
     """Whether it has a loop whose number of steps is only a guess."""
     may_grow: bool
     """Whether it has a loop that values end, which may take many more steps next time."""
+
+    @property
+    def share(self) -> float:
+        """The part of its plain time that compiling all of it saves."""
+        return (self.gain + self.gained) / max(self.work, 1)
 
 
 @dataclass
@@ -75,7 +84,7 @@ class Method(NamedTuple):
 
 class Estimator:
     def __init__(self) -> None:
-        self.work = self.gain = self.cost = 0.0
+        self.work = self.gain = self.gained = self.cost = 0.0
         self.problem: Break | None = None
         """The first break that it has met."""
         self.problems: list[Break] = []
@@ -88,9 +97,8 @@ class Estimator:
 
     def total(self) -> Estimate:
         effort, shapes = _VISIT * (self._visits + 10), hash(frozenset(self._shapes))
-        return Estimate(
-            self.work, self.gain, self.cost, effort, shapes, self.is_open, self.may_grow
-        )
+        times = self.work, self.gain, self.gained, self.cost, effort
+        return Estimate(*times, shapes, self.is_open, self.may_grow)
 
     def charge(self, price: Price) -> Any:
         self.work += self._times * (price.fusible + price.library)
@@ -119,7 +127,8 @@ class Estimator:
         except Exception:  # the statement is about to raise, or a guess made no sense
             self._times = times
         if node in findings.compiled:
-            self.gain = gain + 1000 * times
+            self.gained += self.gain - gain
+            self.gain = gain + _JOINING * times
 
     def _statement(self, scope: KnownNames, node: ast.stmt) -> None:
         match node:

@@ -125,7 +125,7 @@ class Account:
         if gain <= overhead / 2:
             is_library = estimate.work > SMALL
             return _IN_LIBRARIES if is_library else "it is too small to repay a compiled call"
-        if gain < LEAST_SHARE * estimate.work:
+        if estimate._replace(gain=gain).share < LEAST_SHARE:
             return _IN_LIBRARIES
         # A second trace of the same shapes usually makes a counter an input. More are suspect.
         cost = (_TRACE + estimate.cost) * 4 ** max(tries - 1, 0) * 1.5 ** self._tries.total()

@@ -232,7 +232,7 @@ class LoopSite(_Site):
             findings.reasons.setdefault(span, reason)
             self.ledger.postpone(whole)  # only the statement's site can compile it, from its start
             return False
-        is_worthwhile = compiled.gain > policy.LEAST_SHARE * compiled.work
+        is_worthwhile = compiled.share > policy.LEAST_SHARE
         if compiled.work > policy.LONG_STEP and not compiled.may_grow:
             is_worthwhile, compiled = False, compiled._replace(cost=2 * compiled.cost)
         self.is_promising = problem is None and self.region is None and is_worthwhile
