@@ -17,7 +17,7 @@ from lazyarr.schedule.tiling import Kernel
 
 _KEEPS_THE_GIL = 20_000
 """Less work than this is over before another thread could use the GIL."""
-_REPAYS_WAKING = 300_000
+_REPAYS_WAKING = 600_000
 
 
 class Segment(NamedTuple):
