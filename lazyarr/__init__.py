@@ -14,6 +14,10 @@ else:
 
 __version__ = "0.1.0"
 
+# Once glibc has freed a block, it keeps smaller ones for reuse. Until then, NumPy's temporaries get
+# fresh pages each time, which costs a program of middling arrays up to a quarter of its time.
+_numpy.empty(8 << 20, "B")
+
 
 def __getattr__(name: str) -> _typing.Any:
     """Import a name of ours, or give any other of NumPy's, which evaluates its arguments."""
