@@ -335,25 +335,27 @@ def append(owner: Any, item: Any) -> None:
         owner = owner.appended
     if isinstance(item, MixedNumber) and current().loop_depth:
         item = _as_widest(item)
-    _note_repeats(item)
-    if owner and isinstance(owner[-1], lists.Run) and not isinstance(item, lists.Run):
+    follows_run = bool(owner) and isinstance(owner[-1], lists.Run)
+    _note_repeats(item, is_copied=follows_run or len(current().scopes) > 1)
+    if follows_run and not isinstance(item, lists.Run):
         split(lambda option: _append_to_run(owner, option), item)
     else:
         scopes.touch(owner).append(ragged.stored(item))
 
 
-def _note_repeats(item: Any) -> None:
+def _note_repeats(item: Any, is_copied: bool) -> None:
+    """Note whether a run is about to copy an array that some list may hold already."""
     capture = current()
     if type(item) is tuple or isinstance(item, OneOf):
         for part in item.options if isinstance(item, OneOf) else item:
-            _note_repeats(part)
+            _note_repeats(part, is_copied)
     elif type(item) is Array and item._kind is Kind.ARRAY:
         for cell in (item._cell, *capture.partners.get(item._cell, ())):
             is_older = cell.trace is None or cell.trace.start < capture.step_start
-            is_listed = cell in capture.repeatable or item._cell in capture.read_only
-            if len(capture.scopes) > 1 and (is_older or is_listed):
+            is_listed = cell in capture.maybe_listed or item._cell in capture.read_only
+            if is_copied and (is_older or is_listed):
                 capture.may_repeat_items = True
-        capture.repeatable.add(item._cell)
+        capture.maybe_listed.add(item._cell)
 
 
 def _as_widest(number: MixedNumber) -> Any:
@@ -443,6 +445,7 @@ def _change_run(items: list[Any], name: str, args: Sequence[Any]) -> Any:
     if name == "pop" and not args:
         run, result = run.popped()
     elif name == "__setitem__" and not isinstance(args[0], slice):
+        _note_repeats(args[1], is_copied=True)
         run = run.replaced(numbers.as_index(args[0]), snapshot(args[1]))
     else:
         refuse(f"it calls `{name}` on a list whose length depends on values")

@@ -115,7 +115,7 @@ class Capture:
         """Those lists by `id`, or None for one whose items may have moved since."""
         self.step_start = 0
         """A serial from the start of the innermost native loop's step."""
-        self.repeatable: set[Cell] = set()
+        self.maybe_listed: set[Cell] = set()
         """Arrays that a list may hold already: the carries, and those that have been appended."""
         self.may_repeat_items = False
         """Whether one array may be several items of lists, which a run would make into copies."""

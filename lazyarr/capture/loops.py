@@ -63,7 +63,7 @@ def roll(
             for cell in heads.cells.values():
                 if cell in capture.identities:
                     capture.identities[cell].is_carry = True
-            capture.repeatable.update(heads.cells.values())
+            capture.maybe_listed.update(heads.cells.values())
             outer, capture.step_start = capture.step_start, scope.trace.start
             try:
                 again = step(counter)

@@ -61,6 +61,7 @@ class Writer:
         self._runs: dict[int, list[str]] = {}
         """The names of the runs in each list, by its `id`."""
         self._shown: set[int] = set()
+        """The runs, by `id`, that some list in the text holds already."""
         self._first_lines: list[str] = []
         self._in_result = False
         self._skipped = (

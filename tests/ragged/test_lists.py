@@ -123,11 +123,45 @@ def twice(x, log):
         log.append(new)
 
 
-@pytest.mark.parametrize("plain", [chain_of_stays, one_for_all, twice])
+def last_again(x, log):
+    state = x * 1
+    for _ in range(int(x[0])):
+        state = state + 1
+        log.append(state)
+    log.append(state)
+
+
+def twice_after_the_loop(x, log):
+    for i in range(int(x[0])):
+        log.append(x * i)
+    new = x * 3
+    log.extend([new, new])
+
+
+def closed_path(x, log):
+    path = []
+    for i in range(int(x[0])):
+        path.append(x * i)
+    path.append(path[0])
+    return path
+
+
+def copied_by_index(x, log):
+    path = []
+    for i in range(int(x[0])):
+        path.append(x * i)
+    path[1] = path[0]
+    return path
+
+
+REPEATING = [chain_of_stays, one_for_all, twice, last_again, twice_after_the_loop]
+
+
+@pytest.mark.parametrize("plain", [*REPEATING, closed_path, copied_by_index])
 def test_items_that_are_one_array_stay_so(plain):
     x, logs = np.tile([200.0, -1, -1, 2], 50), ([], [])
     for function, log in zip((lazyarr.jit(plain, exact=True), plain), logs):
-        function(x, log)
+        log += function(x, log) or []
         for item in log:
             item += 1
     assert_same(*logs)
