@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -38,6 +40,8 @@ def call_as_numpy(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return _scipy(function, name, module, args, kwargs)
     if isinstance(function, type):
         return _converted(function, args, kwargs)
+    if kwargs and not args:
+        args, kwargs = _first_by_position(function, kwargs)
     if name in _UNMATCHED and not (name == "unwrap" and args[0].dtype.kind == "f"):
         refuse(f"lazyarr's `{name}` differs from NumPy's")
     if name in _JOINS and kwargs.get("out") is not None and kwargs.get("dtype") is not None:
@@ -50,18 +54,29 @@ def call_as_numpy(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if name in _MAY_KEEP and args:
         is_one = isinstance(result, Array)
         return _kept(args[0], result) if is_one else type(result)(map(_kept, args, result))
-    if type(result) is Array and _may_give_a_view(function, name, [*args, *kwargs.values()]):
-        _pair_with_arguments(result, args)
+    given = [*args, *kwargs.values()]
+    is_copy = name == "matrix_power" and int(given[-1]) == 1
+    if is_copy or (_is_numpys(function, result) and _gives_a_view(function, args, kwargs)):
+        refuse(f"NumPy's `{name}` returns memory that it is given")
     if name == "lstsq" and result[1].size:  # at a lower rank, NumPy gives no residuals
         numbers.check(result[2] == len(result[0]))
-    is_fortran = name == "asfortranarray" or "F" in [
-        x for x in (*args, *kwargs.values()) if type(x) is str
-    ]
+    is_fortran = name == "asfortranarray" or "F" in [x for x in given if type(x) is str]
     if is_fortran and isinstance(result, Array):
         if any(result is x for x in args):
             refuse("whether it copies an array depends on its order in memory")
         current().uncertain_layouts.add(result._cell)
     return result
+
+
+def _first_by_position(function: Any, kwargs: Keywords) -> tuple[Arguments, Keywords]:
+    """Make `np.squeeze(a=x)` read as `np.squeeze(x)`, where the rules here look for the array."""
+    try:
+        first = next(iter(inspect.signature(function).parameters.values()))
+    except (ValueError, StopIteration):
+        return (), kwargs
+    if first.kind is not first.POSITIONAL_OR_KEYWORD or first.name not in kwargs:
+        return (), kwargs
+    return (kwargs[first.name],), {key: x for key, x in kwargs.items() if key != first.name}
 
 
 def _ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -98,18 +113,28 @@ def _converted(kind: Any, args: Arguments, kwargs: Keywords) -> Any:
     return wrap(cast(value._node, dtype), Kind.ARRAY if value.ndim else Kind.SCALAR)
 
 
-def _may_give_a_view(function: Any, name: str, given: Arguments) -> bool:
-    """Return whether NumPy's function may, although ours, which lends it copies, never does."""
-    if name == "matrix_power":
-        return int(given[-1]) == 1
-    return getattr(getattr(dispatch.namespace(), name, None), "__wrapped__", None) is function
+def _is_numpys(function: Any, result: Any) -> bool:
+    """Return whether NumPy's own function made this result, from copies of known values."""
+    ours = getattr(dispatch.namespace(), function.__name__, None)
+    is_adopted = type(result) is Array and getattr(ours, "__wrapped__", None) is function
+    return is_adopted or bool(_numpy_arrays(result))
 
 
-def _pair_with_arguments(result: Array, args: Arguments) -> None:
-    """NumPy's result may be a view of one, so neither is used after a write to the other."""
-    for given in args:
-        if type(given) is Array and given._kind is Kind.ARRAY and given._cell is not result._cell:
-            scopes.pair(result._cell, given._cell)
+def _gives_a_view(function: Any, args: Arguments, kwargs: Keywords) -> bool:
+    def is_view(*given: Any, **keywords: Any) -> bool:
+        results = _numpy_arrays(function(*given, **keywords))
+        pairs = itertools.product(results, _numpy_arrays((given, keywords)))
+        return any(itertools.starmap(np.may_share_memory, pairs))
+
+    if kwargs.get("out") is not None:
+        return False
+    return bool(dispatch.through_numpy(function.__name__, is_view, *args, **kwargs))
+
+
+def _numpy_arrays(values: Any) -> list[Any]:
+    found: list[Any] = []
+    dispatch.map_nested(found.append, np.ndarray, values)
+    return found
 
 
 def _kept(given: Any, result: Array) -> Array:

@@ -25,7 +25,7 @@ class _InDict(ast.NodeTransformer):
         self._locals: set[str] = set()
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        if node.id in self._locals:
+        if node.id in self._locals or node.id == "__debug__":
             return node
         variables, key = ast.Name(_VARIABLES, ast.Load()), ast.Constant(node.id)
         item = ast.Subscript(variables, key, node.ctx)
@@ -70,7 +70,7 @@ def run(mode: str, text: Any, variables: Any = None, /) -> Any:
     tree: Any = ast.parse(text, _FILENAME, mode)
     has_docstring = mode == "exec" and ast.get_docstring(tree) is not None
     if has_docstring or any(isinstance(node, _UNMATCHED) for node in ast.walk(tree)):
-        refuse("it runs text that binds or deletes a name other than by assignment")
+        refuse("it runs text that has a docstring, or binds a name other than by assignment")
     tree = _InDict().visit(tree)
     function: Any = ast.parse("def text(): pass").body[0]
     function.args.args = [ast.arg(_VARIABLES)]

@@ -188,10 +188,36 @@ def lists_that_are_read_as_they_grow(x):
 
 @ANYHOW.append
 def results_that_are_their_arguments(x):
-    counts, square = np.arange(6), np.outer(x, x)
-    np.real_if_close(counts)[0] = 9
+    square = np.outer(x, x)
     np.linalg.matrix_power(square, 1)[0] = 9
-    return counts, square
+    return square
+
+
+@ANYHOW.append
+def results_that_are_views_of_their_arguments(x):
+    counts = np.arange(6)
+    np.trim_zeros(counts)[0] = 9
+    return counts
+
+
+@ANYHOW.append
+def results_that_are_their_keyword_arguments(x):
+    square = np.outer(x, x)
+    np.linalg.matrix_power(n=1, a=square)[0] = 9
+    return square
+
+
+@COMPILED.append
+def an_array_kept_by_keyword(x):
+    return np.squeeze(a=x) is x
+
+
+@ANYHOW.append
+def a_new_shape_for_a_result_that_is_its_argument(x):
+    counts = np.arange(6)
+    same = np.real_if_close(counts)
+    counts.shape = 2, 3
+    return same.shape
 
 
 @COMPILED.append
