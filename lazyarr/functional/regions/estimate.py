@@ -42,7 +42,7 @@ _CONCURRENCY = ("threading", "Thread", "Timer", "ThreadPoolExecutor", "SIGINT", 
 class Estimate(NamedTuple):
     work: float
     gain: float
-    gained: float
+    saved_already: float
     """What the regions that are compiled within it have saved already."""
     cost: float
     """Of capturing and compiling."""
@@ -58,7 +58,7 @@ class Estimate(NamedTuple):
     @property
     def share(self) -> float:
         """The part of its plain time that compiling all of it saves."""
-        return (self.gain + self.gained) / max(self.work, 1)
+        return (self.gain + self.saved_already) / max(self.work, 1)
 
 
 @dataclass
@@ -84,7 +84,7 @@ class Method(NamedTuple):
 
 class Estimator:
     def __init__(self) -> None:
-        self.work = self.gain = self.gained = self.cost = 0.0
+        self.work = self.gain = self.saved_already = self.cost = 0.0
         self.problem: Break | None = None
         """The first break that it has met."""
         self.problems: list[Break] = []
@@ -97,7 +97,7 @@ class Estimator:
 
     def total(self) -> Estimate:
         effort, shapes = _VISIT * (self._visits + 10), hash(frozenset(self._shapes))
-        times = self.work, self.gain, self.gained, self.cost, effort
+        times = self.work, self.gain, self.saved_already, self.cost, effort
         return Estimate(*times, shapes, self.is_open, self.may_grow)
 
     def charge(self, price: Price) -> Any:
@@ -127,7 +127,7 @@ class Estimator:
         except Exception:  # the statement is about to raise, or a guess made no sense
             self._times = times
         if node in findings.compiled:
-            self.gained += self.gain - gain
+            self.saved_already += self.gain - gain
             self.gain = gain + _JOINING * times
 
     def _statement(self, scope: KnownNames, node: ast.stmt) -> None:
