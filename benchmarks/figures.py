@@ -171,25 +171,6 @@ def recording_overhead(scale):
 
 
 @figure
-def planning(scale):
-    """Recording, rewriting, scheduling and running n equal arrays that are each overwritten."""
-
-    def twins(count, index, values):
-        total = 0
-        for i in range(count):
-            twin = xp.zeros(1000)
-            twin[index] = values + i
-            total = total + twin
-        return total
-
-    index, values = np.arange(0, 1000, 10), np.ones(100)
-    xp.jit(twins)(20, index, values)  # compiles the kernels
-    for count in (round(n * scale) for n in (100, 1000, 10_000)):
-        time = seconds(functools.partial(xp.jit(twins), count, index, values))
-        yield {"Terms": count, "First call (s)": time, "Per term (µs)": time / count * 1e6}
-
-
-@figure
 def heat_equation(scale):
     """300 x 300, 3,000 steps, written lazily, with a test for convergence at each step."""
 
