@@ -55,8 +55,9 @@ def call_as_numpy(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         is_one = isinstance(result, Array)
         return _kept(args[0], result) if is_one else type(result)(map(_kept, args, result))
     given = [*args, *kwargs.values()]
-    is_copy = name == "matrix_power" and int(given[-1]) == 1
-    if is_copy or (_is_numpys(function, result) and _gives_a_view(function, args, kwargs)):
+    if name == "matrix_power" and int(given[-1]) == 1:
+        return _kept(args[0], result)
+    if _is_numpys(function, result) and _gives_a_view(function, args, kwargs):
         refuse(f"NumPy's `{name}` returns memory that it is given")
     if name == "lstsq" and result[1].size:  # at a lower rank, NumPy gives no residuals
         numbers.check(result[2] == len(result[0]))
@@ -121,10 +122,16 @@ def _is_numpys(function: Any, result: Any) -> bool:
 
 
 def _gives_a_view(function: Any, args: Arguments, kwargs: Keywords) -> bool:
-    def is_view(*given: Any, **keywords: Any) -> bool:
+    def shares_memory(lent: tuple[Arguments, Keywords], order: str) -> bool:
+        given, keywords = dispatch.map_nested(lambda x: x.copy(order), np.ndarray, lent)
         results = _numpy_arrays(function(*given, **keywords))
         pairs = itertools.product(results, _numpy_arrays((given, keywords)))
         return any(itertools.starmap(np.may_share_memory, pairs))
+
+    def is_view(*given: Any, **keywords: Any) -> bool:
+        """Try either order in memory, since the trace does not keep NumPy's."""
+        has_order = any(x.ndim > 1 for x in _numpy_arrays((given, keywords)))
+        return any(shares_memory((given, keywords), order) for order in "CF"[: 1 + has_order])
 
     if kwargs.get("out") is not None:
         return False
@@ -212,6 +219,20 @@ def _bincount(function: Any, x: Any, /, weights: Any = None, minlength: Any = 0)
     return _ours(function, x, weights=weights, minlength=minlength)
 
 
+def _histogram(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy gives back the very arrays of edges that it is given."""
+    counts, *edges = _ours(function, *args, **kwargs)
+    bins: Any = args[len(edges)] if len(args) > len(edges) else kwargs.get("bins")
+    if len(edges) == 1:
+        return counts, _kept(bins, edges[0])
+    if not isinstance(bins, list | tuple) and not np.ndim(bins):
+        return counts, *edges
+    if len(bins) == 2:
+        return counts, *map(_kept, bins, edges)
+    shared = _kept(bins, edges[0])
+    return counts, shared, shared
+
+
 def _quantile(function: Any, /, a: Any, q: Any, *args: Any, **kwargs: Any) -> Any:
     if operands.as_array(a).dtype.kind in "biu" and operands.as_array(q).dtype.kind != "f":
         refuse(f"NumPy's `{function.__name__}` of integers has another dtype than lazyarr's")
@@ -268,6 +289,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("empty", "empty_like"), _empty),
     **dict.fromkeys(("allclose", "array_equal", "array_equiv"), _as_bool),
     **dict.fromkeys(("array", "asarray"), _array),
+    **dict.fromkeys(("histogram", "histogram2d"), _histogram),
     "einsum": _einsum,
     "var": _spread,
     "std": _spread,

@@ -50,7 +50,7 @@ def test_ordinary_function(name):
 
 
 @settings(
-    max_examples=int(os.environ.get("LAZYARR_TEST_EXAMPLES", 40)),
+    max_examples=int(os.environ.get("LAZYARR_TEST_EXAMPLES", 200)),
     derandomize=True,
     deadline=None,
     suppress_health_check=list(HealthCheck),
@@ -186,7 +186,7 @@ def lists_that_are_read_as_they_grow(x):
     return np.array(states), totals
 
 
-@ANYHOW.append
+@COMPILED.append
 def results_that_are_their_arguments(x):
     square = np.outer(x, x)
     np.linalg.matrix_power(square, 1)[0] = 9
@@ -201,6 +201,32 @@ def results_that_are_views_of_their_arguments(x):
 
 
 @ANYHOW.append
+def results_that_are_their_arguments_in_fortran_order(x):
+    grid = np.zeros((2, 3), order="F")
+    np.require(grid, requirements="FW")[0] = 9
+    return grid + x[0]
+
+
+@COMPILED.append
+def a_series_of_matrix_powers(x):
+    return sum(np.linalg.matrix_power(np.outer(x, x), k) for k in range(4))
+
+
+@COMPILED.append
+def edges_of_histograms_that_are_their_bins(x):
+    bins = [x[:4] * 0 + np.arange(4) for _ in range(3)]
+    counts, edges = np.histogram(x, bins=bins[0])
+    edges += 9
+    _, first, second = np.histogram2d(x, x, bins[1])
+    first += 1
+    _, given, even = np.histogram2d(x, x, bins=(bins[2], 3))
+    given *= 2
+    _, left, right = np.histogram2d(x, x, bins=[0.0, 1.0, 5.0])
+    left -= 1
+    return bins, counts, second, even, right, np.histogram2d(x, x)[1], np.histogram(x, 3)[1]
+
+
+@COMPILED.append
 def results_that_are_their_keyword_arguments(x):
     square = np.outer(x, x)
     np.linalg.matrix_power(n=1, a=square)[0] = 9
