@@ -14,7 +14,7 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.api.arrays.foreign import is_foreign
-from lazyarr.capture import calls, containers, library, outside, scopes, signatures
+from lazyarr.capture import calls, containers, corrections, library, outside, scopes, signatures
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import draws, ragged
@@ -33,6 +33,7 @@ from lazyarr.capture.values import (
     Transparent,
     UserFunction,
     is_constant,
+    is_python_number,
     package_of,
     type_of,
 )
@@ -92,15 +93,23 @@ def _of_array(array: Any, name: str) -> Any:
         if hasattr(type_of(array), name):
             refuse(f"the attribute `{name}` of an array is not compiled")
         return _absent(name)
+    if is_python_number(array) and not hasattr(type_of(array), name) and _absence_shows():
+        refuse(f"a Python number has no attribute `{name}`")
     if name not in _ARRAY_FIELDS:
         return BuiltinMethod(array, name)
-    value = getattr(array, name)
+    value = corrections.keeping_scalar(array, getattr(array, name))
     if name in ("real", "imag") and isinstance(array, Array) and value is not array:
         if array._kind is Kind.ARRAY:  # NumPy's is a view, which would see later writes
             current().partners.setdefault(array._cell, set()).add(value._cell)
         else:
             value._kind = array._kind
     return value
+
+
+def _absence_shows() -> bool:
+    """By default a traced number has an array's attributes, and under a transform it is one."""
+    capture = current()
+    return capture.token is not None and (capture.is_exact or "handler" in capture.features)
 
 
 def _of_module(module: types.ModuleType, name: str) -> Any:

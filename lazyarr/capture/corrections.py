@@ -25,6 +25,8 @@ Keywords = dict[str, Any]
 # Their dtypes, or what a function that they are given sees, cannot be matched.
 _UNMATCHED = frozenset({"eig", "eigvals", "piecewise", "unique_values", "unwrap"})
 _RESHAPES = ("reshape", "ravel")
+# NumPy's call the method of that name, which a scalar has too.
+_BY_METHOD = ("reshape", "squeeze", "transpose")
 _JOINS = ("concatenate", "stack")
 # NumPy's give back the very array if its shape is already right, so `shape = ...` reaches both.
 _MAY_KEEP = ("squeeze", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays")
@@ -48,6 +50,8 @@ def call_as_numpy(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         refuse(f"NumPy's `{name}` takes `out` or `dtype`, and not both")
     if module == "numpy" and name in _SPECIAL:
         return _SPECIAL[name](function, *args, **kwargs)
+    if name in _BY_METHOD and isinstance(args[0], Array) and args[0]._kind is Kind.SCALAR:
+        return keeping_scalar(args[0], _ours(function, *args, **kwargs))
     if name in _RESHAPES and isinstance(args[0], Array):
         return _reshaped(args[0], _ours(function, *args, **kwargs), name)
     result = _ours(function, *args, **kwargs)
@@ -147,6 +151,14 @@ def _numpy_arrays(values: Any) -> list[Any]:
 def _kept(given: Any, result: Array) -> Array:
     is_array = type(given) is Array and given._kind is Kind.ARRAY
     return given if is_array and given.shape == result.shape else result
+
+
+def keeping_scalar(owner: Any, result: Any) -> Any:
+    """Where an array's method gives an array with no axes, a NumPy scalar's gives a scalar."""
+    is_scalar = type(owner) is Array and owner._kind is Kind.SCALAR
+    if is_scalar and type(result) is Array and result._kind is Kind.ARRAY and not result.ndim:
+        return wrap(result._node, Kind.SCALAR)
+    return result
 
 
 def _reshaped(array: Array, result: Array, name: str) -> Array:
@@ -319,7 +331,7 @@ def call_method(array: Array, name: str, args: Arguments, kwargs: Keywords) -> A
     is_real_array = array._kind is Kind.ARRAY and array.dtype.kind != "c"
     if name in ("conj", "conjugate") and is_real_array and not args:
         return array
-    result = getattr(array, name)(*args, **kwargs)
+    result = keeping_scalar(array, getattr(array, name)(*args, **kwargs))
     if name in _RESHAPES:
         return _reshaped(array, result, name)
     if name == "squeeze":

@@ -72,6 +72,7 @@ _IMPURE = (
     *("array2string", "array_str", "array_repr", "nditer", "ndenumerate", "assert_", "test"),
 )
 _PURE_AFTER_ALL = frozenset({"setdiff1d", "setxor1d"})
+_OTHER_BYTE_ORDER = np.dtype(float).newbyteorder().byteorder
 # These are quicker as nodes than as memory.
 _CREATION = frozenset(
     {"zeros", "ones", "empty", "full", "arange", "eye", "identity", "indices", "tri"}
@@ -138,6 +139,7 @@ def adopted(value: Any, *, shallow: bool = False) -> Any:
         if isinstance(value, np.ndarray):
             if type(value) is not np.ndarray:
                 refuse(f"it makes an array of type {type(value).__name__}")
+            _refuse_swapped([value.dtype])
             array = wrap(buffer(np.array(value, as_dtype(value.dtype), order="C")))
             if not value.flags.c_contiguous:
                 current().uncertain_layouts.add(array._cell)
@@ -155,6 +157,14 @@ def adopted(value: Any, *, shallow: bool = False) -> Any:
             return attributes.new_instance(type(value), parts)
     is_new = type(value) in (list, set, *DICTS) or is_array_code(type(value))
     return scopes.born(value) if is_new else value
+
+
+def _refuse_swapped(values: Arguments) -> None:
+    """A graph has only the machine's byte order, and bytes that go to a file would differ."""
+    for x in values:
+        is_name = type(x) is str and x.startswith(_OTHER_BYTE_ORDER)
+        if is_name or (isinstance(x, np.dtype) and not x.isnative):
+            refuse(f"the dtype {x} is not in this machine's byte order")
 
 
 def leaves_of(value: Any) -> Iterator[Any]:
@@ -266,6 +276,7 @@ def _call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     for leaf in leaves:
         if isinstance(leaf, Symbolic | draws.Stream) and not _is_function(leaf):
             refuse(f"it passes {containers.describe(leaf)} to `{name}`")
+    _refuse_swapped(leaves)
     since = now()
     if _is_ragged_call(function, args, kwargs):
         result = ragged.call(function, args, kwargs, _call)
@@ -297,6 +308,8 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
 
     def action(given: Arguments, keywords: Keywords) -> Any:
         since, leaves = now(), list(leaves_of((given, keywords)))
+        if isinstance(owner, Array | ragged.Ragged | np.ufunc):
+            _refuse_swapped(leaves)
         if isinstance(owner, np.ufunc) and any(isinstance(x, ragged.Ragged) for x in leaves):
             result = ragged.call(getattr(owner, name), tuple(given), keywords, _call)
         elif isinstance(owner, np.ufunc):

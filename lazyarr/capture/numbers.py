@@ -107,6 +107,8 @@ def _integer_power(base: Any, exponent: Any) -> Any:
 
 
 def unary(function: Operator, x: Array) -> Any:
+    if x.dtype.kind == "c" and function is operator.abs and current().is_exact:
+        check(np.isfinite(abs(x)))
     if x.dtype.kind not in "bi" or function is operator.pos:
         return function(x)
     if function is operator.invert:  # a transform's condition has no other way to say `not`

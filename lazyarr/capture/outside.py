@@ -200,6 +200,8 @@ def _array(value: Any, source: Source, key: tuple[Any, ...]) -> Array:
         )
         _guard_signature(source, key, quick)
         capture.assumptions[source.label] = True, key
+        if capture.is_exact and not dtype.isnative:  # NumPy's copies of it keep its byte order
+            refuse(f"`{source.label}` is not in this machine's byte order")
         if type(value) is np.ndarray and dtype.kind in "iu" and value.size <= _MAX_TABLE:
             capture.trace.stand_ins[node] = functools.partial(_specialise_table, value, source)
     else:

@@ -208,6 +208,21 @@ def results_that_are_their_arguments_in_fortran_order(x):
 
 
 @COMPILED.append
+def movements_of_a_scalar(x):
+    s = x.sum()
+    by_method = s.T, s.reshape(()), s.reshape(1), s.squeeze(), s.transpose(), s.view()
+    return by_method, np.reshape(s, ()), np.squeeze(s), np.permute_dims(s), np.array(s).T
+
+
+@ANYHOW.append
+def a_length_that_overflows(x):
+    try:
+        return abs(complex(1.7e308, float(x[0]) * 5e307))
+    except OverflowError:
+        return None
+
+
+@COMPILED.append
 def a_series_of_matrix_powers(x):
     return sum(np.linalg.matrix_power(np.outer(x, x), k) for k in range(4))
 
@@ -513,6 +528,47 @@ def test_agrees_with_python(function):
     for data in (X, -X, np.abs(X) / 2):
         ours, theirs = data.copy(), data.copy()
         assert_alike((jitted(ours), ours), (function(theirs), theirs))
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_python_number_is_told_from_an_array_by_its_attributes(exact):
+    def scaled(x, factor):
+        try:
+            return x * factor.size
+        except AttributeError:
+            return x * factor
+
+    assert_array_equal(xp.jit(scaled, exact=exact)(X, 2.5), X * 2.5)
+
+
+SWAPPED = X.dtype.newbyteorder()
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("dtype", [SWAPPED, SWAPPED.str])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, dtype: (x * 2).astype(dtype),
+        lambda x, dtype: x[x > 0].astype(dtype),
+        lambda x, dtype: np.asarray(x[x > 0], dtype=dtype),
+        lambda x, dtype: np.full_like(x, x[0], dtype),
+        lambda x, dtype: np.ones(3, dtype),
+        lambda x, dtype: np.array([1, 2], dtype),
+    ],
+)
+def test_a_byte_order_that_is_asked_for_is_given(function, dtype, exact):
+    assert xp.jit(function, exact=exact)(X, dtype).tobytes() == function(X, dtype).tobytes()
+
+
+def test_copies_keep_a_byte_order_under_exact():
+    def copies(x):
+        return x.copy(), x[[0, 1]], np.zeros_like(x), x + 1, x.dtype
+
+    jitted = xp.jit(copies, exact=True)
+    for data in (X.astype(SWAPPED), X, X.astype(SWAPPED)):
+        assert_alike(jitted(data), copies(data))
+    assert jitted._compiled.history.count == 1
 
 
 def test_identity_and_aliasing_end_up_as_in_python():
