@@ -9,6 +9,7 @@ from lazyarr.api.arrays import moving, operands
 from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.standard.arguments import Out, deliver_exactly, positions
 from lazyarr.ir.dtypes import INT64
+from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.movement import reshape
@@ -26,22 +27,29 @@ def take(
 
     An index out of range raises `IndexError` at evaluation, unless `mode` is "wrap" or "clip".
     """
-    node, index = operands.as_node(x), operands.as_node(indices)
-    if axis is None or not node.ndim:
-        node = reshape(node, (node.size,))
-    axis = normalize_axis_index(axis or 0, node.ndim)
-    if index.dtype.kind not in "biu" and index.size:
-        raise TypeError(f"indices must be integers, not {index.dtype}")
-    index, length = cast(index, INT64), node.shape[axis]
+    x, key = operands.as_array(x), operands.as_array(indices)
+    if axis is None or not x.ndim:
+        x = wrap(reshape(x._node, (x.size,)))
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    if key.dtype.kind not in "biu" and key.size:
+        raise TypeError(f"indices must be integers, not {key.dtype}")
+    if mode != "raise" or key.dtype != INT64 or not key.ndim:
+        key = wrap(_within(cast(key._node, INT64), x.shape[axis], mode))
+    is_constant = type(indices) is int and mode == "raise"
+    taken = x[(slice(None),) * axis + (indices if is_constant else key,)]
+    if not key.ndim:  # one position gives a view
+        taken = result(operands.snapshot(taken._node))
+    return deliver_exactly(taken, out)
+
+
+def _within(index: Node, length: int, mode: str) -> Node:
     if mode == "wrap":
-        index = scalar.REMAINDER(index, length)
-    elif mode == "clip":
-        index = scalar.MINIMUM(scalar.MAXIMUM(index, 0), length - 1)
-    elif mode != "raise":
+        return scalar.REMAINDER(index, length)
+    if mode == "clip":
+        return scalar.MINIMUM(scalar.MAXIMUM(index, 0), length - 1)
+    if mode != "raise":
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    key = indices if type(indices) is int and mode == "raise" else wrap(index)
-    taken = wrap(node)[(slice(None),) * axis + (key,)]
-    return deliver_exactly(result(operands.snapshot(taken._node)), out)
+    return index
 
 
 def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: int | None = -1) -> Array:
