@@ -18,6 +18,7 @@ from lazyarr.capture import calls, containers, corrections, library, outside, sc
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import draws, ragged
+from lazyarr.capture.liveness import read_names
 from lazyarr.capture.values import (
     UNBOUND,
     Attributes,
@@ -39,6 +40,7 @@ from lazyarr.capture.values import (
 )
 
 _MISSING = object()
+_CATCHING_ABSENCE = frozenset(kind.__name__ for kind in AttributeError.__mro__)
 _HEAP_TYPE = 1 << 9
 _ARRAY_FIELDS = frozenset(
     {"shape", "ndim", "size", "dtype", "T", "mT", "real", "imag", "itemsize", "nbytes"}
@@ -109,7 +111,9 @@ def _of_array(array: Any, name: str) -> Any:
 def _absence_shows() -> bool:
     """By default a traced number has an array's attributes, and under a transform it is one."""
     capture = current()
-    return capture.token is not None and (capture.is_exact or "handler" in capture.features)
+    kinds = [handler.type for node in capture.open_tries for handler in node.handlers]
+    is_caught = any(kind is None or read_names([kind]) & _CATCHING_ABSENCE for kind in kinds)
+    return capture.token is not None and (capture.is_exact or is_caught)
 
 
 def _of_module(module: types.ModuleType, name: str) -> Any:
@@ -254,6 +258,8 @@ def _refuse_foreign(owner: Any) -> None:
     if isinstance(owner, Outside) and is_foreign(type(owner.value)):
         reason = f"it uses {containers.describe(owner)}, which has arithmetic of its own"
         raise CannotCapture(reason, is_certain=True)
+    if isinstance(owner, Outside) and type(owner.value) is np.ndarray:
+        refuse(f"it uses `{owner.source.label}`, an array of dtype {owner.value.dtype}")
 
 
 def _own(owner: Outside, name: str) -> str | None:

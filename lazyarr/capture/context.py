@@ -6,6 +6,7 @@ complex128. A traced NumPy scalar has the kind `SCALAR`.
 
 from __future__ import annotations
 
+import ast
 import collections
 import contextlib
 import threading
@@ -127,6 +128,8 @@ class Capture:
         self.features: set[str] = set()
         """Which of "loop", "guess", "effect", "handler" and "lazyarr" it has met. A "guess" is
         an integer or a loop that `is_static` would have treated otherwise."""
+        self.open_tries: list[ast.Try] = []
+        """The statements whose handlers would see an exception here."""
         self.lines: dict[Origin, None] = {}
         self.callers: list[Any] = []
         """The functions being evaluated, outermost first."""

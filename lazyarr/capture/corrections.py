@@ -26,7 +26,7 @@ Keywords = dict[str, Any]
 _UNMATCHED = frozenset({"eig", "eigvals", "piecewise", "unique_values", "unwrap"})
 _RESHAPES = ("reshape", "ravel")
 # NumPy's call the method of that name, which a scalar has too.
-_BY_METHOD = ("reshape", "squeeze", "transpose")
+_BY_METHOD = ("moveaxis", "reshape", "squeeze", "transpose")
 _JOINS = ("concatenate", "stack")
 # NumPy's give back the very array if its shape is already right, so `shape = ...` reaches both.
 _MAY_KEEP = ("squeeze", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays")

@@ -72,7 +72,7 @@ _IMPURE = (
     *("array2string", "array_str", "array_repr", "nditer", "ndenumerate", "assert_", "test"),
 )
 _PURE_AFTER_ALL = frozenset({"setdiff1d", "setxor1d"})
-_OTHER_BYTE_ORDER = np.dtype(float).newbyteorder().byteorder
+_OTHER_ORDER = np.dtype(float).newbyteorder().byteorder
 # These are quicker as nodes than as memory.
 _CREATION = frozenset(
     {"zeros", "ones", "empty", "full", "arange", "eye", "identity", "indices", "tri"}
@@ -161,8 +161,8 @@ def adopted(value: Any, *, shallow: bool = False) -> Any:
 
 def _refuse_swapped(values: Arguments) -> None:
     """A graph has only the machine's byte order, and bytes that go to a file would differ."""
-    for x in values:
-        is_name = type(x) is str and x.startswith(_OTHER_BYTE_ORDER)
+    for x in values if current().token is not None else ():
+        is_name = type(x) in (str, bytes) and x[:1] in (_OTHER_ORDER, _OTHER_ORDER.encode())
         if is_name or (isinstance(x, np.dtype) and not x.isnative):
             refuse(f"the dtype {x} is not in this machine's byte order")
 

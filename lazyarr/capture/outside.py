@@ -61,6 +61,7 @@ class InputArray(NamedTuple):
     node: Node
     sources: list[Source]
     """All the ways in which the function has reached it."""
+    is_swapped: bool
 
 
 def lift(value: Any, source: Source, *, is_static: bool = False) -> Any:
@@ -76,7 +77,11 @@ def lift(value: Any, source: Source, *, is_static: bool = False) -> Any:
         return _number_input(value, source, Spec((), INT64), Kind.WEAK)
     if not is_static and (key := signatures.signature(value)) is not None:
         if isinstance(key, tuple):
-            return _array(value, source, key)
+            if key[1].isnative or not capture.is_exact:
+                return _array(value, source, key)
+            swapped = _interned(value, source, is_static)  # NumPy's copies keep its byte order
+            sources.guard(f"not {source.variable}.dtype.isnative")
+            return swapped
         if capture.is_guarded:
             _guard_signature(source, key, f"type({source.variable}) is {sources.constant(key)}")
             role = Kind.WEAK if key in (float, complex) else Kind.SCALAR
@@ -193,15 +198,14 @@ def _array(value: Any, source: Source, key: tuple[Any, ...]) -> Array:
     if capture.is_guarded:
         node = capture.input(source, Spec(shape, as_dtype(dtype)))
         array = wrap(node)
-        capture.arrays[array._cell] = InputArray(len(capture.arrays), array, node, [source])
+        number = len(capture.arrays)
+        capture.arrays[array._cell] = InputArray(number, array, node, [source], not dtype.isnative)
         shapes = f"{name}.shape == {shape} and {name}.strides == {strides}"
         quick = (
             f"type({name}) is ndarray and {shapes} and {name}.dtype is {sources.constant(dtype)}"
         )
         _guard_signature(source, key, quick)
         capture.assumptions[source.label] = True, key
-        if capture.is_exact and not dtype.isnative:  # NumPy's copies of it keep its byte order
-            refuse(f"`{source.label}` is not in this machine's byte order")
         if type(value) is np.ndarray and dtype.kind in "iu" and value.size <= _MAX_TABLE:
             capture.trace.stand_ins[node] = functools.partial(_specialise_table, value, source)
     else:

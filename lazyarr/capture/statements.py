@@ -263,11 +263,19 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
 
 def _try(frame: Frame, node: ast.Try) -> None:
     """Handle what capture itself sees raised. A run that fails is left to Python, as ever."""
-    current().features.add("handler")
+    capture = current()
+    capture.features.add("handler")
+
+    def body() -> None:
+        capture.open_tries.append(node)
+        try:
+            run_block(frame, node.body)
+        finally:
+            capture.open_tries.remove(node)
 
     def attempt() -> None:
         try:
-            run_block(frame, node.body)
+            body()
         except Raised as raised:
             _handle(frame, node, raised)
         else:

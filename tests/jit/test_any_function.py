@@ -541,11 +541,21 @@ def test_a_python_number_is_told_from_an_array_by_its_attributes(exact):
     assert_array_equal(xp.jit(scaled, exact=exact)(X, 2.5), X * 2.5)
 
 
+def test_by_default_a_traced_number_has_an_arrays_attributes():
+    def scaled(x, factor):
+        try:
+            return x * factor.astype(x.dtype)
+        except ValueError:
+            return x
+
+    assert_array_equal(xp.jit(scaled)(X, 2.5), X * 2.5)
+
+
 SWAPPED = X.dtype.newbyteorder()
 
 
 @pytest.mark.parametrize("exact", [False, True])
-@pytest.mark.parametrize("dtype", [SWAPPED, SWAPPED.str])
+@pytest.mark.parametrize("dtype", [SWAPPED, SWAPPED.str, SWAPPED.str.encode()])
 @pytest.mark.parametrize(
     "function",
     [
@@ -569,6 +579,17 @@ def test_copies_keep_a_byte_order_under_exact():
     for data in (X.astype(SWAPPED), X, X.astype(SWAPPED)):
         assert_alike(jitted(data), copies(data))
     assert jitted._compiled.history.count == 1
+
+
+def test_a_conversion_to_native_order_is_a_copy():
+    def centred(x):
+        y = np.asarray(x, dtype=float)
+        y -= 1
+        return y
+
+    swapped = X.astype(SWAPPED)
+    assert_array_equal(xp.jit(centred)(swapped), X - 1)
+    assert_array_equal(swapped, X)
 
 
 def test_identity_and_aliasing_end_up_as_in_python():

@@ -43,6 +43,23 @@ def test_large_work_is_compiled_on_both_sides_of_a_plain_line(load, ran):
     assert ran[-2:] == [(2, 2), (4, 4)]
 
 
+def test_a_function_that_is_defined_again_is_compiled_again(load, ran):
+    for _ in range(2):
+        ran.clear()
+        jitted = lazyarr.jit(load(MIDDLE).f)
+        for _ in range(3):
+            jitted(np.ones(1_000_000))
+        assert ran[-2:] == [(2, 2), (4, 4)]
+
+
+def test_a_call_with_swapped_bytes_does_not_keep_others_plain(load, ran):
+    f, x = load(MIDDLE).f, np.linspace(0, 1, 1_000_000)
+    jitted = lazyarr.jit(f)
+    for data in [x.astype(x.dtype.newbyteorder())] * 2 + [x] * 8:
+        np.testing.assert_allclose(jitted(data), f(x))
+    assert ran[-2:] == [(2, 2), (4, 4)]
+
+
 def test_small_work_stays_plain_and_is_seldom_watched(load, ran, counted):
     jitted, attempts = lazyarr.jit(load(MIDDLE).f), counted(sites.StatementSite, "attempt")
     for _ in range(3000):

@@ -260,6 +260,8 @@ class Estimator:
         found = self._value(scope, node)
         if type(found) is np.ndarray:
             self._shapes.add(found.shape)
+            if not found.dtype.isnative:  # a break in capture would count against other calls too
+                self.refuse(scope, "it uses an array that is not in this machine's byte order")
         return found
 
     def _value(self, scope: KnownNames, node: ast.expr | None) -> Any:

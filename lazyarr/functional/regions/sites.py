@@ -52,6 +52,7 @@ class _Site:
         self.ledger = Account(eagerness)
         self._misses = 0
         self._is_protected = node in outline.protected
+        findings.compiled.discard(node)  # a cell that is run again has the same syntax tree
 
     def scope(self, frame: types.FrameType, variables: Variables) -> KnownNames:
         own = {} if self.outline.is_module else dict(variables)
