@@ -14,11 +14,10 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.api.arrays.foreign import is_foreign
-from lazyarr.capture import calls, containers, corrections, library, outside, scopes, signatures
+from lazyarr.capture import calls, containers, library, memory, outside, scopes, signatures
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import draws, ragged
-from lazyarr.capture.liveness import read_names
 from lazyarr.capture.values import (
     UNBOUND,
     Attributes,
@@ -40,7 +39,6 @@ from lazyarr.capture.values import (
 )
 
 _MISSING = object()
-_CATCHING_ABSENCE = frozenset(kind.__name__ for kind in AttributeError.__mro__)
 _HEAP_TYPE = 1 << 9
 _ARRAY_FIELDS = frozenset(
     {"shape", "ndim", "size", "dtype", "T", "mT", "real", "imag", "itemsize", "nbytes"}
@@ -99,21 +97,17 @@ def _of_array(array: Any, name: str) -> Any:
         refuse(f"a Python number has no attribute `{name}`")
     if name not in _ARRAY_FIELDS:
         return BuiltinMethod(array, name)
-    value = corrections.keeping_scalar(array, getattr(array, name))
-    if name in ("real", "imag") and isinstance(array, Array) and value is not array:
-        if array._kind is Kind.ARRAY:  # NumPy's is a view, which would see later writes
-            current().partners.setdefault(array._cell, set()).add(value._cell)
-        else:
-            value._kind = array._kind
-    return value
+    if name in ("real", "imag") and isinstance(array, Array):
+        return memory.part(array, name)
+    return memory.keeping_scalar(array, getattr(array, name))
 
 
 def _absence_shows() -> bool:
     """By default a traced number has an array's attributes, and under a transform it is one."""
     capture = current()
-    kinds = [handler.type for node in capture.open_tries for handler in node.handlers]
-    is_caught = any(kind is None or read_names([kind]) & _CATCHING_ABSENCE for kind in kinds)
-    return capture.token is not None and (capture.is_exact or is_caught)
+    return capture.token is not None and (
+        capture.is_exact or any(catches(AttributeError()) for catches in capture.catchers)
+    )
 
 
 def _of_module(module: types.ModuleType, name: str) -> Any:

@@ -6,7 +6,6 @@ complex128. A traced NumPy scalar has the kind `SCALAR`.
 
 from __future__ import annotations
 
-import ast
 import collections
 import contextlib
 import threading
@@ -122,14 +121,16 @@ class Capture:
         """Whether one array may be several items of lists, which a run would make into copies."""
         self.uncertain_layouts: set[Cell] = set()
         """Arrays that NumPy might not keep in C order."""
+        self.fortran_ordered: set[Cell] = set()
+        """Those of them that are known to be in Fortran order."""
         self.raises: list[Raised] = []
         """The exceptions that a run can end in. A `RunPlain` names one by its position."""
 
         self.features: set[str] = set()
         """Which of "loop", "guess", "effect", "handler" and "lazyarr" it has met. A "guess" is
         an integer or a loop that `is_static` would have treated otherwise."""
-        self.open_tries: list[ast.Try] = []
-        """The statements whose handlers would see an exception here."""
+        self.catchers: list[Callable[[BaseException], object]] = []
+        """For each `try` that is open, what says whether it would catch an exception."""
         self.lines: dict[Origin, None] = {}
         self.callers: list[Any] = []
         """The functions being evaluated, outermost first."""
@@ -199,6 +200,16 @@ def misses(kind: str) -> int:
 def guess(condition: Node, kind: str) -> None:
     """Assume `condition`. A run in which it is false counts a miss, and is captured again."""
     require(condition, WrongGuess, _guess_name(kind) + "\n")
+
+
+@contextlib.contextmanager
+def catching(catcher: Callable[[BaseException], object]) -> Iterator[None]:
+    catchers = current().catchers
+    catchers.append(catcher)
+    try:
+        yield
+    finally:
+        catchers.remove(catcher)
 
 
 @contextlib.contextmanager

@@ -11,8 +11,9 @@ import numpy as np
 
 from lazyarr.api.arrays import dispatch, operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import context, numbers, scopes, signatures
+from lazyarr.capture import context, numbers, scopes
 from lazyarr.capture.context import current, python_number, refuse
+from lazyarr.capture.memory import keeping_scalar, part, with_numpys_memory
 from lazyarr.capture.values import is_python_number, package_of
 from lazyarr.ir.dtypes import FLOAT32, as_dtype
 from lazyarr.ir.trace import NeedsValue
@@ -24,9 +25,6 @@ Keywords = dict[str, Any]
 
 # Their dtypes, or what a function that they are given sees, cannot be matched.
 _UNMATCHED = frozenset({"eig", "eigvals", "piecewise", "unique_values", "unwrap"})
-_RESHAPES = ("reshape", "ravel")
-# NumPy's call the method of that name, which a scalar has too.
-_BY_METHOD = ("moveaxis", "reshape", "squeeze", "transpose")
 _JOINS = ("concatenate", "stack")
 # NumPy's give back the very array if its shape is already right, so `shape = ...` reaches both.
 _MAY_KEEP = ("squeeze", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays")
@@ -48,28 +46,25 @@ def call_as_numpy(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         refuse(f"lazyarr's `{name}` differs from NumPy's")
     if name in _JOINS and kwargs.get("out") is not None and kwargs.get("dtype") is not None:
         refuse(f"NumPy's `{name}` takes `out` or `dtype`, and not both")
+    result = _corrected(function, name, module, args, kwargs)
+    return with_numpys_memory(name, args, kwargs, result)
+
+
+def _corrected(function: Any, name: str, module: str, args: Arguments, kwargs: Keywords) -> Any:
     if module == "numpy" and name in _SPECIAL:
         return _SPECIAL[name](function, *args, **kwargs)
-    if name in _BY_METHOD and isinstance(args[0], Array) and args[0]._kind is Kind.SCALAR:
-        return keeping_scalar(args[0], _ours(function, *args, **kwargs))
-    if name in _RESHAPES and isinstance(args[0], Array):
-        return _reshaped(args[0], _ours(function, *args, **kwargs), name)
+    if name in ("real", "imag") and isinstance(args[0], Array):
+        return part(args[0], name)
     result = _ours(function, *args, **kwargs)
     if name in _MAY_KEEP and args:
         is_one = isinstance(result, Array)
         return _kept(args[0], result) if is_one else type(result)(map(_kept, args, result))
-    given = [*args, *kwargs.values()]
-    if name == "matrix_power" and int(given[-1]) == 1:
+    if name == "matrix_power" and int([*args, *kwargs.values()][-1]) == 1:
         return _kept(args[0], result)
     if _is_numpys(function, result) and _gives_a_view(function, args, kwargs):
         refuse(f"NumPy's `{name}` returns memory that it is given")
     if name == "lstsq" and result[1].size:  # at a lower rank, NumPy gives no residuals
         numbers.check(result[2] == len(result[0]))
-    is_fortran = name == "asfortranarray" or "F" in [x for x in given if type(x) is str]
-    if is_fortran and isinstance(result, Array):
-        if any(result is x for x in args):
-            refuse("whether it copies an array depends on its order in memory")
-        current().uncertain_layouts.add(result._cell)
     return result
 
 
@@ -93,6 +88,8 @@ def _ufunc(ufunc: np.ufunc, args: Arguments, kwargs: Keywords) -> Any:
     if (out := kwargs.get("out")) is not None:
         outs = out if type(out) is tuple else (out,)
     kwargs = {key: value for key, value in kwargs.items() if key != "out"}
+    if ufunc in (np.floor_divide, np.divmod):
+        numbers.check_floor_division(*inputs)
     arrays = [x for x in inputs if isinstance(x, Array) and not is_python_number(x)]
     if len(inputs) == 2 and len(arrays) == 1:
         inputs = [numbers.beside(x, arrays[0].dtype, np.add) for x in inputs]
@@ -153,32 +150,9 @@ def _kept(given: Any, result: Array) -> Array:
     return given if is_array and given.shape == result.shape else result
 
 
-def keeping_scalar(owner: Any, result: Any) -> Any:
-    """Where an array's method gives an array with no axes, a NumPy scalar's gives a scalar."""
-    is_scalar = type(owner) is Array and owner._kind is Kind.SCALAR
-    if is_scalar and type(result) is Array and result._kind is Kind.ARRAY and not result.ndim:
-        return wrap(result._node, Kind.SCALAR)
-    return result
-
-
-def _reshaped(array: Array, result: Array, name: str) -> Array:
-    """Where NumPy may give a view or a copy, give a copy that goes stale if a write could tell."""
-    if name == "ravel" and array._cell not in current().uncertain_layouts:
-        return result if signatures.phantom(array).flags.c_contiguous else result.copy()
-    if array._cell not in current().uncertain_layouts or result.shape == array.shape:
-        return result
-    copy = wrap(result._node)
-    scopes.pair(copy._cell, array._cell)
-    current().uncertain_layouts.add(copy._cell)
-    return copy
-
-
 def _empty(function: Any, *args: Any, **kwargs: Any) -> Array:
     zeros = _ours(function, *args, **kwargs)
-    array = wrap(EMPTY(shape=zeros.shape, dtype=zeros.dtype))
-    if kwargs.get("order") == "F":
-        current().uncertain_layouts.add(array._cell)
-    return array
+    return wrap(EMPTY(shape=zeros.shape, dtype=zeros.dtype))
 
 
 def _einsum(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -332,15 +306,11 @@ def call_method(array: Array, name: str, args: Arguments, kwargs: Keywords) -> A
     if name in ("conj", "conjugate") and is_real_array and not args:
         return array
     result = keeping_scalar(array, getattr(array, name)(*args, **kwargs))
-    if name in _RESHAPES:
-        return _reshaped(array, result, name)
     if name == "squeeze":
         return _kept(array, result)
     if name == "conjugate" and is_python_number(array):
         return python_number(result._node)
-    if "F" in [x for x in (*args, *kwargs.values()) if type(x) is str] and name != "flatten":
-        current().uncertain_layouts.add(result._cell)
-    return result
+    return with_numpys_memory(name, [array, *args], kwargs, result)
 
 
 _MAX_LISTED = 64

@@ -143,6 +143,8 @@ def adopted(value: Any, *, shallow: bool = False) -> Any:
             array = wrap(buffer(np.array(value, as_dtype(value.dtype), order="C")))
             if not value.flags.c_contiguous:
                 current().uncertain_layouts.add(array._cell)
+                if value.flags.f_contiguous:
+                    current().fortran_ordered.add(array._cell)
             return array
         if isinstance(value, tuple):
             return like_tuple(value, map(adopted, value))

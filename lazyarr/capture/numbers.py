@@ -43,6 +43,13 @@ def check(condition: Any) -> None:
         raise Raised(None)
 
 
+def check_floor_division(*values: Any) -> None:
+    """At an infinity, lazyarr gives the standard's result, which is not NumPy's or Python's."""
+    for x in values if current().is_exact else ():
+        if type(x) is float or getattr(x, "dtype", INT64).kind == "f":
+            check(~np.isinf(x).any())
+
+
 def _kind(number: Any) -> str:
     kind = number_type(number)
     if kind is None:

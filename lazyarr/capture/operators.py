@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import operator
 from typing import Any
 
@@ -171,6 +172,8 @@ def _settled(value: Any, other: Any, name: str) -> Any:
 
 def _numeric(name: str, a: Any, b: Any, in_place: bool) -> Any:
     function = getattr(operator, f"__{name}__")
+    if name == "floordiv":
+        numbers.check_floor_division(a, b)
     if is_python_number(a) and is_python_number(b):
         return numbers.binary(function, a, b)
     if not all(is_traced(x) or number_type(x) or type(x) is int for x in (a, b)):
@@ -263,11 +266,14 @@ def _is(a: Any, b: Any) -> Any:
         refuse("it asks whether two numbers are the same object")
     if isinstance(a, Array) and isinstance(b, Array):
         may_be_listed = a._cell in capture.read_only and b._cell in capture.read_only
-        if may_be_listed or b._cell in scopes.partners(a._cell):
+        firsts, seconds = ({x._cell, *scopes.partners(x._cell)} for x in (a, b))
+        if may_be_listed or (firsts & seconds) - ({a._cell} & {b._cell}):
             refuse("whether two arrays are the same object depends on values")
-        if a._cell in capture.arrays and b._cell in capture.arrays and a._cell is not b._cell:
-            first, second = (capture.arrays[x._cell].sources[0].variable for x in (a, b))
-            capture.sources.guard(f"{first} is not {second}")
+        inputs = ([x for cell, x in capture.arrays.items() if cell in y] for y in (firsts, seconds))
+        for first, second in itertools.product(*inputs):
+            if first is not second:
+                names = first.sources[0].variable, second.sources[0].variable
+                capture.sources.guard(" is not ".join(names))
     if isinstance(a, Outside) and isinstance(b, Outside):
         capture.sources.guard(f"{a.source.variable} is not {b.source.variable}")
     if type(a) is type(b) and isinstance(a, tuple):

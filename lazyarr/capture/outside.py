@@ -77,7 +77,7 @@ def lift(value: Any, source: Source, *, is_static: bool = False) -> Any:
         return _number_input(value, source, Spec((), INT64), Kind.WEAK)
     if not is_static and (key := signatures.signature(value)) is not None:
         if isinstance(key, tuple):
-            if key[1].isnative or not capture.is_exact:
+            if key[1].isnative or not capture.is_exact or signatures.is_dask_array(value):
                 return _array(value, source, key)
             swapped = _interned(value, source, is_static)  # NumPy's copies keep its byte order
             sources.guard(f"not {source.variable}.dtype.isnative")

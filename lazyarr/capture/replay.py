@@ -276,10 +276,13 @@ class Writer:
             if is_shared and not (identity and identity.is_known):
                 refuse("whether an array that outlives the call is a view depends on values")
             first, *more = arrays.values()
-            if not (given or identity or more or is_listed):
+            is_fortran = given is None and cell in capture.fortran_ordered
+            if not (given or identity or more or is_listed or is_fortran):
                 yield f"{self._names[id(first)]} = {self._output(first._node, Kind.ARRAY)}"
                 continue
             base = given.sources[0].variable if given else self._output(cell.node, Kind.ARRAY)
+            if is_fortran:
+                base = f"{self._constant(_in_fortran_order)}({base})"
             if is_listed:
                 base = self._listed(cell, base)
             if identity:
@@ -329,6 +332,10 @@ def _converted(number: Any, dtype: Any, kind: Any) -> Any:
 
 def _unragged(layout: Any, *values: Any) -> Any:
     return ragged.to_numpy(layout, [np.asarray(value) for value in values])
+
+
+def _in_fortran_order(array: Any) -> Any:
+    return np.asfortranarray(array) if type(array) is np.ndarray else array
 
 
 def _view(base: Any, steps: views.View, *positions: int) -> Any:

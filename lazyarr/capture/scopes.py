@@ -195,9 +195,6 @@ def before_write(cell: Cell) -> None:
     capture = current()
     if cell in capture.read_only:
         refuse(capture.read_only[cell])
-    if cell in capture.arrays and capture.arrays[cell].is_swapped:
-        # After `np.asarray(x, float)`, NumPy would write to a copy.
-        refuse("it writes to an array that is not in this machine's byte order")
     touch(cell)
     identity = capture.identities.get(cell)
     for other in partners(cell):

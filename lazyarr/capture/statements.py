@@ -23,7 +23,7 @@ from lazyarr.capture import (
     syntax,
 )
 from lazyarr.capture.branches import Condition, branch
-from lazyarr.capture.context import CannotCapture, current, refuse
+from lazyarr.capture.context import CannotCapture, catching, current, refuse
 from lazyarr.capture.deferred import loop_statements
 from lazyarr.capture.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
 from lazyarr.capture.liveness import Names, read_names
@@ -263,19 +263,12 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
 
 def _try(frame: Frame, node: ast.Try) -> None:
     """Handle what capture itself sees raised. A run that fails is left to Python, as ever."""
-    capture = current()
-    capture.features.add("handler")
-
-    def body() -> None:
-        capture.open_tries.append(node)
-        try:
-            run_block(frame, node.body)
-        finally:
-            capture.open_tries.remove(node)
+    current().features.add("handler")
 
     def attempt() -> None:
         try:
-            body()
+            with catching(lambda error: _handler_for(frame, node, error)):
+                run_block(frame, node.body)
         except Raised as raised:
             _handle(frame, node, raised)
         else:
@@ -290,17 +283,22 @@ def _try(frame: Frame, node: ast.Try) -> None:
 def _handle(frame: Frame, node: ast.Try, raised: Raised) -> None:
     if raised.exception is None and node.handlers:
         refuse("it may catch an exception that only Python can make")
+    if (handler := _handler_for(frame, node, raised.exception)) is None:
+        raise raised
+    if handler.name and handler.name in read_names(handler.body):
+        refuse("it looks at an exception that it has caught")
+    frame.handling.append(raised)
+    try:
+        run_block(frame, handler.body)
+    finally:
+        frame.handling.pop()
+
+
+def _handler_for(frame: Frame, node: ast.Try, error: object) -> ast.ExceptHandler | None:
     for handler in node.handlers:
-        kinds = expressions.evaluate(frame, handler.type) if handler.type else BaseException
-        if isinstance(raised.exception, kinds):
-            if handler.name and handler.name in read_names(handler.body):
-                refuse("it looks at an exception that it has caught")
-            frame.handling.append(raised)
-            try:
-                return run_block(frame, handler.body)
-            finally:
-                frame.handling.pop()
-    raise raised
+        if not handler.type or isinstance(error, expressions.evaluate(frame, handler.type)):
+            return handler
+    return None
 
 
 def finally_(

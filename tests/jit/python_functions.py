@@ -144,7 +144,7 @@ STATEMENTS = [
 ]
 PLAIN = [
     "found = found[1:] + [{I}]",
-    "y = np.append(y, {F})",
+    "y = np.append(y, {F})[:9]",
     "y = y + {V}",
     "print({I})",
     "x = float(str({I}))",

@@ -532,20 +532,29 @@ def test_agrees_with_python(function):
 
 @pytest.mark.parametrize("exact", [False, True])
 def test_a_python_number_is_told_from_an_array_by_its_attributes(exact):
-    def scaled(x, factor):
+    def scaled(x, factor, errors=(AttributeError, TypeError)):
         try:
             return x * factor.size
-        except AttributeError:
+        except errors:
             return x * factor
 
+    class Wrapper:
+        def __init__(self, value):
+            self.value = value
+
+        @property
+        def size(self):
+            return self.value.size
+
     assert_array_equal(xp.jit(scaled, exact=exact)(X, 2.5), X * 2.5)
+    assert xp.jit(lambda x: getattr(x, "size", 7), exact=exact)(Wrapper(2.5)) == 7
 
 
 def test_by_default_a_traced_number_has_an_arrays_attributes():
     def scaled(x, factor):
         try:
             return x * factor.astype(x.dtype)
-        except ValueError:
+        except np.linalg.LinAlgError:
             return x
 
     assert_array_equal(xp.jit(scaled)(X, 2.5), X * 2.5)
@@ -590,6 +599,89 @@ def test_a_conversion_to_native_order_is_a_copy():
     swapped = X.astype(SWAPPED)
     assert_array_equal(xp.jit(centred)(swapped), X - 1)
     assert_array_equal(swapped, X)
+
+
+def test_lazyarrs_functions_write_to_a_swapped_argument():
+    swapped = X.astype(SWAPPED)
+    xp.jit(lambda x: xp.add.at(xp.asarray(x), 0, 1))(swapped)
+    assert swapped[0] == X[0] + 1
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        lambda a: a,
+        lambda a: a.T,
+        lambda a: a[:3, :3],
+        lambda a: (a * 1j)[::-1],
+        lambda a: np.array(a, order="F"),
+    ],
+)
+@pytest.mark.parametrize(
+    "view",
+    [
+        np.diag,
+        np.linalg.diagonal,
+        np.real,
+        np.ravel,
+        lambda a: a.diagonal(1),
+        lambda a: a.ravel("F"),
+        lambda a: np.asarray(a, order="F"),
+        lambda a: np.asarray(a, order="C"),
+        lambda a: a.astype(a.dtype, "C", copy=False),
+    ],
+)
+def test_a_later_write_shows_exactly_where_numpy_gives_a_view(source, view):
+    def read_after_a_write(a):
+        a = source(a)
+        shown = view(a)
+        a += 100
+        return shown * 1
+
+    for order in "CF":
+        a = np.arange(16.0).reshape(4, 4)
+        found = xp.jit(read_after_a_write)(a.copy(order))
+        assert_array_equal(found, read_after_a_write(a.copy(order)))
+
+
+def test_fortran_order_that_is_asked_for_is_kept():
+    def made(x):
+        square, grid = np.outer(x, x + 1), np.empty((2, 6), order="F")
+        grid[:] = x
+        table = np.array([[1, 2], [3, 4]], order="F")
+        return square.copy("F"), np.array(square, order="F"), grid, grid.T, table
+
+    for found, expected in zip(xp.jit(made, exact=True, strict=True)(X), made(X)):
+        assert_array_equal(found, expected)
+        assert found.strides == expected.strides
+
+
+@pytest.mark.parametrize(
+    "divide",
+    [
+        lambda a, b: a // b,
+        lambda a, b: float(a[0]) // float(b[0]),
+        lambda a, b: a[a != 0] // b[0],
+        lambda a, b: divmod(a, b)[0],
+        lambda a, b: np.floor_divide(a, b),
+    ],
+)
+def test_floor_division_at_infinity(divide):
+    jitted = xp.jit(divide, exact=True, strict=True)
+    for a, b in np.array([[[-2], [3]], [[-2], [np.inf]], [[np.inf], [2]]]):
+        with np.errstate(invalid="ignore"):
+            assert_array_equal(jitted(a, b), divide(a, b))
+
+
+def test_identity_after_a_branch_follows_the_arguments():
+    def chosen(a, b, x):
+        first = a if x[0] > 0 else a * 2
+        second = b if x[0] > 0 else b * 2
+        return first is b, b is first, first is second
+
+    jitted = xp.jit(chosen, exact=True)
+    assert jitted(X, -X, X) == (False, False, False)
+    assert jitted(X, X, X) == (True, True, True)
 
 
 def test_identity_and_aliasing_end_up_as_in_python():
