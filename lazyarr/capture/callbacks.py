@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazyarr.api.arrays import dispatch
-from lazyarr.api.arrays.array import Kind, wrap
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import calls, containers, library, scopes
 from lazyarr.capture.branches import is_choice
 from lazyarr.capture.context import current, refuse
@@ -35,10 +35,14 @@ def call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         return _call(function, args, kwargs)
     token, depth = capture.token, capture.loop_depth
     capture.token, capture.loop_depth = None, 0
-    capture.scopes.append(scopes.Scope(trace, is_transform=True))
+    capture.scopes.append(scope := scopes.Scope(trace, is_transform=True))
     trace.before_write = scopes.before_write
     try:
-        return _call(function, args, kwargs)
+        result = _call(function, args, kwargs)
+        if capture.stale:  # later is too late: a derivative would take it for a constant
+            leaves = library.leaves_of((result, tuple(args), kwargs))
+            scopes.refuse_stale(scope.nodes([x._node for x in leaves if type(x) is Array]))
+        return result
     finally:
         trace.before_write = None
         capture.scopes.pop()

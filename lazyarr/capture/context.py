@@ -105,6 +105,8 @@ class Capture:
         self.scopes: list[Scope] = []
         self.births: dict[int, tuple[Any, Scope]] = {}
         self.partners: dict[Cell, set[Cell]] = {}
+        self.view_copies: dict[Cell, set[Cell]] = {}
+        """Links, both ways, each array and the copies that stand for NumPy's views of it."""
         self.identities: dict[Cell, Identity] = {}
         self.stale: set[Node] = set()
         self.read_only: dict[Cell, str] = {}

@@ -13,7 +13,7 @@ from lazyarr.api.arrays import dispatch, operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context, numbers, scopes
 from lazyarr.capture.context import current, python_number, refuse
-from lazyarr.capture.memory import keeping_scalar, part, with_numpys_memory
+from lazyarr.capture.memory import keeping_scalar, part, view_copy, with_numpys_memory
 from lazyarr.capture.values import is_python_number, package_of
 from lazyarr.ir.dtypes import FLOAT32, as_dtype
 from lazyarr.ir.trace import NeedsValue
@@ -109,7 +109,7 @@ def _converted(kind: Any, args: Arguments, kwargs: Keywords) -> Any:
         refuse(f"it calls `np.{kind.__name__}` on traced values")
     value, dtype = operands.as_array(args[0]), as_dtype(kind)
     if value is args[0] and value.ndim and value.dtype == dtype:
-        return value
+        return with_numpys_memory("asarray", [value, dtype], {}, value)
     if is_python_number(value) and dtype.kind in "iu":
         numbers.check_fits(value, dtype)
     return wrap(cast(value._node, dtype), Kind.ARRAY if value.ndim else Kind.SCALAR)
@@ -159,7 +159,7 @@ def _einsum(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Of one operand, NumPy's may be a view."""
     result, arrays = _ours(function, *args, **kwargs), [x for x in args if isinstance(x, Array)]
     if len(arrays) == 1 and result.ndim > 0 and result._cell is not arrays[0]._cell:
-        scopes.pair(result._cell, arrays[0]._cell)
+        scopes.pair(result._cell, arrays[0]._cell, is_view=True)
     return result
 
 
@@ -190,10 +190,8 @@ def _argsort(function: Any, *args: Any, **kwargs: Any) -> Any:
 def _contiguous(function: Any, array: Any, *args: Any, **kwargs: Any) -> Any:
     """It gives the array itself if that is contiguous, and otherwise a copy."""
     result = _ours(function, array, *args, **kwargs)
-    if isinstance(array, Array) and array._cell in current().uncertain_layouts:
-        result = wrap(result._node)
-        scopes.pair(result._cell, array._cell)
-    return result
+    is_uncertain = isinstance(array, Array) and array._cell in current().uncertain_layouts
+    return view_copy(result, array) if is_uncertain else result
 
 
 def _bincount(function: Any, x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:

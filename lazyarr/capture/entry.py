@@ -181,7 +181,7 @@ def _finish(capture: Capture, result: Any) -> Captured:
     if (token := scope.final_token(outputs)) is not None and token.op is not CONSTANT:
         outputs.append(token)
     used = set(toposort(outputs, stop=lambda node: node.serial < capture.trace.start))
-    _refuse_stale(capture, used)
+    scopes.refuse_stale(used)
     arrays = {x.node: x.sources for x in capture.arrays.values()}
     parameters = [node for node in capture.inputs if node in used or node in arrays]
     graph, constants = close_over(capture.trace, parameters, outputs)
@@ -209,12 +209,6 @@ def _finish(capture: Capture, result: Any) -> Captured:
         writes=[x.sources[0].label for x in written] + _labels(writer.changed),
         assumptions=capture.assumptions,
     )
-
-
-def _refuse_stale(capture: Capture, nodes: set[Node]) -> None:
-    for node in capture.stale & nodes:
-        with blaming(node.origin):
-            refuse("which array it writes to depends on values, and a later use could tell")
 
 
 def _labels(changed: Sequence[Outside]) -> list[str]:
@@ -295,10 +289,7 @@ def _inline(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     capture.is_guarded = capture.is_exact = False
     with _capturing(capture, scopes.Scope(Trace(trace.name, trace.start))), blaming(None):
         result = callbacks.call_back(outside.lift_fixed(function), args, kwargs)
-        leaves = list(library.leaves_of((result, args, kwargs)))
-        if capture.stale:
-            _refuse_stale(capture, set(toposort(x._node for x in leaves if isinstance(x, Array))))
-        if any(isinstance(x, Symbolic) for x in leaves):
+        if any(isinstance(x, Symbolic) for x in library.leaves_of((result, args, kwargs))):
             refuse("it returns an object")
         return result
 

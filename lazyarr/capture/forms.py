@@ -75,7 +75,7 @@ class Packing:
         return {
             (i, j)
             for (i, first), (j, second) in itertools.combinations(self.cells.items(), 2)
-            if first is second or second in current().partners.get(first, ())
+            if first is second or second in scopes.partners(first, with_ended=True)
         }
 
 
@@ -279,7 +279,7 @@ class Tensor(Form):
 
 def _tensor_form(array: Array, scope: Scope | None) -> Tensor:
     capture, cell = current(), array._cell
-    cells = {cell, *capture.partners.get(cell, ())}
+    cells = {cell, *scopes.partners(cell)}
     older = frozenset(
         other
         for other in cells

@@ -312,6 +312,8 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
         since, leaves = now(), list(leaves_of((given, keywords)))
         if isinstance(owner, Array | ragged.Ragged | np.ufunc):
             _refuse_swapped(leaves)
+        if owner is np.floor_divide or "floordiv" in name:
+            numbers.check_floor_division(owner, given)
         if isinstance(owner, np.ufunc) and any(isinstance(x, ragged.Ragged) for x in leaves):
             result = ragged.call(getattr(owner, name), tuple(given), keywords, _call)
         elif isinstance(owner, np.ufunc):

@@ -9,35 +9,58 @@ from typing import Any
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import scopes, signatures
-from lazyarr.capture.context import current, refuse
+from lazyarr.capture.context import current
 
 # NumPy's call the method of that name, which a scalar has too.
 _BY_METHOD = ("moveaxis", "reshape", "squeeze", "transpose")
 # They give the array itself if its dtype and order are already right.
 _CONVERSIONS = ("array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype")
+_ORDER_POSITIONS = {
+    **dict.fromkeys(("copy", "ravel"), 1),
+    **dict.fromkeys(("asanyarray", "asarray", "astype", "empty", "ones", "reshape", "zeros"), 2),
+    **dict.fromkeys(("empty_like", "ones_like", "zeros_like"), 2),
+    **dict.fromkeys(("full", "full_like"), 3),
+    "eye": 4,
+}
 
 
 def with_numpys_memory(name: str, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Any:
     """Return the result of NumPy's function or method `name`, given that of lazyarr's."""
     if type(result) is not Array:
         return result
-    source, given = next(iter(args), None), [*args, *kwargs.values()]
-    orders = [x.upper() for x in given if type(x) is str and x in ("C", "F", "c", "f")]
-    order = "F" if name == "asfortranarray" else next(iter(orders), None)
+    source, order = next(iter(args), None), _order(name, args, kwargs)
     if type(source) is Array:
+        is_shared = result._cell is source._cell
         if name in _BY_METHOD and source._kind is Kind.SCALAR:
             return keeping_scalar(source, result)
         if name in ("reshape", "ravel"):
             return _reshaped(source, result, name, order or "C")
-        if name in _CONVERSIONS and result is source:
-            return _unconverted(source, order, has_options=len(given) > 1)
-        if name in ("diag", "diagonal") and source.ndim > 1 and result._cell is not source._cell:
-            scopes.pair(result._cell, source._cell)
+        if name in _CONVERSIONS and is_shared:
+            result = _unconverted(result, order, has_options=len(args) + len(kwargs) > 1)
+        if name in ("diag", "diagonal") and source.ndim > 1 and not is_shared:
+            scopes.pair(result._cell, source._cell, is_view=True)
+        if result._cell is source._cell:
+            return result
     if order == "F" and result.ndim > 1:
         current().uncertain_layouts.add(result._cell)
         if not result._view:
             current().fortran_ordered.add(result._cell)
     return result
+
+
+def _order(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str | None:
+    """Return "C" or "F", if the call asks for one."""
+    if name == "asfortranarray":
+        return "F"
+    order = kwargs.get("order", dict(enumerate(args)).get(_ORDER_POSITIONS.get(name, -1)))
+    return order.upper() if type(order) is str and order in ("C", "F", "c", "f") else None
+
+
+def view_copy(values: Array, source: Array) -> Array:
+    """Return a copy of `values` that stands for what may be a view of `source`."""
+    copy = wrap(values._node)
+    scopes.pair(copy._cell, source._cell, is_view=True)
+    return copy
 
 
 def keeping_scalar(owner: Any, result: Any) -> Any:
@@ -51,8 +74,8 @@ def keeping_scalar(owner: Any, result: Any) -> Any:
 def part(array: Array, name: str) -> Array:
     """Return `array.real` or `array.imag`."""
     value: Array = getattr(array, name)
-    if value is not array and array._kind is Kind.ARRAY:  # NumPy's would see later writes
-        current().partners.setdefault(array._cell, set()).add(value._cell)
+    if array.dtype.kind == "c" and array._kind is Kind.ARRAY:
+        scopes.pair(value._cell, array._cell, is_view=True)
     elif value is not array:
         value._kind = array._kind
     return value
@@ -69,8 +92,7 @@ def _reshaped(array: Array, result: Array, name: str, order: str) -> Array:
         return result if _is_contiguous(array, order) else result.copy()
     if array._cell not in current().uncertain_layouts or result.shape == array.shape:
         return result
-    copy = wrap(result._node)
-    scopes.pair(copy._cell, array._cell)
+    copy = view_copy(result, array)
     current().uncertain_layouts.add(copy._cell)
     return copy
 
@@ -78,8 +100,11 @@ def _reshaped(array: Array, result: Array, name: str, order: str) -> Array:
 def _unconverted(array: Array, order: str | None, *, has_options: bool) -> Array:
     """Return an array that lazyarr's conversion has left as it is, unless NumPy's may copy it."""
     capture, cell = current(), array._cell
-    if order and (cell in capture.uncertain_layouts or not _is_contiguous(array, order)):
-        refuse("whether it copies an array depends on its order in memory")
+    if order and cell in capture.uncertain_layouts:
+        is_right = order == "F" and cell in capture.fortran_ordered and not array._view
+        return array if is_right else view_copy(array, array)
+    if order and not _is_contiguous(array, order):
+        return array.copy()
     if has_options and cell in capture.arrays and capture.arrays[cell].is_swapped:
         capture.read_only[cell] = "it writes to an array whose byte order NumPy may have changed"
     return array

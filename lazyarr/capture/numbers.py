@@ -46,7 +46,9 @@ def check(condition: Any) -> None:
 def check_floor_division(*values: Any) -> None:
     """At an infinity, lazyarr gives the standard's result, which is not NumPy's or Python's."""
     for x in values if current().is_exact else ():
-        if type(x) is float or getattr(x, "dtype", INT64).kind == "f":
+        if isinstance(x, list | tuple):
+            check_floor_division(*x)
+        elif type(x) is float or getattr(x, "dtype", INT64).kind == "f":
             check(~np.isinf(x).any())
 
 

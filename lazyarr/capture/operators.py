@@ -173,7 +173,7 @@ def _settled(value: Any, other: Any, name: str) -> Any:
 def _numeric(name: str, a: Any, b: Any, in_place: bool) -> Any:
     function = getattr(operator, f"__{name}__")
     if name == "floordiv":
-        numbers.check_floor_division(a, b)
+        numbers.check_floor_division(library.opened((a, b)))
     if is_python_number(a) and is_python_number(b):
         return numbers.binary(function, a, b)
     if not all(is_traced(x) or number_type(x) or type(x) is int for x in (a, b)):

@@ -271,10 +271,10 @@ class Writer:
             is_listed = given is None and cell in capture.read_only
             others = scopes.partners(cell) - capture.arrays.keys()
             if given is None and any(x in self._kept for x in others):
-                refuse("whether two arrays that outlive the call share memory depends on values")
+                refuse("two arrays that outlive the call may share memory")
             is_shared = given is None and bool(scopes.partners(cell) & capture.arrays.keys())
             if is_shared and not (identity and identity.is_known):
-                refuse("whether an array that outlives the call is a view depends on values")
+                refuse("an array that outlives the call may be a view of one from outside")
             first, *more = arrays.values()
             is_fortran = given is None and cell in capture.fortran_ordered
             if not (given or identity or more or is_listed or is_fortran):
@@ -289,12 +289,13 @@ class Writer:
                 inputs = (capture.arrays[x] for x in identity.inputs)
                 table = ", ".join(f"{x.number}: {x.sources[0].variable}" for x in inputs)
                 base = f"{{{table}}}.get({self._number(identity.tag)}, {base})"
+            yield f"base = {base}"
             for array in arrays.values():
                 steps, positions = views.split(array._view)
                 place = "".join(f", {self._number(position)}" for position in positions)
-                view = f"{self._constant(_view)}({base}, {self._constant(steps)}{place})"
+                view = f"{self._constant(_view)}(base, {self._constant(steps)}{place})"
                 is_itself = not array._view and (given is None or given.array is array)
-                yield f"{self._names[id(array)]} = {base if is_itself else view}"
+                yield f"{self._names[id(array)]} = {'base' if is_itself else view}"
 
 
 def _is_changed(owner: Outside) -> bool:

@@ -6,18 +6,19 @@ notes what the box then holds and puts the saved contents back. A branch or loop
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from lazyarr.api.arrays.array import Array
 from lazyarr.api.arrays.cell import Cell
+from lazyarr.api.arrays.parts import are_disjoint, is_part
 from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.graph import PARAMETER, parameter, toposort, tracing
 from lazyarr.ir.node import MultiOp, Node
-from lazyarr.ir.trace import Trace, recording
+from lazyarr.ir.trace import Trace, blaming, recording
 from lazyarr.ops.effects import keep
 from lazyarr.ops.elementwise import NOT_EQUAL
 from lazyarr.ops.sources import BUFFER, CONSTANT, External
@@ -166,22 +167,39 @@ def watch(value: Any, since: int) -> None:
 
 # After `p = a if c else b`, the cell of `p` is a new one, with `a` and `b` as its partners. A write
 # to any of them makes its partners stale, and capture gives up only if a stale value is then used.
+# A copy that stands for a view has its array as a partner, and all of that array's partners too.
 
 
-def partners(cell: Cell) -> set[Cell]:
-    """Return the cells that may be the same memory as `cell`."""
-    found = current().partners.get(cell, ())
-    return {other for other in found if other.trace is None or not other.trace.closed}
+def partners(cell: Cell, *, with_ended: bool = False) -> set[Cell]:
+    """Return the cells that may share memory with `cell`. Those of ended scopes are left out."""
+    capture = current()
+    # `a` and `b` are not partners through `p`, so two choices are never followed in a row.
+    pending = [(cell, False)]
+    met = set(pending)
+    for other, is_chosen in pending:
+        steps = {(x, False) for x in capture.view_copies.get(other, ())}
+        if not is_chosen:
+            steps |= {(x, True) for x in capture.partners.get(other, ())}
+        pending += steps - met
+        met |= steps
+    found = {other for other, _ in met if other is not cell and not are_disjoint(cell, other)}
+    return {x for x in found if with_ended or x.trace is None or not x.trace.closed}
 
 
-def pair(first: Cell, second: Cell) -> None:
-    table = current().partners
+def pair(first: Cell, second: Cell, *, is_view: bool = False) -> None:
+    table = current().view_copies if is_view else current().partners
     table.setdefault(first, set()).add(second)
     table.setdefault(second, set()).add(first)
 
 
 def is_stale(node: Node) -> bool:
     return node in current().stale
+
+
+def refuse_stale(nodes: Iterable[Node]) -> None:
+    for node in current().stale.intersection(nodes):
+        with blaming(node.origin):
+            refuse("it writes to an array that may share memory with one that it uses later")
 
 
 def make_stale(cell: Cell) -> None:
@@ -196,6 +214,8 @@ def before_write(cell: Cell) -> None:
     if cell in capture.read_only:
         refuse(capture.read_only[cell])
     touch(cell)
+    if is_part(cell):  # the complex array is written, and comes here next
+        return
     identity = capture.identities.get(cell)
     for other in partners(cell):
         if identity and other in identity.inputs and identity.is_seldom_input():

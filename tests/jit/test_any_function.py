@@ -590,9 +590,17 @@ def test_copies_keep_a_byte_order_under_exact():
     assert jitted._compiled.history.count == 1
 
 
-def test_a_conversion_to_native_order_is_a_copy():
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda x: np.asarray(x, dtype=float),
+        lambda x: np.float64(x),
+        lambda x: np.array(x, float, copy=None, ndmin=2)[0],
+    ],
+)
+def test_a_conversion_to_native_order_is_a_copy(convert):
     def centred(x):
-        y = np.asarray(x, dtype=float)
+        y = convert(x)
         y -= 1
         return y
 
@@ -644,6 +652,83 @@ def test_a_later_write_shows_exactly_where_numpy_gives_a_view(source, view):
         assert_array_equal(found, read_after_a_write(a.copy(order)))
 
 
+@pytest.mark.parametrize("view", [np.diag, np.real, lambda a: (a.T * 1).reshape(-1)])
+@pytest.mark.parametrize("is_chosen_first", [False, True])
+def test_a_write_reaches_a_view_through_a_branch(view, is_chosen_first):
+    def read_after_a_write(a, flag):
+        z = a * (1 + 1j)
+        if is_chosen_first:
+            shown = view((z if flag > 0 else z * 3).T)
+        else:
+            shown = view(z.T) if flag > 0 else view(z * 3)
+        z += 100
+        return shown * 1
+
+    jitted, a = xp.jit(read_after_a_write), np.arange(9.0).reshape(3, 3)
+    for flag in (1.0, -1.0):
+        assert_array_equal(jitted(a, flag), read_after_a_write(a, flag))
+
+
+def test_a_write_reaches_a_view_of_a_view():
+    def read_after_a_write(a):
+        z = a * (1 + 1j)
+        shown = np.diag(z.real.T)
+        z += 100
+        return shown * 1
+
+    a = np.arange(9.0).reshape(3, 3)
+    assert_array_equal(xp.jit(read_after_a_write)(a), read_after_a_write(a))
+
+
+def test_both_parts_of_a_complex_array_are_written_and_kept():
+    def parts(x):
+        z, zero = x * (1 + 2j), np.imag(x)
+        z.real += 1
+        z.imag[0] = 5
+        x += 1
+        return z.real, z.imag, zero + 1
+
+    assert_array_equal(xp.jit(parts, exact=True, strict=True)(X.copy()), parts(X.copy()))
+
+
+@pytest.mark.parametrize("view", [np.diag, lambda a: np.einsum("ii->i", a)])
+def test_a_gradient_passes_through_a_view_whose_array_is_then_written(view):
+    def loss(a):
+        doubled = a * 2
+        shown = view(doubled[:2, :2])
+        doubled[2] = 0
+        return (shown * shown).sum()
+
+    a = np.arange(1.0, 10).reshape(3, 3)
+    assert_array_equal(xp.jit(xp.grad(loss))(a), np.diag([8, 40, 0]))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_conversion_to_another_order_is_compiled(order):
+    def converted(a):
+        return np.asarray(a.T, order=order) + (a.T * 2).astype(float, order, copy=False)
+
+    a = np.arange(6.0).reshape(2, 3)
+    assert_array_equal(xp.jit(converted, strict=True)(a), converted(a))
+
+
+def test_views_of_a_fortran_ordered_result_share_its_memory():
+    def made(x):
+        grid = np.array(np.outer(x, x), order="F")
+        return grid, grid.T, grid[0]
+
+    grid, *views = xp.jit(made, exact=True, strict=True)(X)
+    assert all(np.shares_memory(grid, view) for view in views)
+
+
+def test_a_dtype_code_is_not_an_order():
+    def made(x):
+        return np.outer(x, x).astype("f"), np.zeros((2, 3), "F"), np.zeros((2, 3), "f", "F")
+
+    for found, expected in zip(xp.jit(made, exact=True, strict=True)(X), made(X)):
+        assert found.strides == expected.strides
+
+
 def test_fortran_order_that_is_asked_for_is_kept():
     def made(x):
         square, grid = np.outer(x, x + 1), np.empty((2, 6), order="F")
@@ -664,6 +749,8 @@ def test_fortran_order_that_is_asked_for_is_kept():
         lambda a, b: a[a != 0] // b[0],
         lambda a, b: divmod(a, b)[0],
         lambda a, b: np.floor_divide(a, b),
+        lambda a, b: np.floor_divide.outer(a, b),
+        lambda a, b: a // [b[0]],
     ],
 )
 def test_floor_division_at_infinity(divide):
