@@ -40,7 +40,7 @@ def call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
     try:
         result = _call(function, args, kwargs)
         if capture.stale:  # later is too late: a derivative would take it for a constant
-            leaves = library.leaves_of((result, tuple(args), kwargs))
+            leaves = library.leaves_of(result)
             scopes.refuse_stale(scope.nodes([x._node for x in leaves if type(x) is Array]))
         return result
     finally:

@@ -350,10 +350,10 @@ def _note_repeats(item: Any, is_copied: bool) -> None:
         for part in item.options if isinstance(item, OneOf) else item:
             _note_repeats(part, is_copied)
     elif type(item) is Array and item._kind is Kind.ARRAY:
-        for cell in (item._cell, *scopes.partners(item._cell, with_ended=True)):
+        copied = (item._cell, *scopes.partners(item._cell, with_ended=True)) if is_copied else ()
+        for cell in copied:
             is_older = cell.trace is None or cell.trace.start < capture.step_start
-            is_listed = cell in capture.maybe_listed or item._cell in capture.read_only
-            if is_copied and (is_older or is_listed):
+            if is_older or cell in capture.maybe_listed or item._cell in capture.read_only:
                 capture.may_repeat_items = True
         capture.maybe_listed.add(item._cell)
 

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
+from weakref import WeakKeyDictionary, WeakSet
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.sources import Source, Sources
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from lazyarr.api.arrays.cell import Cell
     from lazyarr.capture.forms import Identity
     from lazyarr.capture.outside import InputArray
-    from lazyarr.capture.scopes import Scope
+    from lazyarr.capture.scopes import Scope, Viewed
     from lazyarr.capture.values import Raised
 
 
@@ -104,9 +105,12 @@ class Capture:
         self.arrays: dict[Cell, InputArray] = {}
         self.scopes: list[Scope] = []
         self.births: dict[int, tuple[Any, Scope]] = {}
-        self.partners: dict[Cell, set[Cell]] = {}
-        self.view_copies: dict[Cell, set[Cell]] = {}
-        """Links, both ways, each array and the copies that stand for NumPy's views of it."""
+        self.choices: dict[Cell, set[Cell]] = {}
+        """Links, both ways, an array that a branch or loop has chosen and those that it may be."""
+        self.viewed: WeakKeyDictionary[Cell, Viewed] = WeakKeyDictionary()
+        """For a copy that stands for one of NumPy's views, what it would show."""
+        self.view_copies: dict[Cell, WeakSet[Cell]] = collections.defaultdict(WeakSet)
+        """The reverse of `viewed`."""
         self.identities: dict[Cell, Identity] = {}
         self.stale: set[Node] = set()
         self.read_only: dict[Cell, str] = {}

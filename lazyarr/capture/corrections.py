@@ -159,7 +159,7 @@ def _einsum(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Of one operand, NumPy's may be a view."""
     result, arrays = _ours(function, *args, **kwargs), [x for x in args if isinstance(x, Array)]
     if len(arrays) == 1 and result.ndim > 0 and result._cell is not arrays[0]._cell:
-        scopes.pair(result._cell, arrays[0]._cell, is_view=True)
+        scopes.stand_for_view(result._cell, scopes.Viewed(arrays[0]._cell))
     return result
 
 

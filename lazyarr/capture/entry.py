@@ -289,7 +289,10 @@ def _inline(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     capture.is_guarded = capture.is_exact = False
     with _capturing(capture, scopes.Scope(Trace(trace.name, trace.start))), blaming(None):
         result = callbacks.call_back(outside.lift_fixed(function), args, kwargs)
-        if any(isinstance(x, Symbolic) for x in library.leaves_of((result, args, kwargs))):
+        leaves = list(library.leaves_of((result, args, kwargs)))
+        if capture.stale:
+            scopes.refuse_stale(toposort(x._node for x in leaves if isinstance(x, Array)))
+        if any(isinstance(x, Symbolic) for x in leaves):
             refuse("it returns an object")
         return result
 

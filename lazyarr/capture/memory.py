@@ -7,9 +7,12 @@ the two become partners, so that capture gives up if one is read after the other
 from collections.abc import Sequence
 from typing import Any
 
+from numpy.lib.array_utils import byte_bounds
+
+from lazyarr.api.arrays import views
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import scopes, signatures
-from lazyarr.capture.context import current
+from lazyarr.capture.context import current, refuse
 
 # NumPy's call the method of that name, which a scalar has too.
 _BY_METHOD = ("moveaxis", "reshape", "squeeze", "transpose")
@@ -37,8 +40,14 @@ def with_numpys_memory(name: str, args: Sequence[Any], kwargs: dict[str, Any], r
             return _reshaped(source, result, name, order or "C")
         if name in _CONVERSIONS and is_shared:
             result = _unconverted(result, order, has_options=len(args) + len(kwargs) > 1)
+            if (
+                result._cell is not source._cell
+                and name != "astype"
+                and kwargs.get("copy") is False
+            ):
+                refuse("whether it can avoid a copy depends on an array's order in memory")
         if name in ("diag", "diagonal") and source.ndim > 1 and not is_shared:
-            scopes.pair(result._cell, source._cell, is_view=True)
+            scopes.stand_for_view(result._cell, scopes.Viewed(source._cell))
         if result._cell is source._cell:
             return result
     if order == "F" and result.ndim > 1:
@@ -52,14 +61,15 @@ def _order(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str | None
     """Return "C" or "F", if the call asks for one."""
     if name == "asfortranarray":
         return "F"
-    order = kwargs.get("order", dict(enumerate(args)).get(_ORDER_POSITIONS.get(name, -1)))
+    position = _ORDER_POSITIONS.get(name, len(args))
+    order = args[position] if position < len(args) else kwargs.get("order")
     return order.upper() if type(order) is str and order in ("C", "F", "c", "f") else None
 
 
 def view_copy(values: Array, source: Array) -> Array:
     """Return a copy of `values` that stands for what may be a view of `source`."""
     copy = wrap(values._node)
-    scopes.pair(copy._cell, source._cell, is_view=True)
+    scopes.stand_for_view(copy._cell, scopes.Viewed(source._cell))
     return copy
 
 
@@ -75,7 +85,14 @@ def part(array: Array, name: str) -> Array:
     """Return `array.real` or `array.imag`."""
     value: Array = getattr(array, name)
     if array.dtype.kind == "c" and array._kind is Kind.ARRAY:
-        scopes.pair(value._cell, array._cell, is_view=True)
+        shown = signatures.phantom(array)
+        value._cell.strides = shown.strides
+        if array._cell in current().uncertain_layouts:
+            current().uncertain_layouts.add(value._cell)
+        viewed = scopes.Viewed(array._cell, "" if views.is_broadcast(array._view) else name)
+        if not views.split(array._view)[1]:
+            viewed = viewed._replace(bounds=byte_bounds(shown))
+        scopes.stand_for_view(value._cell, viewed)
     elif value is not array:
         value._kind = array._kind
     return value
@@ -86,11 +103,16 @@ def _is_contiguous(array: Array, order: str) -> bool:
     return flags.c_contiguous if order == "C" else flags.f_contiguous
 
 
+def _is_whole(array: Array) -> bool:
+    return not array._view and array._cell.strides is None
+
+
 def _reshaped(array: Array, result: Array, name: str, order: str) -> Array:
     """Where NumPy may give a view or a copy, give a copy that goes stale if a write could tell."""
     if name == "ravel" and array._cell not in current().uncertain_layouts:
         return result if _is_contiguous(array, order) else result.copy()
-    if array._cell not in current().uncertain_layouts or result.shape == array.shape:
+    is_unchanged = result.shape == array.shape and (name == "reshape" or _is_whole(array))
+    if array._cell not in current().uncertain_layouts or is_unchanged:
         return result
     copy = view_copy(result, array)
     current().uncertain_layouts.add(copy._cell)

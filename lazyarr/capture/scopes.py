@@ -6,13 +6,13 @@ notes what the box then holds and puts the saved contents back. A branch or loop
 """
 
 import contextlib
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from lazyarr.api.arrays.array import Array
 from lazyarr.api.arrays.cell import Cell
-from lazyarr.api.arrays.parts import are_disjoint, is_part
 from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse
 from lazyarr.ir.facts import can_fail
@@ -170,6 +170,19 @@ def watch(value: Any, since: int) -> None:
 # A copy that stands for a view has its array as a partner, and all of that array's partners too.
 
 
+class Viewed(NamedTuple):
+    cell: Cell
+    part: str = ""
+    """Whether it is the "real" or the "imag" part, whose writes are passed on to `cell`."""
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    """The addresses between which its phantom lies."""
+
+    def excludes(self, other: "Viewed") -> bool:
+        (start, stop), (other_start, other_stop) = self.bounds, other.bounds
+        is_apart = stop <= other_start or other_stop <= start
+        return self.cell is other.cell and (is_apart or {self.part, other.part} == {"real", "imag"})
+
+
 def partners(cell: Cell, *, with_ended: bool = False) -> set[Cell]:
     """Return the cells that may share memory with `cell`. Those of ended scopes are left out."""
     capture = current()
@@ -178,18 +191,27 @@ def partners(cell: Cell, *, with_ended: bool = False) -> set[Cell]:
     met = set(pending)
     for other, is_chosen in pending:
         steps = {(x, False) for x in capture.view_copies.get(other, ())}
+        if other in capture.viewed:
+            steps.add((capture.viewed[other].cell, False))
         if not is_chosen:
-            steps |= {(x, True) for x in capture.partners.get(other, ())}
+            steps |= {(x, True) for x in capture.choices.get(other, ())}
         pending += steps - met
         met |= steps
-    found = {other for other, _ in met if other is not cell and not are_disjoint(cell, other)}
+    found = {other for other, _ in met if other is not cell}
+    if (own := capture.viewed.get(cell)) is not None:
+        found = {x for x in found if x not in capture.viewed or not own.excludes(capture.viewed[x])}
     return {x for x in found if with_ended or x.trace is None or not x.trace.closed}
 
 
-def pair(first: Cell, second: Cell, *, is_view: bool = False) -> None:
-    table = current().view_copies if is_view else current().partners
+def pair(first: Cell, second: Cell) -> None:
+    table = current().choices
     table.setdefault(first, set()).add(second)
     table.setdefault(second, set()).add(first)
+
+
+def stand_for_view(copy: Cell, viewed: Viewed) -> None:
+    current().viewed[copy] = viewed
+    current().view_copies[viewed.cell].add(copy)
 
 
 def is_stale(node: Node) -> bool:
@@ -214,7 +236,7 @@ def before_write(cell: Cell) -> None:
     if cell in capture.read_only:
         refuse(capture.read_only[cell])
     touch(cell)
-    if is_part(cell):  # the complex array is written, and comes here next
+    if cell in capture.viewed and capture.viewed[cell].part:  # its array comes here next
         return
     identity = capture.identities.get(cell)
     for other in partners(cell):

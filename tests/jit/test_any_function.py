@@ -622,6 +622,7 @@ def test_lazyarrs_functions_write_to_a_swapped_argument():
         lambda a: a.T,
         lambda a: a[:3, :3],
         lambda a: (a * 1j)[::-1],
+        lambda a: (a * (1 + 1j)).real,
         lambda a: np.array(a, order="F"),
     ],
 )
@@ -678,6 +679,60 @@ def test_a_write_reaches_a_view_of_a_view():
 
     a = np.arange(9.0).reshape(3, 3)
     assert_array_equal(xp.jit(read_after_a_write)(a), read_after_a_write(a))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda z: np.ascontiguousarray(z.real),
+        lambda z: np.asarray(z.imag, order="C"),
+        lambda z: z.real.ravel(),
+        lambda z: z.real.reshape(-1),
+        lambda z: z.T.real.reshape(-1),
+        lambda z: z[:, :2].real.reshape(-1),
+        lambda z: z[:, 0].ravel(),
+        lambda z: z[0].real.ravel(),
+    ],
+)
+@pytest.mark.parametrize("source", [lambda z: z, lambda z: (z.T * 1).T])
+def test_a_write_to_a_part_reaches_the_array_only_through_a_view(source, convert):
+    def written(z):
+        z = source(z)
+        convert(z)[0] = 99
+        return z * 1
+
+    z = np.arange(9.0).reshape(3, 3) * (1 + 2j)
+    assert_array_equal(xp.jit(written)(z.copy()), written(z.copy()))
+
+
+@pytest.mark.parametrize("second", [0, 1])
+def test_parts_of_different_rows_are_told_apart(second):
+    def steps(start, count):
+        x, y = start * 1, -start
+        for _ in range(count):
+            x += 0.5 * y
+            z = np.stack([x, y]) * (0.5 + 1j)
+            x, y = z[0].real, z[second].real
+        return x + y
+
+    jitted = xp.jit(steps, strict=bool(second))
+    assert_array_equal(jitted(X, 200), steps(X, 200))
+
+
+def test_a_transformed_function_writes_to_what_may_be_its_argument():
+    def norm_of_tail(x):
+        if x.sum() < 0:
+            x = -x
+        x[0] = 0
+        return (x**2).sum()
+
+    a = np.arange(1.0, 10).reshape(3, 3)
+    assert_array_equal(xp.jit(xp.vmap(norm_of_tail), strict=True)(a), [13, 61, 145])
+
+
+def test_a_conversion_that_must_not_copy_raises():
+    with pytest.raises(ValueError, match="avoid copy"):
+        xp.jit(lambda a: np.asarray(a.T, order="C", copy=False) + 1)(np.ones((2, 3)))
 
 
 def test_both_parts_of_a_complex_array_are_written_and_kept():

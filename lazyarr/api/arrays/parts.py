@@ -51,12 +51,3 @@ def part_of(op: Elementwise, z: Array) -> Array:
     if z._kind is Kind.ARRAY and not views.is_broadcast(z._view):
         part._cell = _PartCell(op, z)
     return part
-
-
-def is_part(cell: Cell) -> bool:
-    return type(cell) is _PartCell and cell.whole() is not None
-
-
-def are_disjoint(first: Cell, second: Cell) -> bool:
-    """Return whether one cell is a real part and the other an imaginary one."""
-    return type(first) is _PartCell and type(second) is _PartCell and first.op is not second.op
