@@ -129,6 +129,8 @@ class Capture:
         """Arrays that NumPy might not keep in C order."""
         self.fortran_ordered: set[Cell] = set()
         """Those of them that are known to be in Fortran order."""
+        self.uncertain_strides: set[Cell] = set()
+        """Arrays that might not be contiguous, even if their axes are in C order."""
         self.raises: list[Raised] = []
         """The exceptions that a run can end in. A `RunPlain` names one by its position."""
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from lazyarr.api.arrays import dispatch, operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import context, numbers, scopes
+from lazyarr.capture import context, numbers, scopes, signatures
 from lazyarr.capture.context import current, python_number, refuse
 from lazyarr.capture.memory import keeping_scalar, part, view_copy, with_numpys_memory
 from lazyarr.capture.values import is_python_number, package_of
@@ -190,7 +190,7 @@ def _argsort(function: Any, *args: Any, **kwargs: Any) -> Any:
 def _contiguous(function: Any, array: Any, *args: Any, **kwargs: Any) -> Any:
     """It gives the array itself if that is contiguous, and otherwise a copy."""
     result = _ours(function, array, *args, **kwargs)
-    is_uncertain = isinstance(array, Array) and array._cell in current().uncertain_layouts
+    is_uncertain = isinstance(array, Array) and not signatures.has_known_strides(array)
     return view_copy(result, array) if is_uncertain else result
 
 

@@ -219,8 +219,9 @@ class Tensor(Form):
     inputs: frozenset[Cell]
     """The caller's arrays that it may be. A second node then says which."""
     is_known: bool
-    is_plain: bool
-    """Whether it is C-ordered on every path."""
+    is_c_ordered: bool
+    is_contiguous: bool
+    """Like the last, true only if that holds on every path."""
     read_only: str = ""
     """Why it must not be written, if so."""
     listed_in: int = 0
@@ -255,19 +256,25 @@ class Tensor(Form):
             capture.listings[cell] = self.listed_in, source.take()
         if self.read_only:
             capture.read_only[cell] = self.read_only
-        if not self.is_plain:
+        if not self.is_c_ordered:
             capture.uncertain_layouts.add(cell)
+        if not self.is_contiguous:
+            capture.uncertain_strides.add(cell)
         return array
 
     def merged(self, other: Tensor) -> Form | None:
         if self.spec != other.spec:
             return None
-        partners, inputs = self.partners | other.partners, self.inputs | other.inputs
-        known, plain = self.is_known and other.is_known, self.is_plain and other.is_plain
         lists = {form.listed_in for form in (self, other) if form.read_only}
-        read_only, listed_in = self.read_only or other.read_only, max(lists, default=0)
         return Tensor(
-            self.spec, partners, inputs, known, plain, read_only, listed_in * (len(lists) == 1)
+            self.spec,
+            self.partners | other.partners,
+            self.inputs | other.inputs,
+            self.is_known and other.is_known,
+            self.is_c_ordered and other.is_c_ordered,
+            self.is_contiguous and other.is_contiguous,
+            self.read_only or other.read_only,
+            lists.pop() if len(lists) == 1 else 0,
         )
 
     def accepts(self, value: Any) -> bool:
@@ -295,8 +302,8 @@ def _tensor_form(array: Array, scope: Scope | None) -> Tensor:
         read_only = "it writes to an array that may be a broadcast view"
     spec = Spec(array.shape, array.dtype)
     listed_in = 0 if array._view else capture.listings.get(cell, (0,))[0]
-    is_plain = signatures.is_c_ordered(array)
-    return Tensor(spec, older, inputs, is_known, is_plain, read_only, listed_in)
+    layout = signatures.is_c_ordered(array), signatures.is_contiguous(array)
+    return Tensor(spec, older, inputs, is_known, *layout, read_only, listed_in)
 
 
 @dataclass(frozen=True)

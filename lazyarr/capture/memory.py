@@ -19,7 +19,7 @@ _BY_METHOD = ("moveaxis", "reshape", "squeeze", "transpose")
 # They give the array itself if its dtype and order are already right.
 _CONVERSIONS = ("array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype")
 _ORDER_POSITIONS = {
-    **dict.fromkeys(("copy", "ravel"), 1),
+    **dict.fromkeys(("copy", "flatten", "ravel"), 1),
     **dict.fromkeys(("asanyarray", "asarray", "astype", "empty", "ones", "reshape", "zeros"), 2),
     **dict.fromkeys(("empty_like", "ones_like", "zeros_like"), 2),
     **dict.fromkeys(("full", "full_like"), 3),
@@ -36,6 +36,9 @@ def with_numpys_memory(name: str, args: Sequence[Any], kwargs: dict[str, Any], r
         is_shared = result._cell is source._cell
         if name in _BY_METHOD and source._kind is Kind.SCALAR:
             return keeping_scalar(source, result)
+        is_known = name == "reshape" and signatures.has_known_strides(source)
+        if name in ("flatten", "ravel", "reshape") and order in ("A", "K") and not is_known:
+            refuse("it reads an array's elements in their order in memory")
         if name in ("reshape", "ravel"):
             return _reshaped(source, result, name, order or "C")
         if name in _CONVERSIONS and is_shared:
@@ -58,12 +61,11 @@ def with_numpys_memory(name: str, args: Sequence[Any], kwargs: dict[str, Any], r
 
 
 def _order(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str | None:
-    """Return "C" or "F", if the call asks for one."""
     if name == "asfortranarray":
         return "F"
     position = _ORDER_POSITIONS.get(name, len(args))
     order = args[position] if position < len(args) else kwargs.get("order")
-    return order.upper() if type(order) is str and order in ("C", "F", "c", "f") else None
+    return order.upper() if type(order) is str else None
 
 
 def view_copy(values: Array, source: Array) -> Array:
@@ -85,10 +87,11 @@ def part(array: Array, name: str) -> Array:
     """Return `array.real` or `array.imag`."""
     value: Array = getattr(array, name)
     if array.dtype.kind == "c" and array._kind is Kind.ARRAY:
-        shown = signatures.phantom(array)
+        shown = signatures.phantom(array, at_origin=True)
         value._cell.strides = shown.strides
-        if array._cell in current().uncertain_layouts:
-            current().uncertain_layouts.add(value._cell)
+        for uncertain in (current().uncertain_layouts, current().uncertain_strides):
+            if array._cell in uncertain:
+                uncertain.add(value._cell)
         viewed = scopes.Viewed(array._cell, "" if views.is_broadcast(array._view) else name)
         if not views.split(array._view)[1]:
             viewed = viewed._replace(bounds=byte_bounds(shown))
@@ -98,34 +101,32 @@ def part(array: Array, name: str) -> Array:
     return value
 
 
-def _is_contiguous(array: Array, order: str) -> bool:
-    flags = signatures.phantom(array).flags
-    return flags.c_contiguous if order == "C" else flags.f_contiguous
-
-
-def _is_whole(array: Array) -> bool:
-    return not array._view and array._cell.strides is None
-
-
 def _reshaped(array: Array, result: Array, name: str, order: str) -> Array:
     """Where NumPy may give a view or a copy, give a copy that goes stale if a write could tell."""
-    if name == "ravel" and array._cell not in current().uncertain_layouts:
-        return result if _is_contiguous(array, order) else result.copy()
-    is_unchanged = result.shape == array.shape and (name == "reshape" or _is_whole(array))
-    if array._cell not in current().uncertain_layouts or is_unchanged:
+    if signatures.has_known_strides(array):
+        must_copy = name == "ravel" and not signatures.is_contiguous(array, order)
+        return result.copy() if must_copy else result
+    if name == "reshape" and _without_ones(result) == _without_ones(array):
         return result
     copy = view_copy(result, array)
-    current().uncertain_layouts.add(copy._cell)
+    if name == "reshape":
+        current().uncertain_strides.add(copy._cell)
+    if copy.ndim > 1 and not (order == "C" and signatures.is_c_ordered(array)):
+        current().uncertain_layouts.add(copy._cell)
     return copy
+
+
+def _without_ones(array: Array) -> list[int]:
+    return [length for length in array.shape if length != 1]
 
 
 def _unconverted(array: Array, order: str | None, *, has_options: bool) -> Array:
     """Return an array that lazyarr's conversion has left as it is, unless NumPy's may copy it."""
     capture, cell = current(), array._cell
-    if order and cell in capture.uncertain_layouts:
+    if order in ("C", "F") and not signatures.has_known_strides(array):
         is_right = order == "F" and cell in capture.fortran_ordered and not array._view
         return array if is_right else view_copy(array, array)
-    if order and not _is_contiguous(array, order):
+    if order in ("C", "F") and not signatures.is_contiguous(array, order):
         return array.copy()
     if has_options and cell in capture.arrays and capture.arrays[cell].is_swapped:
         capture.read_only[cell] = "it writes to an array whose byte order NumPy may have changed"

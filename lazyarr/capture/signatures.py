@@ -10,6 +10,7 @@ from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture.context import current
 from lazyarr.capture.values import PYTHON_TYPES, constant_key
 from lazyarr.ir.dtypes import DTYPES, DType, NDArray, Shape, c_strides
+from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.movement import PERMUTE, RESHAPE
 
 _SUPPORTED = frozenset(DTYPES) | {dtype.newbyteorder() for dtype in DTYPES}
@@ -66,8 +67,11 @@ def c_byte_strides(shape: Shape, dtype: DType) -> Shape:
     return tuple([step * dtype.itemsize for step in c_strides(shape)])
 
 
-def phantom(x: Array) -> NDArray:
-    """Return an array that lies in the cell of `x` as NumPy's would. It must never be read."""
+def phantom(x: Array, *, at_origin: bool = False) -> NDArray:
+    """Return an array that lies in the cell of `x` as NumPy's would. It must never be read.
+
+    With `at_origin`, positions that are known only at run time count as zero, even if out of range.
+    """
     cell = x._cell
     shape = cell.node.shape
     strides = cell.strides or c_byte_strides(shape, x.dtype)
@@ -75,9 +79,26 @@ def phantom(x: Array) -> NDArray:
     for step in x._view:
         if step.op is RESHAPE:
             array = array.reshape(step.shape, copy=False)
+        elif step.op is GATHER and at_origin:
+            array = as_strided(array, step.shape, array.strides[len(step.params["positions"]) :])
         else:
             array = views.read_numpy(array, (step,))
     return array
+
+
+def has_known_strides(array: Array) -> bool:
+    capture, cell = current(), array._cell
+    return cell not in capture.uncertain_layouts and cell not in capture.uncertain_strides
+
+
+def is_contiguous(array: Array, order: str = "C") -> bool:
+    """Return whether NumPy's array would surely be contiguous in that order."""
+    if not has_known_strides(array):
+        return False
+    if order == "C" and not array._view and array._cell.strides is None:
+        return True
+    flags = phantom(array, at_origin=True).flags
+    return flags.c_contiguous if order == "C" else flags.f_contiguous
 
 
 def is_c_ordered(array: Array) -> bool:
@@ -89,5 +110,6 @@ def is_c_ordered(array: Array) -> bool:
         return False
     if cell.strides is None and not any(step.op is PERMUTE for step in array._view):
         return True
-    steps = [abs(s) for s, n in zip(phantom(array).strides, array.shape) if n > 1 and s]
+    strides = phantom(array, at_origin=True).strides
+    steps = [abs(s) for s, n in zip(strides, array.shape) if n > 1 and s]
     return steps == sorted(steps, reverse=True)

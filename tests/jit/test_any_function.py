@@ -705,6 +705,43 @@ def test_a_write_to_a_part_reaches_the_array_only_through_a_view(source, convert
     assert_array_equal(xp.jit(written)(z.copy()), written(z.copy()))
 
 
+@pytest.mark.parametrize("convert", [np.ravel, np.ascontiguousarray, lambda a: a.reshape(-1)])
+@pytest.mark.parametrize(
+    "view", [lambda a: a[0], lambda a: a[:, 0], lambda a: a[::-1], lambda a: (a + 1j).real]
+)
+def test_gaps_in_memory_are_not_forgotten_after_a_branch_or_loop(view, convert):
+    def after_a_branch(a):
+        shown = view(a * 1) if a.sum() > 0 else view(a * 2)
+        convert(shown)[0] = 99
+        return shown * 1
+
+    def after_a_loop(a):
+        shown = view(a) * 1
+        while shown.max() < 50:
+            shown = view(a + shown.max())
+        convert(shown)[0] = 99
+        return shown * 1
+
+    a = np.arange(1.0, 10).reshape(3, 3)
+    for function in (after_a_branch, after_a_loop):
+        assert_array_equal(xp.jit(function)(a), function(a))
+
+
+@pytest.mark.parametrize("order", "AK")
+def test_elements_are_read_in_numpys_order_in_memory(order):
+    def flat(a):
+        zeros = np.zeros(6)
+        zeros.ravel(order)[0] = 9
+        return zeros + a.ravel()
+
+    def transposed(a):
+        return np.ravel(np.ones((3, 2)).cumsum(0).T * 2, order) + (a.T * 2).reshape(-1, order="A")
+
+    a = np.arange(6.0).reshape(2, 3)
+    for function in (flat, transposed):
+        assert_array_equal(xp.jit(function)(a), function(a))
+
+
 @pytest.mark.parametrize("second", [0, 1])
 def test_parts_of_different_rows_are_told_apart(second):
     def steps(start, count):
