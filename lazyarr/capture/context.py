@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import enum
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -72,6 +73,15 @@ class Experience:
     """Whether the integers in a list argument are inputs from the start."""
 
 
+class Gaps(enum.IntEnum):
+    """How far apart neighbours in C order may lie in memory. A later one includes the earlier."""
+
+    NONE = 0
+    EVEN = 1
+    """As in `z.real` or a column. A reshape is still a view, but `ravel` copies."""
+    ANY = 2
+
+
 class Capture:
     """The state of one capture that does not depend on where in the function it is."""
 
@@ -129,8 +139,8 @@ class Capture:
         """Arrays that NumPy might not keep in C order."""
         self.fortran_ordered: set[Cell] = set()
         """Those of them that are known to be in Fortran order."""
-        self.uncertain_strides: set[Cell] = set()
-        """Arrays that might not be contiguous, even if their axes are in C order."""
+        self.gaps: dict[Cell, Gaps] = {}
+        """What gaps NumPy's array might have, beyond those that its cell's strides show."""
         self.raises: list[Raised] = []
         """The exceptions that a run can end in. A `RunPlain` names one by its position."""
 

@@ -190,7 +190,7 @@ def _argsort(function: Any, *args: Any, **kwargs: Any) -> Any:
 def _contiguous(function: Any, array: Any, *args: Any, **kwargs: Any) -> Any:
     """It gives the array itself if that is contiguous, and otherwise a copy."""
     result = _ours(function, array, *args, **kwargs)
-    is_uncertain = isinstance(array, Array) and not signatures.has_known_strides(array)
+    is_uncertain = isinstance(array, Array) and signatures.hidden_gaps(array)
     return view_copy(result, array) if is_uncertain else result
 
 

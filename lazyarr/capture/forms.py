@@ -220,8 +220,8 @@ class Tensor(Form):
     """The caller's arrays that it may be. A second node then says which."""
     is_known: bool
     is_c_ordered: bool
-    is_contiguous: bool
-    """Like the last, true only if that holds on every path."""
+    """True only if that holds on every path."""
+    gaps: context.Gaps
     read_only: str = ""
     """Why it must not be written, if so."""
     listed_in: int = 0
@@ -258,8 +258,8 @@ class Tensor(Form):
             capture.read_only[cell] = self.read_only
         if not self.is_c_ordered:
             capture.uncertain_layouts.add(cell)
-        if not self.is_contiguous:
-            capture.uncertain_strides.add(cell)
+        if self.gaps:
+            capture.gaps[cell] = self.gaps
         return array
 
     def merged(self, other: Tensor) -> Form | None:
@@ -272,7 +272,7 @@ class Tensor(Form):
             self.inputs | other.inputs,
             self.is_known and other.is_known,
             self.is_c_ordered and other.is_c_ordered,
-            self.is_contiguous and other.is_contiguous,
+            max(self.gaps, other.gaps),
             self.read_only or other.read_only,
             lists.pop() if len(lists) == 1 else 0,
         )
@@ -302,7 +302,7 @@ def _tensor_form(array: Array, scope: Scope | None) -> Tensor:
         read_only = "it writes to an array that may be a broadcast view"
     spec = Spec(array.shape, array.dtype)
     listed_in = 0 if array._view else capture.listings.get(cell, (0,))[0]
-    layout = signatures.is_c_ordered(array), signatures.is_contiguous(array)
+    layout = signatures.is_c_ordered(array), signatures.gaps(array)
     return Tensor(spec, older, inputs, is_known, *layout, read_only, listed_in)
 
 

@@ -4,6 +4,8 @@ A graph has neither layouts nor byte orders. Where a write could tell its copy f
 the two become partners, so that capture gives up if one is read after the other is written.
 """
 
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +14,7 @@ from numpy.lib.array_utils import byte_bounds
 from lazyarr.api.arrays import views
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import scopes, signatures
-from lazyarr.capture.context import current, refuse
+from lazyarr.capture.context import Gaps, current, refuse
 
 # NumPy's call the method of that name, which a scalar has too.
 _BY_METHOD = ("moveaxis", "reshape", "squeeze", "transpose")
@@ -36,12 +38,14 @@ def with_numpys_memory(name: str, args: Sequence[Any], kwargs: dict[str, Any], r
         is_shared = result._cell is source._cell
         if name in _BY_METHOD and source._kind is Kind.SCALAR:
             return keeping_scalar(source, result)
-        is_known = name == "reshape" and signatures.has_known_strides(source)
+        is_known = name == "reshape" and not signatures.hidden_gaps(source)
         if name in ("flatten", "ravel", "reshape") and order in ("A", "K") and not is_known:
             refuse("it reads an array's elements in their order in memory")
         if name in ("reshape", "ravel"):
             return _reshaped(source, result, name, order or "C")
         if name in _CONVERSIONS and is_shared:
+            if name == "astype" and order == "A":  # either order will do, but no gaps
+                order = "C" if signatures.gaps(source, "F") else "F"
             result = _unconverted(result, order, has_options=len(args) + len(kwargs) > 1)
             if (
                 result._cell is not source._cell
@@ -89,9 +93,10 @@ def part(array: Array, name: str) -> Array:
     if array.dtype.kind == "c" and array._kind is Kind.ARRAY:
         shown = signatures.phantom(array, at_origin=True)
         value._cell.strides = shown.strides
-        for uncertain in (current().uncertain_layouts, current().uncertain_strides):
-            if array._cell in uncertain:
-                uncertain.add(value._cell)
+        if array._cell in current().uncertain_layouts:
+            current().uncertain_layouts.add(value._cell)
+        elif hidden := signatures.hidden_gaps(array):
+            current().gaps[value._cell] = hidden
         viewed = scopes.Viewed(array._cell, "" if views.is_broadcast(array._view) else name)
         if not views.split(array._view)[1]:
             viewed = viewed._replace(bounds=byte_bounds(shown))
@@ -103,30 +108,31 @@ def part(array: Array, name: str) -> Array:
 
 def _reshaped(array: Array, result: Array, name: str, order: str) -> Array:
     """Where NumPy may give a view or a copy, give a copy that goes stale if a write could tell."""
-    if signatures.has_known_strides(array):
-        must_copy = name == "ravel" and not signatures.is_contiguous(array, order)
-        return result.copy() if must_copy else result
-    if name == "reshape" and _without_ones(result) == _without_ones(array):
+    hidden = signatures.hidden_gaps(array)
+    if name == "ravel" and not hidden:
+        return result.copy() if signatures.gaps(array, order) else result
+    if name == "reshape" and (hidden < Gaps.ANY or _only_splits_axes(array, result)):
         return result
     copy = view_copy(result, array)
     if name == "reshape":
-        current().uncertain_strides.add(copy._cell)
+        current().gaps[copy._cell] = Gaps.ANY if copy.ndim > 1 else Gaps.EVEN
     if copy.ndim > 1 and not (order == "C" and signatures.is_c_ordered(array)):
         current().uncertain_layouts.add(copy._cell)
     return copy
 
 
-def _without_ones(array: Array) -> list[int]:
-    return [length for length in array.shape if length != 1]
+def _only_splits_axes(array: Array, result: Array) -> bool:
+    old, new = ({1, *itertools.accumulate(x.shape, operator.mul)} for x in (array, result))
+    return old <= new
 
 
 def _unconverted(array: Array, order: str | None, *, has_options: bool) -> Array:
     """Return an array that lazyarr's conversion has left as it is, unless NumPy's may copy it."""
     capture, cell = current(), array._cell
-    if order in ("C", "F") and not signatures.has_known_strides(array):
+    if order in ("C", "F") and signatures.hidden_gaps(array):
         is_right = order == "F" and cell in capture.fortran_ordered and not array._view
         return array if is_right else view_copy(array, array)
-    if order in ("C", "F") and not signatures.is_contiguous(array, order):
+    if order in ("C", "F") and signatures.gaps(array, order):
         return array.copy()
     if has_options and cell in capture.arrays and capture.arrays[cell].is_swapped:
         capture.read_only[cell] = "it writes to an array whose byte order NumPy may have changed"

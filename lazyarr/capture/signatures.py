@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.api.arrays import foreign, operands, views
 from lazyarr.api.arrays.array import Array, Kind
-from lazyarr.capture.context import current
+from lazyarr.capture.context import Gaps, current
 from lazyarr.capture.values import PYTHON_TYPES, constant_key
 from lazyarr.ir.dtypes import DTYPES, DType, NDArray, Shape, c_strides
 from lazyarr.ops.assembly import GATHER
@@ -86,19 +86,22 @@ def phantom(x: Array, *, at_origin: bool = False) -> NDArray:
     return array
 
 
-def has_known_strides(array: Array) -> bool:
+def hidden_gaps(array: Array) -> Gaps:
+    """Return the gaps that NumPy's array may have and its phantom has not."""
     capture, cell = current(), array._cell
-    return cell not in capture.uncertain_layouts and cell not in capture.uncertain_strides
+    return Gaps.ANY if cell in capture.uncertain_layouts else capture.gaps.get(cell, Gaps.NONE)
 
 
-def is_contiguous(array: Array, order: str = "C") -> bool:
-    """Return whether NumPy's array would surely be contiguous in that order."""
-    if not has_known_strides(array):
-        return False
+def gaps(array: Array, order: str = "C") -> Gaps:
+    """Return the gaps that NumPy's array may have, read in that order."""
     if order == "C" and not array._view and array._cell.strides is None:
-        return True
-    flags = phantom(array, at_origin=True).flags
-    return flags.c_contiguous if order == "C" else flags.f_contiguous
+        return hidden_gaps(array)
+    shown = phantom(array, at_origin=True)
+    shown = shown if order == "C" else shown.T
+    if shown.flags.c_contiguous:
+        return hidden_gaps(array)
+    is_even = views.can_reshape(shown.shape, shown.strides, (), (shown.size,))
+    return max(hidden_gaps(array), Gaps.EVEN if is_even else Gaps.ANY)
 
 
 def is_c_ordered(array: Array) -> bool:

@@ -705,7 +705,15 @@ def test_a_write_to_a_part_reaches_the_array_only_through_a_view(source, convert
     assert_array_equal(xp.jit(written)(z.copy()), written(z.copy()))
 
 
-@pytest.mark.parametrize("convert", [np.ravel, np.ascontiguousarray, lambda a: a.reshape(-1)])
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.ravel,
+        np.ascontiguousarray,
+        lambda a: a.reshape(-1),
+        lambda a: a.astype(float, "A", copy=False),
+    ],
+)
 @pytest.mark.parametrize(
     "view", [lambda a: a[0], lambda a: a[:, 0], lambda a: a[::-1], lambda a: (a + 1j).real]
 )
@@ -725,6 +733,22 @@ def test_gaps_in_memory_are_not_forgotten_after_a_branch_or_loop(view, convert):
     a = np.arange(1.0, 10).reshape(3, 3)
     for function in (after_a_branch, after_a_loop):
         assert_array_equal(xp.jit(function)(a), function(a))
+
+
+@pytest.mark.parametrize(
+    ("step", "shape"),
+    [(lambda u: (u + 1j).real, (-1,)), (lambda u: np.pad(u, 1)[1:-1, 1:-1], (2, 2, 2, 2))],
+)
+def test_a_reshape_that_is_a_view_on_every_path_is_written_in_a_loop(step, shape):
+    def steps(u):
+        u = u.copy()
+        while u.max() < 50:
+            u.reshape(shape)[1] += 7
+            u = step(u)
+        return u
+
+    a = np.arange(16.0).reshape(4, 4)
+    assert_array_equal(xp.jit(steps, strict=True)(a), steps(a))
 
 
 @pytest.mark.parametrize("order", "AK")
