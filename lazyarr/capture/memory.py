@@ -115,7 +115,7 @@ def _reshaped(array: Array, result: Array, name: str, order: str) -> Array:
         return result
     copy = view_copy(result, array)
     if name == "reshape":
-        current().gaps[copy._cell] = Gaps.ANY if copy.ndim > 1 else Gaps.EVEN
+        current().gaps[copy._cell] = Gaps.ANY
     if copy.ndim > 1 and not (order == "C" and signatures.is_c_ordered(array)):
         current().uncertain_layouts.add(copy._cell)
     return copy

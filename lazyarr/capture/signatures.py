@@ -100,7 +100,9 @@ def gaps(array: Array, order: str = "C") -> Gaps:
     shown = shown if order == "C" else shown.T
     if shown.flags.c_contiguous:
         return hidden_gaps(array)
-    is_even = views.can_reshape(shown.shape, shown.strides, (), (shown.size,))
+    # With strides of zero, any slice reshapes to a view, which a scaled layout would not.
+    is_repeated = any(n > 1 and not stride for n, stride in zip(shown.shape, shown.strides))
+    is_even = not is_repeated and views.can_reshape(shown.shape, shown.strides, (), (shown.size,))
     return max(hidden_gaps(array), Gaps.EVEN if is_even else Gaps.ANY)
 
 

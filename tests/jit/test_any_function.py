@@ -751,6 +751,20 @@ def test_a_reshape_that_is_a_view_on_every_path_is_written_in_a_loop(step, shape
     assert_array_equal(xp.jit(steps, strict=True)(a), steps(a))
 
 
+@pytest.mark.parametrize(
+    "flat", [lambda u: u.reshape(-1, order="F"), lambda u: u[1:, 1:].reshape(-1)]
+)
+def test_any_reshape_of_a_chosen_broadcast_scalar_is_a_view(flat):
+    def read_after_a_write(a):
+        first = a[0, :1].copy()
+        shown = flat(np.broadcast_to(first, a.shape) if a.sum() > 0 else a.copy())
+        first[0] = 100
+        return shown * 1
+
+    a = np.arange(16.0).reshape(4, 4)
+    assert_array_equal(xp.jit(read_after_a_write)(a), read_after_a_write(a))
+
+
 @pytest.mark.parametrize("order", "AK")
 def test_elements_are_read_in_numpys_order_in_memory(order):
     def flat(a):
