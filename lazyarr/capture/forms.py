@@ -72,10 +72,11 @@ class Packing:
         """By the position of the array's node."""
 
     def shared(self) -> set[tuple[int, int]]:
+        partners = {i: scopes.partners(cell, with_ended=True) for i, cell in self.cells.items()}
         return {
             (i, j)
             for (i, first), (j, second) in itertools.combinations(self.cells.items(), 2)
-            if first is second or second in scopes.partners(first, with_ended=True)
+            if first is second or second in partners[i]
         }
 
 

@@ -269,10 +269,11 @@ class Writer:
         for cell, arrays in self._kept.items():
             given, identity = capture.arrays.get(cell), capture.identities.get(cell)
             is_listed = given is None and cell in capture.read_only
-            others = scopes.partners(cell) - capture.arrays.keys()
+            partners = scopes.partners(cell)
+            others = partners - capture.arrays.keys()
             if given is None and any(x in self._kept for x in others):
                 refuse("two arrays that outlive the call may share memory")
-            is_shared = given is None and bool(scopes.partners(cell) & capture.arrays.keys())
+            is_shared = given is None and bool(partners & capture.arrays.keys())
             if is_shared and not (identity and identity.is_known):
                 refuse("an array that outlives the call may be a view of one from outside")
             first, *more = arrays.values()
