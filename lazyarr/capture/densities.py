@@ -13,8 +13,10 @@ from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import numbers
 from lazyarr.capture.context import refuse
 from lazyarr.ir.dtypes import FLOAT64, INT64
+from lazyarr.ir.keys import exact_equality
 
 
+@exact_equality
 class _Family(NamedTuple):
     """Its functions take the standardised value, and then the shape parameters."""
 

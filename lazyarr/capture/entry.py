@@ -24,6 +24,7 @@ from lazyarr.capture.sources import Source, Sources
 from lazyarr.capture.values import Namespace, Outside, Raised, Symbolic, Transparent, package_of
 from lazyarr.ir.facts import at_any_depth, is_library_call
 from lazyarr.ir.graph import PARAMETER, Graph, toposort, tracing
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import NeedsValue, Origin, Trace, blaming, recording
 from lazyarr.ops.sources import CONSTANT, close_over
@@ -34,6 +35,7 @@ _LOOPS = (ast.For, ast.While)
 _BRANCHES = (ast.If, ast.IfExp, ast.BoolOp)
 
 
+@exact_equality
 class Argument(NamedTuple):
     """How one argument of a call is found."""
 
@@ -43,6 +45,7 @@ class Argument(NamedTuple):
     """For a static argument, gives what must be equal at another call."""
 
 
+@exact_equality
 class Input(NamedTuple):
     """A parameter of the graph."""
 

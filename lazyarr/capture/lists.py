@@ -17,6 +17,7 @@ from lazyarr.capture.ragged.integers import ZERO, Linear, bounded, less
 from lazyarr.capture.ragged.layout import Extent
 from lazyarr.capture.ragged.parts import Divisible
 from lazyarr.ir.dtypes import FLOAT64, NDArray
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.assembly import GATHER
@@ -28,6 +29,7 @@ _ANY_LINE = ("", 0)
 """All of a function's lists grow together, since one list is appended to from many lines."""
 
 
+@exact_equality
 class _Field(NamedTuple):
     """The type of a number or an array."""
 
@@ -35,6 +37,7 @@ class _Field(NamedTuple):
     kind: Kind
 
 
+@exact_equality
 class _ItemType(NamedTuple):
     """The type of an item: one field, or a tuple of them."""
 

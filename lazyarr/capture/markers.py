@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 from lazyarr.capture.context import current
 from lazyarr.capture.frames import Frame
 from lazyarr.capture.values import Namespace, Outside
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.trace import Origin, user_line
 
 
+@exact_equality
 class Marker(NamedTuple):
     action: Callable[[], Any]
     origin: Origin

@@ -44,6 +44,7 @@ from lazyarr.capture.values import (
     package_of,
 )
 from lazyarr.ir.dtypes import INT64, as_dtype
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.sources import buffer, constant
 
@@ -55,6 +56,7 @@ FROZEN_PACKAGES = frozenset({"numpy", "lazyarr", "scipy", *sys.stdlib_module_nam
 """What their modules and classes hold is taken not to change."""
 
 
+@exact_equality
 class InputArray(NamedTuple):
     number: int
     array: Array

@@ -35,9 +35,11 @@ from lazyarr.capture.values import (
     like_tuple,
     type_of,
 )
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 
 
+@exact_equality
 class Replay(NamedTuple):
     lines: list[str]
     kinds: list[Kind]

@@ -17,6 +17,7 @@ from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.graph import PARAMETER, parameter, toposort, tracing
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.trace import Trace, blaming, recording
 from lazyarr.ops.effects import keep
@@ -170,6 +171,7 @@ def watch(value: Any, since: int) -> None:
 # A copy that stands for a view has its array as a partner, and all of that array's partners too.
 
 
+@exact_equality
 class Viewed(NamedTuple):
     cell: Cell
     part: str = ""

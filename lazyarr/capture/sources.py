@@ -13,7 +13,10 @@ No text of the user's enters the code, but for attribute names that are plain id
 import keyword
 from typing import Any, NamedTuple
 
+from lazyarr.ir.keys import exact_equality
 
+
+@exact_equality
 class Source(NamedTuple):
     """How a call finds one outside value."""
 

@@ -25,6 +25,7 @@ from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import draws, ragged
 from lazyarr.capture.sources import Source
 from lazyarr.ir.dtypes import DType
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin, user_line
 
@@ -180,6 +181,7 @@ class Range(Symbolic):
     step: Any
 
 
+@exact_equality
 class Indexed(NamedTuple):
     """Items that a native loop can fetch by its counter. Either integer may be traced."""
 

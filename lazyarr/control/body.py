@@ -7,6 +7,7 @@ from lazyarr.control.graphs import may_fail
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.facts import is_library_call
 from lazyarr.ir.graph import Graph, parameter, substitute, toposort
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, Node, Spec
 from lazyarr.ops.elementwise import ADD, DIVISION, SUBTRACT, Elementwise
 from lazyarr.ops.movement import RESHAPE
@@ -29,7 +30,11 @@ def shrinks(node: Node) -> bool:
 
 def stride(leaf: Node, update: Node) -> int | None:
     """Return what each step adds to a carry, if that is a constant integer."""
-    if leaf.spec != ((), INT64) or update.op not in (ADD, SUBTRACT) or update.inputs[0] is not leaf:
+    if (
+        leaf.spec != Spec((), INT64)
+        or update.op not in (ADD, SUBTRACT)
+        or update.inputs[0] is not leaf
+    ):
         return None
     step, sign = update.inputs[1], 1 if update.op is ADD else -1
     return sign * int(step.params["value"]) if step.op is CONSTANT else None
@@ -39,6 +44,7 @@ def _reshapes(node: Node, sources: Container[Node]) -> bool:
     return node.op is RESHAPE and node.inputs[0] in sources
 
 
+@exact_equality
 class Closed(NamedTuple):
     """A body as a graph, from the leaves of three tables to the next carries and other outputs."""
 

@@ -25,6 +25,7 @@ from lazyarr.control.scan import SCAN, scan
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.graph import Graph, build
 from lazyarr.ir.interpret import Prepare
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ops.elementwise import ADD, LESS, MAXIMUM
 from lazyarr.ops.movement import PERMUTE, permute
@@ -36,6 +37,7 @@ TAPE_LENGTH = (1 << 32) + 15
 """Stands for a length that is known only at run time. No real array is this long, and prime."""
 
 
+@exact_equality
 class Recipe(NamedTuple):
     """Before its transforms, it maps a count, carries and constants to the last carries."""
 

@@ -21,6 +21,7 @@ from lazyarr.control.graphs import (
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph, substitute, toposort
 from lazyarr.ir.interpret import Prepare
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node, Spec
 from lazyarr.ops.elementwise import SUBTRACT
 from lazyarr.ops.movement import move_axis
@@ -28,6 +29,7 @@ from lazyarr.ops.sources import constant, full_like
 from lazyarr.transforms.accumulation import add_in_place
 
 
+@exact_equality
 class Scan(NamedTuple):
     """The inputs are carries, sequences and constants. The results are carries and stacks."""
 

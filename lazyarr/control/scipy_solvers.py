@@ -11,12 +11,14 @@ import numpy as np
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.interpret import Prepare
+from lazyarr.ir.keys import exact_equality
 
 # Two methods claim success too soon: `lm` at any least residual, and Newton-CG if it starts where
 # there is no curvature. At a true solution, the residual or slope is relatively this small.
 _TOLERANCE = 1e-6
 
 
+@exact_equality
 class Problem(NamedTuple):
     """A call of one of SciPy's solvers, on a vector of float64 unknowns."""
 

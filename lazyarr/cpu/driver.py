@@ -13,6 +13,7 @@ from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function
 from lazyarr.cpu.llvm.codegen import Effort
+from lazyarr.ir.keys import exact_equality
 
 _METH_FASTCALL = 0x80
 _RELEASES_THE_GIL, _IS_ROUTINE, _IS_STOPPABLE = 1, 2, 4
@@ -29,6 +30,7 @@ class _MethodDef(ctypes.Structure):
     )
 
 
+@exact_equality
 class Driver(NamedTuple):
     run: Callable[..., int]
     """A built-in function, since calling through ctypes would take microseconds."""

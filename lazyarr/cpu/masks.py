@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ops.elementwise import WHERE
 from lazyarr.schedule.code import Nest, ReadMemory, ReadPosition
 from lazyarr.schedule.instructions import Apply, Fold, cost
@@ -14,6 +15,7 @@ from lazyarr.schedule.instructions import Apply, Fold, cost
 _MIN_SKIPPED_COST = 20
 
 
+@exact_equality
 class MaskedArm(NamedTuple):
     """One side of a `where`, with the instructions that nothing else needs."""
 

@@ -9,6 +9,7 @@ import numpy as np
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.schedule.buffers import Buffer, Memory
 from lazyarr.schedule.nest import Nest, NestCall, as_call
@@ -20,6 +21,7 @@ _KEEPS_THE_GIL = 20_000
 _REPAYS_WAKING = 600_000
 
 
+@exact_equality
 class Segment(NamedTuple):
     """What one native call runs."""
 
@@ -29,6 +31,7 @@ class Segment(NamedTuple):
     kernels: list[Kernel]
 
 
+@exact_equality
 class DirectCall(NamedTuple):
     """One nest of a kernel that has a single tile, for a caller that needs no driver."""
 

@@ -9,6 +9,7 @@ from lazyarr.dask.rules import same
 from lazyarr.dask.stages import Demand, TaskGroup
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.graph import Graph, parameter
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.elementwise import ADD
@@ -16,6 +17,7 @@ from lazyarr.ops.movement import broadcast, region_shape
 from lazyarr.ops.sources import CONSTANT, IOTA, constant
 
 
+@exact_equality
 class Work(NamedTuple):
     """What one task runs."""
 

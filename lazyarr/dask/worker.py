@@ -9,11 +9,13 @@ import numpy as np
 from lazyarr.dask.boxes import Box
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.graph import Graph
+from lazyarr.ir.keys import exact_equality
 from lazyarr.lazy.auto import run_graph
 from lazyarr.ops.movement import as_index
 from lazyarr.runtime.settings import Settings, override
 
 
+@exact_equality
 class TaskProgram(NamedTuple):
     """A graph, and the settings to compile it under."""
 
@@ -21,6 +23,7 @@ class TaskProgram(NamedTuple):
     settings: Settings
 
 
+@exact_equality
 class Fragment(NamedTuple):
     """Where some of an argument comes from."""
 

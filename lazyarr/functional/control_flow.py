@@ -26,7 +26,7 @@ from lazyarr.functional.tracing import (
 )
 from lazyarr.ir.dtypes import BOOL, DType, as_dtype
 from lazyarr.ir.graph import Graph, parameter
-from lazyarr.ir.node import Node
+from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.sources import CONSTANT, constant
 
@@ -82,7 +82,7 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
     arguments = trees.flatten((init,))[1]
     step = carry.settle(lambda state: carry.flatten_next(evaluated(body)(state)), arguments, [])
     test = stage("while_loop", evaluated(cond), arguments, carry.placeholders())
-    if not test.tree.is_leaf() or test.passed or test.graph.outputs[0].spec != ((), BOOL):
+    if not test.tree.is_leaf() or test.passed or test.graph.outputs[0].spec != Spec((), BOOL):
         found = test.graph.outputs[0] if test.tree.is_leaf() and not test.passed else None
         raise TypeError(
             "the condition of while_loop must return one boolean without axes, not "

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, c_strides
+from lazyarr.ir.keys import exact_equality
 
 
+@exact_equality
 class Affine(NamedTuple):
     """A constant plus multiples of variables. Variable `v` counts from 0 up to `extents[v]`."""
 

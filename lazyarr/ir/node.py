@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lazyarr.ir.dtypes import BOOL, DType, Shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.trace import Origin, Trace, user_line
 
 
+@exact_equality
 class Spec(NamedTuple):
     """The shape and dtype of a value."""
 

@@ -11,6 +11,7 @@ from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import is_library_call, work
 from lazyarr.ir.graph import Graph, parameter, structure, substitute
 from lazyarr.ir.interpret import Runner, interpret, interpreter
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.lazy.eager import python_work
 from lazyarr.lazy.lock import graph_lock
@@ -33,6 +34,7 @@ _COMPILE_TIME = 100_000_000
 _COMPILE_TIME_PER_NODE = 500_000
 
 
+@exact_equality
 class _Specialised(NamedTuple):
     runner: Runner
     constants: list[bytes]

@@ -6,6 +6,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import toposort
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.trace import NeedsValue, Trace, format_origin, user_line
 from lazyarr.lazy.evaluate import evaluate
@@ -16,6 +17,7 @@ from lazyarr.ops.movement import RESHAPE
 from lazyarr.ops.sources import BUFFER, CONSTANT
 
 
+@exact_equality
 class _ConcreteCopy(NamedTuple):
     """A traced node, as computed from the concrete values of the trace's parameters."""
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import toposort
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, Node
 from lazyarr.lazy import auto
 from lazyarr.lazy.keep import Verdict, worth_storing
@@ -22,6 +23,7 @@ _MAX_GATHERED_ELEMENTS = 1 << 20
 """A larger value that Dask evaluates stays in chunks."""
 
 
+@exact_equality
 class _Evaluation(NamedTuple):
     given: dict[Node, NDArray]
     nodes: list[Node]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from lazyarr.ir.facts import is_reproducible
 from lazyarr.ir.graph import toposort
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.lazy.auto import ALWAYS_COMPILED
 from lazyarr.lazy.pending import ledger_of, readable_from_outside
@@ -13,6 +14,7 @@ from lazyarr.ops.movement import Movement
 from lazyarr.ops.sources import BUFFER
 
 
+@exact_equality
 class Verdict(NamedTuple):
     stored: dict[Node, None]
     passed_over: list[Node]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyarr.ir.dtypes import INT64, NDArray, Shape, checked_shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Op, Spec
 from lazyarr.ops.counting import counting_axes
 from lazyarr.ops.elementwise import (
@@ -41,6 +42,7 @@ from lazyarr.ops.movement import (
 from lazyarr.ops.sources import IOTA, constant, full_like, or_zeros
 
 
+@exact_equality
 class Scattered(NamedTuple):
     """A cotangent that is zero but for `values`, which add up at `indices`."""
 

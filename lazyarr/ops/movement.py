@@ -9,6 +9,7 @@ import numpy as np
 
 from lazyarr.ir.affine import ZERO, Index, counters, reshaped, within
 from lazyarr.ir.dtypes import Shape, checked_shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Fact, Node, Op
 from lazyarr.ops.sources import CONSTANT, constant
 
@@ -35,6 +36,7 @@ class Movement(Op):
         self.work = lambda x, **params: 0
 
 
+@exact_equality
 class Patch(NamedTuple):
     """A cotangent that is zero outside `region`."""
 

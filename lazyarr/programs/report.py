@@ -15,6 +15,7 @@ from typing import NamedTuple
 from lazyarr.functional.regions import callees, findings
 from lazyarr.functional.regions.findings import Span
 from lazyarr.functional.regions.region import Region
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.trace import Origin
 
 _PERIOD = 0.002
@@ -32,6 +33,7 @@ _ADVICE = {
 }
 
 
+@exact_equality
 class ProfiledLine(NamedTuple):
     lines: Span
     doing: str

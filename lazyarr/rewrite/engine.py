@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from lazyarr.ir.graph import PARAMETER, toposort
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming, recording
 from lazyarr.ops.elementwise import ADD, MULTIPLY
@@ -12,6 +13,7 @@ from lazyarr.ops.elementwise import ADD, MULTIPLY
 Rewrite = Callable[[Node], Node | None]
 
 
+@exact_equality
 class Rule(NamedTuple):
     """Given a node whose inputs are final, `apply` returns a node with the same bits, or None."""
 

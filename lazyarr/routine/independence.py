@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, c_strides
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import SCATTER
 from lazyarr.routine.folds import accumulations
@@ -38,6 +39,7 @@ MAX_STRIDE = 1 << 20
 """An index that moves faster could wrap around between the first step and the last."""
 
 
+@exact_equality
 class Indexing(NamedTuple):
     """A gather or a scatter."""
 
@@ -71,6 +73,7 @@ def defined(steps: Sequence[Step]) -> Iterator[Node]:
             yield from (x for carry in step.carries for x in (carry.leaf, carry.last))
 
 
+@exact_equality
 class Independence(NamedTuple):
     folds: dict[Carry, Accumulation]
     reads_ahead: bool
@@ -81,6 +84,7 @@ class Independence(NamedTuple):
     """The slots that each step needs for itself."""
 
 
+@exact_equality
 class _Axis(NamedTuple):
     """The axis of an access along which the loop moves."""
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyarr.ir.dtypes import INT64, DType
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.sources import CONSTANT
 
@@ -21,6 +22,7 @@ ENDLESS = 1 << 62
 """More steps than any loop takes."""
 
 
+@exact_equality
 class LinearForm(NamedTuple):
     """A constant plus multiples of int64 nodes. It equals its node, but for wrapping around."""
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import DType, Shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin
 from lazyarr.routine.ranges import LinearForm, Ranges
@@ -51,6 +52,7 @@ class Slot:
         return is_own and not self.is_tape and self.nbytes <= STACK_BYTES
 
 
+@exact_equality
 class View(NamedTuple):
     """Where an array's elements are in a slot. Offset and strides count elements."""
 
@@ -136,6 +138,7 @@ class Carry:
     last: Node
 
 
+@exact_equality
 class Accumulation(NamedTuple):
     """How a carry takes in a value from each step."""
 
@@ -149,6 +152,7 @@ class Accumulation(NamedTuple):
     """The one constant that some steps set it to, as they do a flag."""
 
 
+@exact_equality
 class Vectors(NamedTuple):
     """How a loop takes several steps at a time."""
 
@@ -160,6 +164,7 @@ class Vectors(NamedTuple):
     """Indices that must be from zero to below a length, in the first step and the last."""
 
 
+@exact_equality
 class Threads(NamedTuple):
     """How a loop's steps are shared among threads."""
 

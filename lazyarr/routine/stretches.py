@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.ir.dtypes import Shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
 from lazyarr.ops.elementwise import DIVISION, Elementwise
@@ -83,6 +84,7 @@ def unrolled(nodes: Sequence[Node], escaping: Container[Node]) -> set[Node]:
     return terms | set(filter(is_tiny, nodes))
 
 
+@exact_equality
 class Stretch(NamedTuple):
     before: list[Node]
     kernels: list[Node]

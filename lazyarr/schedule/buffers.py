@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import DType, Shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.schedule.chains import Touch, are_aligned, window
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
@@ -40,6 +41,7 @@ class Buffer:
     """Of a temporary among the temporaries, or of scratch within a thread's."""
 
 
+@exact_equality
 class Uses(NamedTuple):
     """What a library call reads and writes."""
 
@@ -47,6 +49,7 @@ class Uses(NamedTuple):
     writes: list[Storage]
 
 
+@exact_equality
 class _StageAccess(NamedTuple):
     stage: int
     access: Access

@@ -6,17 +6,20 @@ Nests are hashable, and equal ones are compiled once.
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import DType
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import Apply, Fold, Immediate, Operands
 
 
+@exact_equality
 class Passed(NamedTuple):
     """An integer that the code gets at run time, by its position among the call's numbers."""
 
     position: int
 
 
+@exact_equality
 class Address(NamedTuple):
     """Element `shift + strides . counters + lookups` from one of the call's pointers."""
 
@@ -29,12 +32,14 @@ class Address(NamedTuple):
     """How many bytes ahead to prefetch, for a load that passes through memory once."""
 
 
+@exact_equality
 class ReadMemory(NamedTuple):
     dtype: DType
     address: Address
     operands: Operands
 
 
+@exact_equality
 class ReadPosition(NamedTuple):
     """The address itself, as an integer."""
 
@@ -43,12 +48,14 @@ class ReadPosition(NamedTuple):
     operands: Operands = ()
 
 
+@exact_equality
 class ReadNumber(NamedTuple):
     dtype: DType
     number: Passed
     operands: Operands = ()
 
 
+@exact_equality
 class CheckIndex(NamedTuple):
     dtype: DType
     length: Passed
@@ -58,6 +65,7 @@ class CheckIndex(NamedTuple):
 NestInstruction = ReadMemory | ReadPosition | ReadNumber | CheckIndex | Immediate | Apply | Fold
 
 
+@exact_equality
 class WriteMemory(NamedTuple):
     address: Address
     dtype: DType
@@ -69,6 +77,7 @@ class WriteMemory(NamedTuple):
     """If this is zero, the store may be non-temporal, which bypasses the cache."""
 
 
+@exact_equality
 class Nest(NamedTuple):
     """Loops in their final order. Loop `i` runs `numbers[2 i] + numbers[2 i + 1] * rows` times."""
 

@@ -16,6 +16,7 @@ from lazyarr.ir.affine import ZERO, Affine, Index, counters, flatten, within
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.facts import is_library_call
 from lazyarr.ir.graph import PARAMETER
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions
 from lazyarr.ops.counting import counted_within
@@ -51,6 +52,7 @@ class LibraryCall:
         return [source for source in map(viewed, self.node.inputs) if source.op is not CONSTANT]
 
 
+@exact_equality
 class _OpenGroup(NamedTuple):
     """A group that further nodes may join."""
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from lazyarr.ir.affine import Affine, Index, flatten
 from lazyarr.ir.dtypes import Shape, c_strides
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.schedule.factors import Factors
 
@@ -28,6 +29,7 @@ class NestKind(enum.Enum):
     MATMUL = "matmul"
 
 
+@exact_equality
 class Element(NamedTuple):
     """A node's value at an index."""
 
@@ -35,6 +37,7 @@ class Element(NamedTuple):
     index: Index  # type: ignore[assignment]
 
 
+@exact_equality
 class Computation(NamedTuple):
     element: Element
     operands: tuple[Element, ...]
@@ -44,6 +47,7 @@ class Computation(NamedTuple):
     """For each operand of a gather, the length of the axis that it indexes."""
 
 
+@exact_equality
 class Sink(NamedTuple):
     """A value that leaves the group, for the memory of `target.node`."""
 

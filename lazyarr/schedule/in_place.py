@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, c_strides
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import Region, whole
 from lazyarr.ops.sources import CONSTANT
@@ -23,6 +24,7 @@ from lazyarr.schedule.lower import lower
 from lazyarr.schedule.stage import Stage
 
 
+@exact_equality
 class StoredValue(NamedTuple):
     """A value in memory."""
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lazyarr.ir.dtypes import DType, Shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import Elementwise
 
@@ -34,6 +35,7 @@ class Storage:
         return self.size * self.dtype.itemsize
 
 
+@exact_equality
 class Lookup(NamedTuple):
     """A position that is loaded or computed: its instruction, its stride and its bound."""
 
@@ -42,6 +44,7 @@ class Lookup(NamedTuple):
     length: int
 
 
+@exact_equality
 class Access(NamedTuple):
     """Element `offset + strides . counters + lookups` of a storage."""
 
@@ -74,6 +77,7 @@ class Access(NamedTuple):
         return self._replace(offset=self.offset + steps * self.strides[loop])
 
 
+@exact_equality
 class LoadElement(NamedTuple):
     dtype: DType
     access: Access
@@ -81,6 +85,7 @@ class LoadElement(NamedTuple):
     """The instructions of its lookups."""
 
 
+@exact_equality
 class RunTimeConstant(NamedTuple):
     """A number that the code is passed, so that another value compiles nothing."""
 
@@ -89,6 +94,7 @@ class RunTimeConstant(NamedTuple):
     operands: Operands = ()
 
 
+@exact_equality
 class Immediate(NamedTuple):
     """A number that the code is specialised for."""
 
@@ -97,6 +103,7 @@ class Immediate(NamedTuple):
     operands: Operands = ()
 
 
+@exact_equality
 class Apply(NamedTuple):
     dtype: DType
     op: Elementwise
@@ -105,6 +112,7 @@ class Apply(NamedTuple):
     can_fail: bool = False
 
 
+@exact_equality
 class BoundsCheck(NamedTuple):
     """Its operand as a position from the front of an axis, or a failure."""
 
@@ -113,6 +121,7 @@ class BoundsCheck(NamedTuple):
     operands: Operands
 
 
+@exact_equality
 class Fold(NamedTuple):
     """Its operand, combined over the folded loops so far. A second is the value to start from."""
 
@@ -124,6 +133,7 @@ class Fold(NamedTuple):
 Instruction = LoadElement | RunTimeConstant | Immediate | Apply | BoundsCheck | Fold
 
 
+@exact_equality
 class StoreElement(NamedTuple):
     access: Access
     operands: Operands

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph
+from lazyarr.ir.keys import exact_equality
 
 
+@exact_equality
 class Layout(NamedTuple):
     """How an array that is not plainly C-ordered lies in memory."""
 
@@ -24,6 +26,7 @@ def layout_of(array: NDArray) -> Layout | None:
     return Layout(tuple(stride // array.itemsize for stride in array.strides))
 
 
+@exact_equality
 class Job(NamedTuple):
     """A graph, and the rules for the memory that it is called with.
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ops.elementwise import ADD, CAST
 from lazyarr.schedule import traffic
 from lazyarr.schedule.buffers import Buffer, Memory
@@ -43,6 +44,7 @@ _MAX_SHARED_STRIDE = 16
 _STENCIL_WIDTH = 3
 
 
+@exact_equality
 class Pointer(NamedTuple):
     """An address within a buffer, and how it moves from call to call, in bytes."""
 
@@ -53,6 +55,7 @@ class Pointer(NamedTuple):
     per_chunk: int
 
 
+@exact_equality
 class NestCall(NamedTuple):
     nest: Nest
     pointers: list[Pointer]

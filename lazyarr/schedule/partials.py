@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ops.elementwise import ADD
 from lazyarr.ops.reductions import identity
 from lazyarr.schedule.group import NestKind
@@ -22,6 +23,7 @@ _PITCH = 16
 """Copies start this many elements apart at least, so that threads do not write to one line."""
 
 
+@exact_equality
 class Partials(NamedTuple):
     clear: Stage
     store: StoreElement

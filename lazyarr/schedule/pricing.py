@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.schedule.group import NestKind
 
 MAX_SHUFFLED_STRIDE = 4
@@ -16,6 +17,7 @@ _MISS_LATENCY = 3
 """In half-cycles for each line: the part of a lone stream's waiting that prefetching leaves."""
 
 
+@exact_equality
 class Choice(NamedTuple):
     order: tuple[int, ...]
     """The loops from outermost to innermost. Folded ones come last."""
@@ -28,6 +30,7 @@ class Choice(NamedTuple):
     """If not zero, the vector loop is innermost and takes this many steps, all written out."""
 
 
+@exact_equality
 class AccessProfile(NamedTuple):
     """An access, as far as cost goes."""
 
@@ -39,6 +42,7 @@ class AccessProfile(NamedTuple):
     writes: bool
 
 
+@exact_equality
 class StageProfile(NamedTuple):
     kind: NestKind
     extents: Shape

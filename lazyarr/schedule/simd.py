@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, real_dtype
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ops.elementwise import TRANSCENDENTAL
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
@@ -35,6 +36,7 @@ _CODE_PENALTY = 1.2
 _MAX_SEPARATE_LANES = 8
 
 
+@exact_equality
 class Freedom(NamedTuple):
     """What the kernel around a stage allows."""
 

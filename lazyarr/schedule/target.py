@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+from lazyarr.ir.keys import exact_equality
 
+
+@exact_equality
 class Target(NamedTuple):
     """A CPU. `cpu.host.host()` gives the one that this process runs on.
 

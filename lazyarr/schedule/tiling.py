@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from lazyarr.ir.keys import exact_equality
 from lazyarr.schedule.chains import Chain, alone, scatters_apart
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
@@ -33,6 +34,7 @@ _SCALAR_SLOWDOWN = 4
 _PARTIAL_BYTES = 1 << 20
 
 
+@exact_equality
 class Part(NamedTuple):
     """A stage in its kernel."""
 

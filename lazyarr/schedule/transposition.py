@@ -11,6 +11,7 @@ from typing import NamedTuple
 from lazyarr.ir.dtypes import NDArray, Shape, c_strides
 from lazyarr.ir.graph import Graph, parameter
 from lazyarr.ir.interpret import Runner
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.movement import PERMUTE, inverse, permute
 from lazyarr.schedule.job import Job, Layout
@@ -22,6 +23,7 @@ Axes = dict[int, tuple[int, ...]]
 """For some positions among the arguments or results: how to transpose the array there."""
 
 
+@exact_equality
 class Transposition(NamedTuple):
     arguments: Axes
     results: Axes

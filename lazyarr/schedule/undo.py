@@ -13,6 +13,7 @@ import numpy as np
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.interpret import Runner
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
@@ -26,6 +27,7 @@ _COST_OF_SCATTER = 256 << 10
 _COST_PER_BYTE = 4
 
 
+@exact_equality
 class _Overwritten(NamedTuple):
     """Elements of an argument, which is seen with `shape`, as they were before a write."""
 
@@ -50,6 +52,7 @@ def _save(passed: NDArray, old: NDArray, *indices: NDArray, **array: Any) -> NDA
 SAVE = Op(name="save_overwritten", infer=lambda passed, *_, **__: passed.spec, numpy=_save)
 
 
+@exact_equality
 class UndoLog(NamedTuple):
     regions: list[tuple[int, Shape, Any]]
     """What is saved before a run: NumPy indices into arguments, each seen with some shape."""

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from lazyarr.ir.graph import Graph
-from lazyarr.ir.node import PICK, MultiOp, Node
+from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ir.trace import blaming, format_origin, recording
 
 
@@ -35,6 +35,6 @@ def batch(
             if isinstance(node.op, MultiOp):
                 several[node] = result
             else:
-                assert (result.shape[1:], result.dtype) == node.spec, (node, result)
+                assert Spec(result.shape[1:], result.dtype) == node.spec, (node, result)
                 values[node] = result
     return [values[x] for x in graph.outputs], [x in mapped for x in graph.outputs]

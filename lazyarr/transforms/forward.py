@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from lazyarr.ir.graph import Graph, parameter, toposort
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ir.trace import Derived, blaming, format_origin, recording
 from lazyarr.ops.elementwise import Tangents, no_slope
@@ -13,6 +14,7 @@ from lazyarr.transforms.kinks import Kinks
 from lazyarr.transforms.masking import Zeros, distinct, protect
 
 
+@exact_equality
 class Dual(NamedTuple):
     """Values and their tangents. From a `MultiOp`'s rule, the values replace its results."""
 
@@ -20,6 +22,7 @@ class Dual(NamedTuple):
     tangents: Tangents
 
 
+@exact_equality
 class Linearized(NamedTuple):
     outputs: Sequence[Node]
     residuals: list[Node]

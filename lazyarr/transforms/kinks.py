@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyarr.ir.graph import equivalent
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import CONCAT, GATHER, UPDATE
@@ -31,6 +32,7 @@ _MAX_STEPS, _MAX_KINKS = 12, 3
 _SCALING = (scalar.MULTIPLY, scalar.DIVIDE, scalar.WHERE, scalar.MINIMUM, scalar.MAXIMUM)
 
 
+@exact_equality
 class Series(NamedTuple):
     """A node as `value + slope * kink`, near where `kink` is zero."""
 

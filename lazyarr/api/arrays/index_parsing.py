@@ -8,6 +8,7 @@ import numpy as np
 from lazyarr.api.arrays import moving, operands, views
 from lazyarr.api.arrays.array import Array, Kind, view_of
 from lazyarr.ir.dtypes import BOOL, INT64
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.lazy.concrete import value_of
 from lazyarr.ops.elementwise import cast
@@ -17,6 +18,7 @@ from lazyarr.ops.sources import buffer
 _ARRAY_LIKE = (Array, np.ndarray, list, tuple, range, bool, np.bool_)
 
 
+@exact_equality
 class ParsedIndex(NamedTuple):
     view: Array
     """What the slices, integers and new axes select. Axes that arrays index are left whole."""

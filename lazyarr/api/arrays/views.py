@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, c_strides, checked_shape
 from lazyarr.ir.graph import equivalent
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming, name_the_line, user_line
 from lazyarr.lazy.concrete import value_of
@@ -31,6 +32,7 @@ from lazyarr.ops.sources import constant
 from lazyarr.ops.windows import WINDOW
 
 
+@exact_equality
 class ViewStep(NamedTuple):
     op: Op
     params: dict[str, Any]

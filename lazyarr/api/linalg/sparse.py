@@ -9,6 +9,7 @@ from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result
 from lazyarr.control.sparse import SPARSE_MATMUL
 from lazyarr.ir.dtypes import INT64, NDArray, Shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import GATHER, SCATTER, concat
 from lazyarr.ops.elementwise import ADD, MINIMUM, MULTIPLY, cast
@@ -19,6 +20,7 @@ from lazyarr.ops.sources import constant
 _MAX_DIAGONALS = 16
 
 
+@exact_equality
 class SparseLayout(NamedTuple):
     """All that is fixed about a sparse matrix when its product is recorded."""
 

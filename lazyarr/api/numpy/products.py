@@ -14,6 +14,7 @@ from lazyarr.api.standard.arguments import check_order, deliver_exactly
 from lazyarr.api.standard.creation import zeros
 from lazyarr.api.standard.linear_algebra import tensordot
 from lazyarr.api.standard.manipulation import moveaxis, stack
+from lazyarr.ir.keys import exact_equality
 
 
 def dot(a: Any, b: Any, out: Any = None) -> Array:
@@ -81,6 +82,7 @@ def _arrays(*values: Any) -> list[Array]:
     return [wrap(x._node) if x._is_python_number else x for x in map(as_array, values)]
 
 
+@exact_equality
 class _EinsumOperand(NamedTuple):
     """An operand of `einsum`, with a distinct label for each axis."""
 

@@ -8,6 +8,7 @@ from lazyarr.api.random import philox
 from lazyarr.control.body import Body
 from lazyarr.control.counted import counted_loop, new_counter
 from lazyarr.ir.dtypes import FLOAT64, INT64, UINT64
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import BITWISE_OR, STOP_GRADIENT
 from lazyarr.ops.reductions import reduce
@@ -20,6 +21,7 @@ _POSITION_BITS = 52
 ATTEMPTS = 100
 
 
+@exact_equality
 class Bits(NamedTuple):
     """The four words of each key, and a run of blocks for each element of an array."""
 

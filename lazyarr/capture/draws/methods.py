@@ -12,6 +12,7 @@ from lazyarr.capture import context
 from lazyarr.capture.context import RunPlain, refuse
 from lazyarr.capture.draws.loans import handed_back
 from lazyarr.ir.dtypes import BOOL, FLOAT64, INT64, NDArray, as_dtype
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node, Spec
 
 DISCRETE = frozenset(
@@ -27,6 +28,7 @@ OPTIONS = frozenset(
 """The arguments that are not parameters of a distribution."""
 
 
+@exact_equality
 class MethodDraw(NamedTuple):
     method: str
     constants: tuple[tuple[str, str, Any], ...]
@@ -53,7 +55,7 @@ def _draw(token: NDArray, handle: NDArray, *arrays: NDArray, call: MethodDraw) -
         arguments[name] = array.item() if kind is Kind.WEAK else array[()]
     with handed_back(int(handle)) as generator:
         value = np.asarray(_invoke(generator, call.method, arguments), order="C")
-    if (value.shape, value.dtype) != call.result:
+    if Spec(value.shape, value.dtype) != call.result:
         raise RunPlain
     return token, value
 

@@ -12,9 +12,11 @@ import numpy as np
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.draws import legacy
 from lazyarr.ir.dtypes import FLOAT64, INT64, DType
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ops.effects import CFunction
 
 
+@exact_equality
 class NativeDraw(NamedTuple):
     """How a method draws one number."""
 

@@ -15,6 +15,7 @@ from lazyarr.capture.ragged.layout import Extent, Extents, Placement
 from lazyarr.capture.ragged.loops import MAX_UNROLLED, Counters, State, nest
 from lazyarr.ir.dtypes import INT64, DType
 from lazyarr.ir.graph import Graph, build
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.assembly import GATHER, SCATTER
 from lazyarr.ops.elementwise import cast
@@ -23,6 +24,7 @@ from lazyarr.ops.sources import CONSTANT, EMPTY, constant
 MAX_TEMPORARY_BYTES = 1 << 32
 
 
+@exact_equality
 class Read(NamedTuple):
     """An operand. Without a `placement` it is taken whole; without a `source` it is the index."""
 
@@ -46,6 +48,7 @@ class Read(NamedTuple):
         return index[0] if source is None else GATHER(source, *index) if index else source
 
 
+@exact_equality
 class Delayed(NamedTuple):
     """An array whose elements are computed in the loop of whatever consumes it.
 

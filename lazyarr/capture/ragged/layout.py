@@ -23,9 +23,11 @@ from lazyarr.capture.ragged.integers import (
 )
 from lazyarr.capture.ragged.loops import Counters
 from lazyarr.ir.dtypes import Shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 
 
+@exact_equality
 class Extent(NamedTuple):
     """The length of an axis."""
 
@@ -54,6 +56,7 @@ def fixed_shape(extents: Extents) -> Shape | None:
     return shape if len(shape) == len(extents) else None
 
 
+@exact_equality
 class Stride(NamedTuple):
     """A step along an axis of a view is `step` steps along `axis` of its source."""
 
@@ -61,6 +64,7 @@ class Stride(NamedTuple):
     step: Linear
 
 
+@exact_equality
 class Placement(NamedTuple):
     """A map from the indices of a view to those of its source.
 

@@ -15,6 +15,7 @@ from lazyarr.capture.ragged.layout import Extent, Extents
 from lazyarr.ir.dtypes import INT64, DType, Shape
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.graph import equivalent, toposort
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, now
 from lazyarr.ops.elementwise import WHERE, cast
 from lazyarr.ops.movement import broadcast, reshape
@@ -22,6 +23,7 @@ from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import IOTA
 
 
+@exact_equality
 class Masked(NamedTuple):
     values: Node
     """Its leading axes are those of the mask."""

@@ -12,10 +12,12 @@ from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.integers import Linear
 from lazyarr.capture.ragged.layout import Extents, Placement, Stride
 from lazyarr.ir.dtypes import DType, Shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import PERMUTE, RESHAPE, SLICE
 
 
+@exact_equality
 class Slice(NamedTuple):
     """A part of `base`, which is all of a cell's value if the views between allow."""
 

@@ -13,6 +13,7 @@ from lazyarr.cpu.llvm import codegen, disk_cache, linker
 from lazyarr.cpu.llvm.builder import Function, module_text
 from lazyarr.cpu.llvm.codegen import Effort
 from lazyarr.cpu.shield import shielded
+from lazyarr.ir.keys import exact_equality
 
 Make: TypeAlias = Callable[[str], Function | Sequence[Function]]
 
@@ -21,6 +22,7 @@ MEMORY_ENTRIES = 512
 _FUNCTIONS_PER_MODULE = 8
 
 
+@exact_equality
 class Code(NamedTuple):
     """A function's address, which is valid for as long as this object is held."""
 

@@ -13,12 +13,14 @@ from lazyarr.cpu.routine import undo
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.routine.registers import combined, select
 from lazyarr.ir.dtypes import UINT64, Shape, c_strides
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import UPDATE
 from lazyarr.routine.ranges import LinearForm
 from lazyarr.routine.steps import Slot, View
 
 
+@exact_equality
 class _Elements(NamedTuple):
     """An element of a slot for each lane."""
 

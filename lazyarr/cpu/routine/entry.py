@@ -15,11 +15,13 @@ from lazyarr.cpu.loops import INT64
 from lazyarr.cpu.routine.function import NativeRoutine
 from lazyarr.cpu.threads import ALONE
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.keys import exact_equality
 from lazyarr.schedule.buffers import ALIGNMENT
 
 _numbers = itertools.count()
 
 
+@exact_equality
 class EntryPoint(NamedTuple):
     """`int (void **arrays, void *workspace)`, valid for as long as this is held."""
 

@@ -14,10 +14,12 @@ from lazyarr.cpu.routine.calls import PythonCall
 from lazyarr.cpu.routine.control import StepEmitter
 from lazyarr.cpu.routine.frame import MainFrame, Tables
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.keys import exact_equality
 from lazyarr.routine.steps import OutsideCall, Routine
 from lazyarr.routine.work import is_brief
 
 
+@exact_equality
 class NativeRoutine(NamedTuple):
     table: NDArray
     """What the driver runs."""

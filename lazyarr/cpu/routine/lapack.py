@@ -20,6 +20,7 @@ from lazyarr.cpu.math import apply
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.shield import shielded
 from lazyarr.ir.dtypes import FLOAT64, DType, c_strides, real_dtype
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.linalg.determinants import DET, SLOGDET
 from lazyarr.ops.linalg.systems import CHOLESKY, SOLVE, SOLVE_TRIANGULAR
@@ -51,6 +52,7 @@ def _in_precision(x: Vector, dtype: DType) -> Vector:
     return joined([p if p.dtype == real else p.convert(opcode, real) for p in parts(x)])
 
 
+@exact_equality
 class _Strided(NamedTuple):
     """Memory that generated code reads or writes one element at a time."""
 

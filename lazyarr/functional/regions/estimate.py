@@ -22,6 +22,7 @@ from lazyarr.capture import syntax
 from lazyarr.functional.regions import callees, findings, sizes
 from lazyarr.functional.regions.findings import Break
 from lazyarr.functional.regions.sizes import UNKNOWN, Price, Shaped
+from lazyarr.ir.keys import exact_equality
 
 # All times are nanoseconds on a typical machine.
 _VISIT = 2_000
@@ -39,6 +40,7 @@ _NUMBERS = (int, float)
 _CONCURRENCY = ("threading", "Thread", "Timer", "ThreadPoolExecutor", "SIGINT", "SIGTERM")
 
 
+@exact_equality
 class Estimate(NamedTuple):
     work: float
     gain: float
@@ -77,6 +79,7 @@ class Made:
     kind: type
 
 
+@exact_equality
 class Method(NamedTuple):
     function: Any
     owner: Any

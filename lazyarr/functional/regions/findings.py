@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.trace import Origin
 
 
+@exact_equality
 class Break(NamedTuple):
     """A line that cannot be compiled."""
 
@@ -31,6 +33,7 @@ class Failure:
         return None
 
 
+@exact_equality
 class Span(NamedTuple):
     filename: str
     first: int

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 from lazyarr.capture.liveness import Liveness, Names, read_names
 from lazyarr.capture.syntax import bound_names, own_nodes
+from lazyarr.ir.keys import exact_equality
 
 Block = Sequence[ast.stmt]
 N = TypeVar("N", bound=ast.AST)
@@ -65,6 +66,7 @@ def escapes(node: ast.stmt) -> bool:
     )
 
 
+@exact_equality
 class _Contents(NamedTuple):
     kinds: frozenset[type]
     bound: Names

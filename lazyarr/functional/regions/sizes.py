@@ -7,15 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazyarr.ir.keys import exact_equality
+
 Shape = tuple[int, ...]
 
 
+@exact_equality
 class Shaped(NamedTuple):
     """A value of which only the shape is known. With no axes, it may be anything small."""
 
     shape: Shape
 
 
+@exact_equality
 class Price(NamedTuple):
     """A call's result, and its nanoseconds: those that compiling saves most of, and the rest."""
 

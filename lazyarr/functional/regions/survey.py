@@ -18,11 +18,13 @@ from lazyarr.functional.regions.building import compile_function
 from lazyarr.functional.regions.estimate import estimate_call
 from lazyarr.functional.regions.findings import Break, Failure
 from lazyarr.functional.regions.outline import Block, Outline, blocks_of, changed
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.trace import Origin
 
 _MAX_CAPTURES = 24
 
 
+@exact_equality
 class Survey(NamedTuple):
     plain: list[Failure]
     compiled: list[Origin]
