@@ -33,7 +33,6 @@ def as_tuple(result):
 def imported_lazyarr():
     """Return lazyarr, with what it imports at its first compile already imported."""
     import llvmlite.binding  # noqa: F401
-    import loky  # noqa: F401
 
     import lazyarr
 

@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 import lazyarr as xp
 from lazyarr.cpu import threads
+from lazyarr.cpu.quota import cpu_quota
 from lazyarr.runtime import allocator
 from lazyarr.runtime.blas import limited_blas
 from tests.processes import ROOT, run_python
@@ -163,23 +164,85 @@ def test_numba_switched_off():
     ],
 )
 def test_default_threads(monkeypatch, omp, numba, expected):
-    monkeypatch.setattr(threads, "_cpu_count", lambda allowed: 8)
+    monkeypatch.setattr(threads, "cpu_count", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", omp)
     monkeypatch.setenv("NUMBA_NUM_THREADS", numba)
     assert threads.usable_cpus() == expected
 
 
-@pytest.mark.parametrize("limit", ["OMP_NUM_THREADS", "LOKY_MAX_CPU_COUNT"])
-def test_a_worker_process_starts_no_threads(limit):
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "max 100000"}, sys.maxsize),
+        ("0::/a/b", {"a/cpu.max": "200000 100000", "a/b/cpu.max": "400000 100000"}, 2),
+        ("0::/a/b", {"a/cpu.max": "max 100000", "a/b/cpu.max": "1000 100000"}, 1),
+        ("1:cpu:/outside", {"cpu/cpu.cfs_quota_us": "400", "cpu/cpu.cfs_period_us": "100"}, 4),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, sys.maxsize),
+        ("", {}, sys.maxsize),
+    ],
+)
+def test_a_containers_quota(tmp_path, groups, files, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": groups, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpu_quota(str(tmp_path)) == expected
+
+
+def test_a_worker_process_starts_no_threads():
     unset = dict.fromkeys(["LAZYARR_THREADS", "NUMBA_NUM_THREADS"])
-    assert run_python(LARGE_SUM, "print(threading.active_count())", **unset, **{limit: "1"}) == "1"
+    program = "from lazyarr.cpu.threads import pool; print(len(pool.alarms))"
+    assert run_python(LARGE_SUM, program, **unset, OMP_NUM_THREADS="1") == "0"
 
 
-def test_joblib_keeps_its_own_start_method():
-    pytest.importorskip("joblib")
-    program = "import multiprocessing; print(multiprocessing.get_context('loky').__module__)"
-    unset = dict.fromkeys(["LAZYARR_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS"])
-    assert run_python("import joblib", LARGE_SUM, program, **unset).startswith("joblib.")
+def test_workers_are_not_among_the_programs_threads():
+    program = """
+        from lazyarr.cpu.threads import pool
+        assert pool.alarms and threading.enumerate() == [threading.main_thread()]
+    """
+    run_python(LARGE_SUM, program, LAZYARR_THREADS="2")
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "threading.Thread(target=lambda: (threading.main_thread().join(), work())).start()",
+        "atexit.register(work)",
+    ],
+)
+def test_first_use_after_main_has_ended(start):
+    program = """
+        import atexit, threading, numpy as np, lazyarr as xp
+
+        def inverses(a):
+            return xp.scan(lambda a, _: (xp.linalg.inv(a), None), a, xp.arange(2))[0]
+
+        def work():
+            x = np.linspace(1, 0, 400_000).reshape(400, -1)
+            assert np.isclose(xp.jit(lambda x: np.sum(np.exp(x)))(x), np.exp(x).sum())
+            assert np.array_equal(xp.jit(lambda x: np.sort(x))(x), np.sort(x))
+            assert np.allclose(xp.jit(inverses)(2 * np.eye(20)), 2 * np.eye(20))
+            assert np.array_equal(xp.vectorize(lambda v: v + 1)(x), x + 1)
+            assert np.isclose(xp.einsum("ij,ij,ij", *[xp.asarray(x)] * 3), (x**3).sum())
+            print("done")
+    """
+    assert run_python(program, start, LAZYARR_THREADS="2") == "done"
+
+
+def test_a_destructor_waits_for_no_thread_while_python_exits():
+    program = """
+        from lazyarr.cpu.shield import shielded
+        least = xp.jit(lambda x: np.sort(np.exp(x))[0, 0], strict=True)
+
+        class Last:
+            def __del__(self, shielded=shielded, least=least, x=x.reshape(8, -1)):
+                print(shielded(lambda: 2), float(least(x)))
+
+        least(x.reshape(8, -1))
+        last = Last()
+    """
+    assert run_python(LARGE_SUM, program, LAZYARR_THREADS="2") == "2 1.0"
 
 
 @pytest.fixture

@@ -67,8 +67,10 @@ def shielded(work: Callable[[], T]) -> T:
 
     try:
         try:
-            # Unlike `Thread.start`, this is one step, which a signal cannot cut in two.
-            _thread.start_new_thread(contextvars.copy_context().run, (run,))
+            if sys.is_finalizing():  # a new thread would be ended before its first line
+                run()
+            else:  # unlike `Thread.start`, this is one step, which a signal cannot cut in two
+                _thread.start_new_thread(contextvars.copy_context().run, (run,))
         except RuntimeError:  # no more threads, or Python is exiting
             run()
         while not running.acquire(timeout=_POLL_SECONDS):

@@ -1,7 +1,7 @@
 """Worker threads. They spin in native code for a moment after each kernel, and then sleep."""
 
+import _thread
 import functools
-import importlib
 import os
 import sys
 import threading
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.cpu.driver import driver
+from lazyarr.cpu.quota import cpu_count
 from lazyarr.cpu.shield import shielded
 from lazyarr.ir.dtypes import NDArray
 
@@ -23,14 +24,6 @@ ALONE: NDArray = np.zeros(_WORDS, np.int64)
 """The pool of a caller that works by itself."""
 
 
-@functools.cache
-def _cpu_count(allowed: int | None) -> int:
-    """Count CPUs, within a container's quota. It is slow, and redone if `allowed` changes."""
-    # joblib is slow to import. But it has a copy of loky, whose start method loky would replace.
-    library = "joblib" if "joblib" in sys.modules else "loky"
-    return int(shielded(lambda: importlib.import_module(library)).cpu_count())
-
-
 def usable_cpus() -> int:
     """Return how many threads to use by default. joblib and Dask set these for their workers."""
     limit = sys.maxsize
@@ -38,10 +31,7 @@ def usable_cpus() -> int:
         outermost = os.environ.get(variable, "").partition(",")[0].strip()
         if outermost.isdecimal():
             limit = int(outermost) or limit
-    if limit == 1:
-        return 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    return min(limit, _cpu_count(allowed))
+    return 1 if limit == 1 else min(limit, cpu_count())
 
 
 class _Pool:
@@ -96,7 +86,8 @@ class _Pool:
             self.alarms.append(alarm)
             arguments = self.words, len(self.alarms), alarm, caller
             try:
-                threading.Thread(target=_serve, args=arguments, name="lazyarr", daemon=True).start()
+                # `threading` would list it, and a program that joins all threads would never end.
+                _thread.start_new_thread(_serve, arguments)
             except RuntimeError:  # no more threads: the caller takes whatever chunks are left
                 return
 

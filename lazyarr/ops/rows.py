@@ -1,8 +1,10 @@
 """NumPy's routines on many rows at once, shared among threads. They release the GIL."""
 
+import _thread
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 
 import numpy as np
 
@@ -41,14 +43,34 @@ def across_rows(routine: Callable[..., object], *arrays: NDArray, axis: int = -1
         routine(*arrays)
         return
 
-    def run(parts: tuple[NDArray, ...]) -> None:
-        with np.errstate(all="ignore"):
-            routine(*parts)
+    _share(routine, list(zip(*(np.array_split(x, count, cut) for x in arrays))))
 
-    from concurrent.futures import ThreadPoolExecutor  # it imports logging, which is slow
 
-    first, *rest = zip(*(np.array_split(x, count, cut) for x in arrays))
-    with ThreadPoolExecutor(len(rest)) as workers:
-        pending = workers.map(run, rest)
-        run(first)
-        list(pending)
+def _share(routine: Callable[..., object], parts: list[tuple[NDArray, ...]]) -> None:
+    """An executor would show in `threading.enumerate`, and refuse work once main has ended."""
+    errors: list[BaseException] = []
+
+    def run(part: tuple[NDArray, ...], running: _thread.LockType) -> None:
+        try:
+            routine(*part)
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            running.release()
+
+    helpers = []
+    with suppress(RuntimeError):  # no more threads: the caller takes whatever parts are left
+        while len(parts) > 1 and not sys.is_finalizing():
+            running = _thread.allocate_lock()
+            running.acquire()
+            _thread.start_new_thread(copy_context().run, (run, parts[-1], running))
+            helpers.append(running)
+            parts.pop()
+    try:
+        for part in parts:
+            routine(*part)
+    finally:
+        for running in helpers:
+            running.acquire()
+    if errors:
+        raise errors.pop()
