@@ -16,6 +16,7 @@ from lazyarr.cpu import program
 from lazyarr.runtime.settings import override
 from lazyarr.schedule import simd, tiling
 from tests.program_writer import Writer, copies, run_plain
+from tests.sources import execute
 
 EXAMPLES = int(os.environ.get("LAZYARR_TEST_EXAMPLES", "100"))
 SALT = os.environ.get("LAZYARR_TEST_SEED", "")
@@ -49,11 +50,10 @@ class Program(NamedTuple):
         return None
 
     def _check(self, expected):
-        scope, arguments = {"xp": lazyarr}, copies(self.inputs)
-        exec(self.source, scope)
+        scope, arguments = execute(self.source, xp=lazyarr), copies(self.inputs)
         if self.mode in ("jit", "mutable"):
             mutable = tuple(arguments) if self.mode == "mutable" else ()
-            found = lazyarr.jit(scope["program"], mutable=mutable)(*arguments.values())
+            found = lazyarr.jit(scope["program"], mutable=mutable, strict=True)(*arguments.values())
         else:
             arrays = scope["program"](*map(lazyarr.asarray, arguments.values()))
             together = self.mode == "together"

@@ -1,0 +1,12 @@
+"""Runs generated text so that its functions have source, which capture needs."""
+
+import hashlib
+import linecache
+
+
+def execute(source, **names):
+    """Return the namespace that `source` leaves, when it starts from `names`."""
+    filename = f"<program {hashlib.sha1(source.encode()).hexdigest()}>"
+    linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
+    exec(compile(source, filename, "exec"), names)
+    return names
