@@ -185,7 +185,7 @@ def test_odd_inputs_give_the_same_result_as_clean_ones(backend, name, tmp_path):
     expected = f(np.array(odd, dtype=float, order="C"))
     for results in (xp.jit(f)(odd), xp.compute(*f(xp.asarray(odd)))):
         for result, wanted in zip(results, expected, strict=True):
-            assert_allclose(result, wanted, rtol=0, strict=True)
+            assert_allclose(result.astype(result.dtype.type), wanted, rtol=0, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_odd_inputs_give_the_same_result_as_clean_ones(backend, name, tmp_path):
     ],
 )
 def test_unsupported_arrays_are_refused_by_name(array, name):
-    assert xp.jit(lambda x: x, exact=True)(array) is array
+    assert xp.jit(lambda x: x)(array) is array
     with pytest.raises(TypeError, match=name):
         xp.asarray(array)
     if name != "masked":  # which has its own arithmetic

@@ -54,7 +54,7 @@ def outcome(function, *numbers):
 
 def check(source, *numbers):
     function = define(source)
-    compiled = xp.jit(function, strict=True, exact=True)
+    compiled = xp.jit(function, strict=True)
     numbers = [np.int64(number) for number in numbers]
     for got, expected in zip(outcome(compiled, *numbers), outcome(function, *numbers), strict=True):
         assert_array_equal(got, expected, err_msg=source)
@@ -239,7 +239,7 @@ def test_threads_raise_the_error_of_the_earliest_step():
         for i in range(len(out)):
             out[i] = x[i + 90_000] + 1 // (i // 50_000 - 1)
 
-    compiled, x = xp.jit(f, strict=True, exact=True), np.ones(100_000)
+    compiled, x = xp.jit(f, strict=True), np.ones(100_000)
     for _ in range(20):
         with pytest.raises(IndexError):
             compiled(x, np.zeros(60_000))

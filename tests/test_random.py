@@ -99,17 +99,14 @@ def test_split_keys_are_distinct_and_batch():
 
 
 def test_a_new_key_does_not_retrace():
-    traces = []
-
-    @xp.jit(exact=False)
+    @xp.jit
     def step(key):
-        traces.append(None)
         key, used = key.split()
         return key, used.uniform()
 
     key, first = step(xp.random.key(0))
     _, second = step(key)
-    assert len(traces) == 1 and first != second
+    assert step._compiled.history.count == 1 and first != second
 
 
 @pytest.mark.parametrize(

@@ -103,11 +103,8 @@ def _of_array(array: Any, name: str) -> Any:
 
 
 def _absence_shows() -> bool:
-    """By default a traced number has an array's attributes, and under a transform it is one."""
-    capture = current()
-    return capture.token is not None and (
-        capture.is_exact or any(catches(AttributeError()) for catches in capture.catchers)
-    )
+    """Under a transform, a traced number is an array."""
+    return current().token is not None
 
 
 def _of_module(module: types.ModuleType, name: str) -> Any:

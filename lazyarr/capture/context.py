@@ -100,15 +100,12 @@ class Capture:
         self.shared: dict[Hashable, Any] = {}
         """For a module that needs one thing per capture."""
 
-        self.is_exact = True
         self.is_guarded = True
         """False under a transform without `jit`, whose graph serves one call."""
         self.is_static = False
         """Whether to keep integers constant and unroll loops, after a first try has failed."""
         self.expects_change = False
         """Whether what is being read is the target of `+=` or its kin."""
-        self.markers: list[Any] | None = None
-        """Effects that only the tracing call has. None if there may be none."""
 
         self.lifted: dict[Hashable, Any] = {}
         """What stands for each outside object, by its `id`."""
@@ -147,8 +144,6 @@ class Capture:
         self.features: set[str] = set()
         """Which of "loop", "guess", "effect", "handler" and "lazyarr" it has met. A "guess" is
         an integer or a loop that `is_static` would have treated otherwise."""
-        self.catchers: list[Callable[[BaseException], object]] = []
-        """For each `try` that is open, what says whether it would catch an exception."""
         self.lines: dict[Origin, None] = {}
         self.callers: list[Any] = []
         """The functions being evaluated, outermost first."""
@@ -218,16 +213,6 @@ def misses(kind: str) -> int:
 def guess(condition: Node, kind: str) -> None:
     """Assume `condition`. A run in which it is false counts a miss, and is captured again."""
     require(condition, WrongGuess, _guess_name(kind) + "\n")
-
-
-@contextlib.contextmanager
-def catching(catcher: Callable[[BaseException], object]) -> Iterator[None]:
-    catchers = current().catchers
-    catchers.append(catcher)
-    try:
-        yield
-    finally:
-        catchers.remove(catcher)
 
 
 @contextlib.contextmanager

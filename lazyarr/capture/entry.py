@@ -18,7 +18,6 @@ from lazyarr.api.arrays.array import Array
 from lazyarr.capture import callbacks, calls, library, outside, scopes, syntax
 from lazyarr.capture.context import CannotCapture, Capture, Experience, active, refuse
 from lazyarr.capture.deferred import draws
-from lazyarr.capture.markers import Marker
 from lazyarr.capture.replay import Replay, Writer
 from lazyarr.capture.sources import Source, Sources
 from lazyarr.capture.values import Namespace, Outside, Raised, Symbolic, Transparent, package_of
@@ -65,7 +64,6 @@ class Captured:
     written: list[int]
     replay: Replay
     raises: list[Raised]
-    markers: list[Marker]
     features: set[str]
     lines: list[Origin]
     reads: list[str]
@@ -87,22 +85,17 @@ def capture_call(
     kwargs: dict[str, Any],
     arguments: Sequence[Argument],
     experience: Experience,
-    *,
-    exact: bool,
 ) -> Captured | Broken:
     """Capture `function(*args, **kwargs)`. It has no effects, however it ends."""
-    is_static, has_markers, first = False, not exact, None
+    is_static, first = False, None
     while True:
         with captures.capturing(borrow=True), tracing("jit") as trace:
             capture = Capture(trace, experience)
-            capture.is_exact, capture.is_static = exact, is_static
-            capture.markers = [] if has_markers else None
+            capture.is_static = is_static
             try:
                 with _capturing(capture, scopes.Scope(trace)):
                     result = _evaluate(capture, function, args, kwargs, arguments)
-                    if any(marker.is_disturbed() for marker in capture.markers or ()):
-                        has_markers = False
-                    elif not _finds_changing_integers(capture):
+                    if not _finds_changing_integers(capture):
                         return _finish(capture, result)
                 continue
             except (CannotCapture, Raised) as problem:
@@ -205,7 +198,6 @@ def _finish(capture: Capture, result: Any) -> Captured:
         written=[parameters.index(x.node) for x in written],
         replay=writer.replay,
         raises=[_without_frames(raised) for raised in capture.raises],
-        markers=capture.markers or [],
         features=capture.features,
         lines=list(capture.lines),
         reads=[capture.inputs[x].label for x in parameters] + [*capture.assumptions],
@@ -289,7 +281,7 @@ def _inline(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     trace = recording.trace
     assert trace is not None
     capture = Capture(trace, Experience())
-    capture.is_guarded = capture.is_exact = False
+    capture.is_guarded = False
     with _capturing(capture, scopes.Scope(Trace(trace.name, trace.start))), blaming(None):
         result = callbacks.call_back(outside.lift_fixed(function), args, kwargs)
         leaves = list(library.leaves_of((result, args, kwargs)))

@@ -11,7 +11,6 @@ from lazyarr.capture import (
     calls,
     containers,
     iteration,
-    markers,
     operators,
     outside,
     scopes,
@@ -111,8 +110,6 @@ def _dict(frame: Frame, node: ast.Dict) -> Any:
 
 
 def _call(frame: Frame, node: ast.Call) -> Any:
-    if markers.takes(frame, node):
-        return None
     function = evaluate(frame, node.func)
     if function is print:  # before its arguments, whose formatting would guard their values
         raise CannotCapture("it prints", is_certain=True)

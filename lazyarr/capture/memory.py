@@ -46,7 +46,7 @@ def with_numpys_memory(name: str, args: Sequence[Any], kwargs: dict[str, Any], r
         if name in _CONVERSIONS and is_shared:
             if name == "astype" and order == "A":  # either order will do, but no gaps
                 order = "C" if signatures.gaps(source, "F") else "F"
-            result = _unconverted(result, order, has_options=len(args) + len(kwargs) > 1)
+            result = _unconverted(result, order)
             if (
                 result._cell is not source._cell
                 and name != "astype"
@@ -126,7 +126,7 @@ def _only_splits_axes(array: Array, result: Array) -> bool:
     return old <= new
 
 
-def _unconverted(array: Array, order: str | None, *, has_options: bool) -> Array:
+def _unconverted(array: Array, order: str | None) -> Array:
     """Return an array that lazyarr's conversion has left as it is, unless NumPy's may copy it."""
     capture, cell = current(), array._cell
     if order in ("C", "F") and signatures.hidden_gaps(array):
@@ -134,6 +134,4 @@ def _unconverted(array: Array, order: str | None, *, has_options: bool) -> Array
         return array if is_right else view_copy(array, array)
     if order in ("C", "F") and signatures.gaps(array, order):
         return array.copy()
-    if has_options and cell in capture.arrays and capture.arrays[cell].is_swapped:
-        capture.read_only[cell] = "it writes to an array whose byte order NumPy may have changed"
     return array

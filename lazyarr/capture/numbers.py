@@ -45,7 +45,7 @@ def check(condition: Any) -> None:
 
 def check_floor_division(*values: Any) -> None:
     """At an infinity, lazyarr gives the standard's result, which is not NumPy's or Python's."""
-    for x in values if current().is_exact else ():
+    for x in values if current().token is not None else ():
         if isinstance(x, list | tuple):
             check_floor_division(*x)
         elif type(x) is float or getattr(x, "dtype", INT64).kind == "f":
@@ -94,9 +94,9 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
 
 def _inexact(function: Operator, a: Any, b: Any, kinds: str) -> Any:
     result = function(a, b)
-    if current().is_exact and function in _DIVISIONS:
+    if function in _DIVISIONS:
         check(b != 0)
-    elif current().is_exact and function is operator.pow:
+    elif function is operator.pow:
         check(wrap(scalar.ISFINITE(result._node)))
     return result
 
@@ -116,7 +116,7 @@ def _integer_power(base: Any, exponent: Any) -> Any:
 
 
 def unary(function: Operator, x: Array) -> Any:
-    if x.dtype.kind == "c" and function is operator.abs and current().is_exact:
+    if x.dtype.kind == "c" and function is operator.abs:
         check(np.isfinite(abs(x)))
     if x.dtype.kind not in "bi" or function is operator.pos:
         return function(x)

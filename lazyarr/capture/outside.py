@@ -63,7 +63,6 @@ class InputArray(NamedTuple):
     node: Node
     sources: list[Source]
     """All the ways in which the function has reached it."""
-    is_swapped: bool
 
 
 def lift(value: Any, source: Source, *, is_static: bool = False) -> Any:
@@ -79,7 +78,7 @@ def lift(value: Any, source: Source, *, is_static: bool = False) -> Any:
         return _number_input(value, source, Spec((), INT64), Kind.WEAK)
     if not is_static and (key := signatures.signature(value)) is not None:
         if isinstance(key, tuple):
-            if key[1].isnative or not capture.is_exact or signatures.is_dask_array(value):
+            if key[1].isnative or not capture.is_guarded or signatures.is_dask_array(value):
                 return _array(value, source, key)
             swapped = _interned(value, source, is_static)  # NumPy's copies keep its byte order
             sources.guard(f"not {source.variable}.dtype.isnative")
@@ -201,7 +200,7 @@ def _array(value: Any, source: Source, key: tuple[Any, ...]) -> Array:
         node = capture.input(source, Spec(shape, as_dtype(dtype)))
         array = wrap(node)
         number = len(capture.arrays)
-        capture.arrays[array._cell] = InputArray(number, array, node, [source], not dtype.isnative)
+        capture.arrays[array._cell] = InputArray(number, array, node, [source])
         shapes = f"{name}.shape == {shape} and {name}.strides == {strides}"
         quick = (
             f"type({name}) is ndarray and {shapes} and {name}.dtype is {sources.constant(dtype)}"

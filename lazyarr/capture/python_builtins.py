@@ -30,7 +30,7 @@ from lazyarr.capture import (
     scopes,
 )
 from lazyarr.capture.branches import as_value, branch, negated, split
-from lazyarr.capture.context import catching, current, python_number, refuse
+from lazyarr.capture.context import current, python_number, refuse
 from lazyarr.capture.deferred import ragged, source_text
 from lazyarr.capture.values import (
     DICTS,
@@ -176,8 +176,7 @@ def _getattr(owner: Any, name: Any, *default: Any) -> Any:
     if default and isinstance(owner, Array) and not hasattr(type_of(owner), name):
         return default[0]
     try:
-        with catching(lambda error: default and isinstance(error, AttributeError)):
-            return attributes.get_attribute(owner, name)
+        return attributes.get_attribute(owner, name)
     except Raised as raised:
         if default and isinstance(raised.exception, AttributeError):
             return default[0]

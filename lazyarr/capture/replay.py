@@ -8,7 +8,6 @@ For `self.time += dt; return self.u * 2` that is, with `r` the outputs of the gr
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ import numpy as np
 from lazyarr.api.arrays import views
 from lazyarr.api.arrays.array import Array, Kind, view_of
 from lazyarr.api.arrays.cell import Cell
-from lazyarr.capture import attributes, branches, outside, scopes
+from lazyarr.capture import branches, outside, scopes
 from lazyarr.capture.containers import describe
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import draws, lists, ragged
@@ -46,8 +45,6 @@ class Replay(NamedTuple):
     """One for each output that the lines use."""
     is_result: list[bool]
     """For each output, whether it is only returned, and not stored."""
-    copied: list[str]
-    """The arguments whose changes show only in the copy that is returned."""
 
 
 class Writer:
@@ -66,29 +63,15 @@ class Writer:
         """The runs, by `id`, that some list in the text holds already."""
         self._first_lines: list[str] = []
         self._in_result = False
-        self._skipped = (
-            {} if capture.is_exact else {id(x): x for x in self._returned(result, set())}
-        )
         self.changed = [
             x for x in capture.lifted.values() if isinstance(x, Outside) and _is_changed(x)
         ]
-        copied = [x.source.label for x in self.changed if id(x) in self._skipped]
-        stores = [
-            line for x in self.changed if id(x) not in self._skipped for line in self._stores(x)
-        ]
+        stores = [line for x in self.changed for line in self._stores(x)]
+        self._stored = set(self._kept)
         self._in_result = True
-        returned = self._value(result, is_fresh=not capture.is_exact)
+        returned = self._value(result)
         lines = [*self._first_lines, *self._arrays(), *self._lines, *stores, f"return {returned}"]
-        self.replay = Replay(lines, self.kinds, self.is_result, copied)
-
-    def _returned(self, value: Any, met: set[int]) -> Iterator[Outside]:
-        """Yield the containers among the arguments that the result holds."""
-        if id(value) not in met:
-            met.add(id(value))
-            if isinstance(value, Outside) and value.source.is_argument:
-                yield value
-            for item in _tree_items(value):
-                yield from self._returned(item, met)
+        self.replay = Replay(lines, self.kinds, self.is_result)
 
     def _output(self, node: Node, kind: Kind) -> str:
         self.outputs.append(node)
@@ -99,94 +82,77 @@ class Writer:
     def _number(self, node: Node) -> str:
         return self._output(node, Kind.WEAK) + ".item()"
 
-    def _value(self, value: Any, *, is_fresh: bool = False) -> str:
-        """Return an expression for `value`. With `is_fresh`, its arrays share no memory."""
-        if is_fresh and isinstance(value, np.generic) and value.dtype.kind in "biufc":
-            return f"{self._constant(np.array)}({self._constant(value)})"
+    def _value(self, value: Any) -> str:
+        """Return an expression for `value`."""
         if isinstance(value, tuple):
-            items = "".join(f"{self._value(item, is_fresh=is_fresh)}, " for item in value)
+            items = "".join(f"{self._value(item)}, " for item in value)
             named = f"{self._constant(like_tuple)}({self._constant(type(value))}, ({items}))"
             return f"({items})" if type(value) is tuple else named
         if is_constant(value) or self._capture.lifted.get(id(value)) is value:
             return self._constant(value)
         if isinstance(value, Array):
-            return self._array(value, is_fresh)
+            return self._array(value)
         if isinstance(value, MixedNumber):
             number = self._output(value.node, Kind.WEAK)
-            table = {
-                tag: (x.dtype, np.array if is_fresh and x._kind is Kind.SCALAR else type_of(x))
-                for tag, x in branches.alternatives(value)
-            }
+            table = {tag: (x.dtype, type_of(x)) for tag, x in branches.alternatives(value)}
             # In an object that the call's path has not made, the tag means nothing.
             unused = self._constant(next(iter(table.values())))
             convert = f"{self._constant(table)}.get({self._number(value.tag)}, {unused})"
             return f"{self._constant(_converted)}({number}, *{convert})"
         if isinstance(value, OneOf):
             tag = self._number(value.tag)
-            *others, last = (self._value(option, is_fresh=is_fresh) for option in value.options)
+            *others, last = (self._value(option) for option in value.options)
             return (
                 "("
                 + "".join(f"{x} if {tag} == {i} else " for i, x in enumerate(others))
                 + last
                 + ")"
             )
-        if isinstance(value, Outside | draws.Stream) and not (
-            is_fresh and id(value) in self._skipped
-        ):
+        if isinstance(value, Outside | draws.Stream):
             return value.source.variable
         if id(value) not in self._names:
-            self._make(value, is_fresh)
+            self._make(value)
         return self._names[id(value)]
 
-    def _make(self, value: Any, is_fresh: bool) -> None:
+    def _make(self, value: Any) -> None:
         """Make an empty object and then fill it, since it may hold itself."""
         name = self._names[id(value)] = f"o{len(self._names)}"
         lines, items = self._lines, outside.contents_of(value)
         self._capture.shared[id(value)] = value
         if ragged.is_ragged(value):
-            lines.append(f"{name} = {self._ragged(value, is_fresh)}")
+            lines.append(f"{name} = {self._ragged(value)}")
         elif type(items) is list:
             lines.append(f"{name} = []")
-            lines.append(f"{name} += {self._list(items, is_fresh)}")
+            lines.append(f"{name} += {self._list(items)}")
         elif type(items) in DICTS:
             lines.append(f"{name} = {self._constant(type(items))}()")
             for key, item in items.items():
-                lines.append(
-                    f"{name}[{self._constant(key)}] = {self._value(item, is_fresh=is_fresh)}"
-                )
+                lines.append(f"{name}[{self._constant(key)}] = {self._value(item)}")
         elif type(value) is set:
             lines.append(f"{name} = set({self._constant(tuple(value))})")
         elif type(value) is slice:
             lines.append(f"{name} = slice(*{self._value((value.start, value.stop, value.step))})")
-        elif isinstance(value, Instance | Outside):
+        elif isinstance(value, Instance):
             kind = type_of(value)
-            is_fresh = is_fresh and dataclasses.is_dataclass(kind)
             lines.append(f"{name} = {self._constant(kind)}.__new__({self._constant(kind)})")
-            fields = (
-                value.attributes if isinstance(value, Instance) else attributes.fields_of(value)
-            )
-            for key, item in fields.items():
+            for key, item in value.attributes.items():
                 store = f"object.__setattr__({name}, {self._constant(key)}, {{}})"
-                lines.extend(self._unless_absent(store, item, is_fresh))
+                lines.extend(self._unless_absent(store, item))
         else:
             refuse(f"{describe(value)} that it makes outlives the call")
 
-    def _list(self, items: list[Any], is_fresh: bool = False) -> str:
+    def _list(self, items: list[Any]) -> str:
         parts = (
-            "*" + self._run(x, items, is_fresh)
-            if isinstance(x, lists.Run)
-            else self._value(x, is_fresh=is_fresh)
-            for x in items
+            "*" + self._run(x, items) if isinstance(x, lists.Run) else self._value(x) for x in items
         )
         return f"[{', '.join(parts)}]"
 
-    def _run(self, run: lists.Run, items: list[Any], is_fresh: bool) -> str:
-        is_copied = run.has_arrays and not is_fresh
-        if is_copied and (self._capture.may_repeat_items or id(run) in self._shown):
+    def _run(self, run: lists.Run, items: list[Any]) -> str:
+        if run.has_arrays and (self._capture.may_repeat_items or id(run) in self._shown):
             refuse("one array may be several items of a list that it keeps: append a copy")
         self._shown.add(id(run))
         name = f"run{len(self._first_lines)}"
-        self._first_lines.append(f"{name} = {self._ragged(run, True)}")
+        self._first_lines.append(f"{name} = {self._ragged(run)}")
         self._runs.setdefault(id(items), []).append(name)
         return name
 
@@ -199,23 +165,20 @@ class Writer:
         at = self._number(position)
         return f"({runs[0]}[{at}] if 0 <= {at} < len({runs[0]}) else {otherwise})"
 
-    def _ragged(self, value: Any, is_fresh: bool) -> str:
+    def _ragged(self, value: Any) -> str:
         layout, (first, *rest) = ragged.flatten(value)
-        shown = (
-            self._array(first, is_fresh)
-            if first._kind is Kind.ARRAY
-            else self._output(first._node, Kind.WEAK)
-        )
+        is_array = first._kind is Kind.ARRAY and not isinstance(value, lists.Run)
+        shown = self._array(first) if is_array else self._output(first._node, Kind.WEAK)
         parts = ", ".join([shown, *(self._output(x._node, Kind.WEAK) for x in rest)])
         return f"{self._constant(_unragged)}({self._constant(layout)}, {parts})"
 
-    def _unless_absent(self, store: str, value: Any, is_fresh: bool = False) -> list[str]:
+    def _unless_absent(self, store: str, value: Any) -> list[str]:
         """Return the lines that store `value`, on the paths on which there is one."""
         options = value.options if isinstance(value, OneOf) else [value]
         absent = [i for i, option in enumerate(options) if option is UNBOUND or option is UNCHANGED]
         if len(absent) == len(options):
             return []
-        line = store.replace("{}", self._value(value, is_fresh=is_fresh))
+        line = store.replace("{}", self._value(value))
         return [f"if {self._number(value.tag)} not in {absent}: {line}" if absent else line]
 
     def _stores(self, owner: Outside) -> Iterator[str]:
@@ -248,27 +211,20 @@ class Writer:
         if owner.appended:
             yield f"{target}.extend({self._list(owner.appended)})"
 
-    def _array(self, array: Array, is_fresh: bool) -> str:
-        capture, cell = self._capture, array._cell
+    def _array(self, array: Array) -> str:
+        cell = array._cell
         if array._kind is Kind.WEAK:
             return self._number(array._node)
         if array._kind is Kind.SCALAR:
-            return self._output(array._node, Kind.SCALAR) + ("" if is_fresh else "[()]")
-        if is_fresh:
-            given = capture.arrays.get(cell)
-            if given is None or given.array is not array or cell.node is given.node:
-                return self._output(array._node, Kind.ARRAY)
-            if not any(source.is_argument for source in given.sources):
-                return self._output(array._node, Kind.ARRAY)
-            return f"as_result({given.sources[0].variable}, r)"
+            return self._output(array._node, Kind.SCALAR) + "[()]"
         self._kept.setdefault(cell, {})[id(array)] = array
         return self._names.setdefault(id(array), f"o{len(self._names)}")
 
     def _arrays(self) -> Iterator[str]:
         """Yield the lines that name the arrays whose identity and memory matter."""
         capture = self._capture
-        self._in_result = False
         for cell, arrays in self._kept.items():
+            self._in_result = cell not in self._stored
             given, identity = capture.arrays.get(cell), capture.identities.get(cell)
             is_listed = given is None and cell in capture.read_only
             partners = scopes.partners(cell)
@@ -311,23 +267,6 @@ def _is_changed(owner: Outside) -> bool:
     else:
         is_same = new is None or (len(old) == len(new) and all(map(are_same, old, new)))
     return bool(owner.assigned or owner.appended) or not is_same
-
-
-def _tree_items(value: Any) -> list[Any]:
-    if isinstance(value, Outside) and not value.source.is_argument:
-        return []
-    value = outside.contents_of(value)
-    if isinstance(value, OneOf):
-        return value.options
-    if isinstance(value, Instance | Outside):
-        return (
-            [*attributes.fields_of(value).values()]
-            if dataclasses.is_dataclass(type_of(value))
-            else []
-        )
-    if isinstance(value, dict):
-        return [*value.values()]
-    return [*value] if isinstance(value, tuple | list) else []
 
 
 def _converted(number: Any, dtype: Any, kind: Any) -> Any:

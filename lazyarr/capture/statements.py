@@ -16,14 +16,13 @@ from lazyarr.capture import (
     containers,
     expressions,
     iteration,
-    markers,
     operators,
     outside,
     scopes,
     syntax,
 )
 from lazyarr.capture.branches import Condition, branch
-from lazyarr.capture.context import CannotCapture, catching, current, refuse
+from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import loop_statements
 from lazyarr.capture.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
 from lazyarr.capture.liveness import Names, read_names
@@ -57,7 +56,7 @@ def run_block(frame: Frame, block: Block) -> None:
         if isinstance(node, ast.If):
             if _if(frame, node, block[position + 1 :]):
                 return
-        elif not (isinstance(node, ast.AugAssign) and markers.takes(frame, node)):
+        else:
             _HANDLERS.get(type(node), _unsupported)(frame, node)
         if frame.variables[SKIPPING] is not False:
             if rest := block[position + 1 :]:
@@ -267,8 +266,7 @@ def _try(frame: Frame, node: ast.Try) -> None:
 
     def attempt() -> None:
         try:
-            with catching(lambda error: _handler_for(frame, node, error)):
-                run_block(frame, node.body)
+            run_block(frame, node.body)
         except Raised as raised:
             _handle(frame, node, raised)
         else:

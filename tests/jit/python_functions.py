@@ -273,7 +273,7 @@ def assert_alike(expected, found):
 
 def compare(source, seed, calls=4):
     """Return whether any call of the function was compiled."""
-    plain, jitted = World(source, seed, lambda f: f), World(source, seed, xp.jit(exact=True))
+    plain, jitted = World(source, seed, lambda f: f), World(source, seed, xp.jit)
     try:
         with warnings.catch_warnings(action="ignore"):
             for _ in range(calls):

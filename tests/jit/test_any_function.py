@@ -524,14 +524,13 @@ def errors_that_values_cause(x):
 
 @pytest.mark.parametrize("function", COMPILED + ANYHOW, ids=lambda function: function.__name__)
 def test_agrees_with_python(function):
-    jitted = xp.jit(function, exact=True, strict=function in COMPILED)
+    jitted = xp.jit(function, strict=function in COMPILED)
     for data in (X, -X, np.abs(X) / 2):
         ours, theirs = data.copy(), data.copy()
         assert_alike((jitted(ours), ours), (function(theirs), theirs))
 
 
-@pytest.mark.parametrize("exact", [False, True])
-def test_a_python_number_is_told_from_an_array_by_its_attributes(exact):
+def test_a_python_number_is_told_from_an_array_by_its_attributes():
     def scaled(x, factor, errors=(AttributeError, TypeError)):
         try:
             return x * factor.size
@@ -546,24 +545,18 @@ def test_a_python_number_is_told_from_an_array_by_its_attributes(exact):
         def size(self):
             return self.value.size
 
-    assert_array_equal(xp.jit(scaled, exact=exact)(X, 2.5), X * 2.5)
-    assert xp.jit(lambda x: getattr(x, "size", 7), exact=exact)(Wrapper(2.5)) == 7
-
-
-def test_by_default_a_traced_number_has_an_arrays_attributes():
-    def scaled(x, factor):
-        try:
-            return x * factor.astype(x.dtype)
-        except np.linalg.LinAlgError:
-            return x
-
     assert_array_equal(xp.jit(scaled)(X, 2.5), X * 2.5)
+    assert xp.jit(lambda x: getattr(x, "size", 7))(Wrapper(2.5)) == 7
+
+
+def test_a_traced_number_lacks_an_arrays_attributes():
+    with pytest.raises(AttributeError, match="astype"):
+        xp.jit(lambda x, factor: x * factor.astype(x.dtype))(X, 2.5)
 
 
 SWAPPED = X.dtype.newbyteorder()
 
 
-@pytest.mark.parametrize("exact", [False, True])
 @pytest.mark.parametrize("dtype", [SWAPPED, SWAPPED.str, SWAPPED.str.encode()])
 @pytest.mark.parametrize(
     "function",
@@ -576,15 +569,15 @@ SWAPPED = X.dtype.newbyteorder()
         lambda x, dtype: np.array([1, 2], dtype),
     ],
 )
-def test_a_byte_order_that_is_asked_for_is_given(function, dtype, exact):
-    assert xp.jit(function, exact=exact)(X, dtype).tobytes() == function(X, dtype).tobytes()
+def test_a_byte_order_that_is_asked_for_is_given(function, dtype):
+    assert xp.jit(function)(X, dtype).tobytes() == function(X, dtype).tobytes()
 
 
-def test_copies_keep_a_byte_order_under_exact():
+def test_copies_keep_a_byte_order():
     def copies(x):
         return x.copy(), x[[0, 1]], np.zeros_like(x), x + 1, x.dtype
 
-    jitted = xp.jit(copies, exact=True)
+    jitted = xp.jit(copies)
     for data in (X.astype(SWAPPED), X, X.astype(SWAPPED)):
         assert_alike(jitted(data), copies(data))
     assert jitted._compiled.history.count == 1
@@ -607,12 +600,6 @@ def test_a_conversion_to_native_order_is_a_copy(convert):
     swapped = X.astype(SWAPPED)
     assert_array_equal(xp.jit(centred)(swapped), X - 1)
     assert_array_equal(swapped, X)
-
-
-def test_lazyarrs_functions_write_to_a_swapped_argument():
-    swapped = X.astype(SWAPPED)
-    xp.jit(lambda x: xp.add.at(xp.asarray(x), 0, 1))(swapped)
-    assert swapped[0] == X[0] + 1
 
 
 @pytest.mark.parametrize(
@@ -818,7 +805,7 @@ def test_both_parts_of_a_complex_array_are_written_and_kept():
         x += 1
         return z.real, z.imag, zero + 1
 
-    assert_array_equal(xp.jit(parts, exact=True, strict=True)(X.copy()), parts(X.copy()))
+    assert_array_equal(xp.jit(parts, strict=True)(X.copy()), parts(X.copy()))
 
 
 @pytest.mark.parametrize("view", [np.diag, lambda a: np.einsum("ii->i", a)])
@@ -847,7 +834,7 @@ def test_views_of_a_fortran_ordered_result_share_its_memory():
         grid = np.array(np.outer(x, x), order="F")
         return grid, grid.T, grid[0]
 
-    grid, *views = xp.jit(made, exact=True, strict=True)(X)
+    grid, *views = xp.jit(made, strict=True)(X)
     assert all(np.shares_memory(grid, view) for view in views)
 
 
@@ -855,7 +842,7 @@ def test_a_dtype_code_is_not_an_order():
     def made(x):
         return np.outer(x, x).astype("f"), np.zeros((2, 3), "F"), np.zeros((2, 3), "f", "F")
 
-    for found, expected in zip(xp.jit(made, exact=True, strict=True)(X), made(X)):
+    for found, expected in zip(xp.jit(made, strict=True)(X), made(X)):
         assert found.strides == expected.strides
 
 
@@ -866,7 +853,7 @@ def test_fortran_order_that_is_asked_for_is_kept():
         table = np.array([[1, 2], [3, 4]], order="F")
         return square.copy("F"), np.array(square, order="F"), grid, grid.T, table
 
-    for found, expected in zip(xp.jit(made, exact=True, strict=True)(X), made(X)):
+    for found, expected in zip(xp.jit(made, strict=True)(X), made(X)):
         assert_array_equal(found, expected)
         assert found.strides == expected.strides
 
@@ -884,7 +871,7 @@ def test_fortran_order_that_is_asked_for_is_kept():
     ],
 )
 def test_floor_division_at_infinity(divide):
-    jitted = xp.jit(divide, exact=True, strict=True)
+    jitted = xp.jit(divide, strict=True)
     for a, b in np.array([[[-2], [3]], [[-2], [np.inf]], [[np.inf], [2]]]):
         with np.errstate(invalid="ignore"):
             assert_array_equal(jitted(a, b), divide(a, b))
@@ -896,13 +883,13 @@ def test_identity_after_a_branch_follows_the_arguments():
         second = b if x[0] > 0 else b * 2
         return first is b, b is first, first is second
 
-    jitted = xp.jit(chosen, exact=True)
+    jitted = xp.jit(chosen)
     assert jitted(X, -X, X) == (False, False, False)
     assert jitted(X, X, X) == (True, True, True)
 
 
 def test_identity_and_aliasing_end_up_as_in_python():
-    @xp.jit(exact=True, strict=True)
+    @xp.jit(strict=True)
     def step(state, limit):
         state["row"] = state["u"][1:]
         state["both"] = [state["u"] + 1] * 2
@@ -916,22 +903,20 @@ def test_identity_and_aliasing_end_up_as_in_python():
         assert state["row"].base is u and state["both"][0] is state["both"][1]
 
 
-def test_overlap_is_refused_only_by_convention():
+def test_overlapping_arguments_act_as_in_numpy():
     def shift(a, b):
         a += b
 
     x = X.copy()
-    xp.jit(shift, exact=True)(x[1:], x[:-1])
+    xp.jit(shift)(x[1:], x[:-1])
     assert_array_equal(x[1:], X[1:] + X[:-1])
-    with pytest.raises(ValueError, match="shares memory"):
-        xp.jit(shift)(x[1:], x[:-1])
 
 
 @pytest.mark.parametrize("has_effects", [False, True])
-def test_an_error_ends_at_the_users_line_and_undoes_writes(has_effects):
+def test_an_error_ends_at_the_users_line_and_keeps_earlier_writes(has_effects):
     log = []
 
-    @xp.jit(exact=True)
+    @xp.jit
     def f(x, n):
         if has_effects:
             log.append("once")
@@ -943,10 +928,10 @@ def test_an_error_ends_at_the_users_line_and_undoes_writes(has_effects):
         f(x, 7)
     assert traceback.extract_tb(caught.tb)[-1].line == "x[i] += 1"
     assert log == ["once"] * has_effects
-    assert_array_equal(x, X)
+    assert_array_equal(x, X + 1)
 
 
-def test_a_marker_happens_only_when_tracing_and_warns_once():
+def test_a_counter_counts_every_call():
     calls = 0
 
     def f(x):
@@ -954,20 +939,18 @@ def test_a_marker_happens_only_when_tracing_and_warns_once():
         calls += 1
         return x + 1
 
-    with pytest.warns(RuntimeWarning, match="exact=True") as caught:
-        for jitted in [xp.jit(f)] * 3 + [xp.jit(f, exact=False)] * 3 + [xp.jit(f, exact=True)] * 3:
-            jitted(X)
-    assert (calls, len(caught)) == (1 + 1 + 3, 1)
+    for jitted in [xp.jit(f, strict=True)] * 3:
+        jitted(X)
+    assert calls == 3
 
 
-def test_a_plain_call_keeps_the_conventions():
+@pytest.mark.parametrize("has_break", [False, True])
+def test_results_have_numpys_types_and_sharing(has_break):
     def f(x):
-        return str(x), x, x[1:], x.sum(), xp.sum(x)
+        return has_break and str(x), x, x[1:], x.sum()
 
-    _, same, view, total, lazy = xp.jit(f)(X)
-    assert not np.shares_memory(same, X) and not np.shares_memory(view, X)
-    assert type(total) is type(lazy) is np.ndarray
-    assert xp.jit(f, exact=True)(X)[1] is X
+    _, same, view, total = xp.jit(f, strict=not has_break)(X)
+    assert same is X and view.base is X and type(total) is np.float64
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -1065,7 +1048,7 @@ def test_transforms_pickle(transform):
     assert_array_equal(pickle.loads(pickle.dumps(f))(X), f(X))
 
 
-def test_an_error_undoes_a_few_scattered_writes_to_a_large_array():
+def test_scattered_writes_before_an_error_happen_once():
     @xp.jit
     def plain(x, i, j):
         x[i] += 1
@@ -1074,4 +1057,4 @@ def test_an_error_undoes_a_few_scattered_writes_to_a_large_array():
     x, i = np.zeros(1_000_000), np.array([3, 5])
     with pytest.raises(IndexError):
         plain(x, i, np.array([2, 2_000_000]))
-    assert not x.any()
+    assert x.sum() == x[i].sum() == 2

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import math
 import pickle
-import warnings
 
 import array_api_strict
 import numpy as np
@@ -55,14 +54,12 @@ class Model:
         return x + self.weight
 
 
-def test_results_are_fresh_numpy_arrays(backend):
-    f = xp.jit(lambda x: (x, x[::-1], x * 2, x * 2, X))
-    first, second = f(X.copy()), f(X.copy())
-    results = [*f(X), *first, *second]
-    assert all(type(result) is np.ndarray and result.flags.writeable for result in results)
-    for i, result in enumerate(results):
-        assert not any(np.shares_memory(result, other) for other in [X, *results[:i]])
-    assert_array_equal(first, [X, X[::-1], X * 2, X * 2, X])
+def test_results_share_memory_as_in_numpy(backend):
+    f, x = xp.jit(lambda x: (x, x[::-1], x * 2, x * 2, X), strict=True), X.copy()
+    same, flipped, first, second, captured = results = f(x)
+    assert same is x and flipped.base is x and captured is X
+    assert not any(np.shares_memory(first, other) for other in (x, second, f(x)[2]))
+    assert_array_equal(results, [X, X[::-1], X * 2, X * 2, X])
 
 
 def test_nested_arguments_and_results(backend):
@@ -207,14 +204,11 @@ def test_lazy_arguments_give_lazy_results(backend):
     assert isinstance(total, xp.Array)
     same[0] = 0.0
     assert_array_equal(total.compute(), np.array([78, 78, 78]) + X * 2)
-    assert_array_equal(pending.compute(), np.arange(40.0) * 2)
+    assert float(pending[-1]) == 0
 
 
-def test_a_lazy_result_does_not_follow_a_numpy_argument(backend):
-    data = X.copy()
-    result = xp.jit(lambda a, b: b)(xp.zeros(1), data)
-    data[:] = 0
-    assert_array_equal(result.compute(), X)
+def test_a_numpy_argument_beside_a_lazy_one_comes_back_as_itself(backend):
+    assert xp.jit(lambda a, b: b, strict=True)(xp.zeros(1), X) is X
 
 
 def test_arrays_of_other_libraries():
@@ -271,7 +265,7 @@ def test_a_loop_is_recorded_once(monkeypatch):
     assert_array_equal(xp.jit(count, strict=True)(X, 10**6), X + 10**6)
 
 
-def test_a_changed_container_is_copied_only_if_it_is_returned():
+def test_a_returned_container_is_the_argument():
     def change(state):
         state.u = state.u + 1
 
@@ -280,12 +274,8 @@ def test_a_changed_container_is_copied_only_if_it_is_returned():
         return state
 
     state = State(X)
-    with pytest.warns(RuntimeWarning, match=r"test_calls.py:\d+.*exact=True"):
-        assert_array_equal(xp.jit(keep)(state).u, X + 1)
-    with warnings.catch_warnings(action="error"):
-        assert xp.jit(keep, exact=False)(state).u[0] == 2 and state.u is X
-        assert xp.jit(keep, exact=True)(state) is state
-        xp.jit(change)(state)
+    assert xp.jit(keep, strict=True)(state) is state
+    xp.jit(change, strict=True)(state)
     assert_array_equal(state.u, X + 2)
 
 

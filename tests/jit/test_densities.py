@@ -33,7 +33,7 @@ def test_a_continuous_distribution_is_scipys(family, name, shapes, place, compil
     def plain(x, shapes):
         return getattr(distribution, name)(x, *shapes, **place)
 
-    function = xp.jit(plain, strict=True, exact=True)
+    function = xp.jit(plain, strict=True)
     for x in (X, 0.4):
         with np.errstate(all="ignore"):
             found, wanted = function(x, shapes), plain(x, shapes)

@@ -98,22 +98,19 @@ def test_arguments_that_are_only_read_may_overlap(backend):
 
 
 @pytest.mark.parametrize("make", [np.arange, xp.arange])
-def test_overlap_with_a_written_argument_is_refused(backend, make):
-    f, x = xp.jit(shift), make(8.0)
+def test_overlap_with_a_written_argument_acts_as_in_numpy(backend, make):
+    f, x, expected = xp.jit(shift, strict=True), make(8.0), np.arange(8.0)
     f(make(4.0), make(4.0))
-    for u, source in [(x[:4], x[3:7]), (x, x), (x[::2], x[::-1][1::2])]:
-        with pytest.raises(ValueError, match=r"'u'.*'source'"):
-            f(u, source)
-    assert_array_equal(np.asarray(x), np.arange(8.0))
-    f(x[::2], x[1::2])
-    assert_array_equal(np.asarray(x), [1, 1, 3, 3, 7, 5, 11, 7])
+    for u, source in [np.s_[:4, 3:7], np.s_[:, :], np.s_[::2, 6::-2], np.s_[::2, 1::2]]:
+        assert_array_equal(np.asarray(f(x[u], x[source])), shift(expected[u], expected[source]))
+        assert_array_equal(np.array(x), expected)
 
 
 @pytest.mark.parametrize("make", [np.arange, xp.arange])
-def test_overlap_with_a_captured_array_is_refused(make):
+def test_overlap_with_a_captured_array_acts_as_in_numpy(make):
     captured = make(3)
-    with pytest.raises(ValueError, match=r"'u'.*captured"):
-        xp.jit(lambda u: shift(u, captured))(captured)
+    xp.jit(lambda u: shift(u, captured), strict=True)(captured)
+    assert_array_equal(np.asarray(captured), [0, 0, 2])
 
 
 @given(st.lists(st.tuples(st.slices(40), st.booleans()), min_size=2, max_size=12))
@@ -138,35 +135,34 @@ def test_self_overlap_is_exact(axes):
 
 
 def test_an_argument_that_overlaps_itself(backend):
-    windows = as_strided(np.arange(5.0), (3, 3), (8, 8))
-    with pytest.raises(ValueError, match=r"'u'.*overlap each other"):
-        xp.jit(shift)(windows, 1.0)
+    windows, twin = (as_strided(np.arange(5.0), (3, 3), (8, 8)) for _ in range(2))
+    assert_array_equal((xp.jit(shift)(windows, 1.0), windows), (shift(twin, 1.0), twin))
     expected = windows * 2
     assert_array_equal(xp.jit(lambda x: x * 2, mutable="x")(windows), expected)
 
 
-def test_read_only_arguments_are_refused_by_name():
+def test_read_only_arguments_cannot_be_overwritten():
     written, given_away = xp.jit(shift), xp.jit(lambda x: x + 1, mutable="x")
     written(np.ones(3), read_only(np.ones(3)))
     given_away(np.ones(3))
     for frozen in (read_only(np.ones(3)), xp.broadcast_to(xp.ones(1), (3,))):
-        with pytest.raises(ValueError, match="'u' is read-only"):
+        with pytest.raises(ValueError, match="read-only"):
             written(frozen, np.ones(3))
     with pytest.raises(ValueError, match="'x' is read-only"):
         given_away(read_only(np.ones(3)))
 
 
 @pytest.mark.parametrize("make", [np.ones, lambda n: xp.ones(n) * 1])
-def test_a_call_that_raises_leaves_its_arguments(backend, make):
+def test_a_call_that_raises_keeps_its_earlier_writes(backend, make):
     @xp.jit
     def f(u, index):
         u += 1
         return u[index]
 
     u = make(4)
-    with pytest.raises(IndexError, match=r"test_mutation.py:\d+"):
+    with pytest.raises(IndexError):
         f(u, np.array([4]))
-    assert_array_equal(np.asarray(u), np.ones(4))
+    assert_array_equal(np.asarray(u), np.full(4, 2))
 
 
 def test_a_lazy_argument_that_borrows_is_rebound(backend):

@@ -26,17 +26,14 @@ def interpreted():
 
 
 def count_traces(calls, **options):
-    count = 0
-
-    def f(x, option=None):
-        nonlocal count
-        count += 1
-        return x
-
-    jitted = xp.jit(f, exact=False, **options)
+    jitted = xp.jit(lambda x, option=None: x, strict=True, **options)
     for args in calls * 2:
         jitted(*args)
-    return count
+    return traces_of(jitted)
+
+
+def traces_of(jitted):
+    return jitted._compiled.history.count
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,16 +64,13 @@ def test_other_arguments_key_by_type_and_value():
 
 
 def test_only_floats_that_set_a_shape_join_the_key():
-    seen = []
-
-    @xp.jit(exact=False)
+    @xp.jit
     def f(x, a, b):
-        seen.append(1)
         return x * b if a > 0 else np.zeros(int(b)).sum() + x * b
 
     for a, b in [(1.0, 2.0), (1.0, 3.0), (-1.0, 2.0), (-2.0, 3.0), (1.0, 4.0), (-3.0, 2.0)]:
         assert_array_equal(f(X, a, b), X * b)
-    assert len(seen) == 3
+    assert traces_of(f) == 3
 
 
 def test_the_layout_decides_whether_reshape_is_a_view():
@@ -123,12 +117,11 @@ def test_a_rebound_global_is_read_afresh(function, monkeypatch):
 
 
 def test_a_rebound_closure_variable_needs_no_new_trace():
-    seen = []
-    f = xp.jit(lambda x: (seen.append(1), x * scale)[1], exact=False)
+    f = xp.jit(lambda x: x * scale)
     for text in ("2", "2.0", "3"):
         scale = float(text)
         assert_array_equal(f(X), X * scale)
-    assert len(seen) == 1
+    assert traces_of(f) == 1
 
 
 def test_deeper_state_is_read_afresh():
@@ -214,11 +207,10 @@ def test_retracing_warns_once_and_names_the_argument(function, argument, message
 
 
 def test_a_changing_integer_becomes_an_input():
-    seen = []
-    f = xp.jit(lambda x: (seen.append(1), x * step)[1], exact=False)
+    f = xp.jit(lambda x: x * step)
     for step in range(40):
         assert_array_equal(f(X), X * step)
-    assert len(seen) == 2
+    assert traces_of(f) == 2
 
 
 @pytest.mark.filterwarnings("ignore:jit has traced")

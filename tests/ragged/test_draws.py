@@ -51,7 +51,7 @@ def inputs(generator):
 @pytest.mark.parametrize(("make", "program"), CASES)
 def test_stream_is_numpys(make, program, tmp_path):
     plain = one_liner("g, s, n, v", program, tmp_path)
-    compiled = lazyarr.jit(plain, strict=True, exact=True)
+    compiled = lazyarr.jit(plain, strict=True)
     for seed in range(3):
         mine, theirs = make(seed), make(seed)
         for _ in range(3):
@@ -74,7 +74,7 @@ class Derived(np.random.PCG64):
 
 @pytest.mark.parametrize("kind", [np.random.Generator, np.random.RandomState])
 def test_loop_draws_from_any_bit_generator(kind):
-    compiled = lazyarr.jit(walk, strict=True, exact=True)
+    compiled = lazyarr.jit(walk, strict=True)
     for bits in (np.random.MT19937, np.random.Philox, np.random.SFC64, Derived):
         mine, theirs = kind(bits(1)), kind(bits(1))
         assert compiled(mine, 201) == walk(theirs, 201)
@@ -86,7 +86,7 @@ def test_global_stream_is_shared_with_python():
         return np.random.randn(), np.random.randint(9)
 
     results = []
-    for function in (draw, lazyarr.jit(draw, strict=True, exact=True)):
+    for function in (draw, lazyarr.jit(draw, strict=True)):
         np.random.seed(4)
         results.append([function(), np.random.randn(), function(), function(), np.random.rand()])
     assert_same(*results, tolerance=0)
@@ -98,7 +98,7 @@ def test_bad_parameter_raises_after_the_earlier_draws(bits):
         return rng.normal(), rng.normal(0, scale)
 
     generators = np.random.RandomState(bits(0)), np.random.RandomState(bits(0))
-    for function, rng in zip((draw, lazyarr.jit(draw, exact=True)), generators):
+    for function, rng in zip((draw, lazyarr.jit(draw)), generators):
         function(rng, 1.0)
         with pytest.raises(ValueError, match="scale < 0"):
             function(rng, -1.0)
@@ -113,7 +113,7 @@ def test_generators_may_share_their_bits():
         bits = np.random.PCG64(2)
         return np.random.Generator(bits), np.random.Generator(bits)
 
-    assert_same(lazyarr.jit(draw, strict=True, exact=True)(*pair()), draw(*pair()))
+    assert_same(lazyarr.jit(draw, strict=True)(*pair()), draw(*pair()))
 
 
 def test_threads_draw_each_number_once():
@@ -145,7 +145,7 @@ def test_function_may_seed_its_own_generators():
         )
         return first.random(2), second.random(), old.randn(), np.random.randn(), first
 
-    compiled = lazyarr.jit(draw, strict=True, exact=True)
+    compiled = lazyarr.jit(draw, strict=True)
     for seed in (0, 0, 1, 2, 3):
         assert_same(compiled(seed), draw(seed), tolerance=0)
     with pytest.raises(ValueError, match="negative"):
@@ -159,6 +159,6 @@ def test_draws_from_a_fixed_seed_may_set_shapes():
         turned = x.reshape(rows, -1).sum(axis=int(rng.integers(2)))
         return turned + rng.normal(x[0]) + rng.random(), rng
 
-    compiled = lazyarr.jit(plain, strict=True, exact=True)
+    compiled = lazyarr.jit(plain, strict=True)
     for x in (np.arange(12.0), np.ones(12)):
         assert_same(compiled(x), plain(x))

@@ -59,7 +59,7 @@ def outgrows_its_room(x):
 
 @pytest.mark.parametrize("function", [numbers, pairs, rows, statistics, stack, outgrows_its_room])
 def test_list_is_pythons(function):
-    compiled = lazyarr.jit(function, strict=True, exact=True)
+    compiled = lazyarr.jit(function, strict=True)
     for seed in range(3):
         x = np.random.default_rng(seed).normal(size=40)
         assert_same(compiled(x), function(x))
@@ -67,7 +67,7 @@ def test_list_is_pythons(function):
 
 def test_array_of_an_empty_list_is_numpys():
     x = -np.arange(40.0)
-    assert_same(lazyarr.jit(pairs, exact=True)(x), pairs(x))
+    assert_same(lazyarr.jit(pairs)(x), pairs(x))
 
 
 def test_appended_array_sees_later_writes():
@@ -79,7 +79,7 @@ def test_appended_array_sees_later_writes():
         return np.array(seen)
 
     x = np.array([30.0])
-    assert_same(lazyarr.jit(history, exact=True)(x), history(x))
+    assert_same(lazyarr.jit(history)(x), history(x))
 
 
 @pytest.mark.parametrize("steps", [0, 1, 7, 8, 9])
@@ -93,7 +93,7 @@ def test_a_kept_array_is_the_listed_one_only_if_it_was_appended(steps, period):
                 x = x * 1
         return x
 
-    compiled = lazyarr.jit(plain, strict=True, exact=True)
+    compiled = lazyarr.jit(plain, strict=True)
     outcomes = []
     for function in (compiled, plain):
         start, history = np.arange(3.0), []
@@ -160,7 +160,7 @@ REPEATING = [chain_of_stays, one_for_all, twice, last_again, twice_after_the_loo
 @pytest.mark.parametrize("plain", [*REPEATING, closed_path, copied_by_index])
 def test_items_that_are_one_array_stay_so(plain):
     x, logs = np.tile([200.0, -1, -1, 2], 50), ([], [])
-    for function, log in zip((lazyarr.jit(plain, exact=True), plain), logs):
+    for function, log in zip((lazyarr.jit(plain), plain), logs):
         log += function(x, log) or []
         for item in log:
             item += 1

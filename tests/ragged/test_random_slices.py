@@ -80,7 +80,7 @@ def test_loops_over_slices_agree_with_numpy(tmp_path_factory, outer, inner, body
     lines = ["total = np.float64(0)", f"for i in {outer}:", f"  for j in {inner}:"]
     lines += [f"    {line}" for line in body] + ["return total"]
     plain = defined("x, y, a, n", lines, tmp_path_factory.mktemp("slices"))
-    compiled = lazyarr.jit(plain, strict=True, exact=True)
+    compiled = lazyarr.jit(plain, strict=True)
 
     def inputs():
         rng = np.random.default_rng(0)

@@ -22,7 +22,7 @@ def inputs(seed, positions):
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_agrees_with_numpy(program, tmp_path):
     plain = one_liner("x, y, a, b, p, i, j, k", program, tmp_path)
-    compiled = lazyarr.jit(plain, strict=True, exact=True)
+    compiled = lazyarr.jit(plain, strict=True)
 
     @settings(max_examples=25)
     @given(st.integers(0, 9), st.tuples(POSITIONS, POSITIONS, POSITIONS))

@@ -67,7 +67,7 @@ def test_windows_in_a_loop(function):
         return rng.normal(size=200), rng.normal(size=(30, 30))
 
     mine, theirs = inputs(), inputs()
-    assert_same(lazyarr.jit(function, strict=True, exact=True)(*mine), function(*theirs))
+    assert_same(lazyarr.jit(function, strict=True)(*mine), function(*theirs))
     assert_same(mine, theirs)
 
 
@@ -91,7 +91,7 @@ def test_no_kernel_passes_over_a_capacity(name):
 
 def test_small_selection_does_not_hold_the_memory_of_its_source():
     x = np.arange(10_000.0)
-    selected = lazyarr.jit(lambda x: x[x < 3], strict=True, exact=True)(x)
+    selected = lazyarr.jit(lambda x: x[x < 3], strict=True)(x)
     assert selected.flags.owndata
     assert_same(selected, x[:3])
 
@@ -101,6 +101,6 @@ def test_returned_views_of_a_selection_share_it():
         small = x[x < 3]
         return small, small[1:]
 
-    whole, part = lazyarr.jit(select, strict=True, exact=True)(np.arange(99.0))
+    whole, part = lazyarr.jit(select, strict=True)(np.arange(99.0))
     part[0] = 7
     assert whole.tolist() == [0, 7, 2]

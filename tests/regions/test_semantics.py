@@ -213,7 +213,7 @@ def outcome(function, capsys):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_does_what_python_does(name, load, ran, capsys):
     expected = outcome(load(PROGRAMS[name]).f, capsys)
-    assert outcome(lazyarr.jit(load(PROGRAMS[name]).f, exact=True), capsys) == expected
+    assert outcome(lazyarr.jit(load(PROGRAMS[name]).f), capsys) == expected
     assert ran
 
 

@@ -6,7 +6,6 @@
 - `program`: one trace, and running it on NumPy, lazyarr or Dask arrays.
 - `writes`: what is checked before an array's memory is written.
 - `arguments`: the names of parameters, and those that are static or mutable.
-- `plain`: running the function itself, with the conventions for its results.
 - `report`: what `explain` says of lines and state.
 """
 

@@ -19,7 +19,6 @@ from lazyarr.functional.jit.traces import (
     History,
     Refusal,
     Traces,
-    warn,
 )
 from lazyarr.functional.jit.turns import in_turn
 from lazyarr.functional.jit.writes import Unwritable
@@ -51,7 +50,6 @@ class Compiled:
         function: Callable[..., Any],
         parameters: Parameters | None = None,
         *,
-        exact: bool | None = True,
         is_thrifty: bool = False,
     ) -> None:
         """With `is_thrifty`, a call is declined if another trace is unlikely to repay."""
@@ -60,10 +58,8 @@ class Compiled:
         self._gate: Gate | None = None
         self.name: str = getattr(function, "__qualname__", type(function).__name__)
         self.parameters = parameters or Parameters(function, (), ())
-        self.exact = bool(exact)
         self.latest: Entry = lambda args, kwargs: MISS
         self.history = History(self.name)
-        self._warns = exact is None
         self._experience = (
             Experience(max_statements=_WORTH_UNROLLING) if is_thrifty else Experience()
         )
@@ -138,47 +134,17 @@ class Compiled:
         arguments = self.parameters.arguments(args, kwargs)
         trace: GuardedTrace | Refusal
         with without_collection():
-            captured = capture_call(
-                self.function, args, kwargs, arguments, self._experience, exact=self.exact
-            )
+            captured = capture_call(self.function, args, kwargs, arguments, self._experience)
         if isinstance(captured, Broken):
             trace = Refusal(captured)
             self._breaks = [*self._breaks, trace.declined][-_MAX_BREAKS:]
         else:
             mutable = self.parameters.mutable_names(args, kwargs)
-            notify = self._notify if captured.markers or captured.replay.copied else None
-            trace = GuardedTrace(captured, Program(captured, mutable, exact=self.exact), notify)
+            trace = GuardedTrace(captured, Program(captured, mutable))
             self._breaks = []
             self.history.note(captured)
         self._traces.add(args, trace)
         return trace
-
-    def _notify(self, trace: GuardedTrace) -> None:
-        """Do the markers of a tracing call, and warn once if a call differs from Python's."""
-        captured = trace.captured
-        trace.calls += 1
-        for marker in captured.markers if trace.calls == 1 else ():
-            marker.action()
-        if self._warns and captured.replay.copied:
-            origin = captured.lines[-1] if captured.lines else None
-            self._warn(
-                f"changes `{captured.replay.copied[0]}` and returns it, so jit returns a changed "
-                "copy and leaves the argument as it was",
-                origin,
-            )
-        elif self._warns and trace.calls > 1 and captured.markers:
-            self._warn(
-                "has an effect that happens only when jit traces", captured.markers[0].origin
-            )
-
-    def _warn(self, difference: str, origin: Origin | None) -> None:
-        self._warns = False
-        place = f" at {format_origin(origin)}" if origin else ""
-        warn(
-            f"{self.name}{place} {difference}. Pass `exact=True` to do as Python does, or "
-            "`exact=False` to keep this silently",
-            origin,
-        )
 
 
 def _first_line(error: BaseException) -> str:

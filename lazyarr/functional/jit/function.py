@@ -9,7 +9,6 @@ from typing import Any, overload
 from lazyarr import on_demand
 from lazyarr.capture.entry import evaluated
 from lazyarr.capture.values import Transparent
-from lazyarr.functional.jit import plain
 from lazyarr.functional.jit.arguments import Parameters
 from lazyarr.functional.jit.compiled import REGIONS, Compiled
 from lazyarr.functional.jit.traces import Declined
@@ -27,15 +26,14 @@ class Jitted(Transparent):
         function: Callable[..., Any],
         mutable: Names,
         static: Names,
-        exact: bool | None = None,
         strict: bool = False,
     ) -> None:
         if not callable(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
         parameters = Parameters(function, static, mutable)
-        self._compiled = Compiled(function, parameters, exact=exact, is_thrifty=not strict)
-        self._exact, self._strict = exact, strict
+        self._compiled = Compiled(function, parameters, is_thrifty=not strict)
+        self._strict = strict
         is_bound = isinstance(function, types.MethodType | functools.partial | staticmethod)
         self._binds = hasattr(type(function), "__get__") and not is_bound
         self._usual: Declined | None = None
@@ -51,8 +49,7 @@ class Jitted(Transparent):
             return result
         if result is self._usual and self._rest > 0:
             self._rest -= 1
-            holder = [self.__wrapped__(*args, **kwargs)]
-            return holder[0] if self._exact else self._conventions.results(holder, args, kwargs)
+            return self.__wrapped__(*args, **kwargs)
         self._usual, self._rest = result if result.trace is None else None, 0
         result = self._compiled.resolve(args, kwargs, result)
         return self._plain(args, kwargs, result) if type(result) is Declined else result
@@ -68,22 +65,12 @@ class Jitted(Transparent):
                 f"{problem.reason}"
             ) from problem.__cause__
         if declined.trace is not None:
-            holder = [plain.run_again(self.__wrapped__, args, kwargs, declined)]
-        else:
-            regions = on_demand.module(REGIONS)
-            function = regions.in_regions(self.__wrapped__, declined.problem is not None)
-            if (
-                function is self.__wrapped__
-                and declined.problem
-                and not self._compiled.history.count
-            ):
-                self._rest = _REST
-            holder = [function(*args, **kwargs)]
-        return holder[0] if self._exact else self._conventions.results(holder, args, kwargs)
-
-    @functools.cached_property
-    def _conventions(self) -> plain.Conventions:
-        return plain.Conventions(self.__wrapped__)
+            return self.__wrapped__(*args, **kwargs)
+        regions = on_demand.module(REGIONS)
+        function = regions.in_regions(self.__wrapped__, declined.problem is not None)
+        if function is self.__wrapped__ and declined.problem and not self._compiled.history.count:
+            self._rest = _REST
+        return function(*args, **kwargs)
 
     def explain(self, /, *args: Any, profile: bool = False, **kwargs: Any) -> Any:
         """Return what a call with these arguments would do, as an object that prints.
@@ -113,7 +100,7 @@ class Jitted(Transparent):
         if found is self:  # it has taken the name by which pickle would look for the function
             return str(self._compiled.name)
         parameters = self._compiled.parameters
-        options = parameters.mutable, parameters.static, self._exact, self._strict
+        options = parameters.mutable, parameters.static, self._strict
         return Jitted, (self.__wrapped__, *options)
 
     def __repr__(self) -> str:
@@ -139,12 +126,11 @@ def jit(
     *,
     mutable: Names = (),
     static: Names = (),
-    exact: bool | None = None,
     strict: bool = False,
 ) -> Jitted: ...
 @overload
 def jit(
-    *, mutable: Names = (), static: Names = (), exact: bool | None = None, strict: bool = False
+    *, mutable: Names = (), static: Names = (), strict: bool = False
 ) -> Callable[[Callable[..., Any]], Jitted]: ...
 def jit(
     function: Callable[..., Any] | None = None,
@@ -152,7 +138,6 @@ def jit(
     *,
     mutable: Names = (),
     static: Names = (),
-    exact: bool | None = None,
     strict: bool = False,
 ) -> Jitted | Callable[[Callable[..., Any]], Jitted]:
     """Return a function that does what `function` does at every call, compiled where it can be.
@@ -166,11 +151,9 @@ def jit(
             scratch. It is not checked for overlap with other arguments, unless `debug` is set.
         static: The name of a parameter, or several, whose numbers are constants. Each of its
             values is traced separately, so it must be hashable.
-        exact: True turns off the four conventions in which a call differs from Python's, such as
-            fresh results. False keeps them without a warning.
         strict: Raise a `ValueError` that names the first line that cannot be compiled, in place
             of running it as plain Python.
     """
     if function is None:
-        return lambda function: Jitted(function, mutable, static, exact, strict)
-    return Jitted(function, mutable, static, exact, strict)
+        return lambda function: Jitted(function, mutable, static, strict)
+    return Jitted(function, mutable, static, strict)

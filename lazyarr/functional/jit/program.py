@@ -27,20 +27,10 @@ from lazyarr.schedule.job import Job, layout_of
 _MAX_RUNNERS = 8
 
 
-class LazyResults(list[Any]):
-    """The outputs of a call that had lazyarr arguments."""
-
-
-def as_result(argument: Any, outputs: Sequence[Any]) -> Any:
-    """Return a written argument as the kind of array that the other results are."""
-    is_foreign = type(outputs) is LazyResults and isinstance(argument, np.ndarray)
-    return operands.borrow(argument) if is_foreign else argument
-
-
 class Program:
     """A captured graph, with the rules for the memory of its inputs. It holds none of them."""
 
-    def __init__(self, captured: Captured, mutable_names: set[str], *, exact: bool) -> None:
+    def __init__(self, captured: Captured, mutable_names: set[str]) -> None:
         self.graph, self.written = captured.graph, captured.written
         self._constants, replay = captured.constants, captured.replay
         self._kinds, self._is_result = replay.kinds, replay.is_result
@@ -56,10 +46,6 @@ class Program:
             for i, x in enumerate(inputs)
             if x.is_array and any(_is_within(self.names[i], name) for name in mutable_names)
         )
-        self._refused = self._mutable.union(
-            i for i in self.written if self._is_argument[i] and not exact
-        )
-        """The inputs whose overlap is an error. For any other, the call runs plain."""
         # As readers, these keep later writes to captured lazyarr arrays out of their memory.
         self._pins = [detached(node) for node in self._constants]
         self._runners: dict[Hashable, Runner] = {}
@@ -102,23 +88,23 @@ class Program:
             if i not in in_place:
                 inputs[i]._cell.write(inputs[i]._view, buffer(value))
         has_lazy_argument = any(self._is_argument[i] for i in lazy)
-        return (LazyResults if has_lazy_argument else list)(
+        return [
             wrap(buffer(value), kind)
             if kind is not Kind.WEAK and (has_lazy_argument or not is_result)
             else value
             for value, kind, is_result in zip(values, self._kinds, self._is_result)
-        )
+        ]
 
     def _check(self, settings: Settings) -> Callable[[Sequence[Any]], None] | None:
         """Return what checks the memory of the inputs before each run, if any is overwritten."""
         written, names = set(self.written), self.names
         targets = written | self._mutable if settings.debug else written - self._mutable
-        for i in targets & self._refused:
+        for i in targets & self._mutable:
             if len(self._all_names[i]) > 1:
                 raise writes.overlapping(*sorted(self._all_names[i], key=lambda x: x[0] == "<")[:2])
         overwritten = set(self.overwritten)
-        refused = sorted(overwritten & self._refused), written, sorted(targets & self._refused)
-        others = sorted(overwritten - self._refused), written, sorted(targets - self._refused)
+        refused = sorted(overwritten & self._mutable), written, sorted(targets & self._mutable)
+        others = sorted(overwritten - self._mutable), written, sorted(targets - self._mutable)
 
         def check(inputs: Sequence[Any]) -> None:
             if refused[0]:
@@ -155,7 +141,7 @@ class Program:
             pairs = [(output, i) for output, i in pairs if i in in_place]
         for _, i in pairs:
             if writes.overlaps_itself(arrays[i]):
-                raise (writes.Unwritable if i in self._refused else RunPlain)(
+                raise (writes.Unwritable if i in self._mutable else RunPlain)(
                     f"argument {self.names[i]!r} is overwritten, but its elements overlap each "
                     "other in memory: pass a copy"
                 )

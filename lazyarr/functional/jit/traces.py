@@ -14,7 +14,7 @@ import numpy as np
 from lazyarr.capture.context import CannotCapture
 from lazyarr.capture.entry import Broken, Captured
 from lazyarr.capture.sources import Sources
-from lazyarr.functional.jit.program import Program, as_result
+from lazyarr.functional.jit.program import Program
 from lazyarr.ir.trace import Origin, user_line
 from lazyarr.runtime.settings import current
 
@@ -76,12 +76,8 @@ def _generated(sources: Sources, body: str, **names: Any) -> Entry:
 class GuardedTrace:
     """One kind of call. `call` checks the guards, runs the graph and replays the effects."""
 
-    def __init__(
-        self, captured: Captured, program: Program, notify: Callable[[GuardedTrace], None] | None
-    ):
+    def __init__(self, captured: Captured, program: Program) -> None:
         self.captured, self.program = captured, program
-        self.calls = 0
-        """How many have run, if `notify` counts them."""
         names = [x.sources[0].variable for x in captured.inputs]
         arrays = [n if x.is_array else f"asarray({n})" for n, x in zip(names, captured.inputs)]
         self._inputs = "".join(f"{name}, " for name in names)
@@ -97,13 +93,11 @@ class GuardedTrace:
         )
         self.call = _generated(
             captured.sources,
-            body + "notify(trace)\n" * bool(notify) + "\n".join(captured.replay.lines),
+            body + "\n".join(captured.replay.lines),
             program=program,
             trace=self,
-            notify=notify,
             current=current,
             asarray=np.asarray,
-            as_result=as_result,
             Declined=Declined,
         )
         pinned = sum(node.nbytes for node in captured.constants)

@@ -23,7 +23,7 @@ class RegionTraces(Compiled):
     """Captures only when it is told to, and leaves every error for Python to raise again."""
 
     def __init__(self, function: types.FunctionType, changing: set[str]) -> None:
-        super().__init__(_caller_of(function) if function.__closure__ else function, exact=True)
+        super().__init__(_caller_of(function) if function.__closure__ else function)
         self._first = 0 if function.__closure__ else 1
         self._origin = function.__code__.co_filename, function.__code__.co_firstlineno
         self._experience.changing |= changing
