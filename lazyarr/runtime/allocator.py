@@ -122,5 +122,14 @@ def allocate(shape: Shape, dtype: DType) -> NDArray:
     return np.asarray(_Lease(block, shape, dtype))
 
 
+def allocate_zeros(shape: Shape, dtype: DType) -> NDArray:
+    """Return a C-ordered array of zeros, whose pages cost nothing until they are touched."""
+    try:
+        return with_room(lambda: np.zeros(shape, dtype))
+    except (MemoryError, ValueError):
+        nbytes = math.prod(shape) * dtype.itemsize
+        raise too_large(nbytes, f"an array of shape {shape} and dtype {dtype}") from None
+
+
 def too_large(nbytes: int, what: str) -> MemoryError:
     return MemoryError(f"Unable to allocate {nbytes / 2**30:,.1f} GiB ({nbytes} bytes) for {what}")

@@ -49,7 +49,7 @@ class RoutineExecutable:
 
     def workspace_bytes(self, threads: int) -> int:
         tables = self.native.tables
-        return tables.workspace_bytes + tables.scratch_bytes + threads * tables.thread_bytes
+        return tables.workspace.nbytes + tables.scratch_bytes + threads * tables.thread_bytes
 
     def run(self, *arguments: NDArray) -> list[NDArray]:
         threads = (current.settings.threads or usable_cpus()) if self._is_parallel else 1

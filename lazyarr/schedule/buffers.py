@@ -89,6 +89,19 @@ def _padded(nbytes: int) -> int:
     return -(-nbytes // ALIGNMENT) * ALIGNMENT
 
 
+class Arena:
+    """Lays buffers out in one block. Every such layout is made here, so tests can add guards."""
+
+    def __init__(self) -> None:
+        self.nbytes = 0
+
+    def reserve(self, nbytes: int) -> int:
+        """Return the offset of some memory that nothing else uses."""
+        offset = self.nbytes
+        self.nbytes += _padded(nbytes)
+        return offset
+
+
 class _FreeList:
     """Unused temporaries, by size."""
 
@@ -244,7 +257,7 @@ class _Assignment:
         """Shrink to one tile each storage that lives only in `kernel`, a tile at a time."""
         free: dict[int, list[int]] = defaultdict(list)
         ending: dict[int, list[Buffer]] = defaultdict(list)
-        total = released = 0
+        arena, released = Arena(), 0
         longest = kernel.tile + kernel.rows % kernel.tile
         for storage, uses in local.items():
             touches = [use.touch for use in uses]
@@ -257,13 +270,11 @@ class _Assignment:
             released = uses[0].stage
             low, high = window(touches, 2)
             nbytes = _padded(((longest - 1) * stride + high - low + 1) * storage.dtype.itemsize)
-            if not free[nbytes]:
-                free[nbytes].append(total)
-                total += nbytes
-            buffer = Buffer(nbytes, is_scratch=True, offset=free[nbytes].pop())
+            offset = free[nbytes].pop() if free[nbytes] else arena.reserve(nbytes)
+            buffer = Buffer(nbytes, is_scratch=True, offset=offset)
             ending[uses[-1].stage].append(buffer)
             self.memory.buffers[storage], self.memory.window_start[storage] = buffer, low
-        self.memory.scratch_bytes = max(self.memory.scratch_bytes, total)
+        self.memory.scratch_bytes = max(self.memory.scratch_bytes, arena.nbytes)
 
 
 def _read_by(stage: Stage) -> dict[Storage, None]:
@@ -287,7 +298,8 @@ def assign(
 
 
 def lay_out_temporaries(memory: Memory) -> None:
+    arena = Arena()
     for buffer in dict.fromkeys(memory.buffers.values()):
         if buffer.dtype is None and buffer.result is None and not buffer.is_scratch:
-            buffer.offset = memory.temporary_bytes
-            memory.temporary_bytes += _padded(buffer.nbytes)
+            buffer.offset = arena.reserve(buffer.nbytes)
+    memory.temporary_bytes = arena.nbytes

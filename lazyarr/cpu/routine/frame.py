@@ -15,7 +15,7 @@ from lazyarr.ir.dtypes import DType
 from lazyarr.ir.node import Node
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine.steps import Routine, Slot
-from lazyarr.schedule.buffers import ALIGNMENT
+from lazyarr.schedule.buffers import Arena
 
 OUT_OF_MEMORY = 1
 _MAX_LITERAL = 64
@@ -34,7 +34,7 @@ class Tables:
         self.last_status = OUT_OF_MEMORY
         self.alive: list[Any] = []
         """Objects whose addresses are among the words."""
-        self.workspace_bytes = 0
+        self.workspace = Arena()
         """For slots. After them comes the scratch of whichever plan or library call is running."""
         self.scratch_bytes = self.thread_bytes = 0
         self.alias_classes: dict[Slot | None, int] = {}
@@ -46,12 +46,6 @@ class Tables:
         self.last_status += 1
         self.blame[self.last_status] = node
         return self.last_status
-
-    def reserve(self, nbytes: int) -> int:
-        """Return the offset of some workspace that nothing else uses."""
-        offset = self.workspace_bytes
-        self.workspace_bytes += -(-nbytes // ALIGNMENT) * ALIGNMENT
-        return offset
 
 
 class RoutineFrame:
@@ -235,7 +229,7 @@ class MainFrame(RoutineFrame):
         return self._base(self._given[slot])
 
     def workspace(self, nbytes: int) -> str:
-        offset = self.number(self.tables.reserve(nbytes))
+        offset = self.number(self.tables.workspace.reserve(nbytes))
         with self.function.in_entry():
             return self.function.emit(f"getelementptr i8, ptr {self._workspace}, i64 {offset}")
 
@@ -257,7 +251,7 @@ class MainFrame(RoutineFrame):
 
     def finish(self, clean_up: Callable[[str], None] | None = None) -> None:
         super().finish(clean_up)
-        self.tables.words[self._scratch_word] = self.tables.workspace_bytes
+        self.tables.words[self._scratch_word] = self.tables.workspace.nbytes
 
 
 class ThreadFrame(RoutineFrame):
