@@ -38,13 +38,12 @@ from lazyarr.capture.values import (
     Partial,
     Symbolic,
     Transparent,
-    constant_key,
     is_constant,
     like_tuple,
     package_of,
 )
 from lazyarr.ir.dtypes import INT64, as_dtype
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.keys import constant_key, exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.sources import buffer, constant
 

@@ -8,8 +8,9 @@ from numpy.lib.stride_tricks import as_strided
 from lazyarr.api.arrays import foreign, operands, views
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture.context import Gaps, current
-from lazyarr.capture.values import PYTHON_TYPES, constant_key
+from lazyarr.capture.values import PYTHON_TYPES
 from lazyarr.ir.dtypes import DTYPES, DType, NDArray, Shape, c_strides
+from lazyarr.ir.keys import constant_key
 from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.movement import PERMUTE, RESHAPE
 

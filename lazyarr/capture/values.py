@@ -9,9 +9,7 @@ from __future__ import annotations
 
 import collections
 import enum
-import operator
 import os
-import struct
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -25,7 +23,7 @@ from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import draws, ragged
 from lazyarr.capture.sources import Source
 from lazyarr.ir.dtypes import DType
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.keys import constant_key, exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin, user_line
 
@@ -309,23 +307,6 @@ def is_library_function(value: Any) -> bool:
     name, module = getattr(value, "__name__", ""), getattr(value, "__module__", None)
     exported = isinstance(name, str) and getattr(sys.modules.get(module or ""), name, None) is value
     return exported and package_of(value) in ("numpy", "lazyarr")
-
-
-def constant_key(value: Any) -> object:
-    """Return a key that tells `1`, `True` and `1.0` apart, and `0.0` from `-0.0`."""
-    if isinstance(value, np.generic):
-        return value.dtype, value.tobytes()
-    if type(value) in (float, complex):
-        return type(value), struct.pack("dd", value.real, value.imag)
-    if isinstance(value, tuple):
-        return type(value), *map(constant_key, value)
-    if type(value) is slice:
-        return slice, constant_key(operator.attrgetter("start", "stop", "step")(value))
-    if type(value) is range:
-        return range, value.start, value.stop, value.step
-    if type(value) is frozenset:
-        return frozenset(map(constant_key, value))
-    return type(value), value
 
 
 def are_same(first: Any, second: Any) -> bool:

@@ -25,6 +25,7 @@ from lazyarr.functional.tracing import (
 )
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.graph import Graph, build
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
 from lazyarr.ops.elementwise import STOP_GRADIENT, Tangents, add_tangents
@@ -70,6 +71,7 @@ class _GraphRule:
         return Dual(results[: len(outs)], derived)
 
 
+@exact_equality
 @dataclass(frozen=True)
 class _WaitingRule:
     """A rule that is traced when a higher derivative needs it."""

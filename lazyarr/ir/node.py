@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lazyarr.ir.dtypes import BOOL, DType, Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.keys import exact_equality, params_key
 from lazyarr.ir.trace import Origin, Trace, user_line
 
 
@@ -98,7 +98,7 @@ class Op:
 
     def key(self, node: Node) -> Hashable:
         """Return what, beside the op and the inputs, decides the value of `node`."""
-        return tuple(node.params.items())
+        return params_key(node.params)
 
     def __repr__(self) -> str:
         return self.name

@@ -6,6 +6,7 @@ from typing import Any
 
 from lazyarr.ir.facts import work
 from lazyarr.ir.graph import Graph, build, parameter
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ops.elementwise import Tangents
 from lazyarr.ops.movement import broadcast
@@ -73,6 +74,7 @@ CUSTOM_JVP: MultiOp = MultiOp(
 )
 
 
+@exact_equality
 @dataclass(frozen=True)
 class _OneResult:
     jvp: Callable[..., Node | None]

@@ -51,7 +51,7 @@ def test_foreign_entry_is_a_miss_even_under_the_right_name(disk, origin, key):
     assert disk.read("key") is None
 
 
-@pytest.mark.parametrize("name", ["cpu/math/floats.py", "ops/a.py", "new/dask/a.py", "cpu/a.ll"])
+@pytest.mark.parametrize("name", ["cpu/math/floats.py", "capture/a.py", "new/a.py", "cpu/a.ll"])
 def test_source_digest_follows_the_source(tmp_path, monkeypatch, name):
     source = tmp_path / name
     source.parent.mkdir(parents=True)

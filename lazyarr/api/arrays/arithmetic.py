@@ -23,7 +23,7 @@ _LOGICAL = (scalar.BITWISE_AND, scalar.BITWISE_OR, scalar.BITWISE_XOR, scalar.BI
 
 
 @functools.cache
-def _loop(op: Elementwise, *types: Any) -> tuple[tuple[DType, ...], DType]:
+def _loop(op: Elementwise, *types: DType | type) -> tuple[tuple[DType, ...], DType]:
     """Return the dtypes that NumPy would cast the operands to, and that of the result."""
     assert op.ufunc is not None
     if all(isinstance(kind, type) for kind in types):

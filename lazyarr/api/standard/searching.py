@@ -93,5 +93,5 @@ def where(
 
 
 @functools.cache
-def _common_dtype(*types: Any) -> DType:
+def _common_dtype(*types: DType | type) -> DType:
     return np.result_type(*(kind() if isinstance(kind, type) else kind for kind in types))

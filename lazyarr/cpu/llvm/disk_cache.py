@@ -7,7 +7,7 @@ import random
 import stat
 import sys
 import tempfile
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -17,8 +17,6 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 _BLOCK_BYTES = 4096  # what even the smallest file takes up
 _SWEEPS_PER_LIMIT = 16
 _SUFFIX = ".lazyarr"
-_ABOVE_THE_COMPILER = "api", "capture", "dask", "functional", "lazy", "programs"
-"""Layers that the code generator cannot import. Every other folder counts as its source."""
 _random = random.SystemRandom()  # leaves the user's seeded stream alone
 
 
@@ -37,16 +35,16 @@ def default_folder() -> Path | None:
     return root / "kernels" if chosen or root.is_absolute() else None
 
 
-def _sources(folder: Traversable, skipped: Container[str]) -> Iterator[bytes]:
+def _sources(folder: Traversable) -> Iterator[bytes]:
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
         if entry.name.endswith((".py", ".pyc", ".ll")):
             yield entry.read_bytes()
-        elif entry.name not in skipped and entry.is_dir():
-            yield from _sources(entry, {"__pycache__"})
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources(entry)
 
 
 def source_digest() -> str | None:
-    """Return a hash of the source that decides what code a key stands for.
+    """Return a hash of the whole package, any of which may decide what code a key stands for.
 
     It is None where the source cannot be read, as in a frozen program, which then caches nothing.
     """
@@ -56,7 +54,7 @@ def source_digest() -> str | None:
         package = resources.files("lazyarr")
         if not {"__init__.py", "__init__.pyc"} & {entry.name for entry in package.iterdir()}:
             return None
-        for source in _sources(package, {"__pycache__", *_ABOVE_THE_COMPILER}):
+        for source in _sources(package):
             digest.update(source)
     except OSError:
         return None

@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from lazyarr.capture.entry import Argument
-from lazyarr.capture.values import constant_key, is_constant
+from lazyarr.capture.values import is_constant
+from lazyarr.ir.keys import constant_key
 
 _Parameter = inspect.Parameter
 _ANY_ARGUMENTS = inspect.signature(lambda *args, **kwargs: None)

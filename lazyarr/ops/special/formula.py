@@ -42,8 +42,8 @@ def on_arrays(value: Callable[..., Term]) -> Callable[..., NDArray]:
     """Turn a scalar function of terms into one of NumPy arrays, which share a shape and dtype."""
     expand = on_terms(value)
 
-    @functools.lru_cache(maxsize=64)
-    def steps(dtype: DType, arity: int, **params: Any) -> Graph:
+    @functools.lru_cache(maxsize=64, typed=True)
+    def steps(dtype: DType, arity: int, **params: int | str) -> Graph:
         return build(lambda *inputs: [expand(*inputs, **params)], [Spec((), dtype)] * arity)
 
     def numpy(*arrays: NDArray, **params: Any) -> NDArray:
