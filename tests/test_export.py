@@ -1,6 +1,7 @@
 """A jitted function called as C would call it."""
 
 import ctypes
+import dataclasses
 import gc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
+from lazyarr.cpu.routine import lapack
+from lazyarr.functional import trees
 
 DESIGN = np.random.default_rng(0).normal(size=(3000, 5))
 
@@ -104,3 +107,141 @@ def test_changes_outside_are_refused():
         xp.jit(accumulate).export(np.ones(3))
     with pytest.raises(ValueError, match="random generator"):
         xp.jit(lambda x: x * rng.random()).export(np.ones(3))
+
+
+@dataclasses.dataclass
+class Pair:
+    first: object
+    second: object
+
+
+def rebinds_a_number(x, step):
+    step += 1
+    return x * step
+
+
+def writes_and_returns(x):
+    x += 1
+    return x, x[::-1], x, x.sum()
+
+
+def writes_a_scalar_array(x):
+    x += 1
+
+
+def sums_from_an_integer(x):
+    total = 0
+    while total < 10:
+        total += x[0]
+    return total
+
+
+def takes_a_prefix(x, counts):
+    return x[: counts[0]].sum()
+
+
+X, SINGLE = np.arange(1.0, 7.0).reshape(2, 3), np.arange(1, 9, dtype=np.float32)
+CALLS = {
+    "a float beside float32": (lambda x, factor: x * factor, SINGLE, 0.5),
+    "a complex beside float32": (lambda x, factor: x * factor, SINGLE, 0.5j),
+    "NumPy's scalars": (
+        lambda x, a, b, c: (x * a, b + 1, ~c),
+        SINGLE,
+        X[0, 1],
+        np.int8(3),
+        np.True_,
+    ),
+    "equal scalars": (lambda a, b, c, d: (a + 1, b * 3, c, ~d), 2.0, 2.0, np.True_, np.True_),
+    "unused scalars": (lambda a, b, x: x + 1, 2.0, np.float32(1), X),
+    "a rebound float": (rebinds_a_number, X, 2.0),
+    "constants": (lambda x: (None, True, 3, 2.5, "name", np.float32(2), DESIGN[0], x + 1), X),
+    "repeats": (lambda x: ((y := x + 1), y, y[0], y.T), X),
+    "arguments": (lambda x, y: (y, x, x.T, x[1], y), X, X),
+    "written arguments": (writes_and_returns, X),
+    "a written array without axes": (writes_a_scalar_array, np.array(2.0)),
+    "other layouts": (lambda x, y: (x * 2, y.T + 1), X.T, X[:, ::-2]),
+    "nests": (lambda p: {"b": Pair(p.first + 1, [p.second]), "a": 1}, Pair(X, 2.0)),
+    "empty": (lambda x: (x[:0], x.sum() > 0, x.argmax()), X),
+    "an integer or a float": (sums_from_an_integer, X[1]),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_array_is_as_the_function_leaves_it_and_nothing_else_is_written(name):
+    function, *examples = CALLS[name]
+    native = xp.jit(function).export(*examples)
+    leaves, tree = trees.flatten(examples)
+    copies = [x.copy() if isinstance(x, np.ndarray) else x for x in leaves]
+    results = trees.flatten(function(*trees.unflatten(tree, copies)))[0]
+    expected = [np.asarray(x) for x in copies + results if not isinstance(x, str)]
+    assert [tuple(x) for x in native.arrays] == [(x.shape, x.dtype) for x in expected]
+    rooms = [np.full(x.nbytes + 128, 0xA5, np.uint8) for x in expected]
+    arrays = [np.ndarray(x.shape, x.dtype, room, 64) for x, room in zip(expected, rooms)]
+    for array, leaf in zip(arrays, leaves):
+        array[...] = leaf
+    assert call(native, *arrays) == 0
+    for array, room, value in zip(arrays, rooms, expected):
+        assert_array_equal(array, value)
+        assert set(room[:64]) == set(room[-64:]) == {0xA5}
+
+
+def test_no_input_keeps_the_value_of_its_example():
+    native = xp.jit(takes_a_prefix).export(np.ones(8), np.array([2]))
+    assert call(native, np.ones(8), np.array([5]), total := np.empty(())) == 0 and total == 5
+    with pytest.raises(ValueError, match="cannot export"):
+        xp.jit(lambda x, shape: x.reshape(shape)[0]).export(np.ones(8), np.array([2, 4]))
+    with pytest.raises(ValueError, match="cannot export"):
+        xp.jit(lambda x, order: np.linalg.norm(x, order)).export(np.ones(8), 2.0)
+
+
+def replaces_an_item(state):
+    state["x"] = state["x"] + 1
+
+
+def replaces_a_field(state):
+    state.first = state.first + 1
+
+
+class Plain:
+    def __init__(self, x):
+        self.x = x
+
+
+@pytest.mark.parametrize(
+    ("function", "example", "reason"),
+    [
+        (lambda x: (x[x > 0], x.sum()), X, r"shape of `result\[0\]`"),
+        (lambda x: {"at": np.nonzero(x)}, X, "shape of"),
+        (lambda x: x[0] if x[0] > 0 else 0.0, SINGLE, "dtype of `result`"),
+        (lambda x: (x if x[0] > 0 else None, x), SINGLE, r"result\[0\]"),
+        (lambda x: (Plain(x + 1), x), X, r"result\[0\]"),
+        (replaces_an_item, {"x": X}, "container"),
+        (replaces_a_field, Pair(X, X), "container"),
+        (lambda x: x + 1, X.astype(X.dtype.newbyteorder()), "native"),
+    ],
+)
+def test_what_fits_no_buffer_is_refused(function, example, reason):
+    with pytest.raises(ValueError, match=f"cannot export.*{reason}"):
+        xp.jit(function).export(example)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_large_factorisations_call_nothing_that_has_threads(monkeypatch, dtype):
+    def factorised(a, b):
+        lower = np.linalg.cholesky(b)
+        triangular = xp.linalg.solve_triangular(lower, a[:, :3], lower=True)
+        return np.linalg.inv(a), np.linalg.det(a), lower, triangular
+
+    names, emit = set(), lapack._MatrixProblem.call
+    monkeypatch.setattr(
+        lapack._MatrixProblem, "call", lambda p, name, *x: (names.add(name), emit(p, name, *x))
+    )
+    a = np.random.default_rng(0).normal(size=(40, 40 * np.dtype(dtype).itemsize // 8)).view(dtype)
+    b = a @ a.conj().T + np.eye(40)
+    native = xp.jit(factorised).export(a, b)
+    assert names == {"getf2", "potf2", "trsv"}
+    results = [np.empty(*spec) for spec in native.arrays[2:]]
+    assert call(native, a, b, *results) == 0
+    for ours, expected in zip(results, factorised(a, b)):
+        assert_allclose(ours, expected, 1e-9, 1e-12)
+    assert call(native, 0 * a, b, *results) != 0

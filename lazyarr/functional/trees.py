@@ -5,7 +5,8 @@ None is an empty container, and a dict keeps its order.
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import optree
@@ -46,16 +47,17 @@ def _register_dataclass(kind: type[Any]) -> None:
         )
 
 
-def flatten(value: Any) -> tuple[list[Any], Tree]:
+def flatten(value: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Tree]:
     """Return the leaves of `value`, and the containers that they are in."""
     while True:
         try:
-            leaves, tree = optree.tree_flatten(value, namespace=_NAMESPACE)
+            leaves, tree = optree.tree_flatten(value, is_leaf, namespace=_NAMESPACE)
         except RecursionError:
             raise ValueError(
                 f"containers may be nested at most {MAX_DEPTH} deep, and may not hold themselves"
             ) from None
-        unmet = [kind for kind in set(map(type, leaves)) if dataclasses.is_dataclass(kind)]
+        others = itertools.filterfalse(is_leaf, leaves) if is_leaf else leaves
+        unmet = [kind for kind in set(map(type, others)) if dataclasses.is_dataclass(kind)]
         if not unmet:
             return leaves, tree
         for kind in unmet:

@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Mapping
 
 from lazyarr.cpu.routine.entry import entry_point
+from lazyarr.cpu.routine.lapack import on_the_calling_thread
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.trace import format_origin
 from lazyarr.runtime.compile import compile_graph, routine_for
@@ -21,17 +22,21 @@ class Exported:
         ctypes: The function, for ctypes and numba.
         address: The function's address.
         workspace_bytes: How much memory each call that is under way needs for itself.
+        arrays: The `shape` and `dtype` of each array that it takes, inputs first.
     """
 
     def __init__(self, job: Job, fixed: Mapping[int, NDArray]) -> None:
         """The caller passes the parameters that are not `fixed`, and then the new results."""
-        executable = RoutineExecutable(routine := routine_for(job), compile_graph)
+        with on_the_calling_thread():
+            executable = RoutineExecutable(routine := routine_for(job), compile_graph)
         for node in executable.native.tables.python_calls:
             raise ValueError(
                 f"cannot export {format_origin(node.origin)}: its {node.op.name} needs Python"
             )
-        new = sum(slot.argument is None for slot in routine.results)
-        entry = entry_point(executable.native, len(routine.arguments) + new, fixed)
+        new = [x for x, slot in zip(job.graph.outputs, routine.results) if slot.argument is None]
+        bases = [*job.graph.parameters, *new]
+        entry = entry_point(executable.native, len(bases), fixed)
+        self.arrays = [x.spec for i, x in enumerate(bases) if i not in fixed]
         self.address = entry.address
         self.workspace_bytes = executable.workspace_bytes(threads=1) + ALIGNMENT
         self.ctypes = _SIGNATURE(entry.address)

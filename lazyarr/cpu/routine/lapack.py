@@ -9,6 +9,7 @@ import importlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,23 @@ _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+
+_LEAST_THREADED = 1024
+"""The fewest elements for which OpenBLAS shares any of these calls among its threads."""
+_is_serial = ContextVar("is_serial", default=False)
+
+
+@contextmanager
+def on_the_calling_thread() -> Iterator[None]:
+    """Emit calls of the unblocked functions, which use no threads.
+
+    BLAS's limit is the whole process's, so code that runs without Python cannot set it.
+    """
+    token = _is_serial.set(True)
+    try:
+        yield
+    finally:
+        _is_serial.reset(token)
 
 
 @functools.cache
@@ -112,6 +130,7 @@ class _MatrixProblem:
         self.frame, self.node, self.targets = frame, node, targets
         self.dtype = dtype = np.result_type(operands[0].dtype, FLOAT64)
         self.n, self.columns = n, columns = node.inputs[-1].shape[-2:]
+        self.is_unblocked = _is_serial.get() and n * max(n, columns) >= _LEAST_THREADED
         start = frame.scratch(n * (n + columns + 1) * dtype.itemsize)
         a, b, pivots = (
             memory.advance(frame.function, start, dtype, frame.number(n * k))
@@ -152,8 +171,32 @@ class _MatrixProblem:
                 )
 
 
+def _factorise(p: _MatrixProblem) -> None:
+    p.call("getf2" if p.is_unblocked else "getrf", p.n, p.n, p.a, p.n, p.pivots, p.info)
+
+
+def _substitute(p: _MatrixProblem, side: str, diagonal: str = "N") -> None:
+    if not p.is_unblocked:
+        one = _variable(p.frame, p.number(1))
+        p.call("trsm", "L", side, "N", diagonal, p.n, p.columns, one, p.a, p.n, p.b, p.n)
+        return
+    with _indices(p.frame, [p.columns]) as (j,):
+        p.call("trsv", side, "N", diagonal, p.n, p.a, p.n, p.b.at(p.frame.integer(0), j), 1)
+
+
 def _solve(p: _MatrixProblem) -> None:
-    p.call("gesv", p.n, p.columns, p.a, p.n, p.pivots, p.b, p.n, p.info)
+    if p.is_unblocked:
+        _factorise(p)
+        with _indices(p.frame, (p.columns, p.n)) as (j, i):
+            row = p.pivots.at(i).load().convert("sext", INT64) - 1
+            here, there = p.b.at(i, j), p.b.at(row, j)
+            value = here.load()
+            here.store(there.load())
+            there.store(value)
+        _substitute(p, "L", "U")
+        _substitute(p, "U")
+    else:
+        p.call("gesv", p.n, p.columns, p.a, p.n, p.pivots, p.b, p.n, p.info)
     p.deliver(lambda i, j: p.b.at(i, j).load())
 
 
@@ -164,21 +207,20 @@ def _is_zero(p: _MatrixProblem, x: Vector) -> Value:
 def _solve_triangular(p: _MatrixProblem) -> None:
     with _indices(p.frame, [p.n]) as (i,):
         p.info.store(_is_zero(p, p.a.at(i, i).load()).select(1, p.info.load()))
-    side, one = "U" if p.node.params["upper"] else "L", _variable(p.frame, p.number(1))
-    p.call("trsm", "L", side, "N", "N", p.n, p.columns, one, p.a, p.n, p.b, p.n)
+    _substitute(p, "U" if p.node.params["upper"] else "L")
     p.deliver(lambda i, j: p.b.at(i, j).load())
 
 
 def _cholesky(p: _MatrixProblem) -> None:
     upper = p.node.params["upper"]
-    p.call("potrf", "U" if upper else "L", p.n, p.a, p.n, p.info)
+    p.call("potf2" if p.is_unblocked else "potrf", "U" if upper else "L", p.n, p.a, p.n, p.info)
     p.deliver(
         lambda i, j: apply("where", i > j if upper else i < j, p.number(0), p.a.at(i, j).load())
     )
 
 
 def _sign_and_logarithm(p: _MatrixProblem) -> tuple[Vector, Vector]:
-    p.call("getrf", p.n, p.n, p.a, p.n, p.pivots, p.info)
+    _factorise(p)
     sign = _variable(p.frame, p.number(1))
     logarithm = _variable(p.frame, filled(p.frame.function, FLOAT64, 1, 0))
     with _indices(p.frame, [p.n]) as (i,):
