@@ -12,7 +12,7 @@ if _typing.TYPE_CHECKING:
 else:
     __all__ = [name for name in _on_demand.SOURCES if not name.startswith("_")]
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Once glibc has freed a block, it keeps smaller ones for reuse. Until then, NumPy's temporaries get
 # fresh pages each time, which costs a program of middling arrays up to a quarter of its time.

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind
-from lazyarr.api.arrays.foreign import is_foreign
 from lazyarr.capture import calls, containers, library, memory, outside, scopes, signatures
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
@@ -93,18 +92,14 @@ def _of_array(array: Any, name: str) -> Any:
         if hasattr(type_of(array), name):
             refuse(f"the attribute `{name}` of an array is not compiled")
         return _absent(name)
-    if is_python_number(array) and not hasattr(type_of(array), name) and _absence_shows():
-        refuse(f"a Python number has no attribute `{name}`")
+    is_number = is_python_number(array) and current().token is not None  # not under a transform
+    if is_number and not hasattr(type_of(array), name):
+        return _absent(name)
     if name not in _ARRAY_FIELDS:
         return BuiltinMethod(array, name)
     if name in ("real", "imag") and isinstance(array, Array):
         return memory.part(array, name)
     return memory.keeping_scalar(array, getattr(array, name))
-
-
-def _absence_shows() -> bool:
-    """Under a transform, a traced number is an array."""
-    return current().token is not None
 
 
 def _of_module(module: types.ModuleType, name: str) -> Any:
@@ -246,7 +241,7 @@ def _of_object(owner: Any, name: str) -> Any:
 
 
 def _refuse_foreign(owner: Any) -> None:
-    if isinstance(owner, Outside) and is_foreign(type(owner.value)):
+    if isinstance(owner, Outside) and signatures.has_own_meaning(type(owner.value)):
         reason = f"it uses {containers.describe(owner)}, which has arithmetic of its own"
         raise CannotCapture(reason, is_certain=True)
     if isinstance(owner, Outside) and type(owner.value) is np.ndarray:

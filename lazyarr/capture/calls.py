@@ -25,7 +25,7 @@ from lazyarr.capture import (
 )
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
-from lazyarr.capture.deferred import draws, generators, ragged, sourceless
+from lazyarr.capture.deferred import bytecode, draws, generators, ragged
 from lazyarr.capture.frames import Frame
 from lazyarr.capture.values import (
     BuiltinMethod,
@@ -39,10 +39,9 @@ from lazyarr.capture.values import (
     Transparent,
     UserFunction,
     is_constant,
-    is_run_locally,
     package_of,
 )
-from lazyarr.ir.trace import recording
+from lazyarr.ir.trace import NeedsValue, recording
 
 Arguments = Sequence[Any]
 Keywords = dict[str, Any]
@@ -88,8 +87,6 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
             return attributes.instantiate(function, args, kwargs)
     if isinstance(function, Symbolic) or not callable(function):
         raise Raised(None)
-    if is_run_locally(function):
-        return sourceless.run(function, args, kwargs)
     return library.call(function, args, kwargs)
 
 
@@ -146,8 +143,6 @@ def _cached(function: Outside, args: Arguments, kwargs: Keywords) -> Any:
 
 def _call_function(function: Outside, args: Arguments, kwargs: Keywords) -> Any:
     value, sources = function.value, current().sources
-    if is_run_locally(value):
-        return sourceless.run(value, args, kwargs)
     if value.__code__ is _CONTEXT_MANAGER:
         return _Managed(
             call(outside.read(function, "__wrapped__", value.__wrapped__), args, kwargs)
@@ -165,12 +160,10 @@ def _call_function(function: Outside, args: Arguments, kwargs: Keywords) -> Any:
         if name.startswith("v"):
             sources.guard(f"{name}.__globals__ is {sources.constant(value.__globals__)}")
         function.reads["evaluated"] = _as_function(function)
-    if function.reads["evaluated"] is None:
-        return sourceless.call(function, args, kwargs)
     return _inline(function.reads["evaluated"], args, kwargs)
 
 
-def closure_of(function: Outside) -> dict[str, Outside]:
+def _closure_of(function: Outside) -> dict[str, Outside]:
     value, sources, cells = function.value, current().sources, {}
     for i, (name, cell) in enumerate(zip(value.__code__.co_freevars, value.__closure__ or ())):
         if function.source.variable.startswith("v"):
@@ -181,7 +174,7 @@ def closure_of(function: Outside) -> dict[str, Outside]:
     return cells
 
 
-def defaults_of(function: Outside) -> tuple[tuple[Any, ...], Keywords]:
+def _defaults_of(function: Outside) -> tuple[tuple[Any, ...], Keywords]:
     value = function.value
     found: list[Any] = []
     for name in ("__defaults__", "__kwdefaults__"):
@@ -200,13 +193,11 @@ def defaults_of(function: Outside) -> tuple[tuple[Any, ...], Keywords]:
     return found[0] or (), found[1] or {}
 
 
-def _as_function(function: Outside) -> UserFunction | None:
+def _as_function(function: Outside) -> UserFunction:
     value = function.value
-    definition = syntax.definition_of(value)
-    if definition is None:
-        return None
+    definition = syntax.definition_of(value) or bytecode.definition_of(value.__code__)
     namespace = outside.namespace_of(value.__globals__)
-    return UserFunction(definition, namespace, None, closure_of(function), *defaults_of(function))
+    return UserFunction(definition, namespace, None, _closure_of(function), *_defaults_of(function))
 
 
 def _inline(function: UserFunction, args: Arguments, kwargs: Keywords) -> Any:
@@ -239,6 +230,7 @@ def as_break(error: BaseException) -> CannotCapture:
         problem = CannotCapture(f"{action} needs a value that is known only at run time")
     else:
         problem = CannotCapture(f"tracing it raises {type(error).__name__}: {error}")
+        problem.may_raise = not isinstance(error, NeedsValue | RecursionError)
     problem.__cause__ = error
     return problem
 

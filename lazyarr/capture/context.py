@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from lazyarr.capture.forms import Identity
     from lazyarr.capture.outside import InputArray
     from lazyarr.capture.scopes import Scope, Viewed
-    from lazyarr.capture.values import Raised
 
 
 class CannotCapture(BaseException):
@@ -38,6 +37,8 @@ class CannotCapture(BaseException):
         super().__init__(reason)
         self.is_certain = is_certain
         """Whether it would break here even if more values were known, so that no retry helps."""
+        self.may_raise = False
+        """Whether tracing met an error that may be the function's own. Only Python can tell."""
         self.reason = reason
         self.origin: Origin = user_line()
         self.callers: list[Origin] = []
@@ -138,11 +139,9 @@ class Capture:
         """Those of them that are known to be in Fortran order."""
         self.gaps: dict[Cell, Gaps] = {}
         """What gaps NumPy's array might have, beyond those that its cell's strides show."""
-        self.raises: list[Raised] = []
-        """The exceptions that a run can end in. A `RunPlain` names one by its position."""
 
         self.features: set[str] = set()
-        """Which of "loop", "guess", "effect", "handler" and "lazyarr" it has met. A "guess" is
+        """Which of "guess", "effect", "handler" and "lazyarr" it has met. A "guess" is
         an integer or a loop that `is_static` would have treated otherwise."""
         self.lines: dict[Origin, None] = {}
         self.callers: list[Any] = []

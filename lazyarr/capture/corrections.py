@@ -55,6 +55,8 @@ def _corrected(function: Any, name: str, module: str, args: Arguments, kwargs: K
         return _SPECIAL[name](function, *args, **kwargs)
     if name in ("real", "imag") and isinstance(args[0], Array):
         return part(args[0], name)
+    if _is_left_to_numpy(function) and dispatch.tracer_among((args, kwargs)):
+        refuse(f"lazyarr has no lazy version of {module}.{name}")
     result = _ours(function, *args, **kwargs)
     if name in _MAY_KEEP and args:
         is_one = isinstance(result, Array)
@@ -115,10 +117,14 @@ def _converted(kind: Any, args: Arguments, kwargs: Keywords) -> Any:
     return wrap(cast(value._node, dtype), Kind.ARRAY if value.ndim else Kind.SCALAR)
 
 
+def _is_left_to_numpy(function: Any) -> bool:
+    ours = getattr(dispatch.namespace(), function.__name__, None)
+    return getattr(ours, "__wrapped__", None) is function
+
+
 def _is_numpys(function: Any, result: Any) -> bool:
     """Return whether NumPy's own function made this result, from copies of known values."""
-    ours = getattr(dispatch.namespace(), function.__name__, None)
-    is_adopted = type(result) is Array and getattr(ours, "__wrapped__", None) is function
+    is_adopted = type(result) is Array and _is_left_to_numpy(function)
     return is_adopted or bool(_numpy_arrays(result))
 
 
@@ -152,7 +158,7 @@ def _kept(given: Any, result: Array) -> Array:
 
 def _empty(function: Any, *args: Any, **kwargs: Any) -> Array:
     zeros = _ours(function, *args, **kwargs)
-    return wrap(EMPTY(shape=zeros.shape, dtype=zeros.dtype))
+    return wrap(EMPTY(shape=zeros.shape, dtype=as_dtype(zeros.dtype)))
 
 
 def _einsum(function: Any, *args: Any, **kwargs: Any) -> Any:
@@ -230,18 +236,6 @@ def _spread(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _sum(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
-    """Add a few floats in NumPy's order. Their sum is often whole, and `int` would then tell."""
-    capture = current()
-    is_short = type(a) is Array and a.ndim == 1 and a.dtype.kind == "f" and 8 <= a.size <= 16
-    if not is_short or args or kwargs or capture.loop_depth or capture.token is None:
-        return _ours(function, a, *args, **kwargs)
-    lanes = a[:8] + a[8:] if a.size == 16 else a[:8]
-    while lanes.size > 1:
-        lanes = lanes[::2] + lanes[1::2]
-    return sum(a[8:] if a.size < 16 else (), lanes[0] + 0.0)
-
-
 def _of_reals(function: Any, *args: Any, **kwargs: Any) -> Any:
     if any(np.iscomplexobj(x) for x in map(operands.as_array, args[:2])):
         refuse(f"NumPy's `{function.__name__}` takes no complex numbers")
@@ -280,7 +274,6 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "argsort": _argsort,
     "ascontiguousarray": _contiguous,
     "bincount": _bincount,
-    "sum": _sum,
 }
 _SPECIAL["quantile"] = _SPECIAL["nanquantile"] = _quantile
 

@@ -6,6 +6,7 @@ from lazyarr import on_demand
 from lazyarr.api.arrays.array import Array
 
 __all__ = [
+    "bytecode",
     "densities",
     "draws",
     "forms",
@@ -14,8 +15,6 @@ __all__ = [
     "lists",
     "loop_statements",
     "ragged",
-    "source_text",
-    "sourceless",
 ]
 
 
@@ -73,6 +72,7 @@ def _takes(function: Any, args: Any, kwargs: Any) -> bool:
 
 if TYPE_CHECKING:
     from lazyarr.capture import (
+        bytecode,
         densities,
         draws,
         forms,
@@ -81,8 +81,6 @@ if TYPE_CHECKING:
         lists,
         loop_statements,
         ragged,
-        source_text,
-        sourceless,
     )
 else:
     draws = _Module("draws", Stream=_NoneYet, is_generator=_is_generator)
@@ -96,5 +94,5 @@ else:
         takes=_takes,
     )
     forms, generators, joins = _Module("forms"), _Module("generators"), _Module("joins")
-    loop_statements, sourceless = _Module("loop_statements"), _Module("sourceless")
-    densities, source_text = _Module("densities"), _Module("source_text")
+    bytecode, densities = _Module("bytecode"), _Module("densities")
+    loop_statements = _Module("loop_statements")

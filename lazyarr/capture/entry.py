@@ -21,7 +21,7 @@ from lazyarr.capture.deferred import draws
 from lazyarr.capture.replay import Replay, Writer
 from lazyarr.capture.sources import Source, Sources
 from lazyarr.capture.values import Namespace, Outside, Raised, Symbolic, Transparent, package_of
-from lazyarr.ir.facts import at_any_depth, is_library_call
+from lazyarr.ir.facts import at_any_depth, can_fail
 from lazyarr.ir.graph import PARAMETER, Graph, toposort, tracing
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
@@ -63,7 +63,6 @@ class Captured:
     constants: list[Node]
     written: list[int]
     replay: Replay
-    raises: list[Raised]
     features: set[str]
     lines: list[Origin]
     reads: list[str]
@@ -103,8 +102,9 @@ def capture_call(
             except (Exception, RecursionError) as error:
                 with blaming(next(reversed(capture.lines), None)):
                     broken = Broken(capture.sources, _without_frames(calls.as_break(error)))
-        is_final = isinstance(broken.problem, Raised) or broken.problem.is_certain
-        if is_static or is_final or "guess" not in capture.features:
+        if isinstance(broken.problem, Raised):
+            return broken
+        if is_static or broken.problem.is_certain or "guess" not in capture.features:
             return first or broken
         is_static, first = True, broken
 
@@ -184,12 +184,7 @@ def _finish(capture: Capture, result: Any) -> Captured:
     if any(node.op is PARAMETER for node in constants):
         refuse("it uses a value from a loop or a transform after its end")
     _guard_distinctness(capture, writer.changed)
-    if (
-        any(is_library_call(node) for node in at_any_depth(graph.nodes))
-        or "lazyarr" in capture.features
-    ):
-        sources, mode = capture.sources, current.settings.linalg_errors
-        sources.guard(f"{sources.constant(current)}.settings.linalg_errors == {mode!r}")
+    _guard_settings(capture, graph)
     return Captured(
         sources=capture.sources,
         graph=graph,
@@ -197,13 +192,20 @@ def _finish(capture: Capture, result: Any) -> Captured:
         constants=constants,
         written=[parameters.index(x.node) for x in written],
         replay=writer.replay,
-        raises=[_without_frames(raised) for raised in capture.raises],
         features=capture.features,
         lines=list(capture.lines),
         reads=[capture.inputs[x].label for x in parameters] + [*capture.assumptions],
         writes=[x.sources[0].label for x in written] + _labels(writer.changed),
         assumptions=capture.assumptions,
     )
+
+
+def _guard_settings(capture: Capture, graph: Graph) -> None:
+    """`linalg_errors` is the one setting that decides what is recorded. The rest choose runners."""
+    mode, sources = current.settings.linalg_errors, capture.sources
+    may_matter = mode != "raise" or "lazyarr" in capture.features
+    if may_matter or any(map(can_fail, at_any_depth(graph.nodes))):
+        sources.guard(f"{sources.constant(current)}.settings.linalg_errors == {mode!r}")
 
 
 def _labels(changed: Sequence[Outside]) -> list[str]:

@@ -19,7 +19,7 @@ from lazyarr.capture import (
 )
 from lazyarr.capture.branches import Condition, as_value, branch, negated
 from lazyarr.capture.context import CannotCapture, current, refuse
-from lazyarr.capture.deferred import ragged
+from lazyarr.capture.deferred import bytecode, ragged
 from lazyarr.capture.frames import Frame
 from lazyarr.capture.values import DICTS, Cursor, Indexed, Intrinsic, Range, Super, UserFunction
 from lazyarr.ir.trace import NeedsValue
@@ -293,4 +293,5 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Any]] = {
     ),
     ast.SetComp: lambda frame, node: calls.call(set, [_comprehend(frame, node, node.elt)], {}),
     ast.DictComp: _dict_comprehension,
+    syntax.Bytecode: lambda frame, node: bytecode.evaluate(frame, node),
 }

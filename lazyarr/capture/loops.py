@@ -111,7 +111,6 @@ def roll(
         capture.token = results.pop()
     if scope.fallible:
         scopes.innermost().fallible += [x for x in results if x.serial > scope.trace.start][:1]
-    capture.features.add("loop")
     ends = joins.assign(places, layout, results, shared)
     for cell, (old, positions) in swapped.items():
         _write_back(cell, old, [ends.cells[position] for position in positions])

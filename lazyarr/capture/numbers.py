@@ -49,7 +49,9 @@ def check_floor_division(*values: Any) -> None:
         if isinstance(x, list | tuple):
             check_floor_division(*x)
         elif type(x) is float or getattr(x, "dtype", INT64).kind == "f":
-            check(~np.isinf(x).any())
+            if not isinstance(is_infinite := np.isinf(x).any(), Array) and is_infinite:
+                refuse("it floor-divides with an infinity")
+            check(~is_infinite)
 
 
 def _kind(number: Any) -> str:
@@ -85,6 +87,8 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         return function(a, b)
     if function is operator.pow:
         return _integer_power(a, b)
+    if not isinstance(b, Array) and b >= 64:
+        refuse("it shifts an integer by 64 bits or more")
     check((b >= 0) & (b < 64))
     result = function(a, b)
     if function is operator.lshift:
@@ -147,24 +151,30 @@ def check_fits(number: Array, dtype: DType) -> None:
         check((number >= limits.min) & (number <= min(limits.max, 2**63 - 1)))
 
 
+def _check_real_number(x: Array) -> None:
+    if x.size != 1 or (x.dtype.kind == "c" and x._kind is Kind.WEAK):
+        raise Raised(None)
+    if x.ndim or x.dtype.kind == "c":  # NumPy may only warn
+        refuse("it converts an array with axes, or a complex number, to a real number")
+
+
 def to_float(x: Any) -> Any:
     if not isinstance(x, Array):
         return float(x)
-    if x.ndim or x.dtype.kind == "c":
-        raise Raised(None)
+    _check_real_number(x)
     return python_number(cast(x._node, FLOAT64))
 
 
 def to_int(x: Array) -> Array:
-    if x.ndim or x.dtype.kind == "c":
-        raise Raised(None)
+    _check_real_number(x)
     check_fits(x, INT64)
     return python_number(cast(x._node, INT64))
 
 
 def to_complex(real: Any = 0.0, imag: Any = 0.0) -> Any:
-    if any(getattr(part, "ndim", 0) for part in (real, imag)):
-        raise Raised(None)
+    for part in (real, imag):
+        if getattr(part, "ndim", 0):
+            _check_real_number(part)
     if _kind(real) == "c" or _kind(imag) == "c":
         parts = [python_number(operands.as_node(part, COMPLEX128)) for part in (real, imag)]
         return parts[0] if type(imag) is float and not imag else parts[0] + parts[1] * 1j
@@ -265,6 +275,8 @@ def math_function(name: str, *args: Any) -> Any:
         n = as_index(*args)
         check((n >= 0) & (n < 2**52))
         return to_int(math_function("sqrt", n))
+    if name not in _MATH and name not in ("degrees", "radians", "hypot", "pow"):
+        refuse(f"`math.{name}` is not compiled for traced numbers")
     floats = [python_number(operands.as_node(to_float(x))) for x in args]
     if name == "log" and len(floats) == 2:
         check(floats[1] != 1)
@@ -279,8 +291,6 @@ def math_function(name: str, *args: Any) -> Any:
     if name == "pow":
         check(_is_finite(result := floats[0] ** to_float(args[1])))
         return result
-    if name not in _MATH:
-        refuse(f"`math.{name}` is not compiled for traced numbers")
     op, domain = _MATH[name]
     if domain is not None:
         check(domain(*floats))

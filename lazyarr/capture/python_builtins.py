@@ -31,7 +31,7 @@ from lazyarr.capture import (
 )
 from lazyarr.capture.branches import as_value, branch, negated, split
 from lazyarr.capture.context import current, python_number, refuse
-from lazyarr.capture.deferred import ragged, source_text
+from lazyarr.capture.deferred import ragged
 from lazyarr.capture.values import (
     DICTS,
     BuiltinMethod,
@@ -110,10 +110,15 @@ _INTEGER_MATH = ("factorial", "comb", "perm", "gcd", "lcm")
 
 def _conversion(kind: type, traced: Handler) -> Handler:
     def convert(value: Any, *more: Any, **kwargs: Any) -> Any:
-        if isinstance(value, Instance | Outside):
-            return calls.call(attributes.special_method(value, f"__{kind.__name__}__"), [], {})
-        if not all(isinstance(x, Array) or is_constant(x) for x in (value, *more)):
-            raise Raised(None)
+        is_object = isinstance(value, Instance | Outside)
+        method = attributes.special_method(value, f"__{kind.__name__}__") if is_object else None
+        if method is not None:
+            return calls.call(method, [], {})
+        for x in (value, *more):
+            if type(x) in (list, dict, set):
+                raise Raised(None)
+            if not (isinstance(x, Array) or is_constant(x)):
+                refuse(f"it calls `{kind.__name__}` on {containers.describe(x)}")
         return traced(value, *more, **kwargs)
 
     return _folding(kind, convert)
@@ -332,8 +337,6 @@ def _table() -> dict[int, Handler]:
         complex: _conversion(complex, numbers.to_complex),
         divmod: _divmod,
         enumerate: iteration.enumerate_,
-        eval: lambda *args: source_text.run("eval", *args),
-        exec: lambda *args: source_text.run("exec", *args),
         filter: prelude("filtered"),
         float: _conversion(float, numbers.to_float),
         getattr: _for_each_type(_getattr),

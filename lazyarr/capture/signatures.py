@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from lazyarr.api.arrays import foreign, operands, views
+from lazyarr.api.arrays import foreign, views
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture.context import Gaps, current
 from lazyarr.capture.values import PYTHON_TYPES
@@ -40,13 +40,13 @@ def signature(value: Any) -> Any:
         if value._view or value._cell.strides is not None:
             return value.shape, value.dtype, phantom(value).strides
         return value.shape, value.dtype, c_byte_strides(value.shape, value.dtype)
+    return signature(np.asarray(value)) if kind is np.memmap else None
+
+
+def has_own_meaning(kind: type) -> bool:
+    """Return whether a class is another library's array, which only that library can compute."""
     is_array = hasattr(kind, "__array_namespace__") or hasattr(kind, "__dlpack__")
-    if not is_array or (isinstance(value, np.ndarray) and kind is not np.memmap):
-        return None
-    try:
-        return None if foreign.is_foreign(kind) else signature(operands.to_numpy(value))
-    except (TypeError, RuntimeError):
-        return None
+    return foreign.is_foreign(kind) or (is_array and not issubclass(kind, np.ndarray))
 
 
 def is_dask_array(value: Any) -> bool:

@@ -46,13 +46,18 @@ def locate(frame: Frame, node: ast.stmt | ast.expr) -> None:
         current().lines[origin] = None
 
 
-def run_block(frame: Frame, block: Block) -> None:
+def begin(frame: Frame, node: ast.stmt) -> None:
+    """Count a statement, and blame its line."""
     capture = current()
+    capture.steps += 1
+    if capture.steps > (most := capture.experience.max_statements):
+        raise CannotCapture(f"unrolling it takes over {most:,} statements", is_certain=True)
+    locate(frame, node)
+
+
+def run_block(frame: Frame, block: Block) -> None:
     for position, node in enumerate(block):
-        capture.steps += 1
-        if capture.steps > (most := capture.experience.max_statements):
-            raise CannotCapture(f"unrolling it takes over {most:,} statements", is_certain=True)
-        locate(frame, node)
+        begin(frame, node)
         if isinstance(node, ast.If):
             if _if(frame, node, block[position + 1 :]):
                 return
@@ -148,9 +153,13 @@ def assign(frame: Frame, target: ast.expr, value: Any) -> None:
             containers.set_item(container, expressions.evaluate(frame, key), value)
         case ast.Tuple(elts=parts) | ast.List(elts=parts):
             star = next((i for i, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
-            items = branches.split(functools.partial(_unpacked, len(parts), star), value)
-            for part, item in zip(parts, items):
+            for part, item in zip(parts, unpacked(value, len(parts), star)):
                 assign(frame, part.value if isinstance(part, ast.Starred) else part, item)
+
+
+def unpacked(value: Any, count: int, star: int | None = None) -> Any:
+    """Return the items for `count` targets, of which one may be starred."""
+    return branches.split(functools.partial(_unpacked, count, star), value)
 
 
 def _unpacked(count: int, star: int | None, value: Any) -> tuple[Any, ...]:

@@ -20,6 +20,12 @@ FunctionNode = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
+class Bytecode(ast.expr):
+    """The body of a function that has no source."""
+
+    code: types.CodeType
+
+
 class Definition:
     """A `def` or `lambda`, and what its text alone says."""
 

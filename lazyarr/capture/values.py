@@ -33,8 +33,6 @@ if TYPE_CHECKING:
 
 NUMBERS = (bool, int, float, complex)
 DICTS = (dict, collections.OrderedDict)
-RUN_MARK = "<traced by running>"
-"""Is among the globals that a function without source is run with."""
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
 
@@ -324,8 +322,3 @@ def are_same(first: Any, second: Any) -> bool:
 def like_tuple(example: tuple[Any, ...] | type, items: Any) -> Any:
     """Return `items` as a tuple, or as a named tuple of the same class."""
     return tuple.__new__(example if isinstance(example, type) else type(example), items)
-
-
-def is_run_locally(function: Any) -> bool:
-    """Return whether a function was defined by one that is being traced by running."""
-    return type(function) is types.FunctionType and RUN_MARK in function.__globals__

@@ -22,6 +22,7 @@ from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.dask import dask_arrays
 from lazyarr.functional import trees
 from lazyarr.functional.trees import Tree
+from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import Graph, parameter, tracing
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ir.trace import NeedsValue, recording
@@ -95,20 +96,27 @@ def deliver(
 ) -> list[Any]:
     """Return result nodes as arrays that alias nothing.
 
-    `kinds` applies to lazyarr results. By default, those without axes are scalars.
+    `kinds` says what stands for each one without axes. By default those are scalars.
     """
+    if kinds is None:
+        kinds = [Kind.ARRAY if node.shape else Kind.SCALAR for node in nodes]
     if to is Destination.NUMPY:
         roots = list(dict.fromkeys(nodes))
         values = dict(zip(roots, evaluate(roots))) if roots else {}
         unused = dict(values)
-        return [unused.pop(node) if node in unused else values[node].copy() for node in nodes]
-    if kinds is None:
-        kinds = [Kind.ARRAY if node.shape else Kind.SCALAR for node in nodes]
+        found = [unused.pop(node) if node in unused else values[node].copy() for node in nodes]
+        return [_as_kind(value, kind) for value, kind in zip(found, kinds, strict=True)]
     arrays = [
         wrap(operands.snapshot(node), Kind.ARRAY if node.shape else kind)
         for node, kind in zip(nodes, kinds, strict=True)
     ]
     return dask_arrays(arrays) if to is Destination.DASK else arrays
+
+
+def _as_kind(value: NDArray, kind: Kind) -> Any:
+    if value.ndim or kind is Kind.ARRAY:
+        return value
+    return value.item() if kind is Kind.WEAK else value[()]
 
 
 @dataclass(frozen=True)

@@ -118,13 +118,13 @@ def test_a_written_argument_is_rebound_and_its_chunks_are_untouched(mutable):
     assert_array_equal(total, 1 + expected.sum(0))
 
 
-def test_a_written_argument_may_not_be_passed_twice():
+def test_a_written_argument_may_be_passed_twice():
     def add_into(a, b):
         a += b
 
     u = da.ones(4, chunks=2)
-    with pytest.raises(ValueError, match=r"'a'.*'b'"):
-        xp.jit(add_into)(u, u)
+    xp.jit(add_into, strict=True)(u, u)
+    assert_array_equal(u.compute(), np.full(4, 2))
 
 
 def test_jit_may_capture_a_dask_array_or_get_one_inside_a_lazy_array(counted):

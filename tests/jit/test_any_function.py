@@ -261,14 +261,14 @@ def a_new_shape_for_a_result_that_is_its_argument(x):
     return same.shape
 
 
-@COMPILED.append
+@ANYHOW.append
 def text_as_code(x):
     variables = {"x": x, "np": np}
     exec("y = np.exp(x); x[0] = 2", variables)
     return variables["y"], eval(" y[:2] + max(1, 2)", {"y": x}), sorted(variables)
 
 
-@COMPILED.append
+@ANYHOW.append
 def text_shares_its_dict_with_the_caller(x):
     variables = {"x": x, "k": 2}
 
@@ -975,16 +975,6 @@ def test_explain_has_no_effects_and_names_lines_and_state():
     assert rng.random() == np.random.default_rng(0).random() and not particle.trail
     assert_array_equal(particle.position, X)
     assert "prints" in str(xp.jit(lambda x: print(x)).explain(X))
-
-
-def test_a_function_without_source_is_traced_and_stays_fresh():
-    variables = {"np": np, "options": {"gain": 2.0}}
-    exec("def f(x): return np.array([x.sum(), len(x)]) * options['gain']", variables)
-    exec("def noisy(x): return x + np.random.rand()", variables)
-    f, noisy = xp.jit(variables["f"], strict=True), xp.jit(variables["noisy"])
-    for variables["options"]["gain"] in (2.0, 3.0):
-        assert_allclose(f(X), variables["f"](X))
-    assert noisy(X)[0] != noisy(X)[0]
 
 
 def test_source_that_has_changed_is_not_believed(tmp_path):

@@ -211,8 +211,31 @@ def test_a_numpy_argument_beside_a_lazy_one_comes_back_as_itself(backend):
     assert xp.jit(lambda a, b: b, strict=True)(xp.zeros(1), X) is X
 
 
-def test_arrays_of_other_libraries():
-    assert_array_equal(double(array_api_strict.asarray(X)), X * 2, strict=True)
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: x * 2,
+        lambda x: 2.0 - x[1:],
+        lambda x: [x.__array_namespace__().sum(x)][0],
+        lambda x: array_api_strict.sin(x),
+        lambda x: x,
+    ],
+)
+def test_another_librarys_array_keeps_its_type(use):
+    x, jitted = (
+        array_api_strict.asarray(X),
+        xp.jit(lambda x: x * 2 if type(x) is np.ndarray else use(x)),
+    )
+    jitted(X)
+    for found in (jitted(x), xp.jit(lambda: use(x))(), xp.jit(lambda d: use(d["x"]))({"x": x})):
+        assert type(found) is type(x)
+        assert_array_equal(np.from_dlpack(found), np.from_dlpack(use(x)))
+
+
+def test_another_librarys_array_keeps_its_meaning():
+    with pytest.raises(TypeError):
+        double(array_api_strict.asarray([True]))
+    assert "arithmetic of its own" in str(double.explain(array_api_strict.asarray(X)))
 
 
 def test_jit_inside_a_trace_is_inlined(backend):

@@ -2,6 +2,7 @@
 
 - `function`: the callable, which falls back on plain Python.
 - `compiled`: a call that runs compiled, or is declined without any effect.
+- `failures`: a call whose compiled run has failed, or that `strict=True` could not compile.
 - `traces`: the bounded table of a function's traces.
 - `program`: one trace, and running it on NumPy, lazyarr or Dask arrays.
 - `writes`: what is checked before an array's memory is written.

@@ -1,13 +1,11 @@
 """A call that either runs compiled, or is declined without any effect."""
 
-import ast
-import copy
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from lazyarr import on_demand
-from lazyarr.capture.context import CannotCapture, Experience, RunPlain, WrongGuess
+from lazyarr.capture.context import CannotCapture, Experience, WrongGuess
 from lazyarr.capture.entry import Broken, capture_call
 from lazyarr.functional.jit.arguments import Parameters
 from lazyarr.functional.jit.program import Program, is_lazy_array
@@ -21,8 +19,6 @@ from lazyarr.functional.jit.traces import (
     Traces,
 )
 from lazyarr.functional.jit.turns import in_turn
-from lazyarr.functional.jit.writes import Unwritable
-from lazyarr.ir.trace import Origin, format_origin
 from lazyarr.runtime.compile import without_collection
 
 if TYPE_CHECKING:
@@ -35,8 +31,6 @@ _WORTH_UNROLLING = 10_000
 """Statements. More would take many seconds to compile, for little gain."""
 REGIONS = "lazyarr.functional.regions"
 """Imported on demand: a function that is compiled whole never needs it."""
-# Python would not raise these: they come from lazyarr's own checks and limits.
-_OURS = (Unwritable, FloatingPointError, MemoryError)
 
 
 class Compiled:
@@ -71,18 +65,18 @@ class Compiled:
         return self.resolve(args, kwargs, result) if type(result) is Declined else result
 
     def resolve(self, args: Sequence[Any], kwargs: dict[str, Any], outcome: Any) -> Any:
-        """Go on after `latest` has declined: try other traces, capture, or deal with a failure."""
+        """Go on after `latest` has declined: try other traces, capture, or give up."""
         for guesses in range(_MAX_GUESSES):
             if outcome is MISS:
                 outcome = self._search(args, kwargs, is_owed=guesses > 0)
             if type(outcome) is not Declined or outcome.trace is None:
                 return outcome
             if not isinstance(outcome.error, WrongGuess):
-                return self._after_failure(outcome)
+                return outcome
             self._experience.misses[_first_line(outcome.error)] += 1
             self._traces.remove(outcome.trace)
             self.latest, outcome = (lambda args, kwargs: MISS), MISS
-        return Declined()
+        return Declined(CannotCapture("its guesses at lengths and types keep failing"))
 
     def _search(self, args: Sequence[Any], kwargs: dict[str, Any], *, is_owed: bool) -> Any:
         trace = None
@@ -94,12 +88,14 @@ class Compiled:
             with in_turn(self._capturing):
                 if self._traces.candidates(args) is not tried:
                     continue
-                if len(self._breaks) >= _MAX_BREAKS and self._breaks[-1].problem is not None:
+                has_given_up = self._is_thrifty and len(self._breaks) >= _MAX_BREAKS
+                if has_given_up and self._breaks[-1].problem is not None:
                     return self._breaks[-1]
                 if not (is_owed or self._admits(args, kwargs)):
                     return self._breaks[-1] if self._breaks else Declined()
                 trace = self.capture(args, kwargs)
-        self.latest = trace.call
+        if trace in self._traces.candidates(args):
+            self.latest = trace.call
         if isinstance(trace, Refusal):
             return trace.declined
         outcome = trace.call(args, kwargs)
@@ -120,9 +116,6 @@ class Compiled:
             self._breaks = [Declined(problem)]
         return not self._breaks
 
-    def _after_failure(self, failure: Declined) -> Declined:
-        return _raise_if_certain(failure)
-
     def find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> GuardedTrace | Refusal:
         """Return the trace for a call, without running it."""
         for trace in self._traces.candidates(args):
@@ -138,6 +131,8 @@ class Compiled:
         if isinstance(captured, Broken):
             trace = Refusal(captured)
             self._breaks = [*self._breaks, trace.declined][-_MAX_BREAKS:]
+            if not self._is_thrifty:  # its guards may also cover calls that would compile
+                return trace
         else:
             mutable = self.parameters.mutable_names(args, kwargs)
             trace = GuardedTrace(captured, Program(captured, mutable))
@@ -149,43 +144,3 @@ class Compiled:
 
 def _first_line(error: BaseException) -> str:
     return str(error).partition("\n")[0]
-
-
-def _raise_if_certain(failure: Declined) -> Declined:
-    """Raise what Python would, if that is certain. Otherwise Python must run the call again.
-
-    That is the simple way to get every earlier effect and the exact error, but a long loop would
-    take too long. And code that calls lazyarr itself would not raise until a later evaluation.
-    """
-    assert failure.trace is not None
-    assert failure.error is not None
-    error, captured = failure.error, failure.trace.captured
-    if isinstance(error, _OURS):
-        raise error
-    features = captured.features
-    is_lazy = "lazyarr" in features or any(map(is_lazy_array, failure.inputs))
-    if features & {"effect", "handler"} or not (is_lazy or "loop" in features):
-        return failure
-    if not isinstance(error, RunPlain | OverflowError):
-        _raise_at(error, _recorded_at(error, captured.lines))
-    if (number := _first_line(error)).isdigit():
-        raised = captured.raises[int(number)]
-        if raised.exception is not None and not isinstance(raised.exception, AttributeError):
-            _raise_at(copy.copy(raised.exception), raised.origin)
-    return failure
-
-
-def _recorded_at(error: Exception, lines: Sequence[Origin]) -> Origin | None:
-    text = "\n".join([str(error), *getattr(error, "__notes__", ())]).replace(")", "\n") + "\n"
-    return next((line for line in lines if f"at {format_origin(line)}\n" in text), None)
-
-
-def _raise_at(error: BaseException, origin: Origin | None) -> NoReturn:
-    """Raise from a frame at the user's line, so that the traceback ends there."""
-    if origin is not None:
-        tree = ast.increment_lineno(ast.parse("raise error"), origin[1] - 1)
-        for node in ast.walk(tree.body[0]):  # no columns, so no carets
-            node.col_offset = node.end_col_offset = -1  # type: ignore[attr-defined]
-        code = compile(tree, origin[0], "exec").replace(co_name="<compiled>")
-        exec(code, {"error": error.with_traceback(None)})
-    raise error

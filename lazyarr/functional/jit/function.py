@@ -9,10 +9,11 @@ from typing import Any, overload
 from lazyarr import on_demand
 from lazyarr.capture.entry import evaluated
 from lazyarr.capture.values import Transparent
+from lazyarr.functional.jit import failures
 from lazyarr.functional.jit.arguments import Parameters
 from lazyarr.functional.jit.compiled import REGIONS, Compiled
 from lazyarr.functional.jit.traces import Declined
-from lazyarr.ir.trace import format_origin, recording
+from lazyarr.ir.trace import recording
 
 Names = str | Iterable[str]
 _REST = 32
@@ -56,16 +57,10 @@ class Jitted(Transparent):
 
     def _plain(self, args: tuple[Any, ...], kwargs: dict[str, Any], declined: Declined) -> Any:
         """Make a call that has not run compiled."""
-        if self._strict and (problem := declined.problem) is not None:
-            callers = "".join(
-                f", called from {format_origin(x)}" for x in reversed(problem.callers)
-            )
-            raise ValueError(
-                f"jit(strict=True) cannot compile {format_origin(problem.origin)}{callers}: "
-                f"{problem.reason}"
-            ) from problem.__cause__
         if declined.trace is not None:
-            return self.__wrapped__(*args, **kwargs)
+            return failures.run_in_python(self.__wrapped__, args, kwargs, declined)
+        if self._strict:
+            return failures.refuse_or_raise(self.__wrapped__, args, kwargs, declined)
         regions = on_demand.module(REGIONS)
         function = regions.in_regions(self.__wrapped__, declined.problem is not None)
         if function is self.__wrapped__ and declined.problem and not self._compiled.history.count:

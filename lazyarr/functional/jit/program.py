@@ -171,9 +171,8 @@ class Program:
         values: dict[int, Any] = {}
         for place in Destination:
             if chosen := [i for i, wanted in enumerate(places) if wanted is place]:
-                found = tracing.deliver(
-                    [outputs[i] for i in chosen], place, [kinds[i] for i in chosen]
-                )
+                wanted = [Kind.ARRAY if place is Destination.NUMPY else kinds[i] for i in chosen]
+                found = tracing.deliver([outputs[i] for i in chosen], place, wanted)
                 values.update(zip(chosen, found))
         for position, x in enumerate(written, start=count):
             if isinstance(x, Array):

@@ -37,6 +37,8 @@ class Declined:
     ) -> None:
         self.problem = problem
         """The break. Without one, this call raises, or needs what only Python can do."""
+        self.raises_at: Origin | None = None
+        """The line at which capture expects Python to raise."""
         self.error, self.trace, self.inputs = error, trace, inputs
         """What a run on these inputs raised before it was rolled back."""
 
@@ -130,8 +132,9 @@ class Refusal:
     weight = 1
 
     def __init__(self, broken: Broken) -> None:
-        problem = broken.problem if isinstance(broken.problem, CannotCapture) else None
-        self.declined = Declined(problem)
+        problem = broken.problem
+        self.declined = Declined(problem if isinstance(problem, CannotCapture) else None)
+        self.declined.raises_at = None if self.declined.problem else problem.origin
         self.call = _generated(broken.sources, "return declined", declined=self.declined)
 
 

@@ -36,11 +36,6 @@ class RegionTraces(Compiled):
     def _admits(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
         return False
 
-    def _after_failure(self, failure: Declined) -> Declined:
-        self._failures += 1
-        self._error = f"{type(failure.error).__name__}: {failure.error}".partition("\n")[0]
-        return failure
-
     def _keeps_failing(self) -> bool:
         return self._failures > _FORGIVEN_FAILURES + self._runs // 8
 
@@ -71,6 +66,9 @@ class RegionTraces(Compiled):
             return []
         result = self(arguments[self._first :], {})
         if type(result) is Declined:
+            if result.error is not None:
+                self._failures += 1
+                self._error = f"{type(result.error).__name__}: {result.error}".partition("\n")[0]
             return []
         self._runs += 1
         return [result]

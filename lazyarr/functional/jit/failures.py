@@ -1,0 +1,67 @@
+"""A call whose compiled run has failed, or that `strict=True` could not compile."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from lazyarr.capture.context import CannotCapture, RunPlain
+from lazyarr.functional.jit.program import is_lazy_array
+from lazyarr.functional.jit.traces import Declined
+from lazyarr.functional.jit.writes import Unwritable
+from lazyarr.ir.trace import Origin, format_origin
+
+# Python would not raise these: they come from lazyarr's own checks and limits.
+_OURS = (Unwritable, FloatingPointError, MemoryError)
+
+
+def run_in_python(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], failure: Declined
+) -> Any:
+    """Run a call whose compiled run was rolled back, so that its outcome is Python's own."""
+    assert failure.trace is not None
+    assert failure.error is not None
+    error, captured = failure.error, failure.trace.captured
+    if isinstance(error, _OURS):
+        raise error
+    result = function(*args, **kwargs)
+    # Lazy arrays have only recorded the operation that fails, and would raise when they are read.
+    is_lazy = "lazyarr" in captured.features or any(map(is_lazy_array, failure.inputs))
+    may_be_handled = "handler" in captured.features or isinstance(error, RunPlain | OverflowError)
+    if is_lazy and not may_be_handled:
+        _raise_at(error, _recorded_at(error, captured.lines))
+    return result
+
+
+def refuse_or_raise(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], declined: Declined
+) -> Any:
+    """Raise what Python does, if capture has met an error. Otherwise say what is not compiled."""
+    problem = declined.problem
+    if problem is None or problem.may_raise:
+        result = function(*args, **kwargs)
+        if problem is None:
+            if declined.raises_at is None:  # another thread changed what the trace had read
+                return result
+            problem = CannotCapture("tracing it raises an exception that Python does not")
+            problem.origin = declined.raises_at
+    callers = "".join(f", called from {format_origin(x)}" for x in reversed(problem.callers))
+    raise ValueError(
+        f"jit(strict=True) cannot compile {format_origin(problem.origin)}{callers}: "
+        f"{problem.reason}"
+    ) from problem.__cause__
+
+
+def _recorded_at(error: Exception, lines: Sequence[Origin]) -> Origin | None:
+    text = "\n".join([str(error), *getattr(error, "__notes__", ())]).replace(")", "\n") + "\n"
+    return next((line for line in lines if f"at {format_origin(line)}\n" in text), None)
+
+
+def _raise_at(error: BaseException, origin: Origin | None) -> NoReturn:
+    """Raise from a frame at the user's line, so that the traceback ends there."""
+    if origin is not None:
+        tree = ast.increment_lineno(ast.parse("raise error"), origin[1] - 1)
+        for node in ast.walk(tree.body[0]):  # no columns, so no carets
+            node.col_offset = node.end_col_offset = -1  # type: ignore[attr-defined]
+        code = compile(tree, origin[0], "exec").replace(co_name="<compiled>")
+        exec(code, {"error": error.with_traceback(None)})
+    raise error
