@@ -87,14 +87,14 @@ def test_a_numpy_array_is_written_at_once():
     assert_array_equal(total, 1 + 2 * X + [4 * X[0], [0] * 3])
 
 
-def test_what_we_lack_is_left_to_numpy_which_never_gets_borrowed_memory():
+def test_what_we_lack_is_left_to_numpy_whose_writes_arrive():
     data = X.copy()
     x = xp.asarray(data)
     assert np.mean(x, dtype=np.float16).dtype == np.float16
     assert np.ldexp(x, 1, out=x) is x
     np.place(x, x > 9, [0])
     assert_array_equal(x, [[2, 4, 6], [8, 0, 0]])
-    assert_array_equal(data, X)
+    assert_array_equal(data, [[2, 4, 6], [8, 0, 0]])
     assert np.add(x, np.ma.masked_less(X, 2)).mask[0, 0]
 
 

@@ -157,7 +157,8 @@ def test_a_pickled_generator_continues_its_stream():
 def test_numpys_draws_warn_while_tracing_and_take_traced_values():
     rng = xp.random.default_rng(0)
     with warnings.catch_warnings(action="error"):
-        table = rng.random(4)
+        table = xp.asarray(rng.random(4))
+    assert type(rng.random(4)) is np.ndarray
 
     @xp.vmap
     def program(i):

@@ -142,7 +142,7 @@ def test_a_position_outside_the_view_raises(backend, code, position):
     for line in (f"{code}[...] = 1", f"a[0] = ({code} + 1).sum()"):
         scope = {}
         exec(f"def write(a, i):\n    {line.replace('[i][...]', '[i, ...]')}", scope)
-        x = xp.asarray(a)
+        x = xp.asarray(a, copy=True)
         scope["write"](x, xp.sum(xp.asarray([position])))
         with pytest.raises(IndexError):
             x.compute()

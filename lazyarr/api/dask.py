@@ -9,6 +9,7 @@ from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import Node
+from lazyarr.lazy import borrowed
 from lazyarr.lazy.concrete import value_of, without_parameters
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.assembly import concat
@@ -65,4 +66,7 @@ def dask_arrays(arrays: Sequence[Array], chunks: Any = None) -> list[Any]:
     """Return Dask arrays that share their common tasks."""
     from lazyarr.dask.tasks import to_dask
 
-    return to_dask([without_parameters(x._node, "to_dask()") for x in arrays], chunks)
+    roots = [without_parameters(x._node, "to_dask()") for x in arrays]
+    with graph_lock:
+        borrowed.verify(borrowed.checks_for(toposort(roots)))
+    return to_dask(roots, chunks)

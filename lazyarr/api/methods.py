@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import evaluation, moving, operands, shortcuts, views
-from lazyarr.api.arrays.array import Array, attribute, method, view_of
+from lazyarr.api.arrays import evaluation, indexing, moving, operands, shortcuts, views
+from lazyarr.api.arrays.array import Array, Kind, attribute, method, view_of
+from lazyarr.api.arrays.cell import Link
 from lazyarr.api.arrays.dispatch import namespace
-from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.dtypes import NDArray, as_dtype
 
 _LIKE_FUNCTIONS = (
     *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "conj"),
@@ -46,21 +47,23 @@ class Flat:
         return self.base.size
 
     def __iter__(self) -> Iterator[Array]:
-        return iter(self.base.ravel())
+        return (self.base[index] for index in np.ndindex(self.base.shape))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.asarray(self.base.flatten(), dtype=dtype)
 
     def __getitem__(self, key: Any) -> Array:
-        picked = self.base.ravel()[key]
+        picked = self.base.reshape(-1)[key]
         return picked.copy() if picked.ndim else picked
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        elements = self.base.flatten()
+        base = indexing.writable(self.base)
+        elements = base.reshape(-1)
         if np.ndim(value):
             value = namespace().resize(value, elements[key].shape)
         elements[key] = value
-        self.base[...] = elements.reshape(self.base.shape)
+        if elements._cell is not base._cell:
+            base[...] = elements.reshape(base.shape)
 
 
 def _flat(self: Array) -> Flat:
@@ -81,11 +84,11 @@ def _imag(self: Array) -> Any:
 def _set_imag(self: Array, value: Any) -> None:
     if self.dtype.kind != "c":
         raise TypeError("array does not have imaginary part to set")
-    self.imag[...] = value
+    indexing.writable(self).imag[...] = value
 
 
 attribute("flat", _flat, lambda self, value: Flat(self).__setitem__(slice(None), value))
-attribute("real", _real, lambda self, value: self.real.__setitem__(..., value))
+attribute("real", _real, lambda self, value: indexing.writable(self).real.__setitem__(..., value))
 attribute("imag", _imag, _set_imag)
 
 
@@ -127,7 +130,7 @@ def transpose(self: Array, *axes: Any) -> Any:
 @method
 def flatten(self: Array, order: str = "C") -> Any:
     """Return a one-dimensional copy."""
-    return moving.copied(self.ravel(order))
+    return moving.copied(self.ravel(order) if order in "AK" else self.reshape(-1, order=order))
 
 
 @method
@@ -159,7 +162,7 @@ def astype(
 
 @method
 def view(self: Array, dtype: Any = None, type: Any = None) -> Any:
-    """Return a view. With another `dtype` it is a read-only copy of the evaluated bytes.
+    """Return a view. With another `dtype` it evaluates the array, and shows the same bytes.
 
     With a `type` of NumPy array, it is a view of what `compute` gives.
     """
@@ -169,9 +172,12 @@ def view(self: Array, dtype: Any = None, type: Any = None) -> Any:
         return np.asarray(self.view(dtype)).view(type)
     if dtype is None or np.dtype(dtype) == self.dtype:
         return view_of(self)
-    values = np.array(self._values("view(dtype)"), self.dtype, order="C").view(dtype)
-    copy = operands.as_array(values)
-    return moving.broadcasted(copy, copy.shape)
+    as_dtype(dtype)
+    values = self._values("view(dtype)")
+    if self._kind is not Kind.ARRAY:
+        return operands.as_array(values.astype(self.dtype).view(dtype)[()])
+    memory = views.read_numpy(self._cell.share(), self._view)
+    return operands.borrow(memory.view(dtype), self._cell.root.link or Link.VIEWS)
 
 
 @method

@@ -28,6 +28,14 @@ Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 # Calling one of these asks for the plain values of any array.
 _CONVERSIONS = (np.array, np.asarray, np.ascontiguousarray, np.from_dlpack)
+# These give views, so as in NumPy they share the memory of a NumPy array.
+_VIEWS = {
+    *(np.array_split, np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_arrays),
+    *(np.broadcast_to, np.diagonal, np.dsplit, np.expand_dims, np.flip, np.fliplr, np.flipud),
+    *(np.hsplit, np.imag, np.matrix_transpose, np.moveaxis, np.ravel, np.real, np.reshape),
+    *(np.rollaxis, np.rot90, np.split, np.squeeze, np.swapaxes, np.transpose, np.unstack),
+    *(np.vsplit, np.linalg.diagonal, np.linalg.matrix_transpose),
+}
 # These choose the class of a result, and no array in the call is foreign.
 _ABOUT_CLASSES = ("like", "subok")
 
@@ -66,6 +74,8 @@ def share_with_scipy(namespace: dict[str, Any], module: str) -> None:
 
 def _front_door(ours: Function, theirs: Function, name: str) -> Function:
     converts, direct = theirs in _CONVERSIONS, direct_call(theirs, ours)
+    if theirs in _VIEWS:
+        ours = _sharing(ours)
 
     @functools.wraps(ours)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -93,6 +103,18 @@ def _front_door(ours: Function, theirs: Function, name: str) -> Function:
         if hasattr(ours, method) and hasattr(theirs, method):
             pair = getattr(ours, method), getattr(theirs, method)
             setattr(call, method, _front_door(*pair, f"{name}.{method}"))
+    return call
+
+
+def _sharing(ours: Function) -> Function:
+    """Return `ours`, which takes one array first or only arrays, but sharing NumPy's."""
+    takes_many = ours.__code__.co_argcount == 0
+
+    @functools.wraps(ours)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        count = len(args) if takes_many else 1
+        return ours(*map(operands.for_viewing, args[:count]), *args[count:], **kwargs)
+
     return call
 
 

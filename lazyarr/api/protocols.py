@@ -46,7 +46,7 @@ def _array_interface(self: Array) -> dict[str, Any]:
 def _array_struct(self: Array) -> Any:
     """What NumPy asks for first. Unlike an address, it keeps the memory after a write."""
     _refuse_if_left_to_array(self, sys._getframe().f_back)
-    if not self._view:
+    if not self._view and self._cell.root is self._cell and self._cell.shared_memory() is None:
         evaluation.compute_all([self], "conversion to NumPy")
     values = evaluation.borrowed_memory(self)
     if values is None:  # NumPy would keep this array, and so all that it is a part of

@@ -12,7 +12,7 @@ from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, Node
-from lazyarr.lazy import auto
+from lazyarr.lazy import auto, borrowed
 from lazyarr.lazy.keep import Verdict, worth_storing
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.lazy.pending import become_buffer, ledger_of
@@ -75,11 +75,32 @@ def _run(
         given, nodes, outputs, (stored, passed_over), external = _prepare(roots, is_flush=is_flush)
         for node in passed_over:
             ledger_of(node).seen = True
+        checks, writes = borrowed.checks_for(nodes), borrowed.readers.writes
         if external:
             run = functools.partial(external.evaluate, outputs)
         else:
             run = auto.bind(given, nodes, outputs)
-    values = dict(zip(outputs, run()))
+
+    def is_overtaken() -> bool:
+        """Return whether a lazy write, as of another thread, has changed what the run reads."""
+        with graph_lock:
+            return writes != borrowed.readers.writes and (
+                any(node.op is BUFFER for node in nodes)
+                or any(node.params["value"] is not value for node, value in given.items())
+            )
+
+    try:
+        try:
+            values = dict(zip(outputs, run()))
+        except Exception:
+            borrowed.verify(checks)  # the change may be the cause
+            raise
+        borrowed.verify(checks)  # only now, to find a change during the run too
+    except Exception:
+        if not is_overtaken():
+            raise
+    if is_overtaken():
+        return _run(roots, store_roots=store_roots, is_flush=is_flush)
     if store_roots:
         stored.update(dict.fromkeys(roots))
     with graph_lock:

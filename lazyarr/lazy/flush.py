@@ -57,12 +57,17 @@ def _is_at_landmark() -> bool:
     return all(a == b for a, b in zip(landmark, reversed(recent)))
 
 
+def memory_budget(largest: int) -> int:
+    """Return the bytes that a graph may pin, or be stored in, given those of its largest buffer."""
+    return max(MAX_PINNED_BYTES, _MAX_PINNED_ARRAYS * largest)
+
+
 def _flush_if_heavy(root: Node) -> None:
     """Measure the graph of `root`, whose load is only a bound, and flush it if need be."""
     with graph_lock:
         nodes = toposort([root])
         pinned, largest = memory_beneath(nodes)
-        budget = max(MAX_PINNED_BYTES, _MAX_PINNED_ARRAYS * largest)
+        budget = memory_budget(largest)
         is_heavy = len(nodes) > MAX_NODES or pinned > budget
         # A huge intermediate, such as all pairs of two vectors, is about to be reduced.
         if not is_heavy or root.nbytes > budget or external_among(nodes):
@@ -117,7 +122,7 @@ def flush_small_readers(source: Node) -> None:
 def flush_quietly(roots: list[Node]) -> None:
     """Evaluate `roots`, unless Dask would have to, or that fails."""
     with graph_lock:
-        if external_among(toposort(roots)):
+        if not roots or external_among(toposort(roots)):
             return
     with contextlib.suppress(Exception):  # it is raised again for whoever reads that value
         materialise(roots)

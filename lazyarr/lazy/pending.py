@@ -29,27 +29,41 @@ class Ledger:
       No part of that graph is older than `since`.
     - `largest`: the bytes of the largest value in that graph.
     - `history`: for a source, how its value was computed eagerly.
+    - `borrows`: whether that graph may read borrowed memory. If so, `borrowed.py` keeps the rest:
+    - `stamps`: the checksums of the memory that the node itself reads, or None until it is watched.
+    - `has_unstamped_readers`: whether a source was read while nothing else could write to it.
+    - `handed_out`: the checksum for those readers, once something can.
     """
 
-    __slots__ = ("history", "holder", "largest", "load", "seen", "since")
+    __slots__ = (
+        *("borrows", "handed_out", "has_unstamped_readers", "history", "holder", "largest"),
+        *("load", "seen", "since", "stamps"),
+    )
 
     def __init__(self, node: Node) -> None:
         global _clock
         self.holder: Any = None
         self.history: list[Any] | None = None
         self.seen = False
+        self.stamps: Any = None
         largest = node.nbytes
         if not node.inputs:
+            self.borrows: bool = node.op is BUFFER and node.params["borrowed"]
+            self.handed_out: Any = None
+            self.has_unstamped_readers = False
             self.load = largest // BYTES_PER_TICK if node.op is BUFFER else 0
             self.since, self.largest = _NEVER, largest
             return
         since, load, ticks = _clock, 1, 1
+        self.borrows = False
         for source in node.inputs:
             below: Ledger = source.ledger
             if not source.inputs and not below.seen:
                 below.seen = True
                 ticks += below.load
             load += below.load
+            if below.borrows:
+                self.borrows = True
             if below.since < since:
                 since = below.since
             if below.largest > largest:
@@ -87,10 +101,15 @@ def set_holder(node: Node, cell: Any) -> None:
     ledger_of(node).holder = weakref.ref(cell)
 
 
+def holder_of(node: Node) -> Any:
+    """Return the cell whose current value `node` is, or None."""
+    cell = node.ledger.holder() if has_had_holder(node) else None
+    return cell if cell is not None and cell.holds(node) else None
+
+
 def is_held(node: Node) -> bool:
     """Return whether `node` is the current value of one of the user's arrays."""
-    cell = node.ledger.holder() if has_had_holder(node) else None
-    return cell is not None and cell.holds(node)
+    return holder_of(node) is not None
 
 
 def become_buffer(node: Node, value: NDArray) -> None:

@@ -19,6 +19,7 @@ class Settings:
     debug: bool = False
     debug_nans: bool = False
     linalg_errors: LinalgErrors = "raise"
+    trust_inputs: bool = False
     rewrites: bool = True
     """Not public: tests turn off merging, the reshape rules and buffer reuse."""
 
@@ -36,12 +37,17 @@ class Settings:
         return self.backend == "numpy" or self.debug_nans
 
 
+def _is_on(text: str) -> bool:
+    return text.lower() not in ("0", "false", "no", "off")
+
+
 def _from_environment() -> Settings:
     settings = Settings()
     parsers: dict[str, Any] = {
         "backend": str,
         "threads": int,
-        "debug": lambda text: text.lower() not in ("0", "false", "no", "off"),
+        "debug": _is_on,
+        "trust_inputs": _is_on,
     }
     for name, parse in parsers.items():
         variable = f"LAZYARR_{name.upper()}"
@@ -81,6 +87,7 @@ def config(
     debug: bool | None = None,
     debug_nans: bool | None = None,
     linalg_errors: LinalgErrors | None = None,
+    trust_inputs: bool | None = None,
 ) -> override:
     """Change this thread's settings. In a `with` statement, they change back at its end.
 
@@ -92,6 +99,8 @@ def config(
         debug_nans: Raise at the first operation that makes a NaN from inputs without one.
         linalg_errors: What a failed factorisation does: `"raise"` a `LinAlgError`, or make that
             matrix's results `"nan"`.
+        trust_inputs: Vouch that NumPy's memory does not change while a lazy expression that reads
+            it is pending. No checksum is taken, and such an expression may read the new values.
     """
     given = {
         "backend": backend,
@@ -99,5 +108,6 @@ def config(
         "debug": debug,
         "debug_nans": debug_nans,
         "linalg_errors": linalg_errors,
+        "trust_inputs": trust_inputs,
     }
     return override(**{name: value for name, value in given.items() if value is not None})

@@ -12,6 +12,7 @@ import numpy as np
 from lazyarr.ir.dtypes import NDArray, as_dtype
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
+from lazyarr.lazy.borrowed import verifying_trace
 from lazyarr.ops.sources import buffer
 
 MAX_SNAPSHOT_BYTES = 64 << 20
@@ -51,7 +52,8 @@ def capturing(*, borrow: bool) -> Iterator[None]:
     latest: dict[Hashable, tuple[NDArray, Node]] = {}
     recording.operands = latest
     try:
-        yield
+        with verifying_trace():
+            yield
     finally:
         recording.operands = None
     for value, node in latest.values() if borrow else ():

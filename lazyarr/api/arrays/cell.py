@@ -1,33 +1,50 @@
 """The mutable state that an array shares with its views."""
 
+import enum
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import writing
+from lazyarr.api.arrays import views, writing
 from lazyarr.api.arrays.views import View
-from lazyarr.ir.dtypes import NDArray, Shape
+from lazyarr.ir.dtypes import DType, NDArray, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import format_origin, recording, user_line
-from lazyarr.lazy import flush
-from lazyarr.lazy.eager import SMALL, compute_now, history_of
+from lazyarr.lazy import borrowed, flush
+from lazyarr.lazy.checksum import statement
+from lazyarr.lazy.eager import QUIET, SMALL, compute_now, history_of
+from lazyarr.lazy.evaluate import evaluate, materialise
 from lazyarr.lazy.history import Entry
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.lazy.pending import has_had_holder, ledger_of, set_holder
-from lazyarr.ops.movement import RESHAPE
+from lazyarr.lazy.write_through import may_write_now, write_after_readers
+from lazyarr.ops.movement import BROADCAST, RESHAPE
 from lazyarr.ops.sources import BUFFER, CONSTANT, IOTA, buffer
 
 MAX_TRACED_OPERATIONS = 1_000_000
 
 
+class Link(enum.Enum):
+    """Who else shows the memory that a cell borrows, and so must see its writes."""
+
+    NUMPY = enum.auto()
+    """The array that `asarray` was given. `compute` gives that memory."""
+    VIEWS = enum.auto()
+    """Views that only NumPy can make, such as one of another dtype. `compute` gives copies."""
+
+
 class Cell:
     """Holds the current value of an array: as a node, as memory, or as both.
 
-    A recorded write replaces the node. An eager one changes the memory, and drops the node.
+    A recorded write replaces the node. An eager one changes the memory, and drops the node. With a
+    `link`, a write goes to the borrowed memory at once, for as long as anything else holds that.
     """
 
-    __slots__ = ("__weakref__", "_node", "history", "memory", "small_writes", "strides", "trace")
+    __slots__ = (
+        *("__weakref__", "_node", "history", "link", "memory", "small_writes", "strides"),
+        "trace",
+    )
     _node: Node | None
     memory: Any
     """The stored value, once eager work has made or read it: an array or a NumPy scalar."""
@@ -38,6 +55,7 @@ class Cell:
         self.strides: Shape | None = None
         """Byte strides of the NumPy array that it stands for, if that is not C-ordered."""
         self.trace = recording.trace
+        self.link: Link | None = None
         self.small_writes = 0
         """How many small writes in a row have had to be recorded."""
         self._take(*_prepared(node))
@@ -47,6 +65,10 @@ class Cell:
         if computed is None:
             set_holder(node, self)
             self.node = node
+            if node.inputs and node.ledger.borrows:
+                borrowed.watch(node)
+            elif statement.sums:
+                statement.follow()
         else:
             self.memory, self.history = computed
             self._node = None
@@ -72,6 +94,56 @@ class Cell:
         memory = self.memory
         return self.node.shape if memory is None else memory.shape
 
+    @property
+    def root(self) -> "Cell":
+        """The cell that has the value, of which this one may show a part."""
+        return self
+
+    def within(self, memory: NDArray) -> NDArray:
+        """Return the view that this cell has of `memory`, which stands for that of its root."""
+        return memory
+
+    def borrow(self, memory: NDArray) -> None:
+        """Hold a new node for `memory`, which has the cell's value."""
+        with graph_lock:
+            self._take(buffer(memory, borrowed=True), None)
+
+    def shared_memory(self) -> NDArray | None:
+        """Return the memory that a write must reach at once, if there is such."""
+        root = self.root
+        if root.link is None:
+            return None
+        with graph_lock:
+            node = root.node
+            if not borrowed.is_borrowed(node) or borrowed.is_private(node):
+                if root.link is Link.VIEWS:
+                    root.link = None
+                return None
+            memory = node.params["value"]
+        return self.within(memory)
+
+    def share(self) -> NDArray:
+        """Evaluate the cell, and return memory that from now on is its value, both ways."""
+        root = self.root
+        while root.link is None or not borrowed.is_borrowed(root.node):
+            node = root.node
+            if node.trace is not None:
+                raise ValueError(
+                    f"NumPy cannot keep a view, at {format_origin(user_line())}, of an array that "
+                    f"{node.trace.name} is tracing: do this outside {node.trace.name}"
+                )
+            memory = evaluate([node])[0]
+            if root.strides is not None and memory.size:
+                memory, values = _strided(node.shape, node.dtype, root.strides), memory
+                memory[...] = values
+            with graph_lock:
+                if root.holds(node):
+                    root.borrow(memory)
+                    root.link = root.link or Link.VIEWS
+        node = root.node
+        borrowed.hand_out(node)
+        return self.within(node.params["value"])
+
     def holds(self, node: Node) -> bool:
         return self._node is node
 
@@ -92,7 +164,35 @@ class Cell:
         self._account()
 
     def write(self, view: View, value: Node) -> None:
-        self.update(lambda base: writing.written(base, view, value))
+        if not self.write_through(view, np.copyto, value):
+            self.update(lambda base: writing.written(base, view, value))
+
+    def write_through(self, view: View, write: Callable[..., Any], *operands: Node) -> bool:
+        """Call `write` on the shared memory of `view` and the operands' values, if it has such."""
+        root = self.root
+        if root.link is None:
+            return False
+        root._refuse_read_only()
+        if (memory := self.shared_memory()) is None:
+            return False
+        for node in (*operands, *views.split(view)[1]):
+            if node.trace is not None:
+                raise ValueError(
+                    f"the write at {format_origin(user_line())} must reach NumPy's memory, but "
+                    f"{node.trace.name} is tracing it and has no values to put there: write to "
+                    "`asarray(a, copy=True)`"
+                )
+        target, values = views.read_numpy(memory, view), list(map(_operand_values, operands))
+        write_after_readers(target, root.node, lambda: QUIET.copy().run(write, target, *values))
+        return True
+
+    def _refuse_read_only(self) -> None:
+        node = self.node
+        if borrowed.is_borrowed(node) and not node.params["value"].flags.writeable:
+            raise ValueError(
+                "assignment destination is read-only, as is the NumPy array whose memory it "
+                "shares: write to `asarray(a, copy=True)`"
+            )
 
     def _account(self) -> None:
         trace = recording.trace
@@ -108,6 +208,8 @@ class Cell:
             flush.note(node)
 
     def check_writable(self) -> None:
+        if self.link is not None:
+            self._refuse_read_only()
         trace = recording.trace
         if trace is not None and trace.before_write is not None:
             trace.before_write(self)
@@ -138,6 +240,8 @@ class Cell:
         memory: NDArray | None = self.memory
         if memory is None or self._node is None:
             return memory
+        if self.link is not None and borrowed.is_borrowed(self._node):
+            return memory if may_write_now(memory, self._node) else None
         if memory.size <= SMALL:
             memory = np.array(memory, order="C")
         elif self.exclusive_memory() is None:
@@ -146,14 +250,38 @@ class Cell:
         return memory
 
     def exclusive_memory(self) -> NDArray | None:
-        """Return the stored value, for the caller to overwrite, if only this cell can read it."""
-        node = self.node
-        if node.op is not BUFFER or node.params["borrowed"] or recording.trace is not None:
+        """Return the stored value, for the caller to overwrite, if nothing pending reads it."""
+        if recording.trace is not None:
             return None
-        if node.users:
+        if (memory := self.shared_memory()) is not None and memory.flags.writeable:
+            write_after_readers(memory, self.node, lambda: None)
+            return memory
+        node = self.node
+        if node.op is not BUFFER or node.params["borrowed"] or node.users:
             return None
         self.history = ledger_of(node).history = [node.shape, node.dtype]
         return node.params["value"]  # type: ignore[no-any-return]
+
+
+def is_capturing() -> bool:
+    """Return whether capture is recording, which has its own account of what shares memory."""
+    return recording.trace is not None and recording.trace.before_write is not None
+
+
+def _strided(shape: Shape, dtype: DType, strides: Shape) -> NDArray:
+    reaches = [(length - 1) * stride for length, stride in zip(shape, strides)]
+    block = np.empty(sum(map(abs, reaches)) + dtype.itemsize, np.uint8)
+    return np.ndarray(shape, dtype, block, -sum(x for x in reaches if x < 0), strides)
+
+
+def _operand_values(node: Node) -> NDArray:
+    """Return the values of `node`, in memory that a write to borrowed memory leaves alone."""
+    if node.op is BROADCAST:
+        return np.broadcast_to(_operand_values(node.inputs[0]), node.shape)
+    if node.op is not CONSTANT:
+        materialise([node])
+    values = np.asarray(node.op.numpy(**node.params))
+    return values.copy() if borrowed.is_borrowed(node) else values
 
 
 def _prepared(node: Node) -> tuple[Node, tuple[NDArray, Entry] | None]:

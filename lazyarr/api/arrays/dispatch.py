@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 import lazyarr
+from lazyarr.api.arrays import views
 from lazyarr.api.arrays.array import Array, Kind
+from lazyarr.api.arrays.cell import is_capturing
 from lazyarr.api.arrays.foreign import foreign_types, is_foreign, type_name
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.trace import NeedsValue, format_origin, user_line
@@ -53,8 +55,8 @@ def _numpy_made(name: str) -> NeedsValue:
     return NeedsValue(
         f"at {format_origin(user_line())}, NumPy needs the values of an array that {name} is "
         "tracing with only its shape and dtype. To write it into an array that NumPy made, index "
-        "one with it or convert it, change the import to `import lazyarr as np` (or wrap that "
-        "array in `lazyarr.asarray`). To pass it to other code, use `lazyarr.callback`"
+        "one with it or convert it, change the import to `import lazyarr as np` (or copy that "
+        "array with `lazyarr.array`). To pass it to other code, use `lazyarr.callback`"
     )
 
 
@@ -92,7 +94,10 @@ def _peeked(x: Array) -> Any:
 
 
 def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call `function` on copies of the arrays' values, and take over what it writes to them."""
+    """Call `function` on copies of the arrays' values, and take over what it writes to them.
+
+    If it returns a view of a copy, it is called again on memory that the array shares.
+    """
     if _ATOMS.issuperset(map(type, (*args, *kwargs.values()))):
         return function(*args, **kwargs)
     if transform := tracer_among((args, kwargs)):
@@ -108,21 +113,32 @@ def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwar
             f"through `lazyarr.callback`, or outside {transform}"
         )
     lent: dict[int, tuple[Array, NDArray]] = {}
+    before: dict[int, bytes] = {}
 
     def lend(x: Array) -> Any:
         if x._kind is not Kind.ARRAY:
             return _peeked(x)
         if id(x) not in lent:
             lent[id(x)] = x, np.array(x._values(name), dtype=x.dtype)
+            before[id(x)] = lent[id(x)][1].tobytes()
         return lent[id(x)][1]
 
-    args, kwargs = map_nested(lend, Array, (args, kwargs))
-    result = function(*args, **kwargs)
-    written = [(x, new) for x, new in lent.values() if new.tobytes() != x.tobytes()]
+    def call() -> Any:
+        given, keywords = map_nested(lend, Array, (args, kwargs))
+        return function(*given, **keywords)
+
+    result = call()
+    written = [(x, new) for x, new in lent.values() if new.tobytes() != before[id(x)]]
     for x, new in written:
         x[...] = new
     if kwargs.get("out") is None and not written:
-        return result
+        results: list[NDArray] = []
+        if lent and not is_capturing():
+            map_nested(results.append, np.ndarray, result)
+        viewed = [x for x, y in lent.values() if any(np.may_share_memory(y, z) for z in results)]
+        for x in viewed:
+            lent[id(x)] = x, views.read_numpy(x._cell.share(), x._view)
+        return call() if viewed else result
     owners = {id(copy): x for x, copy in lent.values()}
     return map_nested(lambda value: owners.get(id(value), value), np.ndarray, result)
 

@@ -7,11 +7,13 @@ import numpy as np
 
 from lazyarr.api.arrays import operands, views
 from lazyarr.api.arrays.array import Array
+from lazyarr.api.arrays.cell import Link
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.lazy import borrowed
 from lazyarr.lazy.concrete import without_parameters
 from lazyarr.lazy.eager import SMALL
 from lazyarr.lazy.evaluate import evaluate
-from lazyarr.ops.sources import BUFFER, buffer
+from lazyarr.ops.sources import buffer
 
 
 @overload
@@ -37,7 +39,7 @@ def compute_all(arrays: Sequence[Array], action: str = "compute()") -> list[NDAr
     for i, node in nodes.items():
         x = arrays[i]
         values[i] = found[node]
-        if node is x._cell.node:
+        if x._cell.holds(node) and x._cell.link is None:
             x._cell.replace(node, buffer(found[node], borrowed=True))
     return values  # type: ignore[return-value]
 
@@ -47,7 +49,7 @@ def _without_evaluation(x: Array) -> NDArray | None:
     values = borrowed_memory(x)
     if values is not None or x._cell.memory is None or x.size > SMALL or x._trace is not None:
         return values
-    node = None if x._view else x._node
+    node = None if x._view or x._cell.link else x._node
     values = np.array(x._values("compute()"), order="C")
     if node is not None:
         x._cell.replace(node, buffer(values, borrowed=True))
@@ -55,10 +57,15 @@ def _without_evaluation(x: Array) -> NDArray | None:
 
 
 def borrowed_memory(x: Array) -> NDArray | None:
-    node = x._cell.node
-    if node.op is not BUFFER or not node.params["borrowed"] or views.is_broadcast(x._view):
+    """Return the memory that `x` borrows, if the user may have it as it is."""
+    cell = x._cell
+    if x._trace is not None or views.is_broadcast(x._view):
         return None
-    if x._trace is not None:
+    if cell.root.link is Link.NUMPY:
+        value = cell.share()
+    elif cell.shared_memory() is None and borrowed.is_borrowed(node := cell.node):
+        borrowed.hand_out(node)
+        value = node.params["value"]
+    else:
         return None
-    value: NDArray = node.params["value"]
     return views.read_numpy(value, x._view) if value.dtype.isnative else None

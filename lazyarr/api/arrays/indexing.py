@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.arrays import index_parsing, moving, operands, selection, views, writing
-from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.api.arrays.array import Array, Kind, viewed, wrap
 from lazyarr.api.arrays.cell import Cell, unescaped
 from lazyarr.ir.dtypes import BOOL, NDArray, Shape
 from lazyarr.ir.node import Node
@@ -77,7 +77,7 @@ def _result_order(
 
 def set_item(x: Array, index: Any, value: Any, *, combine: Elementwise | None = None) -> None:
     """Do `x[index] = value`, or with `combine` and an array in the index, `ufunc.at`."""
-    key = index_parsing.parse(x, index)
+    key = index_parsing.parse(writable(x), index)
     view = key.view
     _check_writable(view)
     if not key.arrays:
@@ -110,6 +110,8 @@ def set_item(x: Array, index: Any, value: Any, *, combine: Elementwise | None = 
         with np.errstate(all="ignore"):
             scatter_into(memory, *operands, combine=combine)
 
+    if view._cell.write_through(view._view, scatter, node, *indices):
+        return
     if not _overwrite(view, scatter, node, *indices):
         view._cell.update(lambda base: writing.scattered(base, view._view, node, indices, combine))
 
@@ -131,9 +133,19 @@ def store_result(x: Array, result: Array) -> Array:
     return x
 
 
+def writable(x: Array) -> Array:
+    """Return `x`, or for a scalar an array without axes whose writes reach it."""
+    if x._kind is Kind.ARRAY or isinstance(x, selection.Selection):
+        return x
+    if x._kind is Kind.WEAK:
+        raise TypeError("a traced Python number does not support item assignment")
+    cell = x._cell
+    cell.node, cell.small_writes = cell.node, 0  # its memory may be one of NumPy's scalars
+    return viewed(x, None)
+
+
 def _check_writable(x: Array) -> None:
-    if views.is_broadcast(x._view):
-        raise ValueError("assignment destination is read-only: it is a broadcast view")
+    views.check_writable(x._view)
     x._cell.check_writable()
     for node in (x._cell.node, *views.split(x._view)[1]):
         unescaped(node)
@@ -173,7 +185,10 @@ def _assign_where(view: Array, axis: int, mask: Node, value: Node) -> None:
         merged = WHERE(everywhere, value, unescaped(views.read(base, view._view)))
         return writing.written(base, view._view, merged)
 
-    if value.size:
+    def write(memory: NDArray, values: NDArray, where: NDArray) -> None:
+        np.copyto(memory, values, where=where)
+
+    if value.size and not view._cell.write_through(view._view, write, value, everywhere):
         view._cell.update(change)
 
 
@@ -188,7 +203,7 @@ def _overwrite(view: Array, write: Callable[..., None], value: Node, *indices: N
     Otherwise a loop of small writes that also reads would copy the whole array at each step.
     """
     cell = view._cell
-    if recording.trace is not None:
+    if recording.trace is not None or cell.root is not cell or cell.shared_memory() is not None:
         return False
     if cell.node.size < max(value.size * _SMALL_WRITE_RATIO, _MIN_OVERWRITTEN_SIZE):
         cell.small_writes = 0

@@ -10,12 +10,14 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from lazyarr.api.arrays import captures
 from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.api.arrays.cell import Link
 from lazyarr.api.arrays.foreign import is_foreign
 from lazyarr.dask.source import dask_source, holds_dask_array
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, as_dtype, checked_shape
 from lazyarr.ir.graph import substitute, toposort
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
+from lazyarr.lazy import borrowed
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.movement import reshape, viewed
@@ -38,17 +40,19 @@ def to_numpy(value: Any) -> NDArray:
     return array
 
 
-def borrow(value: NDArray) -> Array:
-    """Return an array that reads `value` and never writes to it."""
-    return standing_for(buffer(value, borrowed=True), value)
-
-
-def standing_for(node: Node, value: NDArray) -> Array:
-    """Return an array of `node` whose reshapes are views exactly when those of `value` are."""
-    array = wrap(node)
+def borrow(value: NDArray, link: Link = Link.NUMPY) -> Array:
+    """Return an array that shares `value`. Its reshapes are views exactly when NumPy's are."""
+    array = wrap(buffer(value, borrowed=True))
+    array._cell.link = link
     if not value.flags.c_contiguous:
         array._cell.strides = value.strides
     return array
+
+
+def for_viewing(value: Any) -> Any:
+    """Return an operand of which a view is wanted. Outside a trace, NumPy's memory is shared."""
+    is_shared = isinstance(value, np.ndarray) and recording.trace is None
+    return borrow(to_numpy(value)) if is_shared else value
 
 
 def snapshot(node: Node) -> Node:
@@ -59,7 +63,10 @@ def snapshot(node: Node) -> Node:
     value = source.params["value"]
     if recording.trace is not None:
         return substitute([node], {source: captures.capture(value)})[0]
-    for step in toposort([node])[1:]:
+    steps = toposort([node])
+    if checks := borrowed.checks_for(steps):
+        borrowed.verify(checks)
+    for step in steps[1:]:
         value = step.op.numpy(value, **step.params)
     return _copied(value)
 

@@ -1,29 +1,88 @@
-"""The real or imaginary part of a complex array, whose writes reach that array."""
+"""Views that no chain of movements gives: the parts of a complex array, and diagonals."""
 
-import weakref
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from lazyarr.api.arrays import views, writing
-from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.api.arrays.cell import Cell
+import numpy as np
+
+from lazyarr.api.arrays import moving, views, writing
+from lazyarr.api.arrays.array import ARRAY, Array, wrap
+from lazyarr.api.arrays.cell import Cell, is_capturing
+from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.node import Node
+from lazyarr.ir.trace import recording
 from lazyarr.ops.elementwise import COMPLEX, IMAG, REAL, Elementwise
+from lazyarr.ops.movement import RESHAPE
+
+
+class _Part(NamedTuple):
+    read: Callable[[Node], Node]
+    written: Callable[[Node, Node], Node]
+    """Gives the whole, with a new value for the part."""
+    shown: Callable[[NDArray], NDArray]
+    """Gives NumPy's view of the part."""
 
 
 class _PartCell(Cell):
-    """Passes each write on to the complex array. It does not see later writes to that array."""
+    """Has no value of its own: each read and each write goes to the whole array.
 
-    __slots__ = ("op", "whole", "whole_view")
+    Capture tracks such views itself, and for it the cell keeps a node.
+    """
 
-    def __init__(self, op: Elementwise, z: Array) -> None:
-        super().__init__(op(z._node))
-        # Weak, so that keeping `ifft(x).real` does not keep the complex values too.
-        self.op, self.whole, self.whole_view = op, weakref.ref(z._cell), z._view
+    __slots__ = ("_part", "_shape", "_whole", "_whole_view")
+
+    def __init__(self, part: _Part, whole: Array, shape: Shape) -> None:
+        self._part, self._whole, self._whole_view = part, whole._cell, whole._view
+        self._shape, self.trace, self.small_writes = shape, recording.trace, 0
+        self._node = self.memory = self.link = self.strides = None
+        self.history = ()
+        if is_capturing():
+            super().__init__(self.node)
+        elif whole.size:
+            cell = whole._cell
+            phantom = views.phantom(cell.shape, whole.dtype, cell.strides, self._whole_view)
+            self.strides = part.shown(phantom).strides
+
+    def _read(self, base: Node) -> Node:
+        return self._part.read(views.read(base, self._whole_view))
+
+    @property
+    def node(self) -> Node:
+        return self._read(self._whole.node) if self._node is None else self._node
+
+    @node.setter
+    def node(self, node: Node) -> None:
+        self._node = node
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def root(self) -> Cell:
+        return self._whole.root
+
+    def within(self, memory: NDArray) -> NDArray:
+        return self._part.shown(views.read_numpy(self._whole.within(memory), self._whole_view))
+
+    def find_memory(self) -> Any:
+        whole = self._whole
+        memory = whole.find_memory() if whole.memory is None else whole.memory
+        if memory is None or views.split(self._whole_view)[1]:
+            return None
+        shown = self._part.shown(views.read_numpy(memory, self._whole_view))
+        part, view = self._part, self._whole_view
+
+        def replay(base: Array) -> Array:
+            return wrap(part.read(views.read(base._node, view)))
+
+        self.history = [shown.shape, shown.dtype, None, replay, whole.history]
+        return shown
 
     def check_writable(self) -> None:
+        views.check_writable(self._whole_view)
         super().check_writable()
-        if (whole := self.whole()) is not None:
-            whole.check_writable()
+        self._whole.check_writable()
 
     def exclusive_memory(self) -> None:
         return None
@@ -33,21 +92,61 @@ class _PartCell(Cell):
 
     def update(self, change: Callable[[Node], Node]) -> None:
         def change_part(base: Node) -> Node:
-            z = views.read(base, self.whole_view)
-            parts = {REAL: REAL(z), IMAG: IMAG(z)}
-            parts[self.op] = change(parts[self.op])
-            return writing.written(base, self.whole_view, COMPLEX(*parts.values()))
+            whole = views.read(base, self._whole_view)
+            new = self._part.written(whole, change(self._part.read(whole)))
+            return writing.written(base, self._whole_view, new)
 
-        if (whole := self.whole()) is None:
-            super().update(change)
-        else:
-            whole.update(change_part)
-            super().update(lambda _: self.op(views.read(whole.node, self.whole_view)))
+        self._whole.update(change_part)
+        if self._node is not None:
+            super().update(lambda _: self._read(self._whole.node))
+
+
+def _array_of(part: _Part, whole: Array, shape: Shape) -> Array:
+    array = object.__new__(Array)
+    array._cell, array._lens, array._kind = _PartCell(part, whole, shape), None, ARRAY
+    return array
+
+
+_COMPLEX_PARTS = {
+    REAL: _Part(REAL, lambda z, new: COMPLEX(new, IMAG(z)), np.real),
+    IMAG: _Part(IMAG, lambda z, new: COMPLEX(REAL(z), new), np.imag),
+}
 
 
 def part_of(op: Elementwise, z: Array) -> Array:
     """Return the `REAL` or `IMAG` part of a complex array."""
-    part = wrap(op(z._node), z._kind)
-    if z._kind is Kind.ARRAY and not views.is_broadcast(z._view):
-        part._cell = _PartCell(op, z)
-    return part
+    if z._kind is not ARRAY or (is_capturing() and views.is_broadcast(z._view)):
+        return wrap(op(z._node), z._kind)
+    return _array_of(_COMPLEX_PARTS[op], z, z.shape)
+
+
+def diagonal_of(matrices: Array, offset: int) -> Array:
+    """Return a writable view of a diagonal of the last two axes."""
+    *batch, rows, columns = matrices.shape
+    row, column = max(-offset, 0), max(offset, 0)
+    length = max(min(rows - row, columns - column), 0)
+    merged, cell = (*batch, rows * columns), matrices._cell
+
+    def picked(flat: Array) -> Array:
+        return flat[..., row * columns + column :: columns + 1][..., :length]
+
+    can_merge = views.can_reshape(cell.shape, cell.strides, matrices._view, merged)
+    if can_merge or is_capturing():
+        return picked(moving.reshaped(matrices, merged))
+    steps = views.indexed(
+        (views.ViewStep(RESHAPE, {"shape": merged}, merged),),
+        merged,
+        (..., slice(row * columns + column, None, columns + 1)),
+    )
+    steps = views.indexed(steps, steps[-1].shape, (..., slice(length)))
+
+    def shown(memory: NDArray) -> NDArray:
+        square = memory[..., row : row + length, column : column + length]
+        return np.einsum("...ii->...i", square)  # type: ignore[no-any-return]
+
+    part = _Part(
+        lambda node: views.read(node, steps),
+        lambda node, new: writing.written(node, steps, new),
+        shown,
+    )
+    return _array_of(part, matrices, (*batch, length))

@@ -75,7 +75,7 @@ def owning(value: Any, entry: Entry, depth: int = 4) -> Array | None:
     entry[2] = user_position(depth)
     cell = _new(Cell)
     cell.memory, cell.history = value, remember(entry)
-    cell._node = cell.strides = cell.trace = None
+    cell._node = cell.link = cell.strides = cell.trace = None
     cell.small_writes = 0
     array = _new(Array)
     array._cell, array._lens, array._kind = cell, None, ARRAY if shape else SCALAR
@@ -86,7 +86,7 @@ def element(value: Any) -> Array:
     """Return a scalar that has no history. Loops over elements make too many to remember."""
     cell = _new(Cell)
     cell.memory = value
-    cell.history = cell._node = cell.strides = cell.trace = None
+    cell.history = cell._node = cell.link = cell.strides = cell.trace = None
     array = _new(Array)
     array._cell, array._lens, array._kind = cell, None, SCALAR
     return array

@@ -199,6 +199,11 @@ def is_broadcast(view: View) -> bool:
     return any(step.op is BROADCAST for step in view)
 
 
+def check_writable(view: View) -> None:
+    if is_broadcast(view):
+        raise ValueError("assignment destination is read-only: it is a broadcast view")
+
+
 def phantom(shape: Shape, dtype: DType, strides: Shape | None, view: View) -> NDArray:
     """Return an array with the strides that NumPy's would have. No element may be touched."""
     strides = strides or tuple([stride * dtype.itemsize for stride in c_strides(shape)])

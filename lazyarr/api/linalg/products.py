@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from lazyarr.api.arrays import moving, operands
 from lazyarr.api.arrays.array import Array, wrap
+from lazyarr.api.arrays.parts import diagonal_of
 from lazyarr.api.linalg.matrices import check_matrices, floating
 from lazyarr.api.linalg.systems import inv
 from lazyarr.api.standard.manipulation import moveaxis, stack, unstack
@@ -38,11 +39,7 @@ def diagonal(x: Array, /, *, offset: int = 0) -> Array:
     """Return a diagonal of each matrix, read-only. A positive `offset` is above the main one."""
     x, offset = operands.as_array(x), operator.index(offset)
     check_matrices(x.shape)
-    *leading, rows, columns = x.shape
-    row, column = max(-offset, 0), max(offset, 0)
-    length = max(min(rows - row, columns - column), 0)
-    flat = moving.reshaped(x, (*leading, rows * columns))
-    picked = flat[..., row * columns + column :: columns + 1][..., :length]
+    picked = diagonal_of(x, offset)
     return moving.broadcasted(picked, picked.shape)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array
+from lazyarr.api.arrays.cell import Link
 from lazyarr.api.arrays.dispatch import UFUNC_METHODS, map_nested, through_numpy
 from lazyarr.ir.dtypes import DTYPES, NDArray
 
@@ -26,7 +27,7 @@ def adopted(values: Any) -> Any:
 
     def adopt(value: NDArray) -> Any:
         supported = type(value) is np.ndarray and value.dtype in DTYPES
-        return operands.borrow(value) if supported else value
+        return operands.borrow(value, Link.VIEWS) if supported else value
 
     return map_nested(adopt, np.ndarray, values)
 

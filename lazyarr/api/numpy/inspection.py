@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import evaluation
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.api.arrays.operands import as_array, as_axes
-from lazyarr.api.arrays.views import read_numpy, resolved
-from lazyarr.ir.dtypes import Shape
+from lazyarr.api.arrays.views import phantom, read_numpy, resolved
+from lazyarr.ir.dtypes import NDArray, Shape
+from lazyarr.lazy.borrowed import is_borrowed
 
 
 def _described(a: Any) -> Any:
@@ -57,13 +57,20 @@ def isrealobj(x: Any) -> bool:
 
 def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
     """Return whether two arrays show any of the same elements."""
-    if isinstance(a, Array) and isinstance(b, Array) and a._cell is b._cell:
-        cell = a._cell.node
-        memory = np.empty(cell.shape, np.int8)  # never touched
-        one, other = (read_numpy(memory, resolved(x._view, "shares_memory()")) for x in (a, b))
-        return np.shares_memory(one, other)
-    first, second = (evaluation.borrowed_memory(x) if isinstance(x, Array) else x for x in (a, b))
+    if isinstance(a, Array) and isinstance(b, Array) and (root := a._cell.root) is b._cell.root:
+        memory = phantom(root.shape, root.node.dtype, root.strides, ())
+        return np.shares_memory(_shown(a, memory), _shown(b, memory))
+    first, second = (_borrowed(x) if isinstance(x, Array) else x for x in (a, b))
     return first is not None and second is not None and np.shares_memory(first, second)
+
+
+def _shown(x: Array, memory: NDArray) -> NDArray:
+    return read_numpy(x._cell.within(memory), resolved(x._view, "shares_memory()"))
+
+
+def _borrowed(x: Array) -> NDArray | None:
+    node = x._cell.root.node
+    return _shown(x, node.params["value"]) if is_borrowed(node) else None
 
 
 may_share_memory = shares_memory

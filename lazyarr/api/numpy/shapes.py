@@ -10,13 +10,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from lazyarr.api.arrays.array import Array, view_of
+from lazyarr.api.arrays.cell import is_capturing
 from lazyarr.api.arrays.moving import broadcasted, copied, permuted, with_unit_axes
-from lazyarr.api.arrays.operands import as_array, as_integers, as_shape
-from lazyarr.api.arrays.views import ViewStep
+from lazyarr.api.arrays.operands import as_array, as_integers, as_shape, for_viewing
+from lazyarr.api.arrays.parts import diagonal_of
+from lazyarr.api.arrays.views import ViewStep, phantom
 from lazyarr.api.numpy.fallback import by_numpy
 from lazyarr.api.standard.creation import zeros
 from lazyarr.api.standard.manipulation import concat, flip, moveaxis, stack, tile
 from lazyarr.ir.dtypes import Shape
+from lazyarr.lazy.checksum import memory_order
 from lazyarr.ops.windows import WINDOW, windowed_shape
 
 
@@ -32,11 +35,22 @@ def flat_or_along(a: Any, axis: int | None) -> tuple[Array, int]:
 
 
 def ravel(a: Any, order: str = "C") -> Array:
-    """Return the elements along one axis: a view if possible."""
-    if order in ("K", "A"):
+    """Return the elements along one axis: a view if they lie one after another."""
+    if order in ("K", "A") and not isinstance(a, Array):
         return by_numpy(f"order={order!r}", np.ravel, a, order)
     x = as_array(a)
-    return x.reshape(x.size, order=order)
+    cell = x._cell
+    if (order == "C" and not x._view and cell.strides is None) or not x.size:
+        return x.reshape(x.size)
+    layout = phantom(cell.shape, x.dtype, cell.strides, x._view)
+    if order == "K":
+        axes = memory_order(layout)
+        if layout.transpose(axes).flags.c_contiguous and not is_capturing():
+            return permuted(x, axes).reshape(x.size)
+        return by_numpy("order='K'", np.ravel, a, order)
+    is_f = order == "F" or (order == "A" and layout.flags.fnc)
+    is_view = layout.flags.f_contiguous if is_f else layout.flags.c_contiguous
+    return x.reshape(x.size, order=order, copy=None if is_view or is_capturing() else True)
 
 
 def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
@@ -76,12 +90,8 @@ def rot90(m: Any, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
 
 
 def writable_diagonal(x: Array, offset: int, axis1: int, axis2: int) -> Array:
-    """Return a diagonal as the last axis: a view, if the two axes can be merged into one."""
-    matrices = moveaxis(x, (axis1, axis2), (-2, -1))
-    *batch, rows, columns = matrices.shape
-    length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
-    start = offset if offset >= 0 else -offset * columns
-    return matrices.reshape(*batch, rows * columns)[..., start :: columns + 1][..., :length]
+    """Return a diagonal as the last axis: a view."""
+    return diagonal_of(moveaxis(x, (axis1, axis2), (-2, -1)), offset)
 
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
@@ -99,7 +109,7 @@ def sliding_window_view(
     """Return a read-only view of every window of `window_shape`, with the window's axes last."""
     if writeable:
         raise ValueError("sliding windows are read-only: write to the array itself")
-    windows, lengths = as_array(x), as_integers(window_shape)
+    windows, lengths = as_array(for_viewing(x)), as_integers(window_shape)
     ndim = windows.ndim
     axes = range(ndim) if axis is None else normalize_axis_tuple(axis, ndim, allow_duplicate=True)
     if len(lengths) != len(axes):

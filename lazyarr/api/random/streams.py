@@ -1,14 +1,13 @@
 """NumPy's own random functions and generator, with NumPy's streams."""
 
 import functools
-import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays.dispatch import namespace, through_numpy
+from lazyarr.api.arrays.dispatch import through_numpy
 from lazyarr.api.numpy.fallback import adopted
 from lazyarr.ir.trace import recording
 
@@ -55,13 +54,7 @@ class _Generator(np.random.Generator):
         method = getattr(np.random.Generator(self.bit_generator), name)
 
         def draw(*args: Any, **kwargs: Any) -> Any:
-            values = _draw(method, args, kwargs)
-            if isinstance(values, int | float):
-                return values
-            # A library that was handed the generator, such as SciPy, counts on NumPy's arrays.
-            caller, ours = sys._getframe(1).f_globals, namespace()
-            uses_lazyarr = any(value is ours for value in list(caller.values()))
-            return adopted(values) if uses_lazyarr else values
+            return _draw(method, args, kwargs)
 
         return draw
 

@@ -16,7 +16,16 @@ from lazyarr.api.standard import manipulation, searching, utility
 from lazyarr.api.standard.arguments import Integers, check_order, positions
 from lazyarr.api.standard.inspection import check_device
 from lazyarr.dask.source import holds_dask_array
-from lazyarr.ir.dtypes import FLOAT64, INT64, DType, Shape, as_dtype, checked_shape, real_dtype
+from lazyarr.ir.dtypes import (
+    FLOAT64,
+    INT64,
+    DType,
+    NDArray,
+    Shape,
+    as_dtype,
+    checked_shape,
+    real_dtype,
+)
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise, cast
@@ -35,9 +44,10 @@ def asarray(
 ) -> Array:
     """Return `obj` as a lazy array.
 
-    The memory of a NumPy array, a buffer or another library's CPU array is borrowed: lazyarr
-    reads it when it evaluates, and never writes to it. `copy=True` takes a snapshot instead,
-    and `copy=False` raises `ValueError` where a copy is needed.
+    The memory of a NumPy array, a buffer or another library's CPU array is shared, as in
+    NumPy: a write to either array shows in the other. An expression raises `ValueError` if NumPy
+    changes that memory while it is pending. `copy=True` takes a snapshot instead, and
+    `copy=False` raises `ValueError` where a copy is needed.
     """
     check_device(device)
     check_order(order)
@@ -51,7 +61,13 @@ def asarray(
     elif holds_dask_array(obj):
         x = operands.as_array(obj)
     else:
-        x = operands.borrow(operands.to_numpy(obj))
+        memory = operands.to_numpy(obj)
+        x = operands.borrow(memory)
+        is_swapped = target is not None and target == x.dtype and np.dtype(dtype) != memory.dtype
+        if is_swapped or not _is_in_order(memory, order):
+            if copy is False:
+                raise ValueError("unable to avoid a copy to another order: use copy=None")
+            copy = True
     if target is None or target == x.dtype:
         return moving.copied(x) if copy else x
     if copy is False:
@@ -59,8 +75,12 @@ def asarray(
     return wrap(cast(operands.snapshot(x._node) if copy or x is not obj else x._node, target))
 
 
+def _is_in_order(memory: NDArray, order: str | None) -> bool:
+    return order not in ("C", "F") or (memory if order == "C" else memory.T).flags.c_contiguous
+
+
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
-    """Return an array that borrows the memory of `x` through DLPack, or copies it if `copy`."""
+    """Return an array that shares the memory of `x` through DLPack, or copies it if `copy`."""
     check_device(device)
     if isinstance(x, Array):
         return moving.copied(x) if copy else view_of(x)

@@ -16,7 +16,8 @@ from numpy.typing import ArrayLike
 
 from lazyarr.api.arrays import operands, selection
 from lazyarr.api.arrays.arithmetic import elementwise
-from lazyarr.api.arrays.array import Array, result, wrap
+from lazyarr.api.arrays.array import Array, Kind, result, wrap
+from lazyarr.api.arrays.moving import broadcasted
 from lazyarr.api.arrays.parts import part_of
 from lazyarr.api.standard.arguments import Out, deliver
 from lazyarr.api.standard.dtypes import astype
@@ -455,7 +456,10 @@ def _logical(op: Elementwise, x1: ArrayLike, x2: ArrayLike) -> Array:
 def _part(op: Elementwise, x: Array) -> Array:
     if isinstance(x, selection.Selection):
         return selection.map_over(partial(_part, op), [x])
-    return part_of(op, x) if x.dtype.kind == "c" else wrap(full_like(x._node, 0), x._kind)
+    if x.dtype.kind == "c":
+        return part_of(op, x)
+    zeros = wrap(full_like(x._node, 0), x._kind)
+    return broadcasted(zeros, x.shape) if x._kind is Kind.ARRAY else zeros  # read-only
 
 
 def _round(x: Array, decimals: int) -> Array:
