@@ -14,7 +14,6 @@ from threadpoolctl import ThreadpoolController
 import lazyarr as xp
 from lazyarr.cpu import threads
 from lazyarr.cpu.quota import cpu_quota
-from lazyarr.runtime import allocator
 from lazyarr.runtime.blas import limited_blas
 from tests.processes import ROOT, run_python
 
@@ -306,6 +305,7 @@ def test_workers_rest_while_a_loop_calls_a_library(compiled):
 def test_idle_memory_makes_room():
     program = """
         import resource
+        from lazyarr.cpu.driver import driver
         from lazyarr.runtime.allocator import allocate
 
         def cap(spare):
@@ -313,19 +313,13 @@ def test_idle_memory_makes_room():
             resource.setrlimit(resource.RLIMIT_AS, (size + spare, resource.RLIM_INFINITY))
 
         byte = np.dtype(np.uint8)
+        driver()
         allocate((240 << 20,), byte)
         cap(100 << 20)
         allocate((250 << 20,), byte)  # the first block goes
         np.empty(260 << 20, byte)  # the second was not kept
     """
     run_python("import numpy as np", program)
-
-
-def test_idle_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(allocator, "_idle", allocator._Idle())
-    for megabytes in (100, 101, 102):
-        allocator.allocate((megabytes << 20,), np.dtype(np.uint8))
-    assert [block.size >> 20 for block, _ in allocator._idle._blocks] == [101, 102]
 
 
 def test_dropped_vectorized_functions_let_go_of_their_tables():

@@ -35,6 +35,8 @@ class Driver(NamedTuple):
     run: Callable[..., int]
     """A built-in function, since calling through ctypes would take microseconds."""
     work: Callable[[int, int, int], int]
+    attach_pool: Callable[[int, int], int]
+    """See `allocator.ll`, which is compiled along with the driver."""
     run_segment: int
     call_python: int
     """These two are addresses, for routines to call."""
@@ -42,7 +44,8 @@ class Driver(NamedTuple):
 
 @functools.cache
 def _source() -> str:
-    text = resources.files(__package__).joinpath("driver.ll").read_text()
+    folder = resources.files(__package__)
+    text = "".join(folder.joinpath(name).read_text() for name in ("driver.ll", "allocator.ll"))
     text = re.sub(r"(?m)^;.*$", "", text)
     text = re.sub(r"(%\w+) = word\((.*)\)", r"\1.at = at(\2)\n\1 = load i64, ptr \1.at", text)
     text = re.sub(r"= at\((.*), (.*)\)", r"= getelementptr i64, ptr \1, i64 \2", text)
@@ -68,9 +71,9 @@ def driver() -> Driver:
     entry = functools.partial(_entry, "enter", "ptr", ["ptr", "ptr", "i64"], [header])
     worker = functools.partial(_entry, "work", "i64", ["ptr", "i64", "i64"], [])
     requests: list[tuple[str, toolchain.Make]] = [(f"enter {header}", entry), ("work", worker)]
-    for name, arity in (("run_segment", 3), ("call_python", 2)):
+    for name, arity in (("run_segment", 3), ("call_python", 2), ("attach_pool", 2)):
         requests.append((name, functools.partial(_entry, name, "i64", ["ptr"] * arity, [])))
-    enter, work, run_segment, call_python = codes = toolchain.load(requests, Effort.LEAST)
+    enter, work, run_segment, call_python, attach = codes = toolchain.load(requests, Effort.LEAST)
     method = _MethodDef(b"run_kernels", enter.address, _METH_FASTCALL, None)
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
@@ -79,7 +82,10 @@ def driver() -> Driver:
     # A built-in function reads its definition for as long as it lives, which may be past our end.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((method, codes)))
     prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-    return Driver(run, prototype(work.address), run_segment.address, call_python.address)
+    attach_pool = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(attach.address)
+    return Driver(
+        run, prototype(work.address), attach_pool, run_segment.address, call_python.address
+    )
 
 
 def routine_header(function: int, *, keeps_the_gil: bool) -> list[int]:

@@ -1,28 +1,31 @@
-"""Memory for results and temporaries. Large blocks are reused, since fresh pages are slow."""
+"""Memory for results and temporaries. Large blocks are reused, since fresh pages are slow.
 
+Each array owns its memory, as any of NumPy's does. A large one has the handler in
+`cpu/allocator.ll`, which gets its block back when it dies.
+"""
+
+import contextvars
+import ctypes
+import functools
 import math
-import os
 import sys
-import threading
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
+from lazyarr.cpu.driver import driver
 from lazyarr.ir.dtypes import DType, NDArray, Shape
-from lazyarr.schedule.buffers import ALIGNMENT
+from lazyarr.runtime import memory_handler
 
 if sys.platform != "win32":
     import resource
 
 POOLED_BYTES = 512 << 10
 MAX_IDLE_BYTES = 256 << 20
-_MAX_IDLE_BLOCKS = 64
 _SHARE_OF_A_CAP = 64
 
 _T = TypeVar("_T")
-Block = tuple[NDArray, int]
-"""Memory, and its first aligned address."""
 
 
 def _most_idle_bytes() -> int:
@@ -33,69 +36,33 @@ def _most_idle_bytes() -> int:
     return min([MAX_IDLE_BYTES, *(cap // _SHARE_OF_A_CAP for cap in caps if cap > 0)])
 
 
-class _Idle:
-    """Blocks that no array uses, oldest first."""
+class _Pool(ctypes.Structure):
+    """Blocks that no array uses."""
 
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._blocks: list[Block] = []
-        # Never waited for: a block can come back from a destructor, even while this is held.
-        self._lock = threading.Lock()
-
-    def take(self, nbytes: int) -> Block | None:
-        if self._lock.locked():
-            return None
-        with self._lock:
-            blocks = self._blocks
-            for index in reversed(range(len(blocks))):
-                if blocks[index][0].size == nbytes:
-                    return blocks.pop(index)
-        return None
-
-    def give(self, block: Block) -> list[Block]:
-        """Keep `block`, and return those that must go to make room for it.
-
-        Freeing takes a while, and Python drops a Ctrl-C that it meets in a destructor. So the
-        caller frees them as its last act.
-        """
-        room, evicted = _most_idle_bytes() + ALIGNMENT, list[Block]()
-        if block[0].size > room or self._lock.locked():
-            return evicted
-        with self._lock:
-            blocks = self._blocks
-            blocks.append(block)
-            while len(blocks) > _MAX_IDLE_BLOCKS or sum([b.size for b, _ in blocks]) > room:
-                evicted.append(blocks.pop(0))
-        return evicted
-
-    def release(self) -> None:
-        self._blocks = []
+    _fields_ = (
+        ("lock", ctypes.c_int64),
+        ("least_bytes", ctypes.c_int64),
+        ("most_idle_bytes", ctypes.c_int64),
+        ("beneath", ctypes.c_void_p),
+        ("release", ctypes.PYFUNCTYPE(None, ctypes.c_void_p)),
+        ("idle_bytes", ctypes.c_int64),
+        ("idle_count", ctypes.c_int64),
+        ("blocks", ctypes.c_void_p * 64),
+    )
 
 
-_idle = _Idle()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.reset)
+_pool = _Pool(least_bytes=POOLED_BYTES)
 
 
-class _Lease:
-    """The base of a pooled array: it dies with the array's last view, and returns the block."""
-
-    __slots__ = ("__array_interface__", "_block", "_pool")
-
-    def __init__(self, block: Block, shape: Shape, dtype: DType) -> None:
-        self._block, self._pool = block, _idle
-        data = block[1], False
-        self.__array_interface__ = {
-            "shape": shape,
-            "typestr": dtype.str,
-            "data": data,
-            "version": 3,
-        }
-
-    def __del__(self) -> None:
-        self._pool.give(self._block)
+@functools.cache
+def _pooling() -> contextvars.Context:
+    """Return a context in which new arrays draw on the pool."""
+    memory_handler.keep_forever(_pool)
+    _pool.beneath = ctypes.addressof(memory_handler.default_handler().allocator)
+    handler, context = memory_handler.Handler(b"lazyarr", 1), contextvars.Context()
+    driver().attach_pool(ctypes.addressof(handler.allocator), ctypes.addressof(_pool))
+    context.run(memory_handler.set_handler, memory_handler.as_capsule(handler))
+    return context
 
 
 def with_room(attempt: Callable[[], _T]) -> _T:
@@ -103,32 +70,35 @@ def with_room(attempt: Callable[[], _T]) -> _T:
     try:
         return attempt()
     except MemoryError:
-        _idle.release()
+        if _pool.idle_count:
+            _pool.release(ctypes.addressof(_pool))
     return attempt()
+
+
+def _large(make: Callable[[Shape, DType], NDArray], shape: Shape, dtype: DType) -> NDArray:
+    try:
+        return with_room(lambda: make(shape, dtype))
+    except (MemoryError, ValueError):
+        nbytes = math.prod(shape) * dtype.itemsize
+        raise too_large(nbytes, f"an array of shape {shape} and dtype {dtype}") from None
+
+
+def _pooled(shape: Shape, dtype: DType) -> NDArray:
+    _pool.most_idle_bytes = _most_idle_bytes()
+    return _pooling().copy().run(np.empty, shape, dtype)  # one thread at a time may be in a context
 
 
 def allocate(shape: Shape, dtype: DType) -> NDArray:
     """Return an uninitialised C-ordered array."""
-    nbytes = math.prod(shape) * dtype.itemsize
-    if nbytes < POOLED_BYTES:
+    if math.prod(shape) * dtype.itemsize < POOLED_BYTES:
         return np.empty(shape, dtype)
-    block = _idle.take(nbytes + ALIGNMENT)
-    if block is None:
-        try:
-            memory = with_room(lambda: np.empty(nbytes + ALIGNMENT, np.uint8))
-        except (MemoryError, ValueError):
-            raise too_large(nbytes, f"an array of shape {shape} and dtype {dtype}") from None
-        block = memory, -(-memory.ctypes.data // ALIGNMENT) * ALIGNMENT
-    return np.asarray(_Lease(block, shape, dtype))
+    # The pool is machine code, and a program that compiles nothing should not wait for LLVM.
+    return _large(_pooled if driver.cache_info().currsize else np.empty, shape, dtype)
 
 
 def allocate_zeros(shape: Shape, dtype: DType) -> NDArray:
     """Return a C-ordered array of zeros, whose pages cost nothing until they are touched."""
-    try:
-        return with_room(lambda: np.zeros(shape, dtype))
-    except (MemoryError, ValueError):
-        nbytes = math.prod(shape) * dtype.itemsize
-        raise too_large(nbytes, f"an array of shape {shape} and dtype {dtype}") from None
+    return _large(np.zeros, shape, dtype)
 
 
 def too_large(nbytes: int, what: str) -> MemoryError:

@@ -78,6 +78,9 @@ class Executable:
         bases = self.allocate_bases(arguments, threads)
         for step in self.steps:
             self.run_step(step, bases, threads)
+        for i, shape in self._positions:
+            if bases[i].shape != shape and i >= len(arguments):
+                bases[i].resize(shape)  # in place, since a view would own no memory
         results = [
             bases[i] if bases[i].shape == s else bases[i].reshape(s) for i, s in self._positions
         ]

@@ -5,6 +5,7 @@ on top, and rewriting moves the permutes to the outputs. For `a * 2 + b` in Fort
 then computes `a.T * 2 + b.T` in one pass through memory, and the result is its transpose.
 """
 
+import ctypes
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from lazyarr.schedule.job import Job, Layout
 
 _MIN_BYTES = 32 << 10
 """A smaller array is in the first-level cache, where order matters less than a quick call."""
+_CONTIGUITY = 0b11
+"""NumPy's flags for C order and Fortran order."""
 
 Axes = dict[int, tuple[int, ...]]
 """For some positions among the arguments or results: how to transpose the array there."""
@@ -31,7 +34,40 @@ class Transposition(NamedTuple):
     def around(self, run: Runner) -> Runner:
         """Return a runner for the original job, given one for the transposed job."""
         arguments, results = self
-        return lambda *arrays: transposed(run(*transposed(arrays, arguments)), results)
+
+        def run_transposed(*arrays: NDArray) -> list[NDArray]:
+            found = list(run(*transposed(arrays, arguments)))
+            for index, axes in results.items():
+                result, view = found[index], found[index].transpose(axes)
+                is_new = result.base is None and id(result) not in map(id, arrays)
+                found[index] = _rearranged(result, view) if is_new else view
+            return found
+
+        return run_transposed
+
+
+class _ArrayFields(ctypes.Structure):
+    """The start of NumPy's `PyArrayObject`, which is part of its stable binary interface."""
+
+    _fields_ = (
+        ("header", ctypes.c_char * object.__basicsize__),
+        ("data", ctypes.c_void_p),
+        ("ndim", ctypes.c_int),
+        ("shape_and_strides", ctypes.c_void_p),  # one block holds both
+        ("strides_base_and_dtype", ctypes.c_void_p * 3),
+        ("flags", ctypes.c_int),
+    )
+
+
+def _rearranged(owner: NDArray, view: NDArray) -> NDArray:
+    """Give `owner` the layout of its transposed `view`, which as a result would own no memory.
+
+    NumPy has deprecated setting `strides`, and has no other way.
+    """
+    mine, theirs = _ArrayFields.from_address(id(owner)), _ArrayFields.from_address(id(view))
+    ctypes.memmove(mine.shape_and_strides, theirs.shape_and_strides, 2 * 8 * owner.ndim)
+    mine.flags = mine.flags & ~_CONTIGUITY | theirs.flags & _CONTIGUITY
+    return owner
 
 
 def transposed(arrays: Sequence[NDArray], axes: Axes) -> list[NDArray]:
