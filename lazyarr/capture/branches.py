@@ -5,7 +5,7 @@ from typing import Any
 
 from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture import context, scopes
-from lazyarr.capture.context import current
+from lazyarr.capture.context import RunPlain, current
 from lazyarr.capture.deferred import forms, joins
 from lazyarr.capture.scopes import Scope
 from lazyarr.capture.values import DEAD, Attributes, MixedNumber, OneOf, Raised, type_code
@@ -63,8 +63,10 @@ def _unless_raised(condition: Any, raised: Raised, arm: Arm) -> Any:
 
 
 def fail_unless(condition: Node, raised: Raised) -> None:
+    raises = current().raises
+    raises.append(raised)
     with blaming(raised.origin):
-        context.require(condition)
+        context.require(condition, RunPlain, f"{len(raises) - 1}\n")
 
 
 def _join(condition: Node, paths: Sequence[Scope]) -> None:

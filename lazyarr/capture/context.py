@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from lazyarr.capture.forms import Identity
     from lazyarr.capture.outside import InputArray
     from lazyarr.capture.scopes import Scope, Viewed
+    from lazyarr.capture.values import Raised
 
 
 class CannotCapture(BaseException):
@@ -139,6 +140,8 @@ class Capture:
         """Those of them that are known to be in Fortran order."""
         self.gaps: dict[Cell, Gaps] = {}
         """What gaps NumPy's array might have, beyond those that its cell's strides show."""
+        self.raises: list[Raised] = []
+        """The exceptions that a run can end in. A `RunPlain` names one by its position."""
 
         self.features: set[str] = set()
         """Which of "guess", "effect", "handler" and "lazyarr" it has met. A "guess" is

@@ -55,9 +55,12 @@ def _corrected(function: Any, name: str, module: str, args: Arguments, kwargs: K
         return _SPECIAL[name](function, *args, **kwargs)
     if name in ("real", "imag") and isinstance(args[0], Array):
         return part(args[0], name)
-    if _is_left_to_numpy(function) and dispatch.tracer_among((args, kwargs)):
-        refuse(f"lazyarr has no lazy version of {module}.{name}")
-    result = _ours(function, *args, **kwargs)
+    try:
+        result = _ours(function, *args, **kwargs)
+    except ValueError as error:
+        if _is_left_to_numpy(function) and dispatch.tracer_among((args, kwargs)):
+            refuse(str(error))  # it is lazyarr's limit, so Python need not be asked
+        raise
     if name in _MAY_KEEP and args:
         is_one = isinstance(result, Array)
         return _kept(args[0], result) if is_one else type(result)(map(_kept, args, result))

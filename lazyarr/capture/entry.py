@@ -63,6 +63,7 @@ class Captured:
     constants: list[Node]
     written: list[int]
     replay: Replay
+    raises: list[Raised]
     features: set[str]
     lines: list[Origin]
     reads: list[str]
@@ -192,6 +193,7 @@ def _finish(capture: Capture, result: Any) -> Captured:
         constants=constants,
         written=[parameters.index(x.node) for x in written],
         replay=writer.replay,
+        raises=[_without_frames(raised) for raised in capture.raises],
         features=capture.features,
         lines=list(capture.lines),
         reads=[capture.inputs[x].label for x in parameters] + [*capture.assumptions],

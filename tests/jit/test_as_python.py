@@ -86,6 +86,19 @@ def test_an_error_of_lazy_arrays_is_raised_by_the_call(make):
     assert log == [1]
 
 
+def test_a_raise_is_kept_in_a_function_that_only_jit_can_run():
+    @xp.jit(strict=True)
+    def total(x):
+        found = xp.scan(lambda c, i: (c + x[i], None), 0.0, np.arange(3))[0]
+        if found > 0:
+            raise KeyError("positive")
+        return found
+
+    assert total(-X) == -6
+    with pytest.raises(KeyError, match="positive"):
+        total(X)
+
+
 def test_a_read_only_argument_may_be_left_unwritten():
     def clamped_sum(x):
         if x[0] < 0:

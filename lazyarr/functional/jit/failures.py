@@ -1,14 +1,16 @@
 """A call whose compiled run has failed, or that `strict=True` could not compile."""
 
 import ast
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from lazyarr.capture.context import CannotCapture, RunPlain
+from lazyarr.capture.entry import Captured
 from lazyarr.functional.jit.program import is_lazy_array
 from lazyarr.functional.jit.traces import Declined
 from lazyarr.functional.jit.writes import Unwritable
-from lazyarr.ir.trace import Origin, format_origin
+from lazyarr.ir.trace import NeedsValue, Origin, format_origin
 
 # Python would not raise these: they come from lazyarr's own checks and limits.
 _OURS = (Unwritable, FloatingPointError, MemoryError)
@@ -23,13 +25,33 @@ def run_in_python(
     error, captured = failure.error, failure.trace.captured
     if isinstance(error, _OURS):
         raise error
-    result = function(*args, **kwargs)
-    # Lazy arrays have only recorded the operation that fails, and would raise when they are read.
     is_lazy = "lazyarr" in captured.features or any(map(is_lazy_array, failure.inputs))
-    may_be_handled = "handler" in captured.features or isinstance(error, RunPlain | OverflowError)
-    if is_lazy and not may_be_handled:
-        _raise_at(error, _recorded_at(error, captured.lines))
-    return result
+    if not is_lazy or "handler" in captured.features:
+        return function(*args, **kwargs)
+    certain, origin = _certain_error(error, captured)
+    try:
+        result = function(*args, **kwargs)
+    except Exception as own:
+        # Outside capture, a body of `scan` or its kin cannot index NumPy's arrays.
+        if certain is None or not isinstance(own, NeedsValue):
+            if type(own) is type(error):
+                own.add_note(f"The compiled function raised: {error}")
+            raise
+    else:
+        # Lazy arrays have only recorded the operation that fails, and would raise when read.
+        if certain is not error:
+            return result
+    _raise_at(certain, origin)
+
+
+def _certain_error(error: Exception, captured: Captured) -> tuple[Any, Origin | None]:
+    """Return the exception that a failure stands for, if that is known, and its line."""
+    if not isinstance(error, RunPlain | OverflowError):
+        return error, _recorded_at(error, captured.lines)
+    if (number := str(error).partition("\n")[0]).isdigit():
+        raised = captured.raises[int(number)]
+        return copy.copy(raised.exception), raised.origin
+    return None, None
 
 
 def refuse_or_raise(
