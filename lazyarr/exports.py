@@ -343,7 +343,6 @@ from lazyarr.api.standard.statistical import var as var
 from lazyarr.api.standard.utility import all as all
 from lazyarr.api.standard.utility import any as any
 from lazyarr.api.standard.utility import diff as diff
-from lazyarr.api.vectorize import vectorize as vectorize
 from lazyarr.functional.checkpoint import checkpoint as checkpoint
 from lazyarr.functional.control_flow import cond as cond
 from lazyarr.functional.control_flow import scan as scan
@@ -358,5 +357,6 @@ from lazyarr.functional.derivatives import vjp as vjp
 from lazyarr.functional.jacobians import hessian as hessian
 from lazyarr.functional.jacobians import jacobian as jacobian
 from lazyarr.functional.jit import jit as jit
+from lazyarr.functional.vectorize import vectorize as vectorize
 from lazyarr.functional.vmap import vmap as vmap
 from lazyarr.runtime.settings import config as config

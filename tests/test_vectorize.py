@@ -2,6 +2,9 @@
 
 import math
 import pickle
+import sys
+import textwrap
+import types
 
 import numba
 import numpy as np
@@ -11,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lazyarr as xp
 from lazyarr.cpu.scalars import specialize
 from tests.cpu.harness import run
+from tests.processes import run_python
 
 
 @xp.vectorize
@@ -155,3 +159,195 @@ def test_code_that_imports_lazyarr_in_place_of_numpy(backend):
 def test_a_traced_array_cannot_be_captured():
     with pytest.raises(ValueError, match="capture by a vectorized function"):
         xp.vmap(lambda x: xp.vectorize(lambda i: x[i])([0]))(np.ones((1, 2)))
+
+
+GAIN, TABLE, LARGE_TABLE = 2.0, np.ones(3), np.ones(200_000)
+settings = types.ModuleType("settings")
+settings.inner = types.ModuleType("inner")
+settings.inner.gain = settings.offset = 2.0
+
+
+def helper(v):
+    return v * GAIN
+
+
+def offset_of(module):
+    return module.offset
+
+
+def passes_a_module(v):
+    chosen = settings
+    return v + offset_of(chosen)
+
+
+def closure():
+    gain = 2.0
+
+    def change(monkeypatch):
+        nonlocal gain
+        gain = 3.0
+
+    return lambda v: v * gain, change
+
+
+def tripled(array):
+    return lambda monkeypatch: np.multiply(array, 3, out=array)
+
+
+def rebound(name, value):
+    return lambda monkeypatch: monkeypatch.setitem(globals(), name, value)
+
+
+def defaulted(v, gain=2.0):
+    return v * gain
+
+
+READS = {
+    "global": lambda: (lambda v: v * GAIN, rebound("GAIN", 3.0)),
+    "helper's global": lambda: (lambda v: helper(v), rebound("GAIN", 3.0)),
+    "helper": lambda: (lambda v: helper(v), rebound("helper", lambda v: -v)),
+    "built-in": lambda: (lambda v: abs(v), rebound("abs", lambda v: -v)),
+    "closure": closure,
+    "default": lambda: (defaulted, lambda patch: patch.setattr(defaulted, "__defaults__", (3.0,))),
+    "module": lambda: (
+        lambda v: v * settings.inner.gain,
+        lambda patch: patch.setattr(settings.inner, "gain", 3.0),
+    ),
+    "module that is passed on": lambda: (
+        passes_a_module,
+        lambda patch: patch.setattr(settings, "offset", 3.0),
+    ),
+    "array": lambda: (lambda v: v * TABLE[1], tripled(TABLE)),
+    "large array": lambda: (lambda v: v * LARGE_TABLE[int(v)], tripled(LARGE_TABLE)),
+    "array in a tuple": lambda: (lambda v, pair=(1, TABLE): v * pair[1][0], tripled(TABLE)),
+}
+
+
+@pytest.mark.parametrize("name", READS)
+def test_a_call_sees_what_the_function_reads_at_that_time(monkeypatch, name):
+    f, change = READS[name]()
+    mapped, x = xp.vectorize(f), np.ones(20_000)
+    jitted = xp.jit(lambda x: mapped(x) + 0, strict=True)
+    pending, before = mapped(x), f(1.0)
+    assert jitted(x)[0] == before
+    change(monkeypatch)
+    assert f(1.0) != before == pending.compute()[0]
+    assert mapped(x).compute()[0] == jitted(x)[0] == f(1.0)
+
+
+def test_a_function_that_is_vectorized_under_jit_sees_changes(monkeypatch):
+    jitted = xp.jit(lambda x: xp.vectorize(lambda v: v * GAIN)(x), strict=True)
+    assert jitted(np.ones(1)) == 2
+    monkeypatch.setitem(globals(), "GAIN", 3.0)
+    assert jitted(np.ones(1)) == 3
+
+
+@pytest.mark.parametrize("steps", [1, 6])
+def test_changes_that_the_jitted_function_makes_are_seen(monkeypatch, steps):
+    monkeypatch.setitem(globals(), "GAIN", 0.0)
+    table, gain = np.zeros(1), 0.0
+    mapped = xp.vectorize(lambda v: v + GAIN + table[0] + gain)
+
+    def by_global(x):
+        global GAIN
+        for _ in range(steps):
+            x = mapped(x)
+            GAIN = 1.0
+        return mapped(x)
+
+    def by_array(x):
+        for _ in range(steps):
+            x = mapped(x)
+            table[0] = 1
+        return mapped(x)
+
+    def by_closure(x):
+        nonlocal gain
+        for _ in range(steps):
+            x = mapped(x)
+            gain = 1.0
+        return mapped(x)
+
+    for earlier, f in enumerate((by_global, by_array, by_closure)):
+        assert xp.jit(f)(np.zeros(1)) == steps + earlier * (steps + 1)
+
+
+def test_pickling():
+    assert pickle.loads(pickle.dumps(collatz_steps)) is collatz_steps
+    restored = pickle.loads(pickle.dumps(xp.vectorize(helper, otypes=[np.float32])))
+    assert_array_equal(restored([1.0]).compute(), np.float32([2]), strict=True)
+
+
+def test_only_functions_with_loops_run_between_kernels():
+    compiled = numba.njit("i8(i8)")(lambda n: n)
+    kinds = {
+        "vectorized": [checked_root, xp.vectorize(math.gamma), xp.vectorize(compiled)],
+        "vectorized_with_loops": [collatz_steps, xp.vectorize(lambda n: np.ones(n).sum())],
+    }
+    for name, functions in kinds.items():
+        for f in functions:
+            assert f(xp.arange(1, 100_000))._node.op.name == name
+
+
+def test_functions_with_loops_batch_loop_and_export():
+    n, expected = np.array([[6, 7], [27, 1]]), [[8, 16], [111, 0]]
+    assert_array_equal(xp.vmap(xp.vmap(collatz_steps))(n), expected)
+    looped = xp.jit(
+        lambda n: xp.scan(lambda _, k: (None, collatz_steps(k)), None, n)[1], strict=True
+    )
+    assert_array_equal(looped(n), expected)
+    native, steps = xp.jit(collatz_steps).export(n), np.empty_like(n)
+    table = np.array([n.ctypes.data, steps.ctypes.data], np.uintp)
+    workspace = np.empty(native.workspace_bytes, np.uint8)
+    assert native.ctypes(table.ctypes.data, workspace.ctypes.data) == 0
+    assert_array_equal(steps, expected)
+
+
+def test_the_earliest_error_of_a_function_with_loops_is_raised():
+    @xp.vectorize
+    def settle(x):
+        if x > 3000:
+            raise IndexError("late")
+        if x == 3000:
+            raise KeyError("early")
+        for _ in range(200):
+            x = np.cos(x)
+        return x
+
+    with xp.config(threads=3, backend="numba"), pytest.raises(KeyError, match="early"):
+        settle(xp.arange(50_000.0)).compute()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs setitimer")
+@pytest.mark.parametrize("threads", ["1", "2"])
+def test_a_signal_ends_an_element_that_never_would(tmp_path, threads):
+    program = """
+        import signal, numba, numpy as np, pytest, lazyarr as xp
+
+        def steps(n):
+            count = 0
+            while n != 1:
+                n, count = n // 2, count + 1
+            return count
+
+        def looped(n):
+            for i in range(len(n)):
+                n[i] = mapped(n[i]) + 2
+
+        def expire(*_):
+            raise KeyboardInterrupt
+
+        signal.signal(signal.SIGALRM, expire)
+        mapped = xp.vectorize(steps)
+        for call, size in [
+            (xp.vectorize(numba.njit(steps)), 1),
+            (xp.jit(mapped, strict=True), 50_000),
+            (xp.jit(looped, strict=True), 100),
+        ]:
+            np.asarray(call(np.ones(size, int)))
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 0.2)
+                np.asarray(call(np.zeros(size, int)))
+    """
+    (script := tmp_path / "script.py").write_text(textwrap.dedent(program))
+    run_python(f"import runpy; runpy.run_path({str(script)!r})", LAZYARR_THREADS=threads)

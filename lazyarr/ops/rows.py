@@ -26,6 +26,10 @@ def on_threads(count: Callable[[], int]) -> Iterator[None]:
         _threads.reset(token)
 
 
+def thread_count() -> int:
+    return _threads.get()()
+
+
 def across_rows(routine: Callable[..., object], *arrays: NDArray, axis: int = -1) -> None:
     """Call `routine` on matching parts of `arrays`, whose shapes differ only along `axis`.
 
@@ -36,7 +40,7 @@ def across_rows(routine: Callable[..., object], *arrays: NDArray, axis: int = -1
         routine(*arrays)
         return
     others = [other for other in range(len(shape)) if other != axis % len(shape)]
-    wanted = min(_threads.get()(), shares)
+    wanted = min(thread_count(), shares)
     # The outermost axis that divides about evenly keeps each thread's memory together.
     cut = max(others, key=lambda other: min(shape[other], 8 * wanted), default=None)
     if cut is None or (count := min(wanted, shape[cut])) < 2:

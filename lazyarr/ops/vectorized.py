@@ -1,6 +1,8 @@
 """A user's own scalar function, as an elementwise primitive."""
 
+from lazyarr.ir.node import Op
 from lazyarr.ops.elementwise import TRANSCENDENTAL, Elementwise
+from lazyarr.ops.movement import all_batched
 
 # `function` is compiled for the operands' dtypes, which may differ. It maps over NumPy arrays when
 # called, and has the `dtype` of its result.
@@ -14,4 +16,18 @@ VECTORIZED = Elementwise(
     error=lambda *inputs, function: ValueError(
         f"the vectorized function {function} raised an error"
     ),
+)
+
+# The same for a function with loops. It runs between kernels, where signals can be served.
+LONG_VECTORIZED: Op = Op(
+    name="vectorized_with_loops",
+    infer=VECTORIZED.infer,
+    numpy=VECTORIZED.numpy,
+    batch=lambda batched, *inputs, function: LONG_VECTORIZED(
+        *all_batched(batched, inputs), function=function
+    ),
+    work=lambda *inputs, function: inputs[0].size * VECTORIZED.cost,
+    exact=True,
+    runs_users_code=True,
+    mapped_axes=lambda node, position: range(node.ndim),
 )

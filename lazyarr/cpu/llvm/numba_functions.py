@@ -1,6 +1,8 @@
 """Compiles users' scalar functions. Only this file touches numba, which is slow to import."""
 
+import graphlib
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +17,11 @@ from lazyarr.ir.dtypes import DType
 _NO_ENTRIES = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 _scalar_symbols: dict[int, str] = {}
+
+_DEFINITION = re.compile(r'^define [^@]*@"?([^"(]+)"?\(.*?\n(.*?)^}', re.MULTILINE | re.DOTALL)
+_LABEL = re.compile(r'^"?([^\s":]+)"?:', re.MULTILINE)
+_JUMP = re.compile(r'label %"?([^\s",]+)')
+_CALL = re.compile(r'\bcall [^@\n]*?([@%])"?([^\s"(]+)"?\(')
 
 
 def _numba() -> Any:
@@ -79,3 +86,25 @@ def _compile(jitted: Any, dtypes: Sequence[DType]) -> tuple[str, DType | int]:
     symbol = _scalar_symbols.setdefault(address, f"lazyarr{len(_scalar_symbols)}_{spelling}")
     linker.bind(symbol, address)
     return symbol, dtype
+
+
+def may_run_long(jitted: Any) -> bool:
+    """Return whether what `compile_scalar` compiled loops, makes arrays or calls by address."""
+    compiled = next(iter(jitted.overloads.values()))
+    bodies = dict(_DEFINITION.findall(shielded(compiled.library.get_llvm_str)))
+    reached = [compiled.fndesc.llvm_func_name]
+    graph: dict[Any, list[Any]] = {}
+    for name in reached:
+        first, *rest = _LABEL.split(bodies[name])
+        blocks = dict(zip(["", *rest[::2]], [first, *rest[1::2]]))
+        graph |= {(name, x): [(name, y) for y in _JUMP.findall(blocks[x])] for x in blocks}
+        calls = _CALL.findall(bodies[name])
+        if any(sigil == "%" or "MemInfo_alloc" in callee for sigil, callee in calls):
+            return True
+        graph[name] = [callee for _, callee in calls if callee in bodies]
+        reached += set(graph[name]).difference(reached)
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError:
+        return True
+    return False

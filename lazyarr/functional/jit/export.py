@@ -19,6 +19,7 @@ from lazyarr.functional.jit.arguments import Parameters
 from lazyarr.functional.jit.compiled import Compiled
 from lazyarr.functional.jit.traces import Refusal
 from lazyarr.functional.tracing import is_array, is_numeric
+from lazyarr.functional.vectorize import WITHOUT_PYTHON
 from lazyarr.ir.dtypes import as_dtype
 from lazyarr.ir.graph import Graph, parameter
 from lazyarr.ir.node import Node, Spec
@@ -87,6 +88,7 @@ def export(
 
     def flat(*inputs: Array) -> list[Array]:
         current().trace.stand_ins.clear()  # C checks no guards, so no input may become a constant
+        current().features.add(WITHOUT_PYTHON)
         given = dict(zip(varying, inputs))
         arguments = trees.unflatten(tree, [given.get(i, x) for i, x in enumerate(leaves)])
         return _outputs(function, arguments)
