@@ -154,7 +154,7 @@ def test_a_pickled_generator_continues_its_stream():
     assert pickle.loads(pickle.dumps(rng)).random() == rng.random()
 
 
-def test_numpys_draws_warn_while_tracing_and_take_traced_values():
+def test_numpys_draws_are_refused_in_a_batch():
     rng = xp.random.default_rng(0)
     with warnings.catch_warnings(action="error"):
         table = xp.asarray(rng.random(4))
@@ -166,6 +166,5 @@ def test_numpys_draws_warn_while_tracing_and_take_traced_values():
         noise[:] = table[i]
         return noise[0]
 
-    with pytest.warns(UserWarning, match="frozen") as caught:
-        assert_array_equal(program(np.array([3, 1])), np.asarray(table)[[3, 1]])
-    assert [warning.filename for warning in caught] == [__file__] * 2
+    with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match="key"):
+        program(np.array([3, 1]))

@@ -76,11 +76,9 @@ def test_under_jit():
 
 
 def test_failure_that_cannot_be_replayed_names_the_function():
-    def overwrite(x):
-        x[...] = checked_root(x)
-
-    with pytest.raises(ValueError, match=r"function checked_root raised.*test_vectorize\.py"):
-        xp.jit(overwrite, mutable="x")(np.arange(100.0) - 50)
+    named = pytest.raises(ValueError, match=r"function checked_root raised.*test_vectorize\.py")
+    with named, xp.config(backend="numba"):
+        xp.scan(lambda x, _: (checked_root(x - 2), None), np.ones(100), length=1000)
 
 
 def test_functions_alike_but_for_a_closure_stay_apart(backend):

@@ -14,6 +14,7 @@ from lazyarr.control import scan as scanning
 from lazyarr.control.body import Body
 from lazyarr.control.while_loop import repeat
 from lazyarr.functional import trees
+from lazyarr.functional.frozen_draws import repeated
 from lazyarr.functional.tracing import (
     Placeholder,
     Staged,
@@ -56,7 +57,7 @@ def scan(
     rows = [body.row(x) for x in inputs]
 
     def step(state: Any, row: Any) -> tuple[list[Any], Any]:
-        result = evaluated(f)(state, row)
+        result = repeated("scan", f)(state, row)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(
                 "the function under scan must return a pair (carry, y), where y may be None, "
@@ -80,8 +81,9 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
     """
     carry = _LoopState("while_loop", init, [])
     arguments = trees.flatten((init,))[1]
-    step = carry.settle(lambda state: carry.flatten_next(evaluated(body)(state)), arguments, [])
-    test = stage("while_loop", evaluated(cond), arguments, carry.placeholders())
+    body, cond = repeated("while_loop", body), repeated("while_loop", cond)
+    step = carry.settle(lambda state: carry.flatten_next(body(state)), arguments, [])
+    test = stage("while_loop", cond, arguments, carry.placeholders())
     if not test.tree.is_leaf() or test.passed or test.graph.outputs[0].spec != Spec((), BOOL):
         found = test.graph.outputs[0] if test.tree.is_leaf() and not test.passed else None
         raise TypeError(

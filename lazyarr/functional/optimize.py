@@ -8,10 +8,10 @@ from typing import Any
 
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.api.linalg.matrices import raises
-from lazyarr.capture.entry import evaluated
 from lazyarr.control.scipy_solvers import Problem, scipy_optimize
 from lazyarr.control.solver import SOLVER, directional, gradient, jacobian
 from lazyarr.functional import trees
+from lazyarr.functional.frozen_draws import repeated
 from lazyarr.functional.tracing import (
     Placeholder,
     deliver,
@@ -261,7 +261,7 @@ class _Task:
         for i, node in zip(given, arrays):
             extras[i] = Placeholder(node.spec, kind_of(extras[i]))
         leaves = [*(Spec(x.shape, FLOAT64) for x in self.unknowns), *extras]
-        staged = stage(solver, evaluated(fun), trees.flatten((x0, *args))[1], leaves)
+        staged = stage(solver, repeated(solver, fun), trees.flatten((x0, *args))[1], leaves)
         outputs = staged.graph.outputs
         if staged.passed or any(x.dtype.kind not in "iuf" for x in outputs):
             raise TypeError(f"the function under {solver} must return only real numbers")

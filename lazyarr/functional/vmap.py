@@ -10,9 +10,9 @@ from lazyarr import transforms
 from lazyarr.api.arrays.array import Kind
 from lazyarr.api.arrays.foreign import refuse_foreign
 from lazyarr.api.arrays.operands import as_shape
-from lazyarr.capture.entry import evaluated
 from lazyarr.functional import trees
 from lazyarr.functional.calls import Transformed, as_fixed, require_callable
+from lazyarr.functional.frozen_draws import repeated
 from lazyarr.functional.tracing import Placeholder, deliver, destination, stage, to_nodes
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.node import Node, Spec
@@ -88,7 +88,7 @@ def vmap(
         size = _batch_size(sizes)
 
         def call(args: Any, kwargs: Any) -> Any:
-            return evaluated(fun)(*(as_fixed(x, to) for x in args), **kwargs)
+            return repeated("vmap", fun)(*(as_fixed(x, to) for x in args), **kwargs)
 
         staged = stage("vmap", call, tree, leaves)
         batched = [True] * len(nodes) + [False] * len(staged.captured)
