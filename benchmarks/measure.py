@@ -56,6 +56,11 @@ def on_lazy(function, inputs):
     return lambda: xp.compute(*as_tuple(function(xp, *map(xp.asarray, inputs))))
 
 
+def on_trusting(function, inputs):
+    imported_lazyarr().config(trust_inputs=True)
+    return on_lazy(function, inputs)
+
+
 def on_jax(function, inputs):
     import jax
 
@@ -74,7 +79,14 @@ def on_torch(function, inputs):
     return functools.partial(torch.compile(lambda *args: function(xp, *args)), *tensors)
 
 
-LIBRARIES = {"numpy": on_numpy, "jit": on_jit, "lazy": on_lazy, "jax": on_jax, "torch": on_torch}
+LIBRARIES = {
+    "numpy": on_numpy,
+    "jit": on_jit,
+    "lazy": on_lazy,
+    "trusting": on_trusting,
+    "jax": on_jax,
+    "torch": on_torch,
+}
 
 
 def seconds(call, repeats=1):

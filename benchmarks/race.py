@@ -18,6 +18,7 @@ from benchmarks.programs import PROGRAMS
 from benchmarks.workloads import WORKLOADS
 
 RESULTS = Path(__file__).parent / "results"
+OURS = ("jit", "lazy", "trusting")
 SUITES = {"workloads": list(WORKLOADS), "programs": list(PROGRAMS)}
 
 
@@ -97,7 +98,7 @@ def main():
     (folder / "race.md").write_text(text)
     for title, names in chosen.items():
         report.chart(names, saved, folder / f"{title}.svg")
-    ours = [saved[library].get(name, {}) for library in ("jit", "lazy") for name in options.names]
+    ours = [saved[library].get(name, {}) for library in OURS for name in options.names]
     return any("error" in figures for figures in ours)
 
 

@@ -6,6 +6,7 @@ LABELS = {
     "numpy": "NumPy",
     "jit": "lazyarr jit",
     "lazy": "lazyarr lazy",
+    "trusting": "lazy, trust_inputs",
     "jax": "jax.jit",
     "torch": "torch.compile",
 }
@@ -75,6 +76,8 @@ def _summary_table(names, saved):
         "Warm: fastest peer / jit": _ratios(_best_peer(saved, names), column("jit")),
         "Warm: NumPy / jax.jit": _ratios(column("numpy"), column("jax")),
         "Warm: NumPy / torch.compile": _ratios(column("numpy"), column("torch")),
+        "Warm: NumPy / lazy": _ratios(column("numpy"), column("lazy")),
+        "Warm: lazy / lazy with trust_inputs": _ratios(column("lazy"), column("trusting")),
         "Warm: lazy / jit, where NumPy takes over 2 ms": _ratios(long, column("jit")),
         "First call: jit / jax.jit": _ratios(column("jit", "first"), column("jax", "first")),
         "Peak memory: jit / NumPy": _ratios(column("jit", "peak"), column("numpy", "peak")),
