@@ -120,7 +120,12 @@ def test_a_conversion_that_copies_in_numpy_keeps_the_arrays_apart(size, options)
 
 
 @pytest.mark.parametrize(
-    "code", ["reshape(a, -1)", "transpose(a)", "atleast_3d(1, a)[1]", "split(a, 2)[1]", "ravel(a)"]
+    "code",
+    [
+        *("reshape(a, -1)", "transpose(a)", "atleast_3d(1, a)[1]", "split(a, 2)[1]", "ravel(a)"),
+        *("astype(a, float, copy=False)", "einsum('ij->ji', a)", "diff(a, 0)"),
+        *("meshgrid(a[0], copy=False)[0]", "linalg.matrix_power(a[:, :2], 1)"),
+    ],
 )
 def test_a_function_that_gives_a_view_shares_a_numpy_array(size, code):
     ours, theirs = np.zeros((2, size)), np.zeros((2, size))
@@ -314,7 +319,7 @@ def test_trusted_memory_is_not_checked_but_is_still_shared(summed):
     a = np.zeros(LARGE)
     with xp.config(trust_inputs=True):
         x = xp.asarray(a)
-        before = x + 1
+        before = xp.asarray(a) + 1
         x[0] = 5
         late = x + 1
         a[1] = 7
@@ -378,6 +383,27 @@ def test_a_kept_view_is_true_in_a_transform(name, transform):
     z = np.arange(9.0).reshape(3, 3) + 1j
     result = transform(tripled)(z[None] if transform is xp.vmap else z)
     assert_array_equal(np.squeeze(result), VIEWS[name](np, z * 3))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "xp.asarray(x.T, order='C')",
+        "xp.array(x.T, copy=None, order='F')",
+        "x.T.astype(float, 'C', copy=False)",
+        "x.conj()",
+        "(x := xp.zeros(x.shape, order='F')).T.reshape(-1)",
+        "(x := x.copy('F')).reshape(-1)",
+        "(x := xp.array(x, order='F')).ravel('K')",
+        "(x := xp.ones(x.shape, order='F')).T.view(np.int64)",
+    ],
+)
+def test_order_decides_what_is_a_view(size, code):
+    ours, theirs = ({"xp": m, "np": np, "x": m.ones((2, size)) * 2} for m in (xp, np))
+    for names in (ours, theirs):
+        exec(f"shown = {code}; shown[-1] = 5; x[0] = 3", names)
+    for name in ("x", "shown"):
+        assert_array_equal(ours[name].compute(), theirs[name])
 
 
 def test_the_imaginary_part_of_real_numbers_is_read_only():

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr
+from tests.sources import execute
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
 
@@ -32,7 +33,7 @@ INPUTS = {
 # These record lazily, so they also run while tracing.
 LAZY = """
 m.sum(0), m.mean(1), m.std(ddof=1), m.var(0), m.min(), m.max(1), m.prod(0), b.any(), b.all()
-m.argmin(), m.argmax(1), m.cumsum(), m.cumprod(1), m.clip(0, 1), m.dot(v), z.conj(), z.real, z.imag
+m.argmin(), m.argmax(1), m.cumsum(), m.cumprod(1), m.clip(0, 1), m.dot(v), z.conj(), +z.real, +z.imag
 m.reshape(7, 4), m.reshape((-1, 2), order="F"), t.transpose(), t.transpose(1, 0, 2), m.ravel("F")
 m.flatten(), m[:1].squeeze(), m.astype(int), m.copy(), m.round(1), t.swapaxes(0, -1), v.take(i)
 v.repeat(2), m.argsort(), m.diagonal(1), sq.trace(), knots.searchsorted(v), m.flat[3:9], v.imag
@@ -150,6 +151,11 @@ def lines(table):
     return table.strip().splitlines()
 
 
+def function_of(body):
+    """Return a function of the inputs that has source, so that it compiles."""
+    return execute(f"def function({', '.join(INPUTS)}):\n    {body}", np=lazyarr)["function"]
+
+
 def run(line, xp, arrays):
     return eval(line, {"np": xp, **arrays})
 
@@ -192,8 +198,8 @@ def test_agrees_with_numpy(line):
 
 @pytest.mark.parametrize("line", lines(LAZY))
 def test_compiles_under_jit(line, compiled):
-    function = lazyarr.jit(lambda arrays: run(line, lazyarr, arrays), strict=True)
-    assert_same(function(inputs(np)), run(line, np, inputs(np)))
+    function = lazyarr.jit(function_of(f"return {line}"), strict=True)
+    assert_same(function(**inputs(np)), run(line, np, inputs(np)))
 
 
 @pytest.mark.parametrize("line", lines(WRITES))
@@ -201,7 +207,7 @@ def test_writes_and_views(line, compiled):
     expected = run_writes(line, np, inputs(np))
     assert_same(run_writes(line, lazyarr, inputs(lazyarr)), expected)
     arrays = inputs(np)
-    lazyarr.jit(lambda arrays: run_writes(line, lazyarr, arrays) and None, strict=True)(arrays)
+    lazyarr.jit(function_of(line), strict=True)(**arrays)
     assert_same(list(arrays.values()), expected)
 
 
@@ -221,3 +227,13 @@ def test_refuses_what_numpy_refuses(call):
         run(call, np, inputs(np))
     with pytest.raises(numpys.type):
         repr(run(call, lazyarr, inputs(lazyarr)))  # evaluates
+
+
+def test_each_function_of_piecewise_sees_only_its_own_elements():
+    def centred(xp, x):
+        return xp.piecewise(x, [x > 1, x > 9], [lambda v: v - v.mean(), xp.max, xp.sum])
+
+    x = np.arange(5.0)
+    assert centred(lazyarr, lazyarr.asarray(x)).tolist() == centred(np, x).tolist()
+    with pytest.raises(ValueError, match="boolean selection"):
+        lazyarr.vmap(lambda row: centred(lazyarr, row))(x[None])

@@ -13,8 +13,8 @@ from lazyarr.api.arrays.dispatch import namespace
 from lazyarr.ir.dtypes import NDArray, as_dtype
 
 _LIKE_FUNCTIONS = (
-    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "conj"),
-    *("conjugate", "cumprod", "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero"),
+    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip"),
+    *("cumprod", "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero"),
     *("prod", "put", "ravel", "repeat", "round", "searchsorted", "squeeze", "std", "sum"),
     *("swapaxes", "take", "trace", "var"),
 )
@@ -99,6 +99,17 @@ def compute(self: Array) -> NDArray:
 
 
 @method
+def conjugate(self: Array, /, *args: Any, **kwargs: Any) -> Any:
+    """Return the complex conjugate. As in NumPy, a real array is returned itself."""
+    if self.dtype.kind != "c" and self._kind is Kind.ARRAY and not (args or kwargs):
+        return self
+    return namespace().conjugate(self, *args, **kwargs)
+
+
+Array.conj = conjugate
+
+
+@method
 def __round__(self: Array, ndigits: int | None = None) -> Any:
     if ndigits is None or self._is_python_number:
         return round(self._number("round()").item(), ndigits)
@@ -110,8 +121,7 @@ def reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None
     """Return the elements in another shape: a view where NumPy's would be."""
     lengths = operands.as_integers(_one_or_many(shape))
     if order == "A":
-        cell = self._cell
-        flags = views.phantom(cell.node.shape, self.dtype, cell.strides, self._view).flags
+        flags = moving.layout(self).flags
         order = "F" if flags.f_contiguous and not flags.c_contiguous else "C"
     if order == "F":
         return moving.reshaped(self.T, lengths[::-1], copy=copy).T
@@ -136,11 +146,10 @@ def flatten(self: Array, order: str = "C") -> Any:
 @method
 def copy(self: Array, order: str = "C") -> Array:
     """Return an array with the same values, which later writes to this one do not reach."""
-    if (copied := shortcuts.copy(copy, self)) is not None:
-        return copied
-    copied = moving.copied(self)
-    copied._kind = self._kind
-    return copied
+    if (copied := shortcuts.copy(copy, self)) is None:
+        copied = moving.copied(self)
+        copied._kind = self._kind
+    return moving.laid_out(copied, order)
 
 
 @method
@@ -157,7 +166,8 @@ def astype(
         raise TypeError(
             f"cannot cast from {self.dtype} to {np.dtype(dtype)} by the rule {casting!r}"
         )
-    return namespace().astype(self, dtype, copy=copy)
+    cast = namespace().astype(self, dtype, copy=copy or not moving.is_in_order(self, order))
+    return cast if cast is self else moving.laid_out(cast, order)
 
 
 @method

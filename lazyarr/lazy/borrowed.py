@@ -19,10 +19,12 @@ from lazyarr.ir.trace import format_origin
 from lazyarr.lazy.checksum import checksum, distinct, memory_order, statement
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.lazy.pending import holder_of, ledger_of
-from lazyarr.ops.movement import PERMUTE, RESHAPE, SLICE, Movement
+from lazyarr.ops.movement import PERMUTE, RESHAPE, SLICE, Movement, viewed
 from lazyarr.ops.sources import BUFFER
 from lazyarr.runtime import allocator
 from lazyarr.runtime.settings import current
+
+_MIN_CELLS = 1024
 
 
 class _Stamp(NamedTuple):
@@ -38,10 +40,22 @@ class _Readers:
 
     def __init__(self) -> None:
         self.sources = weakref.WeakSet[Node]()
-        self.results = weakref.WeakSet[Node]()
-        """The values of arrays, some of which have been stored or replaced since."""
+        self.has_all_sources = True
+        """Under `trust_inputs`, they are not looked for until a write needs them."""
+        self.cells: list[weakref.ref[Any]] = []
+        """The cells that may have such a value. Most are soon gone, so a list is quickest."""
+        self.most_cells = _MIN_CELLS
         self.writes = 0
         """How many lazy writes have gone to borrowed memory."""
+
+    def results(self) -> list[Node]:
+        """Return the pending values of arrays, and forget the cells that have none."""
+        count = len(self.cells)
+        cells = dict.fromkeys(filter(None, [ref() for ref in self.cells[:count]]))
+        found = {node: cell for cell in cells if (node := cell.pending) and node.ledger.borrows}
+        self.cells[:count] = map(weakref.ref, found.values())  # other threads only append
+        self.most_cells = _MIN_CELLS + 2 * len(found)
+        return list(found)
 
 
 class _Tracing(threading.local):
@@ -57,39 +71,46 @@ def is_borrowed(node: Node) -> bool:
 
 def watch(root: Node) -> None:
     """Stamp the new readers beneath `root`, an array's value that depends on borrowed memory."""
+    readers.cells.append(root.ledger.holder)
+    if len(readers.cells) > readers.most_cells:
+        with graph_lock:
+            readers.results()
+    if not root.ledger.is_new:
+        return
+    if current.settings.trust_inputs:
+        readers.has_all_sources = False
+        return
     with graph_lock:
-        readers.results.add(root)
         new = [root]
         for node in new:
-            if node.ledger.stamps is not None or not node.inputs:
+            if not (node.ledger.is_new and node.inputs):
                 continue
-            node.ledger.stamps = ()
             # A movement comes here only as the root. Otherwise its reader has the stamp.
             for view in (node,) if isinstance(node.op, Movement) else dict.fromkeys(node.inputs):
-                if view.ledger.borrows:
-                    source, *movements = _movements(view)
+                if view.ledger.is_new:
+                    source = viewed(view)
                     if is_borrowed(source):
-                        _stamp(node, source, movements)
+                        _stamp(node, source, view)
                     else:
                         new.append(source)
+            node.ledger.is_new = False
 
 
 def _movements(node: Node) -> list[Node]:
-    """Return what `node` is a view of, and then the movements that lead to `node`."""
-    chain = [node]
-    while isinstance(chain[-1].op, Movement):
-        chain.append(chain[-1].inputs[0])
+    """Return the movements that lead to `node` from what it is a view of."""
+    chain = []
+    while isinstance(node.op, Movement):
+        chain.append(node)
+        node = node.inputs[0]
     return chain[::-1]
 
 
-def _stamp(reader: Node, source: Node, movements: list[Node]) -> None:
+def _stamp(reader: Node, source: Node, view: Node) -> None:
     readers.sources.add(source)
-    if current.settings.trust_inputs:
-        return
     if is_private(source):
         source.ledger.has_unstamped_readers = True
         return
-    movements = _narrowing(source.params["value"], movements)
+    movements = _narrowing(source.params["value"], _movements(view))
     memory = _shown(source, movements)
     axes = memory_order(memory)
     total = statement.checksum(memory.transpose(axes), readers.writes)
@@ -181,7 +202,7 @@ def checks_for(nodes: Iterable[Node]) -> list[Check]:
         ledger = node.ledger
         if ledger is None or not ledger.borrows:
             continue
-        for source, movements, axes, total in ledger.stamps or ():
+        for source, movements, axes, total in ledger.stamps:
             if all(step.inputs for step in movements):  # else the view has been stored
                 checks.append((node, _shown(source, movements).transpose(axes), total))
         for source in node.inputs:

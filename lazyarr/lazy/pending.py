@@ -30,14 +30,15 @@ class Ledger:
     - `largest`: the bytes of the largest value in that graph.
     - `history`: for a source, how its value was computed eagerly.
     - `borrows`: whether that graph may read borrowed memory. If so, `borrowed.py` keeps the rest:
-    - `stamps`: the checksums of the memory that the node itself reads, or None until it is watched.
+    - `is_new`: whether it is borrowed memory, or reads that in a way that is not yet watched.
+    - `stamps`: the checksums of the memory that the node itself reads.
     - `has_unstamped_readers`: whether a source was read while nothing else could write to it.
     - `handed_out`: the checksum for those readers, once something can.
     """
 
     __slots__ = (
         *("borrows", "handed_out", "has_unstamped_readers", "history", "holder", "largest"),
-        *("load", "seen", "since", "stamps"),
+        *("is_new", "load", "seen", "since", "stamps"),
     )
 
     def __init__(self, node: Node) -> None:
@@ -45,17 +46,18 @@ class Ledger:
         self.holder: Any = None
         self.history: list[Any] | None = None
         self.seen = False
-        self.stamps: Any = None
+        self.stamps: tuple[Any, ...] = ()
         largest = node.nbytes
         if not node.inputs:
             self.borrows: bool = node.op is BUFFER and node.params["borrowed"]
+            self.is_new: bool = self.borrows
             self.handed_out: Any = None
             self.has_unstamped_readers = False
             self.load = largest // BYTES_PER_TICK if node.op is BUFFER else 0
             self.since, self.largest = _NEVER, largest
             return
         since, load, ticks = _clock, 1, 1
-        self.borrows = False
+        self.borrows = self.is_new = False
         for source in node.inputs:
             below: Ledger = source.ledger
             if not source.inputs and not below.seen:
@@ -64,6 +66,7 @@ class Ledger:
             load += below.load
             if below.borrows:
                 self.borrows = True
+                self.is_new |= below.is_new
             if below.since < since:
                 since = below.since
             if below.largest > largest:

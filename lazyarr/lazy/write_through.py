@@ -11,12 +11,15 @@ from lazyarr.lazy.borrowed import is_borrowed, readers
 from lazyarr.lazy.checksum import distinct
 from lazyarr.lazy.flush import flush_quietly, memory_budget
 from lazyarr.lazy.lock import graph_lock
-from lazyarr.lazy.pending import holder_of, is_held
+from lazyarr.lazy.pending import holder_of
 from lazyarr.ops.sources import BUFFER, External
 
 
 def _read_sources(memory: NDArray, own: Node) -> list[Node]:
     """Return the sources with pending readers that may overlap `memory`, which `own` shows."""
+    if not readers.has_all_sources:
+        readers.has_all_sources = True
+        readers.sources.update(filter(is_borrowed, toposort(readers.results())))
     found = [own] if own.users and is_borrowed(own) else []
     for source in list(readers.sources) if readers.sources else ():
         if not source.users or not is_borrowed(source):
@@ -51,9 +54,7 @@ def _results_that_can_run(sources: list[Node]) -> list[Node]:
     """Return the values of arrays that depend on `sources`, and may be evaluated unasked."""
     if not sources:
         return []
-    pending = [node for node in readers.results if node.inputs and is_held(node)]
-    readers.results.clear()
-    readers.results.update(pending)
+    pending = readers.results()
     affected, waiting = set(sources), set[Node]()
     for node in toposort(pending):
         if not affected.isdisjoint(node.inputs):

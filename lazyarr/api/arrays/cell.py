@@ -95,6 +95,12 @@ class Cell:
         return self.node.shape if memory is None else memory.shape
 
     @property
+    def pending(self) -> Node | None:
+        """The node, if it is yet to be evaluated."""
+        node = self._node
+        return node if node is not None and node.inputs else None
+
+    @property
     def root(self) -> "Cell":
         """The cell that has the value, of which this one may show a part."""
         return self

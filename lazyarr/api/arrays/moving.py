@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from lazyarr.api.arrays import operands, views
 from lazyarr.api.arrays.array import Array, view_of, wrap
+from lazyarr.api.arrays.cell import is_capturing
 from lazyarr.api.arrays.views import ViewStep
-from lazyarr.ir.dtypes import Shape, checked_shape
+from lazyarr.ir.dtypes import NDArray, Shape, c_strides, checked_shape
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import (
     BROADCAST,
@@ -68,6 +69,25 @@ def reshaped(x: Array, shape: Shape, *, copy: bool | None = None) -> Array:
 def copied(x: Array, shape: Shape | None = None) -> Array:
     """Return a copy of `x` that later writes to it, or to memory that it borrows, do not reach."""
     return wrap(reshape(operands.snapshot(x._node), x.shape if shape is None else shape))
+
+
+def layout(x: Array) -> NDArray:
+    """Return an array with the strides that NumPy's would have. No element may be touched."""
+    return views.phantom(x._cell.shape, x.dtype, x._cell.strides, x._view)
+
+
+def is_in_order(x: Array, order: str | None) -> bool:
+    """Return whether NumPy would need no copy to have `x` in `order`."""
+    if order not in ("C", "F") or is_capturing() or not x.size:
+        return True
+    return (layout(x) if order == "C" else layout(x).T).flags.c_contiguous
+
+
+def laid_out(new: Array, order: str | None) -> Array:
+    """Return a new array, whose reshapes are now views where those of NumPy's in `order` are."""
+    if order == "F" and new.ndim > 1 and new.size and not is_capturing():
+        new._cell.strides = tuple(n * new.itemsize for n in reversed(c_strides(new.shape[::-1])))
+    return new
 
 
 def broadcasted(x: Array, shape: Shape) -> Array:

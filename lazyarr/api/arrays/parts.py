@@ -39,9 +39,7 @@ class _PartCell(Cell):
         if is_capturing():
             super().__init__(self.node)
         elif whole.size:
-            cell = whole._cell
-            phantom = views.phantom(cell.shape, whole.dtype, cell.strides, self._whole_view)
-            self.strides = part.shown(phantom).strides
+            self.strides = part.shown(moving.layout(whole)).strides
 
     def _read(self, base: Node) -> Node:
         return self._part.read(views.read(base, self._whole_view))

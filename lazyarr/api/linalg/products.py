@@ -50,8 +50,11 @@ def trace(x: Array, /, *, offset: int = 0, dtype: Any = None) -> Array:
 
 def matrix_power(x: Array, n: int, /) -> Array:
     """Return each matrix to the integer power `n`, which may be negative."""
-    x, n = operands.as_array(x), operator.index(n)
+    n = operator.index(n)
+    x = operands.as_array(operands.for_viewing(x) if n == 1 else x)
     check_matrices(x.shape, square=True)
+    if n == 1:
+        return x
     if n == 0:
         return wrap(identity_like(Term(x._node), x.shape[-1]).node)
     square, power = inv(x) if n < 0 else x, None

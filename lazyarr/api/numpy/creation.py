@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.arrays.array import Array, wrap
-from lazyarr.api.arrays.moving import copied
-from lazyarr.api.arrays.operands import as_array, as_shape, promoted
-from lazyarr.api.arrays.views import read_numpy
+from lazyarr.api.arrays.moving import copied, laid_out, layout
+from lazyarr.api.arrays.operands import as_array, as_shape, for_viewing, promoted
 from lazyarr.api.numpy.editing import pad
 from lazyarr.api.numpy.fallback import adopted, by_numpy, evaluating
 from lazyarr.api.numpy.inspection import isscalar, ndim
@@ -20,8 +19,6 @@ from lazyarr.api.standard.creation import arange, asarray, empty, eye, linspace,
 from lazyarr.api.standard.manipulation import broadcast_arrays, concat, stack
 from lazyarr.api.standard.searching import nonzero, where
 from lazyarr.api.standard.statistical import cumulative_prod
-from lazyarr.ir.dtypes import Shape, c_strides
-from lazyarr.ir.node import Node
 
 
 class _AnyArray(type):
@@ -52,27 +49,19 @@ def array(
     ndmin: int = 0,
 ) -> Array:
     """Return a new array with the values of `object`, and at least `ndmin` axes."""
-    x = asarray(object, dtype=dtype, copy=copy)
+    x = asarray(object, dtype, order, copy=copy)
     return x if x.ndim >= ndmin else x.reshape((1,) * (ndmin - x.ndim) + x.shape)
 
 
 def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
     """Return `a` as an array with at least one axis, copied unless it is in C order."""
     x = array(a, dtype, copy=None, ndmin=1)
-    cell = x._cell
-    phantom = np.lib.stride_tricks.as_strided(
-        np.empty(1, x.dtype), cell.node.shape, cell.strides or _byte_strides(cell.node)
-    )
-    return x if read_numpy(phantom, x._view).flags.c_contiguous else copied(x)
-
-
-def _byte_strides(node: Node) -> Shape:
-    return tuple(stride * node.dtype.itemsize for stride in c_strides(node.shape))
+    return x if not x.size or layout(x).flags.c_contiguous else copied(x)
 
 
 def copy(a: Any, order: str = "K", subok: bool = False) -> Array:
     """Return a copy of `a`."""
-    return copied(as_array(a))
+    return laid_out(copied(as_array(a)), order)
 
 
 def identity(n: int, dtype: Any = None) -> Array:
@@ -87,7 +76,7 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Array:
 
 def diag(v: Any, k: int = 0) -> Array:
     """Return diagonal `k` of a matrix, or a matrix with a vector on that diagonal."""
-    v, k = as_array(v), operator.index(k)
+    v, k = as_array(for_viewing(v) if getattr(v, "ndim", None) == 2 else v), operator.index(k)
     if v.ndim == 2:
         return diagonal(v, k)
     if v.ndim != 1:

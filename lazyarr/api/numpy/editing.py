@@ -1,5 +1,7 @@
 """Adding, removing, choosing and overwriting elements."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +12,7 @@ from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.api.arrays.dispatch import refuse_traced, through_numpy
 from lazyarr.api.arrays.moving import copied
 from lazyarr.api.arrays.operands import NUMBERS, as_array, as_node, promoted
+from lazyarr.api.arrays.selection import Selection
 from lazyarr.api.callback import required
 from lazyarr.api.numpy.fallback import by_numpy
 from lazyarr.api.numpy.shapes import flat_or_along, part, ravel, resize
@@ -25,7 +28,8 @@ from lazyarr.api.standard.manipulation import (
     stack,
 )
 from lazyarr.api.standard.searching import where
-from lazyarr.ir.dtypes import NDArray, Shape, c_strides
+from lazyarr.ir.dtypes import BOOL, NDArray, Shape, c_strides
+from lazyarr.ops.sources import full_like
 
 _FEW_RUNS = 8
 _REPEATING_MODES = ("edge", "reflect", "symmetric", "wrap")
@@ -229,16 +233,21 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kwargs: Any) -> Array:
     """Return, for each element, the last function or number whose condition holds.
 
-    One more function than conditions gives the default. Each is called on all of `x`.
+    One more function than conditions gives the default. Each is called on its own elements, so
+    the conditions are evaluated, and in a transform the functions must be elementwise.
     """
     x = as_array(x)
-    is_one = not isinstance(condlist, list | tuple) or (x.ndim and not np.ndim(condlist[0]))
+    is_many = isinstance(condlist, list | tuple) or np.ndim(condlist)
+    is_one = not is_many or (x.ndim and not np.ndim(condlist[0]))
     conditions = [condlist] if is_one else list(condlist)
     if len(funclist) - len(conditions) not in (0, 1):
         raise ValueError(f"{len(conditions)} conditions need that many functions, or one more")
-    values = [f(x, *args, **kwargs) if callable(f) else f for f in (*funclist, 0)]
-    pieces = [wrap(as_node(value, x.dtype)) for value in values]
-    chosen = broadcast_to(pieces[len(conditions)], x.shape)
-    for condition, piece in zip(conditions, pieces):
-        chosen = where(condition, piece, chosen)
+    masks = [wrap(as_node(condition, BOOL)) for condition in conditions]
+    masks.append(~functools.reduce(operator.or_, masks, as_array(False)))
+    chosen = wrap(full_like(x._node, 0))
+    for mask, piece in zip(masks, funclist):
+        if not callable(piece):
+            chosen[mask] = piece
+        elif isinstance(own := x[mask], Selection) or own.size:
+            chosen[mask] = piece(own, *args, **kwargs)
     return chosen

@@ -8,7 +8,7 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.api.arrays.moving import permuted, with_unit_axes
-from lazyarr.api.arrays.operands import as_array
+from lazyarr.api.arrays.operands import as_array, for_viewing
 from lazyarr.api.numpy.shapes import diagonal, ravel, writable_diagonal
 from lazyarr.api.standard.arguments import check_order, deliver_exactly
 from lazyarr.api.standard.creation import zeros
@@ -116,6 +116,11 @@ def einsum(
     import opt_einsum
 
     check_order(order)
+    if len(operands) == 2 and isinstance(operands[0], str):
+        subscripts, arrow, wanted = operands[0].partition("->")
+        kept = wanted if arrow else [x for x in subscripts if subscripts.count(x) == 1]
+        if set(subscripts) <= {*kept, " ", "."}:  # nothing is summed, so the result is a view
+            operands = operands[0], for_viewing(operands[1])
     inputs, output, arrays = _parsed(operands)
     if dtype is None:
         dtype = np.result_type(*(x.dtype for x in (*arrays, out) if x is not None))

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from lazyarr.api.arrays import moving
 from lazyarr.api.arrays.array import Array, view_of
 from lazyarr.api.arrays.cell import is_capturing
 from lazyarr.api.arrays.moving import broadcasted, copied, permuted, with_unit_axes
 from lazyarr.api.arrays.operands import as_array, as_integers, as_shape, for_viewing
 from lazyarr.api.arrays.parts import diagonal_of
-from lazyarr.api.arrays.views import ViewStep, phantom
+from lazyarr.api.arrays.views import ViewStep
 from lazyarr.api.numpy.fallback import by_numpy
 from lazyarr.api.standard.creation import zeros
 from lazyarr.api.standard.manipulation import concat, flip, moveaxis, stack, tile
@@ -42,7 +43,7 @@ def ravel(a: Any, order: str = "C") -> Array:
     cell = x._cell
     if (order == "C" and not x._view and cell.strides is None) or not x.size:
         return x.reshape(x.size)
-    layout = phantom(cell.shape, x.dtype, cell.strides, x._view)
+    layout = moving.layout(x)
     if order == "K":
         axes = memory_order(layout)
         if layout.transpose(axes).flags.c_contiguous and not is_capturing():

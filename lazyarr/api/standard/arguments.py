@@ -55,7 +55,7 @@ def check_cast(source: DType, target: DType, casting: Any) -> None:
 
 
 def check_order(order: str | None) -> None:
-    """Accept any of NumPy's memory layouts. They do not change values, so none is followed."""
+    """Accept any of NumPy's memory layouts. They decide only what is a view, and what a copy."""
     if order not in ("C", "F", "A", "K", None):
         raise ValueError(f"order must be one of 'C', 'F', 'A' or 'K', not {order!r}")
 

@@ -20,7 +20,6 @@ from lazyarr.ir.dtypes import (
     FLOAT64,
     INT64,
     DType,
-    NDArray,
     Shape,
     as_dtype,
     checked_shape,
@@ -52,31 +51,29 @@ def asarray(
     check_device(device)
     check_order(order)
     target = None if dtype is None else as_dtype(dtype)
+    is_swapped = False
     if isinstance(obj, Array):
         x = obj if obj._kind is Kind.ARRAY else wrap(obj._node)
     elif isinstance(obj, (*operands.NUMBERS, np.generic, list, tuple, range)):
         if copy is False:
             raise ValueError(f"unable to avoid a copy of a {type(obj).__name__}: use copy=None")
-        return wrap(operands.as_node(obj, target))
+        return moving.laid_out(wrap(operands.as_node(obj, target)), order)
     elif holds_dask_array(obj):
         x = operands.as_array(obj)
     else:
         memory = operands.to_numpy(obj)
         x = operands.borrow(memory)
-        is_swapped = target is not None and target == x.dtype and np.dtype(dtype) != memory.dtype
-        if is_swapped or not _is_in_order(memory, order):
-            if copy is False:
-                raise ValueError("unable to avoid a copy to another order: use copy=None")
-            copy = True
-    if target is None or target == x.dtype:
-        return moving.copied(x) if copy else x
+        is_swapped = target is not None and np.dtype(dtype) != memory.dtype
+    if target is not None and target != x.dtype:
+        if copy is False:
+            raise ValueError(f"unable to avoid a copy from {x.dtype} to {target}: use copy=None")
+        node = operands.snapshot(x._node) if copy or x is not obj else x._node
+        return moving.laid_out(wrap(cast(node, target)), order)
+    if not (copy or is_swapped) and moving.is_in_order(x, order):
+        return x
     if copy is False:
-        raise ValueError(f"unable to avoid a copy from {x.dtype} to {target}: use copy=None")
-    return wrap(cast(operands.snapshot(x._node) if copy or x is not obj else x._node, target))
-
-
-def _is_in_order(memory: NDArray, order: str | None) -> bool:
-    return order not in ("C", "F") or (memory if order == "C" else memory.T).flags.c_contiguous
+        raise ValueError("unable to avoid a copy to another order in memory: use copy=None")
+    return moving.laid_out(moving.copied(x), order)
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
@@ -302,7 +299,8 @@ def eye(
     check_device(device)
     check_order(order)
     shape = operands.as_shape((N, N if M is None else M))
-    return wrap(cast(_diagonals(scalar.EQUAL, shape, k), as_dtype(_or_float(dtype))))
+    ones = cast(_diagonals(scalar.EQUAL, shape, k), as_dtype(_or_float(dtype)))
+    return moving.laid_out(wrap(ones), order)
 
 
 def tril(x: ArrayLike, /, k: int = 0) -> Array:
@@ -346,6 +344,7 @@ def meshgrid(
     if indexing == "xy":
         axes[:2] = reversed(axes[:2])
     grids = []
+    arrays = arrays if copy else tuple(map(operands.for_viewing, arrays))
     for x, axis in zip(map(operands.as_array, arrays), axes):
         shape = tuple(x.size if other == axis else 1 for other in range(len(axes)))
         grids.append(moving.reshaped(x, shape, copy=copy or None))
@@ -359,8 +358,10 @@ def _filled(shape: Any, value: Any, dtype: Any, order: str | None, device: str |
     shape = operands.as_shape(shape)
     dtype = None if dtype is None else as_dtype(dtype)
     if dtype is not None and type(value) is int:
-        return wrap(constant(value, dtype, shape))
-    return wrap(broadcast(operands.snapshot(operands.as_node(value, dtype)), shape))
+        node = constant(value, dtype, shape)
+    else:
+        node = broadcast(operands.snapshot(operands.as_node(value, dtype)), shape)
+    return moving.laid_out(wrap(node), order)
 
 
 def _like(x: Any, dtype: Any, shape: Any) -> tuple[Shape, Any]:

@@ -27,7 +27,7 @@ class ScalarType:
 
     def __call__(self, value: ArrayLike = 0, /) -> Array:
         if isinstance(value, Array) and value._kind is not Kind.WEAK:
-            return astype(value, self.dtype, copy=False)
+            return astype(operands.as_array(value), self.dtype, copy=False)
         number = self.dtype.type(value) if isinstance(value, str) else value
         return result(operands.as_node(number, self.dtype))
 
@@ -76,7 +76,9 @@ def astype(
     check_device(device)
     if isinstance(x, selection.Selection):
         return selection.map_over(lambda everything: astype(everything, dtype), [x])
-    x, target = operands.as_array(x), as_dtype(dtype)
+    target = as_dtype(dtype)
+    is_view = not copy and isinstance(x, np.ndarray) and x.dtype == target
+    x = operands.as_array(operands.for_viewing(x) if is_view else x)
     kind = Kind.ARRAY if x._kind is Kind.ARRAY else Kind.SCALAR
     if x.dtype != target:
         return wrap(cast(x._node, target), kind)

@@ -450,7 +450,11 @@ def clip(
 
 
 def _logical(op: Elementwise, x1: ArrayLike, x2: ArrayLike) -> Array:
-    return elementwise(op, astype(x1, BOOL, copy=False), astype(x2, BOOL, copy=False))
+    return elementwise(
+        op,
+        astype(operands.as_array(x1), BOOL, copy=False),
+        astype(operands.as_array(x2), BOOL, copy=False),
+    )
 
 
 def _part(op: Elementwise, x: Array) -> Array:
@@ -502,7 +506,7 @@ def _conj(x: ArrayLike) -> Array:
 
 
 def _logical_not(x: ArrayLike) -> Array:
-    return elementwise(scalar.BITWISE_INVERT, astype(x, BOOL, copy=False))
+    return elementwise(scalar.BITWISE_INVERT, astype(operands.as_array(x), BOOL, copy=False))
 
 
 def _positive(x: ArrayLike) -> Array:

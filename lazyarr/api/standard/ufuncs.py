@@ -51,7 +51,9 @@ def apply(
             is_weak = type(value) in operands.NUMBERS
             source = result_type(value, dtype) if is_weak else operands.as_array(value).dtype
             check_cast(source, dtype, casting)
-        answer = function(*(astype(value, dtype, copy=False) for value in values))
+        answer = function(
+            *(astype(operands.as_array(value), dtype, copy=False) for value in values)
+        )
         if answer.dtype != dtype:
             raise TypeError(f"this function gives {answer.dtype} for {dtype}: use astype instead")
     return deliver(answer, out, options.get("where", True), casting)
@@ -147,7 +149,8 @@ class Ufunc(Generic[P]):
 
     def _operand(self, x: ArrayLike, dtype: DTypeLike | None) -> Array:
         """Return `x` in the dtype of the function's results, which are its operands too."""
-        x = operands.as_array(x if dtype is None else astype(x, dtype, copy=False))
+        x = operands.as_array(x)
+        x = x if dtype is None else astype(x, dtype, copy=False)
         folded = self._function(x, x).dtype
         check_cast(x.dtype, folded, "same_kind")
         return astype(x, folded, copy=False)

@@ -53,7 +53,7 @@ def diff(
 
     `prepend` and `append` are joined to the ends of `x` first.
     """
-    x = operands.as_array(x)
+    x = operands.as_array(x if n else operands.for_viewing(x))
     if n < 0:
         raise ValueError(f"the order of a difference must not be negative, but is {n}")
     axis = normalize_axis_index(axis, x.ndim)
