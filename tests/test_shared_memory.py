@@ -310,7 +310,8 @@ def test_memory_that_nothing_else_holds_takes_no_checksum(summed):
     computed = xp.arange(LARGE) * 1.0
     computed.compute()
     a = np.ones(LARGE)
-    for x in (computed, xp.asarray(a + 1), xp.asarray(a, copy=True), xp.random.rand(LARGE)):
+    frozen = np.frombuffer(bytes(a.nbytes))
+    for x in (computed, xp.random.rand(LARGE), *map(xp.asarray, (a + 1, frozen)), xp.array(a)):
         (x + a).compute()
     assert summed == []
 

@@ -107,6 +107,8 @@ def _movements(node: Node) -> list[Node]:
 
 def _stamp(reader: Node, source: Node, view: Node) -> None:
     readers.sources.add(source)
+    if _is_frozen(source.params["value"]):
+        return
     if is_private(source):
         source.ledger.has_unstamped_readers = True
         return
@@ -146,6 +148,13 @@ def _shown(source: Node, movements: Sequence[Node]) -> NDArray:
     return distinct(memory)
 
 
+def _is_frozen(memory: Any) -> bool:
+    """Return whether `memory` is that of `bytes`. A read-only array may have a writable view."""
+    while isinstance(memory, np.ndarray):
+        memory = memory.base
+    return type(memory) is bytes
+
+
 def _references(params: dict[str, Any]) -> int:
     return sys.getrefcount(params["value"])
 
@@ -169,8 +178,7 @@ def is_private(source: Node) -> bool:
     while array.base is not None:
         is_alone = is_alone and _references_to_base(array) == _ONE_VIEW
         if not isinstance(array.base, np.ndarray):
-            is_pooled = type(array.base).__module__ == allocator.__name__
-            return is_alone and (is_pooled or type(array.base) is bytes)
+            return is_alone and type(array.base).__module__ == allocator.__name__
         array = array.base
     return is_alone and bool(array.flags.owndata)
 
