@@ -166,5 +166,5 @@ def test_numpys_draws_are_refused_in_a_batch():
         noise[:] = table[i]
         return noise[0]
 
-    with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match="key"):
+    with pytest.raises(ValueError, match="key"):
         program(np.array([3, 1]))

@@ -1,7 +1,6 @@
 """NumPy's own random functions and generator, with NumPy's streams."""
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from lazyarr.api.arrays.dispatch import through_numpy
 from lazyarr.api.numpy.fallback import adopted
-from lazyarr.ir.trace import recording
 
 _NOT_DRAWS = {"get_bit_generator", "get_state", "seed", "set_bit_generator", "set_state", "spawn"}
 
@@ -17,16 +15,8 @@ _NOT_DRAWS = {"get_bit_generator", "get_state", "seed", "set_bit_generator", "se
 def _draw(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     name = f"random.{function.__name__}"
     if name == "random.shuffle" and args and isinstance(args[0], list):
-        values = function(*args, **kwargs)  # the list itself, whatever it holds
-    else:
-        values = through_numpy(name, function, *args, **kwargs)
-    if recording.trace is not None:
-        warnings.warn(
-            f"{name} was called while {recording.trace.name} traces, so this draw is frozen: every "
-            "run will see the same numbers. Pass in a key from lazyarr.random.key(seed)",
-            stacklevel=3,
-        )
-    return values
+        return function(*args, **kwargs)  # the list itself, whatever it holds
+    return through_numpy(name, function, *args, **kwargs)
 
 
 def numpy_name(name: str) -> Any:
@@ -45,7 +35,7 @@ def numpy_name(name: str) -> Any:
 
 
 class _Generator(np.random.Generator):
-    """NumPy's generator, which warns when it is drawn from while tracing."""
+    """NumPy's generator, whose methods take lazyarr arrays too, and may write to them."""
 
     def __getattribute__(self, name: str) -> Any:
         if name.startswith("_") or name in ("bit_generator", "spawn"):
@@ -60,7 +50,7 @@ class _Generator(np.random.Generator):
 
 
 def default_rng(seed: Any = None) -> np.random.Generator:
-    """Return NumPy's default generator. A draw from it while tracing is frozen, and warns."""
+    """Return NumPy's default generator, which gives NumPy arrays."""
     if isinstance(seed, _Generator):
         return seed
     generator = through_numpy("random.default_rng", np.random.default_rng, seed)
