@@ -34,7 +34,7 @@ NO_WORK = names("""
 """)
 # The length of their result depends on the values, so they evaluate and call NumPy's routine.
 NOT_TRACEABLE = names("nonzero unique_all unique_counts unique_inverse unique_values from_dlpack")
-# NumPy gives a view, and `jit` a fresh array. Each result is multiplied, so that both do the work.
+# A view costs nothing, so each result is multiplied.
 VIEWS = names("""
     array_split asanyarray asarray ascontiguousarray atleast_1d atleast_2d atleast_3d
     broadcast_arrays broadcast_to diag diagonal dsplit expand_dims flip fliplr flipud hsplit

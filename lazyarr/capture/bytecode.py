@@ -245,7 +245,7 @@ def _call(m: _Machine, step: Any) -> None:
 
 
 def _call_unpacking(m: _Machine, step: Any) -> None:
-    kwargs = m.stack.pop() if step.arg is None or step.arg & 1 else _NULL
+    kwargs: Any = m.stack.pop() if step.arg is None or step.arg & 1 else _NULL
     _called(m, iteration.listed(m.stack.pop()), {} if kwargs is _NULL else dict(kwargs))
 
 

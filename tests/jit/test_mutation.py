@@ -165,14 +165,14 @@ def test_a_call_that_raises_keeps_its_earlier_writes(backend, make):
     assert_array_equal(np.asarray(u), np.full(4, 2))
 
 
-def test_a_lazy_argument_that_borrows_is_rebound(backend):
+def test_a_lazy_argument_that_shares_memory_writes_to_it(backend):
     data = np.arange(4.0)
     u = xp.asarray(data)
     view = u[::-1]
     xp.jit(shift)(u, 1.0)
     xp.jit(lambda x: x * 0, mutable="x")(xp.asarray(data))
     assert_array_equal(view.compute(), [3, 2, 1, 1])
-    assert_array_equal(data, np.arange(4.0))
+    assert_array_equal(data, [1, 1, 2, 3])
 
 
 def test_earlier_expressions_survive_writes_to_a_lazy_argument(backend):

@@ -75,8 +75,8 @@ def test_repeated_write_to_columns_saves_them_once():
     assert peak_bytes(plan) < x.nbytes / 20
     with pytest.raises(IndexError):
         jitted(x, columns, np.int64(1000))
-    assert not x.any()
-    assert jitted(x, columns, np.int64(0)).sum() == 10 == x.sum() / 1000
+    assert x.sum() / 1000 == 10
+    assert jitted(x, columns, np.int64(0)).sum() == 20 == x.sum() / 1000
 
 
 def test_small_write_beside_long_work_is_in_place_and_can_be_interrupted():
@@ -91,17 +91,18 @@ def test_small_write_beside_long_work_is_in_place_and_can_be_interrupted():
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("write", WRITES)
-def test_call_that_raises_leaves_all_its_arguments(write, layout):
+def test_call_that_raises_makes_each_write_once(write, layout):
     def fail(x, small, i):
         small *= 2
-        write(xp, x, i)
-        return small[xp.astype(xp.sum(x[:20]) + xp.sum(small), xp.int64)]
+        write(np, x, i)
+        return small[np.astype(np.sum(x[:20]) + np.sum(small), np.int64)]
 
-    x, small = LAYOUTS[layout](), np.ones(3)
-    with pytest.raises(IndexError):
-        xp.jit(fail)(x, small, np.array([3, 9, 3, -1]))
-    assert (x == 1).all()
-    assert (small == 1).all()
+    found, expected = ((LAYOUTS[layout](), np.ones(3)) for _ in range(2))
+    for function, arrays in ((xp.jit(fail, strict=True), found), (fail, expected)):
+        with pytest.raises(IndexError):
+            function(*arrays, np.array([3, 9, 3, -1]))
+    for pair in zip(found, expected):
+        assert_array_equal(*pair)
 
 
 def written(xp, a, b):

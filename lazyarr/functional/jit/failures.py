@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -32,8 +33,7 @@ def run_in_python(
     try:
         result = function(*args, **kwargs)
     except Exception as own:
-        # Outside capture, a body of `scan` or its kin cannot index NumPy's arrays.
-        if certain is None or not isinstance(own, NeedsValue):
+        if certain is None or not _needs_capture(own):
             if type(own) is type(error):
                 own.add_note(f"The compiled function raised: {error}")
             raise
@@ -42,6 +42,16 @@ def run_in_python(
         if certain is not error:
             return result
     _raise_at(certain, origin)
+
+
+def _needs_capture(error: Exception) -> bool:
+    """Return whether lazyarr has refused NumPy's arrays, which it takes only under `jit`.
+
+    That is so for `add.at`, and for an array that the body of a `scan` indexes.
+    """
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_ours = frame.f_globals.get("__name__", "").startswith("lazyarr.")
+    return isinstance(error, NeedsValue) or (is_ours and isinstance(error, TypeError))
 
 
 def _certain_error(error: Exception, captured: Captured) -> tuple[Any, Origin | None]:

@@ -8,8 +8,9 @@ from numpy.lib.array_utils import byte_bounds
 
 from lazyarr.api.arrays import views
 from lazyarr.api.arrays.array import Array
-from lazyarr.capture.signatures import is_dask_array, phantom
+from lazyarr.capture.signatures import is_dask_array
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.lazy.borrowed import is_borrowed
 
 _MAX_WORK = 100_000
 """Deciding overlap is NP-complete. Slices of one array take a few steps."""
@@ -41,7 +42,8 @@ def check(
 ) -> None:
     """Raise unless the `overwritten` operands can be, and the `targets` overlap no other.
 
-    A lazyarr or Dask array gets a new value when it is written, so only its own kin can tell.
+    Unless it shares NumPy's memory, a lazyarr or Dask array gets a new value when it is written,
+    so only its own kin can tell.
     """
     is_numpy = all(type(x) is np.ndarray for x in operands)
     for i in overwritten:
@@ -49,24 +51,41 @@ def check(
         if isinstance(x, np.ndarray):
             if not x.flags.writeable:
                 raise read_only(names[i], written=i in written)
-        elif isinstance(x, Array) and i in written and views.is_broadcast(x._view):
-            raise read_only(names[i], written=True)
+        elif isinstance(x, Array) and i in written:
+            memory = x._cell.shared_memory()
+            if views.is_broadcast(x._view) or (memory is not None and not memory.flags.writeable):
+                raise read_only(names[i], written=True)
     if not targets or len(operands) < 2:
         return
     if is_numpy:
         return check_apart(operands, targets, names)
-    check_apart(
-        [x if isinstance(x, np.ndarray) else _NO_ELEMENTS for x in operands], targets, names
-    )
+    check_apart([_in_numpy(x, i in targets) for i, x in enumerate(operands)], targets, names)
     for i in targets:
         x = operands[i]
         if isinstance(x, Array):
-            kin = [y if isinstance(y, Array) and y._cell is x._cell else None for y in operands]
+            root = x._cell.root
+            kin = [y if isinstance(y, Array) and y._cell.root is root else None for y in operands]
             if sum(y is not None for y in kin) > 1:
-                check_apart([_NO_ELEMENTS if y is None else phantom(y) for y in kin], [i], names)
+                memory = views.phantom(root.shape, root.node.dtype, root.strides, ())
+                shown = [_NO_ELEMENTS if y is None else _shown(y, memory) for y in kin]
+                check_apart(shown, [i], names)
         elif is_dask_array(x):
             for j in (j for j, y in enumerate(operands) if y is x and j != i):
                 raise overlapping(names[i], names[j])
+
+
+def _in_numpy(x: Any, is_written: bool) -> NDArray:
+    """Return the memory of NumPy's that an operand reads, or that a write to it reaches."""
+    if not isinstance(x, Array):
+        return x if isinstance(x, np.ndarray) else _NO_ELEMENTS
+    node = x._cell.root.node
+    if not is_borrowed(node) or (is_written and x._cell.shared_memory() is None):
+        return _NO_ELEMENTS
+    return _shown(x, node.params["value"])
+
+
+def _shown(x: Array, memory: NDArray) -> NDArray:
+    return views.read_numpy(x._cell.within(memory), x._view)
 
 
 def check_apart(arrays: Sequence[NDArray], targets: Collection[int], names: Sequence[str]) -> None:
