@@ -40,7 +40,10 @@ def is_differentiable(node: Node) -> bool:
 def jvp(
     graph: Graph, primals: Sequence[Node], tangents: Tangents, wanted: int | None = None
 ) -> Dual:
-    """Return the outputs of `graph` and their tangents. Past the first `wanted`, those are None."""
+    """Return the outputs of `graph` and their tangents. Past the first `wanted`, those are None.
+
+    `wanted` is for a whole function. Without it, the graph is taken to be a part of another.
+    """
     tangents = distinct(tangents)
     outputs, derived = _push_forward(graph, primals, tangents, wanted)
     return Dual(outputs, protect(tangents, derived, Zeros.STRUCTURAL))
@@ -91,6 +94,7 @@ def _push_forward(
                 if node not in needed or not any(given):
                     continue
                 if isinstance(node.op, MultiOp):
+                    kinks.abandon(out.inputs)
                     several[node] = _several_tangents(out, given)
                     continue
                 tangent = _apply_rule(out, given, out)
@@ -102,9 +106,12 @@ def _push_forward(
                 assert tangent.spec == node.spec, (node, tangent)
                 moving[node] = tangent
     found = [moving.get(x) for x in graph.outputs[:wanted]]
-    return Dual(
-        [values[x] for x in graph.outputs], found + [None] * (len(graph.outputs) - len(found))
-    )
+    outputs = [values[x] for x in graph.outputs]
+    if wanted is None:
+        kinks.abandon(outputs)
+    results: Sequence[Any] = kinks.with_doubts([*outputs, *found])
+    padding = [None] * (len(outputs) - len(found))
+    return Dual(results[: len(outputs)], [*results[len(outputs) :], *padding])
 
 
 def needing_tangents(nodes: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
