@@ -252,3 +252,17 @@ def test_solver_inside_a_solver(interpreted):
         return root(cube, 1.0, a)[0] - 1.5
 
     assert_allclose(root(miss, 2.0)[0], 1.5**3)
+
+
+def test_a_failed_search_has_no_derivative(backend):
+    def stopped(a, steps):
+        options = {"maxiter": steps, "gtol": 0}
+        x, success = minimize(lambda x: xp.sum(xp.cosh(x - a)), np.zeros(2), options=options)
+        return x.sum(), success
+
+    for steps, expected in [(1, np.nan), (30, 1)]:
+        slope, success = xp.grad(stopped, has_aux=True)(np.array([3.0, 0.7]), steps)
+        assert_allclose(slope, expected)
+        assert steps > 1 or not success
+    roots = xp.vmap(xp.grad(lambda a: root_scalar(lambda x: x * x - a, x0=0.7)[0]))
+    assert_allclose(roots(np.array([4.0, -1.0])), [0.25, np.nan])

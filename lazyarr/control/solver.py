@@ -1,5 +1,6 @@
 """The primitive that solves a problem, and its derivative by the implicit function theorem."""
 
+import math
 from collections.abc import Sequence
 
 from lazyarr.control.graphs import batched_graph, tangent_graph, total_work, transposed_graph
@@ -9,6 +10,7 @@ from lazyarr.ir.dtypes import BOOL, FLOAT64
 from lazyarr.ir.graph import Graph, build
 from lazyarr.ir.node import MultiOp, Node, Spec
 from lazyarr.ops.elementwise import (
+    BITWISE_AND,
     DIVIDE,
     EQUAL,
     NEGATIVE,
@@ -17,11 +19,14 @@ from lazyarr.ops.elementwise import (
 from lazyarr.ops.linalg.stacks import diagonal
 from lazyarr.ops.linalg.systems import SOLVE
 from lazyarr.ops.movement import broadcast, permute, reshape
+from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import IOTA, constant
 from lazyarr.ops.terms import Term, where
 
 MAX_DENSE_UNKNOWNS = 20_000
 _TYPICAL_EVALUATIONS = 100
+_NEAR = 1e-6
+"""The largest Newton step, beside the unknowns, from what still counts as a solution."""
 
 
 def directional(function: Graph) -> Graph:
@@ -92,12 +97,17 @@ def _jvp(
         return [None, None]
     change = NEGATIVE(pushed(x, *inputs, *filter(None, tangents))[0])
     (matrix,) = jacobian(condition)(x, *inputs)
-    if x.size == 1:
-        return [DIVIDE(change, reshape(matrix, x.shape)), None]
-    return [
-        reshape(SOLVE(matrix, reshape(change, (x.size, 1)), raises=problem.raises), x.shape),
-        None,
-    ]
+
+    def solved(right: Node) -> Term:
+        if x.size == 1:
+            return Term(DIVIDE(right, reshape(matrix, x.shape)))
+        column = SOLVE(matrix, reshape(right, (x.size, 1)), raises=problem.raises)
+        return Term(reshape(column, x.shape))
+
+    # A method may report failure at a solution, as BFGS does when it runs out of digits.
+    is_near = abs(solved(condition(x, *inputs)[0])) <= _NEAR * (1 + abs(Term(x)))
+    is_solution = Term(out[1]) | Term(reduce(is_near.node, [0], BITWISE_AND))
+    return [(solved(change) * where(is_solution, 1.0, math.nan).astype(FLOAT64)).node, None]
 
 
 # Takes the starting point, bracket or bounds, and the constants. Gives the solution and success.

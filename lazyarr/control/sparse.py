@@ -4,12 +4,25 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from lazyarr.control.body import Body
 from lazyarr.control.counted import counted_loop, new_counter
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.node import Node, Op, Spec
 from lazyarr.ops.assembly import GATHER, SCATTER
-from lazyarr.ops.elementwise import ADD, MAXIMUM, MINIMUM, MULTIPLY, SUBTRACT, Tangents, cast
+from lazyarr.ops.effects import CHECK
+from lazyarr.ops.elementwise import (
+    ADD,
+    BITWISE_AND,
+    LESS_EQUAL,
+    MAXIMUM,
+    MINIMUM,
+    MULTIPLY,
+    SUBTRACT,
+    Tangents,
+    cast,
+)
 from lazyarr.ops.movement import broadcast, move_axis, reshape
 from lazyarr.ops.sources import constant
 
@@ -41,14 +54,17 @@ def _expand(
     in_registers = is_narrow and not transposed
     row, pointers = new_counter(rows), rows.constant(indptr)
     result = rows.carry(zeros)
-    # Clamped, so that the back end can see that no entry is out of bounds.
-    start = MAXIMUM(cast(GATHER(pointers, row), INT64), 0)
-    stop = MINIMUM(cast(GATHER(pointers, ADD(row, 1)), INT64), min(data.size, indices.size))
+    start, stop = (cast(GATHER(pointers, at), INT64) for at in (row, ADD(row, 1)))
+    stored = min(data.size, indices.size)
+    fits = BITWISE_AND(LESS_EQUAL(0, start), LESS_EQUAL(stop, stored))
+    stop = CHECK(fits, stop, message="a sparse matrix's indptr is out of bounds", error=IndexError)
+    # Clamped too, so that the back end can see that no entry is out of bounds.
+    start, stop = MAXIMUM(start, 0), MINIMUM(stop, stored)
 
     step = new_counter(entries)
     entry = ADD(entries.constant(start), step)
     indices, data = (entries.constant(rows.constant(table)) for table in (indices, data))
-    column, value, x = cast(GATHER(indices, entry), INT64), GATHER(data, entry), rows.constant(x)
+    column, value, x = as_position(GATHER(indices, entry)), GATHER(data, entry), rows.constant(x)
     if in_registers:
         total = entries.carry(constant(0, x.dtype, x.shape[1:]))
         entries.updates[total] = ADD(total, _scaled(value, GATHER(entries.constant(x), column)))
@@ -62,6 +78,13 @@ def _expand(
     (last,) = counted_loop(entries, step, SUBTRACT(stop, start), [total])
     rows.updates[result] = SCATTER(result, last, row, combine=None) if in_registers else last
     return counted_loop(rows, row, constant(shape[0], INT64), [result])[0]
+
+
+def as_position(index: Node) -> Node:
+    """Return a stored index as int64. A negative one is out of bounds, and not from the end."""
+    if index.dtype.itemsize < 8:
+        return cast(cast(index, np.dtype(f"u{index.dtype.itemsize}")), INT64)
+    return BITWISE_AND(cast(index, INT64), 2**63 - 1)
 
 
 def _scaled(factor: Node, x: Node) -> Node:

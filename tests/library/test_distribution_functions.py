@@ -94,9 +94,8 @@ def test_edge_cases(name, dtype):
     arguments = np.array(list(itertools.product(EDGES, repeat=len(ACCURACY[name][1]))), dtype).T
     with xp.config(backend="numpy"):
         got = getattr(special, name)(*arguments).compute()
-    finite = np.clip(arguments, -1e4, 1e4) if name in ("i0", "i1") else arguments  # SciPy gives NaN
     with np.errstate(over="ignore"):
-        want = getattr(scipy.special, name)(*finite.astype(float)).astype(dtype)
+        want = getattr(scipy.special, name)(*arguments.astype(float)).astype(dtype)
     assert_allclose(got, want, max(1e-12, 4 * np.finfo(dtype).eps), strict=True)
 
 
@@ -169,3 +168,12 @@ def test_scipys_function_is_traced_as_ours(name):
     )
     with xp.config(backend="numpy"):
         assert_allclose(xp.vmap(lambda x: function(x, *rest))(x), function(x, *rest), 1e-13)
+
+
+def test_extremes_are_scipys(backend):
+    edges = np.array([1e-310, 1e-305, 2, 1e305, 1.7e308])
+    a, b, x = np.meshgrid(edges, edges, [1e-306, 0.5])
+    assert_allclose(special.betainc(xp.asarray(a), b, x), scipy.special.betainc(a, b, x), 1e-12)
+    x = np.array([-np.inf, -711, 709, 711, np.inf])
+    for name in ("i0", "i1"):
+        assert_allclose(getattr(special, name)(xp.asarray(x)), getattr(scipy.special, name)(x))

@@ -105,3 +105,14 @@ def test_jit_sees_changes_to_a_matrix():
     before = slope(x)
     matrix.data *= 2
     assert_allclose(slope(x), 4 * before)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc"])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize(("part", "value"), [("indices", -1), ("indices", 3), ("indptr", 9)])
+def test_a_corrupted_index_raises(form, dtype, part, value):
+    matrix = sp.eye_array(3, format=form)
+    matrix.indices, matrix.indptr = matrix.indices.astype(dtype), matrix.indptr.astype(dtype)
+    getattr(matrix, part)[2] = value
+    with xp.config(backend="numba"), pytest.raises(IndexError):
+        (matrix @ xp.ones(3)).compute()

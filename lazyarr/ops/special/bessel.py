@@ -5,7 +5,7 @@ import math
 
 from lazyarr.ops.elementwise import SIGN
 from lazyarr.ops.special.formula import derivative, family, polynomial
-from lazyarr.ops.terms import Term, apply, exp, minimum, sqrt, where
+from lazyarr.ops.terms import Term, apply, exp, sqrt, where
 
 # Below this the power series needs 36 terms, and above it the asymptotic one needs 26.
 _FAR = 20
@@ -17,15 +17,14 @@ def _bessel_i(n: int, scaled: bool, x: Term) -> Term:
         math.prod((2 * j + 1) ** 2 - 4 * n * n for j in range(k)) / (8**k * math.factorial(k))
         for k in range(26)
     ]
-    size = abs(x) if scaled else minimum(abs(x), 1e3)  # which overflows already
+    size = abs(x)
     near = polynomial(rising, 0.25 * x * x)
     far = polynomial(falling, 1 / size) / math.sqrt(2 * math.pi) / sqrt(size)
     if n:
         near, far = 0.5 * x * near, apply(SIGN, x) * far
     if scaled:
         return where(size < _FAR, near * exp(-size), far)
-    half = exp(0.5 * size)  # the whole would overflow before the result does
-    return where(size < _FAR, near, half * far * half)
+    return where(size < _FAR, near, exp(size) * far)  # as in SciPy, it overflows where exp does
 
 
 BESSEL_I = family(

@@ -1,8 +1,10 @@
 """The logarithm of the beta function, and the regularised incomplete beta function."""
 
 import functools
+import importlib.util
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +33,7 @@ _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 # Where both parameters exceed this, the fraction converges slowly, and the distribution is normal
 # but for a skew.
 _NEARLY_NORMAL = 1e9
+_EXTREME = 1e300
 _MAX_STEPS = 100_000
 _COMPLEX_STEP = 1e-30
 
@@ -148,6 +151,13 @@ def _by_fraction(a: NDArray, b: NDArray, x: NDArray, front: NDArray, slope: int 
     return np.where(mirrored, -tail, tail) * rate
 
 
+def _by_scipy(a: NDArray, b: NDArray, x: NDArray, slope: int | None) -> Any:
+    """For parameters at which the fraction's terms leave the range of floats."""
+    if slope is not None or importlib.util.find_spec("scipy") is None:
+        return math.nan
+    return importlib.import_module("scipy.special").betainc(a, b, x)
+
+
 def _betainc(a: NDArray, b: NDArray, x: NDArray, *, slope: int | None) -> NDArray:
     dtype = x.dtype
     a, b, x = (v.astype(FLOAT64) for v in (a, b, x))
@@ -156,7 +166,10 @@ def _betainc(a: NDArray, b: NDArray, x: NDArray, *, slope: int | None) -> NDArra
     edge = np.where(all_at_zero, x > 0, x == 1) & (slope is None)
     result = np.where(valid, edge, math.nan)
     inside = valid & ~all_at_zero & ~all_at_one & (x > 0) & (x < 1)
-    result[inside] = _inside(a[inside], b[inside], x[inside], slope)
+    extreme = inside & ((np.minimum(a, b) < 1 / _EXTREME) | (np.maximum(a, b) > _EXTREME))
+    for chosen, method in ((inside & ~extreme, _inside), (extreme, _by_scipy)):
+        if chosen.any():
+            result[chosen] = method(a[chosen], b[chosen], x[chosen], slope)
     return result.astype(dtype)
 
 
