@@ -126,7 +126,7 @@ class _Reach:
             named = (x[name] for x in self._scopes.values() for name in self.names if name in x)
             pending = [value for value in named if id(value) not in met]
         # A library may draw from the global ones. Beside other threads, a change proves nothing.
-        others = set(map(package_of, met.values())) - _QUIET - {package_of(roots[0])}
+        others = set(map(_package, met.values())) - _QUIET - {_package(roots[0])}
         if threading.active_count() == 1 and (others or "random" in self.names):
             legacy = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
             self.generators += filter(None, [vars(random)["_inst"], legacy])
@@ -150,6 +150,12 @@ class _Reach:
                 self.names.update(_names(value.__code__))
             return [value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
         return list(filter(gc.is_tracked, gc.get_referents(value)))
+
+
+def _package(value: Any) -> str:
+    """Ask an object nothing: it may be a proxy."""
+    is_named = issubclass(type(value), type | types.ModuleType | types.FunctionType)
+    return package_of(value if is_named else type(value))
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

@@ -4,7 +4,7 @@ import dis
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -30,10 +30,10 @@ class Reads:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._seen: list[Hashable] = []
+        self._seen: list[Any] = []
         self._variables: list[tuple[dict[str, Any], str]] = []
         self._cells: list[tuple[CellType, str]] = []
-        self._arrays: list[tuple[Any, Hashable]] = []
+        self._arrays: list[tuple[Any, Any]] = []
         self._functions: list[FunctionType] = []
         self._callers: list[FunctionType] = []
         self._modules: list[ModuleType] = []

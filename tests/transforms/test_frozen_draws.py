@@ -2,6 +2,7 @@
 
 import random
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -38,6 +39,7 @@ def frozen_distribution():
 
 MODEL, STREAM, CROWD = Model(), stream(np.random.default_rng(3)), [[i] for i in range(20_000)]
 CROWD.append([np.random.default_rng(4)])
+GONE = weakref.proxy(Model())
 DRAWS = {
     "generator": lambda: RNG.normal(),
     "legacy generator": lambda: LEGACY.normal(),
@@ -109,7 +111,7 @@ def test_the_first_use_of_numpys_global_generator():
 
 
 def test_what_is_the_same_in_every_lane_is_allowed():
-    def seeded(x, rng=RNG):
+    def seeded(x, rng=RNG, gone=GONE):
         return x + np.random.default_rng(5).random()
 
     assert_array_equal(xp.vmap(seeded)(np.zeros(2)), seeded(np.zeros(2)))
