@@ -4,6 +4,7 @@ Values are small whole numbers, so every order of summation gives the same bits.
 """
 
 import copy
+import re
 import sys
 import textwrap
 
@@ -58,7 +59,7 @@ def _copied(values):
     return tuple(x.copy() for x in values)
 
 
-def run_plain(lines, names):
+def run_plain(lines, names, writes=True):
     """Return the variables after `lines`, or None if they fail or could round."""
     checks = []
 
@@ -67,21 +68,24 @@ def run_plain(lines, names):
             arrays = [x for x in frame.f_locals.values() if isinstance(x, np.ndarray)]
             checks.extend(map(_is_exact, arrays))
 
-    scope, previous = {"xp": Plain(), **names}, sys.getprofile()
+    scope, previous, text = {"xp": Plain(), **names}, sys.getprofile(), "\n".join(lines)
     try:
-        code = compile("\n".join(lines), "<program>", "exec")
-        sys.setprofile(check)
+        code = compile(text, "<program>", "exec")
+        sys.setprofile(check if "def " in text else previous)
         exec(code, scope)
     except _INVALID:
         return None
     finally:
         sys.setprofile(previous)
     found = {name: x for name, x in scope.items() if isinstance(x, np.ndarray)}
-    return found if all(checks) else None
+    changed = [x for name, x in found.items() if writes or name not in names]
+    return found if all(checks) and all(map(_is_exact, changed)) else None
 
 
 def _is_exact(x):
-    return x.size <= MAX_SIZE and np.abs(x.astype(complex)).sum() < 2**22 and x.dtype != "float16"
+    if x.size > MAX_SIZE or x.dtype == np.float16:
+        return False
+    return np.abs(x if x.dtype.kind in "fc" else x.astype(float)).sum() < 2**22
 
 
 class Writer:
@@ -91,6 +95,9 @@ class Writer:
         self.rng, self.nesting = rng, nesting
         self.lines, self.prefix, self.carries, self.counters = [], "v", [], []
         self.lengths = rng.choices(LENGTHS, k=3)
+        self.dtypes = ["int64"] if rng.random() < 0.25 else DTYPES  # the dtype of positions
+        self.twins = []
+        """Names of values that are worked out alike from different kinds of operand."""
         self.inputs = {f"x{i}": self.new_input() for i in range(rng.randint(1, 3))}
         self.start = lambda: copies(self.inputs)
         self.names = self.start()
@@ -101,7 +108,7 @@ class Writer:
         while np.prod(shape) > MAX_SIZE:
             shape.pop()
         data = np.random.default_rng(rng.getrandbits(32)).integers(-4, 5, (2, *shape))
-        dtype = rng.choice(DTYPES)
+        dtype = rng.choice(self.dtypes)
         values = np.asarray(data[0] + 1j * data[1] if "complex" in dtype else data[0]).astype(dtype)
         return values, rng.choice(["C", "C", "C", "F", "reversed", "spaced"])
 
@@ -157,7 +164,7 @@ class Writer:
                 f"xp.sqrt(xp.abs({a}) * xp.abs({a}) * xp.ones(())) // 1 - {b}",
                 f"xp.where({a} > {b}, {a}, {self.like(x.shape)})",
                 f"xp.maximum({a}, {b})",
-                f"xp.astype({a} != 1, {rng.choice(DTYPES)!r})",
+                f"xp.astype({a} != 1, {rng.choice(self.dtypes)!r})",
                 f"{a}[..., None] + {self.array()[0]}",
                 f"xp.sum({a}, axis={axes}, keepdims={keep})",
                 f"{a} - xp.{rng.choice(['sum', 'max'])}({a}, axis={axis}, keepdims=True)",
@@ -181,8 +188,28 @@ class Writer:
                 f"xp.sort({a}, axis={axis})",
                 f"xp.asarray({a}, copy=True)",
                 f"xp.zeros_like({a})",
+                f"{a}[{self.index(x)}].copy()",
+                f"{a} {rng.choice('+-*')} {self.lookalike(x)}",
+                self.lookalike(x),
             ]
         )
+
+    def lookalike(self, x):
+        """Return an array with the shape and dtype of `x`, which kernels do not load."""
+        counting = f"xp.arange({x.size}).reshape({x.shape})"
+        if self.rng.random() < 0.2:
+            return f"xp.full({x.shape}, {self.rng.randint(0, 2)}, '{x.dtype}')"
+        return counting if x.dtype == np.int64 else f"xp.astype({counting} % 9, '{x.dtype}')"
+
+    def add_twins(self, name):
+        """Write one expression twice, with an operand changed, as if to be taken for the same."""
+        expression = self.expression()
+        if operands := [word for word in re.findall(r"\w+", expression) if word in self.names]:
+            old = self.rng.choice(operands)
+            twin = re.sub(rf"\b{old}\b", self.lookalike(self.names[old]), expression)
+            pair = {f"{name}a": expression, f"{name}b": twin}
+            if self.try_line("; ".join(f"{k} = xp.asarray({v})" for k, v in pair.items())):
+                self.twins += pair
 
     def other_shape(self, shape):
         size, result = int(np.prod(shape)), []
@@ -218,6 +245,7 @@ class Writer:
         """Return a function of a tuple of carries, but for its `return`, and its writer."""
         inner = copy.copy(self)
         inner.lines, inner.prefix, inner.nesting = [], f"{name}_", self.nesting - 1
+        inner.twins = []
         inner.carries = [f"{name}_c{i}" for i in range(len(starts))]
         inner.counters = [*self.counters, counter] if counter else self.counters
         outer = self.names | ({counter: np.asarray(0)} if counter else {}) | (row or {})
@@ -280,15 +308,23 @@ class Writer:
     def add_line(self):
         name, choice = f"{self.prefix}{len(self.lines)}", self.rng.random()
         if choice < (0.45 if self.carries else 0.25):
-            line = self.write()
+            self.try_line(self.write(), writes=True)
         elif self.nesting and choice > 0.75:
-            line = self.control_flow(name)
+            self.try_line(self.control_flow(name))
+        elif self.rng.random() < 0.15:
+            self.add_twins(name)
         else:
-            line = f"{name} = xp.asarray({self.expression()})"
-        trial = run_plain([*self.lines, line], self.start())
+            self.try_line(f"{name} = xp.asarray({self.expression()})")
+
+    def try_line(self, line, writes=False):
+        """Add a line if NumPy runs it exactly, and return whether it does."""
+        trial = run_plain([line], self.names, writes)
         if trial is not None:
             self.lines.append(line)
             self.names = trial
+        elif writes:  # it may have written before it failed
+            self.names = run_plain(self.lines, self.start())
+        return trial is not None
 
 
 def _fits(shape, target):

@@ -15,6 +15,7 @@ import lazyarr
 from lazyarr.cpu import program
 from lazyarr.runtime.settings import override
 from lazyarr.schedule import simd, tiling
+from tests.guard_pages import SIDES, guard_pages
 from tests.program_writer import Writer, copies, run_plain
 from tests.sources import execute
 
@@ -32,6 +33,8 @@ class Program(NamedTuple):
     lines: list
     results: list
     mode: str
+    side: str | None = None
+    """Of its guard pages."""
 
     @property
     def source(self):
@@ -44,7 +47,8 @@ class Program(NamedTuple):
         if expected is None or not self.results or not expected.keys() >= set(self.results):
             return None
         try:
-            self._check(expected)
+            with guard_pages(self.side):
+                self._check(expected)
         except Exception as error:
             return error
         return None
@@ -61,9 +65,8 @@ class Program(NamedTuple):
         for name, value in zip(self.results, found, strict=True):
             assert_array_equal(value, expected[name], err_msg=name, strict=True)
         if self.mode != "mutable":
-            after = expected if self.mode == "jit" else copies(self.inputs)
             for name, value in arguments.items():
-                assert_array_equal(value, after[name], err_msg=f"argument {name}")
+                assert_array_equal(value, expected[name], err_msg=f"argument {name}")
 
     def without(self, start):
         """Return the program without the statement at line `start`, and results that need it."""
@@ -97,20 +100,22 @@ def check(rng, mode, *, length, nesting=0):
     writer = Writer(rng, nesting)
     for _ in range(rng.randint(3, length)):
         writer.add_line()
-    results = [name for name in writer.names if rng.random() < 0.25] + list(writer.names)[-1:]
+    results = [name for name in writer.names if rng.random() < 0.25 or name in writer.twins]
+    results += list(writer.names)[-1:]
     if mode == "lazy":
         mode = rng.choice(["together", "one by one"])
     lines = "\n".join(writer.lines).splitlines()
-    program, rewrites = Program(writer.inputs, lines, results, mode), rng.random() < 0.9
+    program = Program(writer.inputs, lines, results, mode, rng.choice(SIDES))
+    rewrites = rng.random() < 0.9
     with override(rewrites=rewrites):
         if (error := program.failure()) is None:
             return
         program = shrunk(program, lambda other: type(other.failure()) is type(error))
         with np.printoptions(threshold=60):
             inputs = "\n".join(f"{name} = {given!r}" for name, given in program.inputs.items())
-        raise AssertionError(f"{mode}, {rewrites=}\n{inputs}\n{program.source}") from (
-            program.failure()
-        )
+        raise AssertionError(
+            f"{mode}, {rewrites=}, {program.side}\n{inputs}\n{program.source}"
+        ) from program.failure()
 
 
 def seeds(share):
