@@ -1,14 +1,11 @@
 """Random programs, run by NumPy and by lazyarr. One that fails is cut down to a few lines."""
 
-import os
 import random
 import textwrap
 from typing import NamedTuple
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import lazyarr
@@ -17,10 +14,8 @@ from lazyarr.runtime.settings import override
 from lazyarr.schedule import simd, tiling
 from tests.guard_pages import SIDES, guard_pages
 from tests.program_writer import Writer, copies, run_plain
+from tests.seeds import SALT, seeds
 from tests.sources import execute
-
-EXAMPLES = int(os.environ.get("LAZYARR_TEST_EXAMPLES", "100"))
-SALT = os.environ.get("LAZYARR_TEST_SEED", "")
 
 pytestmark = [
     pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning"),
@@ -116,13 +111,6 @@ def check(rng, mode, *, length, nesting=0):
         raise AssertionError(
             f"{mode}, {rewrites=}, {program.side}\n{inputs}\n{program.source}"
         ) from program.failure()
-
-
-def seeds(share):
-    """Hypothesis supplies seeds. It cannot shrink a program through one."""
-    count = max(int(EXAMPLES * share), 1)
-    limits = settings(max_examples=count, phases=[Phase.generate], report_multiple_bugs=False)
-    return lambda test: limits(given(seed=st.integers(0, 2**32))(test))
 
 
 @pytest.fixture(params=["usual tiles", "tiny tiles"])
