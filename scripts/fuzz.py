@@ -72,6 +72,8 @@ class Child:
         driver()
         with self.log.open("a", buffering=1) as log, pytest.MonkeyPatch.context() as patch:
             patch.setattr(toolchain, "load", lambda *given: loads.append(None) or load(*given))
+            patch.setattr(toolchain, "_disk", lambda: None)  # few programs would be met again
+            patch.setattr(toolchain, "MEMORY_ENTRIES", 4096)
             for seed in self.seeds:
                 if seed in self.done or variants[seed % len(variants)] is not pyfuncitem:
                     continue

@@ -16,6 +16,8 @@ import math
 import mmap
 import os
 import re
+import string
+from pathlib import Path
 
 import pytest
 
@@ -33,101 +35,6 @@ GUARD = 256 * PAGE
 HALF_CELL = 1 << 27
 """Any array of a whole cell or more is taken for an arena."""
 
-# A mapping is a page that holds its length and the buffer's size, a guard, the data and a guard.
-_ALLOCATOR = """
-declare ptr @mmap(ptr, i64, i32, i32, i32, i64)
-declare i32 @mprotect(ptr, i64, i32)
-declare i32 @munmap(ptr, i64)
-
-define internal ptr @map(ptr %side, i64 %size) {{
-entry:
-  %some = call i64 @llvm.umax.i64(i64 %size, i64 1)
-  %padded = add i64 %some, {slack}
-  %pages = and i64 %padded, -{page}
-  %length = add i64 %pages, {overhead}
-  %header = call ptr @mmap(ptr null, i64 %length, i32 0, i32 {flags}, i32 -1, i64 0)
-  %failed = icmp eq ptr %header, inttoptr (i64 -1 to ptr)
-  br i1 %failed, label %failure, label %start
-start:
-  call i32 @mprotect(ptr %header, i64 {page}, i32 3)
-  store i64 %length, ptr %header
-  %size_at = getelementptr i64, ptr %header, i64 1
-  store i64 %size, ptr %size_at
-  %data = getelementptr i8, ptr %header, i64 {lead}
-  %is_arena = icmp uge i64 %size, {cell}
-  %most = select i1 %is_arena, i64 {half}, i64 %pages
-  br label %open
-open:
-  %offset = phi i64 [0, %start], [%next, %open]
-  %left = sub i64 %pages, %offset
-  %part = call i64 @llvm.umin.i64(i64 %left, i64 %most)
-  %cell = getelementptr i8, ptr %data, i64 %offset
-  call i32 @mprotect(ptr %cell, i64 %part, i32 3)
-  %next = add i64 %offset, {cell}
-  %more = icmp ult i64 %next, %pages
-  br i1 %more, label %open, label %place
-place:
-  %is_after = load i1, ptr %side
-  %moves = select i1 %is_arena, i1 false, i1 %is_after
-  %spare = sub i64 %pages, %some
-  %shift = select i1 %moves, i64 %spare, i64 0
-  %buffer = getelementptr i8, ptr %data, i64 %shift
-  ret ptr %buffer
-failure:
-  ret ptr null
-}}
-
-define internal ptr @header_of(ptr %buffer) {{
-  %data = call ptr @llvm.ptrmask.p0.i64(ptr %buffer, i64 -{page})
-  %header = getelementptr i8, ptr %data, i64 -{lead}
-  ret ptr %header
-}}
-
-define internal ptr @guarded_calloc(ptr %side, i64 %count, i64 %each) {{
-  %size = mul i64 %count, %each
-  %buffer = call ptr @map(ptr %side, i64 %size)
-  ret ptr %buffer
-}}
-
-; Fresh pages are zero, which would hide a read of what was never written.
-define internal ptr @guarded_malloc(ptr %side, i64 %size) {{
-  %buffer = call ptr @map(ptr %side, i64 %size)
-  %is_small = icmp ult i64 %size, {cell}
-  %exists = icmp ne ptr %buffer, null
-  %fills = and i1 %is_small, %exists
-  %count = select i1 %fills, i64 %size, i64 0
-  call void @llvm.memset.p0.i64(ptr %buffer, i8 85, i64 %count, i1 false)
-  ret ptr %buffer
-}}
-
-define internal void @guarded_free(ptr %side, ptr %buffer) {{
-  %exists = icmp ne ptr %buffer, null
-  br i1 %exists, label %unmap, label %leave
-unmap:
-  %header = call ptr @header_of(ptr %buffer)
-  %length = load i64, ptr %header
-  call i32 @munmap(ptr %header, i64 %length)
-  br label %leave
-leave:
-  ret void
-}}
-
-define internal ptr @guarded_realloc(ptr %side, ptr %old, i64 %size) {{
-  %buffer = call ptr @guarded_malloc(ptr %side, i64 %size)
-  %exists = icmp ne ptr %old, null
-  br i1 %exists, label %move, label %leave
-move:
-  %header = call ptr @header_of(ptr %old)
-  %size_at = getelementptr i64, ptr %header, i64 1
-  %old_size = load i64, ptr %size_at
-  %kept = call i64 @llvm.umin.i64(i64 %size, i64 %old_size)
-  call void @llvm.memmove.p0.p0.i64(ptr %buffer, ptr %old, i64 %kept, i1 false)
-  call void @guarded_free(ptr %side, ptr %old)
-  br label %leave
-leave:
-  ret ptr %buffer
-}}
-"""
 _FUNCTIONS = ["malloc", "calloc", "realloc", "free"]
 _STACK_SLOT = re.compile(r"(%\w+) = alloca \[(\d+) x i8\].*")
 _HEAP_CALL = re.compile(rf"(call \w+) @({'|'.join(_FUNCTIONS)})\(")
@@ -137,7 +44,8 @@ def _filler(name):
     function = Function(name, "void", ["ptr"])
     sizes = {"page": PAGE, "slack": PAGE - 1, "lead": PAGE + GUARD, "overhead": PAGE + 2 * GUARD}
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-    function.declare(_ALLOCATOR.format(**sizes, flags=flags, half=HALF_CELL, cell=2 * HALF_CELL))
+    source = string.Template(Path(__file__).with_suffix(".ll").read_text())
+    function.declare(source.substitute(sizes, flags=flags, half=HALF_CELL, cell=2 * HALF_CELL))
     functions = ", ".join(f"ptr @guarded_{each}" for each in _FUNCTIONS)
     function.do(f"store [4 x ptr] [{functions}], ptr {function.arguments[0]}")
     function.do("ret void")

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
+from tests.guard_pages import SIDES, guard_pages
 
 VIEWS = {
     "same": lambda x: x,
@@ -30,7 +31,7 @@ LAYOUTS = {
 }
 
 operands = st.tuples(st.integers(0, 9), st.sampled_from(list(VIEWS)))
-actions = st.sampled_from(["assign", "add", "product", "centre"])
+actions = st.sampled_from(["assign", "add", "product", "centre", "copy", "count"])
 steps = st.tuples(actions, operands, operands, st.sampled_from(list(REGIONS)))
 
 
@@ -46,9 +47,13 @@ def run(program, returned, a, b, c):
             x[target] = y[source] + 1
         elif action == "add":
             x[target] += y[source]
+        elif action == "copy":
+            arrays.append(x.copy())
+        elif action == "count":
+            arrays.append(VIEWS[first[1]](np.arange(x.size).reshape(x.shape)).copy())
         else:
             arrays.append(x * y if action == "product" else x - y.sum(axis=0))
-    return [arrays[-1] * 2, *(pick(*operand) for operand in returned)]
+    return [*(x * 2 for x in arrays[2:][-2:]), *(pick(*operand) for operand in returned)]
 
 
 @settings(max_examples=120)
@@ -59,18 +64,20 @@ def run(program, returned, a, b, c):
     mutable=st.sets(st.sampled_from("abc")),
     length=st.sampled_from([3, 19]),
     lazy=st.booleans(),
+    side=st.sampled_from(SIDES),
 )
 def test_arguments_and_results_are_numpys(
-    compiled, program, returned, layouts, mutable, length, lazy
+    compiled, program, returned, layouts, mutable, length, lazy, side
 ):
     data = np.random.default_rng(0).integers(-9, 9, (3, length, length))
-    before, expected, arguments = (
-        [LAYOUTS[layout](x) for layout, x in zip(layouts, data)] for _ in range(3)
-    )
-    if lazy:
-        arguments[0] = xp.asarray(arguments[0]) + 0
     function = functools.partial(run, program, returned)
-    results = xp.jit(function, mutable=mutable)(*arguments)
+    with guard_pages(side):
+        before, expected, arguments = (
+            [LAYOUTS[layout](x) for layout, x in zip(layouts, data)] for _ in range(3)
+        )
+        if lazy:
+            arguments[0] = xp.asarray(arguments[0]) + 0
+        results = xp.jit(function, mutable=mutable, strict=True)(*arguments)
     for result, wanted in zip(results, function(*expected), strict=True):
         assert_array_equal(np.asarray(result), wanted)
     for name, argument, old, new in zip("abc", arguments, before, expected):

@@ -8,7 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lazyarr
-from tests.ragged.compare import assert_same, defined
+from tests.guard_pages import SIDES, guard_pages
+from tests.ragged.compare import assert_same
+from tests.sources import execute
 
 EXAMPLES = int(os.environ.get("LAZYARR_TEST_EXAMPLES", 15))
 OUTER = [
@@ -74,24 +76,28 @@ def statements(draw):
 
 @settings(max_examples=EXAMPLES)
 @given(
-    st.sampled_from(OUTER), st.sampled_from(INNER), st.lists(statements(), min_size=1, max_size=2)
+    st.sampled_from(OUTER),
+    st.sampled_from(INNER),
+    st.lists(statements(), min_size=1, max_size=2),
+    st.sampled_from(SIDES),
 )
-def test_loops_over_slices_agree_with_numpy(tmp_path_factory, outer, inner, body):
+def test_loops_over_slices_agree_with_numpy(outer, inner, body, side):
     lines = ["total = np.float64(0)", f"for i in {outer}:", f"  for j in {inner}:"]
     lines += [f"    {line}" for line in body] + ["return total"]
-    plain = defined("x, y, a, n", lines, tmp_path_factory.mktemp("slices"))
+    plain = execute("\n    ".join(["def program(x, y, a, n):", *lines]), np=np)["program"]
     compiled = lazyarr.jit(plain, strict=True)
 
     def inputs():
         rng = np.random.default_rng(0)
         return *(rng.normal(size=shape) for shape in (24, 24, (24, 24))), np.int64(11)
 
-    mine, theirs = inputs(), inputs()
-    try:
-        wanted = plain(*theirs)
-    except (IndexError, ValueError) as error:
-        with pytest.raises(type(error)):
-            compiled(*mine)
-    else:
-        assert_same(compiled(*mine), wanted, 1e-7)
-        assert_same(mine, theirs, 1e-7)
+    with guard_pages(side):
+        mine, theirs = inputs(), inputs()
+        try:
+            wanted = plain(*theirs)
+        except (IndexError, ValueError) as error:
+            with pytest.raises(type(error)):
+                compiled(*mine)
+        else:
+            assert_same(compiled(*mine), wanted, 1e-7)
+            assert_same(mine, theirs, 1e-7)
