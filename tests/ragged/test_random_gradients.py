@@ -11,46 +11,56 @@ from tests.seeds import SALT, seeds
 from tests.sources import execute
 
 STEP = 1e-30
+CHOICES = {
+    "width": [1, 2, 3, 5, 5, 5],
+    "stride": [1, 1, 1, 1, 2, 3],
+    "channels": [1, 3, 6, 8],
+    "value": [
+        *["(x[:, {window}, :, None] * w).sum(axis=({axes}, -2))"] * 3,
+        "np.tensordot(x[:, {window}], w, w.ndim - 1)",
+        "(x[:, {window}] * w[..., 0]).sum(axis=({axes}))",
+        "x[:, {window}].max(axis=({axes}))",
+        "x[:, {window}].mean(axis=({axes}))",
+    ],
+    "steps": ["range({})"] * 3 + ["reversed(range({}))"],
+    "assign": ["=", "=", "+="],
+    "result": ["out", "out", "np.sin(out)", "out[:, ::-1]"],
+}
 
 
-def layer(rng, name, shape):
+def layer(name, shape, width, stride, channels, value, steps, assign, result):
     """Return the source of a function of `x` and `w`, and the shapes of `w` and of its result.
 
     The axes are a batch, one or two that the windows slide along, and channels.
     """
-    batch, *sides, channels = shape
-    width = min(rng.choice([1, 2, 2, 3, 3, 5]), *sides)
-    stride = rng.choice([1, 1, 2, width])
+    batch, *sides, given = shape
+    width, counters = min(width, *sides), "rc"[: len(sides)]
     counts = [(side - width) // stride + 1 for side in sides]
-    counters, axes = "rc"[: len(sides)], tuple(range(1, len(sides) + 1))
-    window = ", ".join(f"{stride} * {i} : {stride} * {i} + {width}" for i in counters)
-    window, made = window.replace("1 * ", ""), rng.choice([1, 2, 3, 6])
-    value, weights, made = rng.choice(
-        [
-            (f"(x[:, {window}, :, None] * w).sum(axis={(*axes, len(axes) + 1)})", (made,), made),
-            (f"(x[:, {window}, :, None] * w).sum(axis={(*axes, len(axes) + 1)})", (made,), made),
-            (f"np.tensordot(x[:, {window}], w, {len(axes) + 1})", (made,), made),
-            (f"(x[:, {window}] * w).sum(axis={axes})", (), channels),
-            (f"x[:, {window}].{rng.choice(['max', 'max', 'mean'])}(axis={axes})", (), channels),
-        ]
-    )
-    lines = [f"def {name}(x, w):", f"    out = np.zeros({(batch, *counts, made)}, x.dtype)"]
-    for depth, (i, count) in enumerate(zip(counters, counts), 1):
-        steps = rng.choice(["range({})"] * 3 + ["reversed(range({}))"]).format(count)
-        lines.append(f"{'    ' * depth}for {i} in {steps}:")
-    target = f"out[:, {', '.join(counters)}] {rng.choice(['=', '=', '+='])}"
-    lines.append(f"{'    ' * (len(counts) + 1)}{target} {value}")
-    lines.append(f"    return {rng.choice(['out', 'out', 'np.sin(out)', 'out[:, ::-1]'])}")
-    return "\n".join(lines), (*[width] * len(sides), channels, *weights), (batch, *counts, made)
+    starts = [i if stride == 1 else f"{stride} * {i}" for i in counters]
+    window = ", ".join(f"{start} : {start} + {width}" for start in starts)
+    made = (batch, *counts, channels if "None" in value or "tensordot" in value else given)
+    value = value.format(window=window, axes=", ".join("12"[: len(sides)]))
+    loops = [f"for {i} in {steps.format(count)}:" for i, count in zip(counters, counts)]
+    nest = [*loops, f"out[:, {', '.join(counters)}] {assign} {value}"]
+    lines = [f"def {name}(x, w):", f"out = np.zeros({made}, x.dtype)"]
+    lines += ["    " * depth + line for depth, line in enumerate(nest)] + [f"return {result}"]
+    return "\n    ".join(lines), (*[width] * len(sides), given, channels), made
 
 
 def network(rng):
-    """Return the source of `loss`, and the shapes of its arguments."""
-    sides = rng.choices([3, 6, 9, 14, 20], k=rng.choice([1, 2, 2]))
-    shape = (rng.choice([1, 2, 4]), *sides, rng.choice([1, 1, 3]))
+    """Return the source of `loss`, and the shapes of its arguments.
+
+    Layers are mostly alike, as in real programs: it is their kernels that could be confused.
+    """
+    usual = {name: rng.choice(options) for name, options in CHOICES.items()}
+    # Up to 16 positions stay in registers, so some stacks pass from one form to the other.
+    lengths = [3, 9, 14, *range(16 + usual["width"], 20 + usual["width"])]
+    sides = rng.choices(lengths, k=rng.choice([1, 2, 2, 2]))
+    shape = (rng.choice([1, 2, 4, 4]), *sides, rng.choice([1, 1, 3]))
     parts, shapes, value = [], [shape], "x"
-    for depth in range(rng.choice([1, 1, 2, 2, 3])):
-        source, weights, shape = layer(rng, f"layer{depth}", shape)
+    for depth in range(rng.choice([1, 2, 2, 3])):
+        changed = {k: rng.choice(options) for k, options in CHOICES.items() if rng.random() < 0.2}
+        source, weights, shape = layer(f"layer{depth}", shape, **usual | changed)
         parts.append(source)
         shapes.append(weights)
         value = f"layer{depth}({value}, w{depth})"
@@ -64,7 +74,7 @@ def test_gradient_agrees_with_a_complex_step(compiled, seed):
     rng = random.Random(f"gradients {seed}{SALT}")
     source, shapes = network(rng)
     loss, data = execute(source, np=np)["loss"], np.random.default_rng(seed)
-    chosen = tuple(sorted(rng.sample(range(len(shapes)), rng.randint(1, 2))))
+    chosen = rng.choice([(0,), (0, len(shapes) - 1), tuple(range(1, len(shapes)))])
     with guard_pages(rng.choice(SIDES)):
         arguments = [data.normal(size=shape) for shape in shapes]
         slopes = lazyarr.jit(lazyarr.grad(loss, argnums=chosen), strict=True)(*arguments)
