@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import format_origin
 from lazyarr.lazy.checksum import checksum, distinct, memory_order, statement
@@ -27,6 +28,7 @@ from lazyarr.runtime.settings import current
 _MIN_CELLS = 1024
 
 
+@exact_equality
 class _Stamp(NamedTuple):
     source: Node
     movements: Sequence[Node]

@@ -9,12 +9,14 @@ from lazyarr.api.arrays import moving, views, writing
 from lazyarr.api.arrays.array import ARRAY, Array, wrap
 from lazyarr.api.arrays.cell import Cell, is_capturing
 from lazyarr.ir.dtypes import NDArray, Shape
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
 from lazyarr.ops.elementwise import COMPLEX, IMAG, REAL, Elementwise
 from lazyarr.ops.movement import RESHAPE
 
 
+@exact_equality
 class _Part(NamedTuple):
     read: Callable[[Node], Node]
     written: Callable[[Node, Node], Node]
