@@ -26,6 +26,7 @@ ROOT = Path(__file__).resolve().parent.parent
 FUZZERS = {
     "programs": "test_random_programs.py::test_program_agrees_with_numpy",
     "control": "test_random_programs.py::test_program_with_loops_and_branches_agrees_with_numpy",
+    "eager": "test_random_programs.py::test_program_that_runs_at_once_agrees_with_numpy",
     "writes": "jit/test_random_writes.py::test_arguments_and_results_are_numpys",
     "functions": "jit/test_any_function.py::test_random_function",
     "loops": "test_parallel_loops.py::test_random_loops_agree_with_python",

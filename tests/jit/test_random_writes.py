@@ -31,7 +31,7 @@ LAYOUTS = {
 }
 
 operands = st.tuples(st.integers(0, 9), st.sampled_from(list(VIEWS)))
-actions = st.sampled_from(["assign", "add", "product", "centre", "copy", "count"])
+actions = st.sampled_from(["assign", "add", "product", "centre", "count"])
 steps = st.tuples(actions, operands, operands, st.sampled_from(list(REGIONS)))
 
 
@@ -47,10 +47,8 @@ def run(program, returned, a, b, c):
             x[target] = y[source] + 1
         elif action == "add":
             x[target] += y[source]
-        elif action == "copy":
-            arrays.append(x.copy())
         elif action == "count":
-            arrays.append(VIEWS[first[1]](np.arange(x.size).reshape(x.shape)).copy())
+            arrays += x.copy(), VIEWS[first[1]](np.arange(x.size).reshape(x.shape)).copy()
         else:
             arrays.append(x * y if action == "product" else x - y.sum(axis=0))
     return [*(x * 2 for x in arrays[2:][-2:]), *(pick(*operand) for operand in returned)]
