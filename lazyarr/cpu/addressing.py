@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from lazyarr.cpu import memory
+from lazyarr.cpu.journal import JournalWriter, Words
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.loops import INT64, NestFrame, Vector, counting, joined, parts
 from lazyarr.ir.dtypes import DType
@@ -44,6 +45,8 @@ class Cursors:
                     self._numbers[stride] = frame.number(stride)
         self._windows: dict[int, Value] = {}
         self._lane_pointers: dict[int, list[str]] = {}
+        if nest.journaled:
+            self._journal = JournalWriter(Words(frame.function, frame.pointer(nest.journaled[-1])))
 
     def _times(self, count: int | str, stride: int | Passed) -> str:
         if isinstance(stride, int) and isinstance(count, int):
@@ -160,22 +163,31 @@ class Cursors:
             for at, vector in items
             for part, value in enumerate(parts(vector))
         }
+
+        def saved(pointer: str, count: int) -> str:
+            if address.pointer in self._nest.journaled:
+                self._journal.append(pointer, count * real.itemsize)
+            return pointer
+
         if lanes == 1 or (width == 1 and stride == -1):
             start = self._start(address, dtype)
             for shift, value in reals.items():
                 if stride == -1 and lanes > 1:
                     shift, value = shift - (lanes - 1), value.shuffle(reversed(range(lanes)))
-                memory.store(value, memory.advance(function, start, real, shift))
+                memory.store(value, saved(memory.advance(function, start, real, shift), lanes))
         elif (
             isinstance(stride, int)
             and sorted(reals) == list(range(stride * width))
             and len(reals) <= _MAX_INTERLEAVED
         ):
             value = memory.interleave([reals[shift] for shift in sorted(reals)])
+            start = saved(self._start(address, dtype), value.lanes)
             if cached is None:
-                memory.store(value, self._start(address, dtype))
+                memory.store(value, start)
             else:
-                memory.store_streaming(value, self._start(address, dtype), cached)
+                memory.store_streaming(value, start, cached)
         else:
             for shift, value in reals.items():
+                for pointer in self._each_lane(address, dtype) if self._nest.journaled else ():
+                    saved(memory.advance(function, pointer, real, shift), 1)
                 memory.store_lanes(value, self._each_lane(address, dtype), shift)

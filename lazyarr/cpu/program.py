@@ -1,7 +1,7 @@
 """Kernels compiled, and written into the tables that `driver.ll` runs from."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,15 @@ from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.schedule.buffers import Buffer, Memory
-from lazyarr.schedule.nest import Nest, NestCall, as_call
+from lazyarr.schedule.nest import Nest, NestCall, Pointer, as_call
 from lazyarr.schedule.plan import Plan
+from lazyarr.schedule.stage import Stage
 from lazyarr.schedule.tiling import Kernel
 
 _KEEPS_THE_GIL = 20_000
 """Less work than this is over before another thread could use the GIL."""
 _REPAYS_WAKING = 600_000
+_CONTROL = Buffer(0)
 
 
 @exact_equality
@@ -61,17 +63,37 @@ def _emit(nest: Nest, name: str) -> Function:
     return emit(nest, name)
 
 
+def _saving(call: NestCall, buffers: Set[Buffer] | None) -> NestCall:
+    """Return the call of a nest that also journals its stores to `buffers`."""
+    if not buffers:
+        return call
+    stored = {write.address.pointer for write in call.nest.writes}
+    chosen = [i for i in sorted(stored) if call.pointers[i].buffer in buffers]
+    nest = call.nest._replace(journaled=(*chosen, len(call.pointers)))
+    return NestCall(nest, [*call.pointers, Pointer(_CONTROL, 0, 0, 0, 0)], call.numbers)
+
+
 class KernelTables:
     """The machine code and tables of some kernels.
 
     `bases` numbers the buffers that are arrays of their own, from 1. The next base holds the
-    temporaries, and after them each thread's scratch.
+    temporaries, and after them each thread's scratch. The one after that is the control block, if
+    any stage has `journaled` buffers.
     """
 
-    def __init__(self, kernels: Sequence[Kernel], memory: Memory, bases: dict[Buffer, int]) -> None:
-        self._memory, self._bases = memory, bases
+    def __init__(
+        self,
+        kernels: Sequence[Kernel],
+        memory: Memory,
+        bases: dict[Buffer, int],
+        journaled: Mapping[Stage, Set[Buffer]],
+    ) -> None:
         self._temporaries = max(bases.values(), default=0) + 1
-        calls = {kernel: [as_call(part, memory) for part in kernel.parts] for kernel in kernels}
+        self._memory, self._bases = memory, bases | {_CONTROL: self._temporaries + 1}
+        calls = {
+            kernel: [_saving(as_call(x, memory), journaled.get(x.stage)) for x in kernel.parts]
+            for kernel in kernels
+        }
         numbers: dict[Nest, int] = {}
         uses = [numbers.setdefault(c.nest, len(numbers)) for cs in calls.values() for c in cs]
         self._codes = toolchain.load([(repr(n), functools.partial(_emit, n)) for n in numbers])

@@ -6,6 +6,7 @@ takes and gives back. It is always true.
 
 import ctypes
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -77,6 +78,39 @@ def keep(token: Node, value: Node) -> Node:
     if value.shape:
         value = reduce(NOT_EQUAL(value, value), range(value.ndim), BITWISE_OR)
     return KEEP(value, token)
+
+
+class _Interpreting(threading.local):
+    on_commit: Callable[[int, Sequence[NDArray], list[bytes]], None] | None = None
+    """Told of each commit that the interpreter passes: its number, state and marks."""
+
+
+interpreting = _Interpreting()
+
+
+def _commit(
+    token: NDArray, passes: NDArray, *arrays: NDArray, number: int, marks: Shape, role: str
+) -> list[NDArray]:
+    if interpreting.on_commit is not None and not (role == "exit" and passes):
+        count = len(arrays) - len(marks)
+        marked = [ctypes.string_at(int(x), 8 * words) for x, words in zip(arrays[count:], marks)]
+        interpreting.on_commit(number, arrays[:count], marked)
+    return [token]
+
+
+# A place from which Python can take over. It takes a token, a condition, the values of the
+# program's state there, and the addresses of some more state, of `marks` words each. It gives the
+# next token. Its `role` is "head" at the start of a loop's step, and otherwise "plain" or "exit".
+# An exit applies only if its condition is false, and a check of that condition follows it.
+COMMIT = MultiOp(
+    name="commit",
+    infer=lambda token, *state, **_: [token.spec],
+    numpy=_commit,
+    work=lambda *inputs, **_: 0,
+    sequential=True,
+    fallible=True,
+    error=lambda *inputs, **_: RuntimeError("the function raises here"),
+)
 
 
 @exact_equality

@@ -1,21 +1,17 @@
 """The whole way from a job to a routine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
+from lazyarr.routine.commits import settle_commits
 from lazyarr.routine.forwarding import forward_stores
 from lazyarr.routine.liveness import drop_dead_steps
 from lazyarr.routine.nesting import Nesting
 from lazyarr.routine.parallel import parallelise
 from lazyarr.routine.planner import BodyPlanner, Planner
-from lazyarr.routine.ranges import Ranges
-from lazyarr.routine.steps import Copy, Loop, Routine, Slot, Step, Write, bodies, written_slots
+from lazyarr.routine.steps import Copy, Routine, Slot
 from lazyarr.routine.values import Values
-from lazyarr.routine.work import most_steps
 from lazyarr.schedule.job import Job, Layout
 from lazyarr.schedule.plan import Plan
-
-_ALWAYS_COPIED_BYTES = 64 << 10
-_ELEMENTS_COPIED_PER_LOGGED = 32
 
 
 def make_routine(
@@ -27,7 +23,7 @@ def make_routine(
     layouts = [Layout(None) if x and i in written else x for i, x in enumerate(job.layouts)]
     job = job._replace(layouts=tuple(layouts))
     parameters = job.graph.parameters
-    nesting = Nesting(job.graph, rewrites=rewrites)
+    nesting = Nesting(job.graph, job.commits, rewrites=rewrites)
     drop_dead_steps(nesting.body, nesting.outputs)
     strided = {
         x: (0, layout.strides)
@@ -48,36 +44,14 @@ def make_routine(
             results[output] = Slot(slot.dtype, slot.size)
             body.steps.append(Copy(slot, results[output]))
     routine = Routine(job, body.steps, arguments, results, nesting.ranges, nesting.fired)
-    _choose_undo(
-        routine, [arguments[i] for i in written if i not in job.mutable and not layouts[i]]
-    )
-    for parameter, output in written.items():  # nothing can fail from here on
+    for parameter, output in written.items():
         if results[output] is not arguments[parameter]:
-            body.steps.append(Copy(results[output], arguments[parameter], is_final=True))
+            body.steps.append(Copy(results[output], arguments[parameter]))
             results[output] = arguments[parameter]
     for output, slot in enumerate(results):
         slot.result = output if slot.argument is None else None
     routine.ranges.restrict(planner.values.in_registers)
     parallelise(routine.body, routine.ranges, vector_bytes)
+    settle_commits(routine)
     forward_stores(routine.body, routine.ranges)
     return routine
-
-
-def _choose_undo(routine: Routine, arguments: Sequence[Slot]) -> None:
-    """Log the writes to an argument if they may be few beside its size, and else save it whole."""
-    for slot in arguments:
-        # One that is swapped works on a copy anyway.
-        if not slot.is_swapped and (count := _most_writes(routine.body, slot, routine.ranges)):
-            is_dense = slot.size / _ELEMENTS_COPIED_PER_LOGGED <= count < float("inf")
-            is_saved = is_dense or slot.nbytes <= _ALWAYS_COPIED_BYTES
-            (routine.snapshots if is_saved else routine.logged).append(slot)
-
-
-def _most_writes(steps: Sequence[Step], slot: Slot, ranges: Ranges) -> float:
-    total = 0.0
-    for step in steps:
-        if slot in written_slots(step):
-            total += step.node.inputs[1].size if isinstance(step, Write) else slot.size
-        if inner := sum(_most_writes(body, slot, ranges) for body in bodies(step)):
-            total += inner * (most_steps(step, ranges) if isinstance(step, Loop) else 1)
-    return total

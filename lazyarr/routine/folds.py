@@ -7,7 +7,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_SUBTRACT
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.routine.steps import Accumulation, Branch, Carry, Compute, Loop, Step, operands
+from lazyarr.routine.steps import Accumulation, Branch, Carry, Commit, Compute, Loop, Step, operands
 
 _ADDITIONS = (UNORDERED_ADD, scalar.ADD, scalar.SUBTRACT, CHECKED_ADD, CHECKED_SUBTRACT)
 _SUBTRACTIONS = (scalar.SUBTRACT, CHECKED_SUBTRACT)
@@ -119,7 +119,7 @@ class _RunningTotal:
                 return False
             choices = zip(step.results, *(arm.results for arm in step.arms))
             return all(self._chooses(step.predicate, *choice) for choice in choices)
-        if not self.reaches(operands(step)):
+        if isinstance(step, Commit) or not self.reaches(operands(step)):
             return True
         return isinstance(step, Compute) and self._computes(step.node)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lazyarr.ir.node import Node
 from lazyarr.ops.effects import CHECK, FOREIGN, KEEP
-from lazyarr.routine.steps import Branch, Compute, Loop, OutsideCall, Step, bodies
+from lazyarr.routine.steps import Branch, Commit, Compute, Loop, OutsideCall, Step, bodies, operands
 
 
 def drop_dead_steps(body: list[Step], outputs: Sequence[Node]) -> None:
@@ -34,6 +34,9 @@ def _link(
             made = step.results.values() if isinstance(step, OutsideCall) else [step.node]
             needs.update((node, [step]) for node in made)
             roots += [step] * (step.node.op in (CHECK, KEEP, FOREIGN))
+        elif isinstance(step, Commit):
+            needs[step] += operands(step)
+            roots.append(step)
         elif isinstance(step, Branch):
             needs[step].append(step.predicate)
             for result, *values in zip(step.results, *(arm.results for arm in step.arms)):

@@ -16,14 +16,14 @@ from lazyarr.ir.facts import can_fail, is_generated
 from lazyarr.ir.graph import Graph, parameter, toposort
 from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ir.trace import blaming
-from lazyarr.ops.effects import CHECK, FOREIGN, KEEP
+from lazyarr.ops.effects import CHECK, COMMIT, FOREIGN, KEEP
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, MULTIPLY, SUBTRACT, WHERE
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT
 from lazyarr.ops.sources import CONSTANT, EMPTY, constant
 from lazyarr.rewrite import simplify
 from lazyarr.routine.order import in_place_order
 from lazyarr.routine.ranges import Ranges
-from lazyarr.routine.steps import TINY, Arm, Branch, Carry, Compute, Loop, OutsideCall, Step
+from lazyarr.routine.steps import TINY, Arm, Branch, Carry, Commit, Compute, Loop, OutsideCall, Step
 
 # The same primitives, but left as they are by rewriting: a routine can really branch, and can
 # leave memory as it finds it.
@@ -50,7 +50,11 @@ class Nesting:
     a multiple of the loop's counter.
     """
 
-    def __init__(self, graph: Graph, *, rewrites: bool) -> None:
+    def __init__(
+        self, graph: Graph, commits: Sequence[Sequence[int]] | None, *, rewrites: bool
+    ) -> None:
+        """`commits` is the job's. If it is None, the graph's commits are left out."""
+        self._commits, self._parameters = commits, graph.parameters
         self.body: list[Step] = []
         self.ranges = Ranges()
         self.fired: Counter[str] = Counter()
@@ -145,6 +149,11 @@ class Nesting:
             return dict(enumerate(self._while(node)))
         if node.op in (COND, _BRANCH):
             return self._branch(node, used)
+        if node.op is COMMIT:
+            if self._commits is not None:
+                untouched = [self._parameters[i] for i in self._commits[node.params["number"]]]
+                self._scopes[-1].steps.append(Commit(node, untouched))
+            return {0: node.inputs[0]}
         if node.op is REPLAY and (graph := with_tapes(node.params["recipe"])) is not None:
             return dict(enumerate(self._inline(graph, node.inputs[1:], node.inputs[0])))
         return self._external(node, used)

@@ -10,6 +10,7 @@ from lazyarr.routine.independence import MAX_STRIDE, Independence, defined, inde
 from lazyarr.routine.ranges import LinearForm, Ranges
 from lazyarr.routine.steps import (
     Branch,
+    Commit,
     Compute,
     Load,
     Loop,
@@ -133,7 +134,7 @@ class _Lanes:
                 for result, *values in zip(step.results, *(arm.results for arm in step.arms)):
                     if not varying.isdisjoint([step.predicate, *values]):
                         varying.add(result)
-            else:
+            elif not isinstance(step, Commit):
                 self._scalar_cost += scalar_runs * own_work(step)
                 if self._is_by_lane(step, in_divergent_loop):
                     self._lane_cost += runs * (own_work(step) + 0.5)

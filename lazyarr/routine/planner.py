@@ -21,6 +21,7 @@ from lazyarr.routine.slots import SlotPool, parallel_move
 from lazyarr.routine.steps import (
     TINY,
     Branch,
+    Commit,
     Compute,
     Copy,
     Kernels,
@@ -115,6 +116,8 @@ class BodyPlanner:
             self._kernels(task.nodes, self._read_elsewhere(task.nodes), self._dying(reads))
         elif isinstance(task, OutsideCall):
             self._external(task)
+        elif isinstance(task, Commit):
+            self._commit(task)
         elif isinstance(task, Loop):
             self._loop(task, reads)
         elif isinstance(task, Branch):
@@ -222,7 +225,7 @@ class BodyPlanner:
             if arguments[position].slot not in results:
                 self.pool.busy.discard(arguments[position].slot)
         overwritten = [arguments[position].slot for position in _overwritten(plan)]
-        self.steps.append(Kernels(plan, arguments, results, overwritten))
+        self.steps.append(Kernels(plan, arguments, results, overwritten, nodes))
         for node, slot in zip(outputs, results) if nodes else ():
             self.define(node, slot)
         return results
@@ -239,6 +242,16 @@ class BodyPlanner:
             if not is_foreign or result.shape:
                 call.targets[position] = self.pool.take(result.dtype, result.size)
             self.define(result, call.targets.get(position))
+
+    def _commit(self, commit: Commit) -> None:
+        planner = self.planner
+        for node in filter(None, [commit.unless, *(address for address, _ in commit.marks)]):
+            planner.registers(node)
+        for x in commit.state:
+            is_stored = self.values.root(x) in planner.slots and x in self.values.written
+            is_at_hand = x.op is CONSTANT or (x in planner.in_registers and not is_stored)
+            commit.places.append(None if is_at_hand else planner.view(x))
+        self.steps.append(commit)
 
     def _loop(self, loop: Loop, reads: Counter[Node]) -> None:
         planner, values = self.planner, self.values

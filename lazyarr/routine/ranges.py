@@ -15,7 +15,8 @@ import numpy as np
 from lazyarr.ir.dtypes import INT64, DType
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
-from lazyarr.ops.sources import CONSTANT
+from lazyarr.ops.movement import viewed
+from lazyarr.ops.sources import CONSTANT, IOTA
 
 Bounds = tuple[int, int]
 ENDLESS = 1 << 62
@@ -99,6 +100,18 @@ class Ranges:
         if node.op is CONSTANT:
             return int(node.params["value"]), int(node.params["value"])
         return self._bounds.get(node) or limits(node.dtype)
+
+    def element_bounds(self, node: Node, depth: int = 6) -> Bounds:
+        """Return the bounds of all elements of an array of integers."""
+        node = viewed(node)
+        if node.op is IOTA:
+            return 0, node.size - 1
+        rule = _RULES.get(node.op.name) if node.shape and depth else None
+        if rule is None or any(x.dtype.kind not in "biu" for x in node.inputs):
+            return self.bounds(node)
+        least, most = limits(node.dtype)
+        found = rule(*(self.element_bounds(x, depth - 1) for x in node.inputs))
+        return found if found and least <= found[0] and found[1] <= most else (least, most)
 
     def form(self, node: Node) -> LinearForm:
         if node.op is CONSTANT:

@@ -36,6 +36,8 @@ class Slot:
     is_tape: bool = False
     """Whether it grows at run time, by `size` elements for each step of the loop that fills it."""
     is_swapped: bool = False
+    is_committed: bool = False
+    """Whether a commit holds it, so that Python may read it after the routine has returned."""
 
     @property
     def nbytes(self) -> int:
@@ -49,7 +51,7 @@ class Slot:
     @property
     def is_on_stack(self) -> bool:
         is_own = self.argument is None and self.result is None and self.row_of is None
-        return is_own and not self.is_tape and self.nbytes <= STACK_BYTES
+        return is_own and not (self.is_tape or self.is_committed) and self.nbytes <= STACK_BYTES
 
 
 @exact_equality
@@ -95,8 +97,6 @@ class Write:
 class Copy:
     source: Slot
     target: Slot
-    is_final: bool = False
-    """Whether nothing can fail after it."""
 
 
 @dataclass(eq=False)
@@ -114,6 +114,7 @@ class Kernels:
     results: list[Slot]
     """One for each output. It is an argument's slot if the output is made in place."""
     overwritten: list[Slot]
+    nodes: Sequence[Node] = ()
 
 
 @dataclass(eq=False)
@@ -126,6 +127,39 @@ class OutsideCall:
     operands: list[View | None] = field(default_factory=list)
     """None for one that is in registers, or is a constant."""
     targets: dict[int, Slot] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Commit:
+    """A state from which Python can take over."""
+
+    node: Node
+    untouched: Sequence[Node]
+    """The written arguments that must still be as they came."""
+    places: list[View | None] = field(default_factory=list)
+    """For each value of the `state`. None for one that is in registers, or is a constant."""
+    is_recorded: bool = False
+    """Whether each pass stores where its values are, for a failure that may follow."""
+    pauses: bool = False
+    """Whether it now and then lets Python look at the state."""
+
+    @property
+    def is_head(self) -> bool:
+        return bool(self.node.params["role"] == "head")
+
+    @property
+    def unless(self) -> Node | None:
+        """For an exit: the condition on which the run goes on."""
+        return self.node.inputs[1] if self.node.params["role"] == "exit" else None
+
+    @property
+    def state(self) -> Sequence[Node]:
+        return self.node.inputs[2 : len(self.node.inputs) - len(self.node.params["marks"])]
+
+    @property
+    def marks(self) -> list[tuple[Node, int]]:
+        """The addresses of more state, each with its length in words."""
+        return list(zip(self.node.inputs[2 + len(self.state) :], self.node.params["marks"]))
 
 
 @dataclass(eq=False)
@@ -198,7 +232,15 @@ class Loop:
     vectors: Vectors | None = None
     threads: Threads | None = None
     is_watched: bool | None = None
-    """Whether it looks out for Ctrl-C, once `work.is_watched` has worked that out."""
+    """Whether it looks out for signals, once `work.is_watched` has worked that out."""
+    head: list[Step] = field(default_factory=list)
+    """If its steps run side by side: what commits before each batch of them."""
+
+    @property
+    def commit(self) -> Commit | None:
+        """The commit that starts each step, or each batch."""
+        commits = (x for x in (*self.head, *self.body) if isinstance(x, Commit) and x.is_head)
+        return next(commits, None)
 
 
 @dataclass(eq=False)
@@ -217,7 +259,7 @@ class Branch:
     """Once planned, only those in registers, as in the arms."""
 
 
-Step = Compute | Load | Store | Write | Copy | Swap | Kernels | OutsideCall | Loop | Branch
+Step = Compute | Load | Store | Write | Copy | Swap | Kernels | OutsideCall | Commit | Loop | Branch
 
 
 @dataclass(eq=False)
@@ -229,10 +271,20 @@ class Routine:
     """For each output, its own slot or that of the argument which it is written to."""
     ranges: Ranges
     fired: Counter[str]
-    snapshots: list[Slot] = field(default_factory=list)
-    """Written arguments that are saved whole before a run, to be restored if it fails."""
-    logged: list[Slot] = field(default_factory=list)
-    """Written arguments whose overwritten elements are saved one by one."""
+    exposed: set[Step] = field(default_factory=set)
+    """The steps after which it can fail before the next commit."""
+    overwrites: dict[Step, set[Slot]] = field(default_factory=dict)
+    """The slots in which each step changes what the last commit holds."""
+
+    @property
+    def is_careful(self) -> bool:
+        return self.job.is_careful or bool(self.job.writes)
+
+    @property
+    def kept_arguments(self) -> frozenset[Slot]:
+        """The written arguments that it works on in the caller's memory."""
+        slots = (self.arguments[i] for _, i in self.job.writes if not self.job.layouts[i])
+        return frozenset(slot for slot in slots if not slot.is_swapped)
 
 
 def bodies(step: Step) -> list[list[Step]]:
@@ -245,6 +297,8 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
     """Yield each step, and then the steps inside it."""
     for step in steps:
         yield step
+        if isinstance(step, Loop):
+            yield from step.head[-1:]
         for body in bodies(step):
             yield from walk(body)
 
@@ -256,6 +310,8 @@ def operands(step: Step) -> Sequence[Node]:
             return step.node.inputs
         case Store():
             return [step.node]
+        case Commit():
+            return [*step.node.inputs[1:], *step.untouched]
         case Loop():
             carried = (x for carry in step.carries for x in (carry.first, carry.update))
             conditions = filter(None, (step.count, step.start, step.again))

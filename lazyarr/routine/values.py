@@ -11,6 +11,7 @@ from lazyarr.ops.movement import Movement
 from lazyarr.routine.steps import (
     TINY,
     Branch,
+    Commit,
     Compute,
     Loop,
     OutsideCall,
@@ -29,7 +30,7 @@ class Fused:
     nodes: list[Node]
 
 
-Task = Node | Fused | OutsideCall | Loop | Branch
+Task = Node | Fused | OutsideCall | Commit | Loop | Branch
 
 
 class Values:
@@ -79,8 +80,8 @@ class Values:
         if isinstance(task, Fused):
             inside = set(task.nodes)
             return [x for node in task.nodes for x in self._roots(node.inputs) if x not in inside]
-        if isinstance(task, OutsideCall):
-            return self._roots(task.node.inputs)
+        if isinstance(task, OutsideCall | Commit):
+            return self._roots(operands(task))
         if task not in self._free:  # this also lists values of its own, which is harmless
             inner = [
                 x for body in bodies(task) for each in self.tasks(body) for x in self.reads(each)
@@ -98,7 +99,7 @@ class Values:
                 tasks += self._stretch([step.node for step in steps])  # type: ignore[union-attr]
                 continue
             for step in steps:
-                assert isinstance(step, OutsideCall | Loop | Branch)
+                assert isinstance(step, OutsideCall | Commit | Loop | Branch)
                 tasks.append(step)
                 for inner in bodies(step):
                     self._classify(inner)

@@ -4,11 +4,14 @@ import math
 from collections.abc import Sequence
 
 from lazyarr.ir.facts import work
+from lazyarr.ops.effects import FOREIGN
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import Movement
+from lazyarr.ops.vectorized import VECTORIZED
 from lazyarr.routine.ranges import ENDLESS, Ranges
 from lazyarr.routine.steps import (
     Branch,
+    Commit,
     Compute,
     Copy,
     Kernels,
@@ -19,10 +22,12 @@ from lazyarr.routine.steps import (
     Write,
     walk,
 )
+from lazyarr.schedule.plan import UNINTERRUPTED_WORK
 from lazyarr.schedule.tiling import Kernel
 
 _UNKNOWN_STEPS = 16
-_CALL = 20
+_CALL, _LIBRARY_CALL, _ANY_TIME = 20, 1000, 1 << 20
+_SECONDS_OF_WORK = 1 << 33
 _KEEPS_THE_GIL = 100_000
 
 
@@ -40,7 +45,11 @@ def own_work(step: Step) -> int:
         case Kernels(plan=plan):
             return sum(_CALL + kernel.work for kernel in plan.steps if isinstance(kernel, Kernel))
         case OutsideCall(node=node):
-            return _CALL + work(node)
+            if node.op.runs_users_code:
+                return _ANY_TIME
+            return (_CALL if node.op is FOREIGN else _LIBRARY_CALL) + work(node)
+        case Commit():
+            return 0
     return 1
 
 
@@ -94,8 +103,22 @@ def is_watched(loop: Loop, ranges: Ranges) -> bool:
     return loop.is_watched
 
 
-def is_brief(routine: Routine) -> bool:
-    """Return whether a run is over before another thread could use the GIL, or be woken."""
+def may_not_end(loop: Loop, ranges: Ranges) -> bool:
+    """Return whether a signal cannot wait for the end of `loop`."""
+    if loop.count is None or loop.again is not None:
+        return is_watched(loop, ranges)
+    nodes = (step.node for step in loop.body if isinstance(step, Compute))
+    is_opaque = any(node.op is VECTORIZED for node in nodes)
+    return is_opaque or ranges.bounds(loop.count)[0] * step_work(loop, ranges) > _SECONDS_OF_WORK
+
+
+def is_long(routine: Routine) -> bool:
+    """Return whether a run may outlast what a signal can wait for."""
     loops = (step for step in walk(routine.body) if isinstance(step, Loop))
     is_bounded = not any(is_watched(loop, routine.ranges) for loop in loops)
-    return is_bounded and unwatched_work(routine.body, routine.ranges) < _KEEPS_THE_GIL
+    return not is_bounded or unwatched_work(routine.body, routine.ranges) > UNINTERRUPTED_WORK // 4
+
+
+def is_brief(routine: Routine) -> bool:
+    """Return whether a run is over before another thread could use the GIL, or be woken."""
+    return not is_long(routine) and unwatched_work(routine.body, routine.ranges) < _KEEPS_THE_GIL

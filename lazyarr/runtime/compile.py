@@ -13,13 +13,12 @@ import numpy as np
 from cachetools import LRUCache
 
 from lazyarr.cpu.host import host
-from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import at_any_depth
 from lazyarr.ir.graph import Graph
-from lazyarr.ir.interpret import Runner, interpret
+from lazyarr.ir.interpret import Runner
 from lazyarr.ir.node import Node
 from lazyarr.runtime.executable import Executable
-from lazyarr.runtime.libraries import calling_libraries
+from lazyarr.runtime.interpreter import Interpreter
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Job
 from lazyarr.schedule.plan import Plan, make_plan
@@ -27,7 +26,6 @@ from lazyarr.schedule.verify import verify
 
 if TYPE_CHECKING:  # a program with no loop need not wait for the loop compiler
     from lazyarr.routine.steps import Routine
-    from lazyarr.runtime.routine_executable import RoutineExecutable
 
 _MAX_CACHED_NODES = 200_000
 _MIN_ENTRY_NODES = 400
@@ -46,9 +44,13 @@ if hasattr(os, "register_at_fork"):
 
 def compile(job: Job) -> Runner:
     """Return a runner for `job` under the current settings, compiled unless they forbid it."""
+    return runnable(job).runner()
+
+
+def runnable(job: Job) -> Executable | Interpreter:
     if current.settings.interprets:
-        return _interpreter(job, current.settings.debug_nans)
-    return executable_for(job).runner()
+        return Interpreter(job, current.settings.debug_nans)
+    return executable_for(job)
 
 
 def compile_graph(graph: Graph) -> Runner:
@@ -100,7 +102,7 @@ class GraphCache(Generic[_T]):
             (self._calling if calls_back else self._plain)[key] = value, weight
 
 
-_executables: GraphCache[Executable | RoutineExecutable] = GraphCache()
+_executables: GraphCache[Executable] = GraphCache()
 
 
 @contextmanager
@@ -115,32 +117,11 @@ def without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def executable_for(job: Job) -> Executable | RoutineExecutable:
+def executable_for(job: Job) -> Executable:
     key = job, current.settings.debug, current.settings.rewrites
     executable = _executables.get(key)
     if executable is None:
         with without_collection():
-            plan = plan_for(job)
-            if isinstance(plan, Plan):
-                executable = Executable(plan, compile_graph)
-            else:
-                from lazyarr.runtime.routine_executable import RoutineExecutable
-
-                executable = RoutineExecutable(plan, compile_graph)
+            executable = Executable(plan_for(job), compile_graph)
         _executables.add(key, executable, job.graph.nodes)
     return executable
-
-
-def _interpreter(job: Job, debug_nans: bool) -> Runner:
-    graph = job.graph
-
-    def run(*arrays: NDArray) -> list[NDArray]:
-        given = dict(zip(graph.parameters, arrays))
-        with calling_libraries():
-            results = interpret(graph.nodes, given, graph.outputs, debug_nans=debug_nans)
-        for output, written in job.writes if job.copies_back else ():
-            np.copyto(arrays[written], results[output])
-            results[output] = arrays[written]
-        return results
-
-    return run

@@ -1,183 +1,264 @@
-"""A compiled plan: allocates its buffers, and runs its kernels and library calls."""
+"""A compiled plan or routine: allocates its memory, runs its steps, and deals with failure."""
 
+from __future__ import annotations
+
+import contextlib
 import itertools
 import math
+import operator
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from lazyarr.cpu import journal
 from lazyarr.cpu.program import KernelTables, Segment, number_bases
 from lazyarr.cpu.threads import pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import work
-from lazyarr.ir.interpret import Prepare, Runner, apply, interpret
-from lazyarr.ir.node import MultiOp, Node
+from lazyarr.ir.interpret import Prepare, Runner, interpret
 from lazyarr.ir.trace import name_the_line
-from lazyarr.ops.movement import Movement, viewed
-from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
-from lazyarr.runtime.libraries import library_call
+from lazyarr.runtime.blas import limited_blas
+from lazyarr.runtime.plan_calls import UNUSED, PlanCalls
 from lazyarr.runtime.settings import current
 from lazyarr.runtime.small_runs import small_runner
-from lazyarr.schedule.buffers import Buffer
+from lazyarr.runtime.stops import Observer, Stopped
 from lazyarr.schedule.fusion import LibraryCall
 from lazyarr.schedule.job import Layout
+from lazyarr.schedule.journaling import Journaling, may_run_long
 from lazyarr.schedule.plan import UNINTERRUPTED_WORK, Plan
 from lazyarr.schedule.tiling import Kernel
+from lazyarr.schedule.transposition import Transposition
 
-_UNUSED: NDArray = np.zeros(1, np.int64)
-"""Stands for a base that is not there."""
+if TYPE_CHECKING:  # a program with no loop need not wait for the loop compiler
+    from lazyarr.routine.steps import Routine
+    from lazyarr.runtime.routine_calls import RoutineCalls
+
 _BYTE = np.dtype(np.uint8)
 _REPLAYED_WORK = 1 << 24
+_TINY_WORK = 20_000
 
 
 class Executable:
     """Its `bases` are the arguments, the new results, the slots for library calls' results, and
-    one array for all temporaries."""
+    the workspace. A routine is a single step."""
 
-    def __init__(self, plan: Plan, prepare: Prepare) -> None:
-        self._wrappers = plan.wrappers
-        self.memory, self._places, job = plan.memory, plan.places, plan.job
-        self._graph, self._writes = job.graph, job.writes
-        self._keeps_arguments = not plan.donated and job.copies_back
+    def __init__(self, plan: Plan | Routine, prepare: Prepare) -> None:
+        self.job = job = plan.job
         self._converted = [i for i, layout in enumerate(job.layouts) if layout == Layout(None)]
-        buffers = dict.fromkeys(plan.memory.buffers.values())
-        if (largest := max((buffer.nbytes for buffer in buffers), default=0)) >= 1 << 56:
-            raise too_large(largest, "one array")
-
-        self._bases = number_bases(plan)
-        results = [plan.memory.buffers[storage] for _, storage in plan.results]
-        self._new_results = [x.spec for x, b in zip(plan.outputs, results) if b.dtype is None]
-        self.output_bases = [self._bases[buffer] for buffer in results]
-
-        kernels = [step for step in plan.steps if isinstance(step, Kernel)] + plan.copies_back
-        self.program = KernelTables(kernels, plan.memory, self._bases)
+        self._copied_back = [pair for pair in job.writes if pair[1] in self._converted]
         self.steps: list[Segment | LibraryCall] = []
-        most_work = math.inf if plan.is_atomic else UNINTERRUPTED_WORK
-        everything = plan.steps + plan.copies_back * plan.is_atomic
+        self.routine: RoutineCalls | None = None
+        self.is_long = False
+        """Whether it must be `observed`, since it may run for more than a moment."""
+        self._transposition: Transposition | None = None
+        self._journaling = Journaling()
+        self._slots, self._calls_blas, self._keeps_arguments = 0, False, False
+        if isinstance(plan, Plan):
+            self._load_plan(plan, prepare)
+        else:
+            self._load_routine(plan, prepare)
+        segments = [step for step in self.steps if isinstance(step, Segment)]
+        self._is_parallel = any(segment.is_parallel for segment in segments)
+        self.is_atomic = len(self.steps) == len(segments) == 1 and not self._converted
+        """Whether it is one native call, so that no signal handler can find it half done."""
+        self.is_atomic &= not (self._journaling or self.is_long)
+        self.is_tiny = (
+            self._is_small() and not self._transposition and segments[0].work < _TINY_WORK
+        )
+        """Whether it is over in microseconds, and no handler runs before `runner()` returns."""
+
+    def _load_plan(self, plan: Plan, prepare: Prepare) -> None:
+        memory, bases = plan.memory, number_bases(plan)
+        _refuse_vast([buffer.nbytes for buffer in memory.buffers.values()])
+        results = [memory.buffers[storage] for _, storage in plan.results]
+        self._new_results = [x.spec for x, b in zip(plan.outputs, results) if b.dtype is None]
+        self._positions = [(bases[b] - 1, node.shape) for b, node in zip(results, plan.outputs)]
+        self._workspace, self._slots = (memory.temporary_bytes, memory.scratch_bytes), memory.slots
+        self._transposition, self._journaling = plan.transposition, plan.journaling
+        self._keeps_arguments = not plan.donated and plan.job.copies_back
+        everything = plan.steps + plan.copies_back
+        kernels = [step for step in everything if isinstance(step, Kernel)]
+        self.program = KernelTables(kernels, memory, bases, plan.journaling.by_store)
+        self._blame, self._calls = self.program.blame, PlanCalls(plan, bases, prepare)
         for is_kernel, run in itertools.groupby(everything, lambda step: isinstance(step, Kernel)):
             steps: list[Any] = list(run)
-            self.steps += self.program.segments(steps, most_work) if is_kernel else steps
-        if not plan.is_atomic:
-            self.steps += self.program.segments(plan.copies_back, math.inf)
-        calls = [step.node for step in plan.steps if isinstance(step, LibraryCall)]
-        self._calls = {node: library_call(node, prepare) for node in calls}
-        operands = (viewed(x) for call in calls for x in call.inputs)
-        self._constants: dict[Node, NDArray] = {
-            x: apply(x, ()) for x in operands if x.op is CONSTANT
-        }
-        self._is_parallel = any(isinstance(s, Segment) and s.is_parallel for s in self.steps)
-        self._positions = [(i - 1, node.shape) for i, node in zip(self.output_bases, plan.outputs)]
+            self.steps += self.program.segments(steps, UNINTERRUPTED_WORK) if is_kernel else steps
+        final = plan.journaling.final.union(plan.copies_back)
+        are_final = (isinstance(x, Segment) and not final.isdisjoint(x.kernels) for x in self.steps)
+        self._stoppable = sum(1 for _ in itertools.takewhile(operator.not_, are_final))
+        """How many of its first steps can be undone."""
+        self.is_long = bool(plan.job.writes) and may_run_long(plan.steps)
+
+    def _load_routine(self, routine: Routine, prepare: Prepare) -> None:
+        from lazyarr.routine.work import is_brief, is_long, unwatched_work
+        from lazyarr.runtime.routine_calls import RoutineCalls
+
+        outputs, count = routine.job.graph.outputs, len(routine.arguments)
+        new = [x for x, slot in zip(outputs, routine.results) if slot.argument is None]
+        _refuse_vast([node.nbytes for node in new])
+        self.routine = RoutineCalls(routine, prepare)
+        table, tables, _ = self.routine.native
+        following = itertools.count(count)
+        self._new_results = [node.spec for node in new]
+        self._positions = [
+            (next(following) if slot.argument is None else slot.argument, node.shape)
+            for slot, node in zip(routine.results, outputs)
+        ]
+        self._workspace = tables.workspace.nbytes + tables.scratch_bytes, tables.thread_bytes
+        self._blame, self._calls_blas = tables.blame, tables.calls_blas
+        self.is_long = routine.job.is_resumable and (is_long(routine) or bool(tables.python_calls))
+        is_parallel = tables.is_parallel and not is_brief(routine)
+        self.steps = [Segment(table, is_parallel, unwatched_work(routine.body, routine.ranges), [])]
 
     def threads(self) -> int:
         return (current.settings.threads or usable_cpus()) if self._is_parallel else 1
 
-    def run(self, *arguments: NDArray) -> list[NDArray]:
-        threads = self.threads()
-        bases = self.allocate_bases(arguments, threads)
-        for step in self.steps:
-            self.run_step(step, bases, threads)
-        for i, shape in self._positions:
-            if bases[i].shape != shape and i >= len(arguments):
-                bases[i].resize(shape)  # in place, since a view would own no memory
-        results = [
-            bases[i] if bases[i].shape == s else bases[i].reshape(s) for i, s in self._positions
-        ]
-        for output, parameter in self._writes if self._converted else ():
-            if parameter in self._converted:
-                np.copyto(arguments[parameter], results[output])
-                results[output] = arguments[parameter]
-        return results
+    def workspace_bytes(self, threads: int) -> int:
+        return self._workspace[0] + threads * self._workspace[1]
 
     def allocate_bases(self, arguments: Sequence[NDArray], threads: int) -> list[NDArray]:
         bases = list(map(np.asarray, arguments))
         for i in self._converted:
             bases[i] = np.array(bases[i], bases[i].dtype.newbyteorder("="), order="C")
         bases += [allocate(*spec) for spec in self._new_results]
-        bases += [_UNUSED] * self.memory.slots
-        nbytes = self.memory.temporary_bytes + threads * self.memory.scratch_bytes
-        bases.append(allocate((nbytes,), _BYTE))
+        bases += [UNUSED] * self._slots
+        bases.append(allocate((self.workspace_bytes(threads),), _BYTE))
         return bases
+
+    def run(self, *arguments: NDArray, observer: Observer | None = None) -> list[NDArray]:
+        threads = self.threads()
+        bases = self.allocate_bases(arguments, threads)
+        if self.routine is not None:
+            self._run_routine(self.routine, bases, threads, observer)
+        else:
+            self._run_plan(bases, threads, observer)
+        for i, shape in self._positions:
+            if bases[i].shape != shape and i >= len(arguments):
+                bases[i].resize(shape)  # in place, since a view would own no memory
+        results = [
+            bases[i] if bases[i].shape == s else bases[i].reshape(s) for i, s in self._positions
+        ]
+        for output, parameter in self._copied_back:
+            np.copyto(arguments[parameter], results[output])
+            results[output] = arguments[parameter]
+        return results
+
+    def _run_plan(self, bases: list[NDArray], threads: int, observer: Observer | None) -> None:
+        saved = journal.Journal() if self._journaling else None
+        if saved is not None:
+            for buffer in self._journaling.ahead:
+                assert buffer.parameter is not None
+                saved.save(bases[buffer.parameter])
+            bases.append(saved.control)
+        try:
+            for position, step in enumerate(self.steps):
+                if observer is not None and self.is_long:
+                    observer.can_stop = (lambda: True) if position < self._stoppable else bool
+                    observer.poll()
+                self.run_step(step, bases, threads)
+        except BaseException as error:
+            if saved is not None:
+                saved.close(undo=True)
+            self._stop(error, bases)
+        finally:
+            if observer is not None:
+                observer.can_stop = bool
+        if saved is not None:
+            saved.close(undo=False)
 
     def run_step(self, step: Segment | LibraryCall, bases: list[NDArray], threads: int) -> None:
         if isinstance(step, LibraryCall):
-            self._call(step, bases)
+            self._calls.run(step, bases)
         elif status := pool.run(threads if step.is_parallel else 1, step.table, *bases):
-            self._fail(status, bases)
+            raise self._error(status, bases)
+
+    def _run_routine(
+        self, routine: RoutineCalls, bases: list[NDArray], threads: int, observer: Observer | None
+    ) -> None:
+        if self.job.is_resumable:
+            control = routine.control(bases)
+            control[journal.COMMIT] = control[journal.IS_RUNNING] = 0
+        if observer is not None:
+            address = control.ctypes.data
+            routine.observers[address] = observer, bases
+            observer.can_stop = lambda: bool(
+                control[journal.IS_RUNNING] and control[journal.COMMIT] != journal.LOST
+            )
+        try:
+            with limited_blas() if self._calls_blas else contextlib.nullcontext():
+                self.run_step(self.steps[0], bases, threads)
+        except BaseException as error:
+            self._stop(error, bases)
+        finally:
+            if observer is not None:
+                observer.can_stop = bool
+                del routine.observers[address]
+
+    def observed(self, observer: Observer | None, arrays: Sequence[NDArray]) -> Sequence[NDArray]:
+        if self._transposition is None:
+            return self.run(*arrays, observer=observer)
+        return self._transposition.around(lambda *x: self.run(*x, observer=observer))(*arrays)
+
+    def _is_small(self) -> bool:
+        """Return whether it is one native call that allocates little, and needs no threads."""
+        specs = self._new_results
+        sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in specs]
+        shapes = [node.shape for node in self.job.graph.parameters] + [x.shape for x in specs]
+        return (
+            len(self.steps) == 1
+            and isinstance(self.steps[0], Segment)
+            and not (self._is_parallel or self._converted or self._calls_blas or self._journaling)
+            and all(shapes[i] == shape for i, shape in self._positions)
+            and max([*sizes, self.workspace_bytes(1)]) < POOLED_BYTES
+        )
 
     def runner(self) -> Runner:
-        run = self._bare_runner()
-        for wrapper in self._wrappers:
-            run = wrapper.around(run)
-        return run
-
-    def _bare_runner(self) -> Runner:
-        """Return `run`, or something quicker for a small plan that is one native call."""
-        specs, positions, first = self._new_results, self._positions, self.steps[:1]
-        sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in specs]
-        temporary_bytes = self.memory.temporary_bytes + self.memory.scratch_bytes
-        shapes = [node.shape for node in self._graph.parameters] + [spec.shape for spec in specs]
-        if (
-            len(self.steps) != 1
-            or not isinstance(first[0], Segment)
-            or self._is_parallel
-            or self._converted
-            or any(shapes[i] != shape for i, shape in positions)
-            or max([*sizes, temporary_bytes]) >= POOLED_BYTES
-        ):
-            return self.run
-        count, outputs = len(self._graph.parameters), [i for i, _ in positions]
-        table = first[0].table
-        return small_runner(table, count, specs, temporary_bytes, outputs, self._fail, self.run)
+        """Return what runs the caller's job: `run`, or something quicker for a small one."""
+        run: Runner = self.run
+        if self._is_small():
+            segment = self.steps[0]
+            assert isinstance(segment, Segment)
+            run = small_runner(
+                segment.table,
+                len(self.job.graph.parameters),
+                self._new_results,
+                self.workspace_bytes(1),
+                [i for i, _ in self._positions],
+                self._fail,
+                self.run,
+                has_effects=bool(self.job.writes),
+            )
+        return self._transposition.around(run) if self._transposition else run
 
     def _fail(self, status: int, bases: Sequence[NDArray]) -> NoReturn:
-        graph = self._graph
+        self._stop(self._error(status, bases), bases)
+
+    def _error(self, status: int, bases: Sequence[NDArray]) -> Exception:
+        graph = self.job.graph
         if self._keeps_arguments and sum(map(work, graph.nodes)) < _REPLAYED_WORK:
-            # NumPy's own error is more exact: it has the index, or the user's own exception.
-            interpret(graph.nodes, dict(zip(graph.parameters, bases)), graph.outputs)
-        node = self.program.blame[status]
+            try:  # NumPy's own error is more exact: it has the index, or the user's own exception
+                interpret(graph.nodes, dict(zip(graph.parameters, bases)), graph.outputs)
+            except Exception as error:
+                return error
+        if status not in self._blame:
+            return MemoryError("Unable to allocate memory for a derivative's tape or a journal")
+        node = self._blame[status]
         assert node.op.error is not None
-        error = node.op.error(*node.inputs, **node.params)
-        name_the_line(error, node.origin)
-        raise error
+        found = node.op.error(*node.inputs, **node.params)
+        name_the_line(found, node.origin)
+        return found
 
-    def _array(self, node: Node, bases: list[NDArray]) -> NDArray:
-        """Return the memory of a stored node, or of a view of one."""
-        views = []
-        while isinstance(node.op, Movement):
-            views.append(node)
-            node = node.inputs[0]
-        if node.op is CONSTANT:
-            array = self._constants[node]
-        elif (buffer := self._buffer(node)).dtype is not None:
-            array = bases[self._bases[buffer] - 1].reshape(node.shape)
-        elif buffer in self._bases:
-            array = np.ndarray(node.shape, node.dtype, bases[self._bases[buffer] - 1])
-        else:
-            array = np.ndarray(node.shape, node.dtype, bases[-1], buffer.offset)
-        for view in reversed(views):
-            array = apply(view, [array])
-        return array
+    def _stop(self, error: BaseException, bases: Sequence[NDArray]) -> NoReturn:
+        if not self.job.is_resumable:
+            raise error
+        commit = self.routine.control(bases)[journal.COMMIT] if self.routine else journal.START
+        if self.routine is None or commit in (journal.START, journal.LOST):
+            raise Stopped(error, is_lost=commit == journal.LOST) from None
+        raise Stopped(error, self.routine.checkpoint(bases)) from None
 
-    def _buffer(self, node: Node) -> Buffer:
-        return self.memory.buffers[self._places[node].storage]
 
-    def _call(self, call: LibraryCall, bases: list[NDArray]) -> None:
-        slots = [self._bases[self._buffer(result)] - 1 for result in call.results]
-        for slot in slots:
-            bases[slot] = _UNUSED  # frees a dead result before the next is made
-        operands = [self._array(x, bases) for x in call.node.inputs]
-        value = self._calls[call.node](operands)
-        taken = set()
-        for result, slot in zip(call.results, slots):
-            is_picked = isinstance(call.node.op, MultiOp)
-            array = np.asarray(value[result.params["index"]] if is_picked else value, result.dtype)
-            # Every operand is a view, so an array that is none is new.
-            is_new = not isinstance(array.base, np.ndarray) and id(array) not in taken
-            taken.add(id(array))
-            if is_new and array.flags.carray and array.shape == result.shape:
-                bases[slot] = array
-            else:
-                bases[slot] = allocate(*result.spec)
-                bases[slot][...] = array
+def _refuse_vast(sizes: Sequence[int]) -> None:
+    if (largest := max(sizes, default=0)) >= 1 << 56:
+        raise too_large(largest, "one array")

@@ -8,7 +8,7 @@ from lazyarr.cpu.routine.lapack import on_the_calling_thread
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.trace import format_origin
 from lazyarr.runtime.compile import compile_graph, routine_for
-from lazyarr.runtime.routine_executable import RoutineExecutable
+from lazyarr.runtime.executable import Executable
 from lazyarr.schedule.buffers import ALIGNMENT
 from lazyarr.schedule.job import Job
 
@@ -28,14 +28,16 @@ class Exported:
     def __init__(self, job: Job, fixed: Mapping[int, NDArray]) -> None:
         """The caller passes the parameters that are not `fixed`, and then the new results."""
         with on_the_calling_thread():
-            executable = RoutineExecutable(routine := routine_for(job), compile_graph)
-        for node in executable.native.tables.python_calls:
+            executable = Executable(routine := routine_for(job), compile_graph)
+        assert executable.routine is not None
+        native = executable.routine.native
+        for node in native.tables.python_calls:
             raise ValueError(
                 f"cannot export {format_origin(node.origin)}: its {node.op.name} needs Python"
             )
         new = [x for x, slot in zip(job.graph.outputs, routine.results) if slot.argument is None]
         bases = [*job.graph.parameters, *new]
-        entry = entry_point(executable.native, len(bases), fixed)
+        entry = entry_point(native, len(bases), fixed)
         self.arrays = [x.spec for i, x in enumerate(bases) if i not in fixed]
         self.address = entry.address
         self.workspace_bytes = executable.workspace_bytes(threads=1) + ALIGNMENT

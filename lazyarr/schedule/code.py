@@ -92,6 +92,8 @@ class Nest(NamedTuple):
     compensated: bool
     instructions: tuple[NestInstruction, ...]
     writes: tuple[WriteMemory, ...]
+    journaled: tuple[int, ...] = ()
+    """The pointers whose elements it saves before storing, and then that of the control block."""
 
 
 def loop_depths(nest: Nest) -> list[int]:

@@ -38,10 +38,19 @@ class Job(NamedTuple):
     """One for each parameter."""
     writes: tuple[tuple[int, int], ...] = ()
     """Pairs of an output, and the parameter whose memory must end up holding it. A run that
-    raises leaves that memory as it was, unless the parameter is also `mutable`."""
+    raises leaves that memory as it was at the last commit, or else at the start."""
     mutable: frozenset[int] = frozenset()
     """Parameters whose memory may be reused for outputs and scratch."""
     copies_back: bool = True
     """If False, `writes` are only wishes: an output that cannot be made in place is new."""
     any_order: bool = False
     """If True, an output may have the order of axes that the arguments have, as in NumPy."""
+    commits: tuple[tuple[int, ...], ...] | None = None
+    """For each commit of the graph, the written parameters that nothing has written by then. With
+    this, a run that ends early raises `Stopped`, and leaves the state of its last commit."""
+    is_careful: bool = False
+    """Whether that commit must be the current step's, though the job could just be run again."""
+
+    @property
+    def is_resumable(self) -> bool:
+        return self.commits is not None

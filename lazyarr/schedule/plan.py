@@ -6,16 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lazyarr.ir.facts import can_fail, work
 from lazyarr.ir.graph import PARAMETER, toposort
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming
-from lazyarr.ops.elementwise import CAST, Elementwise
+from lazyarr.ops.elementwise import CAST
 from lazyarr.ops.movement import RESHAPE, whole
 from lazyarr.rewrite import simplify
 from lazyarr.schedule.buffers import Memory, Uses, assign, lay_out_temporaries
 from lazyarr.schedule.chains import alone
-from lazyarr.schedule.costs import own_cost
 from lazyarr.schedule.fusion import Fusion, LibraryCall
 from lazyarr.schedule.hazards import is_write
 from lazyarr.schedule.in_place import StorageAssignment, StoredValue, copy_stage
@@ -23,12 +21,12 @@ from lazyarr.schedule.instructions import (
     Storage,
 )
 from lazyarr.schedule.job import Job
+from lazyarr.schedule.journaling import Journaling, journaling
 from lazyarr.schedule.order import readers_first
 from lazyarr.schedule.strips import into_kernels
 from lazyarr.schedule.target import Target
 from lazyarr.schedule.tiling import Kernel, tile
 from lazyarr.schedule.transposition import Transposition, in_memory_order, without_last_permutes
-from lazyarr.schedule.undo import UndoLog, with_undo_log
 
 UNINTERRUPTED_WORK = 1 << 30
 """More work than this returns to Python on the way, where Ctrl-C can stop it."""
@@ -48,7 +46,7 @@ class Plan:
     fired: Counter[str]
     steps: list[Kernel | LibraryCall]
     copies_back: list[Kernel]
-    """Run last and without interruption: they put written arguments' values in their memory."""
+    """Run last: they put written arguments' values in their memory."""
     results: list[StoredValue]
     """Where each output ends up."""
     places: dict[Node, StoredValue]
@@ -57,17 +55,10 @@ class Plan:
     in_place: set[Node]
     """The updates and scatters that change their array where it lies."""
     donated: set[Storage]
-    is_atomic: bool
-    """Whether it writes to arguments as it goes, and so must not be interrupted."""
-    undo: UndoLog | None
-    """If it writes to arguments as it goes and may raise: what restores them."""
+    journaling: Journaling
+    """What it saves of the written arguments, since it overwrites them as it goes."""
     transposition: Transposition | None
     """How to get the arguments of `job` from the caller's, and the caller's results from its."""
-
-    @property
-    def wrappers(self) -> list[UndoLog | Transposition]:
-        """What must stand `around` a run of the steps, innermost first."""
-        return [wrapper for wrapper in (self.undo, self.transposition) if wrapper]
 
 
 def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool = False) -> Plan:
@@ -77,7 +68,7 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
     that share their outer loops are chained into kernels, and buffers are assigned last. Softmax
     has three groups (maximum, sum and division), which become one kernel that goes row by row.
 
-    With `wrapped`, the caller promises to run the plan inside its `wrappers`.
+    With `wrapped`, the caller promises to run the plan inside its `transposition`.
     """
     transposition = None
     if wrapped and rewrites and (reordered := in_memory_order(job)):
@@ -90,19 +81,12 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
     outputs = _with_own_memory(outputs, written, by_kernel=bool(job.writes) or not job.copies_back)
     nodes = toposort(outputs)
 
-    # A run that raises must leave these as they were.
-    protected = {output: index for output, index in job.writes if index not in job.mutable}
-    is_atomic = bool(protected) and _is_brief_and_safe(nodes)
-    undo = None
-    if wrapped and not is_atomic and (logged := with_undo_log(job, outputs, protected)):
-        outputs, undo = logged
-        nodes = toposort(outputs)
     parameters = {
         node: Storage(node.dtype, node.size, index, layout.strides if layout else None)
         for index, (node, layout) in enumerate(zip(graph.parameters, job.layouts, strict=True))
     }
     destinations = {outputs[output]: parameters[node] for output, node in written.items()}
-    donated = _donated(job, list(parameters.values()), with_protected=is_atomic or bool(undo))
+    donated = _donated(job, list(parameters.values()), nodes)
     strided = {node for node, storage in parameters.items() if storage.strides}
     strided.update(_written_in_place(nodes, {x for x in strided if parameters[x] in donated}))
 
@@ -138,6 +122,7 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
             copies_back += tile(alone(stage), target)
             results[output] = argument
     lay_out_temporaries(memory)
+    kept = {memory.buffers[parameters[node]] for node in written.values()}
     return Plan(
         job,
         nodes,
@@ -150,28 +135,18 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
         memory,
         placement.in_place,
         donated,
-        is_atomic,
-        undo,
+        journaling(steps, memory, kept, fails_later=False),
         transposition,
     )
 
 
-def _is_brief_and_safe(nodes: Sequence[Node]) -> bool:
-    """Return whether `nodes` cannot fail, and are done too soon for Ctrl-C to be missed."""
-    total = 0
-    for node in nodes:
-        if can_fail(node):
-            return False
-        elements = node.inputs[1].size if is_write(node) else work(node)
-        total += elements * max(1, own_cost(node) // 4 if isinstance(node.op, Elementwise) else 1)
-    return total < UNINTERRUPTED_WORK
-
-
-def _donated(job: Job, parameters: Sequence[Storage], *, with_protected: bool) -> set[Storage]:
+def _donated(job: Job, parameters: Sequence[Storage], nodes: Sequence[Node]) -> set[Storage]:
     """Return the parameters that the plan may overwrite as it goes."""
     written = {index for _, index in job.writes}
-    allowed = job.mutable | written if with_protected else job.mutable
-    return {parameters[i] for i in allowed if i in written or not parameters[i].strides}
+    # After a failure Python reads them again.
+    is_needed_again = job.is_resumable and any(node.op.fallible for node in nodes)
+    spare = () if is_needed_again else (i for i in job.mutable if not parameters[i].strides)
+    return {parameters[i] for i in written.union(spare)}
 
 
 def _written_in_place(nodes: Sequence[Node], arrays: set[Node]) -> set[Node]:

@@ -9,7 +9,7 @@ from lazyarr.cpu import memory
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.loops import Vector, joined, parts
 from lazyarr.cpu.math.lanes import rarely
-from lazyarr.cpu.routine import undo
+from lazyarr.cpu.routine.commits import Commits
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.routine.registers import combined, select
 from lazyarr.ir.dtypes import UINT64, Shape, c_strides
@@ -17,7 +17,7 @@ from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import UPDATE
 from lazyarr.routine.ranges import LinearForm
-from lazyarr.routine.steps import Slot, View
+from lazyarr.routine.steps import Slot, View, Write
 
 
 @exact_equality
@@ -35,8 +35,8 @@ def _offsets(shape: Shape, strides: Shape, start: int = 0) -> list[int]:
 
 
 class Accesses:
-    def __init__(self, frame: RoutineFrame) -> None:
-        self.frame, self.function = frame, frame.function
+    def __init__(self, frame: RoutineFrame, commits: Commits) -> None:
+        self.frame, self.function, self._commits = frame, frame.function, commits
         self.affine: dict[Node, LinearForm] = {}
         """In a vector loop, the indices that `Vectors` says need no check."""
         self.first_lane: dict[Node, Value] = {}
@@ -59,8 +59,9 @@ class Accesses:
         starts = self._look_up(node, view, indices)
         return [self._read(start, offset) for start in starts for offset in row]
 
-    def write(self, node: Node, slot: Slot) -> None:
+    def write(self, step: Write) -> None:
         """Emit a scatter or an update."""
+        node, slot, is_journaled = step.node, step.target, self._commits.journaled(step)
         _, value, *indices = node.inputs
         strides = c_strides(node.shape)
         if node.op is UPDATE:
@@ -76,12 +77,14 @@ class Accesses:
                 self._look_up(node, View(slot, 0, strides), indices),
                 node.params["combine"],
             )
+        self._commits.lose_commit(step)
         places = ((start, offset) for start in starts for offset in row)
         for (start, offset), element in zip(places, self.frame.value(value)):
             if combine is not None:
                 element = combined(combine.name, self._read(start, offset), element)
-            if slot in self.frame.tables.routine.logged and self.frame.lanes == 1:
-                undo.log(self.frame, slot, self._moved(start, offset)[0])
+            for pointer in self._moved(start, offset) if is_journaled else ():
+                count = start.lanes // len(start.pointers)
+                self._commits.append(slot, pointer, count * slot.dtype.itemsize)
             self._write(start, offset, element)
 
     def evaluate(self, form: LinearForm, known: dict[Node, Value]) -> Value:

@@ -11,16 +11,15 @@ from lazyarr.cpu.llvm.builder import Value, scalar_type
 from lazyarr.cpu.loops import INT64
 from lazyarr.cpu.program import KernelTables, Segment, number_bases
 from lazyarr.cpu.routine import lapack
+from lazyarr.cpu.routine.commits import Commits
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.ops.effects import FOREIGN
 from lazyarr.routine.steps import Kernels, OutsideCall, View
+from lazyarr.schedule.journaling import Journaling, journaling
 from lazyarr.schedule.plan import UNINTERRUPTED_WORK
 from lazyarr.schedule.tiling import Kernel
 
 _BYTE = np.dtype(np.uint8)
-
-PythonCall = Callable[[int], None]
-"""Takes the address of a table of addresses: each operand that is in memory, then each target."""
 
 OWN_MEMORY_ONLY = " memory(inaccessiblemem: readwrite)"
 """Says that a call changes no slot, so that what was loaded stays in registers across it."""
@@ -42,12 +41,6 @@ def run_segment(frame: RoutineFrame, bases: str, segment: str) -> str:
     return frame.function.emit(f"call i64 {frame.word(RUN_SEGMENT, 'ptr')}({arguments})")
 
 
-def check_signals(frame: RoutineFrame) -> None:
-    """Leave if Python has a signal to raise, or another thread has found that it has."""
-    call = f"call i64 {frame.word(CALL_PYTHON, 'ptr')}(ptr null, ptr {frame.pool})"
-    frame.leave_on(frame.function.emit(call + OWN_MEMORY_ONLY))
-
-
 def _moved(frame: RoutineFrame, pointer: str, nbytes: int) -> str:
     offset = frame.number(nbytes)
     with frame.function.hoisted(pointer):
@@ -58,16 +51,26 @@ def _start(frame: RoutineFrame, view: View) -> str:
     return _moved(frame, frame.pointer(view.slot), view.offset * view.slot.dtype.itemsize)
 
 
-def kernels(frame: RoutineFrame, step: Kernels) -> None:
+def kernels(frame: RoutineFrame, step: Kernels, commits: Commits) -> None:
     tables, plan = frame.tables, step.plan
     steps = [kernel for kernel in plan.steps if isinstance(kernel, Kernel)]
     assert len(steps) == len(plan.steps), "a library call is a step of its own"
-    tables.alive.append(program := KernelTables(steps, plan.memory, number_bases(plan)))
-    tables.is_parallel |= any(kernel.chunks > 1 for kernel in steps)
+    base_of = number_bases(plan)
     buffers = [plan.memory.buffers[storage] for _, storage in plan.results]
+    slots = [view.slot for view in step.arguments]
+    slots += [slot for slot, b in zip(step.results, buffers) if b.parameter is None]
+    saved = Journaling()
+    if journaled := commits.journaled(step):
+        kept = {buffer for buffer, base in base_of.items() if slots[base - 1] in journaled}
+        saved = journaling(steps, plan.memory, kept, fails_later=step in tables.routine.exposed)
+    for base in sorted(base_of[buffer] for buffer in saved.ahead):
+        commits.save(slots[base - 1])
+    tables.alive.append(program := KernelTables(steps, plan.memory, base_of, saved.by_store))
+    tables.is_parallel |= any(kernel.chunks > 1 for kernel in steps)
     bases = ["null", *(_start(frame, view) for view in step.arguments)]
-    bases += [frame.pointer(slot) for slot, b in zip(step.results, buffers) if b.parameter is None]
+    bases += map(frame.pointer, slots[len(step.arguments) :])
     bases.append(frame.scratch(plan.memory.temporary_bytes, plan.memory.scratch_bytes))
+    bases += [commits.lend_journal()] if saved.by_store else []
     first_status = tables.last_status
     tables.blame.update((first_status + status, node) for status, node in program.blame.items())
     tables.last_status += max(program.blame, default=0)
@@ -78,7 +81,8 @@ def kernels(frame: RoutineFrame, step: Kernels) -> None:
             frame.leave_if((code != 0).name, (code + (first_status + first_error)).name)
 
     if not (frame.loops and all(kernel.tiles == 1 for kernel in steps)):
-        _through_driver(frame, program.segments(steps, UNINTERRUPTED_WORK // 4), bases, check)
+        segments = program.segments(steps, UNINTERRUPTED_WORK // 4)
+        _through_driver(frame, segments, bases, check, commits)
         return
     for call in program.direct_calls():  # the driver would take as long as kernels this small
         pointers = [("ptr", _moved(frame, bases[i], offset)) for i, offset in call.pointers]
@@ -88,7 +92,11 @@ def kernels(frame: RoutineFrame, step: Kernels) -> None:
 
 
 def _through_driver(
-    frame: RoutineFrame, segments: list[Segment], bases: list[str], check: Callable[[str], None]
+    frame: RoutineFrame,
+    segments: list[Segment],
+    bases: list[str],
+    check: Callable[[str], None],
+    commits: Commits,
 ) -> None:
     """Run segments from a table, so that the code is the same however long the kernels run."""
     function, tables = frame.function, frame.tables
@@ -98,14 +106,16 @@ def _through_driver(
     tables.alive.append(segments)
     with function.repeat(frame.word(position)) as done:
         with function.when(function.emit(f"icmp ne i64 {done}, 0"), rarely=True):
-            check_signals(frame)
+            commits.poll()
         first = memory.advance(function, frame.table, INT64, position + 1)
         segment = function.emit(f"load ptr, ptr {memory.advance(function, first, INT64, done)}")
         check(run_segment(frame, table, segment))
 
 
 def external(
-    frame: RoutineFrame, step: OutsideCall, python_call: Callable[[OutsideCall], PythonCall]
+    frame: RoutineFrame,
+    step: OutsideCall,
+    python_call: Callable[[OutsideCall], Callable[[int], None]],
 ) -> None:
     if step.node.op is FOREIGN:
         _foreign(frame, step)

@@ -6,15 +6,16 @@ for each step. Where lanes disagree on a branch or a loop, all of them go on und
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from lazyarr.cpu import memory
 from lazyarr.cpu.driver import shared_steps_tables
 from lazyarr.cpu.llvm.builder import BOOL, Function, Phi, Value, constant
 from lazyarr.cpu.loops import INT64, Vector, counting, joined, parts
 from lazyarr.cpu.loops import loop as counted
-from lazyarr.cpu.routine import calls, undo
+from lazyarr.cpu.routine import calls
 from lazyarr.cpu.routine.access import Accesses
+from lazyarr.cpu.routine.commits import Callbacks, Commits
 from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, RoutineFrame, ThreadFrame
 from lazyarr.cpu.routine.registers import compute, select
 from lazyarr.cpu.routine.totals import merged, partial_start
@@ -24,7 +25,8 @@ from lazyarr.routine.parallel import REPAYS_THREADS
 from lazyarr.routine.ranges import LinearForm
 from lazyarr.routine.work import is_watched, step_work, unwatched_work
 
-_WORK_BETWEEN_SIGNALS = 1 << 24
+_BATCH_WORK, _SHARED_BATCH_WORK = 1 << 24, 1 << 27
+_BATCH_JOURNAL_BYTES = 1 << 20
 _MAX_CHUNKS = 32
 
 Carried = dict[s.Carry, list[Vector]]
@@ -63,21 +65,17 @@ def _less(left: Value, right: Value) -> Value:
 
 
 class StepEmitter:
-    def __init__(
-        self, frame: RoutineFrame, python_call: Callable[[s.OutsideCall], calls.PythonCall]
-    ) -> None:
-        self.frame, self.function, self.python_call = frame, frame.function, python_call
-        self.accesses = Accesses(frame)
-        self._logged = frame.tables.routine.logged
+    def __init__(self, frame: RoutineFrame, callbacks: Callbacks) -> None:
+        self.frame, self.function, self.callbacks = frame, frame.function, callbacks
+        self.commits = Commits(frame, callbacks)
+        self.accesses = Accesses(frame, self.commits)
         self.tapes: dict[s.Slot, str] = {}
         """The variable that holds each tape's capacity in bytes."""
 
     def emit(self, steps: Sequence[s.Step]) -> None:
         frame, accesses = self.frame, self.accesses
         for step in steps:
-            for slot in () if isinstance(step, s.Write) else s.written_slots(step):
-                if slot in self._logged and not (isinstance(step, s.Copy) and step.is_final):
-                    undo.stop_logging(frame, slot)
+            self.commits.before(step)
             match step:
                 case s.Compute(node=node, table=None):
                     frame.values[node] = compute(frame, node)
@@ -88,7 +86,7 @@ class StepEmitter:
                 case s.Store():
                     accesses.store(step.node, step.target)
                 case s.Write():
-                    accesses.write(step.node, step.target)
+                    accesses.write(step)
                 case s.Copy():
                     frame.copy(
                         frame.pointer(step.target), frame.pointer(step.source), step.target.nbytes
@@ -98,9 +96,11 @@ class StepEmitter:
                     for slot, pointer in zip((step.second, step.first), pointers):
                         self.function.do(f"store ptr {pointer}, ptr {frame.cell(slot)}")
                 case s.Kernels():
-                    calls.kernels(frame, step)
+                    calls.kernels(frame, step, self.commits)
                 case s.OutsideCall():
-                    calls.external(frame, step, self.python_call)
+                    calls.external(frame, step, self.callbacks.outside)
+                case s.Commit():
+                    self.commits.commit(step)
                 case s.Branch():
                     predicate = frame.scalar(step.predicate)
                     results = (self._branch if predicate.lanes == 1 else self._both_arms)(
@@ -161,22 +161,66 @@ class StepEmitter:
             assert count is not None
             self._grow(tape, count)
         carried = {carry: frame.value(carry.first) for carry in loop.carries}
+        outer = self.commits.entering(loop)
         if frame.lanes > 1 or count is None or not (loop.threads or loop.vectors):
             carried, taken = self._steps(loop, first, count, carried)
         else:
             taken = count.intrinsic("smax", 0)
-            for slot in self._logged_in(loop):
-                undo.stop_logging(frame, slot, only_if=count > frame.integer(slot.size // 32))
-            if loop.threads:
-                carried = self._on_threads(loop, loop.threads, taken, carried)
+            if loop.head:
+                carried = self._in_batches(loop, taken, carried)
             else:
-                carried = self.in_vectors(loop, first, taken, carried)
+                carried = self._side_by_side(loop, first, taken, carried)
+        self.commits.leaving(outer)
         frame.values[loop.steps_taken] = [taken]
         frame.values.update((carry.last, elements) for carry, elements in carried.items())
 
-    def _logged_in(self, loop: s.Loop) -> list[s.Slot]:
-        written = {slot for step in s.walk(loop.body) for slot in s.written_slots(step)}
-        return [slot for slot in self._logged if slot in written]
+    def _side_by_side(self, loop: s.Loop, first: Value, end: Value, carried: Carried) -> Carried:
+        if loop.threads:
+            return self._on_threads(loop, loop.threads, first, end, carried)
+        return self.in_vectors(loop, first, end, carried)
+
+    def _in_batches(self, loop: s.Loop, count: Value, carried: Carried) -> Carried:
+        """Commit, take some steps side by side, and so on.
+
+        A batch that fails is undone and halved, until the earliest step that fails stands alone.
+        No float is added out of order in a loop that commits, so batches change no bit.
+        """
+        function, frame, work = self.function, self.frame, step_work(loop, self.frame.ranges)
+        most = (_SHARED_BATCH_WORK if loop.threads else _BATCH_WORK) // work
+        if journaled := self.commits.journaled_bytes(loop.body):
+            most = min(most, _BATCH_JOURNAL_BYTES // journaled)
+        least = _MAX_CHUNKS * (loop.vectors.lanes if loop.vectors else 1)
+        changing = [carry for carry in loop.carries if carry.update is not carry.leaf]
+        state = [frame.integer(0), frame.integer(-(-(most + 1) // least) * least)]
+        before, (head, retry, after) = function.block, (function.new_block() for _ in range(3))
+        function.jump(head)
+        function.start_block(head)
+        current, phis = _phis(
+            function, [*state, *(x for c in changing for x in carried[c])], before
+        )
+        (first,), (length,), remaining = parts(current[0]), parts(current[1]), iter(current[2:])
+        carried = carried | {c: [next(remaining) for _ in carried[c]] for c in changing}
+        frame.values.update({c.leaf: x for c, x in carried.items()} | {loop.counter: [first]})
+        self.emit(loop.head)
+        self.commits.lose_batch(loop)
+        end = first + length.intrinsic("smin", count - first)
+        retries = loop.commit is not None and loop.commit.is_recorded
+        with frame.catching(retry if retries else None) as failures:
+            last = self._side_by_side(loop, first, end, carried)
+        if is_watched(loop, frame.ranges):
+            self.commits.spend((end - first) * frame.integer(work), polls=False)
+        is_more, latch = end < count, function.block
+        _add_edges(phis, [end, length, *(x for c in changing for x in last[c])], latch)
+        function.branch(is_more.name, head, after)
+        if failures:
+            function.start_block(retry)
+            status = Value(function, INT64, 1, function.phi("i64", *failures).name)
+            frame.leave_if(((status < 0) | (end - first <= 1)).name, status.name)
+            self.commits.undo()
+            _add_edges(phis, [first, (end - first) >> 1, *current[2:]], function.block)
+            function.jump(head)
+        function.start_block(after)
+        return last
 
     def _grow(self, tape: s.Slot, count: Value) -> None:
         function, frame = self.function, self.frame
@@ -262,8 +306,9 @@ class StepEmitter:
 
     def _step(self, loop: s.Loop, counter: Value, lanes: int) -> None:
         frame, accesses = self.frame, self.accesses
-        if is_watched(loop, frame.ranges):
-            self._spend(frame.integer(1 + unwatched_work(loop.body, frame.ranges)))
+        if is_watched(loop, frame.ranges) and not loop.head:
+            work = frame.integer(1 + unwatched_work(loop.body, frame.ranges))
+            self.commits.spend(work, polls=loop.commit is None)
         row = counter
         if loop.reverse and loop.row_slots:
             assert loop.count is not None
@@ -288,22 +333,6 @@ class StepEmitter:
         self.emit(loop.body)
         frame.lanes, accesses.affine, accesses.first_lane = 1, {}, {}
 
-    @functools.cached_property
-    def _budget(self) -> str:
-        budget = self.function.alloca("i64")
-        with self.function.in_entry():
-            self.function.do(f"store i64 {_WORK_BETWEEN_SIGNALS}, ptr {budget}")
-        return budget
-
-    def _spend(self, work: Value) -> None:
-        """Count some work, and look for Ctrl-C when there has been enough."""
-        function = self.function
-        left = memory.load(function, self._budget, INT64, 1) - work
-        memory.store(left, self._budget)
-        with function.when((left < 0).name, rarely=True):
-            memory.store(left.like(_WORK_BETWEEN_SIGNALS), self._budget)
-            calls.check_signals(self.frame)
-
     def _may_overlap_steps(
         self,
         loop: s.Loop,
@@ -313,10 +342,7 @@ class StepEmitter:
     ) -> Value:
         """Return whether the steps from `first` to `end` may be taken out of their order."""
         frame = self.frame
-        conditions = [
-            first < end,
-            *(~undo.is_logging(frame, slot) for slot in self._logged_in(loop)),
-        ]
+        conditions = [first < end]
         for form, length in preconditions:
             if frame.ranges.is_form_within(form, length):
                 continue
@@ -350,15 +376,17 @@ class StepEmitter:
         }
 
     def _on_threads(
-        self, loop: s.Loop, threads: s.Threads, count: Value, carried: Carried
+        self, loop: s.Loop, threads: s.Threads, start: Value, end: Value, carried: Carried
     ) -> Carried:
         """Make a function of the loop's steps, and have the driver share out chunks of them.
 
         Chunks depend on the count alone, so a total's bits do not depend on the threads.
         """
         function, frame = self.function, self.frame
-        inner = ThreadFrame(frame, threads.private)
-        emitter = StepEmitter(inner, self.python_call)
+        inner, count = ThreadFrame(frame, threads.private, start), end - start
+        emitter = StepEmitter(inner, self.callbacks)
+        if self.commits.journaled_bytes(loop.body):
+            self.commits.lend_journal()
         starts = emitter._partial_starts(
             threads.folds, {c: inner.value(c.first) for c in loop.carries}
         )
@@ -373,7 +401,7 @@ class StepEmitter:
         work, lanes = step_work(loop, frame.ranges), loop.vectors.lanes if loop.vectors else 1
         least = frame.integer(-(-REPAYS_THREADS // work))
         length = ((count // _MAX_CHUNKS).intrinsic("smax", least) + (lanes - 1)) & -lanes
-        is_safe = self._may_overlap_steps(loop, threads.preconditions, count.like(0), count)
+        is_safe = self._may_overlap_steps(loop, threads.preconditions, start, end)
         length = is_safe.select(length.intrinsic("smin", count), count).intrinsic("smax", 1)
         chunks = (count // length).intrinsic("smax", 1)
         partials = function.alloca(f"[{2 * _MAX_CHUNKS * len(results)} x i64]")
@@ -383,8 +411,8 @@ class StepEmitter:
         sizes = count.name, length.name, chunks.name, 8 * len(results)
         segment = shared_steps_tables(table_of, inner.function.name, *sizes)
         frame.leave_on(calls.run_segment(frame, bases, segment))
-        if is_watched(loop, frame.ranges):
-            self._spend(count * frame.integer(work))
+        if is_watched(loop, frame.ranges) and not loop.head:
+            self.commits.spend(count * frame.integer(work), polls=True)
 
         def fold_in(chunk: str, totals: list[Value]) -> list[Value]:
             first = function.emit(

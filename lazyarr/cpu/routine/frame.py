@@ -5,21 +5,32 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from lazyarr.cpu import memory
 from lazyarr.cpu.driver import ROUTINE_HEADER_WORDS
+from lazyarr.cpu.journal import CONTROL_WORDS
 from lazyarr.cpu.llvm.builder import Function, Value, constant
 from lazyarr.cpu.loops import INT64, Vector, filled, joined, parts
 from lazyarr.ir.dtypes import DType
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.routine.steps import Routine, Slot
+from lazyarr.routine.steps import Commit, Routine, Slot
 from lazyarr.schedule.buffers import Arena
 
 OUT_OF_MEMORY = 1
 _MAX_LITERAL = 64
 """Larger numbers may be lengths, and are read from the table: a new length compiles nothing."""
+
+
+@exact_equality
+class Record(NamedTuple):
+    """Where in the workspace a commit stores each value or its address, and then each mark."""
+
+    number: int
+    commit: Commit
+    offsets: list[int]
 
 
 class Tables:
@@ -36,8 +47,10 @@ class Tables:
         """Objects whose addresses are among the words."""
         self.workspace = Arena()
         """For slots. After them comes the scratch of whichever plan or library call is running."""
+        self.control = self.workspace.reserve(8 * CONTROL_WORDS)
+        self.records: dict[Commit, Record] = {}
         self.scratch_bytes = self.thread_bytes = 0
-        self.alias_classes: dict[Slot | None, int] = {}
+        self.alias_classes: dict[Slot | str, int] = {}
         self.is_parallel = self.calls_blas = False
         self.python_calls: list[Node] = []
         self.helpers = 0
@@ -146,11 +159,14 @@ class RoutineFrame:
     def _memory_of(self, slot: Slot) -> str:
         return self.function.alloca(f"[{slot.nbytes} x i8], align 32")
 
-    def tag(self, slot: Slot) -> str:
-        """Return the metadata that tells LLVM which other accesses this slot's may meet."""
-        slot = slot.whole
+    def tag(self, slot: Slot | None) -> str:
+        """Return the metadata that tells LLVM which other accesses this slot's may meet.
+
+        None stands for the control block, the records and the journal.
+        """
+        kind = "control" if slot is None else "swapped" if slot.whole.is_swapped else slot.whole
         classes = self.tables.alias_classes
-        number = 2 * classes.setdefault(None if slot.is_swapped else slot, len(classes)) + 1
+        number = 2 * classes.setdefault(kind, len(classes)) + 1
         self.function.declare('!0 = !{!"slots"}')
         self.function.declare(f'!{number} = !{{!"slot{number}", !0, i64 0}}')
         self.function.declare(f"!{number + 1} = !{{!{number}, !{number}, i64 0}}")
@@ -175,6 +191,15 @@ class RoutineFrame:
             wrong = wrong & self.mask
         self.leave_if(wrong.any(), self.tables.status_of(node))
 
+    @contextmanager
+    def catching(self, handler: str | None) -> Iterator[list[tuple[str, str]]]:
+        """Send the failures inside to the block `handler`, if any. Yield their statuses."""
+        outer, caught = (self._exit, self._statuses), list[tuple[str, str]]()
+        if handler is not None:
+            self._exit, self._statuses = handler, caught
+        yield caught
+        self._exit, self._statuses = outer
+
     def finish(self, clean_up: Callable[[str], None] | None = None) -> None:
         """End the function. Whatever its status, `clean_up` adds the last of its code."""
         function = self.function
@@ -196,8 +221,8 @@ class RoutineFrame:
         """Return memory that is free again after the current step."""
         raise AssertionError("steps that need scratch do not run on threads")
 
-    def state(self, slot: Slot) -> str:
-        """Return the address of the record of a slot's undo log."""
+    def control(self) -> str:
+        """Return the address of the run's control block."""
         raise NotImplementedError
 
 
@@ -214,7 +239,6 @@ class MainFrame(RoutineFrame):
         given = [*routine.arguments, *(slot for slot in routine.results if slot.argument is None)]
         self._given = {slot: position for position, slot in enumerate(given, 1)}
         self._workspace = self._base(len(given) + 1)
-        self.states: dict[Slot, str] = {}
         self._scratch_word = len(tables.words)
         tables.words.append(0)
 
@@ -229,7 +253,10 @@ class MainFrame(RoutineFrame):
         return self._base(self._given[slot])
 
     def workspace(self, nbytes: int) -> str:
-        offset = self.number(self.tables.workspace.reserve(nbytes))
+        return self.in_workspace(self.tables.workspace.reserve(nbytes))
+
+    def in_workspace(self, start: int) -> str:
+        offset = self.number(start)
         with self.function.in_entry():
             return self.function.emit(f"getelementptr i8, ptr {self._workspace}, i64 {offset}")
 
@@ -246,8 +273,8 @@ class MainFrame(RoutineFrame):
         with self.function.in_entry():
             return self.function.emit(f"getelementptr i8, ptr {self._workspace}, i64 {offset}")
 
-    def state(self, slot: Slot) -> str:
-        return self.states[slot]
+    def control(self) -> str:
+        return self.in_workspace(self.tables.control)
 
     def finish(self, clean_up: Callable[[str], None] | None = None) -> None:
         super().finish(clean_up)
@@ -257,12 +284,12 @@ class MainFrame(RoutineFrame):
 class ThreadFrame(RoutineFrame):
     """Some steps of a loop, as the driver calls a nest: `i64 (ptr pointers, ptr, i64 steps)`.
 
-    Its pointers are an environment, its first step, and room for its partial totals. Whatever
-    it needs of the `outer` function is added to `captured`, which that function then stores in
-    the environment.
+    Its pointers are an environment, its first step after `start`, and room for its partial totals.
+    Whatever it needs of the `outer` function is added to `captured`, which that function then
+    stores in the environment.
     """
 
-    def __init__(self, outer: RoutineFrame, private: Set[Slot]) -> None:
+    def __init__(self, outer: RoutineFrame, private: Set[Slot], start: Value) -> None:
         outer.tables.helpers += 1
         name = f"steps{outer.tables.helpers}"
         super().__init__(Function(name, "i64", ["ptr", "ptr", "i64"]), outer.tables)
@@ -276,8 +303,8 @@ class ThreadFrame(RoutineFrame):
         self.partials = function.emit(
             f"load ptr, ptr {memory.advance(function, pointers, INT64, 2)}"
         )
+        self.first += Value(function, INT64, 1, self._capture("i64", start.name))
         self.end = self.first + Value(function, INT64, 1, steps)
-        self._states: dict[Slot, str] = {}
 
     def _capture(self, type: str, name: str) -> str:
         with self.function.in_entry():
@@ -304,7 +331,5 @@ class ThreadFrame(RoutineFrame):
             return super()._memory_of(slot)
         return self._capture("ptr", self._outer.pointer(slot))
 
-    def state(self, slot: Slot) -> str:
-        if slot not in self._states:
-            self._states[slot] = self._capture("ptr", self._outer.state(slot))
-        return self._states[slot]
+    def control(self) -> str:
+        return self._capture("ptr", self._outer.control())

@@ -1,6 +1,5 @@
 """The function of a whole routine, and the table that it runs from."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +8,12 @@ from lazyarr.cpu.driver import routine_header
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function, module_text
 from lazyarr.cpu.llvm.codegen import Effort
-from lazyarr.cpu.routine import undo
-from lazyarr.cpu.routine.calls import PythonCall
+from lazyarr.cpu.routine.commits import Callbacks
 from lazyarr.cpu.routine.control import StepEmitter
 from lazyarr.cpu.routine.frame import MainFrame, Tables
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.keys import exact_equality
-from lazyarr.routine.steps import OutsideCall, Routine
+from lazyarr.routine.steps import Routine
 from lazyarr.routine.work import is_brief
 
 
@@ -27,12 +25,10 @@ class NativeRoutine(NamedTuple):
     code: toolchain.Code
 
 
-def emit_routine(
-    routine: Routine, python_call: Callable[[OutsideCall], PythonCall]
-) -> tuple[Function, Tables]:
+def emit_routine(routine: Routine, callbacks: Callbacks) -> tuple[Function, Tables]:
     frame = MainFrame(Tables(routine))
-    emitter = StepEmitter(frame, python_call)
-    roll_back = undo.prepare(frame)
+    emitter = StepEmitter(frame, callbacks)
+    emitter.commits.begin()
     # A slot that swaps cannot stay in the caller's memory.
     for slot in routine.arguments:
         if slot.is_swapped:
@@ -43,7 +39,7 @@ def emit_routine(
             frame.copy(frame.given(slot), frame.pointer(slot), slot.nbytes)
 
     def clean_up(status: str) -> None:
-        roll_back(status)
+        emitter.commits.end(status)
         for tape in emitter.tapes:
             frame.function.call("void", "free", ("ptr", frame.pointer(tape)))
 
@@ -51,10 +47,8 @@ def emit_routine(
     return frame.function, frame.tables
 
 
-def load_routine(
-    routine: Routine, python_call: Callable[[OutsideCall], PythonCall]
-) -> NativeRoutine:
-    function, tables = emit_routine(routine, python_call)
+def load_routine(routine: Routine, callbacks: Callbacks) -> NativeRoutine:
+    function, tables = emit_routine(routine, callbacks)
 
     def named(name: str) -> Function:
         function.name = name

@@ -1,5 +1,6 @@
 """Timing each step of a plan by itself."""
 
+import dataclasses
 import math
 import time
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from lazyarr.ir.dtypes import NDArray
 from lazyarr.routine.steps import Routine
 from lazyarr.runtime.compile import compile_graph
 from lazyarr.runtime.executable import Executable
-from lazyarr.runtime.routine_executable import RoutineExecutable
+from lazyarr.schedule.journaling import Journaling
 from lazyarr.schedule.plan import Plan
 from lazyarr.schedule.tiling import Kernel
 from lazyarr.schedule.transposition import transposed
@@ -21,7 +22,7 @@ _ENOUGH_SECONDS = 1.0
 
 def measure(plan: Plan, arrays: Sequence[NDArray]) -> list[float]:
     """Return the best time of each step, over a few runs that leave `arrays` as they are."""
-    executable = Executable(plan, compile_graph)
+    executable = Executable(dataclasses.replace(plan, journaling=Journaling()), compile_graph)
     steps = [
         executable.program.segments([step], math.inf)[0] if isinstance(step, Kernel) else step
         for step in (*plan.steps, *plan.copies_back)
@@ -44,7 +45,7 @@ def measure(plan: Plan, arrays: Sequence[NDArray]) -> list[float]:
 
 def measure_routine(routine: Routine, arrays: Sequence[NDArray]) -> float:
     """Return the best time of a whole routine, which is one call."""
-    executable, job = RoutineExecutable(routine, compile_graph), routine.job
+    executable, job = Executable(routine, compile_graph), routine.job
     changed = {parameter for _, parameter in job.writes}
     best, began = math.inf, time.perf_counter()
     for _ in range(_RUNS):

@@ -36,7 +36,7 @@ class RoutineListing:
             f"function with {counted(loops, 'loop')} and {branches} branch{'es' * (branches != 1)}"
         ) + ("" if seconds is None else f": {1e3 * seconds:.3f} ms")
         own = [slot for slot in self._slots if slot.argument is None and slot.row_of is None]
-        peak = sum(slot.nbytes for slot in own + routine.snapshots) + self._scratch
+        peak = sum(slot.nbytes for slot in own) + self._scratch
         tapes = sum(slot.nbytes for slot in own if slot.is_tape)
         memory = f"planned peak memory: {in_units(peak)}"
         memory += f", and {in_units(tapes)} of tape for each step" * bool(tapes)
@@ -121,6 +121,10 @@ class RoutineListing:
                 yield f"{self._slot(step.target)}[{where}] {sign} {self._value(value)}"
             case s.Copy():
                 yield f"{self._slot(step.target)}[...] = {self._slot(step.source)}"
+            case s.Commit():
+                yield (
+                    "commit" if step.unless is None else f"if not {self._value(step.unless)}: leave"
+                )
             case s.Swap():
                 yield f"swap({self._slot(step.first)}, {self._slot(step.second)})"
             case s.Kernels(plan=plan):

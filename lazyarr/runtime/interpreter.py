@@ -1,0 +1,51 @@
+"""A job that runs node by node through NumPy. It has the interface of an `Executable`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.interpret import Runner, interpret
+from lazyarr.ops.effects import interpreting
+from lazyarr.runtime.libraries import calling_libraries
+from lazyarr.runtime.stops import Checkpoint, Observer, Stopped
+from lazyarr.schedule.job import Job
+
+
+class Interpreter:
+    is_atomic = is_tiny = False
+
+    def __init__(self, job: Job, debug_nans: bool) -> None:
+        self._job, self._debug_nans = job, debug_nans
+        self.is_long = bool(job.commits)
+
+    def runner(self) -> Runner:
+        return lambda *arrays: self.observed(None, arrays)
+
+    def observed(self, observer: Observer | None, arrays: Sequence[NDArray]) -> list[NDArray]:
+        job, graph = self._job, self._job.graph
+        last: Checkpoint | None = None
+
+        def on_commit(number: int, values: Sequence[NDArray], marks: list[bytes]) -> None:
+            nonlocal last
+            last = checkpoint = Checkpoint(number, values, marks, frozenset())
+            if observer is not None:
+                observer.pause(lambda: checkpoint)
+
+        outer, interpreting.on_commit = interpreting.on_commit, on_commit if job.commits else None
+        if observer is not None:
+            observer.can_stop = lambda: interpreting.on_commit is not outer
+        try:
+            with calling_libraries():
+                given = dict(zip(graph.parameters, arrays))
+                results = interpret(graph.nodes, given, graph.outputs, debug_nans=self._debug_nans)
+        except BaseException as error:
+            if job.is_resumable:
+                raise Stopped(error, last) from None
+            raise
+        finally:
+            interpreting.on_commit = outer
+        for output, written in job.writes if job.copies_back else ():
+            np.copyto(arrays[written], results[output])
+            results[output] = arrays[written]
+        return results

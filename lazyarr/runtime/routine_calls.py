@@ -1,0 +1,109 @@
+"""Python's side of a running routine: its library calls, its pauses and its records."""
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lazyarr.cpu import journal
+from lazyarr.cpu.routine.commits import Callbacks
+from lazyarr.cpu.routine.function import load_routine
+from lazyarr.ir.dtypes import NDArray, c_strides
+from lazyarr.ir.interpret import Prepare, apply
+from lazyarr.ir.node import MultiOp, Node
+from lazyarr.ops.sources import CONSTANT
+from lazyarr.routine.steps import OutsideCall, Routine
+from lazyarr.runtime.libraries import library_call
+from lazyarr.runtime.stops import Checkpoint, Observer
+
+
+class RoutineCalls:
+    """Loads a routine, and serves it."""
+
+    def __init__(self, routine: Routine, prepare: Prepare) -> None:
+        self.observers: dict[int, tuple[Observer, Sequence[NDArray]]] = {}
+        """For the control block of each run that has one: its observer and its bases."""
+        outside = functools.partial(_python_call, prepare)
+        hooks = (self._pause, self._poll) if routine.job.is_resumable else ()
+        self.native = load_routine(routine, Callbacks(outside, *hooks))
+        in_place = {slot.argument for slot in routine.kept_arguments}
+        self._idle = frozenset(i for _, i in routine.job.writes if i not in in_place)
+        self._records = {record.number: record for record in self.native.tables.records.values()}
+
+    def _pause(self, control: int) -> None:
+        if control in self.observers:
+            observer, bases = self.observers[control]
+            observer.pause(functools.partial(self.checkpoint, bases))
+
+    def _poll(self, control: int) -> None:
+        if control in self.observers:
+            self.observers[control][0].poll()
+
+    def control(self, bases: Sequence[NDArray]) -> NDArray:
+        return np.ndarray(journal.CONTROL_WORDS, np.int64, bases[-1], self.native.tables.control)
+
+    def checkpoint(self, bases: Sequence[NDArray]) -> Checkpoint:
+        """Return what the last commit has recorded."""
+        workspace = bases[-1]
+        _, commit, offsets = self._records[int(self.control(bases)[journal.COMMIT])]
+        values: list[NDArray] = []
+        for node, view, offset in zip(commit.state, commit.places, offsets):
+            if node.op is CONSTANT:
+                values.append(apply(node, ()))
+            elif view is None:
+                values.append(np.ndarray(node.shape, node.dtype, workspace, offset))
+            else:
+                start = int(np.ndarray((), np.uintp, workspace, offset))
+                start += view.offset * node.dtype.itemsize
+                values.append(np.asarray(_AtAddress(start, node, view.strides, True, bases)))
+        ends = offsets[len(values) :]
+        marks = [workspace[start:end].tobytes() for start, end in zip(ends, ends[1:])]  # noqa: RUF007
+        return Checkpoint(commit.node.params["number"], values, marks, self._idle)
+
+
+class _AtAddress:
+    """An array at an address, for `numpy.asarray`."""
+
+    def __init__(
+        self,
+        address: int,
+        node: Node,
+        strides: Sequence[int],
+        read_only: bool,
+        owner: object = None,
+    ) -> None:
+        self._owner = owner
+        self.__array_interface__ = {
+            "shape": node.shape,
+            "typestr": node.dtype.str,
+            "strides": tuple([stride * node.dtype.itemsize for stride in strides]),
+            "data": (address, read_only),
+            "version": 3,
+        }
+
+
+def _python_call(prepare: Prepare, step: OutsideCall) -> Callable[[int], None]:
+    node, is_several = step.node, isinstance(step.node.op, MultiOp)
+    table = ctypes.c_size_t * (len(list(filter(None, step.operands))) + len(step.targets))
+    call_it = library_call(node, functools.lru_cache(maxsize=8)(prepare))
+
+    @functools.lru_cache(maxsize=2)  # a loop passes the same ones, or swaps between two
+    def arrays_at(*words: int) -> tuple[list[NDArray], list[NDArray]]:
+        addresses = iter(words)
+        operands = [
+            np.asarray(_AtAddress(next(addresses), x, view.strides, True)) if view else apply(x, ())
+            for x, view in zip(node.inputs, step.operands)
+        ]
+        return operands, [
+            np.asarray(_AtAddress(next(addresses), x, c_strides(x.shape), False))
+            for x in step.results.values()
+        ]
+
+    def call(address: int) -> None:
+        operands, targets = arrays_at(*table.from_address(address))
+        value = call_it([x.view() for x in operands] if node.op.runs_users_code else operands)
+        for position, target in zip(step.results, targets):
+            target[...] = value[position] if is_several else value
+
+    return call

@@ -1,0 +1,43 @@
+"""How a resumable job's run ends early, and how it shows its state on the way."""
+
+from collections.abc import Callable, Sequence, Set
+from typing import NamedTuple, Protocol
+
+from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.keys import exact_equality
+
+
+@exact_equality
+class Checkpoint(NamedTuple):
+    """The operands of one of the graph's commits. The run may still own their memory."""
+
+    number: int
+    values: Sequence[NDArray]
+    marks: Sequence[bytes]
+    idle: Set[int]
+    """The written parameters whose own memory the run leaves alone until its end."""
+
+
+class Stopped(BaseException):
+    """A run has ended with `error`. Its arguments are as they were at `checkpoint`.
+
+    With no checkpoint they are as they came, unless the state `is_lost`.
+    """
+
+    def __init__(
+        self, error: BaseException, checkpoint: Checkpoint | None = None, *, is_lost: bool = False
+    ) -> None:
+        self.error, self.checkpoint, self.is_lost = error, checkpoint, is_lost
+
+
+class Observer(Protocol):
+    """Is called every few milliseconds of a long run, and ends the run by raising."""
+
+    can_stop: Callable[[], bool]
+    """Set by the run. Says whether it could go back to a commit, if it were ended now."""
+
+    def pause(self, checkpoint: Callable[[], Checkpoint]) -> None:
+        """The run is at a commit."""
+
+    def poll(self) -> None:
+        """The run is in a long step."""

@@ -1,0 +1,70 @@
+"""Finds the stores of a plan that a failure must be able to undo: those that a check follows."""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field
+
+from lazyarr.ir.facts import work
+from lazyarr.ops.vectorized import VECTORIZED
+from lazyarr.schedule.buffers import Buffer, Memory
+from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.group import NestKind
+from lazyarr.schedule.stage import Stage
+from lazyarr.schedule.tiling import Kernel
+
+_SECOND_OF_WORK = 1 << 32
+
+
+@dataclass
+class Journaling:
+    by_store: dict[Stage, set[Buffer]] = field(default_factory=dict)
+    """The buffers whose elements each stage saves as it overwrites them."""
+    ahead: set[Buffer] = field(default_factory=set)
+    """Those saved before the plan: a product fills them, or a scatter longer than they are."""
+    final: set[Kernel] = field(default_factory=set)
+    """The kernels whose stores to those buffers cannot be undone."""
+
+    def __bool__(self) -> bool:
+        return bool(self.by_store or self.ahead)
+
+
+def can_fail(step: Kernel | LibraryCall) -> bool:
+    return isinstance(step, LibraryCall) or any(part.stage.blame for part in step.parts)
+
+
+def _work(step: Kernel | LibraryCall) -> int:
+    return step.work if isinstance(step, Kernel) else work(step.node)
+
+
+def may_run_long(steps: Sequence[Kernel | LibraryCall]) -> bool:
+    """Return whether a signal may not be able to wait for the end of `steps`."""
+    stages = (part.stage for step in steps if isinstance(step, Kernel) for part in step.parts)
+    calls = (step.node for step in steps if isinstance(step, LibraryCall))
+    return (
+        sum(map(_work, steps)) > _SECOND_OF_WORK // 4
+        or any(node.op is VECTORIZED for stage in stages for node in stage.blame.values())
+        or any(node.op.runs_users_code for node in calls)
+    )
+
+
+def journaling(
+    steps: Sequence[Kernel | LibraryCall], memory: Memory, kept: Set[Buffer], *, fails_later: bool
+) -> Journaling:
+    """Return how to keep the `kept` buffers restorable while a failure or long work is ahead."""
+    found, work_ahead = Journaling(), 0
+    for step in reversed(steps):
+        fails_later = fails_later or can_fail(step) or work_ahead > _SECOND_OF_WORK
+        work_ahead += _work(step)
+        if not (kept and isinstance(step, Kernel)):
+            continue
+        for part in step.parts:
+            stage = part.stage
+            for storage, access, writes in stage.accesses():
+                if writes and (buffer := memory.buffers[storage]) in kept:
+                    is_long = access.lookups and stage.iterations > storage.size
+                    if not fails_later:
+                        found.final.add(step)
+                    elif stage.kind is NestKind.MATMUL or (is_long and not storage.strides):
+                        found.ahead.add(buffer)
+                    else:
+                        found.by_store.setdefault(stage, set()).add(buffer)
+    return found
