@@ -23,8 +23,10 @@ _MAX_SPECULATED = 8
 
 
 def negated(condition: Condition) -> Condition:
-    if isinstance(condition, bool):
-        return not condition
+    return not condition if isinstance(condition, bool) else negated_node(condition)
+
+
+def negated_node(condition: Node) -> Node:
     return condition.inputs[0] if condition.op is BITWISE_INVERT else BITWISE_INVERT(condition)
 
 

@@ -26,7 +26,7 @@ from lazyarr.capture import (
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import bytecode, draws, generators, ragged
-from lazyarr.capture.frames import Frame
+from lazyarr.capture.frames import Caller, Frame
 from lazyarr.capture.values import (
     BuiltinMethod,
     Cursor,
@@ -59,6 +59,15 @@ def natively(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if all(map(is_constant, (*args, *kwargs.values()))):
             raise Raised(error) from None
         raise
+
+
+def call_from(caller: Caller, args: Arguments, kwargs: Keywords) -> Any:
+    capture = current()
+    capture.calling = caller
+    try:
+        return call(caller.callee, args, kwargs)
+    finally:
+        capture.calling = None
 
 
 def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
@@ -202,7 +211,8 @@ def _as_function(function: Outside) -> UserFunction:
 
 def _inline(function: UserFunction, args: Arguments, kwargs: Keywords) -> Any:
     definition, origin = function.definition, recording.origin
-    frame = Frame(function, definition.locals)
+    frame, capture = Frame(function, definition.locals), current()
+    frame.caller, capture.calling = capture.calling, None
     frame.variables.update(_bound(function, args, kwargs))
     if definition.is_generator:
         return scopes.born(Cursor(generators.run_generator(frame, definition.body), is_pure=False))

@@ -25,7 +25,10 @@ from lazyarr.ops.sources import CONSTANT
 
 if TYPE_CHECKING:
     from lazyarr.api.arrays.cell import Cell
+    from lazyarr.capture.commits import Commit
+    from lazyarr.capture.draws import Stream
     from lazyarr.capture.forms import Identity
+    from lazyarr.capture.frames import Caller
     from lazyarr.capture.outside import InputArray
     from lazyarr.capture.scopes import Scope, Viewed
     from lazyarr.capture.values import Raised
@@ -153,6 +156,11 @@ class Capture:
         """By label, whether each guarded value is an array, and what must stay the same."""
         self.integers: dict[str, int] = {}
         """The integers from outside that it has taken as constants."""
+        self.commits: list[Commit] = []
+        self.streams: list[Stream] = []
+        """The generators that it has drawn from, in order."""
+        self.calling: Caller | None = None
+        """The call that is under way, until a function's frame takes it."""
         self.steps = 0
         self.loop_depth = 0
 

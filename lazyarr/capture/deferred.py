@@ -7,6 +7,7 @@ from lazyarr.api.arrays.array import Array
 
 __all__ = [
     "bytecode",
+    "commits",
     "densities",
     "draws",
     "forms",
@@ -73,6 +74,7 @@ def _takes(function: Any, args: Any, kwargs: Any) -> bool:
 if TYPE_CHECKING:
     from lazyarr.capture import (
         bytecode,
+        commits,
         densities,
         draws,
         forms,
@@ -95,4 +97,4 @@ else:
     )
     forms, generators, joins = _Module("forms"), _Module("generators"), _Module("joins")
     bytecode, densities = _Module("bytecode"), _Module("densities")
-    loop_statements = _Module("loop_statements")
+    commits, loop_statements = _Module("commits"), _Module("loop_statements")

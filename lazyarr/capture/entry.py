@@ -9,7 +9,7 @@ import itertools
 import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from lazyarr.api.arrays.array import Array
 from lazyarr.capture import callbacks, calls, library, outside, scopes, syntax
 from lazyarr.capture.context import CannotCapture, Capture, Experience, active, refuse
 from lazyarr.capture.deferred import draws
+from lazyarr.capture.frames import Caller
 from lazyarr.capture.replay import Replay, Writer
 from lazyarr.capture.sources import Source, Sources
 from lazyarr.capture.values import Namespace, Outside, Raised, Symbolic, Transparent, package_of
@@ -26,8 +27,12 @@ from lazyarr.ir.graph import PARAMETER, Graph, toposort, tracing
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import NeedsValue, Origin, Trace, blaming, recording
+from lazyarr.ops.effects import COMMIT
 from lazyarr.ops.sources import CONSTANT, close_over
 from lazyarr.runtime.settings import current
+
+if TYPE_CHECKING:
+    from lazyarr.capture.commits import Commit
 
 _MAX_REMEMBERED = 256
 _LOOPS = (ast.For, ast.While)
@@ -63,6 +68,10 @@ class Captured:
     constants: list[Node]
     written: list[int]
     replay: Replay
+    commits: dict[int, Commit]
+    """Those of the graph, by number."""
+    parameters: dict[Node, int]
+    """The position among `inputs` of each parameter that they name."""
     raises: list[Raised]
     features: set[str]
     lines: list[Origin]
@@ -164,13 +173,15 @@ def _evaluate(
             sources.guard(f"{key.variable} == {sources.constant(static_key(value))}")
         values.append(outside.lift(value, source, is_static=static_key is not None))
     root = outside.lift_fixed(function, getattr(function, "__name__", "self"))
-    return calls.call(root, values[: len(args)], dict(zip(kwargs, values[len(args) :])))
+    named = dict(zip(kwargs, values[len(args) :]))
+    return calls.call_from(Caller(None, None, root), values[: len(args)], named)
 
 
 def _finish(capture: Capture, result: Any) -> Captured:
     if capture.shared.get("unfinished generators"):
         refuse("it leaves a generator that has to clean up")
-    writer = Writer(result)
+    writer = Writer()
+    writer.write(result)
     written = [x for x in capture.arrays.values() if x.array._cell.node is not x.node]
     outputs = [*writer.outputs, *(x.array._cell.node for x in written)]
     scope = capture.scopes[0]
@@ -184,6 +195,8 @@ def _finish(capture: Capture, result: Any) -> Captured:
     graph, constants = close_over(capture.trace, parameters, outputs)
     if any(node.op is PARAMETER for node in constants):
         refuse("it uses a value from a loop or a transform after its end")
+    inside = at_any_depth(graph.nodes) if capture.commits else ()
+    numbers = [node.params["number"] for node in inside if node.op is COMMIT]
     _guard_distinctness(capture, writer.changed)
     _guard_settings(capture, graph)
     return Captured(
@@ -193,6 +206,8 @@ def _finish(capture: Capture, result: Any) -> Captured:
         constants=constants,
         written=[parameters.index(x.node) for x in written],
         replay=writer.replay,
+        commits={x: capture.commits[x] for x in numbers},
+        parameters={node: position for position, node in enumerate(parameters)},
         raises=[_without_frames(raised) for raised in capture.raises],
         features=capture.features,
         lines=list(capture.lines),

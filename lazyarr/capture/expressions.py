@@ -20,7 +20,7 @@ from lazyarr.capture import (
 from lazyarr.capture.branches import Condition, as_value, branch, negated
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import bytecode, ragged
-from lazyarr.capture.frames import Frame
+from lazyarr.capture.frames import Caller, Frame
 from lazyarr.capture.values import DICTS, Cursor, Indexed, Intrinsic, Range, Super, UserFunction
 from lazyarr.ir.trace import NeedsValue
 from lazyarr.lazy.concrete import value_of
@@ -28,7 +28,8 @@ from lazyarr.lazy.concrete import value_of
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:
     handler: Callable[[Frame, Any], Any] = _HANDLERS.get(type(node), _unsupported)
-    return handler(frame, node)
+    value = frame.evaluated[node] = handler(frame, node)
+    return value
 
 
 def _unsupported(frame: Frame, node: ast.expr) -> Any:
@@ -133,7 +134,7 @@ def _call(frame: Frame, node: ast.Call) -> Any:
             refuse("it passes a keyword argument twice")
         kwargs |= more
     statements.locate(frame, node)
-    return calls.call(function, args, kwargs)
+    return calls.call_from(Caller(frame, node, function), args, kwargs)
 
 
 def make_function(frame: Frame, node: syntax.FunctionNode) -> Any:

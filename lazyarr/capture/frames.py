@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from lazyarr.capture import branches, context, outside, scopes
 from lazyarr.capture.context import refuse
 from lazyarr.capture.deferred import ragged
 from lazyarr.capture.liveness import Names
 from lazyarr.capture.values import DEAD, UNBOUND, Attributes, OneOf, Raised, UserFunction
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ops.elementwise import NOT_EQUAL
 
 # How a call is leaving its statements. They are variables, so that branches join them and loops
 # carry them. Each flag implies the one before it.
 SKIPPING, BREAKING, RETURNED = FLAGS = "<skipping>", "<breaking>", "<returned>"
 RESULT = "<result>"
+
+
+@exact_equality
+class Caller(NamedTuple):
+    """A call in the text. The function that is being captured has neither frame nor node."""
+
+    frame: Frame | None
+    node: ast.Call | None
+    callee: Any
 
 
 class Frame:
@@ -31,8 +42,16 @@ class Frame:
         self.loops: list[Names] = []
         """For each loop that it is in, what is live after a `break` or a `continue`."""
         self.handling: list[Raised] = []
+        # Where it stands, for a commit:
+        self.caller: Caller | None = None
+        self.statement: ast.stmt | None = None
+        self.evaluated: dict[ast.expr, Any] = {}
+        """The parts of that statement that have their values."""
+        self.blocks: dict[ast.stmt, Any] = {}
+        """For an open `for`, its items and how many are taken. For an open `with`, its managers."""
+        self.owes_commit = False
 
-    def _owner(self, name: str) -> Frame | None:
+    def owner(self, name: str) -> Frame | None:
         frame: Frame | None = self
         while frame is not None and name not in frame.names:
             frame = None if name in frame.definition.globals else frame.parent
@@ -40,7 +59,7 @@ class Frame:
 
     def is_own(self, name: str) -> bool:
         """Return whether a variable belongs to a call that is being captured."""
-        return self._owner(name) is not None
+        return self.owner(name) is not None
 
     def is_enclosed(self, name: str) -> bool:
         return self.is_own(name) or self.cell(name) is not None
@@ -49,7 +68,7 @@ class Frame:
         return None if name in self.definition.globals else self.function.cells.get(name)
 
     def load(self, name: str) -> Any:
-        if (owner := self._owner(name)) is not None:
+        if (owner := self.owner(name)) is not None:
             value = owner.variables.get(name, UNBOUND)
         elif (cell := self.cell(name)) is not None:
             value = outside.read_cell(cell)
@@ -63,7 +82,7 @@ class Frame:
 
     def store(self, name: str, value: Any) -> None:
         value = ragged.stored(value)
-        if (owner := self._owner(name)) is not None:
+        if (owner := self.owner(name)) is not None:
             scopes.touch(owner.variables)[name] = value
         elif value is UNBOUND:
             refuse("it deletes a global or closure variable")

@@ -27,6 +27,7 @@ from lazyarr.capture.values import (
     Outside,
     Raised,
     Range,
+    Recipe,
     is_constant,
     package_of,
     type_of,
@@ -51,7 +52,7 @@ def indexed(value: Any) -> Indexed | None:
         return Indexed(run.length, run.item)
     if isinstance(value, Cursor) and value.index is not None:
         _check_own(value)
-        index, value.index = value.index, None
+        index, value.index, value.recipe = value.index, None, None
         if (items := index()) is not None:
             value.items = None
         return items
@@ -106,7 +107,7 @@ def _advance(cursor: Cursor) -> Iterator[Any]:
         _check_own(cursor)
         if cursor.items is None:
             refuse("it uses an iterator again after a loop over it")
-        cursor.index = None
+        cursor.index = cursor.recipe = None
         try:
             item = next(cursor.items)
         except StopIteration:
@@ -126,6 +127,16 @@ def listed(value: Any) -> list[Any]:
 def _cursor(items: Iterator[Any], index: Any, sources: Sequence[Any]) -> Cursor:
     # One that a name refers to could be read again, but is then refused as used.
     return scopes.born(Cursor(items, index, is_pure=all(map(is_pure, sources))))
+
+
+def recipe_of(value: Any) -> Any:
+    """Return what gives all the items of `value` again. An iterator with no recipe cannot."""
+    return (value.recipe if isinstance(value, Cursor) else None) or value
+
+
+def _made_by(cursor: Cursor, function: Any, *args: Any) -> Cursor:
+    cursor.recipe = Recipe(function, tuple(map(recipe_of, args)))
+    return cursor
 
 
 def _lazily(value: Any) -> Iterator[Any]:
@@ -172,7 +183,8 @@ def zip_(*values: Any, strict: bool = False) -> Cursor:
 
     can_index = values and not strict and all(map(_can_index, values))
     items = zip(*map(_lazily, values), strict=strict)
-    return _cursor(items, index if can_index else None, values)
+    cursor = _cursor(items, index if can_index else None, values)
+    return cursor if strict else _made_by(cursor, zip, *values)
 
 
 def enumerate_(iterable: Any, start: Any = 0) -> Cursor:
@@ -186,27 +198,29 @@ def enumerate_(iterable: Any, start: Any = 0) -> Cursor:
         return items and Indexed(items.length, lambda i: numbered(i, items.item(i)))
 
     items = (numbered(*pair) for pair in enumerate(_lazily(iterable)))
-    return _cursor(items, index if _can_index(iterable) else None, [iterable])
+    cursor = _cursor(items, index if _can_index(iterable) else None, [iterable])
+    return _made_by(cursor, enumerate, iterable, start)
 
 
 def reversed_(sequence: Any) -> Cursor:
     if isinstance(sequence, Cursor | set):
         raise Raised(None)
     if isinstance(sequence, range):
-        return iter_(sequence[::-1])
+        return _made_by(iter_(sequence[::-1]), reversed, sequence)
     items = indexed(sequence)
     if items is None:
-        return _cursor(reversed(listed(sequence)), None, [])
+        return _made_by(_cursor(reversed(listed(sequence)), None, []), reversed, sequence)
     last = numbers.offset(items.length, -1)
     backwards = Indexed(items.length, lambda i: items.item(numbers.difference(last, i)))
 
     def one_by_one() -> Iterator[Any]:
         yield from map(backwards.item, range(numbers.as_integer(items.length)))
 
-    return _cursor(one_by_one(), lambda: backwards, [])
+    return _made_by(_cursor(one_by_one(), lambda: backwards, []), reversed, sequence)
 
 
 def over_items(function: Any, *iterables: Any, **kwargs: Any) -> Cursor:
     """Apply a function of `itertools` that only rearranges items."""
     args = [x if is_constant(x) else _lazily(x) for x in iterables]
-    return _cursor(function(*args, **kwargs), None, iterables)
+    cursor = _cursor(function(*args, **kwargs), None, iterables)
+    return cursor if kwargs else _made_by(cursor, function, *iterables)

@@ -30,6 +30,9 @@ class Liveness:
 
     def __init__(self, body: Sequence[ast.stmt]) -> None:
         self.after: dict[ast.stmt, Names] = {}
+        self.before: dict[ast.stmt, Names] = {}
+        self.at_step: dict[ast.stmt, Names] = {}
+        """For each loop, as a step starts."""
         self.between_steps: dict[ast.stmt, Names] = {}
         """For each loop, before it decides whether to take another step."""
         self.always = _NONE
@@ -56,7 +59,7 @@ class Liveness:
         """Return what is live before `block`, from what is after it, `break` and `continue`."""
         for statement in reversed(block):
             self.after[statement] = live
-            live = self._before(statement, live, broken, again)
+            live = self.before[statement] = self._before(statement, live, broken, again)
         return live
 
     def _before(self, node: ast.stmt, live: Names, broken: Names, again: Names) -> Names:
@@ -95,4 +98,5 @@ class Liveness:
         while not (needed := self._block(node.body, between, live, between) - bound) <= between:
             between |= needed
         self.between_steps[node] = between
+        self.at_step[node] = between if isinstance(node, ast.For) else needed
         return between | self._read(node.iter) if isinstance(node, ast.For) else between

@@ -8,6 +8,7 @@ from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture import (
     branches,
+    commits,
     context,
     expressions,
     iteration,
@@ -151,6 +152,7 @@ class _ForLoop(_LoopStatement):
     node: ast.For
 
     def over(self, iterable: Any) -> None:
+        self._recipe = iteration.recipe_of(iterable)
         items = iteration.indexed(iterable)
         if items is None:
             return self.unroll(iteration.iterate(iterable), is_pure=iteration.is_pure(iterable))
@@ -168,15 +170,17 @@ class _ForLoop(_LoopStatement):
         is_simple = appends and not self.contains(ast.If)
         return length <= (_UNROLLED_IF_SIMPLE if is_simple else _ALWAYS_UNROLLED)
 
-    def step(self, item: Any) -> None:
+    def step(self, item: Any, first: int, counter: Any = 0) -> None:
+        """Take the step for the item at position `first + counter`."""
+        self.frame.blocks[self.node] = self._recipe, first, counter
         statements.assign(self.frame, self.node.target, item)
         self.body()
 
-    def unroll(self, items: Iterable[Any], *, is_pure: bool) -> None:
+    def unroll(self, items: Iterable[Any], *, is_pure: bool, first: int = 0) -> None:
         for count, item in enumerate(items):
             if count > self.most_unrolled:
                 refuse(f"it would have to unroll a loop of more than {count - 1:,} steps")
-            self.unless(self.has_ended(), lambda: self.step(item))  # noqa: B023
+            self.unless(self.has_ended(), lambda: self.step(item, first + count))  # noqa: B023
             if (ended := self.has_ended()) is True:
                 break
             if ended is not False and not is_pure:
@@ -185,8 +189,10 @@ class _ForLoop(_LoopStatement):
     def roll_from(self, first: int, items: Indexed) -> None:
         def step(counter: Node | None) -> Condition:
             assert counter is not None
-            start = now()
-            self.step(items.item(numbers.offset(context.python_number(counter), first)))
+            start, taken = now(), context.python_number(counter)
+            self.frame.blocks[self.node] = self._recipe, first, taken
+            commits.commit(self.frame, self.node, "head")
+            self.step(items.item(numbers.offset(taken, first)), first, taken)
             if type(items.length) is int and self._fuses(items.length, start):
                 raise _Unroll
             return negated(self.has_ended())
@@ -200,13 +206,13 @@ class _ForLoop(_LoopStatement):
         except loops.FirstStepDiffers:
 
             def peeled() -> None:
-                self.step(items.item(0))
+                self.step(items.item(0), 0)
                 self.unless(self.has_ended(), lambda: self.roll_from(1, items))
 
             self.unless(operators.truth(operators.compare(ast.LtE, items.length, 0)), peeled)
         else:
             if not is_rolled:
-                self.unroll(map(items.item, range(first, items.length)), is_pure=True)
+                self.unroll(map(items.item, range(first, items.length)), is_pure=True, first=first)
 
     def _fuses(self, length: int, start: int) -> bool:
         """Return whether the step just captured is better repeated in the graph than looped."""
@@ -244,7 +250,7 @@ class _WhileLoop(_LoopStatement):
 
     def test(self) -> Condition:
         """Return whether another step follows."""
-        ended = self.has_ended()
+        self.frame.statement, ended = self.node, self.has_ended()
         if ended is False:
             return expressions.condition(self.frame, self.node.test)
         return operators.truth(
@@ -272,6 +278,7 @@ class _WhileLoop(_LoopStatement):
 
     def roll_if(self, going: Condition, *, may_peel: bool = True, may_unroll: bool = True) -> None:
         def step(_: Node | None) -> Condition:
+            commits.commit(self.frame, self.node, "head")
             self.body()
             return self.test()
 

@@ -50,7 +50,7 @@ def roll(
     for _ in range(_MAX_PASSES):
         first = joins.packed(layout, [place.value() for place in places])
         shared |= first.shared()
-        body = Body()
+        body, streams = Body(), len(capture.streams)
         with scopes.tentatively() as scope:
             counter = None if count is None else new_counter(body)
             carries = [body.carry(node) for node in first.nodes]
@@ -86,7 +86,7 @@ def roll(
             old is forms.NOTHING and form is forms.NOTHING
             for old, form in zip(before[len(layout) :], wider[len(layout) :])
         )
-        if not is_settled:
+        if not is_settled or len(capture.streams) > streams:  # the head's commit must mark them
             layout, shared = wider, set()
             continue
         layout, last = wider, joins.packed(wider, values, scope)

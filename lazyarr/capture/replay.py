@@ -2,8 +2,11 @@
 
 For `self.time += dt; return self.u * 2` that is, with `r` the outputs of the graph:
 
+    result = r[1]
     v0.time = r[0].item()
-    return r[1]
+    return result
+
+Until its appends, which come last, running it twice does no harm.
 """
 
 from __future__ import annotations
@@ -40,7 +43,15 @@ from lazyarr.ir.node import Node
 
 @exact_equality
 class Replay(NamedTuple):
-    lines: list[str]
+    making: list[str]
+    """The lines that make `result`, and all that is stored."""
+    storing: list[str]
+    targets: frozenset[str]
+    """The attributes and globals that `storing` assigns, as expressions."""
+    containers: list[str]
+    """The lists and dicts that it changes."""
+    appends: list[tuple[str, str]]
+    """Lists, each with the name of the items that must then be appended to it."""
     kinds: list[Kind]
     """One for each output that the lines use."""
     is_result: list[bool]
@@ -48,12 +59,12 @@ class Replay(NamedTuple):
 
 
 class Writer:
-    def __init__(self, result: Any) -> None:
-        self._capture = capture = current()
+    def __init__(self) -> None:
+        self._capture = current()
         self.outputs: list[Node] = []
         self.kinds: list[Kind] = []
         self.is_result: list[bool] = []
-        self._constant = capture.sources.constant
+        self._constant = self._capture.sources.constant
         self._lines: list[str] = []
         self._names: dict[int, str] = {}
         self._kept: dict[Cell, dict[int, Array]] = {}
@@ -63,15 +74,34 @@ class Writer:
         """The runs, by `id`, that some list in the text holds already."""
         self._first_lines: list[str] = []
         self._in_result = False
-        self.changed = [
-            x for x in capture.lifted.values() if isinstance(x, Outside) and _is_changed(x)
-        ]
+        self._targets: set[str] = set()
+        self._containers: list[str] = []
+        self._appends: list[tuple[str, str]] = []
+
+    def write(self, result: Any) -> None:
+        lifted = self._capture.lifted.values()
+        self.changed = [x for x in lifted if isinstance(x, Outside) and _is_changed(x)]
         stores = [line for x in self.changed for line in self._stores(x)]
         self._stored = set(self._kept)
         self._in_result = True
-        returned = self._value(result)
-        lines = [*self._first_lines, *self._arrays(), *self._lines, *stores, f"return {returned}"]
-        self.replay = Replay(lines, self.kinds, self.is_result)
+        returned = self._result(result)
+        making = [*self._first_lines, *self._arrays(), *self._lines, f"result = {returned}"]
+        changes = frozenset(self._targets), self._containers, self._appends
+        self.replay = Replay(making, stores, *changes, self.kinds, self.is_result)
+
+    def _result(self, value: Any) -> str:
+        return self._value(value)
+
+    def _name(self, value: Any) -> str:
+        self._capture.shared[id(value)] = value  # keeps its `id` taken
+        return self._names.setdefault(id(value), f"o{len(self._names)}")
+
+    def _whole(self, cell: Cell) -> str:
+        return self._output(cell.node, Kind.ARRAY)
+
+    def _shows_base(self, array: Array) -> bool:
+        """Return whether an array that shares memory with no other is still made as a view."""
+        return False
 
     def _output(self, node: Node, kind: Kind) -> str:
         self.outputs.append(node)
@@ -116,9 +146,7 @@ class Writer:
 
     def _make(self, value: Any) -> None:
         """Make an empty object and then fill it, since it may hold itself."""
-        name = self._names[id(value)] = f"o{len(self._names)}"
-        lines, items = self._lines, outside.contents_of(value)
-        self._capture.shared[id(value)] = value
+        name, lines, items = self._name(value), self._lines, outside.contents_of(value)
         if ragged.is_ragged(value):
             lines.append(f"{name} = {self._ragged(value)}")
         elif type(items) is list:
@@ -194,8 +222,12 @@ class Writer:
                 store = f"object.__setattr__({target}, {self._constant(name)}, {{}})"
             else:
                 store = f"{sources.attribute(owner.source, name)} = {{}}"
+            self._targets.add(store.removesuffix(" = {}"))
+            self._targets.add(sources.attribute(owner.source, name))
             yield from self._unless_absent(store, value)
         old, new = owner.original, owner.contents
+        if _has_other_items(owner):
+            self._containers.append(target)
         if isinstance(new, list) and (
             len(old) != len(new) or any(isinstance(x, lists.Run) for x in new)
         ):
@@ -209,7 +241,9 @@ class Writer:
                 if key not in before or not are_same(item, before[key]):
                     yield f"{target}[{self._constant(key)}] = {self._value(item)}"
         if owner.appended:
-            yield f"{target}.extend({self._list(owner.appended)})"
+            name, items = f"more{len(self._appends)}", self._list(owner.appended)
+            self._lines.append(f"{name} = {items}")
+            self._appends.append((target, name))
 
     def _array(self, array: Array) -> str:
         cell = array._cell
@@ -236,10 +270,12 @@ class Writer:
                 refuse("an array that outlives the call may be a view of one from outside")
             first, *more = arrays.values()
             is_fortran = given is None and cell in capture.fortran_ordered
-            if not (given or identity or more or is_listed or is_fortran):
+            if not (
+                given or identity or more or is_listed or is_fortran or self._shows_base(first)
+            ):
                 yield f"{self._names[id(first)]} = {self._output(first._node, Kind.ARRAY)}"
                 continue
-            base = given.sources[0].variable if given else self._output(cell.node, Kind.ARRAY)
+            base = given.sources[0].variable if given else self._whole(cell)
             if is_fortran:
                 base = f"{self._constant(_in_fortran_order)}({base})"
             if is_listed:
@@ -258,6 +294,10 @@ class Writer:
 
 
 def _is_changed(owner: Outside) -> bool:
+    return bool(owner.assigned or owner.appended) or _has_other_items(owner)
+
+
+def _has_other_items(owner: Outside) -> bool:
     old, new = owner.original, owner.contents
     if isinstance(new, dict):
         old, new = [*old.items()], [*new.items()]
@@ -266,7 +306,7 @@ def _is_changed(owner: Outside) -> bool:
         )
     else:
         is_same = new is None or (len(old) == len(new) and all(map(are_same, old, new)))
-    return bool(owner.assigned or owner.appended) or not is_same
+    return not is_same
 
 
 def _converted(number: Any, dtype: Any, kind: Any) -> Any:

@@ -35,11 +35,13 @@ class Sources:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {}
-        self.contexts: list[str] = []
-        """Variables whose values are context managers, entered around each run."""
+        self.loans: str | None = None
+        """The variable that holds the generators that a run borrows."""
         self._constants: dict[int, str] = {}
-        self._variables: dict[str, str] = {}
-        self._guards: set[str] = set()
+        self.variables: dict[str, str] = {}
+        """By the expression that each is read with."""
+        self.guards: dict[str, bool] = {}
+        """For each condition, whether it is all that decides."""
 
     def constant(self, value: Any) -> str:
         """Return the name under which the generated code knows `value`."""
@@ -54,10 +56,10 @@ class Sources:
 
     def read(self, expression: str, label: str, *, is_argument: bool = False) -> Source:
         """Have each call evaluate `expression`, which must have no effects."""
-        if expression not in self._variables:
-            variable = self._variables[expression] = f"v{len(self._variables)}"
+        if expression not in self.variables:
+            variable = self.variables[expression] = f"v{len(self.variables)}"
             self.lines.append(f"{variable} = {expression}")
-        return Source(self._variables[expression], label, is_argument)
+        return Source(self.variables[expression], label, is_argument)
 
     def derived(self, function: Any, source: Source) -> Source:
         """Have each call evaluate `function(value)`, which must have no effects."""
@@ -71,8 +73,8 @@ class Sources:
 
     def guard(self, condition: str, otherwise: str = "return MISS") -> None:
         """Let the trace serve only the calls for which `condition` holds."""
-        if condition not in self._guards:
-            self._guards.add(condition)
+        if condition not in self.guards:
+            self.guards[condition] = otherwise == "return MISS"
             self.lines.append(f"if not ({condition}): {otherwise}")
 
     def guard_identity(self, source: Source, value: Any) -> None:
@@ -81,8 +83,3 @@ class Sources:
 
     def guard_type(self, source: Source, kind: type) -> None:
         self.guard(f"type({source.variable}) is {self.constant(kind)}")
-
-    def enter(self, source: Source) -> None:
-        """Run the graph inside `with value:`. A run that fails leaves it by an exception."""
-        if source.variable not in self.contexts:
-            self.contexts.append(source.variable)

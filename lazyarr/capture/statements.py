@@ -23,10 +23,10 @@ from lazyarr.capture import (
 )
 from lazyarr.capture.branches import Condition, branch
 from lazyarr.capture.context import CannotCapture, current, refuse
-from lazyarr.capture.deferred import loop_statements
+from lazyarr.capture.deferred import commits, loop_statements
 from lazyarr.capture.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
 from lazyarr.capture.liveness import Names, read_names
-from lazyarr.capture.values import UNBOUND, Raised, is_constant
+from lazyarr.capture.values import UNBOUND, Raised, Symbolic, is_constant
 from lazyarr.ir.trace import recording
 
 Block = Sequence[ast.stmt]
@@ -56,13 +56,18 @@ def begin(frame: Frame, node: ast.stmt) -> None:
 
 
 def run_block(frame: Frame, block: Block) -> None:
+    made = current().commits
     for position, node in enumerate(block):
         begin(frame, node)
+        if frame.owes_commit:
+            commits.commit(frame, node, "plain")
+        frame.statement, frame.evaluated, known = node, {}, len(made)
         if isinstance(node, ast.If):
             if _if(frame, node, block[position + 1 :]):
                 return
         else:
             _HANDLERS.get(type(node), _unsupported)(frame, node)
+        frame.owes_commit = any(commit.is_head for commit in made[known:])
         if frame.variables[SKIPPING] is not False:
             if rest := block[position + 1 :]:
                 skipping = operators.truth(frame.variables[SKIPPING])
@@ -96,6 +101,11 @@ def choose(
         if not isinstance(condition, bool):
             frame.forget_all_but(live)
 
+    if not isinstance(condition, bool) and current().commits:
+        if first and _raises(first):
+            commits.commit(frame, first[0], "exit", unless=branches.negated_node(condition))
+        elif _raises(second):
+            commits.commit(frame, second[0], "exit", unless=condition)
     if condition is not True or first is not None:
         branch(condition, lambda: arm(first, False), lambda: arm(second, True))
 
@@ -181,6 +191,7 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
 
 def _augment(frame: Frame, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
+        frame.evaluated[node.target] = old
         return operators.binary(type(node.op), old, expressions.evaluate(frame, node.value), True)
 
     def counter(read: Callable[..., Any], *args: Any) -> Any:
@@ -266,6 +277,8 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
     raised = Raised(AssertionError(*texts) if len(texts) == len(parts) else None)
     if holds is False:
         raise raised
+    if current().commits:
+        commits.commit(frame, node, "exit", unless=holds, parts={node.test: False})
     branches.fail_unless(holds, raised)
 
 
@@ -331,12 +344,22 @@ def _clean_up(
     frame.variables.update(flags)
 
 
+def _is_literal_call(node: ast.expr) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    arguments = *node.args, *(keyword.value for keyword in node.keywords)
+    return all(isinstance(argument, ast.Constant) for argument in arguments)
+
+
 def _with(frame: Frame, node: ast.With, position: int = 0) -> None:
     if position == len(node.items):
         return run_block(frame, node.body)
     item = node.items[position]
     manager = expressions.evaluate(frame, item.context_expr)
     entered, leave = calls.enter(manager)
+    # One that capture has dealt with by itself, such as `errstate`, is simply made again.
+    is_own = isinstance(manager, Symbolic) or not _is_literal_call(item.context_expr)
+    frame.blocks[node] = *frame.blocks.get(node, ())[:position], manager if is_own else None
     if item.optional_vars is not None:
         assign(frame, item.optional_vars, entered)
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from lazyarr.capture.liveness import Liveness
+from lazyarr.capture.liveness import Liveness, read_names
 from lazyarr.cpu.shield import shielded
 
 FunctionNode = ast.FunctionDef | ast.Lambda
@@ -32,6 +32,8 @@ class Definition:
     def __init__(self, node: FunctionNode, filename: str, class_name: str = "") -> None:
         self.node, self.filename, self.class_name = node, filename, class_name
         self.name = getattr(node, "name", "<lambda>")
+        self.title = self.name
+        """What a traceback calls it."""
         self.body: list[ast.stmt] = (
             node.body
             if isinstance(node, ast.FunctionDef)
@@ -53,6 +55,14 @@ class Definition:
     def kinds(self) -> frozenset[type]:
         """The classes of all its nodes."""
         return frozenset(map(type, ast.walk(self.node)))
+
+    @cached_property
+    def free(self) -> frozenset[str]:
+        """The names that it or its inner functions may take from a function around it."""
+        declared = (
+            x for node in ast.walk(self.node) if type(node) is ast.Nonlocal for x in node.names
+        )
+        return read_names(self.body).union(declared) - self.locals - self.globals
 
     def inner(self, node: FunctionNode) -> Definition:
         if node not in self._inner:

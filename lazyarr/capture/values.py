@@ -185,6 +185,14 @@ class Indexed(NamedTuple):
     item: Callable[[Any], Any]
 
 
+@exact_equality
+class Recipe(NamedTuple):
+    """An iterator, as the call of a built-in that makes it."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+
+
 @dataclass(eq=False)
 class Cursor(Symbolic):
     """An iterator: the result of `iter`, `zip`, a generator and their kin."""
@@ -194,6 +202,8 @@ class Cursor(Symbolic):
     """Gives all its items by position, if it can. It is None once one has been taken."""
     is_pure: bool = True
     """Whether taking its items runs none of the user's code."""
+    recipe: Recipe | None = None
+    """Until an item has been taken, and if it can be made again."""
 
 
 NumberType = tuple[DType, Kind]

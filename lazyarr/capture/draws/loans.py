@@ -1,4 +1,4 @@
-"""Generators while a run draws from them: locked, and put back as they were if the run fails."""
+"""Generators while a run draws from them: locked, and put back to a commit if the run fails."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ import numpy as np
 _BINOMIAL_BYTES = 256
 _SPARE = struct.Struct("Pid")
 """What a `RandomState` holds: its bit generator, whether it has a spare Gaussian, and that."""
-_open: dict[int, tuple[Loans, Any]] = {}
+_TWISTER_WORDS = 624
+
+_open: dict[int, tuple[Loans, Loan]] = {}
 
 
 @functools.cache
@@ -55,21 +57,61 @@ class Loan:
         self._scratch = ctypes.create_string_buffer(_BINOMIAL_BYTES)
         return ctypes.addressof(self._scratch)
 
-    def save(self) -> None:
-        regions = [(self.spare, _SPARE.size)] if self.spare else []
-        if type(self.bits) in _plain_types():
-            start = self.bits.ctypes.state_address
-            regions.append((start, id(self.bits) + type(self.bits).__basicsize__ - start))
-            self._state = None
-        else:
-            self._state = self.bits.state
-        self._memory = [(start, ctypes.string_at(start, size)) for start, size in regions]
+    @property
+    def state(self) -> int:
+        return int(self.bits.ctypes.state_address)
 
-    def restore(self) -> None:
-        for start, contents in self._memory:
-            ctypes.memmove(start, contents, len(contents))
-        if self._state is not None:
-            self.bits.state = self._state
+    @property
+    def position(self) -> int:
+        """The address of a Mersenne twister's position among its words."""
+        return self.state + 4 * _TWISTER_WORDS
+
+    @property
+    def gaussian(self) -> int:
+        return self.spare + 8
+
+    @property
+    def _state_bytes(self) -> int:
+        return int(id(self.bits) + type(self.bits).__basicsize__ - self.state)
+
+    @property
+    def marked_words(self) -> dict[str, int] | None:
+        """How many words a commit keeps from each address, if that says how far it has come.
+
+        A twister is too large to keep, so its first word stands for the rest.
+        """
+        if type(self.bits) not in _plain_types():
+            return None
+        is_twister = type(self.bits) is np.random.MT19937
+        words = {"state": 1, "position": 1} if is_twister else {"state": self._state_bytes // 8}
+        return words | ({"gaussian": 2} if self.spare else {})
+
+    def snapshot(self) -> Any:
+        spare = ctypes.string_at(self.spare, _SPARE.size) if self.spare else b""
+        is_plain = type(self.bits) in _plain_types()
+        return spare, ctypes.string_at(
+            self.state, self._state_bytes
+        ) if is_plain else self.bits.state
+
+    def restore(self, snapshot: Any) -> None:
+        spare, state = snapshot
+        ctypes.memmove(self.spare, spare, len(spare))
+        if type(state) is bytes:
+            ctypes.memmove(self.state, state, len(state))
+        else:
+            self.bits.state = state
+
+    def rewind(self, marks: Sequence[bytes], starts: list[Any]) -> None:
+        """Go back to `marks`, which lie somewhere after one of the snapshots in `starts`."""
+        words = self.marked_words or {}
+        while "position" in words:
+            self.restore(starts.pop(0))
+            if ctypes.string_at(self.state, 8) == marks[0]:
+                break
+            self.bits.random_raw(_TWISTER_WORDS, output=False)
+            starts.append(self.snapshot())
+        for name, mark in zip(words, marks):
+            ctypes.memmove(getattr(self, name), mark, len(mark))
 
 
 class Loans:
@@ -82,15 +124,42 @@ class Loans:
     def __enter__(self) -> None:
         self._lock()
         for loan in self._loans:
-            loan.save()
-            _open[loan.handle] = self, loan.generator
+            _open[loan.handle] = self, loan
 
-    def __exit__(self, error: type[BaseException] | None, *_: Any) -> None:
+    def __exit__(self, *_: Any) -> None:
         with self._held:
             for loan in self._loans:
                 del _open[loan.handle]
-                if error is not None:
-                    loan.restore()
+
+    def keep(self) -> list[Any]:
+        """Note where the generators are, at the start or at a commit, and return that."""
+        snapshots = [loan.snapshot() for loan in self._loans]
+        self.starts = {loan: [snapshot] for loan, snapshot in zip(self._loans, snapshots)}
+        return snapshots
+
+    def restore(self, snapshots: Sequence[Any]) -> None:
+        for loan, snapshot in zip(self._loans, snapshots):
+            loan.restore(snapshot)
+
+    def rewind(self, marks: Sequence[bytes]) -> None:
+        """Go back to a commit. It has no marks for the generators that were not yet in use."""
+        with self.unlocked():
+            rest = list(marks)
+            for loan in self._loans:
+                if count := len(loan.marked_words or ()) if rest else 0:
+                    loan.rewind(rest[:count], list(self.starts[loan]))
+                    del rest[:count]
+                else:
+                    loan.restore(self.starts[loan][0])
+
+    @contextlib.contextmanager
+    def unlocked(self) -> Iterator[None]:
+        """Let Python code use the generators, whose methods lock them."""
+        self._held.close()
+        try:
+            yield
+        finally:
+            self._lock()
 
     def _lock(self) -> None:
         with contextlib.ExitStack() as stack:
@@ -100,11 +169,10 @@ class Loans:
 
 
 @contextlib.contextmanager
-def handed_back(handle: int) -> Iterator[Any]:
-    """Yield a borrowed generator unlocked, for a call of one of its methods, which lock it."""
-    loans, generator = _open[handle]
-    loans._held.close()
-    try:
-        yield generator
-    finally:
-        loans._lock()
+def handed_back(handle: int, *, seeds: bool) -> Iterator[Any]:
+    """Yield a borrowed generator, for a call of one of its methods."""
+    loans, loan = _open[handle]
+    with loans.unlocked():
+        yield loan.generator
+    if seeds:
+        loans.starts[loan].append(loan.snapshot())

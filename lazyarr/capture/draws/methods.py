@@ -53,7 +53,7 @@ def _draw(token: NDArray, handle: NDArray, *arrays: NDArray, call: MethodDraw) -
     arguments = {name: value for name, _, value in call.constants}
     for (name, kind), array in zip(call.traced, arrays):
         arguments[name] = array.item() if kind is Kind.WEAK else array[()]
-    with handed_back(int(handle)) as generator:
+    with handed_back(int(handle), seeds=call.method == "seed") as generator:
         value = np.asarray(_invoke(generator, call.method, arguments), order="C")
     if Spec(value.shape, value.dtype) != call.result:
         raise RunPlain

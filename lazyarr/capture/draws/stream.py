@@ -29,7 +29,6 @@ from lazyarr.ops.sources import constant
 MAX_NATIVE_SIZE = 4096
 """For more numbers than this, the time that a call of the method takes no longer counts."""
 _NOT_DRAWS = "bytes get_state multivariate_hypergeometric random_integers set_state spawn"
-_LOANS = "loans"
 _Plan = tuple[CFunction, list[Node], Node | None]
 """A function, its arguments, and what to add to its result."""
 
@@ -88,18 +87,23 @@ class Stream:
             arguments["x"][...] = wrap(value)
         return None if method in ("seed", "shuffle") else wrap(value, kind)
 
+    def marks(self) -> list[tuple[Node, int]]:
+        """Return the addresses and lengths of the words that tell how far it has advanced."""
+        if (words := Loan(self.value).marked_words) is None:
+            refuse("the state of its generator is not known")
+        sources, bits = context.current().sources, type(self.value._bit_generator)
+        sources.guard(f"type({self.source.variable}._bit_generator) is {sources.constant(bits)}")
+        return [(self._input(name), count) for name, count in words.items()]
+
     def _input(self, name: str) -> Node:
         """Return one of the integers of this generator's loan."""
         capture = context.current()
         sources, label = capture.sources, self.source.label
         loan = sources.derived(Loan, self.source)
         if not self._inputs:
-            loans, earlier = capture.shared.get(_LOANS, ((), None))
-            loans = (*loans, loan.variable)
-            together = sources.read(f"{sources.constant(Loans)}({', '.join(loans)})", label)
-            sources.contexts[:] = [x for x in sources.contexts if x != earlier]
-            sources.enter(together)
-            capture.shared[_LOANS] = loans, together.variable
+            capture.streams.append(self)
+            loans = ", ".join(sources.derived(Loan, x.source).variable for x in capture.streams)
+            sources.loans = sources.read(f"{sources.constant(Loans)}({loans})", label).variable
         if name not in self._inputs:
             source = sources.read(sources.attribute(loan, name), label)
             self._inputs[name] = capture.input(source, Spec((), INT64))

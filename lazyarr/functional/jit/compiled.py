@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from lazyarr import on_demand
 from lazyarr.capture.context import CannotCapture, Experience, WrongGuess
 from lazyarr.capture.entry import Broken, capture_call
+from lazyarr.functional import signals
 from lazyarr.functional.jit.arguments import Parameters
+from lazyarr.functional.jit.declined import MISS, Declined
 from lazyarr.functional.jit.program import Program, is_lazy_array
 from lazyarr.functional.jit.traces import (
-    MISS,
-    Declined,
     Entry,
     GuardedTrace,
     History,
@@ -59,6 +59,8 @@ class Compiled:
         )
         self._traces, self._capturing = Traces(), threading.RLock()
         self._breaks: list[Declined] = []
+        self._is_owed = False
+        """Whether a trace has guessed wrong, and none has been made in its place yet."""
 
     def __call__(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         result = self.latest(args, kwargs)
@@ -66,32 +68,35 @@ class Compiled:
 
     def resolve(self, args: Sequence[Any], kwargs: dict[str, Any], outcome: Any) -> Any:
         """Go on after `latest` has declined: try other traces, capture, or give up."""
-        for guesses in range(_MAX_GUESSES):
+        for _ in range(_MAX_GUESSES):
             if outcome is MISS:
-                outcome = self._search(args, kwargs, is_owed=guesses > 0)
-            if type(outcome) is not Declined or outcome.trace is None:
+                outcome = self._search(args, kwargs)
+            if type(outcome) is not Declined or outcome.program is None:
                 return outcome
             if not isinstance(outcome.error, WrongGuess):
                 return outcome
             self._experience.misses[_first_line(outcome.error)] += 1
-            self._traces.remove(outcome.trace)
-            self.latest, outcome = (lambda args, kwargs: MISS), MISS
+            self._traces.remove(outcome.program)
+            self.latest, self._is_owed = (lambda args, kwargs: MISS), True
+            if outcome.rest is not None:
+                return outcome
+            outcome = MISS
         return Declined(CannotCapture("its guesses at lengths and types keep failing"))
 
-    def _search(self, args: Sequence[Any], kwargs: dict[str, Any], *, is_owed: bool) -> Any:
+    def _search(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         trace = None
         while trace is None:
             for known in (tried := self._traces.candidates(args)):
                 if (outcome := known.call(args, kwargs)) is not MISS:
                     self.latest = known.call
                     return outcome
-            with in_turn(self._capturing):
+            with in_turn(self._capturing), signals.unswallowed():
                 if self._traces.candidates(args) is not tried:
                     continue
                 has_given_up = self._is_thrifty and len(self._breaks) >= _MAX_BREAKS
                 if has_given_up and self._breaks[-1].problem is not None:
                     return self._breaks[-1]
-                if not (is_owed or self._admits(args, kwargs)):
+                if not (self._is_owed or self._admits(args, kwargs)):
                     return self._breaks[-1] if self._breaks else Declined()
                 trace = self.capture(args, kwargs)
         if trace in self._traces.candidates(args):
@@ -126,7 +131,8 @@ class Compiled:
     def capture(self, args: Sequence[Any], kwargs: dict[str, Any]) -> GuardedTrace | Refusal:
         arguments = self.parameters.arguments(args, kwargs)
         trace: GuardedTrace | Refusal
-        with without_collection():
+        self._is_owed = False
+        with without_collection(), signals.unswallowed():
             captured = capture_call(self.function, args, kwargs, arguments, self._experience)
         if isinstance(captured, Broken):
             trace = Refusal(captured)

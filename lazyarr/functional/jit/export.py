@@ -104,7 +104,7 @@ def export(
         s.label: i for i, x in enumerate(captured.inputs) for s in x.sources if s.is_argument
     }
     own = [positions.get(x.name) for x in compiled.parameters.arguments(arrays, {})]
-    if captured.sources.contexts or len(captured.writes) > len(
+    if captured.sources.loans or len(captured.writes) > len(
         set(own).intersection(captured.written)
     ):
         changed = ", ".join(captured.writes) or "a random generator"

@@ -6,10 +6,13 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from lazyarr import on_demand
 from lazyarr.capture.context import CannotCapture, RunPlain
 from lazyarr.capture.entry import Captured
+from lazyarr.functional.jit.compiled import REGIONS
+from lazyarr.functional.jit.declined import Declined
 from lazyarr.functional.jit.program import is_lazy_array
-from lazyarr.functional.jit.traces import Declined
+from lazyarr.functional.jit.publishing import CONTINUATIONS
 from lazyarr.functional.jit.writes import Unwritable
 from lazyarr.ir.trace import NeedsValue, Origin, format_origin
 
@@ -20,18 +23,28 @@ _OURS = (Unwritable, FloatingPointError, MemoryError)
 def run_in_python(
     function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], failure: Declined
 ) -> Any:
-    """Run a call whose compiled run was rolled back, so that its outcome is Python's own."""
-    assert failure.trace is not None
-    assert failure.error is not None
-    error, captured = failure.error, failure.trace.captured
-    if isinstance(error, _OURS):
+    """Finish a call whose compiled run has ended early, so that its outcome is Python's own."""
+    assert failure.program is not None
+    error, captured = failure.error, failure.program.captured
+
+    def wrap(function: Any) -> Any:
+        return (
+            on_demand.module(REGIONS).in_regions(function, False) if failure.is_long else function
+        )
+
+    def rest() -> Any:
+        if failure.rest is None:
+            return wrap(function)(*args, **kwargs)
+        return on_demand.module(CONTINUATIONS).finish(failure.rest, wrap)
+
+    if isinstance(error, _OURS) and not (isinstance(error, MemoryError) and failure.is_long):
         raise error
     is_lazy = "lazyarr" in captured.features or any(map(is_lazy_array, failure.inputs))
-    if not is_lazy or "handler" in captured.features:
-        return function(*args, **kwargs)
+    if error is None or not is_lazy or "handler" in captured.features:
+        return rest()
     certain, origin = _certain_error(error, captured)
     try:
-        result = function(*args, **kwargs)
+        result = rest()
     except Exception as own:
         if certain is None or not _needs_capture(own):
             if type(own) is type(error):

@@ -12,7 +12,7 @@ from lazyarr.capture.values import Transparent
 from lazyarr.functional.jit import failures
 from lazyarr.functional.jit.arguments import Parameters
 from lazyarr.functional.jit.compiled import REGIONS, Compiled
-from lazyarr.functional.jit.traces import Declined
+from lazyarr.functional.jit.declined import Declined
 from lazyarr.ir.trace import recording
 
 Names = str | Iterable[str]
@@ -51,13 +51,13 @@ class Jitted(Transparent):
         if result is self._usual and self._rest > 0:
             self._rest -= 1
             return self.__wrapped__(*args, **kwargs)
-        self._usual, self._rest = result if result.trace is None else None, 0
+        self._usual, self._rest = result if result.program is None else None, 0
         result = self._compiled.resolve(args, kwargs, result)
         return self._plain(args, kwargs, result) if type(result) is Declined else result
 
     def _plain(self, args: tuple[Any, ...], kwargs: dict[str, Any], declined: Declined) -> Any:
         """Make a call that has not run compiled."""
-        if declined.trace is not None:
+        if declined.program is not None:
             return failures.run_in_python(self.__wrapped__, args, kwargs, declined)
         if self._strict:
             return failures.refuse_or_raise(self.__wrapped__, args, kwargs, declined)

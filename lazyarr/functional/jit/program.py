@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,19 +12,42 @@ from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.arrays.cell import detached
 from lazyarr.capture.context import RunPlain
 from lazyarr.capture.entry import Captured
+from lazyarr.capture.replay import Replay
 from lazyarr.capture.signatures import is_dask_array
 from lazyarr.functional.jit import writes
 from lazyarr.functional.jit.turns import in_turn
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.interpret import Runner
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.lazy.evaluate import evaluate, materialise
 from lazyarr.ops.sources import BUFFER, buffer
-from lazyarr.runtime.compile import compile
+from lazyarr.runtime.compile import runnable
+from lazyarr.runtime.executable import Executable
+from lazyarr.runtime.interpreter import Interpreter
 from lazyarr.runtime.settings import Settings, current
 from lazyarr.schedule.job import Job, layout_of
 
 _MAX_RUNNERS = 8
+
+
+@exact_equality
+class Call(NamedTuple):
+    """A run that is about to start."""
+
+    runnable: Executable | Interpreter
+    runner: Runner
+    needs_hold: bool
+    """Whether signal handlers must wait for a commit, or for its end."""
+    inputs: Sequence[Any] = ()
+    arrays: Sequence[NDArray] = ()
+    lazy: Sequence[int] = ()
+    in_place: frozenset[int] = frozenset()
+    """The written inputs whose own memory takes the writes."""
+    is_careful: bool = False
+
+    def run(self) -> Sequence[NDArray]:
+        return self.runner(*self.arrays)
 
 
 class Program:
@@ -32,8 +55,16 @@ class Program:
 
     def __init__(self, captured: Captured, mutable_names: set[str]) -> None:
         self.graph, self.written = captured.graph, captured.written
+        self.captured, self.sources, self.replay = captured, captured.sources, captured.replay
+        self.commits, self.parameters = captured.commits, captured.parameters
         self._constants, replay = captured.constants, captured.replay
         self._kinds, self._is_result = replay.kinds, replay.is_result
+        names = list(captured.sources.variables.values())
+        self.loans = None if captured.sources.loans is None else names.index(captured.sources.loans)
+        """The position among a call's variables of the generators that it borrows."""
+        replays = replay, *(commit.replay for commit in self.commits.values())
+        self._stores = any(x.storing or x.appends for x in replays)
+        self.has_effects = self._stores or bool(self.written)
         inputs = captured.inputs
         self._is_argument = [any(source.is_argument for source in x.sources) for x in inputs]
         self._all_names = [
@@ -48,20 +79,32 @@ class Program:
         )
         # As readers, these keep later writes to captured lazyarr arrays out of their memory.
         self._pins = [detached(node) for node in self._constants]
-        self._runners: dict[Hashable, Runner] = {}
+        self._calls: dict[Hashable, Call] = {}
         self._compiling = threading.RLock()
         self.overwritten = sorted(self._mutable.union(self.written))
-        self.ready: tuple[Settings | None, Runner, Runner] = None, self.run, self.run
-        """What `run` comes down to for NumPy arrays, under the settings last used: in general,
-        and for arrays that are plainly writable and apart."""
+        self.ready: tuple[Settings | None, Runner | None, Runner | None] = None, None, None
+        """For NumPy arrays, under the settings last used: what runs them unattended, if anything
+        can. The last is for arrays that are plainly writable and apart."""
+        self._usual: tuple[Settings | None, Any, Any] = None, None, None
 
     @functools.cached_property
     def _constant_arrays(self) -> list[NDArray]:
         materialise(self._constants)
         return [node.params["value"].view() for node in self._constants]
 
-    def run(self, *inputs: Any) -> Sequence[Any]:
-        """Return the graph's outputs, having written the inputs that it writes."""
+    def usual_call(self, inputs: Sequence[Any], *, are_apart: bool) -> Call | None:
+        """Do what `prepare` does for NumPy arrays, if it has been asked under these settings."""
+        settings, check, call = self._usual
+        if settings is not current.settings:
+            return None
+        arrays = [*map(np.asarray, inputs)]
+        if check is not None and not are_apart:
+            check(arrays)
+        arrays += self._constant_arrays
+        return Call(call.runnable, call.runner, call.needs_hold, inputs, arrays, (), call.in_place)
+
+    def prepare(self, inputs: Sequence[Any], *, is_careful: bool = False) -> Call | list[Any]:
+        """Check and compile a call. If Dask must evaluate it, return its results instead."""
         inputs = tuple(x if is_lazy_array(x) else operands.to_numpy(x) for x in inputs)
         settings = current.settings
         check = self._check(settings)
@@ -72,27 +115,56 @@ class Program:
             return self._inlined(inputs, lazy)
         arrays = self.arrays(inputs)
         in_place = frozenset(i for i in self.written if i not in lazy or _owns_memory(inputs[i]))
-        key = settings, in_place if lazy else None, *map(layout_of, arrays)
-        runner = self._runners.get(key)
-        if runner is None:
+        key = settings, is_careful, in_place if lazy else None, *map(layout_of, arrays)
+        call = self._calls.get(key)
+        if call is None:
+            job = self.job(arrays, in_place if lazy else None)._replace(is_careful=is_careful)
             with in_turn(self._compiling):  # the next thread finds the plan in the cache
-                runner = compile(self.job(arrays, in_place if lazy else None))
-            kept = self._runners if len(self._runners) < _MAX_RUNNERS else {}
-            self._runners = {**kept, key: runner}
-        if not lazy:
-            checked, direct = (_prepared(runner, x, self._constant_arrays) for x in (check, None))
-            self.ready = settings, checked, direct
-            return runner(*arrays)
-        values = runner(*arrays)
+                compiled = runnable(job)
+            call = Call(compiled, compiled.runner(), self._needs_hold(compiled), in_place=in_place)
+            kept = self._calls if len(self._calls) < _MAX_RUNNERS else {}
+            self._calls = {**kept, key: call}
+        if not (lazy or is_careful):
+            self._usual = settings, check, call
+            self.ready = settings, *self._unattended(call, check)
+        return call._replace(inputs=inputs, arrays=arrays, lazy=lazy, is_careful=is_careful)
+
+    def _needs_hold(self, compiled: Executable | Interpreter) -> bool:
+        if compiled.is_long and (self.has_effects or "handler" in self.captured.features):
+            return True
+        is_split = bool(self.written) and (self._stores or not compiled.is_atomic)
+        return is_split or self.loans is not None
+
+    def _unattended(self, call: Call, check: Any) -> tuple[Runner | None, Runner | None]:
+        if call.runnable.is_long or self.loans is not None:
+            return None, None
+        if call.needs_hold:  # which would take as long as a tiny run, whose effects can follow it
+            return None, call.runner if call.runnable.is_tiny and not self._constants else None
+        constants = self._constant_arrays
+        return _prepared(call.runner, check, constants), _prepared(call.runner, None, constants)
+
+    def results(self, call: Call, values: Sequence[NDArray]) -> Sequence[Any]:
+        """Return the outputs of a run for the replay, having written the lazyarr inputs."""
+        if not call.lazy:
+            return values
         for i, value in zip(self.written, values[len(self._kinds) :]):
-            if i not in in_place:
-                inputs[i]._cell.write(inputs[i]._view, buffer(value))
-        has_lazy_argument = any(self._is_argument[i] for i in lazy)
+            if i not in call.in_place:
+                self.write(call, i, value)
+        return self.wrapped(call, values, self.replay)
+
+    def write(self, call: Call, position: int, value: NDArray) -> None:
+        if position in call.in_place:
+            np.copyto(call.arrays[position], value)
+        else:
+            call.inputs[position]._cell.write(call.inputs[position]._view, buffer(value))
+
+    def wrapped(self, call: Call, values: Sequence[NDArray], replay: Replay) -> list[Any]:
+        has_lazy_argument = any(self._is_argument[i] for i in call.lazy)
         return [
             wrap(buffer(value), kind)
-            if kind is not Kind.WEAK and (has_lazy_argument or not is_result)
+            if call.lazy and kind is not Kind.WEAK and (has_lazy_argument or not is_result)
             else value
-            for value, kind, is_result in zip(values, self._kinds, self._is_result)
+            for value, kind, is_result in zip(values, replay.kinds, replay.is_result)
         ]
 
     def _check(self, settings: Settings) -> Callable[[Sequence[Any]], None] | None:
@@ -146,9 +218,12 @@ class Program:
                     "other in memory: pass a copy"
                 )
         layouts = tuple(map(layout_of, arrays))
-        return Job(
-            self.graph, layouts, tuple(pairs), frozenset(mutable), any_order=in_place is None
-        )
+        untouched: list[tuple[int, ...]] = [()] * (max(self.commits, default=-1) + 1)
+        for number, commit in self.commits.items():
+            held = {self.parameters[node] for node in (*commit.written, *commit.traded)}
+            untouched[number] = tuple(i for _, i in pairs if i not in held)
+        job = Job(self.graph, layouts, tuple(pairs), frozenset(mutable))
+        return job._replace(any_order=in_place is None, commits=tuple(untouched))
 
     def _inlined(self, inputs: Sequence[Any], lazy: Sequence[int]) -> list[Any]:
         """Record the graph on the inputs, some of which are Dask's to evaluate."""

@@ -51,9 +51,16 @@ def explain(
     for title, labels in (("reads", captured.reads), ("writes", captured.writes)):
         notes += [f"state that it {title}: {', '.join(dict.fromkeys(labels))}"] if labels else []
     # Timing runs the graph, and a draw would advance the user's generator.
-    is_timed = profile and not captured.sources.contexts
+    is_timed = profile and not captured.sources.loans
     notes += ["not timed, since it draws random numbers"] if profile and not is_timed else []
-    return Report(notes, explain_job(job, program.names, arrays if is_timed else None))
+    return Report(
+        notes,
+        explain_job(
+            job._replace(commits=None) if is_timed else job,
+            program.names,
+            arrays if is_timed else None,
+        ),
+    )
 
 
 def _in_regions(

@@ -14,9 +14,14 @@ import numpy as np
 from lazyarr.capture.context import CannotCapture
 from lazyarr.capture.entry import Broken, Captured
 from lazyarr.capture.sources import Sources
-from lazyarr.functional.jit.program import Program
+from lazyarr.functional import signals
+from lazyarr.functional.jit.attended import Attendance
+from lazyarr.functional.jit.declined import MISS, Declined
+from lazyarr.functional.jit.program import Call, Program
+from lazyarr.functional.jit.publishing import Publisher, Replays
 from lazyarr.ir.trace import Origin, user_line
 from lazyarr.runtime.settings import current
+from lazyarr.runtime.stops import Stopped
 
 MAX_TRACES = 256
 """A trace that is long, or pins much memory, counts as several."""
@@ -25,26 +30,6 @@ _NODES_PER_TRACE = 1000
 _BYTES_PER_TRACE = 4 << 20
 
 
-class Declined:
-    """What a call gives in place of a result when it has not run compiled. It had no effect."""
-
-    def __init__(
-        self,
-        problem: CannotCapture | None = None,
-        error: Exception | None = None,
-        trace: GuardedTrace | None = None,
-        inputs: Sequence[Any] = (),
-    ) -> None:
-        self.problem = problem
-        """The break. Without one, this call raises, or needs what only Python can do."""
-        self.raises_at: Origin | None = None
-        """The line at which capture expects Python to raise."""
-        self.error, self.trace, self.inputs = error, trace, inputs
-        """What a run on these inputs raised before it was rolled back."""
-
-
-MISS = Declined()
-"""The trace was made for another kind of call."""
 Entry = Callable[[Sequence[Any], dict[str, Any]], Any]
 
 _GUARDED = """\
@@ -52,24 +37,32 @@ def call(args, kwargs):
     is_numpy = True
     try:
 {guards}
-    except Exception:
+    except Exception as error:
+        if is_interruption(error):
+            raise
         return MISS
 {body}
 """
 _RUN = """\
 settings, {runners} = program.ready
 {choice}
+if not (run and is_numpy and settings is current.settings):
+    return trace.attend(({variables}), ({inputs}), is_numpy, {are_apart})
+r = None
 try:
-    {enter}r = run({arrays}) if is_numpy and settings is current.settings else program.run({inputs})
-except Exception as error:
-    return Declined(None, error, trace, ({inputs}))
+    r = run({arrays})
+{replay}
+    return result
+except BaseException as error:
+    return trace.recover(error, r, ({variables}), ({inputs}))
 """
 
 
 def _generated(sources: Sources, body: str, **names: Any) -> Entry:
     guards = textwrap.indent("\n".join(sources.lines), " " * 8)
     text = _GUARDED.format(guards=guards, body=textwrap.indent(body, " " * 4))
-    namespace: dict[str, Any] = sources.namespace | names | {"MISS": MISS, "ndarray": np.ndarray}
+    names |= {"MISS": MISS, "ndarray": np.ndarray, "is_interruption": signals.is_interruption}
+    namespace: dict[str, Any] = sources.namespace | names
     exec(compile(text, __file__ + " (generated)", "exec"), namespace)
     entry: Entry = namespace.pop("call")
     return entry
@@ -83,28 +76,65 @@ class GuardedTrace:
         names = [x.sources[0].variable for x in captured.inputs]
         arrays = [n if x.is_array else f"asarray({n})" for n, x in zip(names, captured.inputs)]
         self._inputs = "".join(f"{name}, " for name in names)
-        contexts = ", ".join(captured.sources.contexts)
-        enter = f"with {contexts}: " if contexts else ""
-        apart = _plainly_apart(captured, program.overwritten)
+        self._replays = Replays(program)
+        apart, replay = _plainly_apart(captured, program.overwritten), captured.replay
+        # No handler runs after these, since they call nothing.
+        appends = [f"list_ = {target}; list_ += {items}" for target, items in replay.appends]
         body = _RUN.format(
             runners="run, direct" if apart else "_, run",
-            choice=f"if is_numpy and {apart}: run = direct" if apart else "",
-            enter=enter,
-            arrays=", ".join(arrays),
+            choice=f"if are_apart := is_numpy and {apart}: run = direct" if apart else "",
+            are_apart="are_apart" if apart else "True",
+            variables="".join(f"{name}, " for name in captured.sources.variables.values()),
             inputs=self._inputs,
+            arrays=", ".join(arrays),
+            replay=textwrap.indent("\n".join([*replay.making, *replay.storing, *appends]), "    "),
         )
         self.call = _generated(
-            captured.sources,
-            body + "\n".join(captured.replay.lines),
-            program=program,
-            trace=self,
-            current=current,
-            asarray=np.asarray,
-            Declined=Declined,
+            captured.sources, body, program=program, trace=self, current=current, asarray=np.asarray
         )
         pinned = sum(node.nbytes for node in captured.constants)
         weight = max(len(captured.graph.nodes) // _NODES_PER_TRACE, pinned // _BYTES_PER_TRACE, 1)
         self.weight = min(weight, MAX_TRACES // 8)
+
+    def attend(
+        self, variables: Sequence[Any], inputs: Sequence[Any], is_numpy: bool, are_apart: bool
+    ) -> Any:
+        """Make a call that `call` cannot make by itself, such as the first."""
+        program, publisher = self.program, Publisher(self._replays, variables)
+        try:
+            call: Call | list[Any] | None
+            call = program.usual_call(inputs, are_apart=are_apart) if is_numpy else None
+            if call is None:
+                with signals.unswallowed():
+                    call = program.prepare(inputs)
+        except Exception as error:
+            return self.recover(error, None, variables, inputs)
+        if not isinstance(call, Call):
+            return publisher.finish(call)
+        return Attendance(program, publisher, variables, inputs).run(call)
+
+    def recover(
+        self,
+        error: BaseException,
+        results: Sequence[Any] | None,
+        variables: Sequence[Any],
+        inputs: Sequence[Any],
+    ) -> Any:
+        """Deal with an exception from an unattended run, or from before or after it."""
+        publisher = Publisher(self._replays, variables)
+        if isinstance(error, Stopped):
+            call = self.program.prepare(inputs)
+            assert isinstance(call, Call)
+            with signals.Hold():
+                return Attendance(self.program, publisher, variables, inputs).after(call, error)
+        is_interruption = signals.is_interruption(error)
+        if results is not None and is_interruption:  # its writes must not stand without its stores
+            with signals.Hold():
+                publisher.finish(results)
+        if is_interruption or results is not None:
+            raise error
+        assert isinstance(error, Exception)
+        return Declined(None, error, self.program, inputs)
 
     def inputs(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Return the inputs of the graph for a call, or `MISS`."""
@@ -159,10 +189,10 @@ class Traces:
             while sum(old.weight for _, old in self._by_age) > MAX_TRACES:
                 self._forget(*self._by_age[0])
 
-    def remove(self, trace: GuardedTrace) -> None:
+    def remove(self, program: Program) -> None:
         with self._lock:
             for key, old in list(self._by_age):
-                if old is trace:
+                if isinstance(old, GuardedTrace) and old.program is program:
                     self._forget(key, old)
 
     def _forget(self, key: Hashable, trace: GuardedTrace | Refusal) -> None:

@@ -8,8 +8,9 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from lazyarr.capture.syntax import own_nodes
 from lazyarr.cpu.shield import shielded
-from lazyarr.functional.regions.outline import N, Outline, inner_codes
+from lazyarr.functional.regions.outline import N, inner_codes
 
 LOAD, STORE = ast.Load(), ast.Store()
 
@@ -77,12 +78,15 @@ def compile_tree(body: Sequence[ast.stmt], like: types.CodeType) -> types.CodeTy
 
 
 def compile_function(
-    node: ast.FunctionDef, outline: Outline, free: Iterable[str]
+    node: ast.FunctionDef, original: types.CodeType, class_name: str, free: Iterable[str]
 ) -> types.CodeType:
-    """Return the code of `node`, with the name and class of the outline's, and `free` in reach."""
-    make, original = Builder(node.lineno), outline.code
+    """Return the code of `node`, named like `original`, in that class and with `free` in reach."""
+    make = Builder(node.lineno)
+    for part in own_nodes(node.body):
+        if isinstance(part, ast.AnnAssign) and part.value is not None:
+            part.simple = 0  # which is what lets its variable be declared `nonlocal`
     # Leading underscores do not count in mangling, and keep the name from hiding the real class.
-    name = f"___{outline.class_name}"
+    name = f"___{class_name}"
     holder = make(ast.ClassDef, name, [], [], [node], [], **_generic(ast.ClassDef))
     variables = make.parameters(name for name in free if name != "__class__")
     module = compile_tree([make.function("<outer>", variables, [holder])], original)

@@ -10,7 +10,6 @@ import ast
 import builtins
 import contextlib
 import math
-import signal
 import types
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -37,7 +36,6 @@ _MAX_VISITS, _MAX_DEPTH, _MAX_UNROLLED, _GUESSED_STEPS = 30_000, 12, 12, 4
 _MAX_VISITS_IN_VAIN = 300
 """After a break, callees only tell whether the code is small, so a deep library is left unread."""
 _NUMBERS = (int, float)
-_CONCURRENCY = ("threading", "Thread", "Timer", "ThreadPoolExecutor", "SIGINT", "SIGTERM")
 
 
 @exact_equality
@@ -190,8 +188,6 @@ class Estimator:
         return None
 
     def loop(self, scope: KnownNames, node: ast.For | ast.While, iterable: Any) -> None:
-        if reason := why_watched(scope, node):
-            self.refuse(scope, reason)
         count, items = self._items(iterable)
         steps: float | None = count
         if count is None or ends_early(node):
@@ -484,15 +480,6 @@ def ends_early(loop: ast.For | ast.While) -> bool:
             is_own = is_own and not isinstance(node, ast.For | ast.While)
             pending += [(child, is_own) for child in ast.iter_child_nodes(node)]
     return False
-
-
-def why_watched(scope: KnownNames, loop: ast.For | ast.While) -> str | None:
-    """A native loop reads outside state once, so it would miss a flag that is set while it runs."""
-    may_wait = isinstance(loop, ast.While) or ends_early(loop)
-    has_handlers = scope.namespace.get("signal") is signal
-    if may_wait and (has_handlers or any(name in scope.namespace for name in _CONCURRENCY)):
-        return "another thread or a signal handler may change what ends its loop"
-    return None
 
 
 def estimate_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Estimator:

@@ -113,7 +113,6 @@ class Outline:
         deferred = [part for part in inner if part.co_name not in _IMMEDIATE]
         own = {*code.co_varnames, *code.co_cellvars}
         mentioned = {name for part in (code, *inner) for name in part.co_names}
-        self.catches_interrupt = "KeyboardInterrupt" in code.co_names
         self.has_regions = not any(isinstance(node, ast.TryStar) for node in self.number)
         if self.is_module:
             own = {name for node in body for name in contents(node).bound}

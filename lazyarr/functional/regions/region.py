@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import ctypes
+import functools
 import sys
 import types
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -11,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from lazyarr import on_demand
 from lazyarr.capture import syntax
 from lazyarr.capture.liveness import Names, read_names
+from lazyarr.functional import signals
 from lazyarr.functional.regions import findings
 from lazyarr.functional.regions.building import Builder, compile_function
 from lazyarr.functional.regions.findings import Break, Failure
@@ -25,7 +28,7 @@ Cells = Callable[[], Any] | None
 
 
 class Outcome:
-    """Where plain Python goes on, and the variables that it must assign first."""
+    """Where plain Python goes on, and what the function returns if that is its end."""
 
     __slots__ = ("resume", "values")
 
@@ -35,6 +38,9 @@ class Outcome:
 
 NOTHING = Outcome(0, {})
 RETURNED, RESULT = sys.maxsize, ".result"
+UNFINISHED = ".unfinished"
+"""Among a region's values if its loop goes on: how many steps it has taken."""
+_OURS = ("_lazyarr_", RESULT, UNFINISHED)
 
 
 def variables_of(frame: types.FrameType) -> Variables:
@@ -45,6 +51,21 @@ def variables_of(frame: types.FrameType) -> Variables:
     if type(variables) is dict:  # before Python 3.13, a snapshot that would keep its values alive
         variables.clear()
     return copy
+
+
+def _assign(frame: types.FrameType, values: Variables) -> dict[str, Any]:
+    """Give a running call's variables their values, and return those that are no variables."""
+    ours = {name: value for name, value in values.items() if name.startswith(_OURS)}
+    if len(ours) < len(values):
+        variables = frame.f_locals
+        is_snapshot = type(variables) is dict and variables is not frame.f_globals
+        if is_snapshot:  # before Python 3.13
+            variables.clear()
+        variables.update({name: value for name, value in values.items() if name not in ours})
+        if is_snapshot:
+            ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
+            variables.clear()
+    return ours
 
 
 class Region:
@@ -63,6 +84,8 @@ class Region:
         live: Names | None,
         bound: Collection[str],
         span: findings.Span,
+        *,
+        is_protected: bool,
     ) -> None:
         """`live` is what may be read afterwards, or None if the statements end the function."""
         self.span, self._outline = span, outline
@@ -91,8 +114,12 @@ class Region:
             *(make.when(make.constant(False), [make.assign(x, make.name(x))]) for x in unbound),
         ]
         node = make.function("<region>", make.parameters(self.inputs), [*declarations, *body])
-        self._code = compile_function(node, outline, free)
-        syntax.register(self._code, syntax.Definition(node, outline.filename, outline.class_name))
+        self._code = compile_function(node, outline.code, outline.class_name, free)
+        definition = syntax.Definition(node, outline.filename, outline.class_name)
+        definition.title = outline.code.co_name
+        if is_protected:  # a handler around it may read them after an exception at any line
+            definition.liveness.always |= set(self.outputs) & outline.private
+        syntax.register(self._code, definition)
         self._traces: RegionTraces | None = None
         self._namespace: dict[str, Any] | None = None
 
@@ -126,15 +153,32 @@ class Region:
         return self._traces.add(arguments, benefit)
 
     def run(
-        self, variables: Variables, namespace: dict[str, Any], cells: Cells
+        self, frame: types.FrameType, variables: Variables, cells: Cells, *, is_loop: bool = False
     ) -> dict[str, Any] | None:
-        """Return the variables that it assigns, or None if it has done nothing."""
-        arguments = self._arguments(variables, namespace, cells)
-        if arguments is None or self._traces is None or namespace is not self._namespace:
+        """Assign its variables in `frame`. Return its other values, or None if it did nothing.
+
+        If it `is_loop` and has to leave, Python only finishes the present step.
+        """
+        arguments = self._arguments(variables, frame.f_globals, cells)
+        if arguments is None or self._traces is None or frame.f_globals is not self._namespace:
             return None
-        found = self._traces.run(arguments)
-        if not found:
+        with signals.Hold():
+            found = self._traces.run(arguments)
+            if type(found) is list:
+                return _assign(frame, self._values(found[0]))
+        if found is None:
             return None
-        return (
-            {RESULT: found[0]} if self._returns else self._dead | dict(zip(self.outputs, found[0]))
-        )
+        continuations = on_demand.module("lazyarr.functional.regions.continuations")
+        in_regions = on_demand.module("lazyarr.functional.regions").in_regions
+        assigned: dict[str, Any] = {}
+        try:
+            wrap = functools.partial(in_regions, has_break=False)
+            result = continuations.finish_region(found, wrap, assigned, one_step=is_loop)
+        finally:
+            _assign(frame, {x: value for x, value in assigned.items() if x in self._dead})
+        if type(result) is continuations.Unfinished:
+            return {UNFINISHED: result.steps}
+        return _assign(frame, self._values(result))
+
+    def _values(self, result: Any) -> dict[str, Any]:
+        return {RESULT: result} if self._returns else self._dead | dict(zip(self.outputs, result))

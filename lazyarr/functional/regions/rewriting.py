@@ -4,10 +4,7 @@ Statement 7, `y = a * x`, becomes the following, in which `site` is a constant o
 
     if site.is_head and outcome.resume <= 7:
         outcome = site.attempt()
-    if outcome.resume > 7:  # a region has done it
-        if "y" in outcome.values:
-            y = outcome.values.pop("y")
-    else:
+    if outcome.resume <= 7:  # otherwise a region has done it, and has assigned `y`
         y = a * x
 
 A loop also keeps a copy of its body as it was written, for steps too small to be worth watching.
@@ -34,7 +31,7 @@ from lazyarr.functional.regions.outline import (
     returns,
 )
 from lazyarr.functional.regions.region import NOTHING, RESULT, RETURNED
-from lazyarr.functional.regions.sites import LoopSite, StatementSite
+from lazyarr.functional.regions.sites import STEPPED, LoopSite, StatementSite
 
 _OUTCOME = ".outcome"
 _NO_REGIONS = "its function mentions `locals`, `vars`, `eval`, `except*` or a `__private` variable"
@@ -122,13 +119,7 @@ class Rewriter:
     def _results(self, make: Builder, node: ast.stmt) -> list[ast.stmt]:
         """Return what stands in for a statement that a region has done."""
         values = make.attribute(self._temporary(make, _OUTCOME), "values")
-        result = [
-            make.when(
-                make.compare(make.constant(name), ast.In, values),
-                [make.assign(name, make.method(values, "pop", make.constant(name)))],
-            )
-            for name in sorted(contents(node).bound & self.outline.private)
-        ]
+        result = []
         if returns([node]) or self.outline.ends_function(node):
             leave = make(ast.Return, make.method(values, "pop", make.constant(RESULT)))
             result.append(make.when(self._resume(make, ast.Eq, RETURNED), [leave]))
@@ -171,11 +162,12 @@ class Rewriter:
         loop = site.enter(iterable)
         for loop.item in loop.items:
             outcome = loop.step()
+            if outcome is STEPPED: continue
             if outcome.resume < 0:
                 for target in loop.chunk: <the body as written>
                 else: continue
                 break
-            if outcome.resume: <assign the region's results, and break if it has finished>
+            if outcome.resume: <break if the region has finished the loop>
             else: target = loop.item
             <the rewritten body>
         """
@@ -194,9 +186,10 @@ class Rewriter:
             original, begin = [unless(node.test), *node.body], unless(new.test)
         chunk = make(ast.For, target, make.attribute(loop, "chunk"), original, [make(ast.Continue)])
         finish = make.when(self._resume(make, ast.GtE, self.outline.end[node]), [stop])
+        goes_on = make.when(self._resume(make, ast.Eq, STEPPED.resume), [make(ast.Continue)])
         step = [
             self._set_outcome(make, make.method(loop, "step")),
-            make.when(self._resume(make, ast.Lt, 0), [chunk, stop]),
+            make.when(self._resume(make, ast.Lt, 0), [goes_on, chunk, stop]),
             make.when(self._resume(make, ast.Gt, 0), [*self._results(make, node), finish], [begin]),
             *new.body,
         ]

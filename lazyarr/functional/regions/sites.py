@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.capture.liveness import read_names
+from lazyarr.functional import signals
 from lazyarr.functional.regions import findings, policy
 from lazyarr.functional.regions.building import STORE, Builder
 from lazyarr.functional.regions.estimate import (
@@ -21,7 +22,6 @@ from lazyarr.functional.regions.estimate import (
     Estimator,
     KnownNames,
     ends_early,
-    why_watched,
 )
 from lazyarr.functional.regions.findings import Break, Failure
 from lazyarr.functional.regions.outline import Block, Outline, changed, escapes, returns
@@ -29,6 +29,7 @@ from lazyarr.functional.regions.policy import Account
 from lazyarr.functional.regions.region import (
     NOTHING,
     RETURNED,
+    UNFINISHED,
     Cells,
     Outcome,
     Region,
@@ -38,6 +39,8 @@ from lazyarr.functional.regions.region import (
 
 RESTING = Outcome(-1, {})
 """Tells a loop to take its next steps as they were written."""
+STEPPED = Outcome(-2, {})
+"""Tells a loop that its present step is done."""
 _MAX_MISSES = 8
 
 
@@ -64,7 +67,7 @@ class _Site:
         """Run the region. After many misses in a row, it is tried only at each look."""
         if self._is_protected and _traps_floats():
             return None
-        values = region.run(variables, frame.f_globals, cells)
+        values = region.run(frame, variables, cells, is_loop=isinstance(self, LoopSite))
         self._misses = 0 if values is not None else self._misses + 1
         policy.process.region_runs += values is not None
         return values
@@ -108,7 +111,8 @@ class StatementSite(_Site):
 
     def _look(self, frame: types.FrameType, cells: Cells) -> Outcome:
         outline, variables = self.outline, variables_of(frame)
-        run, estimate = self._longest_run(self.scope(frame, variables))
+        with signals.unswallowed():
+            run, estimate = self._longest_run(self.scope(frame, variables))
         self._is_first_look = False
         if not run:
             self.ledger.postpone(estimate)
@@ -120,7 +124,7 @@ class StatementSite(_Site):
         if self._compiled is not None and self._compiled[2] == run:
             region = self._compiled[0]
         else:
-            region = Region(outline, run, live, variables, span)
+            region = Region(outline, run, live, variables, span, is_protected=self._is_protected)
         failure = region.compile(variables, frame.f_globals, cells, self.ledger.benefit)
         if failure is not None:
             culprit = failure.statement_among(outline.filename, run) or run[-1]
@@ -187,9 +191,6 @@ class LoopSite(_Site):
         self.entries = self.steps = 0
         self._problem: Break | None = None
         self._exits: set[ast.stmt] = set()
-        if outline.catches_interrupt and node in outline.protected:
-            reason = "Ctrl-C is caught, and must find the variables of the step that it stops"
-            self._problem = findings.breaks[node] = Break((outline.filename, node.lineno), reason)
 
     def enter(self, cells: Cells, *iterable: Any) -> RunningLoop:
         self.entries += 1
@@ -216,6 +217,9 @@ class LoopSite(_Site):
             values = self.run(self.region, frame, variables, loop.cells)
         if values is None:
             return NOTHING
+        if UNFINISHED in values:
+            loop.skip(values[UNFINISHED] - 1 if rest is not None else 0)
+            return STEPPED
         loop.skip(values.pop("_lazyarr_taken", 1) - 1)
         return Outcome(values.pop("_lazyarr_resume", self.outline.end[self.node]), values)
 
@@ -225,7 +229,8 @@ class LoopSite(_Site):
         outline, node, rest = self.outline, self.node, loop.rest()
         findings.steps[node] = max(self.steps / self.entries, 1)
         item = rest[len(rest[: 2**62]) // 2] if rest else loop.item
-        whole, compiled, problem = self._estimate(self.scope(frame, variables), item)
+        with signals.unswallowed():
+            whole, compiled, problem = self._estimate(self.scope(frame, variables), item)
         self.is_small = self.ledger.is_small(whole)
         span = findings.span_of(outline.filename, node, node)
         if problem is None and not is_possible:
@@ -276,8 +281,6 @@ class LoopSite(_Site):
         """Estimate a whole step, and the part before and between its exits. Find the exits."""
         estimator, node, problem = Estimator(), self.node, self._problem
         estimator.step(scope, changed(node, body=[]), item)
-        if reason := why_watched(scope, node):
-            problem = Break((scope.filename, node.lineno), reason)
         problem, left_out = problem or estimator.problem, [0.0, 0.0]
         for statement in node.body:
             estimator.problem, before = None, estimator.total()
@@ -336,7 +339,9 @@ class LoopSite(_Site):
                 make.name(name) for name in ("_lazyarr_first", "_lazyarr_stop", "_lazyarr_step")
             ]
             loop.iter = make(ast.Call, make.name("_lazyarr_range"), bounds, [])
-        return Region(outline, [*start, loop], live, variables, span)
+        return Region(
+            outline, [*start, loop], live, variables, span, is_protected=self._is_protected
+        )
 
 
 _SIZED: tuple[type, ...] = (list, tuple, dict, type({}.items()), type({}.values()))

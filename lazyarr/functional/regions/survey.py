@@ -95,7 +95,9 @@ def _without(block: Block, dropped: set[ast.stmt]) -> list[ast.stmt]:
 def _like(function: types.FunctionType, node: ast.FunctionDef, outline: Outline) -> Any:
     """Return a function with the surroundings of `function`, and the body of `node`."""
     free = function.__code__.co_freevars
-    code = compile_function(changed(node, name="<survey>", decorator_list=[]), outline, free)
+    code = compile_function(
+        changed(node, name="<survey>", decorator_list=[]), outline.code, outline.class_name, free
+    )
     syntax.register(code, syntax.Definition(node, outline.filename, outline.class_name))
     cells = dict(zip(free, function.__closure__ or ()))
     closure = tuple(cells[name] for name in code.co_freevars)

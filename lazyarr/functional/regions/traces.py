@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazyarr.capture import syntax
+from lazyarr.capture.context import WrongGuess
 from lazyarr.functional.jit.compiled import Compiled
-from lazyarr.functional.jit.traces import WARN_AT_TRACES, Declined, Refusal
+from lazyarr.functional.jit.declined import Declined, Resumption
+from lazyarr.functional.jit.traces import WARN_AT_TRACES, Refusal
 from lazyarr.functional.regions import findings, policy
 from lazyarr.functional.regions.building import Builder, compile_tree
 from lazyarr.functional.regions.findings import Break, Failure
@@ -51,7 +53,7 @@ class RegionTraces(Compiled):
             nodes = sum(1 for _ in at_any_depth(trace.captured.graph.nodes))
             if nodes * policy.PER_NODE <= budget:
                 return None
-            self._traces.remove(trace)
+            self._traces.remove(trace.program)
             return Failure(Break(self._origin, "compiling it would take longer than it would save"))
         if (problem := trace.declined.problem) is None:
             return Failure(Break(self._origin, "it raises an exception"))
@@ -60,16 +62,16 @@ class RegionTraces(Compiled):
             findings.broken_lines[problem.origin] = found
         return Failure(found, problem.callers)
 
-    def run(self, arguments: Sequence[Any]) -> list[Any]:
-        """Return a list of the result, which is empty if nothing has happened."""
+    def run(self, arguments: Sequence[Any]) -> list[Any] | Resumption | None:
+        """Return a list of the result, or what Python must finish, or None if it did nothing."""
         if recording.trace is not None or self._keeps_failing():
-            return []
+            return None
         result = self(arguments[self._first :], {})
         if type(result) is Declined:
-            if result.error is not None:
+            if result.error is not None and not isinstance(result.error, WrongGuess):
                 self._failures += 1
                 self._error = f"{type(result.error).__name__}: {result.error}".partition("\n")[0]
-            return []
+            return result.rest
         self._runs += 1
         return [result]
 

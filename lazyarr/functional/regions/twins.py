@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lazyarr.capture import syntax
+from lazyarr.functional import signals
 from lazyarr.functional.regions import callees, policy
 from lazyarr.functional.regions.building import (
     Builder,
@@ -53,7 +54,7 @@ class Twin:
             if outline.has_regions:
                 body.insert(0, make(ast.Expr, make.method(rewriter.object(make, self), "begin")))
             node = make.function("<twin>", definition.node.args, body)
-            code = compile_function(node, outline, original.co_freevars)
+            code = compile_function(node, outline.code, outline.class_name, original.co_freevars)
         except (SyntaxError, RecursionError):  # nested too deeply for the added blocks
             return
         if code.co_freevars == original.co_freevars:
@@ -66,7 +67,8 @@ class Twin:
             frame, estimator = sys._getframe(1), Estimator()
             variables = dict(variables_of(frame))
             scope = KnownNames(self._filename, variables, frame.f_globals, None, (self._caller,))
-            estimator.block(scope, self._body)
+            with signals.unswallowed():
+                estimator.block(scope, self._body)
             ledger.postpone(estimate := estimator.total())
             if ledger.is_small(estimate):
                 self.rest, ledger.wait = ledger.wait, 0
