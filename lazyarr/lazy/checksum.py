@@ -3,12 +3,12 @@
 import opcode
 import sys
 import threading
-import zlib
 from collections.abc import Hashable
 from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.trace import _NOT_THE_USERS
@@ -44,7 +44,7 @@ def checksum(memory: NDArray) -> int:
         )
     total = 0
     for chunk in chunks:
-        total = zlib.crc32(chunk, total)
+        total = xxhash.xxh3_64_intdigest(chunk, total)
     return total
 
 
