@@ -6,6 +6,8 @@ from numpy.testing import assert_array_equal
 
 import lazyarr as xp
 
+LARGE = 100_000
+
 
 @pytest.mark.parametrize(
     "code",
@@ -37,3 +39,14 @@ def test_a_read_only_argument_raises_before_later_writes():
     with pytest.raises(ValueError, match="read-only"):
         xp.jit(bump)(xp.asarray(frozen), other)
     assert not other.any()
+
+
+def test_a_pullback_keeps_the_values_of_its_call():
+    a = np.ones(LARGE)
+    x = xp.asarray(a)
+    _, pull = xp.vjp(lambda v: xp.sum(v * v), x)
+    x += 1
+    assert (pull(1.0)[0].compute() == 2).all()
+    _, pull = xp.vjp(lambda v: xp.sum(v * v), x)
+    a += 1
+    assert (pull(1.0)[0].compute() == 4).all()

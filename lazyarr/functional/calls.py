@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Kind, wrap
 from lazyarr.api.arrays.foreign import is_foreign, refuse_foreign
 from lazyarr.capture.entry import evaluated
@@ -181,7 +182,7 @@ def trace_call(
 ) -> Call:
     """Trace `function` in the arguments at `positions`.
 
-    `others` counts towards the type of the results. With `keep`, NumPy arguments are snapshotted,
+    `others` counts towards the type of the results. With `keep`, NumPy's memory is snapshotted,
     so that the nodes stay right after the call.
     """
     given = trees.flatten((args, kwargs, others))[0]
@@ -213,4 +214,8 @@ def trace_call(
         return as_arrays(name, value), aux
 
     primals = list(filter(None, nodes))
-    return Call(stage_on(name, partial, tree, primals, map(kind_of, leaves)), primals, tree, to)
+    staged = stage_on(name, partial, tree, primals, map(kind_of, leaves))
+    if keep and recording.trace is None:
+        primals = list(map(operands.snapshot, primals))
+        staged.captured[:] = map(operands.snapshot, staged.captured)
+    return Call(staged, primals, tree, to)
