@@ -14,6 +14,7 @@ from lazyarr.capture import numbers
 from lazyarr.capture.context import refuse
 from lazyarr.ir.dtypes import FLOAT64, INT64
 from lazyarr.ir.keys import exact_equality
+from lazyarr.ops.special.beta import BETA_LOG_DENSITY
 
 
 @exact_equality
@@ -32,6 +33,11 @@ def _everywhere(z: Any) -> Any:
 
 def _beta(z: Any, a: Any, b: Any) -> Any:
     return special.xlog1py(b - 1, -z) + special.xlogy(a - 1, z) - special.betaln(a, b)
+
+
+def _exact_beta(*given: Any) -> Any:
+    """SciPy's `pdf` keeps its digits at large shapes, though its `logpdf` does not."""
+    return wrap(BETA_LOG_DENSITY(*map(operands.as_node, np.broadcast_arrays(*given))))
 
 
 def _student(z: Any, df: Any) -> Any:
@@ -87,7 +93,8 @@ def call(distribution: Any, method: str, args: Sequence[Any], kwargs: dict[str, 
     if family.others and method in family.others:
         value = family.others[method](z)
     else:
-        inside = family.log_density(z, *shapes) - np.log(scale)
+        log_density = _exact_beta if (name, method) == ("beta", "pdf") else family.log_density
+        inside = log_density(z, *shapes) - np.log(scale)
         value = np.where(family.support(z) | np.isnan(z), inside, -np.inf)
         value = np.exp(value) if method == density else value
     return wrap(value._node, Kind.ARRAY if value.ndim else Kind.SCALAR)

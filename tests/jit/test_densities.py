@@ -67,3 +67,12 @@ SHIFTED = type(stats.norm)(a=0, name="norm")
 )
 def test_supports_and_integers_are_scipys(plain, x, compiled):
     assert_allclose(xp.jit(plain)(x), plain(x), rtol=1e-12)
+
+
+@pytest.mark.parametrize(("a", "b"), [(1e6, 1e6), (3e9, 3.0001e9), (2.5, 3.0)])
+def test_the_beta_density_keeps_its_digits(a, b):
+    def density(x, a, b):
+        return stats.beta.pdf(x, a, b)
+
+    x = np.array([0.49999, 0.5])
+    assert_allclose(xp.jit(density, strict=True)(x, a, b), density(x, a, b), 1e-11)

@@ -88,6 +88,25 @@ def _front(a: Term, b: Term, x: Term) -> Term:
     return exp(where(minimum(a, b) < SHIFT, small, large - _deviance(a, b, x)))
 
 
+def _log_density(x: Term, a: Term, b: Term) -> Term:
+    plain = apply(XLOG1PY, b - 1, -x) + apply(XLOGY, a - 1, x) - _betaln(a, b)
+    peak = 0.5 * log(a * (b / (a + b))) - _HALF_LOG_TWO_PI - _stirling_rests(a, b)
+    is_large = (minimum(a, b) >= SHIFT) & (x > 0) & (x < 1)
+    return where(is_large, peak - _deviance(a, b, x) - log(x) - log1p(-x), plain)
+
+
+def _log_density_jvp(tangents: Sequence[Term | None], out: Term, x: Term, a: Term, b: Term) -> Term:
+    dx, da, db = tangents
+    by_x = where(a.equals(1), 0, (a - 1) / x) - where(b.equals(1), 0, (b - 1) / (1 - x))
+    return total(
+        dx and dx * by_x, da and da * _log_slope(0, a, b, x), db and db * _log_slope(1, a, b, x)
+    )
+
+
+# The logarithm of the beta distribution's density, whose large terms cancel for large shapes.
+BETA_LOG_DENSITY = formula("beta_log_density", in_double(_log_density), _log_density_jvp, cost=900)
+
+
 def _fraction(a: NDArray, b: NDArray, x: NDArray, y: NDArray) -> NDArray:
     """Return the front over the incomplete beta function, for `x = 1 - y` below the mean.
 
