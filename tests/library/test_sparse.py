@@ -79,6 +79,15 @@ def test_a_pending_product_keeps_the_values_that_it_was_given():
     assert_allclose(pending.compute(), DENSE.sum(1))
 
 
+@pytest.mark.parametrize("part", ["row", "col"])
+@pytest.mark.parametrize("value", [-1, 3])
+def test_a_corrupted_coordinate_raises(part, value, backend):
+    matrix = sp.eye_array(3, format="coo")
+    getattr(matrix, part)[2] = value
+    with pytest.raises(IndexError):
+        (matrix @ xp.ones(3)).compute()
+
+
 def test_shapes_must_fit():
     with pytest.raises(ValueError, match="dimension mismatch"):
         sp.csr_array(DENSE) @ xp.ones(5)

@@ -7,12 +7,12 @@ import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result
-from lazyarr.control.sparse import SPARSE_MATMUL
-from lazyarr.ir.dtypes import INT64, NDArray, Shape
+from lazyarr.control.sparse import SPARSE_MATMUL, as_position
+from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import GATHER, SCATTER, concat
-from lazyarr.ops.elementwise import ADD, MINIMUM, MULTIPLY, cast
+from lazyarr.ops.elementwise import ADD, MULTIPLY, cast
 from lazyarr.ops.movement import broadcast, permute, reshape, select, slice_axis
 from lazyarr.ops.sources import constant
 
@@ -56,9 +56,7 @@ def product(layout: SparseLayout, arrays: Sequence[Any], x: Any, *, sparse_first
     if layout.format == "dia":
         found = _by_diagonals(zeros, layout, data, dense, transposed)
     elif layout.format == "coo":
-        targets, sources = [*map(_in_bounds, structure, (rows, columns))][
-            :: -1 if transposed else 1
-        ]
+        targets, sources = [*map(as_position, structure)][:: -1 if transposed else 1]
         found = SCATTER(zeros, _scaled(GATHER(dense, sources), data), targets, combine=ADD)
     else:
         by_columns = layout.format == "csc"
@@ -67,13 +65,6 @@ def product(layout: SparseLayout, arrays: Sequence[Any], x: Any, *, sparse_first
             *structure, data, dense, shape=shape, transposed=transposed != by_columns
         )
     return result(reshape(found if sparse_first else _flipped(found), left[:-1] + right[1:]))
-
-
-def _in_bounds(index: Node, length: int) -> Node:
-    """SciPy has checked a COO matrix's indices. Clamped, they need no second check in a kernel."""
-    unsigned = np.dtype(f"u{index.dtype.itemsize}")
-    last = min(max(length - 1, 0), np.iinfo(index.dtype).max)
-    return cast(MINIMUM(cast(index, unsigned), last), INT64)
 
 
 def _flipped(x: Node) -> Node:
