@@ -53,6 +53,9 @@ def call_as_numpy(function: Any, args: Arguments, kwargs: Keywords) -> Any:
 def _corrected(function: Any, name: str, module: str, args: Arguments, kwargs: Keywords) -> Any:
     if module == "numpy" and name in _SPECIAL:
         return _SPECIAL[name](function, *args, **kwargs)
+    if name == "pinv" and "rtol" not in kwargs and [*args, kwargs.get("rcond")][1] is None:
+        args = [args[0], 1e-15, *args[2:]]  # lazyarr's default is the standard's
+        kwargs = {key: value for key, value in kwargs.items() if key != "rcond"}
     if name in ("real", "imag") and isinstance(args[0], Array):
         return part(args[0], name)
     try:

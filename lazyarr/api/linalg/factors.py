@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from lazyarr.api.arrays.array import Array, result, wrap
-from lazyarr.api.linalg.matrices import matrices, raises
+from lazyarr.api.linalg.matrices import as_read, matrices, raises
 from lazyarr.ops.linalg.determinants import DET, SLOGDET
 from lazyarr.ops.linalg.qr import QR
 from lazyarr.ops.linalg.systems import CHOLESKY
@@ -88,7 +88,8 @@ def qr(x: Array, /, mode: str = "reduced") -> QRResult | Array:
 def svd(
     x: Array, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> SVDResult | Array:
-    """Return U, S and Vh, or S alone unless `compute_uv`. `hermitian` has no effect."""
+    """Return U, S and Vh, or S alone unless `compute_uv`."""
+    x = wrap(as_read(x, hermitian))
     if not compute_uv:
         return svdvals(x)
     mode = "complete" if full_matrices else "reduced"

@@ -8,7 +8,7 @@ from numpy.linalg import LinAlgError
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.linalg.factors import svdvals
-from lazyarr.api.linalg.matrices import floating, matrices, raises
+from lazyarr.api.linalg.matrices import as_read, floating, matrices, raises
 from lazyarr.ir.dtypes import INT64, real_dtype
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import cast
@@ -71,9 +71,9 @@ def pinv(
 ) -> Array:
     """Return the pseudo-inverse, dropping singular values up to `rtol` times the largest.
 
-    `rtol`, or `rcond`, defaults to `max(M, N) * eps`. `hermitian` has no effect.
+    `rtol`, or `rcond`, defaults to `max(M, N) * eps`.
     """
-    node = matrices(x)
+    node = as_read(x, hermitian)
     cutoff = _relative(node, _one_of(rcond, rtol, "rcond"))
     stack = operands.common_shape(node.shape[:-2], cutoff.shape)
     a = Term(broadcast(node, stack + node.shape[-2:]))
@@ -91,10 +91,10 @@ def matrix_rank(
 ) -> Array:
     """Return the number of singular values above `tol`, or above `rtol` times the largest.
 
-    `rtol` defaults to `max(M, N) * eps`. `hermitian` has no effect.
+    `rtol` defaults to `max(M, N) * eps`.
     """
     node = floating(x)
-    a = reshape(node, (1, node.size)) if node.ndim < 2 else node
+    a = reshape(node, (1, node.size)) if node.ndim < 2 else as_read(x, hermitian)
     cutoff = Term(_relative(a, _one_of(tol, rtol, "tol"))).column()
     operands.common_shape(a.shape[:-2], cutoff.shape[:-1])
     values = Term(svdvals(wrap(a))._node)
