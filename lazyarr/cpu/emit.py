@@ -172,7 +172,7 @@ class _Emitter:
             return
         for i, error in zip(self._sums, totals[len(start) :]):
             # Once the total is infinite, its error is NaN.
-            totals[i] = totals[i] + (error == error).select(error, 0.0)
+            totals[i] = totals[i] + ((error < 0.0) | (error > 0.0)).select(error, -0.0)
         for index, total in self._by_fold(totals):
             if self.nest.vector is not None and self.nest.folded[self.nest.vector]:
                 total = across_lanes(self.folds[index].combine, total)

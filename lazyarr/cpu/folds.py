@@ -35,7 +35,7 @@ def compensated_loop(
 
     def block(first: str, carried: list[Value]) -> Sequence[Value]:
         stop = smaller(function, function.emit(f"add i64 {first}, {_BLOCK * step}"), extent)
-        start = [t.like(0.0) if i in sums else t for i, t in enumerate(carried[:count])]
+        start = [t.like(-0.0) if i in sums else t for i, t in enumerate(carried[:count])]
         results, errors = list(loop(function, (first, stop, step), start, body)), []
         for i, error in zip(sums, carried[count:]):
             total = carried[i] + results[i]  # Knuth's two-sum

@@ -49,7 +49,10 @@ def through_partials(stage: Stage, store: StoreElement, chunks: int) -> Partials
     start = target.bounds(stage.extents)[0]
     access = target._replace(storage=partials, offset=target.offset - start, value=None)
 
-    neutral = RunTimeConstant(dtype, identity(combine, dtype).tobytes())
+    # Adding -0.0 changes nothing, so an element that a scatter leaves out keeps a zero's sign.
+    keeps_signs = stage.kind is NestKind.SCATTER and combine is ADD and dtype.kind in "fc"
+    number = identity(combine, dtype)
+    neutral = RunTimeConstant(dtype, (-number if keeps_signs else number).tobytes())
     everything = [StoreElement(Access(partials, 0, (1,)), (0,))]
     clear = Stage(
         NestKind.MAP, (partials.size,), (False,), [neutral], everything, {}, stage.origins
@@ -62,14 +65,14 @@ def through_partials(stage: Stage, store: StoreElement, chunks: int) -> Partials
         extents, strides, target = (size,), (1,), target._replace(offset=start, lookups=())
     instructions: list[Instruction] = [
         LoadElement(dtype, Access(partials, target.offset - start, (*strides, pitch))),
-        Fold(dtype, combine, (0,)),
+        *([neutral, Fold(dtype, combine, (0, 1))] if keeps_signs else [Fold(dtype, combine, (0,))]),
     ]
     total = Stage(
         NestKind.REDUCE,
         (*extents, chunks),
         (False,) * len(extents) + (True,),
         instructions,
-        [StoreElement(target._replace(strides=(*strides, 0)), (1,), store.combine)],
+        [StoreElement(target._replace(strides=(*strides, 0)), (1 + keeps_signs,), store.combine)],
         origins=stage.origins,
         sums_chunks=True,
     )
