@@ -89,6 +89,8 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         return _integer_power(a, b)
     if not isinstance(b, Array) and b >= 64:
         refuse("it shifts an integer by 64 bits or more")
+    if current().token is None and function is operator.lshift:  # which must not wrap unchecked
+        return binary(operator.mul, a, binary_or_plain(operator.pow, 2, b))
     check((b >= 0) & (b < 64))
     result = function(a, b)
     if function is operator.lshift:
@@ -114,6 +116,10 @@ def _integer_power(base: Any, exponent: Any) -> Any:
         for step in range(exponent):
             result = binary(operator.mul, result, base) if step else +base
         return result
+    if current().token is None:  # no check can leave a fraction or a long integer to Python
+        if type(base) is not int or abs(base) != 1:
+            refuse("a transform cannot tell whether a power of integers is an integer of 64 bits")
+        exponent = exponent % 2
     check((exponent >= 0) & (abs(to_float(base)) ** to_float(exponent) < 2.0**62))
     safe = scalar.MAXIMUM(_integer(exponent), 0)
     return python_number(scalar.POW(_integer(base), safe))
