@@ -20,6 +20,7 @@ from array_api_compat import is_array_api_obj, is_dask_array
 from lazyarr.api.arrays import captures, operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.dask import dask_arrays
+from lazyarr.capture.outside import FROZEN_PACKAGES
 from lazyarr.functional import trees
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.dtypes import NDArray
@@ -193,8 +194,14 @@ _IMPORT_ADVICE = (
 
 def _call(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     """Call `function`. If NumPy asks for a traced value there, undo its rewording of the error."""
+    trace, refusals = recording.trace, list[NeedsValue]()
+    assert trace is not None
+    trace.refusals = refusals
     try:
-        return function(*arguments)
+        result = function(*arguments)
+        for caught in filter(_was_caught_by_the_user, refusals):
+            raise caught  # Python would not have raised it, so the handler has taken a wrong path
+        return result
     except ValueError as error:
         refusal = next((e for e in (error, error.__cause__) if isinstance(e, NeedsValue)), None)
         is_branch = refusal is error and refusal.action == "bool()"
@@ -202,3 +209,10 @@ def _call(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
             error.args = (str(refusal).removesuffix(_IMPORT_ADVICE) + _IMPORT_ADVICE,)
             error.__cause__ = None
         raise
+    finally:
+        trace.refusals = None
+
+
+def _was_caught_by_the_user(error: NeedsValue) -> bool:
+    catcher = error.__traceback__.tb_frame.f_globals if error.__traceback__ else globals()
+    return str(catcher.get("__name__")).partition(".")[0] not in FROZEN_PACKAGES

@@ -44,6 +44,8 @@ class Trace:
     """For each parameter that may be converted to a Python value: how to get a node of it."""
     twins: dict[Any, Any] = field(default_factory=dict)
     """For some of its nodes, the same node as computed from those values."""
+    refusals: list[NeedsValue] | None = None
+    """While a transform runs the user's own code: the values that were asked for in vain."""
     before_write: Callable[[Any], None] | None = None
     """Told of each cell that is about to be written, in place of the refusal of outer cells."""
 
@@ -55,6 +57,8 @@ class NeedsValue(ValueError):
         super().__init__(message)
         self.action = action
         """What asked, such as "bool()"."""
+        if recording.trace is not None and recording.trace.refusals is not None:
+            recording.trace.refusals.append(self)
 
 
 class _Recording(threading.local):
