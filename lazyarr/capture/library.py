@@ -231,7 +231,8 @@ def _lazyarr(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         if not hasattr(function, "__wrapped__"):
             refuse("it makes a random generator")
         return calls.call(outside.lift_fixed(function.__wrapped__), args, kwargs)
-    if hasattr(function, "__wrapped__") and package_of(function.__wrapped__) == "numpy":
+    is_fallback = type(function) is types.FunctionType  # and no transform, such as `grad(np.sin)`
+    if is_fallback and package_of(getattr(function, "__wrapped__", None)) == "numpy":
         return calls.call(function.__wrapped__, args, kwargs)
     if name in ("config", "explain") or module.endswith("settings"):
         refuse(f"it calls `lazyarr.{name}`")
