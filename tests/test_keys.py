@@ -142,3 +142,11 @@ def test_gradient_of_two_filters_by_windows(compiled):
 
     slope = xp.jit(xp.grad(loss), strict=True)(x)
     assert np.sum(slope * x) == pytest.approx(loss(x))  # it is homogeneous
+
+
+def test_dicts_from_two_branches_keep_their_own_keys(compiled):
+    def keyed(x):
+        return {1: x} if x[0] > 0 else {True: x * 2}
+
+    jitted = xp.jit(keyed, strict=True)
+    assert [type(key) for x in (1, -1) for key in jitted(np.array([x]))] == [int, bool]

@@ -36,6 +36,7 @@ from lazyarr.capture.values import (
     type_code,
 )
 from lazyarr.ir.dtypes import INT64, DType
+from lazyarr.ir.keys import constant_key
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.elementwise import EQUAL, WHERE, cast
 from lazyarr.ops.movement import broadcast
@@ -329,7 +330,7 @@ class Structure(Form):
             return scopes.born(Instance(detail[0], scopes.born(Attributes(zip(detail[1], items)))))
         if issubclass(kind, tuple):
             return like_tuple(kind, items)
-        return scopes.born(items if kind is list else kind(zip(detail, items)))
+        return scopes.born(items if kind is list else kind(zip(detail[0], items)))
 
     def merged(self, other: Structure) -> Form | None:
         if self.shell != other.shell:
@@ -350,7 +351,7 @@ def _taken_apart(value: Any) -> tuple[Any, Sequence[Any]]:
     if isinstance(value, tuple) or type(value) is list:
         return (type(value), len(value)), value
     if type(value) in DICTS:
-        return (type(value), tuple(value)), list(value.values())
+        return (type(value), (tuple(value), constant_key(tuple(value)))), list(value.values())
     if isinstance(value, Instance):
         return (Instance, (value.kind, tuple(value.attributes))), list(value.attributes.values())
     if ragged.is_ragged(value):
