@@ -242,3 +242,11 @@ def test_threads_that_write_their_own_rows_lose_nothing(write, name, length):
     finally:
         sys.setswitchinterval(interval)
     assert_array_equal(x.compute(), np.broadcast_to(np.arange(length) < 60, x.shape))
+
+
+@pytest.mark.parametrize("position", [lambda x: 2, lambda x: (x[0, 0] + 2).astype(int)])
+def test_a_write_to_an_empty_slice_of_a_new_axis_changes_nothing(backend, position):
+    x = xp.asarray(np.arange(12.0).reshape(3, 4)) * 1
+    nothing = x[None][1:, position(x)]
+    nothing[xp.arange(0)] = 5.0
+    assert_array_equal(x.compute(), np.arange(12.0).reshape(3, 4))

@@ -42,7 +42,7 @@ def written(base: Node, view: View, value: Node) -> Node:
         elif op is PERMUTE:
             back = inverse(params["axes"])
             region, value = tuple(region[axis] for axis in back), permute(value, back)
-        elif _without_ones(before) == _without_ones(shape):
+        elif _differ_in_unit_axes(before, shape, region):
             region = _with_other_unit_axes(region, shape, before)
             value = reshape(value, region_shape(region))
         else:
@@ -77,9 +77,7 @@ def scattered(
             back = inverse(params["axes"])
             place = [place[axis] for axis in back]
             value = permute(value, [*range(len(lead)), *(len(lead) + axis for axis in back)])
-        elif _without_ones(before) == _without_ones(shape) and all(
-            length != 1 or isinstance(index, range) for index, length in zip(place, shape)
-        ):
+        elif _differ_in_unit_axes(before, shape, place):
             place = _with_other_unit_axes(place, shape, before)
             value = reshape(value, lead + _extents(place))
         elif depth:
@@ -102,6 +100,13 @@ def _extents(place: Sequence[_Index]) -> Shape:
 
 def _without_ones(shape: Shape) -> list[int]:
     return [length for length in shape if length != 1]
+
+
+def _differ_in_unit_axes(before: Shape, shape: Shape, place: Sequence[_Index]) -> bool:
+    """Return whether a reshape only adds or drops axes of length 1, which `place` takes whole."""
+    return _without_ones(before) == _without_ones(shape) and all(
+        length != 1 or index == range(1) for index, length in zip(place, shape)
+    )
 
 
 def _with_other_unit_axes(
