@@ -55,6 +55,8 @@ class Input(NamedTuple):
 
     sources: list[Source]
     is_array: bool
+    is_kept: bool
+    """Whether the function returns or stores it, so that its memory is not free for reuse."""
 
 
 @dataclass
@@ -199,10 +201,13 @@ def _finish(capture: Capture, result: Any) -> Captured:
     numbers = [node.params["number"] for node in inside if node.op is COMMIT]
     _guard_distinctness(capture, writer.changed)
     _guard_settings(capture, graph)
+    kept = writer.kept_inputs()
     return Captured(
         sources=capture.sources,
         graph=graph,
-        inputs=[Input(arrays.get(x) or [capture.inputs[x]], x in arrays) for x in parameters],
+        inputs=[
+            Input(arrays.get(x) or [capture.inputs[x]], x in arrays, x in kept) for x in parameters
+        ],
         constants=constants,
         written=[parameters.index(x.node) for x in written],
         replay=writer.replay,

@@ -89,6 +89,11 @@ class Writer:
         changes = frozenset(self._targets), self._containers, self._appends
         self.replay = Replay(making, stores, *changes, self.kinds, self.is_result)
 
+    def kept_inputs(self) -> set[Node]:
+        """Return the inputs that the lines may return or store, whole or as views."""
+        cells, arrays = {*self._kept}.union(*map(scopes.partners, self._kept)), self._capture.arrays
+        return {arrays[cell].node for cell in cells & arrays.keys()}
+
     def _result(self, value: Any) -> str:
         return self._value(value)
 

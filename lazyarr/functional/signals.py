@@ -7,6 +7,7 @@ stretch each handler is swapped for one that only notes its signal.
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at ten times the cost
+import _thread
 import contextlib
 import itertools
 import os
@@ -18,6 +19,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+_NUDGE_SECONDS = 0.25
 _SIGNALS = tuple(sorted(_signal.valid_signals()))
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -40,7 +42,8 @@ class Hold:
         self.waiting: dict[int, float] = {}
         """When each signal came."""
         self.on_signal: Callable[[], None] | None = None
-        """Told of each signal as it comes. It may raise."""
+        """Told of each signal as it comes, and again while it waits long. It may raise."""
+        self._nudging: threading.Lock | None = None
         self._handlers: dict[int, Any] = {}
         self._is_boxing = self._is_outermost = False
 
@@ -78,7 +81,20 @@ class Hold:
         else:
             self.waiting.setdefault(number, time.monotonic())
             if self.on_signal is not None:
+                if self._nudging is None:
+                    self._nudging = threading.Lock()
+                    with contextlib.suppress(RuntimeError):  # no more threads
+                        _thread.start_new_thread(self._nudge, (self._nudging, number))
                 self.on_signal()
+
+    def _nudge(self, lock: threading.Lock, number: int) -> None:
+        """Have `_note` run again, since the main thread may be where only a signal reaches it."""
+        while True:
+            time.sleep(_NUDGE_SECONDS)
+            with lock:
+                if self._nudging is not lock:
+                    return
+                _thread.interrupt_main(number)  # type: ignore[arg-type]
 
     def _restore(self) -> None:
         for number, handler in self._handlers.items():
@@ -86,6 +102,9 @@ class Hold:
 
     def _release(self) -> None:
         try:
+            if self._nudging is not None:
+                with self._nudging:
+                    self._nudging = None
             self._restore()
         finally:
             _current.hold = None

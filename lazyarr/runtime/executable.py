@@ -156,7 +156,6 @@ class Executable:
             for position, step in enumerate(self.steps):
                 if observer is not None and self.is_long:
                     observer.can_stop = (lambda: True) if position < self._stoppable else bool
-                    observer.poll()
                 self.run_step(step, bases, threads)
         except BaseException as error:
             if saved is not None:

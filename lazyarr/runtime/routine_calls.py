@@ -25,8 +25,8 @@ class RoutineCalls:
         self.observers: dict[int, tuple[Observer, Sequence[NDArray]]] = {}
         """For the control block of each run that has one: its observer and its bases."""
         outside = functools.partial(_python_call, prepare)
-        hooks = (self._pause, self._poll) if routine.job.is_resumable else ()
-        self.native = load_routine(routine, Callbacks(outside, *hooks))
+        pause = self._pause if routine.job.is_resumable else None
+        self.native = load_routine(routine, Callbacks(outside, pause))
         in_place = {slot.argument for slot in routine.kept_arguments}
         self._idle = frozenset(i for _, i in routine.job.writes if i not in in_place)
         self._records = {record.number: record for record in self.native.tables.records.values()}
@@ -35,10 +35,6 @@ class RoutineCalls:
         if control in self.observers:
             observer, bases = self.observers[control]
             observer.pause(functools.partial(self.checkpoint, bases))
-
-    def _poll(self, control: int) -> None:
-        if control in self.observers:
-            self.observers[control][0].poll()
 
     def control(self, bases: Sequence[NDArray]) -> NDArray:
         return np.ndarray(journal.CONTROL_WORDS, np.int64, bases[-1], self.native.tables.control)

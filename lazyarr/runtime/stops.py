@@ -38,6 +38,3 @@ class Observer(Protocol):
 
     def pause(self, checkpoint: Callable[[], Checkpoint]) -> None:
         """The run is at a commit."""
-
-    def poll(self) -> None:
-        """The run is in a long step."""

@@ -36,8 +36,8 @@ def ran(monkeypatch):
     """The first and last line of each region that runs compiled, within its source."""
     spans, run = [], Region.run
 
-    def noting(region, *arguments):
-        values = run(region, *arguments)
+    def noting(region, *arguments, **options):
+        values = run(region, *arguments, **options)
         if values is not None:
             spans.append((region.span.first - 2, region.span.last - 2))
         return values

@@ -37,8 +37,6 @@ class Callbacks(NamedTuple):
     """Gives one for a table of addresses: each operand that is in memory, then each target."""
     pause: Callable[[int], None] | None = None
     """For the control block, at a commit that has just been recorded."""
-    poll: Callable[[int], None] | None = None
-    """For the control block, in a long step."""
 
 
 class Commits:
@@ -246,9 +244,9 @@ class Commits:
                 self.poll()
 
     def poll(self) -> None:
-        """Leave if Python says so, or if the journal has outgrown the arrays that it serves."""
+        """Leave if a signal handler raises, or if the journal has outgrown the arrays that it serves."""
         frame, routine = self._frame, self._routine
-        self._call(self._callbacks.poll if self._is_main else None, _OWN_MEMORY_ONLY)
+        self._call(None, _OWN_MEMORY_ONLY)
         if self._journals and routine.job.is_resumable:
             slots = {slot.whole for slots in routine.overwrites.values() for slot in slots}
             limit = max(_LEAST_JOURNAL_LIMIT, 4 * sum(slot.nbytes for slot in slots))

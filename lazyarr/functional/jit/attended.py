@@ -61,7 +61,6 @@ class Attendance:
         if not call.needs_hold:
             return self._outcome(call)
         with self._hold as self._hold, self._loans or contextlib.nullcontext():
-            self._hold.on_signal = self.poll
             try:
                 return self._outcome(call)
             finally:
@@ -75,6 +74,7 @@ class Attendance:
             self._last_commit = time.monotonic()
             self._due = self._last_commit + _SECONDS_BETWEEN_PAUSES
             self._small = small_contents(self._unwritten)
+            self._hold.on_signal = self._on_signal
         try:
             values = call.runnable.observed(observer, call.arrays) if observer else call.run()
         except Stopped as stopped:
@@ -85,8 +85,9 @@ class Attendance:
     def _unwritten(self) -> list[Any]:
         return [x for i, x in enumerate(self._inputs) if i not in self._program.overwritten]
 
-    def poll(self) -> None:
-        if not self._hold.waiting or self._is_pausing or not self._call.runnable.is_long:
+    def _on_signal(self) -> None:
+        """Give up a step that a signal has waited too long for."""
+        if self._is_pausing:
             return
         waited = time.monotonic() - min(self._hold.waiting.values())
         if time.monotonic() - self._last_commit < _PATIENCE_SECONDS + self._longest_step:

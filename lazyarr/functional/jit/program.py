@@ -77,6 +77,7 @@ class Program:
             for i, x in enumerate(inputs)
             if x.is_array and any(_is_within(self.names[i], name) for name in mutable_names)
         )
+        self._still_needed = {i for i, x in enumerate(inputs) if x.is_kept} - {*self.written}
         # As readers, these keep later writes to captured lazyarr arrays out of their memory.
         self._pins = [detached(node) for node in self._constants]
         self._calls: dict[Hashable, Call] = {}
@@ -153,7 +154,7 @@ class Program:
         return self.wrapped(call, values, self.replay)
 
     def write(self, call: Call, position: int, value: NDArray) -> None:
-        if position in call.in_place:
+        if position in call.in_place or position not in call.lazy:
             np.copyto(call.arrays[position], value)
         else:
             call.inputs[position]._cell.write(call.inputs[position]._view, buffer(value))
@@ -222,7 +223,7 @@ class Program:
         for number, commit in self.commits.items():
             held = {self.parameters[node] for node in (*commit.written, *commit.traded)}
             untouched[number] = tuple(i for _, i in pairs if i not in held)
-        job = Job(self.graph, layouts, tuple(pairs), frozenset(mutable))
+        job = Job(self.graph, layouts, tuple(pairs), frozenset(mutable - self._still_needed))
         return job._replace(any_order=in_place is None, commits=tuple(untouched))
 
     def _inlined(self, inputs: Sequence[Any], lazy: Sequence[int]) -> list[Any]:

@@ -98,9 +98,11 @@ class Publisher:
             i: (np.array(value), value)
             for i, value in zip(positions, checkpoint.values[count:])
             if not _is_same_memory(value, call.arrays[i])
+            and (i in program.written or value.tobytes() != call.arrays[i].tobytes())
         }
+        lazy = set(call.lazy) - call.in_place
         changed = {*moved, *(program.parameters[node] for node in commit.traded)}
-        in_use = [call.arrays[i] for i in changed.intersection(call.in_place) - checkpoint.idle]
+        in_use = [call.arrays[i] for i in changed - checkpoint.idle if i not in lazy]
         self._lent = [] if is_private else [(x, x.copy()) for x in in_use]
         states, traded = self._replay(replay, program.wrapped(call, values, replay), is_last=False)
         if not (is_private and in_use):
