@@ -25,7 +25,7 @@ _numbers = itertools.count()
 def eager_threads(monkeypatch):
     for module in (parallel, control):
         monkeypatch.setattr(module, "REPAYS_THREADS", 4)
-    monkeypatch.setattr("lazyarr.runtime.routine_executable.is_brief", lambda routine: False)
+    monkeypatch.setattr("lazyarr.routine.work.is_brief", lambda routine: False)
     with xp.config(backend="numba", debug=True, threads=2):
         yield
 

@@ -101,6 +101,7 @@ class _LoopStatement:
             return again
 
         frame.forget_all_but(self.live)
+        known = len(current().commits)
         try:
             loops.roll(whole_step, self._seeds(), **options)
         except loops.FirstStepDiffers:
@@ -108,6 +109,7 @@ class _LoopStatement:
         except (CannotCapture, Raised, Exception) as error:
             if not can_unroll or getattr(error, "is_certain", False):
                 raise
+            del current().commits[known:]
             return False
         if not self.node.orelse:
             frame.set_flags(frame.variables[RETURNED], BREAKING)

@@ -47,7 +47,9 @@ def roll(
     places = list(seeds)
     layout = [forms.loosened(place.describe(place.value(), None, set())) for place in places]
     shared: set[tuple[int, int]] = set()
+    commits = len(capture.commits)
     for _ in range(_MAX_PASSES):
+        del capture.commits[commits:]
         first = joins.packed(layout, [place.value() for place in places])
         shared |= first.shared()
         body, streams = Body(), len(capture.streams)

@@ -86,7 +86,7 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
         for index, (node, layout) in enumerate(zip(graph.parameters, job.layouts, strict=True))
     }
     destinations = {outputs[output]: parameters[node] for output, node in written.items()}
-    donated = _donated(job, list(parameters.values()), nodes)
+    donated = _donated(job, list(parameters.values()))
     strided = {node for node, storage in parameters.items() if storage.strides}
     strided.update(_written_in_place(nodes, {x for x in strided if parameters[x] in donated}))
 
@@ -122,7 +122,8 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
             copies_back += tile(alone(stage), target)
             results[output] = argument
     lay_out_temporaries(memory)
-    kept = {memory.buffers[parameters[node]] for node in written.values()}
+    # After a failure Python reads even the `mutable` ones again.
+    kept = {memory.buffers[x] for x in (donated if job.is_resumable else destinations.values())}
     return Plan(
         job,
         nodes,
@@ -140,13 +141,12 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
     )
 
 
-def _donated(job: Job, parameters: Sequence[Storage], nodes: Sequence[Node]) -> set[Storage]:
+def _donated(job: Job, parameters: Sequence[Storage]) -> set[Storage]:
     """Return the parameters that the plan may overwrite as it goes."""
     written = {index for _, index in job.writes}
-    # After a failure Python reads them again.
-    is_needed_again = job.is_resumable and any(node.op.fallible for node in nodes)
-    spare = () if is_needed_again else (i for i in job.mutable if not parameters[i].strides)
-    return {parameters[i] for i in written.union(spare)}
+    return {
+        parameters[i] for i in job.mutable | written if i in written or not parameters[i].strides
+    }
 
 
 def _written_in_place(nodes: Sequence[Node], arrays: set[Node]) -> set[Node]:

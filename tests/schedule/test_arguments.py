@@ -12,7 +12,7 @@ import lazyarr as xp
 from lazyarr.runtime.compile import compile, plan_for
 from lazyarr.schedule import transposition
 from lazyarr.schedule.job import layout_of
-from tests.plans import kernels, peak_bytes, stages
+from tests.plans import peak_bytes, stages
 
 pytestmark = pytest.mark.usefixtures("compiled")
 EXAMPLES = int(os.environ.get("LAZYARR_TEST_EXAMPLES", "100")) // 2
@@ -63,7 +63,7 @@ def test_small_write_never_copies_its_argument(write, layout):
     assert_array_equal(found, expected)
 
 
-def test_repeated_write_to_columns_saves_them_once():
+def test_repeated_write_to_columns_saves_only_them():
     def bump(x, columns, last):
         for _ in range(5):
             x[:, columns] += 1
@@ -71,7 +71,8 @@ def test_repeated_write_to_columns_saves_them_once():
 
     x, columns, jitted = np.zeros((1000, 500)), np.array([7, 400]), xp.jit(bump)
     plan = jitted.explain(x, columns, np.int64(0))._plan
-    assert len(plan.steps) - len(kernels(plan)) == 1
+    assert plan.journaling.by_store
+    assert not plan.journaling.ahead
     assert peak_bytes(plan) < x.nbytes / 20
     with pytest.raises(IndexError):
         jitted(x, columns, np.int64(1000))
@@ -85,7 +86,7 @@ def test_small_write_beside_long_work_is_in_place_and_can_be_interrupted():
         return xp.sum(xp.sin(y[:, None] - y))
 
     plan = xp.jit(mark).explain(np.ones(400_000), np.ones(20_000))._plan
-    assert not plan.is_atomic
+    assert plan.journaling.by_store
     assert not plan.copies_back
 
 

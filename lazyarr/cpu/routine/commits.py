@@ -244,7 +244,7 @@ class Commits:
                 self.poll()
 
     def poll(self) -> None:
-        """Leave if a signal handler raises, or if the journal has outgrown the arrays that it serves."""
+        """Leave if a signal handler raises, or if the journal has outgrown its arrays."""
         frame, routine = self._frame, self._routine
         self._call(None, _OWN_MEMORY_ONLY)
         if self._journals and routine.job.is_resumable:
