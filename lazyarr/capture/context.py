@@ -163,6 +163,8 @@ class Capture:
         """The call that is under way, until a function's frame takes it."""
         self.steps = 0
         self.loop_depth = 0
+        self.can_unroll = False
+        """Whether a break would only make a `for` around it be unrolled."""
 
     def input(self, source: Source, spec: Spec) -> Node:
         """Return a parameter whose value each call takes from `source`: an array or a number."""

@@ -101,7 +101,9 @@ class _LoopStatement:
             return again
 
         frame.forget_all_but(self.live)
-        known = len(current().commits)
+        capture = current()
+        known, outer = len(capture.commits), capture.can_unroll
+        capture.can_unroll = outer or (can_unroll and isinstance(self.node, ast.For))
         try:
             loops.roll(whole_step, self._seeds(), **options)
         except loops.FirstStepDiffers:
@@ -109,8 +111,10 @@ class _LoopStatement:
         except (CannotCapture, Raised, Exception) as error:
             if not can_unroll or getattr(error, "is_certain", False):
                 raise
-            del current().commits[known:]
+            del capture.commits[known:]
             return False
+        finally:
+            capture.can_unroll = outer
         if not self.node.orelse:
             frame.set_flags(frame.variables[RETURNED], BREAKING)
         return True

@@ -19,6 +19,7 @@ from lazyarr.capture.values import Indexed, Raised, number_type
 from lazyarr.ir.dtypes import COMPLEX128, FLOAT64, INT64, DType
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
+from lazyarr.ops.effects import REQUIRE
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT
 from lazyarr.ops.sources import CONSTANT
@@ -116,12 +117,16 @@ def _integer_power(base: Any, exponent: Any) -> Any:
         for step in range(exponent):
             result = binary(operator.mul, result, base) if step else +base
         return result
-    if current().token is None:  # no check can leave a fraction or a long integer to Python
-        if type(base) is not int or abs(base) != 1:
-            refuse("a transform cannot tell whether a power of integers is an integer of 64 bits")
-        exponent = exponent % 2
-    check((exponent >= 0) & (abs(to_float(base)) ** to_float(exponent) < 2.0**62))
+    is_unit = type(base) is int and abs(base) == 1
+    exponent = exponent % 2 if is_unit and current().token is None else exponent
+    fits = (exponent >= 0) & (abs(to_float(base)) ** to_float(exponent) < 2.0**62)
     safe = scalar.MAXIMUM(_integer(exponent), 0)
+    if current().token is None and not is_unit:  # Python cannot take over inside a transform
+        if current().can_unroll:
+            refuse("a power of integers may be a fraction, or longer than 64 bits")
+        message = "inside a transform, a power of integers must be an integer of 62 bits"
+        safe = REQUIRE(safe, fits._node, error=OverflowError, message=message)
+    check(fits)
     return python_number(scalar.POW(_integer(base), safe))
 
 

@@ -224,3 +224,11 @@ def test_inputs_that_are_read_or_mutable_are_never_compared(monkeypatch):
     with xp.config(debug=False):
         assert xp.jit(lambda a, b: a + b)(y[0], y).shape == (2, 5)
         assert xp.jit(shift, mutable="u")(y, y[0]).shape == (2, 5)
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x[::-1]])
+def test_a_mutable_argument_that_is_returned_is_not_reused(compiled, view):
+    x = np.arange(3.0)
+    doubled, same = xp.jit(lambda x: (x * 2, view(x)), mutable="x", strict=True)(x)
+    assert_array_equal(doubled, [0, 2, 4])
+    assert_array_equal(same, view(np.arange(3.0)))
