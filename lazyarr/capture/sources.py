@@ -11,6 +11,7 @@ No text of the user's enters the code, but for attribute names that are plain id
 """
 
 import keyword
+import re
 from typing import Any, NamedTuple
 
 from lazyarr.ir.keys import exact_equality
@@ -40,6 +41,7 @@ class Sources:
         self._constants: dict[int, str] = {}
         self.variables: dict[str, str] = {}
         """By the expression that each is read with."""
+        self._labels: dict[str, str] = {}
         self.guards: dict[str, bool] = {}
         """For each condition, whether it is all that decides."""
 
@@ -52,6 +54,7 @@ class Sources:
 
     def fixed(self, value: Any, label: str) -> Source:
         """Return the source of an object that is the same at every call."""
+        self._labels.setdefault(self.constant(value), label)
         return Source(self.constant(value), label)
 
     def read(self, expression: str, label: str, *, is_argument: bool = False) -> Source:
@@ -59,6 +62,7 @@ class Sources:
         if expression not in self.variables:
             variable = self.variables[expression] = f"v{len(self.variables)}"
             self.lines.append(f"{variable} = {expression}")
+            self._labels[variable] = label
         return Source(self.variables[expression], label, is_argument)
 
     def derived(self, function: Any, source: Source) -> Source:
@@ -70,6 +74,17 @@ class Sources:
         if name.isascii() and name.isidentifier() and not keyword.iskeyword(name):
             return f"{source.variable}.{name}"
         return f"getattr({source.variable}, {self.constant(name)})"
+
+    def spelled(self, expression: str) -> str:
+        """Return an expression of the generated code in the user's words."""
+
+        def word(match: re.Match[str]) -> str:
+            value = self.namespace.get(match[0])
+            if isinstance(value, str | int | tuple):
+                return repr(value)
+            return self._labels.get(match[0], "globals()" if type(value) is dict else match[0])
+
+        return re.sub(r"(?<!\.)\b[vk]\d+\b", word, expression)
 
     def guard(self, condition: str, otherwise: str = "return MISS") -> None:
         """Let the trace serve only the calls for which `condition` holds."""

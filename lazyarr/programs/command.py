@@ -2,22 +2,24 @@
 
 import ast
 import builtins
-import contextlib
 import importlib.machinery
 import importlib.util
+import itertools
 import os
 import sys
 import types
 from typing import Any, NoReturn
 
 from lazyarr.functional import regions
+from lazyarr.programs.options import OPTIONS, applied
 
-_USAGE = "usage: python -m lazyarr [--report] (script.py | -m module) [arguments ...]"
+_USAGE = "usage: python -m lazyarr [--report] [--check] (script.py | -m module) [arguments ...]"
 _HELP = f"""{_USAGE}
 
 Runs a program as `python` would, and compiles the parts of it that repay compiling.
 
   --report   afterwards, print to stderr where the time went, and why a line was not compiled
+  --check    compare compiled code with Python as the program runs, and stop at a difference
   -m module  run a module, as `python -m` does"""
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -25,15 +27,15 @@ _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 def main() -> None:
     # Not argparse: all that follows the program's name is the program's, `--` included.
     arguments = sys.argv[1:]
-    wants_report = arguments[:1] == ["--report"]
-    name, *rest = arguments[wants_report:] or [""]
+    options = [*itertools.takewhile(OPTIONS.__contains__, arguments)]
+    name, *rest = arguments[len(options) :] or [""]
     if name in ("-h", "--help"):
         return print(_HELP)
     if not name or (name.startswith("-") and not (name == "-m" and rest)):
         _fail(f"{name or 'nothing'} is not a program to run\n{_USAGE}", 2)
     try:
         module, source = _module(rest[0], rest[1:]) if name == "-m" else _script(name, rest)
-        _run(module, source, wants_report)
+        _run(module, source, options)
     except SystemExit:
         raise
     except BaseException:
@@ -82,7 +84,7 @@ def _module(name: str, arguments: list[str]) -> tuple[types.ModuleType, bytes | 
     return module, source
 
 
-def _run(module: types.ModuleType, source: bytes | str, wants_report: bool) -> None:
+def _run(module: types.ModuleType, source: bytes | str, options: list[str]) -> None:
     filename = str(module.__file__)
     tree = compile(source, filename, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     assert isinstance(tree, ast.Module)
@@ -92,11 +94,7 @@ def _run(module: types.ModuleType, source: bytes | str, wants_report: bool) -> N
     vars(module).update({"__annotations__": {}} if "__annotations__" in launcher else {})
     vars(module)["__builtins__"] = builtins
     sys.modules["__main__"] = module
-    with contextlib.ExitStack() as stack:
-        if wants_report:
-            from lazyarr.programs.report import reporting
-
-            stack.enter_context(reporting())
+    with applied(options):
         exec(code, vars(module))
 
 

@@ -1,11 +1,10 @@
 """The `%%lazyarr` cell of IPython and Jupyter."""
 
 import ast
-import contextlib
 from typing import Any
 
 from lazyarr.functional import regions
-from lazyarr.programs.report import reporting
+from lazyarr.programs.options import OPTIONS, applied
 
 _VALUE = "_value_of_lazyarr_cell"
 
@@ -16,10 +15,10 @@ def register(shell: Any) -> None:
 
     @no_var_expand  # type: ignore[untyped-decorator, unused-ignore]
     def lazyarr(line: str, cell: str) -> Any:
-        """Run the cell, and compile what repays it. `--report` shows where the time went."""
-        if line.split() not in ([], ["--report"]):
-            raise UsageError(f"%%lazyarr takes only --report, not {line.strip()!r}")
-        with reporting() if line.strip() else contextlib.nullcontext():
+        """Run the cell, and compile what repays it. It takes the options of `python -m lazyarr`."""
+        if not OPTIONS.issuperset(line.split()):
+            raise UsageError(f"%%lazyarr takes only --report and --check, not {line.strip()!r}")
+        with applied(line.split()):
             return _run_cell(shell, cell)
 
     shell.register_magic_function(lazyarr, "cell")

@@ -16,6 +16,7 @@ class Settings:
     backend: Backend = "auto"
     threads: int | None = None
     """None means `usable_cpus()`, and leaves BLAS as it is."""
+    check: bool = False
     debug: bool = False
     debug_nans: bool = False
     linalg_errors: LinalgErrors = "raise"
@@ -46,6 +47,7 @@ def _from_environment() -> Settings:
     parsers: dict[str, Any] = {
         "backend": str,
         "threads": int,
+        "check": _is_on,
         "debug": _is_on,
         "trust_inputs": _is_on,
     }
@@ -84,6 +86,7 @@ def config(
     *,
     backend: Backend | None = None,
     threads: int | None = None,
+    check: bool | None = None,
     debug: bool | None = None,
     debug_nans: bool | None = None,
     linalg_errors: LinalgErrors | None = None,
@@ -95,6 +98,8 @@ def config(
         backend: `"numba"` always compiles, `"numpy"` never does, and `"auto"` compiles a graph
             that is large enough, or seen often enough, to repay it.
         threads: The most threads that a kernel, or a call of BLAS or LAPACK, runs on.
+        check: Compare runs 1, 2, 4, 8 and so on of each trace of `jit` or of a region with
+            Python's, and raise an `AssertionError` at a difference that rounding does not explain.
         debug: Verify every plan, and check `mutable=` arguments for overlap.
         debug_nans: Raise at the first operation that makes a NaN from inputs without one.
         linalg_errors: What a failed factorisation does: `"raise"` a `LinAlgError`, or make that
@@ -105,6 +110,7 @@ def config(
     given = {
         "backend": backend,
         "threads": threads,
+        "check": check,
         "debug": debug,
         "debug_nans": debug_nans,
         "linalg_errors": linalg_errors,

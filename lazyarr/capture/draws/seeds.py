@@ -30,6 +30,7 @@ def made(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Stream:
     if len(capture.scopes) > 1 or kwargs.keys() - {"seed"}:
         refuse("it makes a random generator inside a loop, a branch or a transform")
     sources = capture.sources
+    capture.features.add("entropy" if seed is None else "own generator")
     source = capture.inputs.get(seed._node) if isinstance(seed, Array) else None
     if source is not None and seed.dtype.kind == "i" and not seed.ndim:
         require(((seed >= 0) & (seed.astype(INT64) < _SEEDS))._node)

@@ -141,7 +141,7 @@ class Compiled:
                 return trace
         else:
             mutable = self.parameters.mutable_names(args, kwargs)
-            trace = GuardedTrace(captured, Program(captured, mutable))
+            trace = GuardedTrace(self.function, captured, Program(captured, mutable))
             self._breaks = []
             self.history.note(captured)
         self._traces.add(args, trace)

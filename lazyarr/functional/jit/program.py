@@ -127,7 +127,8 @@ class Program:
             self._calls = {**kept, key: call}
         if not (lazy or is_careful):
             self._usual = settings, check, call
-            self.ready = settings, *self._unattended(call, check)
+            if not settings.check:
+                self.ready = settings, *self._unattended(call, check)
         return call._replace(inputs=inputs, arrays=arrays, lazy=lazy, is_careful=is_careful)
 
     def _needs_hold(self, compiled: Executable | Interpreter) -> bool:

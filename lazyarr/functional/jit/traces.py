@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import textwrap
 import threading
 import warnings
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr import on_demand
 from lazyarr.capture.context import CannotCapture
 from lazyarr.capture.entry import Broken, Captured
 from lazyarr.capture.sources import Sources
@@ -47,7 +49,7 @@ _RUN = """\
 settings, {runners} = program.ready
 {choice}
 if not (run and is_numpy and settings is current.settings):
-    return trace.attend(({variables}), ({inputs}), is_numpy, {are_apart})
+    return trace.attend(args, kwargs, ({variables}), ({inputs}), is_numpy, {are_apart})
 r = None
 try:
     r = run({arrays})
@@ -71,8 +73,9 @@ def _generated(sources: Sources, body: str, **names: Any) -> Entry:
 class GuardedTrace:
     """One kind of call. `call` checks the guards, runs the graph and replays the effects."""
 
-    def __init__(self, captured: Captured, program: Program) -> None:
-        self.captured, self.program = captured, program
+    def __init__(self, function: Callable[..., Any], captured: Captured, program: Program) -> None:
+        self._function, self.captured, self.program = function, captured, program
+        self._runs = itertools.count(1)
         names = [x.sources[0].variable for x in captured.inputs]
         arrays = [n if x.is_array else f"asarray({n})" for n, x in zip(names, captured.inputs)]
         self._inputs = "".join(f"{name}, " for name in names)
@@ -97,7 +100,13 @@ class GuardedTrace:
         self.weight = min(weight, MAX_TRACES // 8)
 
     def attend(
-        self, variables: Sequence[Any], inputs: Sequence[Any], is_numpy: bool, are_apart: bool
+        self,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        variables: Sequence[Any],
+        inputs: Sequence[Any],
+        is_numpy: bool,
+        are_apart: bool,
     ) -> Any:
         """Make a call that `call` cannot make by itself, such as the first."""
         program, publisher = self.program, Publisher(self._replays, variables)
@@ -111,6 +120,9 @@ class GuardedTrace:
             return self.recover(error, None, variables, inputs)
         if not isinstance(call, Call):
             return publisher.finish(call)
+        if current.settings.check and not call.lazy and next(self._runs).bit_count() == 1:
+            check = on_demand.module("lazyarr.functional.jit.checking").Check
+            return check(program, call, variables).run(lambda: self._function(*args, **kwargs))
         return Attendance(program, publisher, variables, inputs).run(call)
 
     def recover(

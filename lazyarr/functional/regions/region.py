@@ -92,7 +92,8 @@ class Region:
         make, assigned = Builder(span.first), syntax.bound_names(body)
         has_loop = any(isinstance(node, ast.For | ast.While) for node in body)
         private = outline.private | {x for x in assigned.union(bound) if x.startswith("_lazyarr_")}
-        self._changing = outline.counters() | (assigned if has_loop else set()) | {"_lazyarr_first"}
+        self._changing = outline.counters() | (assigned if has_loop else set())
+        self._changing |= {"_lazyarr_first", "_lazyarr_limit"}
         self._returns = live is None
         self.outputs = sorted(assigned & private & (live or set()))
         self._dead = dict.fromkeys(assigned & outline.private)

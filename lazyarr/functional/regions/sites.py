@@ -24,7 +24,14 @@ from lazyarr.functional.regions.estimate import (
     ends_early,
 )
 from lazyarr.functional.regions.findings import Break, Failure
-from lazyarr.functional.regions.outline import Block, Outline, changed, escapes, returns
+from lazyarr.functional.regions.outline import (
+    Block,
+    Outline,
+    changed,
+    escapes,
+    live_before,
+    returns,
+)
 from lazyarr.functional.regions.policy import Account
 from lazyarr.functional.regions.region import (
     NOTHING,
@@ -36,6 +43,7 @@ from lazyarr.functional.regions.region import (
     Variables,
     variables_of,
 )
+from lazyarr.runtime.settings import current
 
 RESTING = Outcome(-1, {})
 """Tells a loop to take its next steps as they were written."""
@@ -191,6 +199,7 @@ class LoopSite(_Site):
         self.entries = self.steps = 0
         self._problem: Break | None = None
         self._exits: set[ast.stmt] = set()
+        self._is_checked, self._runs = current.settings.check, 0
 
     def enter(self, cells: Cells, *iterable: Any) -> RunningLoop:
         self.entries += 1
@@ -208,6 +217,10 @@ class LoopSite(_Site):
                 "_lazyarr_step": rest.step,
             }
             variables = collections.ChainMap(bounds, variables)  # type: ignore[arg-type]
+        if self._is_checked:
+            # A trace's runs 1, 2, 4 and so on are compared with Python, so those are single steps.
+            limit = 1 if (self._runs + 1).bit_count() == 1 else 2 ** min(self._runs, 40)
+            variables = collections.ChainMap({"_lazyarr_limit": limit}, variables)  # type: ignore[arg-type]
         values = None
         is_possible = rest is not None or isinstance(self.node, ast.While)
         if self.region is not None and is_possible and self.is_worth_trying:
@@ -217,10 +230,12 @@ class LoopSite(_Site):
             values = self.run(self.region, frame, variables, loop.cells)
         if values is None:
             return NOTHING
+        self._runs += 1
         if UNFINISHED in values:
             loop.skip(values[UNFINISHED] - 1 if rest is not None else 0)
             return STEPPED
-        loop.skip(values.pop("_lazyarr_taken", 1) - 1)
+        taken = values.pop("_lazyarr_taken", 1)
+        loop.skip(taken - 1 if rest is not None else 0)
         return Outcome(values.pop("_lazyarr_resume", self.outline.end[self.node]), values)
 
     def _compiles(
@@ -316,7 +331,7 @@ class LoopSite(_Site):
         make, live = Builder(node.lineno), outline.live_after([node])
         start: list[ast.stmt] = []
         body = list(node.body)
-        if self._exits:
+        if self._exits or self._is_checked:
             live |= {"_lazyarr_resume", "_lazyarr_taken"}
             start = [make.assign("_lazyarr_resume", make.constant(outline.end[node]))]
             for position, statement in enumerate(node.body):
@@ -327,7 +342,13 @@ class LoopSite(_Site):
                     body[position] = changed(statement, body=[resume, make(ast.Break)])
                     live |= read_names([statement]) | outline.live_after([statement])
                     live |= outline.liveness.between_steps[node]
-            if isinstance(node, ast.For):
+            if self._is_checked:
+                taken, limit = make.name("_lazyarr_taken"), make.name("_lazyarr_limit")
+                first = make.assign("_lazyarr_resume", make.constant(outline.number[node.body[0]]))
+                is_over = make(ast.Compare, taken, [ast.Gt()], [limit])
+                body.insert(0, make.when(is_over, [first, make(ast.Break)]))
+                live |= outline.liveness.between_steps[node] | live_before(node.body)
+            if isinstance(node, ast.For) or self._is_checked:
                 start.append(make.assign("_lazyarr_taken", make.constant(0)))
                 count = make(
                     ast.AugAssign, make.name("_lazyarr_taken", STORE), ast.Add(), make.constant(1)

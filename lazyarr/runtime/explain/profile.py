@@ -32,7 +32,7 @@ def measure(plan: Plan, arrays: Sequence[NDArray]) -> list[float]:
     changed = plan.job.mutable | {parameter for _, parameter in plan.job.writes}
     best, threads, began = [math.inf] * len(steps), executable.threads(), time.perf_counter()
     for _ in range(_RUNS):
-        arguments = [_same_layout(a) if i in changed else a for i, a in enumerate(arrays)]
+        arguments = [same_layout(a) if i in changed else a for i, a in enumerate(arrays)]
         bases = executable.allocate_bases(arguments, threads)
         for index, step in enumerate(steps):
             start = time.perf_counter()
@@ -49,7 +49,7 @@ def measure_routine(routine: Routine, arrays: Sequence[NDArray]) -> float:
     changed = {parameter for _, parameter in job.writes}
     best, began = math.inf, time.perf_counter()
     for _ in range(_RUNS):
-        arguments = [_same_layout(a) if i in changed else a for i, a in enumerate(arrays)]
+        arguments = [same_layout(a) if i in changed else a for i, a in enumerate(arrays)]
         start = time.perf_counter()
         executable.run(*arguments)
         best = min(best, time.perf_counter() - start)
@@ -58,7 +58,7 @@ def measure_routine(routine: Routine, arrays: Sequence[NDArray]) -> float:
     return best
 
 
-def _same_layout(array: NDArray) -> NDArray:
+def same_layout(array: NDArray) -> NDArray:
     """Return a copy with the strides that the plan was made for."""
     low, high = np.lib.array_utils.byte_bounds(array)
     memory = np.empty(high - low, np.uint8)
