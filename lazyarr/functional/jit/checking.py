@@ -71,7 +71,7 @@ class Check:
     def __init__(self, program: Program, call: Call, variables: Sequence[Any]) -> None:
         self._program, self._call, sources = program, call, program.sources
         self._names = sources.namespace | dict(zip(sources.variables.values(), variables))
-        self._loans = None if program.loans is None else variables[program.loans]
+        self._loans: Any = None if program.loans is None else variables[program.loans]
         self._inputs = [x.sources[0].variable for x in program.captured.inputs]
         replay = program.replay
         self._containers = {*replay.containers, *(target for target, _ in replay.appends)}
