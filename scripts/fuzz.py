@@ -1,112 +1,160 @@
 """Run many random programs of each fuzzer, and count those that compile, differ or crash.
 
-    python scripts/fuzz.py -n 20000                  every fuzzer, from seed 0
-    python scripts/fuzz.py slices --start 417 -n 1   one program again
+    python scripts/fuzz.py -n 20000 --jobs 2 --logs runs   every fuzzer; run it again to resume
+    python scripts/fuzz.py -n 0 --logs runs                the table so far
+    python scripts/fuzz.py slices --start 417 -n 1         one program again
 
-A fuzzer is a Hypothesis test, and a seed decides all that it draws. The programs run between guard
-pages in a child process, which is started again after a crash. A program counts as compiled if it
-passed and made machine code.
+A fuzzer is one or more tests that take seeds in turn, and a seed decides all that they draw. The
+programs run between guard pages in a child process, which is started again after a crash. A program
+counts as compiled if it passed and ran machine code. Those that ran plain do not count towards -n.
 """
 
 import argparse
 import collections
+import contextlib
 import faulthandler
+import gc
+import itertools
+import math
 import os
-import random
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
 
-ROOT = Path(__file__).resolve().parent.parent
+TESTS = Path(__file__).resolve().parent.parent / "tests"
 FUZZERS = {
-    "programs": "test_random_programs.py::test_program_agrees_with_numpy",
-    "control": "test_random_programs.py::test_program_with_loops_and_branches_agrees_with_numpy",
-    "eager": "test_random_programs.py::test_program_that_runs_at_once_agrees_with_numpy",
-    "writes": "jit/test_random_writes.py::test_arguments_and_results_are_numpys",
-    "functions": "jit/test_any_function.py::test_random_function",
-    "loops": "test_parallel_loops.py::test_random_loops_agree_with_python",
-    "slices": "ragged/test_random_slices.py::test_loops_over_slices_agree_with_numpy",
-    "gradients": "ragged/test_random_gradients.py::test_gradient_agrees_with_a_complex_step",
-    "regions": "regions/test_random_functions.py::test_functions",
-    "scripts": "regions/test_random_functions.py::test_scripts",
+    "main": "test_random_programs.py",
+    "writes": "jit/test_random_failing_writes.py",
+    "functions": "jit/test_random_python.py",
+    "loops": "test_parallel_loops.py",
+    "slices": "ragged/test_random_slices.py",
+    "gradients": "ragged/test_random_gradients.py",
+    "regions": "regions/test_random_functions.py",
 }
 OUTCOMES = ["compiled", "plain", "differing", "crashed"]
-_ENTROPY_BYTES = 1 << 14
+EVENTS = ["raised", "signalled", "warned"]
+_SEEDS_PER_CHILD = 2500
 _HANG_SECONDS = 120
 
 
-def read_log(log: Path) -> dict[int, str]:
-    """Return each seed's outcome. A seed is logged as crashed until it has finished."""
-    return {int(seed): outcome for seed, outcome in map(str.split, log.read_text().splitlines())}
+def read_log(log: Path) -> dict[int, list[str]]:
+    """Return each seed's outcome, CPU milliseconds and events. It is "crashed" until it ends."""
+    rows = map(str.split, log.read_text().splitlines() if log.exists() else [])
+    return {int(seed): rest for seed, *rest in rows}
+
+
+def failures(rows: dict[int, list[str]]) -> list[int]:
+    return sorted(seed for seed, row in rows.items() if row[0] in OUTCOMES[2:])
 
 
 class Child:
-    """A pytest plugin, so that a fuzzer has its fixtures. Its variants take seeds in turn."""
+    """A pytest plugin, so that a fuzzer has its fixtures."""
 
-    def __init__(self, seeds: range, log: Path) -> None:
-        self.seeds, self.log, self.done = seeds, log, read_log(log)
+    def __init__(self, seeds: list[int], log: Path, stops_early: bool) -> None:
+        self.seeds, self.log, self.stops_early = seeds, log, stops_early
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Function]) -> None:
+        items[:] = [item for item in items if item.get_closest_marker("fuzzer")]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
         from lazyarr.cpu.driver import driver
         from lazyarr.cpu.llvm import toolchain
-        from tests import guard_pages
+        from tests import oracle, seeds
 
-        variants, handle = pyfuncitem.session.items, pyfuncitem.obj.hypothesis
+        variants, test = pyfuncitem.session.items, pyfuncitem.obj.hypothesis.inner_test
         fixtures = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
-        guards_itself = hasattr(pyfuncitem.module, "guard_pages")
-        drawn, loads, load = [], [], toolchain.load
-
-        @settings(database=None)
-        @given(**handle._given_kwargs)
-        def draw(**arguments: object) -> None:
-            drawn.append(None)
-            with guard_pages.guard_pages(None if guards_itself else side):
-                loads.clear()
-                handle.inner_test(**fixtures, **arguments)
-
+        loads, load = [], toolchain.load
         driver()
+        gc.freeze()
+        gc.set_threshold(50_000)
         with self.log.open("a", buffering=1) as log, pytest.MonkeyPatch.context() as patch:
-            patch.setattr(toolchain, "load", lambda *given: loads.append(None) or load(*given))
+            patch.setattr(toolchain, "load", lambda *given: loads.extend(given[0]) or load(*given))
             patch.setattr(toolchain, "_disk", lambda: None)  # few programs would be met again
+            patch.setattr(toolchain, "shielded", lambda work: work())  # no signal comes in there
             patch.setattr(toolchain, "MEMORY_ENTRIES", 4096)
+            patch.setattr(seeds, "LONG_SHARE", 0.03)
             for seed in self.seeds:
-                if seed in self.done or variants[seed % len(variants)] is not pyfuncitem:
+                if variants[seed % len(variants)] is not pyfuncitem:
                     continue
-                print(seed, "crashed", file=log)
+                print(seed, "crashed", 0, file=log)
                 faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
-                rng = random.Random(seed)
-                side = rng.choice(guard_pages.SIDES)
+                start = time.process_time()
+                loads.clear()
+                oracle.events.clear()
                 try:
-                    drawn.clear()
-                    while not drawn:  # some bytes make no example
-                        draw.hypothesis.fuzz_one_input(rng.randbytes(_ENTROPY_BYTES))
-                    print(seed, "compiled" if loads else "plain", file=log)
+                    test(**fixtures, seed=seed)
+                    outcome = "compiled" if loads else "plain"
                 except (Exception, pytest.fail.Exception):
-                    print(seed, "differing", file=log)
+                    outcome = "differing"
                     print(f"seed {seed} differs:\n{traceback.format_exc(-4)}", file=sys.stderr)
+                spent = f"{1000 * (time.process_time() - start):.1f}"
+                print(seed, outcome, spent, *oracle.events, file=log)
+                if self.stops_early and outcome == "differing":
+                    pytest.exit("it differs", 0)
         faulthandler.cancel_dump_traceback_later()
         return True
 
 
-def fuzz(name: str, seeds: range, log: Path) -> dict[int, str]:
-    log.write_text("")
-    command = [sys.executable, __file__, name, f"--start={seeds.start}", f"-n={len(seeds)}"]
-    outcomes: dict[int, str] = {}
-    while len(outcomes) < len(seeds):
-        child = subprocess.run([*command, f"--log={log}"], stdout=subprocess.PIPE, text=True)
-        before, outcomes = outcomes, read_log(log)
-        last = next(reversed(outcomes), None)
-        if outcomes == before or (child.returncode and outcomes[last] != "crashed"):
-            sys.exit(f"{child.stdout}\n{name} failed outside any program")
-        if child.returncode:
-            print(f"seed {last} crashed", file=sys.stderr)
-    return outcomes
+class Campaign:
+    """Hands out the seeds of one fuzzer that its log lacks, until enough have compiled."""
+
+    def __init__(self, name: str, options: argparse.Namespace) -> None:
+        self.name, self.options, self.log = name, options, options.logs / f"{name}.log"
+        self._running: set[int] = set()
+        self._lock = threading.Lock()
+
+    def _take(self) -> list[int]:
+        options, rows = self.options, read_log(self.log)
+        rows = {seed: row for seed, row in rows.items() if seed not in self._running}
+        counted = sum(row[0] != "plain" for row in rows.values())
+        if options.exitfirst and failures(rows):
+            return []
+        if len(rows) > 100 * (counted + 1):
+            sys.exit(f"{self.name} compiles nothing")
+        wanted = math.ceil((options.n - counted) * (len(rows) + 1) / (counted + 1))
+        count = min(wanted - len(self._running), _SEEDS_PER_CHILD)
+        taken = rows.keys() | self._running
+        free = (seed for seed in itertools.count(options.start) if seed not in taken)
+        return list(itertools.islice(free, max(count, 0)))
+
+    def advance(self) -> bool:
+        """Run one child, and return whether there was any work for it."""
+        with self._lock:
+            self._running.update(seeds := self._take())
+        if not seeds:
+            return False
+        command = [sys.executable, __file__, self.name, "--child", f"--logs={self.options.logs}"]
+        command += ["-x"] * self.options.exitfirst
+        given = " ".join(map(str, seeds))
+        child = subprocess.run(command, input=given, stdout=subprocess.PIPE, text=True)
+        rows = read_log(self.log)
+        crashed = [seed for seed in seeds if seed in rows and rows[seed][0] == "crashed"]
+        if rows.keys().isdisjoint(seeds) or (child.returncode and not crashed):
+            sys.exit(f"{child.stdout}\n{self.name} failed outside any program")
+        for seed in crashed:
+            print(f"seed {seed} of {self.name} crashed", file=sys.stderr)
+        with self._lock:
+            self._running.difference_update(seeds)
+        return True
+
+
+def print_table(campaigns: list[Campaign]) -> None:
+    titles = [*OUTCOMES, *EVENTS, "CPU s"]
+    print(f"{'':10}", *(f"{title:>9}" for title in titles), " first failing seeds")
+    for campaign in campaigns:
+        rows = read_log(campaign.log)
+        counts = collections.Counter(row[0] for row in rows.values())
+        counts.update(x for row in rows.values() if row[0] == "compiled" for x in row[2:])
+        counts["CPU s"] = round(sum(float(row[1]) for row in rows.values()) / 1000, 1)
+        print(f"{campaign.name:10}", *(f"{counts[x]:9}" for x in titles), "", *failures(rows)[:8])
 
 
 def main() -> int:
@@ -114,33 +162,36 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("fuzzers", nargs="*", help=f"any of: {', '.join(FUZZERS)}")
-    parser.add_argument("-n", type=int, default=200, help="programs for each fuzzer")
+    parser.add_argument("-n", type=int, default=200, help="compiled programs for each fuzzer")
     parser.add_argument("--start", type=int, default=0, help="the first seed")
-    parser.add_argument("--log", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--jobs", type=int, default=1, help="how many children run at once")
+    parser.add_argument("--logs", type=Path, help="a folder that keeps the outcomes")
+    parser.add_argument("-x", "--exitfirst", action="store_true", help="end a fuzzer that fails")
+    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := [name for name in options.fuzzers if name not in FUZZERS]:
         parser.error(f"there is no fuzzer called {unknown[0]}")
-    seeds = range(options.start, options.start + options.n)
-    if options.log:
-        test = f"{ROOT / 'tests'}/{FUZZERS[options.fuzzers[0]]}"
+    if options.child:
+        (name,), seeds = options.fuzzers, [int(seed) for seed in input().split()]
+        child = Child(seeds, options.logs / f"{name}.log", options.exitfirst)
         flags = ["-qs", "-pno:cacheprovider", "--disable-warnings"]
-        return pytest.main([test, *flags], plugins=[Child(seeds, options.log)])
-    failed = False
-    print(f"{'':10}", *(f"{title:>10}" for title in [*OUTCOMES, "CPU s"]), " first failing seeds")
-    with tempfile.TemporaryDirectory() as folder:
+        return pytest.main([str(TESTS / FUZZERS[name]), *flags], plugins=[child])
+
+    def work(_: int) -> None:
+        while sum(campaign.advance() for campaign in campaigns):
+            pass
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(KeyboardInterrupt):
         os.environ["LAZYARR_CACHE_DIR"] = folder
-        for name in options.fuzzers or FUZZERS:
-            start = sum(os.times()[:4])
-            outcomes = fuzz(name, seeds, Path(folder, "log"))
-            counts = collections.Counter(outcomes.values())
-            bad = sorted(seed for seed, outcome in outcomes.items() if outcome in OUTCOMES[2:])
-            columns = [
-                *(counts[outcome] for outcome in OUTCOMES),
-                round(sum(os.times()[:4]) - start),
-            ]
-            print(f"{name:10}", *(f"{x:10}" for x in columns), "", *bad[:8], flush=True)
-            failed |= bool(bad)
-    return failed
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin
+        options.logs = options.logs or Path(folder, "logs")
+        options.logs.mkdir(parents=True, exist_ok=True)
+        campaigns = [Campaign(name, options) for name in options.fuzzers or FUZZERS]
+        with ThreadPoolExecutor(options.jobs) as pool:
+            list(pool.map(work, range(options.jobs)))
+        print_table(campaigns)
+        return any(failures(read_log(campaign.log)) for campaign in campaigns)
+    return 130
 
 
 if __name__ == "__main__":

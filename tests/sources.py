@@ -4,9 +4,13 @@ import hashlib
 import linecache
 
 
-def execute(source, **names):
-    """Return the namespace that `source` leaves, when it starts from `names`."""
+def compiled_source(source):
     filename = f"<program {hashlib.sha1(source.encode()).hexdigest()}>"
     linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
-    exec(compile(source, filename, "exec"), names)
+    return compile(source, filename, "exec")
+
+
+def execute(source, **names):
+    """Return the namespace that `source` leaves, when it starts from `names`."""
+    exec(compiled_source(source), names)
     return names

@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 FAULTS = """
 import os
-import numpy.testing
+import tests.oracle
 
 def check(*arguments):
     fault = os.path.join(os.path.dirname(__file__), "fault")
@@ -18,15 +18,18 @@ def check(*arguments):
             file.write("differs")
         raise AssertionError
 
-numpy.testing.assert_array_equal = check
+tests.oracle.assert_same_ending = check
 """
 
 
-def test_it_goes_on_after_a_crash_and_a_difference(tmp_path):
+def test_it_goes_on_after_a_crash_and_a_difference_and_resumes(tmp_path):
     (tmp_path / "faults.py").write_text(FAULTS)
-    variables = os.environ | {"PYTEST_PLUGINS": "faults", "PYTHONPATH": str(tmp_path)}
+    path = os.pathsep.join(map(str, [tmp_path, ROOT]))
+    variables = os.environ | {"PYTEST_PLUGINS": "faults", "PYTHONPATH": path}
     command = [sys.executable, ROOT / "scripts" / "fuzz.py", "writes", "-n5", "--start=10"]
-    result = subprocess.run(command, env=variables, capture_output=True, text=True)
-    _, compiled, plain, differing, crashed, _, *seeds = result.stdout.splitlines()[-1].split()
-    assert (int(compiled) + int(plain), differing, crashed) == (3, "1", "1"), result.stderr
-    assert (seeds, result.returncode) == (["10", "11"], 1)
+    command.append(f"--logs={tmp_path}")
+    for options, compiled in ([], "3"), (["-n0"], "3"), (["-n7", "--jobs=2"], "5"):
+        result = subprocess.run(command + options, env=variables, capture_output=True, text=True)
+        row = result.stdout.splitlines()[-1].split()
+        assert (row[1], *row[3:5]) == (compiled, "1", "1"), result.stderr
+        assert (row[-2:], result.returncode) == (["10", "11"], 1)

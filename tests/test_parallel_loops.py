@@ -1,24 +1,23 @@
 """Loops whose steps only look independent, and loops whose steps are: vectors and threads must
 give the bits of plain Python."""
 
-import itertools
-import linecache
-import os
+import functools
+import random
 import textwrap
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
 from lazyarr.cpu.routine import control
 from lazyarr.routine import parallel
+from tests import loop_runs, oracle
+from tests.ragged.compare import assert_same
+from tests.seeds import SALT, seeds, sized
+from tests.sources import execute
 
 SIDE = 37
-EXAMPLES = int(os.environ.get("LAZYARR_TEST_EXAMPLES", 60))
-_numbers = itertools.count()
 
 
 @pytest.fixture(autouse=True)
@@ -30,125 +29,87 @@ def eager_threads(monkeypatch):
         yield
 
 
-def define(source):
-    name, namespace = f"<loop {next(_numbers)}>", {"np": np}
-    linecache.cache[name] = len(source), None, source.splitlines(True), name
-    exec(compile(source, name, "exec"), namespace)
-    return namespace["f"]
+@functools.cache
+def _data():
+    rng = np.random.default_rng(0)
+    vectors, matrices = rng.normal(size=(2, 3 * SIDE)), rng.normal(size=(2, SIDE, SIDE))
+    return *vectors, *matrices, rng.integers(0, SIDE, 3 * SIDE)
 
 
 def inputs():
-    rng = np.random.default_rng(0)
-    vectors, matrices = rng.normal(size=(2, 3 * SIDE)), rng.normal(size=(2, SIDE, SIDE))
-    return (*map(np.copy, vectors), *map(np.copy, matrices), rng.integers(0, SIDE, 3 * SIDE))
-
-
-def outcome(function, *numbers):
-    arrays = inputs()
-    try:
-        with np.errstate(all="ignore"):
-            return function(*arrays, *numbers), *arrays
-    except IndexError:
-        return ("IndexError",)
+    return [x.copy() for x in _data()]
 
 
 def check(source, *numbers):
-    function = define(source)
+    function = execute(source, np=np)["f"]
     compiled = xp.jit(function, strict=True)
-    numbers = [np.int64(number) for number in numbers]
-    for got, expected in zip(outcome(compiled, *numbers), outcome(function, *numbers), strict=True):
-        assert_array_equal(got, expected, err_msg=source)
+    ours, theirs = ([*inputs(), *map(np.int64, numbers)] for _ in range(2))
+    with oracle.showing(source):
+        found, expected = oracle.outcome(compiled, *ours), oracle.outcome(function, *theirs)
+        oracle.assert_same_ending(found, expected)
+        assert expected.error in (None, IndexError)
+        assert expected.error or found.result == expected.result
+        assert_same(ours, theirs, 0)
     return compiled
 
 
-def indices(counters):
-    counter = st.sampled_from(counters)
-    forms = [
-        "{}",
-        "{}",
-        "{}",
-        "{} + 1",
-        "{} - 1",
-        "{} - 3",
-        "{} + k",
-        "{} // 2",
-        "p[{}]",
-        "-{}",
-        "k",
-        "2",
-    ]
-    simple = st.builds(str.format, st.sampled_from(forms), counter)
-    return st.one_of(simple, simple, simple, st.builds("{} - {}".format, counter, counter))
+INDICES = [*["{}"] * 3, "{} + 1", "{} - 1", "{} - 3", "{} + k", "{} // 2", "p[{}]", "-{}", "k", "2"]
+ELEMENTS = [
+    ["x[{}]", "y[{}]"],
+    ["x[2 * ({})]", "y[2 * ({})]"],
+    ["a[{}, {}]", "b[{}, {}]"],
+    ["x[1:][{}]", "x[::-1][{}]", "a.reshape(-1)[{}]", "a[3][{}]", "a[:, 2][{}]"],
+    ["a.T[{}, {}]", "a[1:, 1:][{}, {}]", "a[::-1][{}, {}]"],
+]
+SCALARS = ["t = {}", "t += {}", "n += int({} > 0)", "t = max(t, abs({}))", "t -= 1 / (1 + abs({}))"]
+BOUNDS = ["33", "3, 35", "-5, 20", "33, 2, -1", "k, 34", "0, 34, 2", "k + 30"]
 
 
-def elements(counters):
-    index = indices(counters)
-    return st.one_of(
-        st.builds("{}[{}]".format, st.sampled_from("xy"), index),
-        st.builds("{}[2 * ({})]".format, st.sampled_from("xy"), index),
-        st.builds("{}[{}, {}]".format, st.sampled_from("ab"), index, index),
-        st.builds(
-            "{}[{}]".format,
-            st.sampled_from(["x[1:]", "x[::-1]", "a.reshape(-1)", "a[3]", "a[:, 2]"]),
-            index,
-        ),
-        st.builds(
-            "{}[{}, {}]".format, st.sampled_from(["a.T", "a[1:, 1:]", "a[::-1]"]), index, index
-        ),
-    )
+def block(rng, counters, depth, most):
+    def index():
+        form = rng.choice(INDICES) if rng.random() < 0.85 else "{} - {}"
+        return form.format(*rng.choices(counters, k=2))
 
+    def element():
+        return rng.choice(rng.choice(ELEMENTS)).format(index(), index())
 
-@st.composite
-def blocks(draw, counters, depth):
-    element = elements(counters)
-    value = st.one_of(
-        st.builds("{} * 0.5 + {}".format, element, element),
-        st.builds("{} - {}".format, element, st.sampled_from([*counters, "t", "1.0"])),
-        st.builds("abs({})".format, element),
-    )
-    lines = []
-    for _ in range(draw(st.integers(1, 2))):
-        kind = draw(
-            st.sampled_from(["write"] * 3 + ["scalar"] + ["if", "for", "while"] * (depth > 0))
+    def value():
+        number = rng.choice([*counters, "t", "1.0", "m.gain"])
+        return rng.choice(["{0} * 0.5 + {1}", "{0} - {2}", "abs({0})"]).format(
+            element(), element(), number
         )
+
+    def inside(counters):
+        return [textwrap.indent(line, "    ") for line in block(rng, counters, depth - 1, most)]
+
+    lines = []
+    for _ in range(rng.choice(most)):
+        kind = rng.choice(["write"] * 3 + ["scalar"] + ["if", "for", "while"] * (depth > 0))
         if kind == "write":
-            lines.append(f"{draw(element)} {draw(st.sampled_from(['=', '+=']))} {draw(value)}")
+            lines.append(f"{element()} {rng.choice(['=', '+='])} {value()}")
         elif kind == "scalar":
-            lines.append(
-                draw(
-                    st.sampled_from(
-                        [
-                            "t = {}",
-                            "t += {}",
-                            "n += int({} > 0)",
-                            "t = max(t, abs({}))",
-                            "t -= 1 / (1 + abs({}))",
-                        ]
-                    )
-                ).format(draw(value))
-            )
+            lines.append(rng.choice(SCALARS).format(value()))
         elif kind == "if":
-            lines += [f"if {draw(value)} > 0:", draw(blocks(counters, depth - 1))]
-            lines += draw(st.sampled_from([[], [], ["    continue"], ["    break"]]))
+            lines += [f"if {value()} > 0:", *inside(counters)]
+            lines += rng.choice([[], [], ["    continue"], ["    break"]])
         elif kind == "while":
-            lines += [f"t = abs({draw(element)}) % 7", "while t > 0.5:", "    t = t * 0.6"]
+            lines += [f"t = abs({element()}) % 7", "while t > 0.5:", "    t = t * 0.6"]
         else:
             inner = "ijl"[len(counters)]
             bounds = ["3", "1, 30", counters[-1], f"{counters[-1]}, 33", f"p[{counters[-1]}]", "k"]
-            lines += [f"for {inner} in range({draw(st.sampled_from(bounds))}):"]
-            lines.append(draw(blocks([*counters, inner], depth - 1)))
-    return textwrap.indent("\n".join(lines), "    ")
+            lines += [f"for {inner} in range({rng.choice(bounds)}):", *inside([*counters, inner])]
+    return lines
 
 
-@settings(max_examples=EXAMPLES)
-@given(
-    body=blocks(["i"], 2),
-    bounds=st.sampled_from(["33", "3, 35", "-5, 20", "33, 2, -1", "k, 34", "0, 34, 2", "k + 30"]),
-    k=st.integers(-2, 3),
-)
-def test_random_loops_agree_with_python(body, bounds, k):
-    loop = textwrap.indent(f"for i in range({bounds}):\n{body}", "    ")
-    check(f"def f(x, y, a, b, p, k):\n    t, n = np.float64(0), 0\n{loop}\n    return t + n\n", k)
+@seeds(0.4)
+def test_random_loops_agree_with_python(seed):
+    rng = random.Random(f"loops {seed}{SALT}")
+    body = block(rng, ["i"], *sized(rng, (1, [1, 1, 1, 2]), (2, [1, 2])))
+    header, k = f"for i in range({rng.choice(BOUNDS)}):", np.int64(rng.randint(-2, 3))
+    start = "t, n = np.float64(0), 0"
+    source = loop_runs.source_of(rng, "x, y, a, b, p, k", start, header, body, "t + n")
+    exactly = functools.partial(assert_same, tolerance=1e-14 * ("risk[" in source))
+    loop_runs.compare(rng, source, lambda: [*inputs(), k], exactly)
 
 
 CASES = {

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
 import lazyarr
 from lazyarr.cpu import program
 from lazyarr.runtime.settings import override
 from lazyarr.schedule import simd, tiling
+from tests import oracle
 from tests.guard_pages import SIDES, guard_pages
-from tests.program_writer import Writer, copies, run_plain
-from tests.seeds import SALT, seeds
+from tests.program_writer import Plain, Writer, copies, run_plain
+from tests.ragged.compare import assert_same
+from tests.seeds import SALT, risky, seeds, sized
 from tests.sources import execute
 
 pytestmark = [
@@ -30,38 +31,47 @@ class Program(NamedTuple):
     mode: str
     side: str | None = None
     """Of its guard pages."""
+    ending: tuple = ()
+    """Lines that may raise or warn, of which the first makes one more result, `risk`."""
 
     @property
     def source(self):
-        body = "\n".join([*self.lines, f"return {', '.join(self.results)},"])
+        results = self.results + ["risk"] * bool(self.ending)
+        body = "\n".join([*self.lines, *self.ending, f"return {', '.join(results)},"])
         return f"def program({', '.join(self.inputs)}):\n{textwrap.indent(body, '    ')}"
 
     def failure(self):
         """Return what goes wrong in lazyarr, or None, which is also the answer if NumPy fails."""
-        expected = run_plain(self.lines, copies(self.inputs))
-        if expected is None or not self.results or not expected.keys() >= set(self.results):
+        names = run_plain(self.lines, copies(self.inputs))
+        if names is None or not self.results or not names.keys() >= set(self.results):
             return None
+        return self.difference()
+
+    def difference(self):
+        theirs = copies(self.inputs)
+        expected = oracle.outcome(execute(self.source, xp=Plain())["program"], *theirs.values())
         try:
             with guard_pages(self.side):
-                self._check(expected)
+                found = oracle.outcome(self._run, ours := copies(self.inputs))
+            oracle.assert_same_ending(found, expected)
+            if not expected.error:
+                for position, pair in enumerate(zip(found.result, expected.result, strict=True)):
+                    assert_same(*map(np.asarray, pair), 1e-14 * (position == len(self.results)))
+            if self.mode != "mutable":
+                assert_same([*ours.values()], [*theirs.values()], 0)
         except Exception as error:
             return error
         return None
 
-    def _check(self, expected):
-        scope, arguments = execute(self.source, xp=lazyarr), copies(self.inputs)
+    def _run(self, arguments):
+        function = execute(self.source, xp=lazyarr)["program"]
         if self.mode in ("jit", "mutable"):
             mutable = tuple(arguments) if self.mode == "mutable" else ()
-            found = lazyarr.jit(scope["program"], mutable=mutable, strict=True)(*arguments.values())
-        else:
-            arrays = scope["program"](*map(lazyarr.asarray, arguments.values()))
-            together = self.mode == "together"
-            found = lazyarr.compute(0, *arrays)[1:] if together else [x.compute() for x in arrays]
-        for name, value in zip(self.results, found, strict=True):
-            assert_array_equal(value, expected[name], err_msg=name, strict=True)
-        if self.mode != "mutable":
-            for name, value in arguments.items():
-                assert_array_equal(value, expected[name], err_msg=f"argument {name}")
+            return lazyarr.jit(function, mutable=mutable, strict=True)(*arguments.values())
+        arrays = function(*map(lazyarr.asarray, arguments.values()))
+        if self.mode == "together":
+            return lazyarr.compute(0, *arrays)[1:]
+        return [x.compute() for x in arrays]
 
     def without(self, start):
         """Return the program without the statement at line `start`, and results that need it."""
@@ -91,19 +101,35 @@ def shrunk(program, fails):
     return program
 
 
+def ending(writer, mode):
+    rng, (name, x), choice = writer.rng, writer.array(), writer.rng.random()
+    # After a failure Python runs the function, and `lazyarr.add.at` refuses NumPy's arrays.
+    if choice < 0.15 and x.ndim and len(x) and ".at(" not in "".join(writer.lines):
+        position = f"xp.sum({writer.array()[0]} != 1) + {len(x) - 1}"
+        if mode == "jit":  # without `int`, Python would fail only when `risk` is computed
+            return [f"risk = {name}[int({position})] * 1", "x0[...] = 1"]
+        return [f"risk = {name}[{position}] * 1"]
+    if choice > 0.9:
+        operand = f"xp.where({name} == 1, -1.0, 2.0) * ({name} != 0)"
+        return [f"risk = {risky(rng, operand).replace('np.', 'xp.')}"]
+    return []
+
+
 def check(rng, mode, *, length, nesting=0):
-    writer = Writer(rng, nesting)
-    for _ in range(rng.randint(3, length)):
+    writer = Writer(rng, sized(rng, min(nesting, 1), nesting))
+    for _ in range(rng.randint(*sized(rng, (1, 2 if nesting else 4), (3, length)))):
         writer.add_line()
+    if nesting and "def " not in "".join(writer.lines):
+        writer.try_line(writer.control_flow("last"))
     results = [name for name in writer.names if rng.random() < 0.25 or name in writer.twins]
     results += list(writer.names)[-1:]
     if mode == "lazy":
         mode = rng.choice(["together", "one by one"])
     lines = "\n".join(writer.lines).splitlines()
-    program = Program(writer.inputs, lines, results, mode, rng.choice(SIDES))
+    program = Program(writer.inputs, lines, results, mode, rng.choice(SIDES), ending(writer, mode))
     rewrites = rng.random() < 0.9
     with override(rewrites=rewrites):
-        if (error := program.failure()) is None:
+        if (error := program.difference()) is None:
             return
         program = shrunk(program, lambda other: type(other.failure()) is type(error))
         with np.printoptions(threshold=60):
@@ -134,10 +160,10 @@ def test_program_agrees_with_numpy(compiled, tiles, mode, seed):
     check(random.Random(f"{mode} {tiles} {seed}{SALT}"), mode, length=25)
 
 
-@pytest.mark.parametrize("mode", ["lazy", "jit", "mutable"])
-@seeds(0.25)
-def test_program_with_loops_and_branches_agrees_with_numpy(compiled, mode, seed):
-    check(random.Random(f"loops {mode} {seed}{SALT}"), mode, length=8, nesting=3)
+@seeds(0.75)
+def test_program_with_loops_and_branches_agrees_with_numpy(compiled, seed):
+    rng = random.Random(f"loops {seed}{SALT}")
+    check(rng, rng.choice(["lazy", "jit", "mutable"]), length=8, nesting=3)
 
 
 @seeds(1)

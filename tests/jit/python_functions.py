@@ -8,12 +8,14 @@ adding can change a comparison.
 import contextlib
 import io
 import itertools
-import linecache
-import warnings
 
 import numpy as np
 
 import lazyarr as xp
+from tests import oracle
+from tests.ragged.compare import assert_same
+from tests.seeds import risky, sized, twins
+from tests.sources import execute
 
 PRELUDE = """\
 import math
@@ -45,18 +47,16 @@ def bump(array, position):
     array[position] += 1
 
 
-def f(a, b, m, idx, s, n, box, other, table, rng):
+def f(a, b, m, idx, s, n, box, other, table, rng, ids, risk):
     global COUNT
     p, q, i, j, x, y, found = a * 1, b[::-1], 0, 1, 0.0, s, []
 """
-_numbers = itertools.count()
 
 
 class Writer:
-    """`choose` picks one of several options. The first is always the simplest."""
-
-    def __init__(self, choose):
-        self.choose = choose
+    def __init__(self, rng):
+        self.rng, self.choose = rng, rng.choice
+        self.is_long = sized(rng, False, True)
 
     def fill(self, templates, depth):
         """Pick a template, and replace each capital in braces by an expression of that sort."""
@@ -67,25 +67,32 @@ class Writer:
         return first + "".join(self.fill(sorts[x[0]], depth - 1) + x[2:] for x in parts)
 
     def block(self, depth, in_loop):
-        count = self.choose([1, 2, 3, 4] if depth < 3 else [2, 3, 4, 5, 6])
+        counts = [1, 1, 2] if not self.is_long else [1, 1, 2, 3] if depth < 2 else [2, 3, 4]
+        count = self.choose(counts)
         return [line for _ in range(count) for line in self.statement(depth, in_loop)]
 
     def nested(self, header, depth, in_loop):
-        return [self.fill([header], 2), *("    " + x for x in self.block(depth - 1, in_loop))]
+        return [
+            self.fill([header], 1 + self.is_long),
+            *("    " + x for x in self.block(depth - 1, in_loop)),
+        ]
 
     def statement(self, depth, in_loop):
         kinds = ["simple"] * 8 + ["exit"] + ["if", "if", "for", "for", "while", "try"] * (depth > 0)
         kind = self.choose(kinds)
         if kind == "simple":
-            return [self.fill(self.choose([STATEMENTS] * 30 + [PLAIN]), 2)]
+            if self.rng.random() < 0.04:
+                return [f"risk[i % 6] += {risky(self.rng, 'a[j % 6]')}"]
+            templates = self.choose([STATEMENTS] * 30 + [PLAIN] * self.is_long)
+            return [self.fill(templates, self.choose([1, 1 + self.is_long, 2]))]
         if kind == "exit":
             exits = EXITS + ["break", "continue"] * 3 * in_loop
             return [self.fill(["if {C}:"], 2), "    " + self.fill(exits, 2)]
         if kind == "try":
             return [
                 *self.nested("try:", depth, in_loop),
-                "except (IndexError, KeyError):",
-                "    j = 2",
+                self.choose(["except (IndexError, KeyError, TimeoutError):"] * 3 + ["finally:"]),
+                self.choose(["    j = 2", "    box.steps += 2"]),
             ]
         if kind == "if":
             lines = self.nested("if {C}:", depth, in_loop)
@@ -97,7 +104,13 @@ class Writer:
         return lines + (self.nested("else:", depth, in_loop) if self.choose([0, 0, 1]) else [])
 
     def source(self):
-        lines = [*self.block(3, False), self.fill(RETURNS, 2)]
+        lines = self.block(2 if self.is_long else 1, False)
+        if self.rng.random() < 0.3:
+            lines = [self.fill([self.choose(FORS)], 1), *(f"    {line}" for line in lines)]
+        if self.rng.random() < 0.05:
+            lines.append(f"return {twins(self.rng, 'ids')}")
+        else:
+            lines.append(self.fill(RETURNS, 1))
         return PRELUDE + "".join(f"    {line}\n" for line in lines)
 
 
@@ -176,19 +189,11 @@ RETURNS = [
 ]
 
 
-def module_of(source):
-    name = f"<random function {next(_numbers)}>"
-    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
-    variables = {"__name__": "random_function"}
-    exec(compile(source, name, "exec"), variables)
-    return name, variables
-
-
 class World:
     """A module, and the objects that its function is called on."""
 
     def __init__(self, source, seed, decorator):
-        self.filename, self.variables = module_of(source)
+        self.variables = execute(source, __name__="random_function")
         self.function = decorator(self.variables["f"])
         self.changes = rng = np.random.default_rng(seed)
         a, b, u, w = rng.integers(-4, 5, (4, 6)) * 0.5
@@ -204,6 +209,8 @@ class World:
             "other": make(w.copy()),
             "table": {"k": 2, "w": 0.25, "u": np.ones(6), "on": True},
             "rng": np.random.default_rng(seed),
+            "ids": np.arange(19) * 7 % 5,
+            "risk": np.zeros(6),
         }
         self.held = []
         """Every array that has been reachable, so that a write to an old one shows."""
@@ -227,19 +234,18 @@ class World:
             case 5:
                 args["box"].v = args["m"][2]
 
-    def call(self):
+    def run(self):
         self.held += [x for x in flattened(self.args) if isinstance(x, np.ndarray)]
-        with contextlib.redirect_stdout(io.StringIO()) as text, np.errstate(all="ignore"):
-            try:
-                result = self.function(*self.args.values())
-            except Exception as error:
-                result = Failure(type(error))
-        return [result, text.getvalue(), self.variables["COUNT"], self.args, self.held]
+        text, box = io.StringIO(), self.args["box"]
 
+        def call():
+            with contextlib.redirect_stdout(text):
+                return self.function(*self.args.values())
 
-class Failure:
-    def __init__(self, kind):
-        self.kind = kind
+        def state():
+            return flattened([self.variables["COUNT"], self.args, self.held, text.getvalue()])
+
+        return oracle.Run(call, state, lambda: setattr(box, "time", 4.0))
 
 
 def flattened(value):
@@ -249,21 +255,20 @@ def flattened(value):
         return ["{", *value, *flattened([*value.values()])]
     if isinstance(value, list | tuple):
         return [type(value), len(value), *(leaf for item in value for leaf in flattened(item))]
-    if type(value).__name__ in ("Box", "Failure"):
+    if type(value).__name__ == "Box":
         return flattened(dict(sorted(vars(value).items())))
     return [value]
 
 
-def assert_alike(expected, found):
+def assert_alike(results, runs):
     """Values, types, and which arrays are one object or share memory, must all agree."""
-    failed = isinstance(expected[0], Failure)
-    first, second = flattened(expected), flattened(found)
+    second, first = (flattened(result) + run.state() for result, run in zip(results, runs))
     assert [type(x) for x in first] == [type(x) for x in second], (first, second)
     for x, y in zip(first, second):
         if not isinstance(x, np.ndarray):
             assert x == y or (x != x and y != y), (x, y)
-        elif not failed:  # a compiled call that raises leaves arrays as they were
-            np.testing.assert_array_equal(x, y, strict=True)
+        else:
+            assert_same(y, x, 1e-14)
     pairs = {id(x): (x, y) for x, y in zip(first, second) if isinstance(x, np.ndarray)}
     assert all(pairs[id(x)][1] is y for x, y in zip(first, second) if id(x) in pairs)
     for (x, y), (u, v) in itertools.combinations(pairs.values(), 2):
@@ -271,20 +276,18 @@ def assert_alike(expected, found):
         assert np.shares_memory(x, u) == np.shares_memory(y, v)
 
 
-def compare(source, seed, calls=4):
-    """Return whether any call of the function was compiled."""
-    plain, jitted = World(source, seed, lambda f: f), World(source, seed, xp.jit)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            for _ in range(calls):
-                expected, found = plain.call(), jitted.call()
-                assert_alike(expected, found)
-                for x, y in zip(flattened(expected), flattened(found)):
-                    if isinstance(x, np.ndarray):
-                        y[...] = x
-                plain.change()
-                jitted.change()
-    finally:
-        for world in (plain, jitted):
-            linecache.cache.pop(world.filename, None)
-    return jitted.function._compiled.history.count > 0
+def compare(rng, source, seed):
+    """Call the function a few times, with changes in between. A signal may come in the first."""
+    jitted, plains = World(source, seed, xp.jit), []
+    planned = oracle.some_signal(rng, 0.5 * ("    for " in source or "while " in source))
+
+    def new_plain():
+        plains.append(World(source, seed, lambda f: f))
+        return plains[-1].run()
+
+    with oracle.showing(source):
+        oracle.compare(jitted.run(), new_plain, assert_alike, planned)
+        for _ in range(sized(rng, rng.random() < 0.15, 3)):
+            plains[-1].change()
+            jitted.change()
+            oracle.compare(jitted.run(), plains[-1].run, assert_alike)

@@ -8,19 +8,16 @@ import enum
 import functools
 import itertools
 import math
-import os
 import pickle
 import threading
 import traceback
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
-from tests.jit import ordinary_functions, python_functions
+from tests.jit import ordinary_functions
 
 X = np.array([3.0, -1.0, 4.0, 1.5, -5.0, 9.0])
 Point = collections.namedtuple("Point", "x y")
@@ -47,17 +44,6 @@ def assert_alike(found, expected, *, same_types=True):
 def test_ordinary_function(name):
     case, strict = ordinary_functions.CASES[name], name in ordinary_functions.COMPILED
     assert_alike(case(xp.jit(strict=strict)), case(lambda f: f), same_types=False)
-
-
-@settings(
-    max_examples=int(os.environ.get("LAZYARR_TEST_EXAMPLES", 200)),
-    derandomize=True,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
-@given(st.randoms(use_true_random=False), st.integers(0, 999))
-def test_random_function(random, seed):
-    python_functions.compare(python_functions.Writer(random.choice).source(), seed)
 
 
 class Mode(enum.Enum):

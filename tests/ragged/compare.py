@@ -12,11 +12,19 @@ def assert_same(got, wanted, tolerance=1e-9):
         np.testing.assert_equal(got.bit_generator.state, wanted.bit_generator.state)
     elif isinstance(wanted, np.random.RandomState):
         np.testing.assert_equal(got.get_state(legacy=False), wanted.get_state(legacy=False))
+    elif isinstance(wanted, np.ndarray) and _has_same_bits(got, wanted):
+        pass  # NumPy's assertions would take a tenth of a fuzzer's time
+    elif not isinstance(wanted, np.ndarray) and (got == wanted) is True:
+        pass
     elif tolerance and wanted is not None and np.asarray(wanted).dtype.kind in "fc":
         tolerance = max(tolerance, 200 * np.finfo(np.asarray(wanted).dtype).eps)
         np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance, strict=True)
     else:
         np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def _has_same_bits(x, y):
+    return (x.shape, x.dtype, x.tobytes()) == (y.shape, y.dtype, y.tobytes())
 
 
 def defined(parameters, lines, folder):

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import lazyarr
+from tests import oracle
 from tests.guard_pages import SIDES, guard_pages
-from tests.seeds import SALT, seeds
+from tests.ragged.compare import assert_same
+from tests.seeds import SALT, risky, seeds, sized, twins
 from tests.sources import execute
 
 STEP = 1e-30
@@ -55,10 +57,10 @@ def network(rng):
     usual = {name: rng.choice(options) for name, options in CHOICES.items()}
     # Up to 16 positions stay in registers, so some stacks pass from one form to the other.
     lengths = [3, 9, 14, *range(16 + usual["width"], 20 + usual["width"])]
-    sides = rng.choices(lengths, k=rng.choice([1, 2, 2, 2]))
-    shape = (rng.choice([1, 2, 4, 4]), *sides, rng.choice([1, 1, 3]))
+    sides = rng.choices(lengths, k=rng.choice(sized(rng, [1] * 9 + [2], [1, 2, 2, 2])))
+    shape = (rng.choice(sized(rng, [1, 1, 1, 2], [1, 2, 4, 4])), *sides, rng.choice([1, 1, 3]))
     parts, shapes, value = [], [shape], "x"
-    for depth in range(rng.choice([1, 2, 2, 3])):
+    for depth in range(rng.choice(sized(rng, [1] * 7 + [2], [1, 2, 2, 3]))):
         changed = {k: rng.choice(options) for k, options in CHOICES.items() if rng.random() < 0.2}
         source, weights, shape = layer(f"layer{depth}", shape, **usual | changed)
         parts.append(source)
@@ -69,17 +71,37 @@ def network(rng):
     return "\n".join([*parts, f"def loss({names}):\n    return {total}\n"]), shapes
 
 
+def training_step(rng):
+    """Return the source of a function that takes the gradient, among writes that may fail."""
+    lines = ["def step(gradient, arguments, ids, k):", "slopes = gradient(*arguments)"]
+    results = ["slopes", *[twins(rng, "ids")] * (rng.random() < 0.05)]
+    if rng.random() < sized(rng, 0.05, 0.3):
+        lines += ["ids[:2] += 1", "ids[k] = 9", "ids[2] = 8"]
+    if rng.random() < 0.1:
+        lines.append(f"risk = {risky(rng, 'ids - 1.0')}")
+        results.append("risk")
+    return "\n    ".join([*lines, f"return [{', '.join(results)}]\n"])
+
+
 @seeds(0.12)
 def test_gradient_agrees_with_a_complex_step(compiled, seed):
     rng = random.Random(f"gradients {seed}{SALT}")
     source, shapes = network(rng)
-    loss, data = execute(source, np=np)["loss"], np.random.default_rng(seed)
+    names, data = execute(source := source + training_step(rng), np=np), np.random.default_rng(seed)
+    loss, step, k = names["loss"], names["step"], np.int64(rng.choice([3, 19, 19, -20]))
     chosen = rng.choice([(0,), (0, len(shapes) - 1), tuple(range(1, len(shapes)))])
-    with guard_pages(rng.choice(SIDES)):
+    with oracle.showing(source, chosen), guard_pages(rng.choice(SIDES)):
         arguments = [data.normal(size=shape) for shape in shapes]
-        slopes = lazyarr.jit(lazyarr.grad(loss, argnums=chosen), strict=True)(*arguments)
+        ours, theirs = ([[x.copy() for x in arguments], np.arange(19) * 7 % 5, k] for _ in range(2))
+        gradient = lazyarr.grad(loss, argnums=chosen)
+        found = oracle.outcome(lazyarr.jit(step, strict=True), gradient, *ours)
+        oracle.assert_same_ending(found, expected := oracle.outcome(step, loss, *theirs))
+        assert_same(ours, theirs, 0)
+    if expected.error:
+        return
+    assert_same(found.result[1:], expected.result[1:])
     moved, along = [x.astype(complex) for x in arguments], 0.0
-    for position, slope in zip(chosen, slopes, strict=True):
+    for position, slope in zip(chosen, found.result[0], strict=True):
         direction = data.normal(size=slope.shape)
         moved[position] += STEP * 1j * direction
         along += np.vdot(slope, direction)
