@@ -19,6 +19,7 @@ import re
 import string
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from lazyarr.cpu.driver import driver
@@ -99,3 +100,18 @@ def guard_pages(side):
             yield
         finally:
             memory_handler.set_handler(previous)
+
+
+@contextlib.contextmanager
+def read_only_but(pages, array, written):
+    """Protect all the memory of `pages`, but where its view `array` has `written` elements."""
+    protect, start = ctypes.CDLL(None).mprotect, pages.ctypes.data
+    protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+    addresses = array.ctypes.data + np.argwhere(written) @ np.array(array.strides)
+    assert protect(start, pages.nbytes, mmap.PROT_READ) == 0
+    try:
+        for page in np.unique(addresses // PAGE).tolist():
+            protect(page * PAGE, PAGE, mmap.PROT_READ | mmap.PROT_WRITE)
+        yield
+    finally:
+        protect(start, pages.nbytes, mmap.PROT_READ | mmap.PROT_WRITE)

@@ -19,6 +19,9 @@ from lazyarr.schedule.code import (
 
 _MAX_INTERLEAVED = 8
 
+Stored = tuple[Address, Vector, Value | None]
+"""With the lanes to store, unless that is all of them."""
+
 
 class Cursors:
     """One cursor for each of the call's pointers."""
@@ -151,43 +154,65 @@ class Cursors:
         self._windows.pop(address.pointer, None)
         self._lane_pointers.pop(address.pointer, None)
 
-    def write(
-        self, items: Sequence[tuple[Address, Vector]], dtype: DType, cached: str | None
-    ) -> None:
+    def write(self, items: Sequence[Stored], dtype: DType, cached: str | None) -> None:
         """Store values through one pointer, together if they fill the gaps between its lanes."""
         function, real = self._function, memory.stored_dtype(dtype)
         address, lanes = items[0][0], items[0][1].lanes
         width, stride = 2 if dtype.kind == "c" else 1, self._stride(address)
         reals = {
             at.shift * width + part: value.convert("zext", real) if dtype.kind == "b" else value
-            for at, vector in items
+            for at, vector, _ in items
             for part, value in enumerate(parts(vector))
         }
+        masks = {
+            at.shift * width + part: mask
+            for at, _, mask in items
+            for part in range(width)
+            if mask is not None
+        }
+        is_journaled = address.pointer in self._nest.journaled
 
-        def saved(pointer: str, count: int) -> str:
-            if address.pointer in self._nest.journaled:
+        def save(pointer: str, count: int = 1) -> None:
+            if is_journaled:
                 self._journal.append(pointer, count * real.itemsize)
-            return pointer
+
+        def store(value: Value, pointer: str, mask: Value | None) -> None:
+            if mask is None:
+                save(pointer, value.lanes)
+                memory.store(value, pointer)
+                return
+            if is_journaled:
+                memory.each_where(mask, pointer, real, save)
+            memory.store_where(mask, value, pointer)
 
         if lanes == 1 or (width == 1 and stride == -1):
-            start = self._start(address, dtype)
+            start, backwards = self._start(address, dtype), range(lanes - 1, -1, -1)
             for shift, value in reals.items():
+                mask = masks.get(shift)
                 if stride == -1 and lanes > 1:
-                    shift, value = shift - (lanes - 1), value.shuffle(reversed(range(lanes)))
-                memory.store(value, saved(memory.advance(function, start, real, shift), lanes))
+                    shift, value = shift - (lanes - 1), value.shuffle(backwards)
+                    mask = None if mask is None else mask.shuffle(backwards)
+                store(value, memory.advance(function, start, real, shift), mask)
         elif (
             isinstance(stride, int)
             and sorted(reals) == list(range(stride * width))
             and len(reals) <= _MAX_INTERLEAVED
         ):
             value = memory.interleave([reals[shift] for shift in sorted(reals)])
-            start = saved(self._start(address, dtype), value.lanes)
+            mask = memory.interleave([masks[shift] for shift in sorted(masks)]) if masks else None
+            start = self._start(address, dtype)
             if cached is None:
-                memory.store(value, start)
+                store(value, start, mask)
             else:
+                save(start, value.lanes)
                 memory.store_streaming(value, start, cached)
         else:
             for shift, value in reals.items():
-                for pointer in self._each_lane(address, dtype) if self._nest.journaled else ():
-                    saved(memory.advance(function, pointer, real, shift), 1)
-                memory.store_lanes(value, self._each_lane(address, dtype), shift)
+                pointers = self._each_lane(address, dtype)
+                if masks or is_journaled:
+                    for lane, pointer in enumerate(pointers):
+                        mask = masks[shift].shuffle([lane]) if masks else None
+                        pointer = memory.advance(function, pointer, real, shift)
+                        store(value.shuffle([lane]), pointer, mask)
+                else:
+                    memory.store_lanes(value, pointers, shift)

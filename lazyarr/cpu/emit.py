@@ -6,6 +6,7 @@ there is no scalar tail, no masked access, and every element takes the same path
 """
 
 import functools
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.cpu import math as functions
-from lazyarr.cpu.addressing import Cursors
+from lazyarr.cpu.addressing import Cursors, Stored
 from lazyarr.cpu.folds import across_lanes, compensated_loop
 from lazyarr.cpu.llvm.builder import Function, Value, constant, scalar_type
 from lazyarr.cpu.loops import (
@@ -31,7 +32,7 @@ from lazyarr.cpu.masks import skippable_arms
 from lazyarr.cpu.math.failures import attempt
 from lazyarr.cpu.math.lanes import rarely
 from lazyarr.cpu.matmul import emit_matmul
-from lazyarr.cpu.memory import stored_dtype
+from lazyarr.cpu.memory import differs, stored_dtype
 from lazyarr.ir.dtypes import UINT64
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, BITWISE_OR, MAXIMUM, MINIMUM, Elementwise
 from lazyarr.ops.reductions import identity
@@ -47,7 +48,7 @@ from lazyarr.schedule.code import (
     loop_depths,
 )
 from lazyarr.schedule.group import NestKind
-from lazyarr.schedule.instructions import Apply, Fold, Immediate
+from lazyarr.schedule.instructions import Apply, Fold, Guard, Immediate
 
 _IDEMPOTENT = (MAXIMUM, MINIMUM, BITWISE_AND, BITWISE_OR)
 
@@ -314,20 +315,27 @@ class _Emitter:
         return self.in_place and self.overlap is not None and value.lanes > 1
 
     def _write(self, writes: Sequence[WriteMemory]) -> None:
-        by_pointer: dict[int, list[tuple[Address, Vector]]] = defaultdict(list)
-        for address, dtype, (operand,), combine, once, _ in writes:
+        by_pointer: dict[int, list[Stored]] = defaultdict(list)
+        for address, dtype, (operand, *others), combine, once, _, guard in writes:
             value = (
                 self._wide(operand) if self.overlap or self.nest.unrolled else self.values[operand]
             )
+            mask = None if guard is None else self._stored_lanes(guard, value, others[0])
             old = functools.partial(self._old, address, dtype)
             if combine is not None:
                 value = _apply(combine, old(), value)
-            if once and self.overlap:
+            if once and self.overlap and mask is None:
                 value = self._unless_repeated(value, old)
-            by_pointer[address.pointer].append((address, value))
+            by_pointer[address.pointer].append((address, value, mask))
         for write in {write.address.pointer: write for write in writes}.values():
             cached = None if write.cached is None else self.frame.number(write.cached)
             self.cursors.write(by_pointer[write.address.pointer], write.dtype, cached)
+
+    def _stored_lanes(self, guard: Guard, value: Vector, operand: int) -> Value:
+        other = parts(self.values[operand].splat(value.lanes))
+        masks = other if guard is Guard.TRUE else map(differs, parts(value), other)
+        mask: Value = functools.reduce(operator.or_, masks)
+        return mask & self.overlap.fresh() if self.overlap else mask
 
     def _old(self, address: Address, dtype: np.dtype[Any]) -> Vector:
         value = self.cursors.read(address, dtype)

@@ -1,6 +1,6 @@
 """Vector loads and stores at any stride. Strides and shifts count real numbers, not complex."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -62,6 +62,51 @@ def store_lanes(value: Value, pointers: Sequence[str], shift: int, tag: str = ""
         function.do(
             f"store {scalar_type(value.dtype)} {value.lane(lane)}, ptr {address}, align 1{tag}"
         )
+
+
+def store_where(mask: Value, value: Value, pointer: str, tag: str = "") -> None:
+    """Store the lanes that `mask` has, and do not touch the memory of the others."""
+    function = value.function
+    if value.lanes == 1:
+        (pointer,) = or_nowhere(mask, [pointer])
+        store(value, pointer, tag)
+        return
+    kind = "f" if value.dtype.kind == "f" else "i"
+    name = f"llvm.masked.store.v{value.lanes}{kind}{8 * value.dtype.itemsize}.p0"
+    function.declare(f"declare void @{name}({value.type}, ptr, i32, {mask.type})")
+    function.do(f"call void @{name}({value}, ptr {pointer}, i32 1, {mask}){tag}")
+
+
+def or_nowhere(mask: Value, pointers: Sequence[str]) -> list[str]:
+    """Return the pointer of each lane that `mask` has, and for the others one to unused memory."""
+    function = mask.function
+    nowhere = function.alloca("[2 x i64]")
+    return [
+        function.emit(f"select i1 {mask.lane(lane)}, ptr {pointer}, ptr {nowhere}")
+        for lane, pointer in enumerate(pointers)
+    ]
+
+
+def each_where(mask: Value, pointer: str, dtype: DType, emit: Callable[[str], None]) -> None:
+    """Emit code for the address of each adjacent element that `mask` has."""
+    function = mask.function
+    if mask.lanes == 1:
+        with function.when(mask.name):
+            emit(pointer)
+        return
+    with (
+        function.repeat(str(mask.lanes)) as lane,
+        function.when(function.emit(f"extractelement {mask}, i64 {lane}")),
+    ):
+        emit(advance(function, pointer, dtype, lane))
+
+
+def differs(first: Value, second: Value) -> Value:
+    """Return which lanes have other bits."""
+    if first.dtype.kind != "f":
+        return first != second
+    bits = np.dtype(f"u{first.dtype.itemsize}")
+    return first.bitcast(bits) != second.bitcast(bits)
 
 
 def store_streaming(value: Value, pointer: str, cached: str) -> None:

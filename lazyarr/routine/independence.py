@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from lazyarr.ir.dtypes import Shape, c_strides
+from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import SCATTER
@@ -54,8 +54,7 @@ def indexing(step: Step) -> Indexing | None:
         table, *indices = step.node.inputs
         return Indexing(step.table, table.shape, indices, False)
     if isinstance(step, Write) and step.node.op is SCATTER:
-        view = View(step.target, 0, c_strides(step.node.shape))
-        return Indexing(view, step.node.shape, step.node.inputs[2:], True)
+        return Indexing(step.view, step.node.shape, step.node.inputs[2:], True)
     return None
 
 
@@ -154,7 +153,7 @@ def _may_meet(load: Load, write: Indexing, ranges: Ranges) -> bool:
     slot, offset, strides = load.source
     if slot is not write.view.slot:
         return False
-    if not ranges.is_within(write.indices[0], write.shape[0]):
+    if slot.strides or not ranges.is_within(write.indices[0], write.shape[0]):
         return True
     reaches = [stride * (length - 1) for stride, length in zip(strides, load.node.shape)]
     lowest, highest = (offset + sum(f(reach, 0) for reach in reaches) for f in (min, max))

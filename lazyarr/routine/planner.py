@@ -6,11 +6,11 @@ writer works on a copy.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from lazyarr.control.replay import TAPE_LENGTH
 from lazyarr.ir.dtypes import c_strides
-from lazyarr.ir.graph import Graph
+from lazyarr.ir.graph import Graph, toposort
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.effects import FOREIGN
@@ -34,18 +34,35 @@ from lazyarr.routine.steps import (
     View,
     Write,
 )
-from lazyarr.routine.stretches import moved
 from lazyarr.routine.values import Fused, Task, Values
+from lazyarr.routine.versions import Versions
+from lazyarr.routine.written import NeedsCopy, WrittenArgument
+from lazyarr.schedule.hazards import is_write
 from lazyarr.schedule.job import Job, Layout
+from lazyarr.schedule.partial_writes import keeping, masked_part
 from lazyarr.schedule.plan import Plan
+from lazyarr.schedule.strided import moved
 from lazyarr.schedule.tiling import Kernel
 
 
 class Planner:
     """What all the bodies of one routine share."""
 
-    def __init__(self, values: Values, make_plan: Callable[[Job], Plan]) -> None:
-        self.values, self.make_plan = values, make_plan
+    def __init__(
+        self,
+        values: Values,
+        versions: Versions,
+        written: Mapping[Slot, WrittenArgument],
+        make_plan: Callable[[Job], Plan],
+    ) -> None:
+        self.values, self.written, self.make_plan = values, written, make_plan
+        self._versions = versions
+        self.strided = {
+            x: slot for slot in written if slot.strides for x in written[slot].residents
+        }
+        """The values whose layout is that of a strided argument, with its slot."""
+        self.loops = 0
+        """How many loops the steps that are being planned are in."""
         self.pool = SlotPool()
         self.slots: dict[Node, Slot] = {}
         self.in_registers: set[Node] = set()
@@ -60,6 +77,10 @@ class Planner:
             self.homes[node].append(Load(node, self.view(node)))
             self.in_registers.add(node)
 
+    def starts_zeroed(self, node: Node) -> bool:
+        """Return whether `node` is zeros that need only a slot which nothing has used."""
+        return not self.loops and self._versions.stays_untouched(node)
+
     def view(self, node: Node) -> View:
         """Have `node` in memory, for reading."""
         root = self.values.root(node)
@@ -68,7 +89,7 @@ class Planner:
             if root in self.in_registers:
                 self.homes[root].append(Store(root, slot))
             elif root.op is not UNFILLED:
-                plan = self.make_plan(Job(Graph([], [root]), (), copies_back=False))
+                plan = self.make_plan(_stretch_job([], [root], ()))
                 self.outermost.append(Kernels(plan, [], [slot], []))
         return View(self.slots[root], *self.values.layout(node))
 
@@ -91,6 +112,9 @@ class BodyPlanner:
     def define(self, node: Node, slot: Slot | None = None, *, owned: bool = True) -> None:
         """Note that `node` is now in `slot`, or else in registers."""
         self.planner.homes[node] = self.steps
+        expected = self.planner.strided.get(node)
+        if expected is not slot and (wrong := expected or (slot and slot.strides and slot)):
+            raise NeedsCopy(wrong)
         if slot is None:
             self.planner.in_registers.add(node)
             return
@@ -128,7 +152,9 @@ class BodyPlanner:
             for operand in task.inputs[1:]:
                 self.planner.registers(operand)
             slot = self.take(task.inputs[0], reads[self.values.root(task.inputs[0])])
-            self.steps.append(Write(task, slot))
+            where = masked_part(task) if slot.argument is not None else None
+            mask = where.inputs[0] if where and where in self.values.in_registers else None
+            self.steps.append(Write(task, slot, mask))
             self.define(task, slot)
 
     def _dying(self, reads: Counter[Node]) -> list[Node]:
@@ -137,7 +163,10 @@ class BodyPlanner:
     def take(self, node: Node, reads: int = 1) -> Slot:
         """Return a slot that holds `node` and may be overwritten: its own, after its last reads."""
         root = self.values.root(node)
-        if root in self._owned and self._unread[root] == reads and self.values.is_whole(node):
+        is_all = self.values.is_whole(node) or node in self.planner.strided
+        if self.planner.starts_zeroed(node):
+            return Slot(node.dtype, node.size, is_zeroed=True)
+        if root in self._owned and self._unread[root] == reads and is_all:
             self._owned.remove(root)
             return self.planner.slots[root]
         is_stored = root in self.planner.slots and self.values.is_whole(node)
@@ -201,18 +230,33 @@ class BodyPlanner:
         """Add a plan for `outputs`, which are among `nodes`, or else are views to copy."""
         roots = self.values.reads(Fused(nodes)) if nodes else map(self.values.root, outputs)
         leaves = [x for x in dict.fromkeys(roots) if x.op not in (CONSTANT, IOTA)]
+        bases = dict.fromkeys(node.inputs[0] for node in nodes if is_write(node))
+        leaves += filter(self.planner.starts_zeroed, bases)
+        blank = [x for x in leaves if x.op in (UNFILLED, CONSTANT)]
         arguments = [
-            View(self.pool.take(x.dtype, x.size), 0, c_strides(x.shape))
-            if x.op is UNFILLED
-            else self.planner.view(x)
+            View(self.take(x), 0, c_strides(x.shape)) if x in blank else self.planner.view(x)
             for x in leaves
         ]
-        donated = [i for i, x in enumerate(leaves) if x in dying or x.op is UNFILLED]
+        donated = [i for i, x in enumerate(leaves) if x in dying or x in blank]
         layouts = [
             Layout(self.values.layouts[x][1]) if x in self.values.layouts else None for x in leaves
         ]
-        job = Job(Graph(leaves, outputs), tuple(layouts), (), frozenset(donated), copies_back=False)
+        slots = {i: arguments[i].slot for i in donated}
+        callers = {i: x for i, x in slots.items() if x in self.planner.written and not x.is_swapped}
+        writes = {
+            output: i
+            for i, slot in callers.items()
+            if (output := self._next_version(slot, leaves[i], nodes, outputs)) is not None
+        }
+        # In a loop, a value that cannot be made in place swaps with its slot instead.
+        copies_back = not self.planner.loops or any(callers[i].strides for i in writes.values())
+        job = _stretch_job(leaves, outputs, layouts)._replace(
+            writes=tuple(writes.items()),
+            mutable=frozenset(donated).difference(callers),
+            copies_back=copies_back and bool(writes),
+        )
         plan = self.planner.make_plan(job)
+        plan.steps, plan.copies_back = plan.steps + plan.copies_back, []
         results = []
         for node, place in zip(outputs, plan.results):
             position = plan.memory.buffers[place.storage].parameter
@@ -229,6 +273,25 @@ class BodyPlanner:
         for node, slot in zip(outputs, results) if nodes else ():
             self.define(node, slot)
         return results
+
+    def _next_version(
+        self, slot: Slot, leaf: Node, nodes: list[Node], outputs: list[Node]
+    ) -> int | None:
+        """Return the output, if any, that may take the place of `leaf` in an argument's `slot`."""
+        argument = self.planner.written[slot]
+        inside = set(nodes)
+
+        def is_outside(node: Node) -> bool:
+            return node not in inside and node not in self.values.virtual
+
+        own = keeping(leaf, toposort(outputs, stop=is_outside))
+        for position, node in reversed(list(enumerate(outputs))):
+            is_version = node in argument.versions and node.spec == leaf.spec
+            if is_version and (node in own or node not in argument.keeps):
+                if slot.strides and self.planner.loops and _is_across_memory(slot, nodes):
+                    raise NeedsCopy(slot)
+                return position
+        return None
 
     def _external(self, call: OutsideCall) -> None:
         is_foreign = call.node.op is FOREIGN
@@ -277,12 +340,14 @@ class BodyPlanner:
             whole = copies.get(leaf) or planner.view(sequence).slot
             loop.row_slots.append(Slot(leaf.dtype, leaf.size, row_of=whole))
             body.define(leaf, loop.row_slots[-1], owned=False)
+        planner.loops += 1
         body.run()
         for stack, row in loop.stacks.items():
             loop.row_slots.append(Slot(row.dtype, row.size, row_of=stacks[stack]))
             body.put_result(row, loop.row_slots[-1])
         body.settle(in_registers)
         sources = body.take_results([carry.update for carry in stored])
+        planner.loops -= 1
         loop.body = body.steps + parallel_move(sources, loop.carried_slots)
         self.pool.busy = busy - set(copies.values())
 
@@ -327,6 +392,17 @@ class BodyPlanner:
         for result, is_stored in zip(branch.results, stored):
             self.define(result, next(remaining) if is_stored else None)
         branch.results = [x for x, is_stored in zip(branch.results, stored) if not is_stored]
+
+
+def _stretch_job(leaves: list[Node], outputs: list[Node], layouts: Sequence[Layout | None]) -> Job:
+    return Job(Graph(leaves, outputs), tuple(layouts), copies_back=False, may_call_libraries=False)
+
+
+def _is_across_memory(slot: Slot, nodes: list[Node]) -> bool:
+    """Return whether `nodes` work on most of a strided `slot`, so that a loop repays a copy."""
+    assert slot.strides
+    sizes = (x.inputs[1].size if is_write(x) else x.size for x in nodes)
+    return slot.strides[-1] != 1 and 2 * max(sizes) >= slot.size
 
 
 def _overwritten(plan: Plan) -> list[int]:

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from lazyarr.ir.dtypes import DType, Shape
+from lazyarr.ir.dtypes import DType, Shape, c_strides
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin
 from lazyarr.routine.ranges import LinearForm, Ranges
-from lazyarr.schedule.job import Job
+from lazyarr.schedule.job import Job, Layout
 from lazyarr.schedule.plan import Plan
 
 TINY = 16
@@ -36,6 +36,12 @@ class Slot:
     is_tape: bool = False
     """Whether it grows at run time, by `size` elements for each step of the loop that fills it."""
     is_swapped: bool = False
+    strides: Shape | None = None
+    """In elements, for a written argument that is not C-ordered."""
+    is_copy: bool = False
+    """Whether a written argument is worked on elsewhere, and gets its changes in the end."""
+    is_zeroed: bool = False
+    """Whether its memory must start as zeros, which no step writes."""
     is_committed: bool = False
     """Whether a commit holds it, so that Python may read it after the routine has returned."""
 
@@ -91,6 +97,12 @@ class Write:
 
     node: Node
     target: Slot
+    mask: Node | None = None
+    """Which elements of its value to store, if the others are there already."""
+
+    @property
+    def view(self) -> View:
+        return View(self.target, 0, self.target.strides or c_strides(self.node.shape))
 
 
 @dataclass(eq=False)
@@ -283,8 +295,9 @@ class Routine:
     @property
     def kept_arguments(self) -> frozenset[Slot]:
         """The written arguments that it works on in the caller's memory."""
-        slots = (self.arguments[i] for _, i in self.job.writes if not self.job.layouts[i])
-        return frozenset(slot for slot in slots if not slot.is_swapped)
+        layouts, written = self.job.layouts, (i for _, i in self.job.writes)
+        slots = (self.arguments[i] for i in written if layouts[i] != Layout(None))
+        return frozenset(slot for slot in slots if not slot.is_copy)
 
 
 def bodies(step: Step) -> list[list[Step]]:

@@ -4,39 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
-import numpy as np
-from numpy.lib.stride_tricks import as_strided
-
-from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
 from lazyarr.ops.elementwise import DIVISION, Elementwise
-from lazyarr.ops.movement import RESHAPE, Movement
+from lazyarr.ops.movement import Movement
 from lazyarr.ops.reductions import MATMUL, REDUCE
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine.steps import TINY
 
 _MAX_UNROLLED_TERMS = 256
 """The most terms that sums of tiny arrays may have in all, as a product of small matrices does."""
-_ORIGIN = np.empty(1, np.uint8)
-
-Strided = tuple[int, Shape]
-"""An offset and strides, in elements."""
-
-
-def moved(movement: Node, source: Strided) -> Strided | None:
-    """Return where a movement's elements are, or None if strides cannot say."""
-    offset, strides = source
-    array = as_strided(_ORIGIN, movement.inputs[0].shape, strides)  # never read
-    try:
-        if movement.op is RESHAPE:
-            view = array.reshape(movement.shape, copy=False)
-        else:
-            view = movement.op.numpy(array, **movement.params)
-    except ValueError:
-        return None
-    return offset + view.ctypes.data - _ORIGIN.ctypes.data, view.strides
 
 
 def is_element_write(node: Node) -> bool:

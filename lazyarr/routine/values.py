@@ -20,7 +20,8 @@ from lazyarr.routine.steps import (
     operands,
     walk,
 )
-from lazyarr.routine.stretches import Strided, divide, is_element_write, moved, unrolled
+from lazyarr.routine.stretches import divide, is_element_write, unrolled
+from lazyarr.schedule.strided import Strided, moved
 
 
 @dataclass(eq=False)

@@ -16,7 +16,7 @@ from lazyarr.cpu.host import host
 from lazyarr.ir.facts import at_any_depth
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.interpret import Runner
-from lazyarr.ir.node import Node
+from lazyarr.ir.node import PICK, Node
 from lazyarr.runtime.executable import Executable
 from lazyarr.runtime.interpreter import Interpreter
 from lazyarr.runtime.settings import current
@@ -63,7 +63,12 @@ def compile_graph(graph: Graph) -> Runner:
 def plan_for(job: Job) -> Plan | Routine:
     """Return a plan of kernels, or a routine if the job has loops, branches or effects."""
     # Rewriting may still remove a cheap branch, or expand a primitive into a loop.
-    if not any(node.op.sequential and not node.op.expand for node in job.graph.nodes):
+    # But a branch that is not taken must not touch the arguments that it would write.
+    written = {job.graph.parameters[i].spec for _, i in job.writes}
+    must_branch = any(
+        x.op is PICK and x.inputs[0].op.sequential and x.spec in written for x in job.graph.nodes
+    )
+    if not must_branch and not any(x.op.sequential and not x.op.expand for x in job.graph.nodes):
         plan = _kernels_for(job, wrapped=True)
         if not any(node.op.sequential for node in plan.nodes):
             return plan

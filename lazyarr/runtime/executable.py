@@ -18,8 +18,9 @@ from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import work
 from lazyarr.ir.interpret import Prepare, Runner, interpret
 from lazyarr.ir.trace import name_the_line
-from lazyarr.runtime.allocator import POOLED_BYTES, allocate, too_large
+from lazyarr.runtime.allocator import POOLED_BYTES, allocate, allocate_zeros, too_large
 from lazyarr.runtime.blas import limited_blas
+from lazyarr.runtime.copies import original_of, store_changes, working_copy
 from lazyarr.runtime.plan_calls import UNUSED, PlanCalls
 from lazyarr.runtime.settings import current
 from lazyarr.runtime.small_runs import small_runner
@@ -54,6 +55,8 @@ class Executable:
         """Whether it must be `observed`, since it may run for more than a moment."""
         self._transposition: Transposition | None = None
         self._journaling = Journaling()
+        self._zeroed: set[int] = set()
+        """Which of the new results, and then the workspace, must start as zeros."""
         self._slots, self._calls_blas, self._keeps_arguments = 0, False, False
         if isinstance(plan, Plan):
             self._load_plan(plan, prepare)
@@ -107,6 +110,8 @@ class Executable:
             for slot, node in zip(routine.results, outputs)
         ]
         self._workspace = tables.workspace.nbytes + tables.scratch_bytes, tables.thread_bytes
+        zeroed = [x.is_zeroed and not x.is_swapped for x in routine.results if x.argument is None]
+        self._zeroed = {i for i, flag in enumerate([*zeroed, tables.needs_zeros]) if flag}
         self._blame, self._calls_blas = tables.blame, tables.calls_blas
         self.is_long = routine.job.is_resumable and (is_long(routine) or bool(tables.python_calls))
         is_parallel = tables.is_parallel and not is_brief(routine)
@@ -121,11 +126,15 @@ class Executable:
     def allocate_bases(self, arguments: Sequence[NDArray], threads: int) -> list[NDArray]:
         bases = list(map(np.asarray, arguments))
         for i in self._converted:
-            bases[i] = np.array(bases[i], bases[i].dtype.newbyteorder("="), order="C")
-        bases += [allocate(*spec) for spec in self._new_results]
-        bases += [UNUSED] * self._slots
-        bases.append(allocate((self.workspace_bytes(threads),), _BYTE))
-        return bases
+            if any(i == written for _, written in self._copied_back):
+                bases[i] = working_copy(bases[i])
+            else:
+                bases[i] = np.array(bases[i], bases[i].dtype.newbyteorder("="), order="C")
+        specs = [*self._new_results, ((self.workspace_bytes(threads),), _BYTE)]
+        *results, workspace = (
+            (allocate_zeros if i in self._zeroed else allocate)(*x) for i, x in enumerate(specs)
+        )
+        return [*bases, *results, *[UNUSED] * self._slots, workspace]
 
     def run(self, *arguments: NDArray, observer: Observer | None = None) -> list[NDArray]:
         threads = self.threads()
@@ -141,7 +150,7 @@ class Executable:
             bases[i] if bases[i].shape == s else bases[i].reshape(s) for i, s in self._positions
         ]
         for output, parameter in self._copied_back:
-            np.copyto(arguments[parameter], results[output])
+            store_changes(arguments[parameter], results[output], original_of(bases[parameter]))
             results[output] = arguments[parameter]
         return results
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.interpret import Runner, interpret
 from lazyarr.ops.effects import interpreting
+from lazyarr.runtime.copies import store_changes
 from lazyarr.runtime.libraries import calling_libraries
 from lazyarr.runtime.stops import Checkpoint, Observer, Stopped
 from lazyarr.schedule.job import Job
@@ -25,10 +24,11 @@ class Interpreter:
     def observed(self, observer: Observer | None, arrays: Sequence[NDArray]) -> list[NDArray]:
         job, graph = self._job, self._job.graph
         last: Checkpoint | None = None
+        originals = {i: arrays[i].copy("K") for _, i in job.writes if job.copies_back}
 
         def on_commit(number: int, values: Sequence[NDArray], marks: list[bytes]) -> None:
             nonlocal last
-            last = checkpoint = Checkpoint(number, values, marks, frozenset())
+            last = checkpoint = Checkpoint(number, values, marks, originals)
             if observer is not None:
                 observer.pause(lambda: checkpoint)
 
@@ -38,6 +38,7 @@ class Interpreter:
         try:
             with calling_libraries():
                 given = dict(zip(graph.parameters, arrays))
+                given.update((graph.parameters[i], x.copy("K")) for i, x in originals.items())
                 results = interpret(graph.nodes, given, graph.outputs, debug_nans=self._debug_nans)
         except BaseException as error:
             if job.is_resumable:
@@ -46,6 +47,6 @@ class Interpreter:
         finally:
             interpreting.on_commit = outer
         for output, written in job.writes if job.copies_back else ():
-            np.copyto(arrays[written], results[output])
+            store_changes(arrays[written], results[output], originals[written])
             results[output] = arrays[written]
         return results

@@ -14,8 +14,10 @@ from lazyarr.ir.interpret import Prepare, apply
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine.steps import OutsideCall, Routine
+from lazyarr.runtime.copies import original_of
 from lazyarr.runtime.libraries import library_call
 from lazyarr.runtime.stops import Checkpoint, Observer
+from lazyarr.schedule.job import Layout
 
 
 class RoutineCalls:
@@ -27,8 +29,8 @@ class RoutineCalls:
         outside = functools.partial(_python_call, prepare)
         pause = self._pause if routine.job.is_resumable else None
         self.native = load_routine(routine, Callbacks(outside, pause))
-        in_place = {slot.argument for slot in routine.kept_arguments}
-        self._idle = frozenset(i for _, i in routine.job.writes if i not in in_place)
+        self._parameters, layouts = routine.job.graph.parameters, routine.job.layouts
+        self._converted = [i for _, i in routine.job.writes if layouts[i] == Layout(None)]
         self._records = {record.number: record for record in self.native.tables.records.values()}
 
     def _pause(self, control: int) -> None:
@@ -55,7 +57,12 @@ class RoutineCalls:
                 values.append(np.asarray(_AtAddress(start, node, view.strides, True, bases)))
         ends = offsets[len(values) :]
         marks = [workspace[start:end].tobytes() for start, end in zip(ends, ends[1:])]  # noqa: RUF007
-        return Checkpoint(commit.node.params["number"], values, marks, self._idle)
+        idle = {
+            i: np.ndarray(*self._parameters[i].spec, workspace, offset)
+            for i, offset in self.native.tables.originals.items()
+        }
+        idle.update((i, original_of(bases[i])) for i in self._converted)
+        return Checkpoint(commit.node.params["number"], values, marks, idle)
 
 
 class _AtAddress:

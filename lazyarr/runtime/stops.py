@@ -1,6 +1,6 @@
 """How a resumable job's run ends early, and how it shows its state on the way."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from lazyarr.ir.dtypes import NDArray
@@ -14,8 +14,9 @@ class Checkpoint(NamedTuple):
     number: int
     values: Sequence[NDArray]
     marks: Sequence[bytes]
-    idle: Set[int]
-    """The written parameters whose own memory the run leaves alone until its end."""
+    idle: Mapping[int, NDArray]
+    """The written parameters whose own memory the run leaves alone until its end. Each comes with
+    the copy of it that `store_changes` needs."""
 
 
 class Stopped(BaseException):

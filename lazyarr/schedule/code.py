@@ -9,7 +9,7 @@ from lazyarr.ir.dtypes import DType
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.schedule.group import NestKind
-from lazyarr.schedule.instructions import Apply, Fold, Immediate, Operands
+from lazyarr.schedule.instructions import Apply, Fold, Guard, Immediate, Operands
 
 
 @exact_equality
@@ -75,6 +75,7 @@ class WriteMemory(NamedTuple):
     """Whether writing an element twice would be wrong, since the nest reads that memory."""
     cached: Passed | None
     """If this is zero, the store may be non-temporal, which bypasses the cache."""
+    guard: Guard | None = None
 
 
 @exact_equality

@@ -18,7 +18,7 @@ from lazyarr.ir.facts import is_library_call
 from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, MultiOp, Node
-from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions
+from lazyarr.ops.assembly import CONCAT, GATHER, piece_regions
 from lazyarr.ops.counting import counted_within
 from lazyarr.ops.effects import CHECK
 from lazyarr.ops.movement import BROADCAST, RESHAPE, Movement, through, viewed
@@ -28,7 +28,7 @@ from lazyarr.schedule.costs import MAX_REPEATS, Costs, Requests, is_inlinable, i
 from lazyarr.schedule.cuts import cut_loops, is_short_concat, reached_pieces
 from lazyarr.schedule.factors import Factors, find_factors, unsplit
 from lazyarr.schedule.group import Computation, Element, Group, NestKind, Sink, new_group
-from lazyarr.schedule.hazards import Hazards, owner
+from lazyarr.schedule.hazards import Hazards, is_write, owner
 
 _MAX_WEIGHT = 600
 _MAX_STREAMS = 14
@@ -237,7 +237,7 @@ class Fusion:
             return self._store_map(node, requests, reader)
         elif op in (REDUCE, CUMULATIVE):
             self._store_fold(node, reader)
-        elif op in (UPDATE, SCATTER):
+        elif is_write(node):
             self._store_write(node)
         elif op is MATMUL and not is_library_call(node):
             self._store_matmul(node)
@@ -329,6 +329,7 @@ class Fusion:
 
     def _store_write(self, node: Node) -> None:
         base, value, *indices = node.inputs
+        guards = [indices.pop()] if "guard" in node.params else []
         group = self._start(NestKind.SCATTER if indices else NestKind.MAP, self._factors_of(value))
         self._open.clear()  # joining a later group would put a read after this write
         if base.op is not CONSTANT:
@@ -340,9 +341,10 @@ class Fusion:
             position, operands, lengths = self._addressed(group, node, indices, group.index[:count])
             target = Element(node, position + group.index[count:])
         else:
-            operands, lengths = [], ()
             target = Element(node, within(group.index, node.params["region"]))
             group.sinks.append(Sink(target, ()))  # `clashes` needs it while the value is wanted
+            operands, lengths = [], ()
+        operands += [self._want(group, x, group.index) for x in guards]
         group.sinks[0] = Sink(target, (self._want(group, value, group.index), *operands), lengths)
 
     def _store_matmul(self, node: Node) -> None:

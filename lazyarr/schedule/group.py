@@ -53,7 +53,7 @@ class Sink(NamedTuple):
 
     target: Element
     operands: tuple[Element, ...]
-    """The value, then the indices of a scatter. For a matrix product, its two factors."""
+    """The value, then any indices and any guard. For a matrix product, its two factors."""
     lengths: Shape = ()
     """For each index of a scatter, the length of its axis."""
 

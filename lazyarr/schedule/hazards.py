@@ -1,6 +1,7 @@
 """What fusion must know so that writes can be done in place: who reads an array too late."""
 
 from collections.abc import Sequence, Set
+from dataclasses import replace
 
 from lazyarr.ir.affine import are_disjoint, flatten
 from lazyarr.ir.node import Node
@@ -10,9 +11,25 @@ from lazyarr.ops.sources import CONSTANT
 from lazyarr.schedule.costs import Requests
 from lazyarr.schedule.group import Element, Group, NestKind
 
+# Writes with a `guard`, which their last operand is for. Where that fails, the value is the old.
+GUARDED_UPDATE = replace(
+    UPDATE,
+    name="guarded_update",
+    infer=lambda base, *_, **__: base.spec,
+    numpy=lambda base, value, _, *, region, guard: UPDATE.numpy(base, value, region=region),
+)
+GUARDED_SCATTER = replace(
+    SCATTER,
+    name="guarded_scatter",
+    infer=lambda base, *_, **__: base.spec,
+    numpy=lambda *operands, combine, guard: SCATTER.numpy(*operands[:-1], combine=combine),
+    error=lambda *operands, combine, guard: SCATTER.error(*operands[:-1], combine=combine),  # type: ignore[misc]
+)
+_WRITES = frozenset([UPDATE, SCATTER, GUARDED_UPDATE, GUARDED_SCATTER])
+
 
 def is_write(node: Node) -> bool:
-    return node.op is UPDATE or node.op is SCATTER
+    return node.op in _WRITES
 
 
 def owner(node: Node, strided: Set[Node]) -> Node:

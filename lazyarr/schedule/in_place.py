@@ -92,7 +92,8 @@ class StorageAssignment:
     """Lowers `tasks`, in order, to `steps`, and gives each stored node a storage on the way.
 
     `storages` starts with the parameters'. Of those, only the `donated` may be overwritten, and
-    one that is a destination only by values that are bound for it.
+    one that is a destination only by values that are bound for it. One that is `partly_written`
+    is overwritten by nothing but its own writes, of which the `pinned` are always in place.
     """
 
     def __init__(
@@ -103,6 +104,8 @@ class StorageAssignment:
         outputs: Sequence[Node],
         destinations: dict[Node, Storage],
         donated: set[Storage],
+        pinned: Set[Node],
+        partly_written: Set[Storage],
         *,
         reuse: bool,
     ) -> None:
@@ -111,6 +114,7 @@ class StorageAssignment:
         self.steps: list[Stage | LibraryCall] = []
         self.in_place: set[Node] = set()
         self._donated, self._reuse = donated, reuse
+        self._pinned, self._partly_written = pinned, partly_written
         self._reserved = set(destinations.values())
         self._destinations: dict[Node, Storage] = {}
         returned = set(map(self._owner, outputs))
@@ -131,9 +135,12 @@ class StorageAssignment:
     def place(self, node: Node) -> StoredValue:
         node = self._owner(node)
         if node not in self.storages:
-            destination = self._destinations.get(node)
-            self.storages[node] = Storage(node.dtype, node.size, destination=destination)
+            self.storages[node] = Storage(node.dtype, node.size, destination=self._bound_for(node))
         return StoredValue(node, self.storages[node])
+
+    def _bound_for(self, node: Node) -> Storage | None:
+        destination = self._destinations.get(node)
+        return None if destination in self._partly_written else destination
 
     def _stage(self, task: Group | LibraryCall) -> None:
         if isinstance(task, LibraryCall):
@@ -145,13 +152,31 @@ class StorageAssignment:
             if base.op is not CONSTANT and self._can_overwrite(task, node):
                 self.in_place.add(node)
                 storage = self.storages[node] = self.place(base).storage
-                storage.destination = self._destinations.get(node)
+                storage.destination = self._bound_for(node)
+            elif node in self._pinned:
+                self.in_place.add(node)
+                self.storages[node] = self._move_away(base)
             else:
                 source = base.params["value"].tobytes() if base.op is CONSTANT else self.place(base)
                 region, target = node.params.get("region"), self.place(node)
                 boxes = _complement(region, node.shape) if region else [(whole(node.shape), ())]
                 self.steps += [copy_stage(source, target, node.shape, *box) for box in boxes]
         self.steps += lower(task, self.place)
+
+    def _move_away(self, node: Node) -> Storage:
+        """Give the remaining readers of `node` a copy, and return the storage that it had."""
+        old = self.place(node)
+        node = old.value
+        self.storages[node] = Storage(node.dtype, node.size)
+        # A node has one place for all library calls, so the copy comes before the first of them.
+        readers = (
+            position
+            for position, step in enumerate(self.steps)
+            if isinstance(step, LibraryCall) and node in map(self._owner, step.sources)
+        )
+        copy = copy_stage(old, self.place(node), node.shape, whole(node.shape))
+        self.steps.insert(next(readers, len(self.steps)), copy)
+        return old.storage
 
     def _can_overwrite(self, group: Group, node: Node) -> bool:
         base, storage = self.place(node.inputs[0])

@@ -5,6 +5,7 @@ An instruction's `operands` are the positions of earlier instructions in the sam
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -133,6 +134,13 @@ class Fold(NamedTuple):
 Instruction = LoadElement | RunTimeConstant | Immediate | Apply | BoundsCheck | Fold
 
 
+class Guard(enum.Enum):
+    """Which elements a store changes, given its second operand. It does not touch the others."""
+
+    TRUE = "where"
+    CHANGED = "where it differs from"
+
+
 @exact_equality
 class StoreElement(NamedTuple):
     access: Access
@@ -142,6 +150,7 @@ class StoreElement(NamedTuple):
     """How the value is combined with what is there already."""
     chunk_stride: int = 0
     """The distance between the partial results of consecutive chunks."""
+    guard: Guard | None = None
 
 
 def cost(instruction: Instruction) -> int:

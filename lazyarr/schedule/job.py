@@ -50,6 +50,8 @@ class Job(NamedTuple):
     this, a run that ends early raises `Stopped`, and leaves the state of its last commit."""
     is_careful: bool = False
     """Whether that commit must be the current step's, though the job could just be run again."""
+    may_call_libraries: bool = True
+    """If False, a graph without library calls gives a plan without any."""
 
     @property
     def is_resumable(self) -> bool:

@@ -11,7 +11,7 @@ from lazyarr.ir.dtypes import INT64, Shape, c_strides
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
-from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER
+from lazyarr.ops.assembly import CONCAT, GATHER
 from lazyarr.ops.reductions import CUMULATIVE, REDUCE
 from lazyarr.ops.sources import CONSTANT, IOTA
 from lazyarr.schedule.group import Computation, Element, Group, NestKind, Sink
@@ -227,19 +227,30 @@ class _StageWriter:
         target, operands, lengths = sink
         node = target.node
         self.stage.origins[node.origin] = None
-        if node.op is SCATTER:
-            access = self._access(target, self._checked(node, operands[1:], lengths))
+        if self.group.kind is NestKind.SCATTER:
+            positions, guards = operands[1 : 1 + len(lengths)], operands[1 + len(lengths) :]
+            access = self._access(target, self._checked(node, positions, lengths))
             value, combine = self._value(operands[0]), node.params["combine"]
             if combine and combine.fallible and can_fail(trial := combine(*node.inputs[1:2] * 2)):
                 # `power.at` fails for a negative exponent, whatever the element that it meets.
                 check = Apply(node.dtype, combine, (value, value), can_fail=True)
                 self.stage.blame[self._add(check)] = trial
-            return StoreElement(access, (value,), combine)
+            return self._guarded(
+                StoreElement(access, (value, *map(self._value, guards)), combine), node
+            )
         values = tuple([self._value(operand) for operand in operands])
         is_fold = node.op in (REDUCE, CUMULATIVE) and operands[0] != target
         if is_fold and any(self.stage.folded):
             values = (self._add(Fold(node.dtype, node.params["combine"], values)),)
-        return StoreElement(self._access(target), values)
+        return self._guarded(StoreElement(self._access(target), values), node)
+
+    def _guarded(self, store: StoreElement, node: Node) -> StoreElement:
+        """Only an argument needs its guard: elsewhere, storing the old value again is quicker."""
+        if "guard" not in node.params:
+            return store
+        if self.locate(node)[1].parameter is None:
+            return store._replace(operands=store.operands[:1])
+        return store._replace(guard=node.params["guard"])
 
 
 _LONG = 64

@@ -112,14 +112,14 @@ class _CallWriter:
     def _write(self, store: StoreElement, address: Address, in_place: bool) -> WriteMemory:
         stage, access = self.stage, store.access
         assert access.storage is not None
-        once, cached = store.combine is not None or in_place, None
+        once, cached = bool(store.combine or store.guard) or in_place, None
         is_contiguous = self.vector == len(self.loops) - 1 and address.strides[-1] == 1
         if is_contiguous and not once and traffic.may_bypass_cache(stage, access):
             run = math.prod([stage.extents[i] for i in self.loops[-1]])
             bypasses = traffic.should_bypass_cache(stage, access, run, self.target)
             cached = self._number(0 if bypasses else -1)
         return WriteMemory(
-            address, access.storage.dtype, store.operands, store.combine, once, cached
+            address, access.storage.dtype, store.operands, store.combine, once, cached, store.guard
         )
 
     def _number(self, value: int) -> Passed:

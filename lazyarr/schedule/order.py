@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from lazyarr.ir.node import Node
-from lazyarr.ops.assembly import SCATTER, UPDATE
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import Movement, viewed
+from lazyarr.schedule.hazards import is_write
 
 
 def readers_first(nodes: Sequence[Node]) -> list[Node]:
@@ -16,7 +16,7 @@ def readers_first(nodes: Sequence[Node]) -> list[Node]:
     Recorded as `y = update(x, v)` and then `s = sum(x)`, the sum goes first, and the update can
     then overwrite `x`. A write that some reader depends on is forced, and copies its array.
     """
-    target = {n: viewed(n.inputs[0]) for n in nodes if n.op is UPDATE or n.op is SCATTER}
+    target = {n: viewed(n.inputs[0]) for n in nodes if is_write(n)}
     if not target:
         return list(nodes)
     written = set(target.values())

@@ -10,6 +10,7 @@ from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
     Access,
     Fold,
+    Guard,
     Instruction,
     LoadElement,
     RunTimeConstant,
@@ -41,7 +42,7 @@ def through_partials(stage: Stage, store: StoreElement, chunks: int) -> Partials
     """For `sum(x, axis=0)` in 8 chunks: clear 8 rows, add each chunk to its row, and sum those."""
     target, size = store.access, size_of(stage, store)
     assert target.storage is not None
-    dtype = target.storage.dtype
+    dtype, is_callers = target.storage.dtype, target.storage.parameter is not None
     last = stage.instructions[store.operands[0]]
     combine = store.combine or (last.combine if isinstance(last, Fold) else ADD)
     pitch = -(-size // _PITCH) * _PITCH
@@ -67,12 +68,17 @@ def through_partials(stage: Stage, store: StoreElement, chunks: int) -> Partials
         LoadElement(dtype, Access(partials, target.offset - start, (*strides, pitch))),
         *([neutral, Fold(dtype, combine, (0, 1))] if keeps_signs else [Fold(dtype, combine, (0,))]),
     ]
+    result = StoreElement(target._replace(strides=(*strides, 0)), (1 + keeps_signs,), store.combine)
+    if stage.kind is NestKind.SCATTER and is_callers:  # it leaves out what no index names
+        instructions += [] if keeps_signs else [neutral]
+        operands = (*result.operands, instructions.index(neutral))
+        result = result._replace(operands=operands, guard=Guard.CHANGED)
     total = Stage(
         NestKind.REDUCE,
         (*extents, chunks),
         (False,) * len(extents) + (True,),
         instructions,
-        [StoreElement(target._replace(strides=(*strides, 0)), (1 + keeps_signs,), store.combine)],
+        [result],
         origins=stage.origins,
         sums_chunks=True,
     )

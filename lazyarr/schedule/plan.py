@@ -23,10 +23,12 @@ from lazyarr.schedule.instructions import (
 from lazyarr.schedule.job import Job
 from lazyarr.schedule.journaling import Journaling, journaling
 from lazyarr.schedule.order import readers_first
+from lazyarr.schedule.partial_writes import partial_writes
 from lazyarr.schedule.strips import into_kernels
 from lazyarr.schedule.target import Target
 from lazyarr.schedule.tiling import Kernel, tile
 from lazyarr.schedule.transposition import Transposition, in_memory_order, without_last_permutes
+from lazyarr.schedule.zeros import with_untouched_zeros
 
 UNINTERRUPTED_WORK = 1 << 30
 """More work than this returns to Python on the way, where Ctrl-C can stop it."""
@@ -78,22 +80,35 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
     if transposition and job.any_order:
         outputs = without_last_permutes(job, outputs, transposition.results)
     written = {output: graph.parameters[index] for output, index in job.writes}
-    outputs = _with_own_memory(outputs, written, by_kernel=bool(job.writes) or not job.copies_back)
-    nodes = toposort(outputs)
-
     parameters = {
         node: Storage(node.dtype, node.size, index, layout.strides if layout else None)
         for index, (node, layout) in enumerate(zip(graph.parameters, job.layouts, strict=True))
     }
-    destinations = {outputs[output]: parameters[node] for output, node in written.items()}
     donated = _donated(job, list(parameters.values()))
     strided = {node for node, storage in parameters.items() if storage.strides}
+    if job.may_call_libraries:
+        outputs = with_untouched_zeros(outputs, written)
+    partial = partial_writes(outputs, written, strided)
+    by_kernel = bool(job.writes) or not job.copies_back
+    outputs = _with_own_memory(partial.outputs, written, by_kernel=by_kernel)
+    nodes = toposort(outputs)
+    destinations = {outputs[output]: parameters[node] for output, node in written.items()}
     strided.update(_written_in_place(nodes, {x for x in strided if parameters[x] in donated}))
 
     nodes = readers_first(nodes)
-    tasks = Fusion(nodes, outputs, strided).tasks
+    tasks = Fusion(nodes, [*outputs, *partial.copies], strided).tasks
+    partly_written = {parameters[x] for x in partial.chains}
+    pinned = partial.pinned if job.copies_back else set()
     placement = StorageAssignment(
-        tasks, strided, dict(parameters), outputs, destinations, donated, reuse=rewrites
+        tasks,
+        strided,
+        dict(parameters),
+        outputs,
+        destinations,
+        donated,
+        pinned,
+        partly_written,
+        reuse=rewrites,
     )
     results = [placement.place(node) for node in outputs]
     for place in results:
@@ -118,8 +133,13 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
         source, argument = results[output], StoredValue(outputs[output], parameters[node])
         if memory.buffers[source.storage] is not memory.buffers[argument.storage]:
             memory.buffers[source.storage].result = None
-            stage = copy_stage(source, argument, node.shape, whole(node.shape))
-            copies_back += tile(alone(stage), target)
+            late = [
+                (write.shape, write.params["region"])
+                for write in partial.chains.get(node, ())
+                if write not in pinned and placement.storages[write] is not argument.storage
+            ]
+            for box in dict.fromkeys(late or [(node.shape, whole(node.shape))]):
+                copies_back += tile(alone(copy_stage(source, argument, *box)), target)
             results[output] = argument
     lay_out_temporaries(memory)
     # After a failure Python reads even the `mutable` ones again.
@@ -161,8 +181,8 @@ def _with_own_memory(
     outputs: Sequence[Node], written: dict[int, Node], *, by_kernel: bool
 ) -> list[Node]:
     """Wrap in a copy each output that would otherwise share an argument's memory or another's."""
-    result, taken = [], set()
-    for index, node in enumerate(outputs):
+    result, taken = list(outputs), set()
+    for index, node in sorted(enumerate(outputs), key=lambda item: item[0] not in written):
         if index in written and not node.size:
             node = written[index]
         owner = node
@@ -176,7 +196,7 @@ def _with_own_memory(
                 is_cast = node.size and (by_kernel or is_quicker)
                 node = CAST(node, dtype=node.dtype) if is_cast else COPY(node)
         taken.add(owner)
-        result.append(node)
+        result[index] = node
     return result
 
 

@@ -82,7 +82,7 @@ class Stage:
             for i in self.instructions
         ]
         stores = [
-            StoreElement(change(s.access), s.operands, s.combine, s.chunk_stride)
+            StoreElement(change(s.access), s.operands, s.combine, s.chunk_stride, s.guard)
             for s in self.stores
         ]
         return Stage(

@@ -10,11 +10,11 @@ import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.node import Node
-from lazyarr.ops.assembly import SCATTER, UPDATE
 from lazyarr.ops.movement import RESHAPE, viewed
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.schedule.buffers import Buffer
 from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.hazards import is_write
 from lazyarr.schedule.instructions import (
     Access,
 )
@@ -34,7 +34,7 @@ def verify(plan: Plan) -> None:
 
 
 def _is_write_to(new: Node | None, old: Node | None) -> bool:
-    if new is None or new.op not in (UPDATE, SCATTER):
+    if new is None or not is_write(new):
         return False
     base = new.inputs[0]
     while base is not old and base.op is RESHAPE:

@@ -12,7 +12,7 @@ from lazyarr.cpu.math.lanes import rarely
 from lazyarr.cpu.routine.commits import Commits
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.routine.registers import combined, select
-from lazyarr.ir.dtypes import UINT64, Shape, c_strides
+from lazyarr.ir.dtypes import UINT64, Shape
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import UPDATE
@@ -63,7 +63,7 @@ class Accesses:
         """Emit a scatter or an update."""
         node, slot, is_journaled = step.node, step.target, self._commits.journaled(step)
         _, value, *indices = node.inputs
-        strides = c_strides(node.shape)
+        strides = step.view.strides
         if node.op is UPDATE:
             region = node.params["region"]
             corner = sum([r.start * stride for r, stride in zip(region, strides)])
@@ -74,18 +74,40 @@ class Accesses:
         else:
             row = _offsets(node.shape[len(indices) :], strides[len(indices) :])
             starts, combine = (
-                self._look_up(node, View(slot, 0, strides), indices),
+                self._look_up(node, step.view, indices),
                 node.params["combine"],
             )
         self._commits.lose_commit(step)
         places = ((start, offset) for start in starts for offset in row)
-        for (start, offset), element in zip(places, self.frame.value(value)):
+        masks = self._masks(step)
+        for (start, offset), element, mask in zip(places, self.frame.value(value), masks):
             if combine is not None:
                 element = combined(combine.name, self._read(start, offset), element)
-            for pointer in self._moved(start, offset) if is_journaled else ():
-                count = start.lanes // len(start.pointers)
-                self._commits.append(slot, pointer, count * slot.dtype.itemsize)
-            self._write(start, offset, element)
+            if is_journaled:
+                self._save(start, offset, mask)
+            with self.frame.masked(mask):
+                self._write(start, offset, element)
+
+    def _masks(self, step: Write) -> Sequence[Value | None]:
+        """Return which lanes store each element, or None if all do."""
+        frame = self.frame
+        if step.mask is None:
+            return [frame.mask] * step.node.inputs[1].size
+        own = [parts(x)[0].splat(frame.lanes) for x in frame.value(step.mask)]
+        return own if frame.mask is None else [x & frame.mask for x in own]
+
+    def _save(self, at: _Elements, offset: int, mask: Value | None) -> None:
+        slot, pointers = at.slot, self._moved(at, offset)
+
+        def save(pointer: str, count: int = 1) -> None:
+            self._commits.append(slot, pointer, count * slot.dtype.itemsize)
+
+        for lane, pointer in enumerate(pointers):
+            if mask is None or slot.argument is None:
+                save(pointer, at.lanes // len(pointers))
+            else:
+                own = mask.shuffle([lane]) if len(pointers) > 1 else mask
+                memory.each_where(own, pointer, slot.dtype, save)
 
     def evaluate(self, form: LinearForm, known: dict[Node, Value]) -> Value:
         total = self.frame.integer(form.constant)
@@ -180,17 +202,16 @@ class Accesses:
             self._moved(at, offset),
             value.splat(at.lanes),
         )
-        if mask is not None and len(pointers) == 1:  # these elements are no other step's
-            value = select(mask, value, self._read(at, offset))
-        elif mask is not None:
-            nowhere = function.alloca("[2 x i64]")
-            pointers = [
-                function.emit(f"select i1 {mask.lane(lane)}, ptr {pointer}, ptr {nowhere}")
-                for lane, pointer in enumerate(pointers)
-            ]
+        if mask is not None and len(pointers) > 1:
+            pointers = memory.or_nowhere(mask, pointers)
+        elif mask is not None and at.slot.argument is None:  # no other step or thread has these
+            value, mask = select(mask, value, self._read(at, offset)), None
         for shift, part in enumerate(parts(value)):
             part = part.convert("zext", real) if part.dtype.kind == "b" else part
             if len(pointers) > 1:
                 memory.store_lanes(part, pointers, shift, tag)
-            else:
+            elif mask is None:
                 memory.store(part, memory.advance(function, pointers[0], real, shift), tag)
+            else:
+                pointer = memory.advance(function, pointers[0], real, shift)
+                memory.store_where(mask, part, pointer, tag)

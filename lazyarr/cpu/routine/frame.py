@@ -48,6 +48,10 @@ class Tables:
         self.workspace = Arena()
         """For slots. After them comes the scratch of whichever plan or library call is running."""
         self.control = self.workspace.reserve(8 * CONTROL_WORDS)
+        self.originals: dict[int, int] = {}
+        """For each argument that is worked on in a copy: where the workspace has it as it came."""
+        self.needs_zeros = False
+        """Whether the workspace must start as zeros."""
         self.records: dict[Commit, Record] = {}
         self.scratch_bytes = self.thread_bytes = 0
         self.alias_classes: dict[Slot | str, int] = {}
@@ -261,8 +265,9 @@ class MainFrame(RoutineFrame):
             return self.function.emit(f"getelementptr i8, ptr {self._workspace}, i64 {offset}")
 
     def _memory_of(self, slot: Slot) -> str:
-        if slot in self._given and not slot.is_swapped:
+        if slot in self._given and not (slot.is_swapped or slot.is_copy):
             return self.given(slot)
+        self.tables.needs_zeros |= slot.is_zeroed
         return super()._memory_of(slot) if slot.is_on_stack else self.workspace(slot.nbytes)
 
     def scratch(self, nbytes: int, per_thread: int = 0) -> str:

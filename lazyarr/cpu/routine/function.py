@@ -1,19 +1,22 @@
 """The function of a whole routine, and the table that it runs from."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from lazyarr.cpu import memory
 from lazyarr.cpu.driver import routine_header
+from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm import toolchain
-from lazyarr.cpu.llvm.builder import Function, module_text
+from lazyarr.cpu.llvm.builder import Function, Value, module_text
 from lazyarr.cpu.llvm.codegen import Effort
 from lazyarr.cpu.routine.commits import Callbacks
 from lazyarr.cpu.routine.control import StepEmitter
 from lazyarr.cpu.routine.frame import MainFrame, Tables
-from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.dtypes import INT64, DType, NDArray
 from lazyarr.ir.keys import exact_equality
-from lazyarr.routine.steps import Routine
+from lazyarr.routine.steps import Routine, Slot
 from lazyarr.routine.work import is_brief
 
 
@@ -29,13 +32,17 @@ def emit_routine(routine: Routine, callbacks: Callbacks) -> tuple[Function, Tabl
     frame = MainFrame(Tables(routine))
     emitter = StepEmitter(frame, callbacks)
     emitter.commits.begin()
-    # A slot that swaps cannot stay in the caller's memory.
-    for slot in routine.arguments:
-        if slot.is_swapped:
-            frame.copy(frame.pointer(slot), frame.given(slot), slot.nbytes)
+    originals = {}
+    for position, slot in enumerate(routine.arguments):
+        if slot.is_copy:
+            frame.tables.originals[position] = start = frame.tables.workspace.reserve(slot.nbytes)
+            originals[slot] = frame.in_workspace(start)
+            _copy_twice(frame, slot, originals[slot])
     emitter.emit(routine.body)
     for slot in routine.results:
-        if slot.is_swapped:
+        if slot in originals:
+            _store_changes(frame, slot, originals[slot])
+        elif slot.is_swapped:
             frame.copy(frame.given(slot), frame.pointer(slot), slot.nbytes)
 
     def clean_up(status: str) -> None:
@@ -45,6 +52,42 @@ def emit_routine(routine: Routine, callbacks: Callbacks) -> tuple[Function, Tabl
 
     frame.finish(clean_up)
     return frame.function, frame.tables
+
+
+def _each_vector(frame: MainFrame, slot: Slot, emit: Callable[[str, DType, int], None]) -> None:
+    """Emit loops over the real numbers of `slot`, given code for a position, a dtype and lanes."""
+    function, bits = frame.function, np.dtype(f"u{memory.stored_dtype(slot.dtype).itemsize}")
+    count, done = slot.nbytes // bits.itemsize, 0
+    for lanes in (host().vector_bytes // bits.itemsize, 1):
+        if steps := (count - done) // lanes:
+            with function.repeat(frame.number(steps)) as step:
+                position = Value(function, INT64, 1, step) * lanes + frame.integer(done)
+                emit(position.name, bits, lanes)
+            done += steps * lanes
+
+
+def _copy_twice(frame: MainFrame, slot: Slot, original: str) -> None:
+    """Each element is read once, so the two agree even if another thread is writing it."""
+    function, pointers = frame.function, (frame.given(slot), frame.pointer(slot), original)
+
+    def copy(position: str, bits: DType, lanes: int) -> None:
+        source, *targets = (memory.advance(function, x, bits, position) for x in pointers)
+        value = memory.load(function, source, bits, lanes)
+        for target in targets:
+            memory.store(value, target)
+
+    _each_vector(frame, slot, copy)
+
+
+def _store_changes(frame: MainFrame, slot: Slot, original: str) -> None:
+    function, pointers = frame.function, (frame.given(slot), frame.pointer(slot), original)
+
+    def store(position: str, bits: DType, lanes: int) -> None:
+        target, *sources = (memory.advance(function, x, bits, position) for x in pointers)
+        new, old = (memory.load(function, source, bits, lanes) for source in sources)
+        memory.store_where(new != old, new, target)
+
+    _each_vector(frame, slot, store)
 
 
 def load_routine(routine: Routine, callbacks: Callbacks) -> NativeRoutine:

@@ -16,6 +16,7 @@ from lazyarr.capture.replay import Replay
 from lazyarr.functional.jit.declined import Resumption
 from lazyarr.functional.jit.program import Call, Program
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.runtime.copies import store_changes
 from lazyarr.runtime.stops import Checkpoint
 
 CONTINUATIONS = "lazyarr.functional.regions.continuations"
@@ -102,15 +103,20 @@ class Publisher:
         }
         lazy = set(call.lazy) - call.in_place
         changed = {*moved, *(program.parameters[node] for node in commit.traded)}
-        in_use = [call.arrays[i] for i in changed - checkpoint.idle if i not in lazy]
+        in_use = [call.arrays[i] for i in changed - {*checkpoint.idle} if i not in lazy]
         self._lent = [] if is_private else [(x, x.copy()) for x in in_use]
         states, traded = self._replay(replay, program.wrapped(call, values, replay), is_last=False)
         if not (is_private and in_use):
             for i, (copy, value) in moved.items():
-                program.write(call, i, copy)
+                if i in checkpoint.idle:
+                    store_changes(call.arrays[i], copy, checkpoint.idle[i])
+                else:
+                    program.write(call, i, copy)
                 self._copies += [(call.arrays[i], value)] * (i in checkpoint.idle)
             for argument, value in traded:
-                if argument is not None:
+                if idle := [i for i in checkpoint.idle if call.inputs[i] is argument]:
+                    store_changes(call.arrays[idle[0]], value, checkpoint.idle[idle[0]])
+                elif argument is not None:
                     argument[...] = value
         lists = (target for target, _ in replay.appends)
         return Resumption(commit, states), replay.targets.union(replay.containers, lists)
