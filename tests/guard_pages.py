@@ -102,6 +102,11 @@ def guard_pages(side):
             memory_handler.set_handler(previous)
 
 
+def on_pages(shape, dtype=float):
+    nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.frombuffer(mmap.mmap(-1, nbytes), dtype).reshape(shape)
+
+
 @contextlib.contextmanager
 def read_only_but(pages, array, written):
     """Protect all the memory of `pages`, but where its view `array` has `written` elements."""

@@ -253,7 +253,7 @@ def _product_before(rows: Node, keys: Node) -> Node:
     return product
 
 
-def _may_repeat(base: Node, indices: Sequence[Node]) -> bool:
+def may_repeat(base: Node, indices: Sequence[Node]) -> bool:
     """Return False only if no two of the writes at `indices` go to one element."""
     separated = {index.terms[0][0] for index in counting_axes(base, indices).values()}
     shape = indices[0].shape
@@ -280,7 +280,7 @@ def _transpose_scatter(
         picked = NEGATIVE(picked)
     elif combine is None:
         cotangent = SCATTER(cotangent, full_like(values, 0), *indices, combine=None)
-        if _may_repeat(base, indices):
+        if may_repeat(base, indices):
             last = _is_last_write(base.shape, indices)
             last = reshape(last, last.shape + (1,) * (picked.ndim - last.ndim))
             picked = masked(broadcast(cast(last, picked.dtype), picked.shape), picked)

@@ -40,7 +40,9 @@ def copy_stage(
     With `twin`, it also does the region that lies so many positions further along each axis.
     """
     loops = [
-        (len(positions), axis, 1) for axis, positions in enumerate(region) if len(positions) > 1
+        (len(positions), axis, positions.step)
+        for axis, positions in enumerate(region)
+        if len(positions) > 1
     ]
     # The twin's loop takes its axis's place, so that the stage shares outer loops with the update.
     loops += [(2, axis, distance) for axis, distance in enumerate(twin) if distance]

@@ -13,7 +13,7 @@ from lazyarr.ir.dtypes import BOOL, c_strides
 from lazyarr.ir.graph import equivalent, toposort
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import blaming
-from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
+from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE, may_repeat
 from lazyarr.ops.elementwise import CAST, WHERE
 from lazyarr.ops.movement import RESHAPE, Movement, Region, reshape, select, viewed, whole
 from lazyarr.ops.sources import constant
@@ -100,9 +100,9 @@ def masked_part(write: Node) -> Node | None:
         return None
     if write.op is UPDATE:
         old, place = where.inputs[2], _place(select(base, write.params["region"]))
-        return where if viewed(old) is viewed(base) and _place(old) == place else None
+        return where if place and viewed(old) is viewed(base) and _place(old) == place else None
     old = _unreshaped(where.inputs[2])
-    if old.op is not GATHER or len(old.inputs) != 1 + len(indices):
+    if old.op is not GATHER or len(old.inputs) != 1 + len(indices) or may_repeat(base, indices):
         return None
     return where if all(map(equivalent, old.inputs, (base, *indices))) else None
 
@@ -193,7 +193,7 @@ def _as_node(mask: Node | bool, like: Node) -> Node:
 
 
 def _place(view: Node, movements: Sequence[Node] = ()) -> tuple[int, ...] | None:
-    """Return the offset and strides of `view` in its array, after more `movements`."""
+    """Return the offset, lengths and strides of `view` in its array, after more `movements`."""
     movements = list(movements)
     shape = movements[0].shape if movements else view.shape
     while isinstance(view.op, Movement):
@@ -204,7 +204,7 @@ def _place(view: Node, movements: Sequence[Node] = ()) -> tuple[int, ...] | None
         if (following := moved(movement, layout)) is None:
             return None
         layout = following
-    return layout[0], *(stride for stride, length in zip(layout[1], shape) if length > 1)
+    return layout[0], *(x for axis in zip(shape, layout[1]) if axis[0] > 1 for x in axis)
 
 
 def _where_written(value: Node, old: Node) -> Node | bool:
@@ -214,7 +214,7 @@ def _where_written(value: Node, old: Node) -> Node | bool:
     @functools.cache
     def mask(node: Node, movements: tuple[Node, ...], depth: int) -> Node | bool:
         if node is array:
-            return _place(node, movements) not in (place, None)
+            return place is None or _place(node, movements) != place
         if depth > 4 * _MAX_CHOICES or is_write(node) or not passed_on(node):
             return True
         if node.op is not WHERE:

@@ -1,6 +1,8 @@
 """Random programs that write to their arguments, in any layout, with any of them mutable."""
 
+import contextlib
 import functools
+import os
 
 import numpy as np
 from hypothesis import given, settings
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
-from tests.guard_pages import SIDES, guard_pages
+from tests.guard_pages import PAGE, SIDES, guard_pages, on_pages, read_only_but
 
 VIEWS = {
     "same": lambda x: x,
@@ -28,14 +30,41 @@ LAYOUTS = {
     "plain": np.array,
     "fortran": np.asfortranarray,
     "strided": lambda x: np.repeat(x, 2, axis=1)[::-1, ::2],
+    "paged": lambda x: with_a_page_for_each_element(x),
 }
 
 operands = st.tuples(st.integers(0, 9), st.sampled_from(list(VIEWS)))
-actions = st.sampled_from(["assign", "add", "product", "centre", "count"])
+actions = st.sampled_from(["assign", "add", "product", "centre", "count", "mask", "branch", "loop"])
 steps = st.tuples(actions, operands, operands, st.sampled_from(list(REGIONS)))
 
 
-def run(program, returned, a, b, c):
+def with_a_page_for_each_element(x):
+    spread = on_pages((*x.shape, PAGE // x.itemsize), x.dtype)[..., 0]
+    spread[...] = x
+    return spread
+
+
+def write(action, x, y, target, source, is_marking):
+    """If it `is_marking`, only set the elements that would be written."""
+    if action == "mask":
+        mask = np.arange(x[target].size).reshape(x[target].shape) % 3 == 1
+        part = x[target]
+        part[mask] = 1 if is_marking else y[0, 0]
+    elif action == "branch":
+        if is_marking or y[0, 0] > 0:
+            x[target] = 1
+    elif is_marking:
+        x[target] = 1
+    elif action == "loop":
+        for _ in range(abs(y[0, 0]) % 3):
+            x[target] = (x[target] + y[source]) % 7
+    elif action == "assign":
+        x[target] = y[source] + 1
+    else:
+        x[target] += y[source]
+
+
+def run(program, returned, a, b, c, is_marking=False):
     arrays = [a, b, c]
 
     def pick(index, view):
@@ -43,10 +72,8 @@ def run(program, returned, a, b, c):
 
     for action, first, second, region in program:
         x, y, (target, source) = pick(*first), pick(*second), REGIONS[region]
-        if action == "assign":
-            x[target] = y[source] + 1
-        elif action == "add":
-            x[target] += y[source]
+        if action in ("assign", "add", "mask", "branch", "loop"):
+            write(action, x, y, target, source, is_marking)
         elif action == "count":
             arrays += x.copy(), VIEWS[first[1]](np.arange(x.size).reshape(x.shape)).copy()
         else:
@@ -75,7 +102,13 @@ def test_arguments_and_results_are_numpys(
         )
         if lazy:
             arguments[0] = xp.asarray(arguments[0]) + 0
-        results = xp.jit(function, mutable=mutable, strict=True)(*arguments)
+        function(*(marks := np.zeros_like(data)), is_marking=True)
+        with contextlib.ExitStack() as protections:
+            for name, layout, x, written in zip("abc", layouts, arguments, marks):
+                is_guarded = layout == "paged" and name not in mutable and os.name == "posix"
+                if is_guarded and isinstance(x, np.ndarray):
+                    protections.enter_context(read_only_but(x.base, x, written))
+            results = xp.jit(function, mutable=mutable, strict=True)(*arguments)
     for result, wanted in zip(results, function(*expected), strict=True):
         assert_array_equal(np.asarray(result), wanted)
     for name, argument, old, new in zip("abc", arguments, before, expected):

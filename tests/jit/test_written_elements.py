@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
-from tests.guard_pages import read_only_but
+from tests.guard_pages import on_pages, read_only_but
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
 
@@ -122,8 +122,59 @@ def mask_of_a_chosen_row(a, row):
 
 @case
 def mask_of_a_few_elements(a, row):
+    for i in range(row * 4):
+        a[i, :8][MASK[i, :8]] = 3
+
+
+@case
+def mask_of_part_of_a_chosen_row(a, row):
+    for i in range(row * 4):
+        np.copyto(a[i, 1:-1], i, where=MASK[i, 1:-1])
+        a[i, 2:][MASK[i, 2:]] *= 2
+
+
+@case
+def mask_of_a_slice_of_any_length(a, row):
+    for i in range(row * 4):
+        a[i, i:][MASK[i, i:]] = 3
+
+
+@case
+def mask_with_a_chosen_row(a, row):
+    for i in range(row * 4):
+        a[i, MASK[i]] += 3
+
+
+@case
+def mask_of_a_chosen_column(a, row):
+    for j in range(row * 10):
+        a[MASK[:, j], j] = -1
+
+
+@case
+def mask_of_fixed_elements_in_a_loop(a, row):
+    for i in range(row * 10):
+        a[:, 5][MASK[:, 5]] += i
+
+
+@case
+def arrays_that_trade_places(a, row):
+    b = a.copy()
+    for _ in range(row * 10 + 1):
+        b[1:-1] = (a[2:] + a[:-2]) % 17
+        a, b = b, a
+
+
+@case
+def mask_of_one_row(a, row):
     a[row - 1][MASK[1]] = 3
     a[row, 0] = 1
+
+
+@case
+def old_value_wins_at_a_repeated_index(a, row):
+    index = np.array([0, 0, 1]) * row
+    a[row][index] = np.where(np.array([True, False, True]), -1, a[row][index])
 
 
 @case
@@ -199,11 +250,6 @@ LAYOUTS = {
     "stepped": lambda rows: rows[:, ::2],
     "swapped bytes": lambda rows: rows.view(rows.dtype.newbyteorder()),
 }
-
-
-def on_pages(shape, dtype=float):
-    nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    return np.frombuffer(mmap.mmap(-1, nbytes), dtype).reshape(shape)
 
 
 def outcome(function, *arguments):

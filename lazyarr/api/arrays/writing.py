@@ -6,9 +6,10 @@ from typing import TypeVar
 
 from lazyarr.api.arrays.views import View, read, split
 from lazyarr.ir.dtypes import INT64, Shape, c_strides
+from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
-from lazyarr.ops.assembly import SCATTER, update
+from lazyarr.ops.assembly import GATHER, SCATTER, update
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import (
     PERMUTE,
@@ -59,9 +60,24 @@ def scattered(
     With run-time positions in the view, the result is one scatter into `base` itself, so that it
     can be done in place: `a[1:, k] = v` becomes `scatter(a, v, 1 + iota, k)`.
     """
-    view, positions = split(view)
+    whole_view, (view, positions) = view, split(view)
     if not positions:
         return written(base, view, SCATTER(read(base, view), value, *indices, combine=combine))
+    is_masked = value.op is scalar.WHERE and not indices and combine is None
+    if is_masked and equivalent(value.inputs[2], read(base, whole_view)):
+        # Read with the scatter's own indices, the old elements are seen to need no store.
+        target, mask, nodes = _as_scatter(base, view, positions, value.inputs[0], ())
+        value = _as_scatter(base, view, positions, value.inputs[1], ())[1]
+        value = scalar.WHERE(mask, value, GATHER(target, *nodes))
+    else:
+        target, value, nodes = _as_scatter(base, view, positions, value, indices)
+    return reshape(SCATTER(target, value, *nodes, combine=combine), base.shape)
+
+
+def _as_scatter(
+    base: Node, view: View, positions: Sequence[Node], value: Node, indices: Sequence[Node]
+) -> tuple[Node, Node, list[Node]]:
+    """Return the array, the values and the indices of a scatter."""
     lead = indices[0].shape if indices else ()
     place: Sequence[_Index] = [*(broadcast(position, lead) for position in positions), *indices]
     place = [*place, *whole(value.shape[len(lead) :])]
@@ -90,8 +106,7 @@ def scattered(
     while place[count - 1] == range(target.shape[count - 1]):
         count -= 1
     nodes = _spread(place[:count], lead)
-    value = reshape(value, nodes[0].shape + target.shape[count:])
-    return reshape(SCATTER(target, value, *nodes, combine=combine), base.shape)
+    return target, reshape(value, nodes[0].shape + target.shape[count:]), nodes
 
 
 def _extents(place: Sequence[_Index]) -> Shape:
