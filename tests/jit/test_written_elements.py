@@ -238,6 +238,13 @@ def failure_in_a_stencil_loop(a, row):
 
 
 @case
+def failure_after_a_branch(a, row):
+    if a[0, 0] >= 0:
+        a[row] += 1
+    return a[row + 100]
+
+
+@case
 def failure_in_lanes(a, row):
     for j in range(COLUMNS + row):
         if j % 3:

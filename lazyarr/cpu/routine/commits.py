@@ -20,6 +20,7 @@ from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine import steps as s
 from lazyarr.routine.checks import may_fail
 from lazyarr.routine.independence import defined
+from lazyarr.routine.work import is_watched
 
 _BYTE = np.dtype(np.uint8)
 _WORK_BETWEEN_PAUSES = 1 << 24
@@ -51,10 +52,11 @@ class Commits:
         commits = [step for step in s.walk(routine.body) if isinstance(step, s.Commit)]
         self._pauses = self._is_main and any(commit.pauses for commit in commits)
         self._saved_at_start: set[s.Slot] = set()
-        if not commits:  # a loop's journal would grow for as long as it runs
-            loops = (step for step in routine.body if isinstance(step, s.Loop | s.Branch))
-            inside = (self._exposed_slots(step) for step in s.walk([*loops]))
-            self._saved_at_start = {x for slots in inside for x in slots if x.argument is not None}
+        if not commits:  # a long loop's journal would grow for as long as it runs
+            loops = (step for step in s.walk(routine.body) if isinstance(step, s.Loop))
+            steps = s.walk([loop for loop in loops if is_watched(loop, routine.ranges)])
+            slots = (slot for step in steps for slot in self._exposed_slots(step))
+            self._saved_at_start = {x for x in slots if x.argument is not None and not x.strides}
 
     @functools.cached_property
     def _control(self) -> Words:
