@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import functools
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -39,13 +38,13 @@ from lazyarr.capture.values import (
     Transparent,
     UserFunction,
     is_constant,
+    own_methods,
     package_of,
 )
 from lazyarr.ir.trace import NeedsValue, recording
 
 Arguments = Sequence[Any]
 Keywords = dict[str, Any]
-_CACHED: Any = type(functools.cache(len))
 _CONTEXT_MANAGER = contextlib.contextmanager(iter).__code__
 
 
@@ -87,16 +86,30 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return draws.made(function, args, kwargs)
     if isinstance(function, Instance | Outside):
         return _call_object(function, args, kwargs)
+    if attributes.is_object(function, "__call__"):
+        return call(attributes.special_method(function, "__call__"), args, kwargs)
     if (handler := python_builtins.handler_for(function)) is not None:
         return handler(*args, **kwargs)
     if isinstance(function, type) and package_of(function) not in ("numpy", "lazyarr", "builtins"):
         if issubclass(function, enum.Enum):
-            return natively(function, *containers.as_constant(tuple(args), "it looks up"))
+            return _member(function, args, kwargs)
         if not library.is_array_code(function):
             return attributes.instantiate(function, args, kwargs)
     if isinstance(function, Symbolic) or not callable(function):
         raise Raised(None)
     return library.call(function, args, kwargs)
+
+
+def _member(kind: type[enum.Enum], args: Arguments, kwargs: Keywords) -> Any:
+    values = containers.as_constant(tuple(args), "it looks up")
+    if len(values) == 1 and not kwargs:
+        for member in kind:
+            if is_constant(member._value_) and member._value_ == values[0]:
+                return member
+    is_own = package_of(getattr(kind._missing_, "__func__", kind._missing_)) != "enum"
+    if is_own or kwargs or len(values) != 1 or own_methods(kind):
+        refuse(f"it calls {kind.__name__}")
+    return natively(kind, *values)
 
 
 def in_prelude(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -106,6 +119,7 @@ def in_prelude(name: str, /, *args: Any, **kwargs: Any) -> Any:
         refuse("lazyarr is installed without its source")
     namespace = outside.namespace_of(vars(prelude))
     namespace.reads.setdefault("_NOTHING", prelude._NOTHING)
+    namespace.reads.setdefault("matches", Intrinsic(containers.matches))
     defaults, keywords = function.__defaults__ or (), function.__kwdefaults__ or {}
     return _inline(UserFunction(definition, namespace, None, {}, defaults, keywords), args, kwargs)
 
@@ -123,12 +137,8 @@ def _call_object(function: Instance | Outside, args: Arguments, kwargs: Keywords
         return library.call(value, args, kwargs)
     if isinstance(function, Outside) and type(value) is types.FunctionType:
         return _call_function(function, args, kwargs)
-    if (
-        isinstance(function, Outside)
-        and type(value) is _CACHED
-        and value.cache_parameters()["maxsize"] != 0
-    ):
-        return _cached(function, args, kwargs)
+    if isinstance(function, Outside) and isinstance(value, Transparent):
+        return call(outside.read(function, "__wrapped__", value.__wrapped__), args, kwargs)
     if type(value) is staticmethod and isinstance(function, Outside):
         return call(outside.read(function, "__func__", value.__func__), args, kwargs)
     if isinstance(value, np.vectorize) or not isinstance(
@@ -137,17 +147,6 @@ def _call_object(function: Instance | Outside, args: Arguments, kwargs: Keywords
     ):
         raise CannotCapture(f"it calls {containers.describe(function)}", is_certain=True)
     return call(attributes.special_method(function, "__call__"), args, kwargs)
-
-
-def _cached(function: Outside, args: Arguments, kwargs: Keywords) -> Any:
-    """A function under `functools.cache` is asked at each call, and answers from its cache."""
-    given, keywords = containers.as_constant((tuple(args), kwargs), "it gives a cached function")
-    if len(current().scopes) > 1 or "effect" in current().features:
-        refuse(f"it calls `{function.source.label}`, which has a cache, after a branch or effect")
-    sources, label = current().sources, f"{function.source.label}(...)"
-    arguments = f"*{sources.constant(given)}, **{sources.constant(keywords)}"
-    source = sources.read(f"{function.source.variable}({arguments})", label)
-    return outside.lift(function.value(*given, **keywords), source)
 
 
 def _call_function(function: Outside, args: Arguments, kwargs: Keywords) -> Any:
@@ -275,7 +274,7 @@ def _call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> An
         return library.draw(owner, name, args, kwargs)
     if owner is object and name in ("__setattr__", "__init__"):
         return attributes.set_as_object(*args) if name == "__setattr__" else None
-    if owner is dict and name == "fromkeys":
+    if owner is dict and name == "fromkeys" and not kwargs:
         keys = map(containers.as_key, iteration.listed(args[0]))
         return scopes.born(dict.fromkeys(keys, *args[1:]))
     if outside.is_container(owner) or isinstance(owner, tuple | list | dict | set):
@@ -285,7 +284,7 @@ def _call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> An
     if isinstance(owner, np.ufunc) or not is_constant(owner) or library.is_array_code(owner):
         return library.call_method(owner, name, args, kwargs)
     args = [iteration.listed(x) if isinstance(x, Cursor) else x for x in args]
-    given, keywords = containers.as_constant((tuple(args), kwargs), f"it calls `{name}` on")
+    given, keywords = containers.as_printable((tuple(args), kwargs), f"it calls `{name}` on")
     return library.adopted(natively(getattr(owner, name), *given, **keywords))
 
 

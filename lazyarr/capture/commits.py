@@ -153,7 +153,9 @@ def _calls_directly(callee: Any, definition: syntax.Definition) -> bool:
         return callee.definition is definition
     if isinstance(callee, Partial):
         return _calls_directly(callee.function, definition)
-    if isinstance(callee, Outside) and isinstance(callee.value, types.FunctionType | staticmethod):
+    if isinstance(callee, Outside) and isinstance(
+        callee.value, types.FunctionType | staticmethod | Transparent
+    ):
         return _calls_directly(callee.value, definition)
     if isinstance(callee, Transparent | staticmethod):
         return _calls_directly(callee.__wrapped__, definition)
@@ -297,6 +299,8 @@ class _StateWriter(Writer):
     def _make(self, value: Any) -> None:
         if isinstance(value, Cursor):
             refuse("an iterator is part of the way through its items")
+        if isinstance(value, UserFunction) and value.wrapped is not None:
+            refuse("a function has taken the attributes of another")
         if not isinstance(value, UserFunction | Partial):
             return super()._make(value)
         name = self._name(value)

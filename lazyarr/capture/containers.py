@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import enum
+import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,7 @@ from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import lists, ragged
 from lazyarr.capture.values import (
     DICTS,
+    TEXT_METHODS,
     Cursor,
     Instance,
     MixedNumber,
@@ -37,8 +40,10 @@ from lazyarr.capture.values import (
     Symbolic,
     is_constant,
     is_python_number,
+    is_users_class,
     like_tuple,
     number_type,
+    own_methods,
     package_of,
     type_of,
 )
@@ -50,6 +55,7 @@ _MAX_CHOICES = 16
 _ITEM_TYPE = "the type of an item"
 _READS = {"copy", "keys", "values", "items", "get", "union", "intersection", "difference"}
 _READS |= {"issubset", "issuperset", "isdisjoint", "index", "count", "_asdict", "_replace"}
+_TAKES = {"pop", "popitem", "remove", "setdefault", "insert", "clear", "__delitem__"}
 
 
 def describe(value: Any) -> str:
@@ -69,7 +75,7 @@ def as_constant(value: Any, action: str) -> Any:
     value = outside.contents_of(value)
     if is_constant(value):
         return value
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and own_methods(type(value)) <= TEXT_METHODS:
         return like_tuple(value, (as_constant(item, action) for item in value))
     if type(value) in (list, set):
         return type(value)(as_constant(item, action) for item in value)
@@ -87,6 +93,14 @@ def _may_look_at(number: Array) -> bool:
     """Floats often change, so a trace is made for the value of one only as a last resort."""
     current().features.add("guess")
     return number.dtype.kind in "biu" or number._trace is None or current().is_static
+
+
+def as_printable(value: Any, action: str) -> Any:
+    """Return constants of which text may be made."""
+    value = as_constant(value, action)
+    if not outside.is_printable(value):
+        refuse(f"{action} an object that makes its own text")
+    return value
 
 
 def as_key(value: Any) -> Any:
@@ -175,7 +189,9 @@ def get_item(owner: Any, key: Any) -> Any:
             return found[0]
         owner = outside.contents_of(owner)
     if isinstance(owner, Instance | Outside):
-        return _special(owner, "__getitem__", key)
+        return attributes.call_special(owner, "__getitem__", key)
+    if isinstance(owner, type) and is_users_class(owner) and not isinstance(owner, enum.EnumType):
+        return calls.call(attributes.get_attribute(owner, "__class_getitem__"), [key], {})
     if isinstance(owner, dict):
         return calls.natively(operator.getitem, owner, as_key(key))
     if isinstance(owner, list | tuple):
@@ -189,13 +205,6 @@ def get_item(owner: Any, key: Any) -> Any:
     return library.adopted(
         calls.natively(operator.getitem, owner, as_constant(key, "it indexes by"))
     )
-
-
-def _special(owner: Any, name: str, *args: Any) -> Any:
-    method = attributes.special_method(owner, name)
-    if method is None:
-        raise Raised(None)
-    return calls.call(method, args, {})
 
 
 def _unopened_item(owner: Outside, key: Any) -> tuple[Any, ...]:
@@ -261,7 +270,7 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
             value = wrap(value.node, Kind.SCALAR)
         split(lambda option: _write(owner, _index(key), library.opened(option)), value)
     elif isinstance(owner, Instance | Outside) and not outside.is_container(owner):
-        _special(owner, "__setitem__", key, value)
+        attributes.call_special(owner, "__setitem__", key, value)
     elif package_of(owner) == "lazyarr" and not isinstance(owner, Symbolic):
         owner[_index(key)] = library.opened(value)
     elif is_choice(key):
@@ -306,7 +315,7 @@ def length(value: Any) -> Any:
         runs = [item for item in value if isinstance(item, lists.Run)]
         return sum((run.length for run in runs), len(value) - len(runs))
     if isinstance(value, Instance | Outside):
-        return _special(value, "__len__")
+        return attributes.call_special(value, "__len__")
     if isinstance(value, Symbolic):
         raise Raised(None)
     return calls.natively(len, value)
@@ -318,8 +327,10 @@ def contains(item: Any, owner: Any) -> Any:
     if isinstance(owner, Outside) and type(owner.value) is set:
         return outside.original_has(owner, as_key(item))
     owner = outside.contents_of(owner)
-    if isinstance(owner, Instance | Outside):
-        return _special(owner, "__contains__", item)
+    if attributes.is_object(owner, "__contains__"):
+        if (method := attributes.special_method(owner, "__contains__")) is not None:
+            return calls.call(method, [item], {})
+        return calls.in_prelude("contains", item, owner)
     if operators.is_traced(owner):
         return operators.binary(ast.Eq, owner, item).any()
     if is_constant(item) and (isinstance(owner, dict | set) or is_constant(owner)):
@@ -327,6 +338,27 @@ def contains(item: Any, owner: Any) -> Any:
     if isinstance(owner, dict | str):
         return calls.natively(operator.contains, owner, as_key(item))
     return calls.in_prelude("contains", item, owner)
+
+
+def matches(item: Any, wanted: Any) -> Any:
+    """Compare as containers do, to which an object equals itself even if it is a NaN."""
+    return split(_matches, item, wanted)
+
+
+def _matches(item: Any, wanted: Any) -> Any:
+    if item is wanted:
+        return True
+    kinds = number_type(item), number_type(wanted)
+    if not (kinds[0] and kinds[1]):
+        if isinstance(item, Array | Outside) and operators.compare(ast.Is, item, wanted) is True:
+            return True
+    elif kinds[0] == kinds[1] and kinds[0][0].kind in "fc":
+        are_numbers = [operators.compare(ast.Eq, x, x) for x in (item, wanted)]
+        if not any(x is True or x is np.True_ for x in are_numbers) and any(
+            map(operators.is_traced, are_numbers)
+        ):
+            numbers.check(are_numbers[0] | are_numbers[1])  # Python knows if two NaNs are one
+    return operators.compare(ast.Eq, item, wanted)
 
 
 def append(owner: Any, item: Any) -> None:
@@ -399,14 +431,23 @@ def call_method(owner: Any, name: str, args: Sequence[Any], kwargs: Any = None) 
     """Call a method of a tuple, list, dict or set."""
     kwargs = kwargs or {}
     kind = type_of(owner)
+    if kwargs and name not in ("sort", "update", "_replace", "move_to_end", "popitem"):
+        raise Raised(None)
+    if isinstance(owner, Outside) and name in _TAKES:
+        # A run's changes are made after it, so two threads would take the same item.
+        refuse(f"it calls `{name}` on `{owner.source.label}`, which other threads may share")
     if kind is list and name in ("append", "extend"):
         (argument,) = args
-        for item in iteration.listed(argument) if name == "extend" else [argument]:
+        for item in iteration.taken(argument) if name == "extend" else [argument]:
             append(owner, item)
         return None
-    if kind in DICTS and name == "get":
+    if kind in DICTS and name == "get" and len(args) <= 2:
         return get_item(owner, args[0]) if contains(args[0], owner) else (*args, None)[1]
-    if kind is list and name == "sort":
+    if kind in DICTS and name == "update" and len(args) <= 1:
+        for key, value in itertools.chain(*map(pairs_of, args), kwargs.items()):
+            set_item(owner, key, value)
+        return None
+    if kind is list and name == "sort" and not args:
         return set_item(owner, slice(None), calls.call(sorted, [owner], kwargs))
     items = outside.contents_of(owner, for_writing=name not in _READS)
     if isinstance(items, Symbolic) or not isinstance(items, tuple | list | dict | set):
@@ -423,11 +464,19 @@ def call_method(owner: Any, name: str, args: Sequence[Any], kwargs: Any = None) 
     )
 
 
+def pairs_of(source: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield the keys and values that a dict takes from `source`."""
+    source = outside.contents_of(source)
+    if isinstance(source, Instance | Outside) and hasattr(type_of(source), "keys"):
+        refuse(f"it makes a dict of {describe(source)}")
+    for pair in [*source.items()] if type(source) in DICTS else iteration.taken(source):
+        key, value = iteration.listed(pair)
+        yield as_key(key), value
+
+
 def _method_arguments(items: Any, name: str, args: Sequence[Any]) -> Sequence[Any]:
     if name in ("index", "count", "remove") and not isinstance(items, set):
         as_constant(items, "it searches")
-    if name == "update" and isinstance(items, dict):
-        return [calls.call(dict, args, {})]
     if isinstance(items, set) or name in ("index", "count", "remove"):
         return [as_constant(x, "it compares") for x in args]
     if not args:

@@ -252,13 +252,33 @@ def _guard_distinctness(capture: Capture, changed: Sequence[Outside]) -> None:
             if type(own) is dict and not callable(owner.value):
                 holder = owner.source.variable + ".__dict__" * (not is_namespace)
                 capture.sources.guard(f"{holder} is not {items.source.variable}")
+    sharers = _guard_own_dicts(capture, [x for x in known if isinstance(x, Outside)])
     streams = [x for x in known if isinstance(x, draws.Stream)]
     for kind in {type(x.value) for x in changed} | {type(x.value) for x in streams}:
         names = [x.source.variable for x in known if type(x.value) is kind]
-        if len(names) > 1 and any(name.startswith("v") for name in names):
-            capture.sources.guard(
-                f"len({{{', '.join(map('id({})'.format, names))}}}) == {len(names)}"
-            )
+        if any(name.startswith("v") for name in names) and not sharers.issuperset(names):
+            capture.sources.guard_distinct(names)
+
+
+def _guard_own_dicts(capture: Capture, known: Sequence[Outside]) -> set[str]:
+    """Guard that objects whose attributes could meet have a `__dict__` each, and name them."""
+    assigned = {name for owner in known for name in owner.assigned}
+    holders, dicts = {}, set()
+    for owner in known:
+        if assigned.isdisjoint((*owner.assigned, *owner.looked_up, *owner.reads)):
+            continue
+        variable = owner.source.variable
+        if isinstance(owner, Namespace):
+            holders[variable] = variable
+            dicts.add(id(owner.value))
+        elif type(owner.value).__dictoffset__ and not isinstance(owner.value, type):
+            holders[variable] = f"{variable}.__dict__"
+            dicts.add(id(vars(owner.value)))
+        if len(dicts) < len(holders):
+            refuse(f"`{owner.source.label}` shares its attributes with another object")
+    if any(variable != holder for variable, holder in holders.items()):
+        capture.sources.guard_distinct(holders.values())
+    return set(holders)
 
 
 def evaluated(function: Any) -> Callable[..., Any]:

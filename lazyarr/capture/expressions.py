@@ -156,7 +156,7 @@ def _named(frame: Frame, node: ast.NamedExpr) -> Any:
 
 
 def _formatted(frame: Frame, node: ast.FormattedValue) -> str:
-    value = containers.as_constant(evaluate(frame, node.value), "it formats")
+    value = containers.as_printable(evaluate(frame, node.value), "it formats")
     if node.conversion > 0:
         value = {"s": str, "r": repr, "a": ascii}[chr(node.conversion)](value)
     return format(value, evaluate(frame, node.format_spec) if node.format_spec else "")
@@ -170,7 +170,7 @@ def _comprehend(
 ) -> Any:
     """Return an iterator. One that is sure to be `used up` at once may be a list instead."""
     first = node.generators[0]
-    iterable = evaluate(frame, first.iter)
+    iterable = iteration.source_of(evaluate(frame, first.iter))
     names = syntax.bound_names(part.target for part in node.generators)
 
     def on_item(part: ast.expr) -> Intrinsic:
@@ -209,7 +209,7 @@ def _comprehend(
         if len(node.generators) > 1 or first.ifs or not (source := iteration.indexed(iterable)):
             return None
 
-        return Indexed(source.length, lambda i: on_item(element).action(source.item(i)))
+        return source.mapped(lambda _, item: on_item(element).action(item))
 
     return scopes.born(Cursor(items(Frame(frame.function, names, frame), 0), index, is_pure=False))
 

@@ -43,6 +43,7 @@ from lazyarr.capture.values import (
     Partial,
     Range,
     Symbolic,
+    Transparent,
     UserFunction,
     is_constant,
     like_tuple,
@@ -295,7 +296,7 @@ def _call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
 
 def _is_function(value: Any) -> bool:
     return isinstance(value, UserFunction | Partial) or (
-        isinstance(value, Outside) and type(value.value) is types.FunctionType
+        isinstance(value, Outside) and isinstance(value.value, types.FunctionType | Transparent)
     )
 
 

@@ -1,7 +1,7 @@
 """`for` and `while`: whether each is rolled into a native loop or unrolled, and how it is left."""
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from lazyarr.api.arrays import operands
@@ -9,17 +9,20 @@ from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture import (
     branches,
     commits,
+    containers,
     context,
     expressions,
     iteration,
     loops,
     numbers,
     operators,
+    scopes,
     statements,
     syntax,
 )
 from lazyarr.capture.branches import Condition, branch, negated
 from lazyarr.capture.context import CannotCapture, current, refuse
+from lazyarr.capture.deferred import lists
 from lazyarr.capture.frames import BREAKING, FLAGS, RETURNED, SKIPPING, Frame
 from lazyarr.capture.joins import Place
 from lazyarr.capture.values import Indexed, MixedNumber, Raised, number_type
@@ -31,6 +34,7 @@ from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import BROADCAST, RESHAPE, Movement
 
 _ALWAYS_UNROLLED = 4
+_ENDLESS = 2**48
 _UNROLLED_IF_SIMPLE = 128
 """Steps without branches or inner loops may fuse, or make a list whose length is then known."""
 _FUSED_NODES, _UNROLLED_NODES = 4000, 600
@@ -144,6 +148,10 @@ class _LoopStatement:
         return any(isinstance(node, kinds) for node in self.inside)
 
 
+class _ListChanges(BaseException):
+    """A step changes a list that its loop goes over."""
+
+
 class _Unroll(Exception):
     """The steps of a loop would fuse."""
 
@@ -158,13 +166,32 @@ class _ForLoop(_LoopStatement):
     node: ast.For
 
     def over(self, iterable: Any) -> None:
+        iterable = iteration.source_of(iterable)
         self._recipe = iteration.recipe_of(iterable)
         items = iteration.indexed(iterable)
+        if items is None and type(iterable) is list:
+            return self._over_list(iterable)
         if items is None:
             return self.unroll(iteration.iterate(iterable), is_pure=iteration.is_pure(iterable))
         if type(items.length) is int and self._is_short(items.length):
             return self.unroll(map(items.item, range(items.length)), is_pure=True)
         self.roll_from(0, items)
+
+    def _over_list(self, items: list[Any]) -> None:
+        """Unroll until the steps have made the length of the list depend on values."""
+        count = 0
+
+        def known() -> Iterator[Any]:
+            nonlocal count
+            while count < len(items) and not isinstance(items[-1], lists.Run):
+                count += 1
+                yield items[count - 1]
+
+        self.unroll(known(), is_pure=True)
+        if (ended := self.has_ended()) is not True and (rest := iteration.indexed(items)):
+            self.unless(ended, lambda: self.roll_from(count, rest))
+        elif ended is not True:
+            containers.refuse_runs(items)
 
     def _is_short(self, length: int) -> bool:
         appends = any(getattr(node, "attr", "") == "append" for node in self.inside)
@@ -192,7 +219,9 @@ class _ForLoop(_LoopStatement):
             if ended is not False and not is_pure:
                 refuse("how much of an iterator it uses depends on values")
 
-    def roll_from(self, first: int, items: Indexed) -> None:
+    def roll_from(self, first: int, items: Indexed, *, is_live: bool = False) -> None:
+        """With `is_live`, each step asks whether there is another item, and there is a first."""
+
         def step(counter: Node | None) -> Condition:
             assert counter is not None
             start, taken = now(), context.python_number(counter)
@@ -201,13 +230,27 @@ class _ForLoop(_LoopStatement):
             self.step(items.item(numbers.offset(taken, first)), first, taken)
             if type(items.length) is int and self._fuses(items.length, start):
                 raise _Unroll
+            if is_live:
+                is_last = self._lacks(items, numbers.offset(taken, first + 1))
+                ends = branch(self.has_ended(), lambda: True, lambda: branches.as_value(is_last))
+                return negated(operators.truth(ends))
+            if any(id(x) in scopes.innermost().before for x in items.lists):
+                raise _ListChanges
             return negated(self.has_ended())
 
-        count = numbers.offset(items.length, -first)
-        can_unroll = type(count) is int and count <= self.most_unrolled
+        count = _ENDLESS if is_live else numbers.offset(items.present_length(), -first)
+        can_unroll = type(count) is int and count <= self.most_unrolled and not items.lists
+        known = len(current().commits)
         try:
             is_rolled = self.roll(
                 step, can_unroll, count=operands.as_node(count, INT64), may_peel=not first
+            )
+        except _ListChanges:
+            del current().commits[known:]
+            if items.length_now is None:
+                refuse("it changes a list that it goes through backwards")
+            self.unless(
+                self._lacks(items, first), lambda: self.roll_from(first, items, is_live=True)
             )
         except loops.FirstStepDiffers:
 
@@ -215,10 +258,14 @@ class _ForLoop(_LoopStatement):
                 self.step(items.item(0), 0)
                 self.unless(self.has_ended(), lambda: self.roll_from(1, items))
 
-            self.unless(operators.truth(operators.compare(ast.LtE, items.length, 0)), peeled)
+            self.unless(self._lacks(items, 0), peeled)
         else:
             if not is_rolled:
                 self.unroll(map(items.item, range(first, items.length)), is_pure=True, first=first)
+
+    @staticmethod
+    def _lacks(items: Indexed, position: Any) -> Condition:
+        return operators.truth(operators.compare(ast.LtE, items.present_length(), position))
 
     def _fuses(self, length: int, start: int) -> bool:
         """Return whether the step just captured is better repeated in the graph than looped."""

@@ -85,10 +85,9 @@ def truth(value: Any) -> Condition:
         return truth(split(lambda option: as_value(truth(option)), value))
     if outside.is_container(value) or isinstance(value, list | Range):
         return truth(calls.call(len, [value], {}))
-    if isinstance(value, Instance | Outside):
-        for name in ("__bool__", "__len__"):
-            if (method := attributes.special_method(value, name)) is not None:
-                return truth(calls.call(method, [], {}))
+    for name in ("__bool__", "__len__"):
+        if attributes.is_object(value, name) and attributes.special_method(value, name) is not None:
+            return truth(attributes.call_special(value, name))
     return isinstance(value, Symbolic) or bool(value)
 
 
@@ -123,7 +122,7 @@ def binary(kind: type, a: Any, b: Any, in_place: bool = False) -> Any:
         a, b = _settled(a, b, name), _settled(b, a, name)
         if is_choice(a) or is_choice(b):
             return split(lambda a, b: binary(kind, a, b, in_place), a, b)
-    if (type(a) is list and in_place) or (in_place and outside.is_container(a)):
+    if in_place and (type(a) is list or outside.is_container(a)) and not _adds_first(name, b):
         if name == "add" or name == "or":
             containers.call_method(a, "extend" if name == "add" else "update", [b])
             return a
@@ -143,11 +142,20 @@ def binary(kind: type, a: Any, b: Any, in_place: bool = False) -> Any:
     if name in _MIRRORED and not is_constant((a, b)):
         return _compare_sequences(kind, a, b)
     if isinstance(a, str | bytes):
-        b = containers.as_constant(b, "it formats")
+        b = containers.as_printable(b, "it formats")
     if in_place and isinstance(a, dict | set):
         return calls.natively(getattr(operator, f"__i{name}__"), scopes.touch(a), b)
     containers.refuse_runs(a, b)
     return library.adopted(calls.natively(function, a, b), shallow=True)
+
+
+def _adds_first(name: str, value: Any) -> bool:
+    """Return whether `list += value` goes to `value.__radd__`, which Python tries first."""
+    if name != "add" or is_python_number(value):
+        return False
+    if attributes.is_object(value, "__radd__"):
+        return attributes.special_method(value, "__radd__") is not None
+    return is_traced(value) or isinstance(value, np.generic)
 
 
 def _has_operators(value: Any) -> bool:
@@ -219,7 +227,7 @@ def _by_methods(name: str, a: Any, b: Any, in_place: bool) -> Any:
         refuse("it applies an operator to instances of a class and its subclass")
     if (product := library.sparse_product(name, a, b)) is not None:
         return product
-    if is_traced(a) and not is_python_number(a):
+    if (is_traced(a) and not is_python_number(a)) or isinstance(a, np.generic):
         refuse(f"it applies an operator to an array and {containers.describe(b)}")
     for owner, method_name, other in attempts:
         if _has_operators(owner):
@@ -241,7 +249,7 @@ def _compare_sequences(kind: type, a: Any, b: Any) -> Any:
     if kind is ast.Eq and isinstance(a, tuple | list) and isinstance(b, tuple | list):
         if isinstance(a, list) != isinstance(b, list) or len(a) != len(b):
             return False
-        return calls.call(all, [[x is y or binary(kind, x, y) for x, y in zip(a, b)]], {})
+        return calls.call(all, [[*map(containers.matches, a, b)]], {})
     if kind is ast.Eq and any(x is None or type(x) in (*NUMBERS, str) for x in (a, b)):
         return False
     constants = (containers.as_constant(x, "it compares") for x in (a, b))

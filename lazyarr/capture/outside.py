@@ -14,7 +14,6 @@ from __future__ import annotations
 import builtins
 import enum
 import functools
-import sys
 import types
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -23,7 +22,7 @@ import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import branches, scopes, signatures
+from lazyarr.capture import branches, prelude, scopes, signatures, values
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import draws
 from lazyarr.capture.sources import Source
@@ -39,6 +38,7 @@ from lazyarr.capture.values import (
     Symbolic,
     Transparent,
     is_constant,
+    is_plain_tuple,
     like_tuple,
     package_of,
 )
@@ -51,8 +51,7 @@ MAX_ITEMS = 4096
 """A longer list or dict would cost more to check at each call than compiling can gain."""
 _MAX_TABLE = 256
 """The function may look at the values of an integer array this small, as at those of a number."""
-FROZEN_PACKAGES = frozenset({"numpy", "lazyarr", "scipy", *sys.stdlib_module_names} - {"sys", "os"})
-"""What their modules and classes hold is taken not to change."""
+FROZEN_PACKAGES = values.FROZEN_PACKAGES
 
 
 @exact_equality
@@ -91,14 +90,13 @@ def lift(value: Any, source: Source, *, is_static: bool = False) -> Any:
         return value
     if kind is np.ndarray and is_static:
         return lift(value, source)
-    if isinstance(value, tuple) and (kind is tuple or hasattr(kind, "_fields")):
+    if is_plain_tuple(value) and (kind is tuple or hasattr(kind, "_fields")):
         return _tuple(value, source, is_static)
     if is_constant(value):
         guard_constant(value, source)
         return value
     if isinstance(value, Transparent):
-        sources.guard_type(source, kind)
-        return lift(value.__wrapped__, _part(source, "__wrapped__"))
+        return _interned(value, source, is_static)
     if (method := _bound(value, source)) is not None:
         return method
     if _is_library_object(value):
@@ -227,7 +225,17 @@ def _specialise_table(value: Any, source: Source) -> Node:
 def _item_source(source: Source, key: Any) -> Source:
     sources = current().sources
     expression = f"{source.variable}[{key if type(key) is int else sources.constant(key)}]"
-    return sources.read(expression, f"{source.label}[{key!r}]", is_argument=source.is_argument)
+    label = f"{source.label}[{key!r}]" if is_printable(key) else f"{source.label}[{expression}]"
+    return sources.read(expression, label, is_argument=source.is_argument)
+
+
+def is_printable(value: Any) -> bool:
+    """Return whether making text of some constants runs none of the user's code."""
+    if values.own_methods(type(value)):
+        return False
+    if isinstance(value, dict):
+        value = [*value.items()]
+    return not isinstance(value, tuple | list | set | frozenset) or all(map(is_printable, value))
 
 
 def _tuple(value: tuple[Any, ...], source: Source, is_static: bool) -> Any:
@@ -236,6 +244,8 @@ def _tuple(value: tuple[Any, ...], source: Source, is_static: bool) -> Any:
         refuse(f"`{source.label}` has more than {MAX_ITEMS} items: make it an array")
     sources.guard_type(source, type(value))
     sources.guard(f"len({source.variable}) == {len(value)}")
+    if type(value).__dictoffset__:
+        sources.guard(f"not {source.variable}.__dict__")
     items = (lift(x, _item_source(source, i), is_static=is_static) for i, x in enumerate(value))
     return like_tuple(value, items)
 
@@ -248,7 +258,7 @@ def _bound(value: Any, source: Source) -> Any:
         function, args, kwargs = (
             lift(getattr(value, name), _part(source, name)) for name in ("func", "args", "keywords")
         )
-        return Partial(function, args, contents_of(kwargs))
+        return partial(function, *args, **contents_of(kwargs))
     if not isinstance(value, types.MethodType | types.BuiltinMethodType):
         return None
     sources.guard_type(source, type(value))
@@ -256,6 +266,14 @@ def _bound(value: Any, source: Source) -> Any:
     if isinstance(value, types.MethodType) and not isinstance(owner, draws.Stream):
         return Partial(lift(value.__func__, _part(source, "__func__")), (owner,))
     return BuiltinMethod(owner, lift(value.__name__, _part(source, "__name__")))
+
+
+def partial(function: Any, /, *args: Any, **kwargs: Any) -> Partial:
+    """Do what `functools.partial` does."""
+    placeholder = getattr(functools, "Placeholder", UNBOUND)
+    if any(isinstance(x, Outside) and x.value is placeholder for x in (*args, *kwargs.values())):
+        refuse("it uses a `partial` with a placeholder")
+    return Partial(function, args, kwargs)
 
 
 def _interned(value: Any, source: Source, is_static: bool) -> Any:
@@ -316,9 +334,13 @@ def read_global(namespace: Namespace, name: str) -> Any:
     def original() -> Any:
         if name in namespace.value:
             return read(namespace, name, namespace.value[name])
+        if namespace.value is vars(prelude):
+            return vars(builtins)[name]
         sources = current().sources
         sources.guard(f"{sources.constant(name)} not in {namespace.source.variable}")
-        return lift_fixed(vars(builtins)[name], name) if name in vars(builtins) else UNBOUND
+        outer = namespace.value.get("__builtins__", builtins)
+        outer = outer if type(outer) is dict else vars(outer)
+        return UNBOUND if outer is namespace.value else read_global(namespace_of(outer), name)
 
     return assigned_or(namespace, name, original)
 

@@ -12,6 +12,24 @@ def total(items: Any, /, start: Any = 0) -> Any:
     return start
 
 
+def compensated_total(items: Any, /, start: Any = 0) -> Any:
+    """From Python 3.12, `sum` keeps what rounding drops from a run of Python's own floats."""
+    lost = None
+    for item in items:
+        if type(start) is float and (type(item) is float or type(item) is int):
+            rounded = start + item
+            if abs(start) >= abs(item):
+                lost = (0.0 if lost is None else lost) + ((start - rounded) + item)
+            else:
+                lost = (0.0 if lost is None else lost) + ((item - rounded) + start)
+            start = rounded
+        else:
+            if lost is not None and lost and lost - lost == 0:
+                start = start + lost
+            start, lost = start + item, None
+    return start + lost if lost is not None and lost and lost - lost == 0 else start
+
+
 def product(items: Any, /, *, start: Any = 1) -> Any:
     for item in items:
         start = start * item
@@ -45,9 +63,13 @@ def all_true(items: Any) -> bool:
     return True
 
 
+def matches(item: Any, wanted: Any) -> Any:
+    return item is wanted or item == wanted
+
+
 def contains(wanted: Any, items: Any) -> bool:
     for item in items:  # noqa: SIM110
-        if item == wanted:
+        if matches(item, wanted):
             return True
     return False
 
@@ -62,7 +84,10 @@ def filtered(function: Any, items: Any) -> Iterator[Any]:
 
 def reduced(function: Any, items: Any, initial: Any = _NOTHING) -> Any:
     if initial is _NOTHING:
-        initial, *items = items
+        items = iter(items)
+        initial = next(items, _NOTHING)
+        if initial is _NOTHING:
+            raise TypeError(f"{items} is empty")
     for item in items:
         initial = function(initial, item)
     return initial

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import ast
 import cmath
 import contextlib
@@ -11,6 +12,8 @@ import functools
 import itertools
 import math
 import operator
+import sys
+import types
 import typing
 from collections.abc import Callable
 from typing import Any
@@ -47,8 +50,11 @@ from lazyarr.capture.values import (
     UserFunction,
     is_constant,
     is_python_number,
+    is_users_class,
     like_tuple,
     number_type,
+    own_methods,
+    package_of,
     type_of,
 )
 from lazyarr.ops.elementwise import ROUND
@@ -57,7 +63,21 @@ Handler = Callable[..., Any]
 NO_CONTEXT = object()
 """A context manager that does nothing."""
 _MAX_COMPREHENDED = 256
-_PURE = (str, repr, format, bytes, chr, ord, bin, hex, oct, frozenset, issubclass, ascii)
+_PURE = (str, repr, format, bytes, chr, ord, bin, hex, oct, frozenset, ascii)
+_COPYING = {"__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getnewargs__"}
+_WRITTEN_IN_C = ("builtins", "_operator", "operator", "_functools")
+_KEYWORDS: dict[Any, tuple[str, ...] | None] = {
+    **dict.fromkeys((dict, str, bytes)),  # any
+    **dict.fromkeys((min, max), ("key", "default")),
+    complex: ("real", "imag"),
+    enumerate: ("iterable", "start"),
+    int: ("base",),
+    pow: ("base", "exp", "mod"),
+    round: ("number", "ndigits"),
+    sorted: ("key", "reverse"),
+    sum: ("start",),
+    zip: ("strict",),
+}
 
 
 def handler_for(function: Any) -> Handler | None:
@@ -67,6 +87,20 @@ def handler_for(function: Any) -> Handler | None:
     if module is math or module is cmath:
         return _for_each_type(functools.partial(_math, function))
     return None
+
+
+def _with_keywords(function: Any, handler: Handler) -> Handler:
+    """A handler's own parameters have names, which most built-ins do not accept."""
+    allowed = _KEYWORDS.get(function, ())
+    if allowed is None or getattr(function, "__module__", "") not in _WRITTEN_IN_C:
+        return handler
+
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        if any(name not in allowed for name in kwargs):
+            raise Raised(None)
+        return handler(*args, **kwargs)
+
+    return checked
 
 
 def _for_each_type(handler: Handler) -> Handler:
@@ -86,7 +120,7 @@ def _folding(function: Any, traced: Handler) -> Handler:
 
 def _on_constants(function: Any, *args: Any, **kwargs: Any) -> Any:
     given = tuple(iteration.listed(x) if isinstance(x, Cursor) else x for x in args)
-    args, kwargs = containers.as_constant((given, kwargs), f"it calls `{function.__name__}` on")
+    args, kwargs = containers.as_printable((given, kwargs), f"it calls `{function.__name__}` on")
     return library.adopted(calls.natively(function, *args, **kwargs))
 
 
@@ -110,10 +144,8 @@ _INTEGER_MATH = ("factorial", "comb", "perm", "gcd", "lcm")
 
 def _conversion(kind: type, traced: Handler) -> Handler:
     def convert(value: Any, *more: Any, **kwargs: Any) -> Any:
-        is_object = isinstance(value, Instance | Outside)
-        method = attributes.special_method(value, f"__{kind.__name__}__") if is_object else None
-        if method is not None:
-            return calls.call(method, [], {})
+        if attributes.is_object(value, name := f"__{kind.__name__}__") and not (more or kwargs):
+            return attributes.call_special(value, name)
         for x in (value, *more):
             if type(x) in (list, dict, set):
                 raise Raised(None)
@@ -126,6 +158,8 @@ def _conversion(kind: type, traced: Handler) -> Handler:
 
 def _extreme(is_max: bool, *args: Any, **options: Any) -> Any:
     items = args
+    if not args or (len(args) > 1 and "default" in options):
+        raise Raised(None)
     if len(args) == 1:
         (items,) = args
         is_run = type(items) is list and items and ragged.is_ragged(items[-1])
@@ -139,6 +173,13 @@ def _extreme(is_max: bool, *args: Any, **options: Any) -> Any:
         is_better = operators.truth(operators.binary(ast.Gt if is_max else ast.Lt, item, best))
         best = branch(is_better, lambda: item, lambda: best)  # noqa: B023
     return best
+
+
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    if isinstance(start, str | bytes):
+        raise Raised(None)
+    is_compensated = sys.version_info >= (3, 12) and not operators.is_traced(items)
+    return calls.in_prelude("compensated_total" if is_compensated else "total", items, start)
 
 
 def _round(value: Any, ndigits: Any = None) -> Any:
@@ -155,13 +196,43 @@ def _range(*args: Any) -> Any:
     bounds = [numbers.as_index(x) for x in args]
     if is_constant(tuple(bounds)):
         return calls.natively(range, *bounds)
+    if len(bounds) > 3:
+        raise Raised(None)
     return Range(*([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]))
 
 
+def _alternatives(kinds: Any) -> list[Any]:
+    """Return the classes that the second argument of `isinstance` names, in order."""
+    if isinstance(kinds, Outside) and typing.get_origin(kinds.value) is typing.Union:
+        current().sources.guard_identity(kinds.source, kinds.value)
+        kinds = kinds.value.__args__
+    if type(kinds) is types.UnionType:
+        kinds = kinds.__args__
+    if type(kinds) is tuple:
+        return [kind for part in kinds for kind in _alternatives(part)]
+    if isinstance(kinds, Symbolic) or (isinstance(kinds, type) and not is_constant(kinds)):
+        refuse(f"it tests for being an instance of {containers.describe(kinds)}")
+    if isinstance(kinds, abc.ABCMeta):
+        hooks = (x for x in kinds.__mro__ if is_users_class(x) and "__subclasshook__" in vars(x))
+        if any(
+            package_of(getattr(x.__subclasshook__, "__func__", x.__subclasshook__)) != "typing"
+            for x in hooks
+        ):
+            refuse(f"{kinds.__name__} has its own `__subclasshook__`")
+        sources = current().sources  # `register` changes the token
+        sources.guard(f"{sources.constant(abc.get_cache_token)}() == {abc.get_cache_token()}")
+    return [kinds]
+
+
+def _issubclass(kind: Any, kinds: Any) -> Any:
+    return _on_constants(issubclass, kind, tuple(_alternatives(kinds)))
+
+
 def _isinstance(value: Any, kinds: Any) -> bool:
-    options = [*typing.get_args(kinds)] or (kinds if isinstance(kinds, tuple) else [kinds])
-    if len(options) > 1 or options[0] is not kinds:
-        return any(_isinstance(value, option) for option in options)
+    return any(_is_instance_of(value, kind) for kind in _alternatives(kinds))
+
+
+def _is_instance_of(value: Any, kinds: Any) -> bool:
     if kinds is Array and operators.is_traced(value):
         return True
     if isinstance(value, Cursor | Partial | BuiltinMethod):
@@ -173,11 +244,17 @@ def _isinstance(value: Any, kinds: Any) -> bool:
     if not isinstance(kinds, type) or type(kinds).__module__.startswith("lazyarr"):
         is_scalar = isinstance(value, Array) and kind is not np.ndarray
         return isinstance(kind(0) if is_scalar else value, kinds)
-    return issubclass(kind, kinds)
+    if isinstance(value, Instance | Outside | UserFunction) and kinds not in kind.__mro__:
+        has_own_class = any("__class__" in vars(x) for x in kind.__mro__ if is_users_class(x))
+        if has_own_class or getattr(kinds, "_is_protocol", False):
+            refuse(f"whether it is a {kinds.__name__} depends on the attributes of an object")
+    return kinds in kind.__mro__ or issubclass(kind, kinds)
 
 
 def _getattr(owner: Any, name: Any, *default: Any) -> Any:
     name = containers.as_constant(name, "it names an attribute by")
+    if len(default) > 1 or type(name) is not str:
+        raise Raised(None)
     if default and isinstance(owner, Array) and not hasattr(type_of(owner), name):
         return default[0]
     try:
@@ -219,11 +296,7 @@ def _list(items: Any = ()) -> list[Any]:
 
 
 def _dict(kind: type, items: Any = (), /, **more: Any) -> Any:
-    items = outside.contents_of(items)
-    pairs = (
-        items.items() if type(items) in DICTS else map(iteration.listed, iteration.listed(items))
-    )
-    return scopes.born(kind([(containers.as_key(key), value) for key, value in pairs], **more))
+    return scopes.born(kind(containers.pairs_of(items), **more))
 
 
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
@@ -251,27 +324,52 @@ def _sorted_numbers(values: list[Array], kind: Kind, reverse: bool) -> list[Any]
     return scopes.born([wrap(ordered[i]._node, kind) for i in range(len(values))])
 
 
-def _copy(value: Any, *, deep: bool) -> Any:
-    def part(item: Any) -> Any:
-        return _copy(item, deep=True) if deep else item
-
+def _copy(value: Any, part: Handler = lambda item: item) -> Any:
     if operators.is_traced(value):
         return library.with_layout_of(value.copy(), (value,))
     value = outside.contents_of(value)
     if is_constant(value):
         return value
     containers.refuse_runs(value)
-    if deep and isinstance(value, tuple | list | dict):
-        leaves = [id(x) for x in library.leaves_of(library.opened(value)) if not is_constant(x)]
-        if len(set(leaves)) < len(leaves):
-            refuse("it makes a deep copy of something that holds one object twice")
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and not own_methods(type(value)) & _COPYING:
         return like_tuple(value, map(part, value))
     if type(value) is list:
         return scopes.born([*map(part, value)])
     if type(value) in DICTS:
         return scopes.born(type(value)((key, part(item)) for key, item in value.items()))
     refuse(f"it copies {containers.describe(value)}")
+
+
+def _deepcopy(whole: Any) -> Any:
+    """What the original holds twice, the copy holds twice."""
+    copies: dict[int, Any] = {}
+    capture, outsiders = current(), []
+
+    def part(value: Any) -> Any:
+        if id(value) not in copies:
+            if isinstance(value, Outside):
+                outsiders.append(value.source.variable)
+            elif type(value) is Array and value._kind is Kind.ARRAY:
+                if value is not whole and scopes.partners(value._cell):
+                    refuse("whether it copies one array twice depends on values")
+                if (given := capture.arrays.get(value._cell)) and given.array is value:
+                    outsiders.append(given.sources[0].variable)
+            copies[id(value)] = _copy(value, part)
+        return copies[id(value)]
+
+    result = part(whole)
+    capture.sources.guard_distinct(outsiders)
+    return result
+
+
+def _wraps(wrapped: Any) -> Intrinsic:
+    def update(wrapper: Any) -> Any:
+        if not (isinstance(wrapper, UserFunction) and scopes.innermost().made(wrapper)):
+            refuse(f"it gives {containers.describe(wrapper)} the attributes of another function")
+        wrapper.wrapped = wrapped
+        return wrapper
+
+    return Intrinsic(update)
 
 
 def _replace(value: Any, /, **changes: Any) -> Any:
@@ -306,7 +404,7 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
 
 
 def _type(value: Any, *more: Any) -> type:
-    return refuse("it makes a class") if more else type_of(value)
+    return refuse("it makes a class") if more else outside.lift_fixed(type_of(value))
 
 
 @functools.cache
@@ -343,6 +441,7 @@ def _table() -> dict[int, Handler]:
         hasattr: _for_each_type(_hasattr),
         int: _conversion(int, numbers.to_int),
         isinstance: _for_each_type(_isinstance),
+        issubclass: _issubclass,
         iter: iteration.iter_,
         len: _for_each_type(containers.length),
         list: _for_each_type(_list),
@@ -358,21 +457,19 @@ def _table() -> dict[int, Handler]:
         setattr: attributes.set_attribute,
         slice: slice,
         sorted: _sorted,
-        sum: prelude("total"),
+        sum: _sum,
         super: Super,
         tuple: _for_each_type(lambda items=(): tuple(map(ragged.stored, iteration.listed(items)))),
         type: _for_each_type(_type),
         zip: iteration.zip_,
         contextlib.nullcontext: lambda: NO_CONTEXT,
-        copy.copy: functools.partial(_copy, deep=False),
-        copy.deepcopy: functools.partial(_copy, deep=True),
+        copy.copy: lambda x: _copy(x),
+        copy.deepcopy: _deepcopy,
         dataclasses.replace: _replace,
-        functools.partial: lambda function, /, *args, **kwargs: Partial(function, args, kwargs),
+        functools.partial: outside.partial,
         functools.reduce: prelude("reduced"),
-        functools.wraps: lambda wrapped: Partial(typing.cast, (None,)),
-        itertools.chain: lambda *parts: iteration.over_items(
-            itertools.chain, *map(iteration.iter_, parts)
-        ),
+        functools.wraps: _wraps,
+        itertools.chain: functools.partial(iteration.over_items, itertools.chain),
         np.errstate: _errstate,
         np.isscalar: _for_each_type(lambda value: issubclass(type_of(value), np.ScalarType)),
         np.poly1d: _polynomial,
@@ -380,12 +477,10 @@ def _table() -> dict[int, Handler]:
             lambda x: functools.reduce(_getattr, name.split("."), x)
         ),
         operator.itemgetter: lambda key: Intrinsic(lambda x: containers.get_item(x, key)),
-        np.ndenumerate: lambda array: iteration.zip_(
-            calls.call(np.ndindex, [array.shape], {}), iteration.listed(array.ravel())
-        ),
+        np.ndenumerate: iteration.ndenumerate,
         operator.getitem: containers.get_item,
         operator.index: _for_each_type(numbers.as_index),
         operator.not_: lambda value: as_value(negated(operators.truth(value))),
         typing.cast: lambda kind, value: value,
     }
-    return {id(function): handler for function, handler in table.items()}
+    return {id(function): _with_keywords(function, handler) for function, handler in table.items()}

@@ -12,6 +12,7 @@ No text of the user's enters the code, but for attribute names that are plain id
 
 import keyword
 import re
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from lazyarr.ir.keys import exact_equality
@@ -95,6 +96,14 @@ class Sources:
     def guard_identity(self, source: Source, value: Any) -> None:
         if source.variable != self.constant(value):
             self.guard(f"{source.variable} is {self.constant(value)}")
+
+    def guard_distinct(self, expressions: Collection[str]) -> None:
+        """Require that no two of these are the same object."""
+        if len(expressions) == 2:
+            self.guard(" is not ".join(expressions))
+        elif len(expressions) > 2:
+            ids = ", ".join(map("id({})".format, expressions))
+            self.guard(f"len({{{ids}}}) == {len(expressions)}")
 
     def guard_type(self, source: Source, kind: type) -> None:
         self.guard(f"type({source.variable}) is {self.constant(kind)}")

@@ -26,7 +26,7 @@ from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import commits, loop_statements
 from lazyarr.capture.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
 from lazyarr.capture.liveness import Names, read_names
-from lazyarr.capture.values import UNBOUND, Raised, Symbolic, is_constant
+from lazyarr.capture.values import DEAD, UNBOUND, Raised, Symbolic, is_constant
 from lazyarr.ir.trace import recording
 
 Block = Sequence[ast.stmt]
@@ -308,15 +308,23 @@ def _handle(frame: Frame, node: ast.Try, raised: Raised) -> None:
     if handler.name and handler.name in read_names(handler.body):
         refuse("it looks at an exception that it has caught")
     frame.handling.append(raised)
+    if handler.name:
+        frame.store(handler.name, DEAD)
     try:
         run_block(frame, handler.body)
     finally:
         frame.handling.pop()
+        if handler.name:
+            frame.store(handler.name, UNBOUND)
 
 
 def _handler_for(frame: Frame, node: ast.Try, error: object) -> ast.ExceptHandler | None:
     for handler in node.handlers:
-        if not handler.type or isinstance(error, expressions.evaluate(frame, handler.type)):
+        kinds = expressions.evaluate(frame, handler.type) if handler.type else BaseException
+        kinds = kinds if type(kinds) is tuple else (kinds,)
+        if not all(isinstance(x, type) and issubclass(x, BaseException) for x in kinds):
+            refuse("it catches something that is no class of exceptions")
+        if any(kind in type(error).__mro__ for kind in kinds):
             return handler
     return None
 
@@ -408,7 +416,8 @@ def _match(frame: Frame, node: ast.Match) -> None:
 def _fits(frame: Frame, pattern: ast.pattern, subject: Any) -> bool:
     match pattern:
         case ast.MatchValue(value=value):
-            return bool(subject == expressions.evaluate(frame, value))
+            wanted = containers.as_constant(expressions.evaluate(frame, value), "it matches")
+            return bool(subject == wanted)
         case ast.MatchSingleton(value=value):
             return subject is value
         case ast.MatchOr(patterns=patterns):

@@ -60,6 +60,8 @@ class Transparent:
     """A callable that capture looks through, to the function that it wraps."""
 
     __wrapped__: Callable[..., Any]
+    _binds: bool
+    """Whether it becomes a method when a class holds it."""
 
 
 class Symbolic:
@@ -102,6 +104,8 @@ class Outside(Symbolic):
         self.is_static = is_static
         """Whether the numbers in it are constants."""
         self.reads: dict[Any, Any] = {}
+        self.looked_up: set[str] = set()
+        """The attributes that have been looked for in its `__dict__`, found or not."""
         self.assigned = Assignments(self.reads)
         self.appended: list[Any] = []
         """For a list: what has been appended, which takes no knowledge of its other items."""
@@ -131,6 +135,8 @@ class UserFunction(Symbolic):
     cells: dict[str, Outside]
     defaults: tuple[Any, ...]
     keyword_defaults: dict[str, Any]
+    wrapped: Any = None
+    """The function whose name `functools.wraps` has given it."""
 
     @property
     def is_builtin(self) -> bool:
@@ -183,6 +189,16 @@ class Indexed(NamedTuple):
 
     length: Any
     item: Callable[[Any], Any]
+    lists: tuple[list[Any], ...] = ()
+    """Those that the items come from. If a step changes one, `length` no longer holds."""
+    length_now: Callable[[], Any] | None = None
+
+    def mapped(self, function: Callable[[Any, Any], Any]) -> Indexed:
+        """Return the items `function(position, item)`."""
+        return self._replace(item=lambda position: function(position, self.item(position)))
+
+    def present_length(self) -> Any:
+        return self.length_now() if self.length_now else self.length
 
 
 @exact_equality
@@ -277,12 +293,63 @@ _ATOMS = frozenset(
 )
 
 
+TEXT_METHODS = frozenset({"__repr__", "__str__", "__format__"})
+_CREATION = frozenset(
+    {"__new__", "__init__", "__init_subclass__", "__prepare__", "__class_getitem__"}
+    | {"__new_member__", "__annotate_func__", "__subclasshook__"}
+)
+_SEQUENCE_METHODS = frozenset({"__iter__", "__len__", "__getitem__", "__getattribute__", "__del__"})
+HEAP_TYPE = 1 << 9
+FROZEN_PACKAGES = frozenset({"numpy", "lazyarr", "scipy", *sys.stdlib_module_names} - {"sys", "os"})
+"""What their modules and classes hold is taken not to change."""
+
+
+def is_users_class(kind: type) -> bool:
+    """Return whether a class is one that the program may change."""
+    # `types.new_class` and `make_dataclass` name their own module as that of the class.
+    is_frozen = package_of(kind) in FROZEN_PACKAGES and kind.__module__ not in ("types", "abc")
+    return bool(kind.__flags__ & HEAP_TYPE) and not is_frozen
+
+
+def own_methods(kind: type) -> set[str]:
+    """Return the special methods of a class that run the user's code on its instances."""
+    return {
+        name
+        for base in kind.__mro__
+        if is_users_class(base)
+        for name, entry in vars(base).items()
+        if name.startswith("__") and name.endswith("__") and name not in _CREATION
+        if isinstance(entry, Transparent | staticmethod | classmethod)
+        or (type(entry) is types.FunctionType and package_of(entry) not in FROZEN_PACKAGES)
+    }
+
+
+def is_plain_tuple(value: Any) -> bool:
+    """Return whether `value` is a tuple that its class and its items describe in full."""
+    return type(value) is tuple or (
+        isinstance(value, tuple)
+        and _SEQUENCE_METHODS.isdisjoint(own_methods(type(value)))
+        and not (type(value).__dictoffset__ and vars(value))
+    )
+
+
 def is_constant(value: Any) -> bool:
-    """Return whether `value` is known now and cannot change."""
-    if type(value) in _ATOMS or isinstance(value, type | np.dtype | enum.Enum | np.ufunc):
+    """Return whether `value` is known now, cannot change, and has only Python's own operators."""
+    kind = type(value)
+    if kind in _ATOMS:
         return True
-    if isinstance(value, tuple | frozenset):
+    if kind is tuple or kind is frozenset:
         return all(map(is_constant, value))
+    if issubclass(kind, type | enum.Enum | tuple):
+        if issubclass(kind, enum.EnumType) and not own_methods(value) <= TEXT_METHODS:
+            return False  # it would hand out its members
+        return own_methods(kind) <= TEXT_METHODS and (
+            not issubclass(kind, tuple)
+            or issubclass(kind, enum.Enum)
+            or (is_plain_tuple(value) and all(map(is_constant, value)))
+        )
+    if issubclass(kind, np.dtype | np.ufunc):
+        return True
     if type(value) is slice:
         return is_constant((value.start, value.stop, value.step))
     if isinstance(value, np.generic):
@@ -312,9 +379,10 @@ def is_library_function(value: Any) -> bool:
         return isinstance(value.__self__, types.ModuleType | None)
     if isinstance(value, Symbolic | Transparent) or not callable(value):
         return False
+    if package_of(value) not in ("numpy", "lazyarr"):  # before it is asked for any attribute
+        return False
     name, module = getattr(value, "__name__", ""), getattr(value, "__module__", None)
-    exported = isinstance(name, str) and getattr(sys.modules.get(module or ""), name, None) is value
-    return exported and package_of(value) in ("numpy", "lazyarr")
+    return isinstance(name, str) and getattr(sys.modules.get(module or ""), name, None) is value
 
 
 def are_same(first: Any, second: Any) -> bool:
@@ -331,4 +399,8 @@ def are_same(first: Any, second: Any) -> bool:
 
 def like_tuple(example: tuple[Any, ...] | type, items: Any) -> Any:
     """Return `items` as a tuple, or as a named tuple of the same class."""
-    return tuple.__new__(example if isinstance(example, type) else type(example), items)
+    if isinstance(example, type):
+        return tuple.__new__(example, items)
+    if not is_plain_tuple(example):
+        refuse(f"it uses a {type(example).__name__}, which is more than a tuple")
+    return tuple.__new__(type(example), items)

@@ -31,7 +31,8 @@ class Jitted(Transparent):
     ) -> None:
         if not callable(function):
             raise TypeError(f"jit takes a function, not {type(function).__name__}")
-        functools.update_wrapper(self, function, updated=())
+        has_attributes = isinstance(function, types.FunctionType | types.MethodType | Jitted)
+        functools.update_wrapper(self, function, updated=("__dict__",) * has_attributes)
         parameters = Parameters(function, static, mutable)
         self._compiled = Compiled(function, parameters, is_thrifty=not strict)
         self._strict = strict
@@ -107,6 +108,26 @@ class _BoundJitted(functools.partial[Any]):
 
     func: Jitted
 
+    @property
+    def __self__(self) -> Any:
+        return self.args[0]
+
+    @property
+    def __func__(self) -> Jitted:
+        return self.func
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "__wrapped__":  # `inspect.signature` would then count `self`
+            raise AttributeError(name)
+        return getattr(self.func, name)
+
+    def __eq__(self, other: object) -> bool:
+        is_bound = isinstance(other, _BoundJitted | types.MethodType)
+        return is_bound and other.__func__ is self.func and other.__self__ is self.__self__  # type: ignore[attr-defined]
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.__self__)))
+
     def explain(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.func.explain(*self.args, *args, **kwargs)
 
@@ -150,5 +171,16 @@ def jit(
             of running it as plain Python.
     """
     if function is None:
-        return lambda function: Jitted(function, mutable, static, strict)
-    return Jitted(function, mutable, static, strict)
+        return lambda function: _jitted(function, mutable, static, strict)
+    return _jitted(function, mutable, static, strict)  # type: ignore[no-any-return]
+
+
+def _jitted(function: Any, *options: Any) -> Any:
+    """Go inside a descriptor that cannot itself be called, so that decorators work in any order."""
+    if isinstance(function, classmethod):
+        return type(function)(_jitted(function.__func__, *options))
+    if isinstance(function, property):
+        return function.getter(_jitted(function.fget, *options))
+    if isinstance(function, functools.cached_property):
+        return type(function)(_jitted(function.func, *options))
+    return Jitted(function, *options)
