@@ -34,6 +34,7 @@ from lazyarr.capture.values import (
     HEAP_TYPE,
     TEXT_METHODS,
     UNBOUND,
+    Absent,
     Attributes,
     BuiltinMethod,
     Instance,
@@ -444,7 +445,31 @@ def set_as_object(owner: Instance | Outside, name: str, value: Any) -> None:
         store(owner, name, value)
 
 
+def _note_order(owner: Instance | Outside, name: str) -> None:
+    """Note which attributes come before one that is new on this path, for `check_order`."""
+    box = owner.assigned if isinstance(owner, Outside) else owner.attributes
+    old = vars(owner.value) if isinstance(owner, Outside) and type_of(owner).__dictoffset__ else ()
+
+    def is_there(key: str) -> bool:
+        value = box.get(key, UNBOUND)
+        options = value.options if type(value) is OneOf else [value]
+        return not any(isinstance(option, Absent) for option in options)
+
+    is_sure_to_be_last = name not in box and len(current().scopes) == 1
+    if not (is_sure_to_be_last or name in old or is_there(name)):
+        earlier = {key for key in box if key not in old and is_there(key)}
+        current().shared.setdefault("orders", []).append((box, earlier, name))
+
+
+def check_order() -> None:
+    """A run stores new attributes in one order, which must be that of every path."""
+    for box, earlier, name in current().shared.get("orders", ()):
+        if name in box and not earlier.isdisjoint([*box][[*box].index(name) :]):
+            refuse(f"where `{name}` comes among an object's new attributes depends on values")
+
+
 def store(owner: Instance | Outside, name: str, value: Any) -> None:
+    _note_order(owner, name)
     if isinstance(owner, Outside):
         outside.assign(owner, name, ragged.stored(value))
     else:

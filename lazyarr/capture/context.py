@@ -45,11 +45,28 @@ class CannotCapture(BaseException):
         """Whether tracing met an error that may be the function's own. Only Python can tell."""
         self.reason = reason
         self.origin: Origin = user_line()
+        if not self.origin[1] and active.capture is not None:
+            self.origin = next(reversed(active.capture.lines), self.origin)
         self.callers: list[Origin] = []
         """The lines of the calls that led there, outermost first."""
 
     def __str__(self) -> str:
         return f"{format_origin(self.origin)}: {self.reason}"
+
+
+class UndecidedHandler(CannotCapture):
+    """Under a transform. Running the function would not help: it would skip the handler."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "values decide whether this raises, and a transform cannot take the handler around "
+            "it: test for the case with `if`",
+            is_certain=True,
+        )
+
+
+Check = Callable[[Node, type[Exception]], None]
+"""Takes a condition, and the class of what Python raises unless it holds, or a base of it."""
 
 
 class RunPlain(Exception):
@@ -161,6 +178,8 @@ class Capture:
         """The generators that it has drawn from, in order."""
         self.calling: Caller | None = None
         """The call that is under way, until a function's frame takes it."""
+        self.on_check: Check | None = None
+        """Inside a `try` under a transform, is told of each check that is left out."""
         self.steps = 0
         self.loop_depth = 0
         self.can_unroll = False

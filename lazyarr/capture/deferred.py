@@ -12,6 +12,7 @@ __all__ = [
     "draws",
     "forms",
     "generators",
+    "handlers",
     "joins",
     "lists",
     "loop_statements",
@@ -79,6 +80,7 @@ if TYPE_CHECKING:
         draws,
         forms,
         generators,
+        handlers,
         joins,
         lists,
         loop_statements,
@@ -97,4 +99,5 @@ else:
     )
     forms, generators, joins = _Module("forms"), _Module("generators"), _Module("joins")
     bytecode, densities = _Module("bytecode"), _Module("densities")
+    handlers = _Module("handlers")
     commits, loop_statements = _Module("commits"), _Module("loop_statements")

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
-import functools
 import itertools
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -15,8 +13,15 @@ import numpy as np
 
 from lazyarr.api.arrays import captures
 from lazyarr.api.arrays.array import Array
-from lazyarr.capture import callbacks, calls, library, outside, scopes, syntax
-from lazyarr.capture.context import CannotCapture, Capture, Experience, active, refuse
+from lazyarr.capture import attributes, callbacks, calls, library, outside, scopes
+from lazyarr.capture.context import (
+    CannotCapture,
+    Capture,
+    Experience,
+    UndecidedHandler,
+    active,
+    refuse,
+)
 from lazyarr.capture.deferred import draws
 from lazyarr.capture.frames import Caller
 from lazyarr.capture.replay import Replay, Writer
@@ -26,7 +31,7 @@ from lazyarr.ir.facts import at_any_depth, can_fail
 from lazyarr.ir.graph import PARAMETER, Graph, toposort, tracing
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
-from lazyarr.ir.trace import NeedsValue, Origin, Trace, blaming, recording
+from lazyarr.ir.trace import Origin, Trace, blaming, recording
 from lazyarr.ops.effects import COMMIT
 from lazyarr.ops.sources import CONSTANT, close_over
 from lazyarr.runtime.settings import current
@@ -35,8 +40,6 @@ if TYPE_CHECKING:
     from lazyarr.capture.commits import Commit
 
 _MAX_REMEMBERED = 256
-_LOOPS = (ast.For, ast.While)
-_BRANCHES = (ast.If, ast.IfExp, ast.BoolOp)
 
 
 @exact_equality
@@ -182,6 +185,7 @@ def _evaluate(
 def _finish(capture: Capture, result: Any) -> Captured:
     if capture.shared.get("unfinished generators"):
         refuse("it leaves a generator that has to clean up")
+    attributes.check_order()
     writer = Writer()
     writer.write(result)
     written = [x for x in capture.arrays.values() if x.array._cell.node is not x.node]
@@ -284,8 +288,7 @@ def _guard_own_dicts(capture: Capture, known: Sequence[Outside]) -> set[str]:
 def evaluated(function: Any) -> Callable[..., Any]:
     """Return `function` for a transform to call while it traces, with Python's control flow.
 
-    Under `jit`, capture goes on into it. Otherwise it simply runs, unless it has loops or turns out
-    to branch on values, and can be captured without effects.
+    It is captured, as it is under `jit`. Only if that breaks, and there is no `jit`, is it run.
     """
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -297,26 +300,14 @@ def evaluated(function: Any) -> Callable[..., Any]:
             return callbacks.call_back(outside.lift_fixed(function), args, kwargs)
         cells = [x._cell for x in library.leaves_of((args, kwargs)) if isinstance(x, Array)]
         nodes = [cell.node for cell in cells]
-
-        def captured() -> list[Any]:
-            for cell, node in zip(cells, nodes):
-                cell.node = node
-            with contextlib.suppress(CannotCapture, Raised, Exception):
-                return [_inline(function, args, kwargs)]
-            for cell, node in zip(cells, nodes):
-                cell.node = node
-            return []
-
-        if _contains(function, _LOOPS, set()):
-            return (captured() or [function(*args, **kwargs)])[0]
         try:
-            return function(*args, **kwargs)
-        except ValueError as error:
-            need = next((x for x in (error, error.__cause__) if isinstance(x, NeedsValue)), None)
-            branches = need and (need.action == "bool()" or _contains(function, _BRANCHES, set()))
-            if branches and (found := captured()):
-                return found[0]
-            raise
+            return _inline(function, args, kwargs)
+        except UndecidedHandler as problem:
+            raise ValueError(f"at {problem}") from None
+        except (CannotCapture, Raised, Exception):
+            for cell, node in zip(cells, nodes):
+                cell.node = node
+        return function(*args, **kwargs)
 
     return call
 
@@ -334,22 +325,3 @@ def _inline(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if any(isinstance(x, Symbolic) for x in leaves):
             refuse("it returns an object")
         return result
-
-
-def _contains(function: Any, kinds: tuple[type, ...], met: set[int]) -> bool:
-    """Return whether a function has such control flow, or one that it names does."""
-    if id(function) in met or len(met) > 64:
-        return False
-    met.add(id(function))
-    if isinstance(function, functools.partial | types.MethodType | Transparent):
-        names = ("func", "__func__", "__wrapped__")
-        return any(_contains(getattr(function, name, None), kinds, met) for name in names)
-    if type(function) is not types.FunctionType or package_of(function) in outside.FROZEN_PACKAGES:
-        return False
-    if syntax.contains(function, kinds):
-        return True
-    named = [function.__globals__.get(name) for name in function.__code__.co_names]
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):
-            named.append(cell.cell_contents)
-    return any(_contains(value, kinds, met) for value in named if callable(value))

@@ -125,6 +125,8 @@ class Run(Divisible):
 
     def appended(self, item: Any) -> Run:
         length, capacity = self._extent.length, self._extent.capacity
+        if context.current().token is None:
+            refuse("the length of a list depends on values, inside a transformed function")
         with blaming(_ANY_LINE):
             context.guess(less(length, Linear(capacity)), _ROOM)
         return self._with(integers.minimum(length, Linear(capacity - 1)), item, length + 1)

@@ -35,11 +35,13 @@ _BITWISE = (operator.and_, operator.or_, operator.xor)
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 
 
-def check(condition: Any) -> None:
+def check(condition: Any, error: type[Exception] = Exception) -> None:
     """Leave the call to Python unless `condition` holds. A transform takes NumPy's meaning."""
     if isinstance(condition, Array):
         if current().token is not None:
             context.require(condition._node)
+        elif (listener := current().on_check) is not None:
+            listener(condition._node, error)
     elif not condition:
         raise Raised(None)
 
@@ -82,7 +84,7 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
     if function in _CHECKED:
         return python_number(_CHECKED[function](_integer(a), _integer(b)))
     if function in _DIVISIONS:
-        check(b != 0)
+        check(b != 0, ZeroDivisionError)
         if function is operator.floordiv and not (type(b) is int and b != -1):
             check((a != -(2**63)) | (b != -1))
         return function(a, b)
@@ -102,9 +104,9 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
 def _inexact(function: Operator, a: Any, b: Any, kinds: str) -> Any:
     result = function(a, b)
     if function in _DIVISIONS:
-        check(b != 0)
+        check(b != 0, ZeroDivisionError)
     elif function is operator.pow:
-        check(wrap(scalar.ISFINITE(result._node)))
+        check(wrap(scalar.ISFINITE(result._node)), ArithmeticError)
     return result
 
 
@@ -304,6 +306,7 @@ def math_function(name: str, *args: Any) -> Any:
         return result
     op, domain = _MATH[name]
     if domain is not None:
-        check(domain(*floats))
+        error = OverflowError if name.startswith(("exp", "sinh", "cosh")) else ValueError
+        check(domain(*floats), Exception if name == "lgamma" else error)
     result = arithmetic.elementwise(op or getattr(scalar, name.upper()), *floats)
     return python_number(result._node)

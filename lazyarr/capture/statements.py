@@ -23,7 +23,7 @@ from lazyarr.capture import (
 )
 from lazyarr.capture.branches import Condition, branch
 from lazyarr.capture.context import CannotCapture, current, refuse
-from lazyarr.capture.deferred import commits, loop_statements
+from lazyarr.capture.deferred import commits, handlers, loop_statements
 from lazyarr.capture.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
 from lazyarr.capture.liveness import Names, read_names
 from lazyarr.capture.values import DEAD, UNBOUND, Raised, Symbolic, is_constant
@@ -287,10 +287,12 @@ def _try(frame: Frame, node: ast.Try) -> None:
     current().features.add("handler")
 
     def attempt() -> None:
+        if node.handlers and current().token is None:
+            return handlers.run_body(frame, node, node.body)
         try:
             run_block(frame, node.body)
         except Raised as raised:
-            _handle(frame, node, raised)
+            handle(frame, node, raised)
         else:
             if node.orelse:
                 skipping = operators.truth(frame.variables[SKIPPING])
@@ -300,10 +302,10 @@ def _try(frame: Frame, node: ast.Try) -> None:
     finally_(frame, attempt, lambda raised: run_block(frame, node.finalbody))
 
 
-def _handle(frame: Frame, node: ast.Try, raised: Raised) -> None:
+def handle(frame: Frame, node: ast.Try, raised: Raised) -> None:
     if raised.exception is None and node.handlers:
         refuse("it may catch an exception that only Python can make")
-    if (handler := _handler_for(frame, node, raised.exception)) is None:
+    if (handler := handler_for(frame, node, type(raised.exception))) is None:
         raise raised
     if handler.name and handler.name in read_names(handler.body):
         refuse("it looks at an exception that it has caught")
@@ -318,13 +320,13 @@ def _handle(frame: Frame, node: ast.Try, raised: Raised) -> None:
             frame.store(handler.name, UNBOUND)
 
 
-def _handler_for(frame: Frame, node: ast.Try, error: object) -> ast.ExceptHandler | None:
+def handler_for(frame: Frame, node: ast.Try, error: type) -> ast.ExceptHandler | None:
     for handler in node.handlers:
         kinds = expressions.evaluate(frame, handler.type) if handler.type else BaseException
         kinds = kinds if type(kinds) is tuple else (kinds,)
         if not all(isinstance(x, type) and issubclass(x, BaseException) for x in kinds):
             refuse("it catches something that is no class of exceptions")
-        if any(kind in type(error).__mro__ for kind in kinds):
+        if any(kind in error.__mro__ for kind in kinds):
             return handler
     return None
 

@@ -1,10 +1,12 @@
 """Finds the syntax tree of a function, and checks that its source still matches its code."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import dis
 import functools
+import inspect
 import linecache
 import types
 import warnings
@@ -50,11 +52,6 @@ class Definition:
     @cached_property
     def liveness(self) -> Liveness:
         return Liveness(self.body)
-
-    @cached_property
-    def kinds(self) -> frozenset[type]:
-        """The classes of all its nodes."""
-        return frozenset(map(type, ast.walk(self.node)))
 
     @cached_property
     def free(self) -> frozenset[str]:
@@ -118,19 +115,6 @@ def definition_of(function: types.FunctionType) -> Definition | None:
     return _known[id(code)][1]
 
 
-def contains(function: types.FunctionType, kinds: tuple[type, ...]) -> bool:
-    """Return whether `function` has source, and some of these `kinds` of control flow in it."""
-    if not _jumps(function.__code__) or (definition := definition_of(function)) is None:
-        return False
-    return not definition.kinds.isdisjoint(kinds)
-
-
-@functools.lru_cache(maxsize=1024)
-def _jumps(code: types.CodeType) -> bool:
-    steps = (step for part in codes_within(code) for step in dis.get_instructions(part))
-    return any("JUMP" in step.opname for step in steps)
-
-
 def _find(code: types.CodeType, namespace: dict[str, Any]) -> Definition | None:
     linecache.checkcache(code.co_filename)
     module = _parsed("".join(linecache.getlines(code.co_filename, namespace)))
@@ -177,36 +161,30 @@ def _matches(statement: ast.stmt, node: FunctionNode, code: types.CodeType) -> b
     if isinstance(node, ast.Lambda) and not _spans(node, code):
         return False
     try:
-        module = shielded(lambda: _compiled(statement, code.co_filename))
+        module = shielded(lambda: _compiled(statement, code))
     except SyntaxError:
         return False
-    # pytest rewrites assertions, and `from __future__` changes the annotations of inner functions.
-    skipped = {
-        line
-        for part in ast.walk(node)
-        for lines in _unreliable_lines(part, is_root=part is node)
-        for line in lines
-    }
-    wanted = _fingerprint(code, skipped)
-    return any(
-        (twin.co_name, twin.co_firstlineno) == (code.co_name, code.co_firstlineno)
-        and _parameters(twin) == _parameters(code)
-        and _fingerprint(twin, skipped) == wanted
-        and (bool(skipped) or _outline(twin) == _outline(code))
+    twins = [
+        twin
         for twin in codes_within(module)
-    )
+        if (twin.co_name, twin.co_firstlineno) == (code.co_name, code.co_firstlineno)
+        and _parameters(twin) == _parameters(code)
+    ]
+    if code in twins:
+        return True
+    skipped: set[int] = set()
+    if any("@pytest_ar" in part.co_names for part in codes_within(code)):  # it rewrites assertions
+        asserts = (x for x in ast.walk(node) if isinstance(x, ast.Assert))
+        skipped = {line for x in asserts for line in range(x.lineno, (x.end_lineno or 0) + 1)}
+    return _fingerprint(code, skipped) in (_fingerprint(twin, skipped) for twin in twins)
 
 
-def _compiled(statement: ast.stmt, filename: str) -> types.CodeType:
+def _compiled(statement: ast.stmt, like: types.CodeType) -> types.CodeType:
+    flags = like.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):  # Python has given them once already
-        return compile(ast.Module([statement], []), filename, "exec", dont_inherit=True)
-
-
-def _unreliable_lines(node: ast.AST, *, is_root: bool) -> Iterator[range]:
-    if isinstance(node, ast.Assert):
-        yield range(node.lineno, (node.end_lineno or 0) + 1)
-    elif isinstance(node, ast.FunctionDef) and not is_root:
-        yield range(_first_line(node), max(node.body[0].lineno, node.lineno + 1))
+        module: types.CodeType
+        module = compile(ast.Module([statement], []), like.co_filename, "exec", flags, True)
+        return module
 
 
 def _spans(node: ast.Lambda, code: types.CodeType) -> bool:
@@ -218,7 +196,9 @@ def _spans(node: ast.Lambda, code: types.CodeType) -> bool:
 
 
 def _parameters(code: types.CodeType) -> tuple[Any, ...]:
-    return code.co_argcount, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    stars = code.co_flags & inspect.CO_VARARGS, code.co_flags & inspect.CO_VARKEYWORDS
+    count = code.co_argcount + code.co_kwonlyargcount + sum(map(bool, stars))
+    return code.co_argcount, code.co_posonlyargcount, stars, code.co_varnames[:count]
 
 
 def codes_within(code: types.CodeType) -> list[types.CodeType]:
@@ -230,29 +210,32 @@ def codes_within(code: types.CodeType) -> list[types.CodeType]:
 
 
 _TELLING = ("LOAD_", "STORE_", "BINARY_", "UNARY_", "COMPARE_", "IS_", "CONTAINS_", "RETURN_CONST")
+_INCIDENTAL = frozenset({"PUSH_NULL", "EXTENDED_ARG", "NOP", "NOT_TAKEN", "RESUME"})
 
 
-def _outline(code: types.CodeType) -> list[str]:
-    """Return the instructions that say where control goes."""
-    names = (step.opname for part in codes_within(code) for step in dis.get_instructions(part))
-    return [name for name in names if name.startswith(("JUMP", "RETURN", "RAISE", "BUILD_"))]
+def _fingerprint(code: types.CodeType, skipped: set[int]) -> tuple[set[Any], list[Any]]:
+    """Return the names, constants and operators of `code` with their places, and all its steps.
 
-
-def _fingerprint(code: types.CodeType, skipped: set[int]) -> set[tuple[Any, ...]]:
-    """Return the names, constants and operators of `code`, each with its place in the file.
-
-    The bytecode itself would not do: it depends on what else was compiled with the function.
+    The bytecode itself would not do: it depends on whether the same file imports a callee.
     """
-    found: set[tuple[Any, ...]] = set()
+    placed: set[tuple[Any, ...]] = set()
+    steps = []
     for part in codes_within(code):
         for step in dis.get_instructions(part):
             place, value = step.positions, step.argval
-            if place is None or place.lineno is None or place.lineno in skipped:
+            if place is None or place.lineno in skipped or step.opname in _INCIDENTAL:
                 continue
-            if step.opname.startswith("POP_JUMP"):
-                found.add((place, step.opname.rpartition("IF")[2]))
-            elif step.opname.startswith(_TELLING) and not isinstance(value, types.CodeType | None):
-                text = sorted(map(repr, value)) if isinstance(value, frozenset) else value
-                # Where a call's keywords are placed depends on whether its callee was imported.
-                found.add((None if isinstance(value, tuple) else place, repr(text)))
-    return found
+            name = step.opname.replace("LOAD_METHOD", "LOAD_ATTR")
+            if name == "KW_NAMES":
+                value = part.co_consts[step.arg or 0]
+            elif isinstance(value, types.CodeType) or step.opcode in dis.hasjrel:
+                value = None
+            text = repr(sorted(map(repr, value)) if isinstance(value, frozenset) else value)
+            steps.append((name, text))
+            if name.startswith("POP_JUMP"):
+                placed.add((place, name.rpartition("IF")[2]))
+            elif name.startswith(_TELLING) and (value is not None or name.startswith("UNARY")):
+                # Where a call's keywords are placed depends on that import too.
+                where = None if isinstance(value, tuple) else place
+                placed.add((where, name if value is None else text))
+    return {x for x in placed if x[0] is None or x[0].lineno}, [] if skipped else steps

@@ -373,6 +373,12 @@ def package_of(value: Any) -> str:
     return package
 
 
+def home_of(value: Any) -> str:
+    """Return `package_of(value)` without asking an object anything, since it may be a proxy."""
+    is_named = issubclass(type(value), type | types.ModuleType | types.FunctionType)
+    return package_of(value if is_named else type(value))
+
+
 def is_library_function(value: Any) -> bool:
     """Return whether `value` is a built-in, or a function that NumPy or lazyarr exports."""
     if isinstance(value, types.BuiltinFunctionType):

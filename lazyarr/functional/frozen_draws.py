@@ -19,7 +19,7 @@ from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import active
 from lazyarr.capture.entry import evaluated
 from lazyarr.capture.outside import FROZEN_PACKAGES
-from lazyarr.capture.values import Transparent, package_of
+from lazyarr.capture.values import Transparent, home_of, package_of
 from lazyarr.ir.trace import format_origin, user_line
 
 _MAX_OBJECTS = 10_000
@@ -126,7 +126,7 @@ class _Reach:
             named = (x[name] for x in self._scopes.values() for name in self.names if name in x)
             pending = [value for value in named if id(value) not in met]
         # A library may draw from the global ones. Beside other threads, a change proves nothing.
-        others = set(map(_package, met.values())) - _QUIET - {_package(roots[0])}
+        others = set(map(home_of, met.values())) - _QUIET - {home_of(roots[0])}
         if threading.active_count() == 1 and (others or "random" in self.names):
             legacy = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
             self.generators += filter(None, [vars(random)["_inst"], legacy])
@@ -150,12 +150,6 @@ class _Reach:
                 self.names.update(_names(value.__code__))
             return [value.__closure__, value.__defaults__, value.__kwdefaults__, vars(value)]
         return list(filter(gc.is_tracked, gc.get_referents(value)))
-
-
-def _package(value: Any) -> str:
-    """Ask an object nothing: it may be a proxy."""
-    is_named = issubclass(type(value), type | types.ModuleType | types.FunctionType)
-    return package_of(value if is_named else type(value))
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any, overload
 from lazyarr import on_demand
 from lazyarr.capture.entry import evaluated
 from lazyarr.capture.values import Transparent
-from lazyarr.functional.jit import failures
+from lazyarr.functional.jit import depth, failures
 from lazyarr.functional.jit.arguments import Parameters
 from lazyarr.functional.jit.compiled import REGIONS, Compiled
 from lazyarr.functional.jit.declined import Declined
@@ -39,6 +39,8 @@ class Jitted(Transparent):
         is_bound = isinstance(function, types.MethodType | functools.partial | staticmethod)
         self._binds = hasattr(type(function), "__get__") and not is_bound
         self._usual: Declined | None = None
+        self._plain_calls = 0
+        """Those that are under way."""
         self._rest = 0
         """How many more calls that are declined as usual go straight to the function."""
 
@@ -66,7 +68,14 @@ class Jitted(Transparent):
         function = regions.in_regions(self.__wrapped__, declined.problem is not None)
         if function is self.__wrapped__ and declined.problem and not self._compiled.history.count:
             self._rest = _REST
-        return function(*args, **kwargs)
+        self._plain_calls += 1
+        try:
+            if self._plain_calls == 1:
+                return function(*args, **kwargs)
+            with depth.uncounted(sys._getframe()):
+                return function(*args, **kwargs)
+        finally:
+            self._plain_calls -= 1
 
     def explain(self, /, *args: Any, profile: bool = False, **kwargs: Any) -> Any:
         """Return what a call with these arguments would do, as an object that prints.

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import ast
-import re
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from lazyarr.capture.liveness import Liveness, Names, read_names
 from lazyarr.capture.syntax import bound_names, own_nodes
+from lazyarr.functional.regions.readers import may_read_by_name
 from lazyarr.ir.keys import exact_equality
 
 Block = Sequence[ast.stmt]
@@ -53,6 +53,14 @@ def inner_codes(code: types.CodeType) -> Iterator[types.CodeType]:
         if isinstance(constant, types.CodeType):
             yield constant
             yield from inner_codes(constant)
+
+
+def _deferred_codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    """Yield the code that may run at any time: all but the comprehensions of `code` itself."""
+    for part in code.co_consts:
+        if isinstance(part, types.CodeType):
+            is_immediate = part.co_name in _IMMEDIATE
+            yield from _deferred_codes(part) if is_immediate else (part, *inner_codes(part))
 
 
 def escapes(node: ast.stmt) -> bool:
@@ -110,7 +118,7 @@ class Outline:
         self._number(body, False)
 
         inner = list(inner_codes(code))
-        deferred = [part for part in inner if part.co_name not in _IMMEDIATE]
+        deferred = list(_deferred_codes(code))
         own = {*code.co_varnames, *code.co_cellvars}
         mentioned = {name for part in (code, *inner) for name in part.co_names}
         self.has_regions = not any(isinstance(node, ast.TryStar) for node in self.number)
@@ -156,33 +164,26 @@ class Outline:
     def liveness(self) -> Liveness:
         return Liveness(self.body)
 
-    @cached_property
-    def _quoted(self) -> Names:
-        """Libraries find the caller's variables by name, as in pandas' `query("x > @limit")`."""
-        words: set[str] = set()
-        pending: list[ast.AST] = list(self.body)
-        for node in pending:
-            if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                words.update(re.findall(r"\w+", node.value))
-            elif not (_is_print(node) or is_docstring(node) or isinstance(node, ast.FunctionDef)):
-                pending += ast.iter_child_nodes(node)
-            elif isinstance(node, ast.Call):  # what is printed is no query, but a call in it may be
-                pending += (x for arg in node.args for x in ast.walk(arg) if type(x) is ast.Call)
-        return frozenset(words)
+    def live_after(self, run: Block, variables: Mapping[str, Any]) -> Names:
+        """Return the variables that may be read after some consecutive statements.
 
-    def live_after(self, run: Block) -> Names:
-        """Return the variables that may be read after some consecutive statements."""
-        live, start = self.liveness.after[run[-1]] | self._quoted, self.number[run[0]]
+        `variables` are the present locals and globals, which show what libraries are in reach.
+        """
+        live, start = self.liveness.after[run[-1]], self.number[run[0]]
         around = [
             number
             for node, number in self.number.items()
             if isinstance(node, ast.For | ast.While) and number < start < self.end[node]
         ]
-        # An exception that is caught may skip any assignment, or any `return`, that follows.
         first = min(around, default=start)
+        inside = {node for statement in run for node in ast.walk(statement)}
+        outside = [node for root in self.body for node in ast.walk(root) if node not in inside]
+        done = (x for x, end in self.end.items() if end <= first and not _defines(x))
+        earlier = {node for statement in done for node in ast.walk(statement)}
+        if may_read_by_name((x for x in outside if x not in earlier), outside, variables):
+            return live | self.private
+        # An exception that is caught may skip any assignment, or any `return`, that follows.
         if any(isinstance(x, ast.Try | ast.With) and end > first for x, end in self.end.items()):
-            inside = {node for statement in run for node in ast.walk(statement)}
-            outside = (node for root in self.body for node in ast.walk(root) if node not in inside)
             live |= read_names(x for x in outside if isinstance(x, ast.Name | ast.AugAssign))
             live |= live_before(run) if around else set()
         return live
@@ -207,5 +208,5 @@ def is_docstring(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
-def _is_print(node: ast.AST) -> bool:
-    return isinstance(node, ast.Call) and getattr(node.func, "id", "") == "print"
+def _defines(node: ast.stmt) -> bool:
+    return not contents(node).kinds.isdisjoint((ast.FunctionDef, ast.ClassDef, ast.Lambda))

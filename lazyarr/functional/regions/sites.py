@@ -128,7 +128,7 @@ class StatementSite(_Site):
         span = findings.span_of(outline.filename, run[0], run[-1])
         if not self.agrees(estimate, span):
             return NOTHING
-        live = None if returns(run) else outline.live_after(run)
+        live = None if returns(run) else outline.live_after(run, {**frame.f_globals, **variables})
         if self._compiled is not None and self._compiled[2] == run:
             region = self._compiled[0]
         else:
@@ -274,7 +274,7 @@ class LoopSite(_Site):
         if not self.agrees(compiled, span, loop=loop, overhead=overhead):
             return False
         loop.is_promising = self.is_promising = False
-        region = self.region or self._build(variables, span)
+        region = self.region or self._build(variables, frame.f_globals, span)
         failure = region.compile(variables, frame.f_globals, loop.cells, self.ledger.benefit)
         if failure is not None:
             self._note(failure)
@@ -326,9 +326,10 @@ class LoopSite(_Site):
         estimator.block(scope, node.orelse)
         return estimator.problem is None and not is_always_taken
 
-    def _build(self, variables: Variables, span: findings.Span) -> Region:
+    def _build(self, variables: Variables, namespace: Variables, span: findings.Span) -> Region:
         outline, node = self.outline, self.node
-        make, live = Builder(node.lineno), outline.live_after([node])
+        in_reach = {**namespace, **variables}
+        make, live = Builder(node.lineno), outline.live_after([node], in_reach)
         start: list[ast.stmt] = []
         body = list(node.body)
         if self._exits or self._is_checked:
@@ -340,7 +341,7 @@ class LoopSite(_Site):
                         "_lazyarr_resume", make.constant(outline.number[statement] + 1)
                     )
                     body[position] = changed(statement, body=[resume, make(ast.Break)])
-                    live |= read_names([statement]) | outline.live_after([statement])
+                    live |= read_names([statement]) | outline.live_after([statement], in_reach)
                     live |= outline.liveness.between_steps[node]
             if self._is_checked:
                 taken, limit = make.name("_lazyarr_taken"), make.name("_lazyarr_limit")
