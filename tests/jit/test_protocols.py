@@ -282,7 +282,7 @@ def sum_of_python_floats(x):
 @may_break
 def caught_name_is_unbound(x):
     e = 0.1
-    try:
+    try:  # noqa: SIM105
         x = x * {}["scale"]
     except KeyError as e:  # noqa: F841
         pass

@@ -195,6 +195,13 @@ PROGRAMS = {
             print(rng.bit_generator.state["state"])
             return y * rng.random()
     """,
+    "names in a query from elsewhere": """
+        import pandas as pd
+        QUERY = "a > @lim" + "it".lower()
+        def f(x):
+            limit = x.mean() + 0.25
+            return pd.DataFrame({"a": x}).query(QUERY).values
+    """,
     "names in a query": """
         import pandas as pd
         def f(x):

@@ -1,4 +1,4 @@
-"""An `except` cannot hide that a transform lacks a value."""
+"""Under a transform, a handler that values decide is taken or refused, and never ignored."""
 
 import math
 
@@ -15,8 +15,59 @@ def safe_log(x):
         return x * x
 
 
+def two_handlers(x):
+    y = 2 * x
+    try:
+        y = y + 1
+        z = math.sqrt(x) + 1 / (x - 4)
+        y = y * x
+    except ZeroDivisionError:
+        return 10 * y
+    except ValueError:
+        z = x
+    else:
+        z = 3 * z
+    return y + z
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, xp.jit(strict=True)])
+@pytest.mark.parametrize(
+    ("function", "x", "slope"),
+    [
+        (safe_log, 4.0, 0.25),
+        (safe_log, -3.0, -6),
+        (two_handlers, 4.0, 20),
+        (two_handlers, -1.0, 3),
+        (two_handlers, 1.0, 5 + 3 * (0.5 - 1 / 9)),
+    ],
+)
+def test_a_handler_is_taken(function, x, slope, wrap):
+    assert wrap(xp.grad(function))(x) == pytest.approx(slope)
+
+
+def test_a_handler_is_taken_for_each_item():
+    found = xp.vmap(safe_log)(np.array([-3.0, 1.0]))
+    assert found.tolist() == [9, 0]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, xp.jit])
+def test_a_handler_around_a_loop_is_refused(wrap):
+    def total(x):
+        try:
+            for _ in range(50):
+                x = 1 / (x - 1)
+        except ZeroDivisionError:
+            return x
+        return 2 * x
+
+    with pytest.raises(ValueError, match=r"test_handlers.py:\d+.*cannot take the handler"):
+        wrap(xp.grad(total))(1.0)
+
+
 def test_a_handler_is_not_taken_for_lazyarrs_own_error():
+    def noisy(x):
+        print(end="")
+        return safe_log(x)
+
     with pytest.raises(ValueError, match="float"):
-        xp.grad(safe_log)(3.0)
-    with pytest.raises(ValueError, match="float"):
-        xp.vmap(safe_log)(np.ones(2))
+        xp.grad(noisy)(3.0)
