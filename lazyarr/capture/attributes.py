@@ -374,6 +374,8 @@ def call_special(owner: Any, name: str, *args: Any) -> Any:
     """Call a special method, and treat its result as Python does."""
     method = special_method(owner, name)
     if method is None:
+        if name in _RESULTS:  # Python goes on to `__index__`
+            refuse(f"it converts {containers.describe(owner)}")
         raise Raised(None)
     return split(functools.partial(_checked, name), calls.call(method, args, {}))
 
@@ -383,7 +385,9 @@ def _checked(name: str, result: Any) -> Any:
         result = numbers.as_index(result)
         return branch(operators.truth(operators.compare(ast.Lt, result, 0)), _fail, lambda: result)
     if name in _RESULTS and type_of(result) is not _RESULTS[name]:
-        raise Raised(None)  # or it warns, of a subclass
+        if issubclass(type_of(result), _RESULTS[name]):
+            refuse(f"`{name}` returns a {type_of(result).__name__}, of which Python warns")
+        raise Raised(None)
     return result
 
 
