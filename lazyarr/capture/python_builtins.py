@@ -403,7 +403,7 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     return operators.binary(ast.Pow, base, exp)
 
 
-def _type(value: Any, *more: Any) -> type:
+def _type(value: Any, *more: Any) -> Any:
     return refuse("it makes a class") if more else outside.lift_fixed(type_of(value))
 
 

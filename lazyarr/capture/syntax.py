@@ -182,8 +182,8 @@ def _matches(statement: ast.stmt, node: FunctionNode, code: types.CodeType) -> b
 def _compiled(statement: ast.stmt, like: types.CodeType) -> types.CodeType:
     flags = like.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):  # Python has given them once already
-        module: types.CodeType
-        module = compile(ast.Module([statement], []), like.co_filename, "exec", flags, True)
+        tree = ast.Module([statement], [])
+        module: types.CodeType = compile(tree, like.co_filename, "exec", flags, True)
         return module
 
 

@@ -179,7 +179,7 @@ def test_additive_model_has_one_zeroed_block_and_one_scatter_per_term():
 def test_rows_of_a_view_cost_no_full_array_each():
     def f(x):
         view = x.reshape(40, 50).T
-        return sum(xp.sum(view[i] ** 2) for i in range(50))
+        return sum(xp.sum(view[i] ** 2) for i in tuple(range(50)))  # a range would be rolled
 
     nodes = gradient_nodes(f, 2000)
     assert (

@@ -129,7 +129,15 @@ def test_cotangents_of_any_slices_add_up(keys):
         assert_array_equal(gradient(np.ones((6, 4))), expected)
 
 
-def test_python_may_branch_on_values_but_not_take_floats():
+def uncaptured(function):
+    def run(*args):
+        print(end="")
+        return function(*args)
+
+    return run
+
+
+def test_python_may_branch_on_values_and_take_floats_unless_it_breaks():
     def f(x):
         while xp.sum(x) < 10:
             x = x * 2
@@ -137,10 +145,12 @@ def test_python_may_branch_on_values_but_not_take_floats():
 
     assert_array_equal(xp.grad(f)(X), [0, 4, 4])
     assert xp.grad(xp.grad(lambda x: x**3 if x > 0 else x))(2.0) == 12
+    assert xp.grad(lambda x: math.sin(x))(1.0) == pytest.approx(math.cos(1.0))
+    assert_array_equal(xp.grad(lambda x: xp.sum(np.asarray(x) * x))(X), 2 * X)
     with pytest.raises(ValueError, match="lose its derivative"):
-        xp.grad(lambda x: math.sin(x) * x)(1.0)
+        xp.grad(uncaptured(lambda x: math.sin(x) * x))(1.0)
     with pytest.raises(ValueError, match="NumPy needs the values"):
-        xp.grad(lambda x: xp.sum(np.asarray(x) * x))(X)
+        xp.grad(uncaptured(lambda x: xp.sum(np.asarray(x) * x)))(X)
     assert_array_equal(xp.jit(xp.grad(f))(X), [0, 4, 4])
 
 
@@ -304,8 +314,8 @@ def test_a_value_without_a_slope_may_leave_grad():
     assert xp.grad(xp.grad(lambda x: x**2 * xp.stop_gradient(x).item()))(2.5) == 5
     assert xp.grad(lambda x: x * np.asarray(xp.stop_gradient(x)) * np.asarray(x > 0))(2.5) == 2.5
     with pytest.raises(ValueError, match="NumPy needs the values"):
-        xp.grad(lambda x: x * np.asarray(x))(2.5)
+        xp.grad(uncaptured(lambda x: x * np.asarray(x)))(2.5)
     with pytest.raises(ValueError, match="lose its derivative"):
-        xp.grad(lambda x: float(xp.stop_gradient(x) * x))(2.5)
+        xp.grad(uncaptured(lambda x: float(xp.stop_gradient(x) * x)))(2.5)
     with pytest.raises(ValueError, match="lose its derivative"):
-        xp.grad(lambda x: xp.grad(lambda y: y * float(xp.stop_gradient(y) * x))(x))(2.5)
+        xp.grad(lambda x: xp.grad(uncaptured(lambda y: y * float(xp.stop_gradient(y) * x)))(x))(2.5)

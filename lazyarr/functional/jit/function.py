@@ -122,7 +122,7 @@ class _BoundJitted(functools.partial[Any]):
         return self.args[0]
 
     @property
-    def __func__(self) -> Jitted:
+    def __func__(self) -> Any:
         return self.func
 
     def __getattr__(self, name: str) -> Any:
