@@ -6,7 +6,8 @@
 
 A fuzzer is one or more tests that take seeds in turn, and a seed decides all that they draw. The
 programs run between guard pages in a child process, which is started again after a crash. A program
-counts as compiled if it passed and ran machine code. Those that ran plain do not count towards -n.
+counts as compiled if it passed and ran machine code. Those that ran plain, or that `strict=True`
+refused, do not count towards -n.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import gc
 import itertools
 import math
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -38,20 +40,25 @@ FUZZERS = {
     "gradients": "ragged/test_random_gradients.py",
     "regions": "regions/test_random_functions.py",
 }
-OUTCOMES = ["compiled", "plain", "differing", "crashed"]
+OUTCOMES = ["compiled", "plain", "refused", "differing", "crashed"]
 EVENTS = ["raised", "signalled", "warned"]
 _SEEDS_PER_CHILD = 2500
+_ENDED_FROM_OUTSIDE = pytest.ExitCode.INTERRUPTED, -signal.SIGINT, -signal.SIGTERM
 _HANG_SECONDS = 120
+_REFUSAL = "ValueError: jit(strict=True) cannot compile"
 
 
 def read_log(log: Path) -> dict[int, list[str]]:
-    """Return each seed's outcome, CPU milliseconds and events. It is "crashed" until it ends."""
-    rows = map(str.split, log.read_text().splitlines() if log.exists() else [])
-    return {int(seed): rest for seed, *rest in rows}
+    """Return each seed's outcome, CPU milliseconds and events. It is "running" until it ends."""
+    rows: dict[int, list[str]] = {}
+    for seed, *row in map(str.split, log.read_text().splitlines() if log.exists() else []):
+        rows.pop(int(seed), None)  # the latest comes last
+        rows[int(seed)] = row
+    return rows
 
 
 def failures(rows: dict[int, list[str]]) -> list[int]:
-    return sorted(seed for seed, row in rows.items() if row[0] in OUTCOMES[2:])
+    return sorted(seed for seed, row in rows.items() if row[0] in OUTCOMES[3:])
 
 
 class Child:
@@ -84,7 +91,7 @@ class Child:
             for seed in self.seeds:
                 if variants[seed % len(variants)] is not pyfuncitem:
                     continue
-                print(seed, "crashed", 0, file=log)
+                print(seed, "running", 0, file=log)
                 faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
                 start = time.process_time()
                 loads.clear()
@@ -93,8 +100,9 @@ class Child:
                     test(**fixtures, seed=seed)
                     outcome = "compiled" if loads else "plain"
                 except (Exception, pytest.fail.Exception):
-                    outcome = "differing"
-                    print(f"seed {seed} differs:\n{traceback.format_exc(-4)}", file=sys.stderr)
+                    report = traceback.format_exc(-4)
+                    outcome = "refused" if _REFUSAL in report else "differing"
+                    print(f"seed {seed} of {self.log.stem}, {outcome}:\n{report}", file=sys.stderr)
                 spent = f"{1000 * (time.process_time() - start):.1f}"
                 print(seed, outcome, spent, *oracle.events, file=log)
                 if self.stops_early and outcome == "differing":
@@ -113,8 +121,8 @@ class Campaign:
 
     def _take(self) -> list[int]:
         options, rows = self.options, read_log(self.log)
-        rows = {seed: row for seed, row in rows.items() if seed not in self._running}
-        counted = sum(row[0] != "plain" for row in rows.values())
+        rows = {x: row for x, row in rows.items() if x not in self._running and row[0] in OUTCOMES}
+        counted = sum(row[0] not in ("plain", "refused") for row in rows.values())
         if options.exitfirst and failures(rows):
             return []
         if len(rows) > 100 * (counted + 1):
@@ -133,14 +141,20 @@ class Campaign:
             return False
         command = [sys.executable, __file__, self.name, "--child", f"--logs={self.options.logs}"]
         command += ["-x"] * self.options.exitfirst
-        given = " ".join(map(str, seeds))
-        child = subprocess.run(command, input=given, stdout=subprocess.PIPE, text=True)
+        text = " ".join(map(str, seeds))
+        child = subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True)
         rows = read_log(self.log)
-        crashed = [seed for seed in seeds if seed in rows and rows[seed][0] == "crashed"]
-        if rows.keys().isdisjoint(seeds) or (child.returncode and not crashed):
+        if child.returncode in _ENDED_FROM_OUTSIDE:
+            sys.exit(f"{child.stdout}\n{self.name} was interrupted")
+        given = set(seeds)
+        last = next((seed for seed in reversed(rows) if seed in given), None)
+        crashed = [last] if last is not None and rows[last][0] == "running" else []
+        if last is None or (child.returncode and not crashed):
             sys.exit(f"{child.stdout}\n{self.name} failed outside any program")
         for seed in crashed:
             print(f"seed {seed} of {self.name} crashed", file=sys.stderr)
+            with self.log.open("a") as log:
+                print(seed, "crashed", 0, file=log)
         with self._lock:
             self._running.difference_update(seeds)
         return True

@@ -30,7 +30,7 @@ def source_of(rng, parameters, start, header, body, result):
     body = list(body)
     extras = [
         (0.2, rng.choice(_EFFECTS)),
-        (0.1, rng.choice(_FAILURES).format(late=rng.choice([5, 7, 8, 17]))),
+        (0.1, rng.choice(_FAILURES).format(late=f"({rng.choice([5, 7, 8, 17])} + int(ids[0]))")),
         (0.1, f"risk[i] += {risky(rng, 'y[i % 9]')}"),
     ]
     for share, line in extras:

@@ -11,7 +11,8 @@ SALT = os.environ.get("LAZYARR_TEST_SEED", "")
 LONG_SHARE = 1.0
 """How many programs may have their full length. A long run does better with short ones."""
 
-_COPIES = ["{}[::-1].copy()", "{}[::-1].copy()", "{}[::2].copy()", "{}[1:] * 2", "{}[::-1] + 1"]
+_VIEWS = ["[::-1]", "[::-1]", "[::-1]", "[::2]", "[1:]"]
+_PAIRS = ["{}.copy(), {}.copy()", "np.concatenate([{}, {}])", "np.stack([{}, {}])"]
 _RISKS = [
     "1.0 / np.floor({})",
     "np.log(np.floor({}))",
@@ -33,9 +34,12 @@ def sized(rng, short, long):
 
 
 def twins(rng, name):
-    """Return two expressions that differ only in reading a vector of int64, or positions."""
-    form = rng.choice(_COPIES)
-    return ", ".join(rng.sample([form.format(name), form.format(f"np.arange(len({name}))")], 2))
+    """Return two copies that differ only in reading a vector of int64, or positions.
+
+    A routine plans each result apart, so its copies meet only if they are joined.
+    """
+    view = rng.choice(_VIEWS)
+    return rng.choice(_PAIRS).format(*rng.sample([name + view, f"np.arange(len({name})){view}"], 2))
 
 
 def risky(rng, operand):

@@ -31,5 +31,5 @@ def test_it_goes_on_after_a_crash_and_a_difference_and_resumes(tmp_path):
     for options, compiled in ([], "3"), (["-n0"], "3"), (["-n7", "--jobs=2"], "5"):
         result = subprocess.run(command + options, env=variables, capture_output=True, text=True)
         row = result.stdout.splitlines()[-1].split()
-        assert (row[1], *row[3:5]) == (compiled, "1", "1"), result.stderr
+        assert (row[1], *row[4:6]) == (compiled, "1", "1"), result.stderr
         assert (row[-2:], result.returncode) == (["10", "11"], 1)
