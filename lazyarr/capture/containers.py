@@ -335,7 +335,9 @@ def contains(item: Any, owner: Any) -> Any:
         return operators.binary(ast.Eq, owner, item).any()
     if is_constant(item) and (isinstance(owner, dict | set) or is_constant(owner)):
         return calls.natively(operator.contains, owner, item)
-    if isinstance(owner, dict | str):
+    if isinstance(owner, dict | str) or (
+        isinstance(owner, set | frozenset) and not number_type(item)
+    ):
         return calls.natively(operator.contains, owner, as_key(item))
     return calls.in_prelude("contains", item, owner)
 

@@ -162,6 +162,10 @@ def _advance(cursor: Cursor) -> Iterator[Any]:
             item = next(cursor.items)
         except StopIteration:
             return
+        except Raised as raised:
+            if isinstance(raised.exception, StopIteration):  # a generator makes another error of it
+                refuse("`StopIteration` is raised inside an iterator")
+            raise
         yield item
 
 

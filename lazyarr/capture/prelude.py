@@ -74,8 +74,8 @@ def contains(wanted: Any, items: Any) -> bool:
     return False
 
 
-def mapped(function: Any, *iterables: Any) -> Iterator[Any]:
-    return (function(*items) for items in zip(*iterables))
+def mapped(function: Any, first: Any, /, *others: Any) -> Iterator[Any]:
+    return (function(*items) for items in zip(first, *others))
 
 
 def filtered(function: Any, items: Any) -> Iterator[Any]:

@@ -115,9 +115,15 @@ def definition_of(function: types.FunctionType) -> Definition | None:
     return _known[id(code)][1]
 
 
+def tree_of(filename: str, namespace: dict[str, Any]) -> ast.Module | None:
+    """Return the syntax tree of a file as it is now."""
+    linecache.checkcache(filename)
+    lines = linecache.getlines(filename, namespace)
+    return _parsed("".join(lines)) if lines else None
+
+
 def _find(code: types.CodeType, namespace: dict[str, Any]) -> Definition | None:
-    linecache.checkcache(code.co_filename)
-    module = _parsed("".join(linecache.getlines(code.co_filename, namespace)))
+    module = tree_of(code.co_filename, namespace)
     if module is None:
         return None
     for statement in module.body:

@@ -353,7 +353,7 @@ def is_constant(value: Any) -> bool:
     if type(value) is slice:
         return is_constant((value.start, value.stop, value.step))
     if isinstance(value, np.generic):
-        return not isinstance(value, np.void)
+        return not isinstance(value, np.void) and not is_users_class(kind)
     return is_library_function(value)
 
 

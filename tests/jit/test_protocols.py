@@ -301,6 +301,22 @@ def attributes_in_either_order(x):
     return found
 
 
+@may_break
+def generator_lets_stop_iteration_out(x):
+    try:
+        return [*(next(iter(())) for _ in "a")]
+    except StopIteration:
+        return x
+
+
+class Scaled(np.float64):
+    def __mul__(self, other):
+        return calls.append(other)
+
+
+SCALED = Scaled(2)
+
+
 @typing.runtime_checkable
 class Forced(typing.Protocol):
     def force(self): ...
@@ -413,6 +429,9 @@ OTHERS += [
     lambda x: isinstance([x], list[int]),
     lambda x: functools.reduce(max, x[:0]),
     lambda x: [*reversed(x.flat)],
+    lambda x: [*map(abs)],
+    lambda x: [x[0]] in {1},
+    lambda x: SCALED * 2,
 ]
 
 

@@ -36,6 +36,16 @@ SCRIPTS = {
                 helper.twice(None if i == 2 else i)
         f(5)
     """,
+    "global in a comprehension": """
+        import numpy as np
+        def force():
+            return np.array([np.sin(k * t) for k in (1.0, 2.0)])
+        u = np.zeros(2)
+        for i in range(200_000):
+            t = i * 1e-5
+            u = u + force()
+        print(u.round(1))
+    """,
     "syntax error": "x = (",
     "message": "raise SystemExit('stopped')",
     "interrupt": "raise KeyboardInterrupt",

@@ -202,6 +202,15 @@ PROGRAMS = {
             limit = x.mean() + 0.25
             return pd.DataFrame({"a": x}).query(QUERY).values
     """,
+    "a frame that a helper reads": """
+        import sys
+        def lookup(name):
+            return sys._getframe(1).f_locals[name]
+        def f(x):
+            limit = x.mean() + 0.25
+            print(lookup("LIMIT".lower()))
+            return x
+    """,
     "names in a query": """
         import pandas as pd
         def f(x):

@@ -1,4 +1,4 @@
-"""Whether a library may read a caller's variables by name, as pandas does in `query(text)`."""
+"""Whether a callee may read its caller's variables by name, as pandas does in `query(text)`."""
 
 import ast
 import builtins
@@ -8,53 +8,54 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.capture import syntax
 from lazyarr.capture.values import FROZEN_PACKAGES, home_of
 
+FRAME_ACCESS = frozenset({"f_locals", "_getframe", "currentframe", "set_trace", "embed"})
 _UNTRUSTED = {"inspect", "pdb", "code", "importlib", "pickle"}
 """These read frames, or may give objects of any library."""
 _TRUSTED = FROZEN_PACKAGES - _UNTRUSTED | {"os", "sys", "matplotlib"}
 _METHODS = frozenset(name for kind in (np.ndarray, list, dict, set, str) for name in dir(kind))
-_NUMPYS_READERS = frozenset({"bmat"})
 
 
-def may_read_by_name(
-    later: Iterable[ast.AST], whole: Iterable[ast.AST], variables: Mapping[str, Any]
-) -> bool:
+def may_read_by_name(later: Iterable[ast.AST], filename: str, variables: Mapping[str, Any]) -> bool:
     """Return whether any of the `later` nodes is a call that is not known to leave frames alone."""
-    own = variables.get("__name__")
-    origins = {
-        name: home_of(value)
-        for name, value in variables.items()
-        if not name.startswith("__") and _module_of(value) != own
-    }
-    for node in whole:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                module = alias.name if isinstance(node, ast.Import) else node.module or ""
-                name = alias.asname or alias.name.partition(".")[0]
-                origins[name] = module.partition(".")[0]
-    is_all_known = _TRUSTED.issuperset(origins.values())
-    modules = {
-        name
-        for name, package in origins.items()
-        if package in _TRUSTED and isinstance(variables.get(name), types.ModuleType)
-    }
+    module, harmless, methods = variables.get("__name__"), set(vars(builtins)), set(_METHODS)
+    tree = syntax.tree_of(filename, dict(variables))
+    # A program that reaches only trusted packages can hold no object of another.
+    is_closed = module == "__main__" and tree is not None and _TRUSTED.issuperset(_imports(tree))
+    for name, value in variables.items():
+        is_named = issubclass(type(value), type | types.FunctionType)
+        if (value if is_named else type(value)).__module__ == module:
+            is_trusted = not _reads_frames(value)
+            methods.update(vars(value) if is_named and is_trusted else ())
+        else:
+            is_trusted = home_of(value) in _TRUSTED or name.startswith("__")
+        is_closed &= is_trusted
+        if is_trusted and (is_named or type(value) is types.ModuleType):
+            harmless.add(name)
+        else:
+            harmless.discard(name)
 
     def is_harmless(call: ast.Call) -> bool:
-        name, root = getattr(call.func, "attr", getattr(call.func, "id", "")), call.func
+        name, root = getattr(call.func, "attr", ""), call.func
         while isinstance(root, ast.Attribute):
             root = root.value
-        if name in _NUMPYS_READERS:
-            return False
-        if is_all_known or getattr(root, "id", "") in modules:
-            return True
-        if isinstance(call.func, ast.Name):
-            return name in vars(builtins) and name not in variables
-        return name in _METHODS
+        is_known = is_closed or name in methods or getattr(root, "id", "") in harmless
+        return is_known and name != "bmat"  # which is the one such function of NumPy's
 
     return not all(is_harmless(node) for node in later if isinstance(node, ast.Call))
 
 
-def _module_of(value: Any) -> str:
-    is_named = issubclass(type(value), type | types.FunctionType)
-    return (value if is_named else type(value)).__module__
+def _imports(tree: ast.Module) -> Iterable[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield (node.module or "").partition(".")[0]
+
+
+def _reads_frames(value: Any) -> bool:
+    parts = vars(value).values() if issubclass(type(value), type) else [value]
+    codes = (part.__code__ for part in parts if type(part) is types.FunctionType)
+    return any(not FRAME_ACCESS.isdisjoint(code.co_names) for code in codes)
