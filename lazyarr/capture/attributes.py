@@ -430,7 +430,7 @@ def _is_own_array(value: Any) -> bool:
         return False
     is_shared = scopes.partners(value._cell) or any(x is value for x in capture.lifted.values())
     is_listed = value._cell in capture.read_only
-    return signatures.is_c_ordered(value) and not (is_shared or is_listed)
+    return memory.is_c_ordered(value) and not (is_shared or is_listed)
 
 
 def set_as_object(owner: Instance | Outside, name: str, value: Any) -> None:

@@ -51,10 +51,16 @@ def call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
 
 def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     result = library.opened(calls.call(function, *library.adopted((tuple(args), kwargs))))
-    result = dispatch.map_nested(lambda x: wrap(x.node, Kind.SCALAR), MixedNumber, result)
+    result = dispatch.map_nested(_as_scalar, MixedNumber, result)
     if any(map(is_choice, library.leaves_of(result))):
         refuse("the type or shape that a transformed function returns depends on values")
     return result
+
+
+def _as_scalar(number: MixedNumber) -> Any:
+    """A transform takes the widest type, but NumPy would see the one that the call has."""
+    is_one_dtype = len({dtype for dtype, _ in number.types}) == 1
+    return wrap(number.node, Kind.SCALAR) if is_one_dtype or current().token is None else number
 
 
 def real_function(function: Any) -> Any:

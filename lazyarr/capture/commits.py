@@ -294,7 +294,8 @@ class _StateWriter(Writer):
         return super()._value(value)
 
     def _shows_base(self, array: Array) -> bool:
-        return bool(views.split(array._view)[1])  # its own node would copy the part
+        is_picked = bool(views.split(array._view)[1])  # its own node would copy the part
+        return is_picked or super()._shows_base(array)
 
     def _make(self, value: Any) -> None:
         if isinstance(value, Cursor):

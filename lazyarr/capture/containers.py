@@ -19,6 +19,7 @@ from lazyarr.capture import (
     context,
     iteration,
     library,
+    memory,
     numbers,
     operators,
     outside,
@@ -180,7 +181,7 @@ def get_item(owner: Any, key: Any) -> Any:
         scopes.watch(value, since)
         is_copy = isinstance(value, Array) and value._cell is not getattr(owner, "_cell", None)
         if is_copy and value._kind is Kind.ARRAY and type(value) is Array and value.ndim > 1:
-            current().uncertain_layouts.add(value._cell)
+            return memory.selected(value, owner, key) if type(owner) is Array else value
         return value
     if is_choice(key):
         return split(lambda option: get_item(owner, option), key)
@@ -287,11 +288,7 @@ def _write(array: Any, key: Any, value: Any) -> None:
         return
     if isinstance(value, Symbolic):
         refuse(f"it stores {describe(value)} in an array")
-    if type(value) is Array and value._kind is not Kind.ARRAY:
-        if value.dtype.kind == "c" and array.dtype.kind in "iuf":
-            refuse("it stores a complex number in a real array")
-        if array.dtype.kind == "i" or (array.dtype.kind == "u" and value._kind is Kind.WEAK):
-            numbers.check_fits(value, array.dtype)
+    numbers.check_store(array, key, value)
     since = now()
     if _is_ragged_access(array, key, value):
         ragged.set_item(array, key, value)

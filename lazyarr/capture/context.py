@@ -12,12 +12,13 @@ import enum
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from weakref import WeakKeyDictionary, WeakSet
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.sources import Source, Sources
 from lazyarr.ir.graph import parameter
+from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec, now
 from lazyarr.ir.trace import Origin, Trace, format_origin, user_line
 from lazyarr.ops.effects import REQUIRE, new_token
@@ -96,12 +97,26 @@ class Experience:
 
 
 class Gaps(enum.IntEnum):
-    """How far apart neighbours in C order may lie in memory. A later one includes the earlier."""
+    """How far apart neighbours may lie in memory. A later one includes the earlier."""
 
     NONE = 0
     EVEN = 1
     """As in `z.real` or a column. A reshape is still a view, but `ravel` copies."""
     ANY = 2
+
+
+@exact_equality
+class Memory(NamedTuple):
+    """How NumPy's array would lie in memory."""
+
+    axes: tuple[int, ...] | None
+    """From the largest stride to the smallest, or None if that is unknown."""
+    gaps: Gaps
+
+    def merged(self, other: Memory) -> Memory:
+        if self.axes != other.axes:
+            return Memory(None, Gaps.ANY)
+        return Memory(self.axes, max(self.gaps, other.gaps))
 
 
 class Capture:
@@ -154,12 +169,8 @@ class Capture:
         """Arrays that a list may hold already: the carries, and those that have been appended."""
         self.may_repeat_items = False
         """Whether one array may be several items of lists, which a run would make into copies."""
-        self.uncertain_layouts: set[Cell] = set()
-        """Arrays that NumPy might not keep in C order."""
-        self.fortran_ordered: set[Cell] = set()
-        """Those of them that are known to be in Fortran order."""
-        self.gaps: dict[Cell, Gaps] = {}
-        """What gaps NumPy's array might have, beyond those that its cell's strides show."""
+        self.memory: dict[Cell, Memory] = {}
+        """For an array of unknown order, or with gaps that its cell's strides do not show."""
         self.raises: list[Raised] = []
         """The exceptions that a run can end in. A `RunPlain` names one by its position."""
 

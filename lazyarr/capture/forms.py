@@ -17,7 +17,7 @@ import numpy as np
 from lazyarr.api.arrays import operands, views
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.arrays.cell import Cell
-from lazyarr.capture import context, scopes, signatures
+from lazyarr.capture import context, memory, scopes
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import ragged
 from lazyarr.capture.scopes import Scope
@@ -221,9 +221,7 @@ class Tensor(Form):
     inputs: frozenset[Cell]
     """The caller's arrays that it may be. A second node then says which."""
     is_known: bool
-    is_c_ordered: bool
-    """True only if that holds on every path."""
-    gaps: context.Gaps
+    memory: context.Memory
     read_only: str = ""
     """Why it must not be written, if so."""
     listed_in: int = 0
@@ -258,11 +256,7 @@ class Tensor(Form):
             capture.listings[cell] = self.listed_in, source.take()
         if self.read_only:
             capture.read_only[cell] = self.read_only
-        if not self.is_c_ordered:
-            capture.uncertain_layouts.add(cell)
-        if self.gaps:
-            capture.gaps[cell] = self.gaps
-        return array
+        return memory.assign(array, self.memory)
 
     def merged(self, other: Tensor) -> Form | None:
         if self.spec != other.spec:
@@ -273,8 +267,7 @@ class Tensor(Form):
             self.partners | other.partners,
             self.inputs | other.inputs,
             self.is_known and other.is_known,
-            self.is_c_ordered and other.is_c_ordered,
-            max(self.gaps, other.gaps),
+            self.memory.merged(other.memory),
             self.read_only or other.read_only,
             lists.pop() if len(lists) == 1 else 0,
         )
@@ -304,8 +297,7 @@ def _tensor_form(array: Array, scope: Scope | None) -> Tensor:
         read_only = "it writes to an array that may be a broadcast view"
     spec = Spec(array.shape, array.dtype)
     listed_in = 0 if array._view else capture.listings.get(cell, (0,))[0]
-    layout = signatures.is_c_ordered(array), signatures.gaps(array)
-    return Tensor(spec, older, inputs, is_known, *layout, read_only, listed_in)
+    return Tensor(spec, older, inputs, is_known, memory.of(array), read_only, listed_in)
 
 
 @dataclass(frozen=True)

@@ -1,75 +1,210 @@
-"""What NumPy's results share with their arguments, and their order in memory.
+"""How NumPy's arrays would lie in memory, which decides whether a reshape is a view.
 
-A graph has neither layouts nor byte orders. Where a write could tell its copy from NumPy's view,
-the two become partners, so that capture gives up if one is read after the other is written.
+A graph has no layouts. A known order is in the strides of an array's cell, and what strides cannot
+say is in `Capture.memory`. Where a write could tell a copy from NumPy's view, the two become
+partners, so that capture gives up if one is read after the other is written.
 """
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from lazyarr.api.arrays import views
+from lazyarr.api.arrays import operands, views
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import scopes, signatures
-from lazyarr.capture.context import Gaps, current, refuse
+from lazyarr.capture.context import Gaps, Memory, current
+from lazyarr.ir.dtypes import NDArray, Shape
+from lazyarr.ops.movement import PERMUTE, inverse
 
-# NumPy's call the method of that name, which a scalar has too.
-_BY_METHOD = ("moveaxis", "reshape", "squeeze", "transpose")
-# They give the array itself if its dtype and order are already right.
-_CONVERSIONS = ("array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "astype")
-_ORDER_POSITIONS = {
-    **dict.fromkeys(("copy", "flatten", "ravel"), 1),
-    **dict.fromkeys(("asanyarray", "asarray", "astype", "empty", "ones", "reshape", "zeros"), 2),
-    **dict.fromkeys(("empty_like", "ones_like", "zeros_like"), 2),
-    **dict.fromkeys(("full", "full_like"), 3),
-    "eye": 4,
-}
+Axes = tuple[int, ...]
+UNKNOWN = Memory(None, Gaps.ANY)
 
 
-def with_numpys_memory(name: str, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Any:
-    """Return the result of NumPy's function or method `name`, given that of lazyarr's."""
-    if type(result) is not Array:
+def axes_of(shape: Shape, strides: Sequence[int]) -> Axes:
+    """Return the axes from the largest stride to the smallest, with those of no extent in place."""
+    moving = [axis for axis, length in enumerate(shape) if length > 1 and strides[axis]]
+    moved = dict(zip(moving, sorted(moving, key=lambda axis: -abs(strides[axis]))))
+    return tuple([moved.get(axis, axis) for axis in range(len(shape))]) if all(shape) else c(shape)
+
+
+def c(shape: Shape) -> Axes:
+    return tuple(range(len(shape)))
+
+
+def has_order(shape: Shape) -> bool:
+    return len(shape) - shape.count(1) > 1 and all(shape)
+
+
+def of(array: Array) -> Memory:
+    """Return how NumPy's array would lie."""
+    cell, shape = array._cell, array.shape
+    hidden = current().memory.get(cell)
+    if hidden is None and not array._view and cell.strides is None:
+        return Memory(c(shape), Gaps.NONE)
+    is_unknown = (hidden and hidden.axes is None) or views.is_broadcast(array._view)
+    if is_unknown and has_order(shape):
+        return UNKNOWN
+    shown = signatures.phantom(array, at_origin=True)
+    axes = axes_of(shape, shown.strides)
+    return Memory(axes, max(hidden_gaps(array), _gaps(shown.transpose(axes))))
+
+
+def assign(array: Array, memory: Memory) -> Array:
+    """Say how a new array lies."""
+    cell, shape = array._cell, array.shape
+    axes = memory.axes if has_order(shape) else c(shape)
+    cell.strides = None
+    if axes is not None and axes != c(shape):
+        strides = signatures.c_byte_strides(tuple(shape[axis] for axis in axes), array.dtype)
+        cell.strides = tuple(strides[position] for position in inverse(axes))
+    if axes is None or memory.gaps:
+        current().memory[cell] = Memory(axes, memory.gaps)
+    return array
+
+
+def laid_out(array: Array, axes: Axes | None) -> Array:
+    """Say that a new array is dense, with its axes in this order or in an unknown one."""
+    if not has_order(array.shape):
+        return array
+    if array._view:
+        array = wrap(array._node)
+    current().memory.pop(array._cell, None)
+    return assign(array, UNKNOWN if axes is None else Memory(axes, Gaps.NONE))
+
+
+def hidden_gaps(array: Array) -> Gaps:
+    """Return the gaps that NumPy's array may have and its phantom has not."""
+    hidden = current().memory.get(array._cell)
+    return hidden.gaps if hidden else Gaps.NONE
+
+
+def gaps(array: Array, order: str = "C") -> Gaps:
+    """Return the gaps that NumPy's array may have, read in that order."""
+    if order == "C" and not array._view and array._cell.strides is None:
+        return hidden_gaps(array)
+    shown = signatures.phantom(array, at_origin=True)
+    return max(hidden_gaps(array), _gaps(shown if order == "C" else shown.T))
+
+
+def _gaps(shown: NDArray) -> Gaps:
+    if shown.flags.c_contiguous:
+        return Gaps.NONE
+    # With strides of zero, any slice reshapes to a view, which a scaled layout would not.
+    is_repeated = any(n > 1 and not stride for n, stride in zip(shown.shape, shown.strides))
+    is_even = not is_repeated and views.can_reshape(shown.shape, shown.strides, (), (shown.size,))
+    return Gaps.EVEN if is_even else Gaps.ANY
+
+
+def is_order_unknown(array: Array) -> bool:
+    hidden = current().memory.get(array._cell)
+    return hidden is not None and hidden.axes is None and has_order(array.shape)
+
+
+def is_c_ordered(array: Array) -> bool:
+    """Return whether NumPy's array would surely have its axes in C order."""
+    shape = array.shape
+    if len(shape) < 2:
+        return True
+    if is_order_unknown(array):
+        return False
+    if array._cell.strides is None and not any(step.op is PERMUTE for step in array._view):
+        return True
+    return axes_of(shape, signatures.phantom(array, at_origin=True).strides) == c(shape)
+
+
+def longest_model(arrays: Iterable[Array]) -> int:
+    """Return the length to which the models of these arrays are cut, so that they stay small."""
+    ndim = max((x.ndim for x in arrays), default=0)
+    return 8 if ndim < 4 else 3 if ndim < 7 else 2
+
+
+def model(array: Array, longest: int, guess: str) -> NDArray:
+    """Return small zeros that lie as NumPy's array would, or in the order `guess` if unknown."""
+    shape = tuple([min(length, longest) for length in array.shape])
+    if is_order_unknown(array):
+        return np.zeros(shape, array.dtype, "C" if guess == "C" else "F")
+    if not shape or (not array._view and array._cell.strides is None):
+        return np.zeros(shape, array.dtype)
+    shown = signatures.phantom(array, at_origin=True)
+    axes = axes_of(array.shape, shown.strides)
+    lengths = [shape[axis] if shown.strides[axis] else min(shape[axis], 1) for axis in axes]
+    spread = 2 if _gaps(shown.transpose(axes)) else 1
+    zeros = np.zeros((*lengths, spread), array.dtype)[..., 0].transpose(inverse(axes))
+    return zeros if zeros.shape == shape else np.broadcast_to(zeros, shape)
+
+
+def guesses(arrays: Iterable[Array]) -> str:
+    """Return the orders to try. What comes out the same for both is known."""
+    return "CF" if any(map(is_order_unknown, arrays)) else "C"
+
+
+def ordered_like(result: Array, examples: Sequence[Any]) -> Array:
+    """Give a new array the order that NumPy's results for models agree on."""
+    shape = result.shape
+    if not has_order(shape):
         return result
-    source, order = next(iter(args), None), _order(name, args, kwargs)
-    if type(source) is Array:
-        is_shared = result._cell is source._cell
-        if name in _BY_METHOD and source._kind is Kind.SCALAR:
-            return keeping_scalar(source, result)
-        is_known = name == "reshape" and not signatures.hidden_gaps(source)
-        if name in ("flatten", "ravel", "reshape") and order in ("A", "K") and not is_known:
-            refuse("it reads an array's elements in their order in memory")
-        if name in ("reshape", "ravel"):
-            return _reshaped(source, result, name, order or "C")
-        if name in _CONVERSIONS and is_shared:
-            if name == "astype" and order == "A":  # either order will do, but no gaps
-                order = "C" if signatures.gaps(source, "F") else "F"
-            result = _unconverted(result, order)
-            if (
-                result._cell is not source._cell
-                and name != "astype"
-                and kwargs.get("copy") is False
-            ):
-                refuse("whether it can avoid a copy depends on an array's order in memory")
-        if name in ("diag", "diagonal") and source.ndim > 1 and not is_shared:
-            scopes.stand_for_view(result._cell, scopes.Viewed(source._cell))
-        if result._cell is source._cell:
-            return result
-    if order == "F" and result.ndim > 1:
-        current().uncertain_layouts.add(result._cell)
-        if not result._view:
-            current().fortran_ordered.add(result._cell)
-    return result
+    found = {
+        axes_of(shape, x.strides)
+        if np.ndim(x) == len(shape) and all(m > 1 or n == 1 for m, n in zip(x.shape, shape))
+        else None
+        for x in examples
+    }
+    return laid_out(result, found.pop() if len(found) == 1 else None)
 
 
-def _order(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> str | None:
-    if name == "asfortranarray":
-        return "F"
-    position = _ORDER_POSITIONS.get(name, len(args))
-    order = args[position] if position < len(args) else kwargs.get("order")
-    return order.upper() if type(order) is str else None
+def _allocated(*inputs: NDArray) -> NDArray:
+    flags: Any = [["readonly"]] * len(inputs) + [["writeonly", "allocate"]]
+    dtypes: Any = [None] * len(inputs) + [bool]
+    return np.nditer([*inputs, None], ["zerosize_ok"], flags, dtypes).operands[-1]
+
+
+def following(result: Any, inputs: Sequence[Any], function: Callable[..., Any] = _allocated) -> Any:
+    """Give the new result of an elementwise operation, or of `function`, its operands' order."""
+    if type(result) is not Array or len(result.shape) < 2:
+        return result
+    arrays = [x for x in inputs if type(x) is Array]
+    if all(map(is_c_ordered, arrays)):
+        return result if is_c_ordered(result) else laid_out(result, c(result.shape))
+    if len(arrays) < len(inputs) and any(type(x) in (list, tuple) for x in inputs):
+        arrays = [*map(operands.as_array, inputs)]
+    longest = longest_model(arrays)
+    examples = [function(*(model(x, longest, way) for x in arrays)) for way in guesses(arrays)]
+    return ordered_like(result, examples)
+
+
+def selected(result: Array, array: Array, key: Any) -> Array:
+    """Give the copy that `array[key]` makes NumPy's order, in which the indexed axes come first."""
+    if not has_order(result.shape):
+        return result
+    items = [
+        operands.as_array(x) if type(x) in (list, tuple, range) else x
+        for x in (key if type(key) is tuple else (key,))
+    ]
+    arrays = [array, *(x for x in items if type(x) is Array)]
+    if all(type(x) is Array for x in items) and all(map(is_c_ordered, arrays)):
+        return laid_out(result, c(result.shape))
+    longest = longest_model([result, *arrays])
+
+    def small(item: Any, guess: str) -> Any:
+        if type(item) is Array:
+            zeros = model(item, longest, guess)
+            return ~zeros if item.dtype == bool else zeros
+        if type(item) is slice:
+            return slice(None)
+        return item if item is None or item is Ellipsis or isinstance(item, bool | np.bool) else 0
+
+    try:
+        examples = [
+            model(array, longest, way)[tuple(small(x, way) for x in items)]
+            for way in guesses(arrays)
+        ]
+    except IndexError:
+        examples = []
+    return ordered_like(result, examples)
 
 
 def view_copy(values: Array, source: Array) -> Array:
@@ -93,32 +228,38 @@ def part(array: Array, name: str) -> Array:
     if array.dtype.kind == "c" and array._kind is Kind.ARRAY:
         shown = signatures.phantom(array, at_origin=True)
         value._cell.strides = shown.strides
-        if array._cell in current().uncertain_layouts:
-            current().uncertain_layouts.add(value._cell)
-        elif hidden := signatures.hidden_gaps(array):
-            current().gaps[value._cell] = hidden
+        if hidden := current().memory.get(array._cell):
+            current().memory[value._cell] = hidden
         viewed = scopes.Viewed(array._cell, "" if views.is_broadcast(array._view) else name)
         if not views.split(array._view)[1]:
             viewed = viewed._replace(bounds=byte_bounds(shown))
         scopes.stand_for_view(value._cell, viewed)
     elif value is not array:
         value._kind = array._kind
+        if name == "imag":  # NumPy's zeros are in Fortran order if the array is
+            is_fortran = gaps(array) and not gaps(array, "F")
+            axes = c(array.shape)[:: -1 if is_fortran else 1]
+            return laid_out(value, None if is_order_unknown(array) else axes)
     return value
 
 
-def _reshaped(array: Array, result: Array, name: str, order: str) -> Array:
-    """Where NumPy may give a view or a copy, give a copy that goes stale if a write could tell."""
-    hidden = signatures.hidden_gaps(array)
-    if name == "ravel" and not hidden:
-        return result.copy() if signatures.gaps(array, order) else result
-    if name == "reshape" and (hidden < Gaps.ANY or _only_splits_axes(array, result)):
-        return result
+def reshaped(array: Array, result: Array, order: str, *, needs_dense: bool) -> Array:
+    """Where NumPy may give a view or a copy, give a copy that goes stale if a write could tell.
+
+    `ravel` needs a dense array for a view, and `reshape` only one whose gaps are even.
+    """
+    hidden, axes = hidden_gaps(array), c(result.shape)[:: 1 if order == "C" else -1]
+    if needs_dense and not hidden:
+        return result.copy() if gaps(array, order) else result
+    if not needs_dense and (hidden < Gaps.ANY or _only_splits_axes(array, result)):
+        if result._cell is array._cell:
+            return result
+        if hidden < Gaps.ANY:
+            return laid_out(result, axes)
     copy = view_copy(result, array)
-    if name == "reshape":
-        current().gaps[copy._cell] = Gaps.ANY
-    if copy.ndim > 1 and not (order == "C" and signatures.is_c_ordered(array)):
-        current().uncertain_layouts.add(copy._cell)
-    return copy
+    if needs_dense:
+        return copy
+    return assign(copy, Memory(axes if order == "C" and is_c_ordered(array) else None, Gaps.ANY))
 
 
 def _only_splits_axes(array: Array, result: Array) -> bool:
@@ -126,12 +267,10 @@ def _only_splits_axes(array: Array, result: Array) -> bool:
     return old <= new
 
 
-def _unconverted(array: Array, order: str | None) -> Array:
+def unconverted(array: Array, order: str | None) -> Array:
     """Return an array that lazyarr's conversion has left as it is, unless NumPy's may copy it."""
-    capture, cell = current(), array._cell
-    if order in ("C", "F") and signatures.hidden_gaps(array):
-        is_right = order == "F" and cell in capture.fortran_ordered and not array._view
-        return array if is_right else view_copy(array, array)
-    if order in ("C", "F") and signatures.gaps(array, order):
-        return array.copy()
-    return array
+    if order not in ("C", "F"):
+        return array
+    if hidden_gaps(array):
+        return view_copy(array, array)
+    return array.copy() if gaps(array, order) else array

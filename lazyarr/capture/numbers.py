@@ -87,6 +87,10 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         check(b != 0, ZeroDivisionError)
         if function is operator.floordiv and not (type(b) is int and b != -1):
             check((a != -(2**63)) | (b != -1))
+        if function is operator.truediv:  # Python rounds only the quotient, and floats each part
+            for x in (a, b):
+                if isinstance(x, Array) or abs(x) > 2**53:
+                    check((x >= -(2**53)) & (x <= 2**53))
         return function(a, b)
     if function is operator.pow:
         return _integer_power(a, b)
@@ -162,6 +166,29 @@ def check_fits(number: Array, dtype: DType) -> None:
         check((number > limits.min - 1.0) & (number < limits.max + 1.0))
     elif not np.can_cast(number.dtype, dtype):
         check((number >= limits.min) & (number <= min(limits.max, 2**63 - 1)))
+
+
+def check_store(array: Any, key: Any, value: Any) -> None:
+    """Leave to Python a store for which NumPy warns or raises."""
+    for x in value if type(value) in (list, tuple) else (value,):
+        is_complex = type(x) is complex or getattr(x, "dtype", INT64).kind == "c"
+        if is_complex and array.dtype.kind in "iuf":
+            refuse("it stores complex numbers in a real array")
+    if type(value) in (list, tuple) or getattr(value, "shape", None):
+        items = key if type(key) is tuple else (key,)
+        kinds = [number_type(x) for x in items]
+        if len(items) == array.ndim and all(kind and kind[0].kind in "iu" for kind in kinds):
+            refuse("it stores a sequence in one element")
+    for x in value if type(value) in (list, tuple) else (value,):
+        is_number = type(x) is Array and x._kind is not Kind.ARRAY
+        if is_number and array.dtype.kind in ("iu" if x._kind is Kind.WEAK else "i"):
+            check_fits(x, array.dtype)
+
+
+def is_square_root(base: Any, exponent: Any) -> bool:
+    """NumPy takes one for `array ** 0.5`, which differs from a power at -inf and at -0.0."""
+    is_array = type(base) is Array and base._kind is Kind.ARRAY and base.dtype.kind == "f"
+    return is_array and type(exponent) is float and exponent == 0.5
 
 
 def _check_real_number(x: Array) -> None:

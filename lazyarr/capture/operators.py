@@ -11,7 +11,7 @@ import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import attributes, calls, containers, library, numbers, outside, scopes
+from lazyarr.capture import attributes, calls, containers, library, memory, numbers, outside, scopes
 from lazyarr.capture.branches import Condition, as_value, is_choice, negated, split
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import ragged
@@ -196,7 +196,10 @@ def _numeric(name: str, a: Any, b: Any, in_place: bool) -> Any:
         a, b = numbers.beside(a, b.dtype, function), numbers.beside(b, a.dtype, function)
     since = now()
     if not in_place or not is_traced(a) or getattr(a, "_kind", Kind.ARRAY) is not Kind.ARRAY:
-        result = library.with_layout_of(function(a, b), (a, b))
+        result = np.sqrt(a) if name == "pow" and numbers.is_square_root(a, b) else function(a, b)
+        result = memory.following(result, (a, b), *[np.matmul] * (name == "matmul"))
+    elif name == "pow" and numbers.is_square_root(a, b):
+        result = np.sqrt(a, out=a)
     elif isinstance(a, Array) and isinstance(b, ragged.Ragged):
         result = ragged.in_place(function, a, b)
     else:
@@ -297,7 +300,7 @@ def unary(kind: Any, value: Any) -> Any:
     if is_traced(value):
         if is_python_number(value):
             return numbers.unary(function, value)
-        return library.with_layout_of(function(value), (value,))
+        return memory.following(function(value), (value,))
     if _has_operators(value) and (method := attributes.special_method(value, name)) is not None:
         return calls.call(method, [], {})
     return calls.natively(function, containers.as_constant(value, "it applies an operator to"))

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.api.arrays import views
-from lazyarr.api.arrays.array import Array, Kind, view_of
+from lazyarr.api.arrays.array import Array, Kind, view_of, wrap
 from lazyarr.api.arrays.cell import Cell
-from lazyarr.capture import branches, outside, scopes
+from lazyarr.capture import branches, memory, outside, scopes
 from lazyarr.capture.containers import describe
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import draws, lists, ragged
@@ -56,6 +56,8 @@ class Replay(NamedTuple):
     """One for each output that the lines use."""
     is_result: list[bool]
     """For each output, whether it is only returned, and not stored."""
+    orders: tuple[tuple[int, memory.Axes], ...]
+    """The outputs that are wanted in another order than C's, each with its axes in that order."""
 
 
 class Writer:
@@ -64,6 +66,7 @@ class Writer:
         self.outputs: list[Node] = []
         self.kinds: list[Kind] = []
         self.is_result: list[bool] = []
+        self._orders: dict[int, memory.Axes] = {}
         self._constant = self._capture.sources.constant
         self._lines: list[str] = []
         self._names: dict[int, str] = {}
@@ -87,7 +90,9 @@ class Writer:
         returned = self._result(result)
         making = [*self._first_lines, *self._arrays(), *self._lines, f"result = {returned}"]
         changes = frozenset(self._targets), self._containers, self._appends
-        self.replay = Replay(making, stores, *changes, self.kinds, self.is_result)
+        self.replay = Replay(
+            making, stores, *changes, self.kinds, self.is_result, tuple(self._orders.items())
+        )
 
     def kept_inputs(self) -> set[Node]:
         """Return the inputs that the lines may return or store, whole or as views."""
@@ -102,11 +107,23 @@ class Writer:
         return self._names.setdefault(id(value), f"o{len(self._names)}")
 
     def _whole(self, cell: Cell) -> str:
-        return self._output(cell.node, Kind.ARRAY)
+        whole = wrap(cell.node)
+        whole._cell = cell
+        return self._in_order(whole)
+
+    def _in_order(self, array: Array) -> str:
+        """Return an expression for a new array that lies in memory as NumPy's would."""
+        if (axes := memory.of(array).axes) is None:
+            refuse("an array that it keeps has an unknown order in memory: take its `copy()`")
+        output = self._output(array._node, Kind.ARRAY)
+        if axes == memory.c(array.shape):
+            return output
+        self._orders[len(self.outputs) - 1] = axes
+        return f"{self._constant(_laid_out)}({output}, {axes})"
 
     def _shows_base(self, array: Array) -> bool:
         """Return whether an array that shares memory with no other is still made as a view."""
-        return False
+        return views.is_broadcast(array._view)
 
     def _output(self, node: Node, kind: Kind) -> str:
         self.outputs.append(node)
@@ -274,15 +291,10 @@ class Writer:
             if is_shared and not (identity and identity.is_known):
                 refuse("an array that outlives the call may be a view of one from outside")
             first, *more = arrays.values()
-            is_fortran = given is None and cell in capture.fortran_ordered
-            if not (
-                given or identity or more or is_listed or is_fortran or self._shows_base(first)
-            ):
-                yield f"{self._names[id(first)]} = {self._output(first._node, Kind.ARRAY)}"
+            if not (given or identity or more or is_listed or self._shows_base(first)):
+                yield f"{self._names[id(first)]} = {self._in_order(first)}"
                 continue
             base = given.sources[0].variable if given else self._whole(cell)
-            if is_fortran:
-                base = f"{self._constant(_in_fortran_order)}({base})"
             if is_listed:
                 base = self._listed(cell, base)
             if identity:
@@ -322,8 +334,14 @@ def _unragged(layout: Any, *values: Any) -> Any:
     return ragged.to_numpy(layout, [np.asarray(value) for value in values])
 
 
-def _in_fortran_order(array: Any) -> Any:
-    return np.asfortranarray(array) if type(array) is np.ndarray else array
+def _laid_out(array: Any, axes: memory.Axes) -> Any:
+    """Compiled code makes a large array in the order that is wanted. Any other is copied."""
+    if type(array) is not np.ndarray or array.transpose(axes).flags.c_contiguous:
+        return array
+    example = np.empty([2] * array.ndim, bool).transpose(np.argsort(axes))
+    new = np.empty_like(example, array.dtype, shape=array.shape)
+    new[...] = array
+    return new
 
 
 def _view(base: Any, steps: views.View, *positions: int) -> Any:

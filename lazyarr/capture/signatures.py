@@ -7,12 +7,11 @@ from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.api.arrays import foreign, views
 from lazyarr.api.arrays.array import Array, Kind
-from lazyarr.capture.context import Gaps, current
 from lazyarr.capture.values import PYTHON_TYPES
 from lazyarr.ir.dtypes import DTYPES, DType, NDArray, Shape, c_strides
 from lazyarr.ir.keys import constant_key
 from lazyarr.ops.assembly import GATHER
-from lazyarr.ops.movement import PERMUTE, RESHAPE
+from lazyarr.ops.movement import RESHAPE
 
 _SUPPORTED = frozenset(DTYPES) | {dtype.newbyteorder() for dtype in DTYPES}
 _NO_MEMORY = np.empty(1, np.complex128)
@@ -85,37 +84,3 @@ def phantom(x: Array, *, at_origin: bool = False) -> NDArray:
         else:
             array = views.read_numpy(array, (step,))
     return array
-
-
-def hidden_gaps(array: Array) -> Gaps:
-    """Return the gaps that NumPy's array may have and its phantom has not."""
-    capture, cell = current(), array._cell
-    return Gaps.ANY if cell in capture.uncertain_layouts else capture.gaps.get(cell, Gaps.NONE)
-
-
-def gaps(array: Array, order: str = "C") -> Gaps:
-    """Return the gaps that NumPy's array may have, read in that order."""
-    if order == "C" and not array._view and array._cell.strides is None:
-        return hidden_gaps(array)
-    shown = phantom(array, at_origin=True)
-    shown = shown if order == "C" else shown.T
-    if shown.flags.c_contiguous:
-        return hidden_gaps(array)
-    # With strides of zero, any slice reshapes to a view, which a scaled layout would not.
-    is_repeated = any(n > 1 and not stride for n, stride in zip(shown.shape, shown.strides))
-    is_even = not is_repeated and views.can_reshape(shown.shape, shown.strides, (), (shown.size,))
-    return max(hidden_gaps(array), Gaps.EVEN if is_even else Gaps.ANY)
-
-
-def is_c_ordered(array: Array) -> bool:
-    """Return whether NumPy's array would surely have its axes in C order."""
-    cell = array._cell
-    if len(array.shape) < 2:
-        return True
-    if cell in current().uncertain_layouts:
-        return False
-    if cell.strides is None and not any(step.op is PERMUTE for step in array._view):
-        return True
-    strides = phantom(array, at_origin=True).strides
-    steps = [abs(s) for s, n in zip(strides, array.shape) if n > 1 and s]
-    return steps == sorted(steps, reverse=True)

@@ -43,8 +43,9 @@ class Job(NamedTuple):
     """Parameters whose memory may be reused for outputs and scratch."""
     copies_back: bool = True
     """If False, `writes` are only wishes: an output that cannot be made in place is new."""
-    any_order: bool = False
-    """If True, an output may have the order of axes that the arguments have, as in NumPy."""
+    orders: tuple[tuple[int, tuple[int, ...]], ...] | None = None
+    """Outputs that are wished in another order than C's, with their axes in that order. With None,
+    arguments too are read in C order, unless they are written."""
     commits: tuple[tuple[int, ...], ...] | None = None
     """For each commit of the graph, the written parameters that nothing has written by then. With
     this, a run that ends early raises `Stopped`, and leaves the state of its last commit."""

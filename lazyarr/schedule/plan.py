@@ -27,7 +27,7 @@ from lazyarr.schedule.partial_writes import partial_writes
 from lazyarr.schedule.strips import into_kernels
 from lazyarr.schedule.target import Target
 from lazyarr.schedule.tiling import Kernel, tile
-from lazyarr.schedule.transposition import Transposition, in_memory_order, without_last_permutes
+from lazyarr.schedule.transposition import Transposition, in_memory_order
 from lazyarr.schedule.zeros import with_untouched_zeros
 
 UNINTERRUPTED_WORK = 1 << 30
@@ -77,8 +77,6 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
         job, transposition = reordered
     graph = job.graph
     outputs, fired = simplify(graph.outputs, optional=rewrites, permutes_last=bool(transposition))
-    if transposition and job.any_order:
-        outputs = without_last_permutes(job, outputs, transposition.results)
     written = {output: graph.parameters[index] for output, index in job.writes}
     parameters = {
         node: Storage(node.dtype, node.size, index, layout.strides if layout else None)

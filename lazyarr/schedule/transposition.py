@@ -14,7 +14,7 @@ from lazyarr.ir.graph import Graph, parameter
 from lazyarr.ir.interpret import Runner
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
-from lazyarr.ops.movement import PERMUTE, inverse, permute
+from lazyarr.ops.movement import inverse, permute
 from lazyarr.schedule.job import Job, Layout
 
 _MIN_BYTES = 32 << 10
@@ -97,8 +97,11 @@ def in_memory_order(job: Job) -> tuple[Job, Transposition] | None:
     graph = job.graph
     orders = map(_memory_order, graph.parameters, job.layouts)
     arguments = {index: axes for index, axes in enumerate(orders) if axes}
+    large = {i for i, x in enumerate(graph.outputs) if x.nbytes >= _MIN_BYTES and x.ndim > 1}
+    wished = {output: axes for output, axes in job.orders or () if output in large}
     # Results in C order need one transposing pass either way, and it is best fused with the loads.
-    if not arguments or not (job.any_order or any(index in arguments for _, index in job.writes)):
+    is_free = job.orders is not None and not large
+    if not (wished or (is_free and arguments) or any(i in arguments for _, i in job.writes)):
         return None
     leaves, views, layouts = list(graph.parameters), list(graph.parameters), list(job.layouts)
     for index, axes in arguments.items():
@@ -109,18 +112,8 @@ def in_memory_order(job: Job) -> tuple[Job, Transposition] | None:
         leaves[index], layouts[index] = parameter(Spec(shape, node.dtype)), _layout(shape, strides)
         views[index] = permute(leaves[index], inverse(axes))
     outputs, results = graph(*views), {}
-    for output, index in job.writes:
-        if index in arguments:
-            outputs[output] = permute(outputs[output], arguments[index])
-            results[output] = inverse(arguments[index])
+    wished |= {output: arguments[index] for output, index in job.writes if index in arguments}
+    for output, axes in wished.items():
+        outputs[output], results[output] = permute(outputs[output], axes), inverse(axes)
     job = job._replace(graph=Graph(leaves, outputs), layouts=tuple(layouts))
     return job, Transposition(arguments, results)
-
-
-def without_last_permutes(job: Job, outputs: Sequence[Node], results: Axes) -> list[Node]:
-    """Return `outputs` without the permutes that they end in, which are added to `results`."""
-    written, stripped = dict(job.writes), list(outputs)
-    for index, node in enumerate(outputs):
-        if node.op is PERMUTE and index not in written:
-            stripped[index], results[index] = node.inputs[0], node.params["axes"]
-    return stripped

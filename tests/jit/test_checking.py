@@ -65,7 +65,7 @@ def test_runs_1_2_4_and_8_are_compared_and_no_effect_shows_twice(compared):
     ("function", "place"),
     [
         (lambda model, x: x * 2, r"result\[0\]"),
-        (lambda model, x: x.__imul__(2) is None, r"x\[0\]"),
+        (lambda model, x: np.multiply(x, 2, out=x) is None, r"x\[0\]"),
         (lambda model, x: setattr(model, "total", x + 1), r"model\.total\[0\]"),
         (lambda model, x: model.log.append(x + 1), r"model\.log\[0\]\[0\]"),
     ],

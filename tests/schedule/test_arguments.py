@@ -132,7 +132,8 @@ PROGRAMS = [
 def job_in_any_order(program, *arrays):
     jitted = xp.jit(lambda a, b: program(xp, a, b))
     job = jitted.explain(*map(np.ascontiguousarray, arrays))._plan.job
-    return job._replace(layouts=tuple(map(layout_of, arrays)), any_order=True)
+    orders = ((0, tuple(range(job.graph.outputs[0].ndim))[::-1]),)
+    return job._replace(layouts=tuple(map(layout_of, arrays)), orders=orders)
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -162,6 +163,6 @@ def test_any_order_of_axes_gives_numpys_values(program, random):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(transposition, "_MIN_BYTES", 0)
         job = job_in_any_order(program, *found)
-        result = compile(job._replace(any_order=random.random() < 0.8))(*found)[0]
+        result = compile(job if random.random() < 0.8 else job._replace(orders=None))(*found)[0]
     assert_array_equal(result, program(np, *expected), strict=True)
     assert_array_equal(found[0], expected[0])

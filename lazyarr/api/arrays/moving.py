@@ -85,7 +85,7 @@ def is_in_order(x: Array, order: str | None) -> bool:
 
 def laid_out(new: Array, order: str | None) -> Array:
     """Return a new array, whose reshapes are now views where those of NumPy's in `order` are."""
-    if order == "F" and new.ndim > 1 and new.size and not is_capturing():
+    if order == "F" and new.ndim > 1 and new.size:
         new._cell.strides = tuple(n * new.itemsize for n in reversed(c_strides(new.shape[::-1])))
     return new
 

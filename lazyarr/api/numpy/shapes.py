@@ -241,7 +241,8 @@ def apply_along_axis(
     x, axis = flat_or_along(arr, axis)
     vectors = moveaxis(x, axis, -1)
     others = vectors.shape[:-1]
-    results = stack([func1d(vectors[index], *args, **kwargs) for index in np.ndindex(others)])
+    each = [as_array(func1d(vectors[index], *args, **kwargs)) for index in np.ndindex(others)]
+    results = stack([result.astype(each[0].dtype) for result in each])
     results = results.reshape(others + results.shape[1:])
     own = range(len(others), results.ndim)
     return moveaxis(results, own, range(axis, axis + len(own)))

@@ -71,6 +71,9 @@ class Stream:
         bound.apply_defaults()
         if method == "shuffle" and not isinstance(bound.arguments["x"], Array):
             refuse("it shuffles something other than an array of fixed shape")
+        for name, x in bound.arguments.items():
+            if x is None and bound.signature.parameters[name].default is not None:
+                refuse(f"`{name}` of this draw is None")
         arguments = {name: _argument(name, value) for name, value in bound.arguments.items()}
         size = arguments.get("size")
         if size and any(map(is_traced, size)):

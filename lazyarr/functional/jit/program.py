@@ -225,7 +225,8 @@ class Program:
             held = {self.parameters[node] for node in (*commit.written, *commit.traded)}
             untouched[number] = tuple(i for _, i in pairs if i not in held)
         job = Job(self.graph, layouts, tuple(pairs), frozenset(mutable - self._still_needed))
-        return job._replace(any_order=in_place is None, commits=tuple(untouched))
+        orders = self.replay.orders if in_place is None else None
+        return job._replace(orders=orders, commits=tuple(untouched))
 
     def _inlined(self, inputs: Sequence[Any], lazy: Sequence[int]) -> list[Any]:
         """Record the graph on the inputs, some of which are Dask's to evaluate."""

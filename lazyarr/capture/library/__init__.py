@@ -1,15 +1,17 @@
 """Calls of NumPy, SciPy, lazyarr, and libraries written for the array API.
 
-A call of NumPy on constants is made now. On traced arrays it goes to lazyarr's function of that
-name, corrected where the manual lists a difference, since the user asked for NumPy's meaning.
+A function of NumPy or SciPy needs a row in `table`. On constants it is then called now. Otherwise
+the row's implementation records it, and a `rehearsal` gives the result the library's own types and
+memory.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import inspect
-import operator
+import math
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -17,26 +19,28 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import dispatch, sparse_operands
+from lazyarr.api.arrays import dispatch
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import (
     attributes,
     callbacks,
     calls,
     containers,
-    corrections,
     iteration,
+    memory,
     numbers,
     outside,
     scopes,
-    signatures,
 )
 from lazyarr.capture.branches import is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import densities, draws, lists, ragged
+from lazyarr.capture.library import rehearsal, scipy_calls, table
+from lazyarr.capture.library.rows import Call, Method, Order, Row
+from lazyarr.capture.library.scipy_calls import scipy_attribute as scipy_attribute
+from lazyarr.capture.library.scipy_calls import sparse_product as sparse_product
 from lazyarr.capture.values import (
     DICTS,
-    BuiltinMethod,
     Instance,
     MixedNumber,
     Outside,
@@ -46,6 +50,7 @@ from lazyarr.capture.values import (
     Transparent,
     UserFunction,
     is_constant,
+    is_python_number,
     like_tuple,
     package_of,
     type_of,
@@ -64,20 +69,17 @@ _ARRAY_PARTS_OF_SCIPY = frozenset(
     | {"constants", "differentiate", "interpolate"}
 )
 _ARRAY_CLASSES = ("xarray.core.", "scipy.spatial.transform.")
-_DENSITIES = ("pdf", "pmf", "cdf", "sf", "ppf", "isf")
 _RANDOM_PARAMETERS = frozenset({"rng", "random_state", "seed"})
-# NumPy's functions that touch files, settings or the identity of memory.
-_IMPURE = (
-    *("load", "save", "fromfile", "genfromtxt", "fromregex", "memmap", "frombuffer", "from_dlpack"),
-    *("set", "get", "print", "info", "show_", "shares_memory", "may_share_memory", "as_strided"),
-    *("array2string", "array_str", "array_repr", "nditer", "ndenumerate", "assert_", "test"),
-)
-_PURE_AFTER_ALL = frozenset({"setdiff1d", "setxor1d"})
+_EFFECTS_OF_XARRAY = ("to_", "plot", "load", "close", "random", "pipe")
 _OTHER_ORDER = np.dtype(float).newbyteorder().byteorder
 # These are quicker as nodes than as memory.
 _CREATION = frozenset(
     {"zeros", "ones", "empty", "full", "arange", "eye", "identity", "indices", "tri"}
 )
+_MAX_SPECULATED = 1 << 20
+"""The most elements to compute now for code that may never run."""
+_STORED = frozenset({"a", "object", "fill_value", "value", "val", "values"})
+"""The parameters whose floats NumPy converts to the dtype of the result."""
 
 
 def is_array_code(function: Any) -> bool:
@@ -142,11 +144,7 @@ def adopted(value: Any, *, shallow: bool = False) -> Any:
                 refuse(f"it makes an array of type {type(value).__name__}")
             _refuse_swapped([value.dtype])
             array = wrap(buffer(np.array(value, as_dtype(value.dtype), order="C")))
-            if not value.flags.c_contiguous:
-                current().uncertain_layouts.add(array._cell)
-                if value.flags.f_contiguous:
-                    current().fortran_ordered.add(array._cell)
-            return array
+            return memory.laid_out(array, memory.axes_of(value.shape, value.strides))
         if isinstance(value, tuple):
             return like_tuple(value, map(adopted, value))
         if type(value) is list:
@@ -181,13 +179,7 @@ def leaves_of(value: Any) -> Iterator[Any]:
         yield value
 
 
-def with_layout_of(result: Any, inputs: Arguments) -> Any:
-    """Note that NumPy's result would keep the order of its operands, if that is not C's."""
-    if type(result) is Array and len(result.shape) > 1 and not result._view:
-        arrays = [x for x in inputs if type(x) is Array]
-        if not all(map(signatures.is_c_ordered, arrays)) and all(x is not result for x in arrays):
-            current().uncertain_layouts.add(result._cell)
-    return result
+with_layout_of = memory.following
 
 
 def _for_each_type(action: Callable[[Any, Any], Any], args: Arguments, kwargs: Keywords) -> Any:
@@ -245,7 +237,7 @@ def _lazyarr(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         twin = getattr(np, name, None) if getattr(function, "__module__", "") == "lazyarr" else None
         if twin is not None and _is_ragged_call(twin, given, keywords):
             return ragged.call(twin, given, keywords, _call)
-        return with_layout_of(adopted(function(*given, **keywords)), given)
+        return adopted(function(*given, **keywords))
 
     return _for_each_type(action, args, kwargs)
 
@@ -270,28 +262,123 @@ def _fix_numbers(leaves: Arguments) -> bool:
 
 
 def _call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
-    name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
-    is_impure = name.startswith(_IMPURE) and name not in _PURE_AFTER_ALL
-    if (is_impure and package_of(function) == "numpy") or module.startswith("numpy.random"):
-        raise CannotCapture(f"it calls {module}.{name}", is_certain=True)
     if function is np.ndindex:
         return iteration.iter_(tuple(np.ndindex(*containers.as_constant(args, "it counts to"))))
-    leaves = list(leaves_of((args, kwargs)))
+    name = getattr(function, "__name__", "")
+    if isinstance(getattr(function, "__self__", None), np.ufunc):
+        row = table.row_of(function.__self__) and table.ROWS.get(f"numpy.ufunc.{name}")
+    else:
+        row = table.row_of(function)
+    if row is table.SPECIAL_UFUNC and not isinstance(function, np.ufunc):
+        function = getattr(sys.modules["scipy.special._ufuncs"], name)
+    if row is not None:
+        return _by_row(row, name, function, args, kwargs)
+    if not _takes_traced_arrays(function):
+        module = getattr(function, "__module__", None) or package_of(function)
+        raise CannotCapture(f"it calls {module}.{name}", is_certain=True)
+    _refuse_objects(name, leaves := list(leaves_of((args, kwargs))))
+    since, result = now(), scipy_calls.by_source(Call(name, function, args, kwargs, {}))
+    scopes.watch([result := adopted(result), *(x for x in leaves if type(x) is Array)], since)
+    return result
+
+
+def _takes_traced_arrays(value: Any) -> bool:
+    """SciPy skips its checks for lazy arrays, which is right only where Python's would be lazy."""
+    package = package_of(value)
+    return package != "numpy" and (package not in ("scipy", "uarray") or current().token is None)
+
+
+def _refuse_objects(name: str, leaves: Arguments) -> None:
     for leaf in leaves:
         if isinstance(leaf, Symbolic | draws.Stream) and not _is_function(leaf):
             refuse(f"it passes {containers.describe(leaf)} to `{name}`")
     _refuse_swapped(leaves)
-    since = now()
-    if _is_ragged_call(function, args, kwargs):
+
+
+def _by_row(row: Row, name: str, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+    leaves, since = list(leaves_of((args, kwargs))), now()
+    _refuse_objects(name, leaves)
+    if not all(map(_is_inert, leaves)) and row.order is not Order.OWN:
+        refuse(f"`{name}` would run the code of one of its arguments")
+    arrays = [x for x in leaves if type(x) is Array]
+    call = row.bind(name, function, args, kwargs)
+    if not isinstance(function, Method) and _is_ragged_call(function, args, kwargs):
         result = ragged.call(function, args, kwargs, _call)
-    elif all(map(is_constant, leaves)) and not (module == "numpy" and name in _CREATION):
-        return _constant_result(calls.natively(function, *args, **kwargs), name)
+    elif row.implementation is None:
+        result = _on_known_values(call, arrays)
+    elif all(map(is_constant, leaves)) and name not in _CREATION and _may_fold(call, leaves):
+        with rehearsal.warnings_as_breaks(name):
+            return _constant_result(calls.natively(function, *args, **kwargs), name)
     else:
-        result = adopted(corrections.call_as_numpy(function, args, kwargs))
-        result = with_layout_of(result, leaves)
-    scopes.watch(result, since)
-    scopes.watch([x for x in leaves if type(x) is Array], since)
+        result = adopted(row.implementation(_first_by_position(call, row)))
+        _check_numbers_fit(call, call.named.get(row.writes) if result is None else result)
+        if row.order is not Order.OWN:
+            result = rehearsal.conformed(call, row, arrays, result)
+            result = scopes.born(result) if type(result) is list else result
+    scopes.watch([result, *arrays], since)
     return result
+
+
+def _is_inert(value: Any) -> bool:
+    """Return whether a library can be given this without calling the user's code, or an effect."""
+    if isinstance(value, type):
+        return package_of(value) in ("numpy", "builtins")
+    if isinstance(value, enum.Enum):
+        return isinstance(value, int | float | str)
+    return not callable(value)
+
+
+def _may_fold(call: Call, leaves: Arguments) -> bool:
+    """A branch or a loop may never be entered, so it gets no costly work done in advance."""
+    if not all(map(_is_inert, leaves)):
+        return False
+    if isinstance(call.function, np.ufunc | type) or all(
+        x.is_transform for x in current().scopes[1:]
+    ):
+        return True
+    sizes = leaves_of([x for name, x in call.named.items() if name in rehearsal.SIZES])
+    size = math.prod(abs(int(x)) + 1 for x in sizes if isinstance(x, int | np.integer))
+    given = sum(x.size if type(x) is Array else len(x) if type(x) is range else 0 for x in leaves)
+    return bool(size * max(given, 1) <= _MAX_SPECULATED)
+
+
+def _on_known_values(call: Call, arrays: Arguments) -> Any:
+    """Call a function that lazyarr lacks."""
+    if dispatch.tracer_among(arrays):
+        refuse(f"lazyarr has no lazy version of `{call.name}`, which needs values")
+    if not _may_fold(call, list(leaves_of(call.named))):
+        refuse(f"`{call.name}` would take long, in code that may never run")
+    function = functools.partial(calls.natively, call.function)
+    with rehearsal.warnings_as_breaks(call.name):
+        value = dispatch.through_numpy(call.name, function, *call.args, **call.kwargs)
+    result = _constant_result(value, call.name)
+    if all(map(memory.is_c_ordered, arrays)):
+        return result
+    return rehearsal.unrehearsed(call, Row(""), arrays, result)
+
+
+def _first_by_position(call: Call, row: Row) -> Call:
+    """Make `np.squeeze(a=x)` read as `np.squeeze(x)`, as lazyarr's function takes it."""
+    args, kwargs = list(call.args), dict(call.kwargs)
+    for name in row.parameters.split()[len(args) : 2]:
+        if name not in kwargs or (args and name not in ("b", "v")) or call.name == "arange":
+            break
+        args.append(kwargs.pop(name))
+    return call._replace(args=args, kwargs=kwargs)
+
+
+def _check_numbers_fit(call: Call, result: Any) -> None:
+    """NumPy raises or saturates at a Python number beyond an integer dtype, where ours wraps."""
+    if type(result) is not Array or result.dtype.kind not in "iu":
+        return
+    for name, value in call.named.items():
+        is_place = name in rehearsal.SIZES or name in rehearsal.POSITIONS or name in rehearsal.AXES
+        for x in () if is_place or name == "*inputs" else leaves_of(value):
+            is_traced_number = type(x) is Array and is_python_number(x)
+            if is_traced_number and (
+                x.dtype.kind == "i" or (x.dtype.kind == "f" and name in _STORED)
+            ):
+                numbers.check_fits(x, result.dtype)
 
 
 def _is_function(value: Any) -> bool:
@@ -312,25 +399,27 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
 
     def action(given: Arguments, keywords: Keywords) -> Any:
         since, leaves = now(), list(leaves_of((given, keywords)))
-        if isinstance(owner, Array | ragged.Ragged | np.ufunc):
+        if isinstance(owner, np.ufunc):
+            return _call(getattr(owner, name), given, keywords)
+        if isinstance(owner, Array):
+            if (row := table.ROWS.get(f"numpy.ndarray.{name}")) is None:
+                refuse(f"it calls `{name}` on an array")
+            return _by_row(row, name, Method(name), [owner, *given], keywords)
+        if isinstance(owner, ragged.Ragged):
             _refuse_swapped(leaves)
-        if owner is np.floor_divide or "floordiv" in name:
-            numbers.check_floor_division(owner, given)
-        if isinstance(owner, np.ufunc) and any(isinstance(x, ragged.Ragged) for x in leaves):
-            result = ragged.call(getattr(owner, name), tuple(given), keywords, _call)
-        elif isinstance(owner, np.ufunc):
-            result = dispatch.array_ufunc(owner, name, given, _with_tuple_out(keywords))
-        elif isinstance(owner, Array):
-            result = corrections.call_method(owner, name, given, keywords)
-        elif _is_distribution(owner) and any(isinstance(x, Array) for x in leaves):
-            result = densities.call(owner, name, given, keywords)
-        elif name.startswith(("to_", "plot", "load", "close", "random", "pipe")):
+        if scipy_calls.is_distribution(owner):
+            if any(isinstance(x, Array) for x in leaves):
+                result = densities.call(owner, name, given, keywords)
+                result = with_layout_of(result, leaves)
+            else:
+                result = getattr(owner, name)(*given, **keywords)
+        elif not _takes_traced_arrays(owner) or name.startswith(_EFFECTS_OF_XARRAY):
             refuse(f"it calls `{name}`, which may have effects")
         else:
             result = getattr(owner, name)(*given, **keywords)
         result = adopted(result)
         scopes.watch([result, owner, *given], since)
-        return result if name in ("copy", "flatten") else with_layout_of(result, [owner, *given])
+        return result
 
     if isinstance(owner, Array) and name in ("dot", "nonzero", "compress", "repeat"):
         return call(
@@ -339,11 +428,6 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
             kwargs,
         )
     return _for_each_type(action, args, kwargs)
-
-
-def _with_tuple_out(kwargs: Keywords) -> Keywords:
-    out = kwargs.get("out")
-    return dict(kwargs) if out is None or type(out) is tuple else kwargs | {"out": (out,)}
 
 
 def draw(stream: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
@@ -373,48 +457,3 @@ def indexed_helper(owner: Any, key: Any) -> Any:
     if name is None or is_constant(key):
         return owner[key] if owner is np.s_ else adopted(owner[key])
     return adopted(getattr(dispatch.namespace(), name)[key])
-
-
-def _sparse_parts(matrix: Any) -> tuple[Any, list[Any]] | None:
-    if not isinstance(matrix, Outside) or not sparse_operands.is_sparse(matrix.value):
-        return None
-    from lazyarr.api.linalg import sparse
-
-    if "parts" not in matrix.reads:
-        sources = current().sources
-        layout, arrays = sparse.parts(matrix.value)
-        found = sources.derived(sparse.parts, matrix.source)
-        sources.guard(f"{found.variable}[0] == {sources.constant(layout)}")
-        inputs = sources.read(f"tuple({found.variable}[1])", matrix.source.label)
-        matrix.reads["parts"] = layout, outside.lift(tuple(arrays), inputs)
-    return matrix.reads["parts"]  # type: ignore[no-any-return]
-
-
-def sparse_product(name: str, a: Any, b: Any) -> Any:
-    """Return the product of a SciPy sparse matrix and an array, or None for anything else."""
-    is_first = type(b) is Array
-    matrix, array = (a, b) if is_first else (b, a)
-    if name != "matmul" or type(array) is not Array or not (parts := _sparse_parts(matrix)):
-        return None
-    from lazyarr.api.linalg import sparse
-
-    return sparse.product(*parts, array, sparse_first=is_first)
-
-
-def _is_distribution(value: Any) -> bool:
-    stats = sys.modules.get("scipy.stats")
-    is_scipys = stats is not None and package_of(value) == "scipy"
-    return is_scipys and isinstance(value, stats.rv_continuous | stats.rv_discrete)  # type: ignore[union-attr]
-
-
-def scipy_attribute(owner: Any, name: str) -> Any:
-    """Return a pure method of a sparse matrix or of a distribution such as `norm`, or None."""
-    is_density = isinstance(owner, Outside) and name.removeprefix("log") in _DENSITIES
-    if is_density and _is_distribution(owner.value):
-        current().sources.guard_identity(owner.source, owner.value)
-        return BuiltinMethod(owner.value, name)
-    if name == "dot" and _sparse_parts(owner):
-        return Partial(operator.matmul, (owner,))
-    if isinstance(owner, Outside) and sparse_operands.is_sparse(owner.value) and name != "shape":
-        refuse(f"it reads `{name}` of a sparse matrix")
-    return None

@@ -1,0 +1,195 @@
+"""Asks a library what a call means, by making it on small models of its arguments.
+
+Types, dtypes, sharing, order, and the errors and warnings that depend on no value are then those of
+the installed version. Where lazyarr's result cannot be made to agree, the call is a break.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.capture import memory, scopes
+from lazyarr.capture.context import current, refuse
+from lazyarr.capture.library.rows import Call, Order, Row
+from lazyarr.capture.values import NUMBERS, like_tuple
+from lazyarr.ir.dtypes import NDArray, Shape
+from lazyarr.ir.trace import NeedsValue
+
+SIZES = frozenset(
+    {"shape", "new_shape", "dimensions", "num", "n", "N", "M", "s", "reps", "repeats"}
+    | {"pad_width", "bins", "minlength"}
+)
+"""The parameters whose integers set the size of a result."""
+POSITIONS = frozenset({"kth", "obj", "indices", "ind", "k", "offset", "shift"})
+AXES = frozenset(
+    {"axis", "axes", "axis1", "axis2", "axisa", "axisb", "axisc", "source", "destination", "start"}
+)
+
+
+class _InThisThread:
+    """Takes the place of a filter's pattern, so that no other thread's warning matches."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+
+    def match(self, message: str) -> bool:
+        return threading.get_ident() == self._thread
+
+
+@contextlib.contextmanager
+def warnings_as_breaks(name: str) -> Iterator[None]:
+    """Python must warn at each call. `catch_warnings` would make it repeat what it has shown."""
+    filters: Any = warnings.filters
+    filters.insert(0, entry := ("error", _InThisThread(), Warning, None, 0))
+    try:
+        yield
+    except Warning as warning:
+        refuse(f"`{name}` warns: {warning}")
+    finally:
+        with contextlib.suppress(ValueError):
+            filters.remove(entry)
+
+
+@functools.lru_cache(256)
+def _harmless(shape: Shape) -> NDArray:
+    """Return floats that most functions take: rising in (0, 1), or positive definite."""
+    if len(shape) < 2:
+        return np.linspace(0.25, 0.75, shape[0]) if shape else np.array(0.5)
+    return np.eye(shape[-2], shape[-1]) * 0.5 + 0.25
+
+
+class _Rehearsal:
+    """One call on models, with the arrays whose order is unknown in the order `guess`."""
+
+    def __init__(self, call: Call, row: Row, longest: int, guess: str) -> None:
+        self._longest, self._guess = longest, guess
+        self.models: dict[int, tuple[Array, NDArray]] = {}
+        names = [x if x[0] != "*" else "" for x in row.parameters.split()]
+        names = names[: names.index("")] if "" in names else names
+        names += [""] * (len(call.args) - len(names))
+        args = [self._small(x, name) for x, name in zip(call.args, names)]
+        kwargs = {name: self._small(x, name) for name, x in call.kwargs.items()}
+        self.result = call.function(*args, **kwargs)
+
+    def _small(self, value: Any, name: str) -> Any:
+        if type(value) in (tuple, list):
+            return type(value)([self._small(item, name) for item in value])
+        if type(value) is Array:
+            is_integer = not value.ndim and value.dtype.kind in "iu"
+            if not is_integer or not (name in SIZES or name in AXES):
+                return self._model(value, name)
+            try:
+                value = value.item()  # the implementation has already fixed it
+            except NeedsValue:
+                return self._model(value, name)
+        if not isinstance(value, int | np.integer) or type(value) is bool:
+            return value
+        if name in POSITIONS:
+            return int(value > 0)
+        return min(int(value), self._longest) if name in SIZES else value
+
+    def _model(self, array: Array, name: str) -> Any:
+        if array._kind is not Kind.ARRAY:
+            scalar = array.dtype.type(name not in POSITIONS)
+            return scalar.item() if array._kind is Kind.WEAK else scalar
+        if id(array) not in self.models:
+            model = memory.model(array, self._longest, self._guess)
+            if model.flags.writeable and array.dtype.kind in "fc":
+                model[...] = _harmless(model.shape)
+            elif model.flags.writeable and name not in POSITIONS:
+                model[...] = _harmless(model.shape) > 0.5 if model.ndim > 1 else 1
+            self.models[id(array)] = array, model
+        return self.models[id(array)][1]
+
+    def source_of(self, example: NDArray) -> tuple[Array | None, bool]:
+        """Return the argument whose memory a result shows, and whether it is that very array."""
+        for array, model in self.models.values():
+            if example is model:
+                return array, True
+        shown = (x for x, model in self.models.values() if np.may_share_memory(example, model))
+        return next(shown, None), False
+
+
+def conformed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> Any:
+    """Return lazyarr's `result` of a call on `arrays`, with the library's types and memory."""
+    longest = memory.longest_model([*arrays, result] if type(result) is Array else arrays)
+    try:
+        with warnings_as_breaks(call.name), np.errstate(all="ignore"):
+            rehearsals = [_Rehearsal(call, row, longest, way) for way in memory.guesses(arrays)]
+    except (TypeError, OverflowError, NotImplementedError) as error:
+        refuse(f"`{call.name}` raises {type(error).__name__}: {error}")
+    except (ValueError, IndexError) as error:  # the models' lengths or values may be to blame
+        if any(name in str(error) for name in call.named.keys() & {"order", "casting", "device"}):
+            refuse(f"`{call.name}` raises ValueError: {error}")
+        return unrehearsed(call, row, arrays, result)
+    return _matched(call, arrays, result, rehearsals, [x.result for x in rehearsals])
+
+
+def unrehearsed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> Any:
+    """Return `result`, with only what the row says of its memory."""
+    if isinstance(result, tuple | list):
+        items = [unrehearsed(call, row, arrays, x) for x in result]
+        return items if isinstance(result, list) else like_tuple(result, items)
+    if type(result) is not Array or any(x._cell is result._cell for x in arrays):
+        return result
+    is_c = row.order is Order.KEPT and call.named.get("order") in (None, "C", "K")
+    is_c = is_c and all(map(memory.is_c_ordered, arrays))
+    if row.aliases and arrays and result._cell not in current().viewed:
+        result = memory.view_copy(result, arrays[0])
+    return memory.laid_out(result, memory.c(result.shape) if is_c else None)
+
+
+def _matched(
+    call: Call, arrays: Sequence[Array], result: Any, runs: list[_Rehearsal], examples: list[Any]
+) -> Any:
+    example = examples[0]
+    if isinstance(example, tuple | list) and isinstance(result, tuple | list):
+        if len(example) != len(result):  # one for each item of an axis, and so views
+            return result
+        items = [_matched(call, arrays, x, runs, each) for x, *each in zip(result, *examples)]
+        firsts = [next(i for i, y in enumerate(example) if y is x) for x in example]
+        items = [
+            items[i] if type(x) is np.ndarray else y for i, x, y in zip(firsts, example, items)
+        ]
+        return items if isinstance(example, list) else like_tuple(example, items)
+    if type(result) is not Array:
+        return result
+    is_number = type(example) in NUMBERS
+    if not is_number and type(example) is not np.ndarray and not isinstance(example, np.generic):
+        refuse(f"`{call.name}` gives a {type(example).__name__}")
+    if (dtype := np.result_type(example)) != result.dtype:
+        refuse(f"`{call.name}` gives {dtype} for these arguments, and lazyarr's {result.dtype}")
+    if type(example) is not np.ndarray:
+        kind = Kind.WEAK if is_number else Kind.SCALAR
+        return result if result._kind is kind or result.ndim else wrap(result._node, kind)
+    sources = [run.source_of(x) for run, x in zip(runs, examples)]
+    source = next((x for x, _ in sources if x is not None), None)
+    if result._cell in current().viewed:  # the implementation knows that it cannot tell
+        return (
+            result
+            if len(runs) == 1 and source is not None
+            else memory.ordered_like(result, examples)
+        )
+    if source is not None and source.shape == result.shape and all(x[1] for x in sources):
+        return source
+    if source is not None and result._cell is source._cell:
+        return result
+    if result._kind is not Kind.ARRAY or (result.size and _is_among(result, arrays)):
+        result = wrap(result._node)
+    if source is None:
+        return result if _is_among(result, arrays) else memory.ordered_like(result, examples)
+    result = memory.ordered_like(wrap(result._node), examples)
+    scopes.stand_for_view(result._cell, scopes.Viewed(source._cell))
+    return result
+
+
+def _is_among(result: Array, arrays: Sequence[Array]) -> bool:
+    return any(x._cell is result._cell for x in arrays)
