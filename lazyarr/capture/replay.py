@@ -244,7 +244,8 @@ class Writer:
                 store = f"object.__setattr__({target}, {self._constant(name)}, {{}})"
             else:
                 store = f"{sources.attribute(owner.source, name)} = {{}}"
-            self._targets.add(store.removesuffix(" = {}"))
+            if store.endswith(" = {}"):  # targets are evaluated, so none may be a call that stores
+                self._targets.add(store.removesuffix(" = {}"))
             self._targets.add(sources.attribute(owner.source, name))
             yield from self._unless_absent(store, value)
         old, new = owner.original, owner.contents

@@ -55,6 +55,8 @@ class Changes:
 
     def accept(self, targets: Collection[str]) -> None:
         """Take as they now are the `targets` of the run's own stores, and the items in those."""
+        for text in set(targets).difference(self._codes):  # later steps may read what it has stored
+            self._codes[text], self._reads[text] = compile(text, "<guard>", "eval"), None
         for text in self._reads:
             if text in targets or any(x in targets for x in re.findall(r"(\w+)[\[)]", text)):
                 self._reads[text] = self._now(text)
