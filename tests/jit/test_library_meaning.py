@@ -68,7 +68,7 @@ def test_results_lie_in_memory_as_numpys_do(function, order, size, backend):
     a = np.arange(20.0 * size).reshape(20, size).copy(order)
     with xp.config(backend=backend):
         found, expected = xp.jit(function, strict=True)(a), function(a)
-    for x, y in zip(*((z if type(z) is tuple else (z,) for z in (found, expected)))):
+    for x, y in zip(*(z if type(z) is tuple else (z,) for z in (found, expected))):
         assert_allclose(x, y)
         assert (x.strides, x.flags.writeable) == (y.strides, y.flags.writeable)
 
@@ -121,6 +121,7 @@ def store_complex(x):
         lambda x: np.angle(x.astype(np.uint8)),
         lambda x: np.apply_along_axis(lambda v: 0 if v[0] else v[1], 0, x),
         lambda x: stats.skewtest(x),
+        lambda x: np.apply_along_axis(print, 0, x),
         store_complex,
     ],
 )
@@ -149,6 +150,7 @@ HILBERT = linalg.hilbert(14)
         (lambda top: np.full(3, int(top), np.uint8), 300.0),
         (lambda top: np.less(IMAGE, int(top)), 300.0),
         (lambda top: np.tensordot(IMAGE.astype("f4"), top, 0), 0.3),
+        (lambda x: np.nanmax(x), np.full(2, np.nan)),
         (lambda x: x**0.5, np.array([-np.inf, 4.0])),
         (lambda x: np.power(x, 0.5), np.array([-np.inf, 4.0])),
         (lambda x: int(x[0]) / 10**9, np.array([17 * 10**17 + 3_000_009])),

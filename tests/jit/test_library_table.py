@@ -95,7 +95,6 @@ KEYWORDS = {
 # Their results have no fixed shape or no fixed values, or only lazyarr's arrays have them.
 NEVER_EQUAL = {"unique_all", "unique_counts", "unique_inverse", "compute", "__len__"}
 NEVER_EQUAL |= {"__array_namespace__"}
-UP_TO_SIGNS = {"eigh", "svd", "qr"}
 
 
 def function_of(name):
@@ -149,8 +148,6 @@ def assert_same(found, expected, ours, theirs, name, row):
         for pair in zip(found, expected, strict=True):
             assert_same(*pair, ours, theirs, name, row)
     elif isinstance(expected, np.ndarray | np.generic | float | complex):
-        if name in UP_TO_SIGNS:
-            found, expected = abs(found), abs(expected)
         if name.startswith("empty"):
             found[...] = expected[...] = 0
         assert_allclose(found, expected, rtol=1e-3, atol=1e-4, strict=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, wrap
-from lazyarr.capture import context, ragged
+from lazyarr.capture import context, memory, ragged
 from lazyarr.capture.context import refuse, require
 from lazyarr.capture.draws import legacy, methods, native
 from lazyarr.capture.draws.loans import Loan, Loans
@@ -88,6 +88,10 @@ class Stream:
             value = methods.step(self._input("handle"), method, arguments, spec)
         if method == "shuffle":
             arguments["x"][...] = wrap(value)
+        if method in ("permutation", "permuted") and len(spec.shape) > 1:
+            is_indexed = method == "permutation" and arguments.get("axis")  # as in `x[:, order]`
+            is_c = memory.is_c_ordered(arguments["x"]) and not is_indexed
+            return wrap(value) if is_c else memory.laid_out(wrap(value), None)
         return None if method in ("seed", "shuffle") else wrap(value, kind)
 
     def marks(self) -> list[tuple[Node, int]]:

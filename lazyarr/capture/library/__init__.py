@@ -279,7 +279,18 @@ def _call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     _refuse_objects(name, leaves := list(leaves_of((args, kwargs))))
     since, result = now(), scipy_calls.by_source(Call(name, function, args, kwargs, {}))
     scopes.watch([result := adopted(result), *(x for x in leaves if type(x) is Array)], since)
-    return result
+    return _in_c_order_at_best(result, leaves)
+
+
+def _in_c_order_at_best(result: Any, leaves: Arguments) -> Any:
+    """For code that has no rule of order: any operand in another makes the result's unknown."""
+    arrays = [x for x in leaves if type(x) is Array]
+    if all(map(memory.is_c_ordered, arrays)):
+        return result
+    cells = {x._cell for x in arrays}
+    return dispatch.map_nested(
+        lambda x: x if x._cell in cells else memory.laid_out(x, None), Array, result
+    )
 
 
 def _takes_traced_arrays(value: Any) -> bool:
@@ -303,7 +314,7 @@ def _by_row(row: Row, name: str, function: Any, args: Arguments, kwargs: Keyword
     arrays = [x for x in leaves if type(x) is Array]
     call = row.bind(name, function, args, kwargs)
     if not isinstance(function, Method) and _is_ragged_call(function, args, kwargs):
-        result = ragged.call(function, args, kwargs, _call)
+        result = _in_c_order_at_best(ragged.call(function, args, kwargs, _call), arrays)
     elif row.implementation is None:
         result = _on_known_values(call, arrays)
     elif all(map(is_constant, leaves)) and name not in _CREATION and _may_fold(call, leaves):
@@ -351,10 +362,7 @@ def _on_known_values(call: Call, arrays: Arguments) -> Any:
     function = functools.partial(calls.natively, call.function)
     with rehearsal.warnings_as_breaks(call.name):
         value = dispatch.through_numpy(call.name, function, *call.args, **call.kwargs)
-    result = _constant_result(value, call.name)
-    if all(map(memory.is_c_ordered, arrays)):
-        return result
-    return rehearsal.unrehearsed(call, Row(""), arrays, result)
+    return _in_c_order_at_best(_constant_result(value, call.name), arrays)
 
 
 def _first_by_position(call: Call, row: Row) -> Call:
@@ -456,4 +464,4 @@ def indexed_helper(owner: Any, key: Any) -> Any:
     name = next((name for name in ("r_", "c_", "mgrid", "ogrid") if owner is vars(np)[name]), None)
     if name is None or is_constant(key):
         return owner[key] if owner is np.s_ else adopted(owner[key])
-    return adopted(getattr(dispatch.namespace(), name)[key])
+    return _in_c_order_at_best(adopted(getattr(dispatch.namespace(), name)[key]), leaves_of(key))

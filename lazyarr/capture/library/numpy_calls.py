@@ -12,7 +12,7 @@ from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context, memory, numbers
 from lazyarr.capture.context import python_number, refuse
 from lazyarr.capture.library.rows import Call
-from lazyarr.capture.values import is_python_number
+from lazyarr.capture.values import Partial, is_python_number
 from lazyarr.ir.dtypes import as_dtype
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.sources import EMPTY
@@ -198,9 +198,27 @@ def least_squares(call: Call) -> Any:
 
 
 def singular_values(call: Call) -> Any:
-    if call.named.get("hermitian") and call.named.get("compute_uv", True):
-        refuse("with `hermitian`, NumPy's singular vectors have other signs than lazyarr's")
-    return call.ours()
+    """With `hermitian`, NumPy takes eigenvectors, whose signs are not those of an SVD's."""
+    if not call.named.get("hermitian") or not call.named.get("compute_uv", True):
+        return call.ours()
+    values, vectors = np.linalg.eigh(operands.as_array(call.args[0]))
+    turn = np.argsort(abs(values), stable=True)[..., ::-1]
+    values = np.take_along_axis(values, turn, -1)
+    vectors = np.take_along_axis(vectors, turn[..., None, :], -1)
+    return vectors, abs(values), (vectors * np.copysign(1, values)[..., None, :]).mT.conj()
+
+
+def skipping_nans(call: Call) -> Any:
+    """NumPy warns of a slice that holds only NaN, so Python makes a call that gives one."""
+    result = spread(call) if call.name in ("nanstd", "nanvar") else call.ours()
+    if result.dtype.kind in "fc":
+        numbers.check(~np.isnan(result))
+    return result
+
+
+def calling_back(call: Call) -> Any:
+    """The function that it is given is captured like any other, whoever wrote it."""
+    return call.ours(Partial(call.args[0], ()), *call.args[1:], **call.kwargs)
 
 
 def item(call: Call) -> Any:

@@ -120,7 +120,8 @@ class _Rehearsal:
 
 def conformed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> Any:
     """Return lazyarr's `result` of a call on `arrays`, with the library's types and memory."""
-    longest = memory.longest_model([*arrays, result] if type(result) is Array else arrays)
+    results = result if isinstance(result, tuple | list) else [result]
+    longest = memory.longest_model([*arrays, *(x for x in results if type(x) is Array)])
     try:
         with warnings_as_breaks(call.name), np.errstate(all="ignore"):
             rehearsals = [_Rehearsal(call, row, longest, way) for way in memory.guesses(arrays)]
@@ -129,14 +130,14 @@ def conformed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> Any
     except (ValueError, IndexError) as error:  # the models' lengths or values may be to blame
         if any(name in str(error) for name in call.named.keys() & {"order", "casting", "device"}):
             refuse(f"`{call.name}` raises ValueError: {error}")
-        return unrehearsed(call, row, arrays, result)
+        return _unrehearsed(call, row, arrays, result)
     return _matched(call, arrays, result, rehearsals, [x.result for x in rehearsals])
 
 
-def unrehearsed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> Any:
+def _unrehearsed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> Any:
     """Return `result`, with only what the row says of its memory."""
     if isinstance(result, tuple | list):
-        items = [unrehearsed(call, row, arrays, x) for x in result]
+        items = [_unrehearsed(call, row, arrays, x) for x in result]
         return items if isinstance(result, list) else like_tuple(result, items)
     if type(result) is not Array or any(x._cell is result._cell for x in arrays):
         return result

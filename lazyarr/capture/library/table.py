@@ -22,6 +22,7 @@ _own_view = functools.partial(Row, order=Order.OWN, aliases=True)
 _known = functools.partial(Row, implementation=None)
 
 _SPREAD = "a axis dtype out ddof keepdims where mean correction"
+_QUANTILE = "a q axis out | method keepdims weights"
 _UFUNC = "*inputs out where dtype casting order axis keepdims"
 
 _NUMPY = {
@@ -37,7 +38,7 @@ _NUMPY = {
     "empty": _kept("shape dtype order device", ours.empty),
     "empty_like": _kept("prototype dtype order subok shape device", ours.empty),
     "eye": _kept("N M k dtype order device"),
-    "fromfunction": _own("function shape dtype"),
+    "fromfunction": _own("function shape dtype", ours.calling_back),
     "full": _kept("shape fill_value dtype order device"),
     "full_like": _kept("a fill_value dtype order subok shape device"),
     "identity": _kept("n dtype"),
@@ -73,7 +74,7 @@ _NUMPY = {
     "unstack": _own_view("x axis"),
     # Joining, picking and rearranging
     "append": _kept("arr values axis"),
-    "apply_along_axis": _own("func1d axis arr *args"),
+    "apply_along_axis": _own("func1d axis arr *args", ours.calling_back),
     "block": _kept("arrays"),
     "choose": _kept("a choices out mode"),
     "column_stack dstack": _kept("tup"),
@@ -111,7 +112,7 @@ _NUMPY = {
     "polyval": _kept("p x"),
     # Folds
     "all any": _kept("a axis out keepdims where"),
-    "amax amin max min nanmax nanmin": _kept("a axis out keepdims initial where"),
+    "amax amin max min": _kept("a axis out keepdims initial where"),
     "argmax argmin nanargmax nanargmin ptp": _kept("a axis out keepdims"),
     "average": _kept("a axis weights returned keepdims"),
     "corrcoef": Row("x y rowvar dtype"),
@@ -119,9 +120,12 @@ _NUMPY = {
     "cov": Row("m y rowvar bias ddof fweights aweights dtype", ours.covariance),
     "cumprod cumsum nancumprod nancumsum": _kept("a axis dtype out"),
     "cumulative_prod cumulative_sum": _kept("x axis dtype out include_initial"),
-    "mean nanmean": _kept("a axis dtype out keepdims where"),
+    "mean": _kept("a axis dtype out keepdims where"),
+    "nanmax nanmin": _kept("a axis out keepdims initial where", ours.skipping_nans),
+    "nanmean": _kept("a axis dtype out keepdims where", ours.skipping_nans),
     "nanprod nansum prod sum": _kept("a axis dtype out keepdims initial where"),
-    "nanstd nanvar std var": _kept(_SPREAD, ours.spread),
+    "nanstd nanvar": _kept(_SPREAD, ours.skipping_nans),
+    "std var": _kept(_SPREAD, ours.spread),
     "trace": _kept("a offset axis1 axis2 dtype out"),
     # Differences and products
     "convolve correlate": Row("a v mode"),
@@ -142,8 +146,10 @@ _NUMPY = {
     "histogram": _view("a bins range density weights"),
     "histogram2d": _view("x y bins range density weights"),
     "lexsort": _kept("keys axis"),
-    "median nanmedian": _kept("a axis out | keepdims"),
-    "nanpercentile nanquantile percentile quantile": Row("a q axis out | method keepdims weights"),
+    "median": _kept("a axis out | keepdims"),
+    "nanmedian": _kept("a axis out | keepdims", ours.skipping_nans),
+    "nanpercentile nanquantile": Row(_QUANTILE, ours.skipping_nans),
+    "percentile quantile": Row(_QUANTILE),
     "nonzero": Row("a"),
     "ravel_multi_index": _kept("multi_index dims mode order"),
     "searchsorted": _kept("a v side sorter"),
