@@ -335,7 +335,9 @@ class _Emitter:
         other = parts(self.values[operand].splat(value.lanes))
         masks = other if guard is Guard.TRUE else map(differs, parts(value), other)
         mask: Value = functools.reduce(operator.or_, masks)
-        return mask & self.overlap.fresh() if self.overlap else mask
+        if (overlap := self.overlap) is None:
+            return mask
+        return rarely(overlap.happens(), mask, lambda: mask & overlap.fresh())
 
     def _old(self, address: Address, dtype: np.dtype[Any]) -> Vector:
         value = self.cursors.read(address, dtype)

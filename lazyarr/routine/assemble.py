@@ -46,6 +46,8 @@ def _planned(job: Job, make_plan: Callable[[Job], Plan], rewrites: bool) -> Rout
     targets = {
         arguments[i]: x for i, x in written_arguments(job, nesting.outputs, versions).items()
     }
+    for slot, target in targets.items():
+        slot.footprint = target.footprint(nesting.body)
     strided: dict[Node, Strided] = {}
     for node, slot, layout in zip(parameters, arguments, job.layouts):
         if layout and layout.strides:

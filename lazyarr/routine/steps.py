@@ -11,6 +11,7 @@ from lazyarr.ir.dtypes import DType, Shape, c_strides
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin
+from lazyarr.ops.movement import Region
 from lazyarr.routine.ranges import LinearForm, Ranges
 from lazyarr.schedule.job import Job, Layout
 from lazyarr.schedule.plan import Plan
@@ -19,6 +20,15 @@ TINY = 16
 """An array of up to this many elements is kept in registers, one number in each."""
 STACK_BYTES = 512
 """A slot up to this large is on the stack, where each thread has its own."""
+
+
+@exact_equality
+class Footprint(NamedTuple):
+    """The boxes of an array that each step of a loop writes. Nothing writes the rest."""
+
+    shape: Shape
+    boxes: list[Region]
+    steps_taken: Node
 
 
 @dataclass(eq=False)
@@ -40,6 +50,8 @@ class Slot:
     """In elements, for a written argument that is not C-ordered."""
     is_copy: bool = False
     """Whether a written argument is worked on elsewhere, and gets its changes in the end."""
+    footprint: Footprint | None = None
+    """Of such a copy, if it is known. Otherwise a second copy shows what has changed."""
     is_zeroed: bool = False
     """Whether its memory must start as zeros, which no step writes."""
     is_committed: bool = False

@@ -1,7 +1,8 @@
 """The arguments that a routine writes. It never stores an element that Python leaves alone.
 
 It works in the caller's memory wherever each write can be made there. Otherwise it works on a
-copy, and in the end stores the elements that differ from those that it was given.
+copy, and in the end stores the elements that differ from those that it was given. A time loop on
+fixed slices needs no such comparison, nor the memory for it: it stores those slices.
 """
 
 from collections.abc import Sequence
@@ -9,8 +10,9 @@ from dataclasses import dataclass
 
 from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.node import Node
-from lazyarr.ops.movement import Movement
-from lazyarr.routine.steps import Commit, Copy, Slot, Step, Store, walk
+from lazyarr.ops.assembly import UPDATE
+from lazyarr.ops.movement import Movement, Region, viewed, whole
+from lazyarr.routine.steps import Carry, Commit, Copy, Footprint, Loop, Slot, Step, Store, walk
 from lazyarr.routine.versions import Versions
 from lazyarr.schedule.job import Job
 
@@ -32,6 +34,27 @@ class WrittenArgument:
     """The values that may hold some of its elements unwritten."""
     versions: set[Node]
     """The values that may be made in its memory."""
+
+    def footprint(self, body: Sequence[Step]) -> Footprint | None:
+        """Return what is written, if one loop of the unplanned `body` does it, in fixed boxes."""
+        for loop in (step for step in body if isinstance(step, Loop)):
+            for carry in loop.carries:
+                is_own = carry.first is self.parameter and carry.last is self.output
+                if is_own and (boxes := self._boxes(carry)):
+                    return Footprint(self.parameter.shape, boxes, loop.steps_taken)
+        return None
+
+    def _boxes(self, carry: Carry) -> list[Region]:
+        node, chain = carry.update, []
+        if node not in self.keeps:
+            return [whole(node.shape)]
+        while node.op is UPDATE:
+            chain.append(node)
+            node = node.inputs[0]
+        kept = {viewed(x.inputs[1]) for x in chain} & self.keeps  # as a masked write's value is
+        if node is not carry.leaf or kept - {node, *chain}:
+            return []
+        return list(dict.fromkeys(x.params["region"] for x in chain))
 
     @property
     def residents(self) -> list[Node]:

@@ -1,8 +1,11 @@
 """Working on a copy of an argument, without losing what other threads write to it meanwhile."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ops.movement import Region, as_index
 
 
 def working_copy(argument: NDArray) -> NDArray:
@@ -18,7 +21,12 @@ def original_of(copy: NDArray) -> NDArray:
     return copy.base[0, ...]
 
 
-def store_changes(argument: NDArray, new: NDArray, original: NDArray) -> None:
+def store_boxes(boxes: Sequence[Region], argument: NDArray, new: NDArray) -> None:
+    for index in map(as_index, boxes):
+        argument[index] = new[index]
+
+
+def store_changes(original: NDArray, argument: NDArray, new: NDArray) -> None:
     """Store the elements of `new` whose bits differ from `original`, there and in `argument`."""
     new = np.asarray(new, original.dtype)
     pairs = (

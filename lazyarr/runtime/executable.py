@@ -150,7 +150,7 @@ class Executable:
             bases[i] if bases[i].shape == s else bases[i].reshape(s) for i, s in self._positions
         ]
         for output, parameter in self._copied_back:
-            store_changes(arguments[parameter], results[output], original_of(bases[parameter]))
+            store_changes(original_of(bases[parameter]), arguments[parameter], results[output])
             results[output] = arguments[parameter]
         return results
 

@@ -1,5 +1,6 @@
 """A job that runs node by node through NumPy. It has the interface of an `Executable`."""
 
+import functools
 from collections.abc import Sequence
 
 from lazyarr.ir.dtypes import NDArray
@@ -28,7 +29,8 @@ class Interpreter:
 
         def on_commit(number: int, values: Sequence[NDArray], marks: list[bytes]) -> None:
             nonlocal last
-            last = checkpoint = Checkpoint(number, values, marks, originals)
+            idle = {i: functools.partial(store_changes, x) for i, x in originals.items()}
+            last = checkpoint = Checkpoint(number, values, marks, idle)
             if observer is not None:
                 observer.pause(lambda: checkpoint)
 
@@ -47,6 +49,6 @@ class Interpreter:
         finally:
             interpreting.on_commit = outer
         for output, written in job.writes if job.copies_back else ():
-            store_changes(arrays[written], results[output], originals[written])
+            store_changes(originals[written], arrays[written], results[output])
             results[output] = arrays[written]
         return results

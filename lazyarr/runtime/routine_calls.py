@@ -14,7 +14,7 @@ from lazyarr.ir.interpret import Prepare, apply
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine.steps import OutsideCall, Routine
-from lazyarr.runtime.copies import original_of
+from lazyarr.runtime.copies import original_of, store_boxes, store_changes
 from lazyarr.runtime.libraries import library_call
 from lazyarr.runtime.stops import Checkpoint, Observer
 from lazyarr.schedule.job import Layout
@@ -57,11 +57,15 @@ class RoutineCalls:
                 values.append(np.asarray(_AtAddress(start, node, view.strides, True, bases)))
         ends = offsets[len(values) :]
         marks = [workspace[start:end].tobytes() for start, end in zip(ends, ends[1:])]  # noqa: RUF007
-        idle = {
+        originals = {
             i: np.ndarray(*self._parameters[i].spec, workspace, offset)
             for i, offset in self.native.tables.originals.items()
         }
-        idle.update((i, original_of(bases[i])) for i in self._converted)
+        originals.update((i, original_of(bases[i])) for i in self._converted)
+        idle = {i: functools.partial(store_changes, x) for i, x in originals.items()}
+        for i, slot in enumerate(self.native.tables.routine.arguments):
+            if slot.is_copy and slot.footprint:
+                idle[i] = functools.partial(store_boxes, slot.footprint.boxes)
         return Checkpoint(commit.node.params["number"], values, marks, idle)
 
 

@@ -14,9 +14,9 @@ class Checkpoint(NamedTuple):
     number: int
     values: Sequence[NDArray]
     marks: Sequence[bytes]
-    idle: Mapping[int, NDArray]
+    idle: Mapping[int, Callable[[NDArray, NDArray], None]]
     """The written parameters whose own memory the run leaves alone until its end. Each comes with
-    the copy of it that `store_changes` needs."""
+    what stores a new value in that memory, and leaves alone the elements that were not written."""
 
 
 class Stopped(BaseException):

@@ -6,12 +6,15 @@ The rest lie on read-only pages here, so that a stray store ends the process.
 import contextlib
 import mmap
 import os
+import threading
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
+from lazyarr.functional.jit import attended
+from lazyarr.functional.jit.publishing import Publisher
 from tests.guard_pages import on_pages, read_only_but
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
@@ -77,6 +80,22 @@ def copy_is_written_too(a, row):
 def stencil_loop(a, row):
     for _ in range(row * 10 + 1):
         a[1:-1] = (a[2:] + a[:-2]) % 17
+
+
+@case
+def stencil_loop_with_edges(a, row):
+    for _ in range(row * 10):
+        a[1:-1, 1:-1] = (a[2:, 2:] + a[:-2, :-2]) % 17
+        a[-2:0:-2, 0] = a[-2:0:-2, 1]
+
+
+@case
+def stencil_loop_that_stops_early(a, row):
+    for step in range(100):
+        a[1:-1] = (a[2:] + a[:-2]) % 17
+        if step > row:
+            break
+        a[row, step] = -1
 
 
 @case
@@ -294,6 +313,27 @@ def test_other_columns_of_fortran_order_are_never_stored(name):
         result = outcome(xp.jit(function, strict=True), pages.T, 2)
     np.testing.assert_equal(result, wanted)
     assert_array_equal(pages, expected)
+
+
+@pytest.mark.parametrize("has_mask", [False, True])
+def test_a_pause_shows_only_the_written_elements(has_mask, monkeypatch):
+    def relax(a, steps):
+        for _ in range(steps):
+            a[1:-1] = (a[2:] + a[:-2]) * 0.5
+            if has_mask:
+                a[MASK] = 1
+
+    published, publish = [], Publisher.publish
+    monkeypatch.setattr(Publisher, "publish", lambda *x: published.append(1) or publish(*x))
+    monkeypatch.setattr(attended, "_SECONDS_BETWEEN_PAUSES", 0)
+    monkeypatch.setattr(threading, "active_count", lambda: 2)
+    a = on_pages((ROWS, COLUMNS))
+    a[0] = 7
+    relax(expected := a.copy(), 5000)
+    with read_only_but(a, a, a != expected):
+        xp.jit(relax, strict=True)(a, 5000)
+    assert published
+    assert_array_equal(a, expected)
 
 
 def tiny_loop(a, count):

@@ -14,9 +14,9 @@ from lazyarr.cpu.llvm.codegen import Effort
 from lazyarr.cpu.routine.commits import Callbacks
 from lazyarr.cpu.routine.control import StepEmitter
 from lazyarr.cpu.routine.frame import MainFrame, Tables
-from lazyarr.ir.dtypes import INT64, DType, NDArray
+from lazyarr.ir.dtypes import INT64, DType, NDArray, c_strides
 from lazyarr.ir.keys import exact_equality
-from lazyarr.routine.steps import Routine, Slot
+from lazyarr.routine.steps import Footprint, Routine, Slot
 from lazyarr.routine.work import is_brief
 
 
@@ -34,7 +34,9 @@ def emit_routine(routine: Routine, callbacks: Callbacks) -> tuple[Function, Tabl
     emitter.commits.begin()
     originals = {}
     for position, slot in enumerate(routine.arguments):
-        if slot.is_copy:
+        if slot.is_copy and slot.footprint:
+            frame.copy(frame.pointer(slot), frame.given(slot), slot.nbytes)
+        elif slot.is_copy:
             frame.tables.originals[position] = start = frame.tables.workspace.reserve(slot.nbytes)
             originals[slot] = frame.in_workspace(start)
             _copy_twice(frame, slot, originals[slot])
@@ -42,6 +44,8 @@ def emit_routine(routine: Routine, callbacks: Callbacks) -> tuple[Function, Tabl
     for slot in routine.results:
         if slot in originals:
             _store_changes(frame, slot, originals[slot])
+        elif slot.is_copy and slot.footprint:
+            _store_boxes(frame, slot, slot.footprint)
         elif slot.is_swapped:
             frame.copy(frame.given(slot), frame.pointer(slot), slot.nbytes)
 
@@ -88,6 +92,25 @@ def _store_changes(frame: MainFrame, slot: Slot, original: str) -> None:
         memory.store_where(new != old, new, target)
 
     _each_vector(frame, slot, store)
+
+
+def _store_boxes(frame: MainFrame, slot: Slot, footprint: Footprint) -> None:
+    function, pointers = frame.function, (frame.given(slot), frame.pointer(slot))
+
+    def store(start: Value, loops: list[tuple[int, int]]) -> None:
+        if not loops or (len(loops) == 1 and loops[0][1] == 1):
+            target, source = (memory.advance(function, x, slot.dtype, start.name) for x in pointers)
+            frame.copy(target, source, (loops[0][0] if loops else 1) * slot.dtype.itemsize)
+            return
+        length, stride = loops[0]
+        with function.repeat(frame.number(length)) as step:
+            store(start + Value(function, INT64, 1, step) * frame.integer(stride), loops[1:])
+
+    with function.when((frame.scalar(footprint.steps_taken) > 0).name):
+        for box in footprint.boxes:
+            axes = list(zip(box, c_strides(footprint.shape)))
+            corner = frame.integer(sum([positions.start * stride for positions, stride in axes]))
+            store(corner, [(len(x), x.step * stride) for x, stride in axes if len(x) != 1])
 
 
 def load_routine(routine: Routine, callbacks: Callbacks) -> NativeRoutine:

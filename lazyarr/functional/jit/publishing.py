@@ -16,7 +16,6 @@ from lazyarr.capture.replay import Replay
 from lazyarr.functional.jit.declined import Resumption
 from lazyarr.functional.jit.program import Call, Program
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.runtime.copies import store_changes
 from lazyarr.runtime.stops import Checkpoint
 
 CONTINUATIONS = "lazyarr.functional.regions.continuations"
@@ -109,13 +108,13 @@ class Publisher:
         if not (is_private and in_use):
             for i, (copy, value) in moved.items():
                 if i in checkpoint.idle:
-                    store_changes(call.arrays[i], copy, checkpoint.idle[i])
+                    checkpoint.idle[i](call.arrays[i], copy)
                 else:
                     program.write(call, i, copy)
                 self._copies += [(call.arrays[i], value)] * (i in checkpoint.idle)
             for argument, value in traded:
                 if idle := [i for i in checkpoint.idle if call.inputs[i] is argument]:
-                    store_changes(call.arrays[idle[0]], value, checkpoint.idle[idle[0]])
+                    checkpoint.idle[idle[0]](call.arrays[idle[0]], np.asarray(value))
                 elif argument is not None:
                     argument[...] = value
         lists = (target for target, _ in replay.appends)
