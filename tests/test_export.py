@@ -245,3 +245,14 @@ def test_large_factorisations_call_nothing_that_has_threads(monkeypatch, dtype):
     for ours, expected in zip(results, factorised(a, b)):
         assert_allclose(ours, expected, 1e-9, 1e-12)
     assert call(native, 0 * a, b, *results) != 0
+
+
+def test_large_zeros_are_filled_in_the_callers_memory():
+    def marked(index):
+        table = np.zeros(5_000_000)
+        table[index] = 1
+        return table
+
+    index, result = np.arange(3), np.ones(5_000_000)
+    assert call(xp.jit(marked).export(index), index, result) == 0
+    assert_array_equal(result, marked(index))

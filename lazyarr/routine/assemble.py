@@ -41,7 +41,7 @@ def _planned(job: Job, make_plan: Callable[[Job], Plan], rewrites: bool) -> Rout
     parameters = job.graph.parameters
     nesting = Nesting(job.graph, job.commits, rewrites=rewrites)
     drop_dead_steps(nesting.body, nesting.outputs)
-    versions = Versions(nesting.body, nesting.ranges)
+    versions = Versions(nesting.body, nesting.ranges, allocates_zeros=job.allocates_zeros)
     arguments = [Slot(x.dtype, x.size, argument=i) for i, x in enumerate(parameters)]
     targets = {
         arguments[i]: x for i, x in written_arguments(job, nesting.outputs, versions).items()

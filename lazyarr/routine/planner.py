@@ -395,7 +395,7 @@ class BodyPlanner:
 
 
 def _stretch_job(leaves: list[Node], outputs: list[Node], layouts: Sequence[Layout | None]) -> Job:
-    return Job(Graph(leaves, outputs), tuple(layouts), copies_back=False, may_call_libraries=False)
+    return Job(Graph(leaves, outputs), tuple(layouts), copies_back=False, allocates_zeros=False)
 
 
 def _is_across_memory(slot: Slot, nodes: list[Node]) -> bool:

@@ -27,8 +27,8 @@ def _reached(starts: Iterable[Node], following: Callable[[Node], Iterable[Node]]
 class Versions:
     """Of steps that are not yet planned."""
 
-    def __init__(self, body: Sequence[Step], ranges: Ranges) -> None:
-        self._ranges = ranges
+    def __init__(self, body: Sequence[Step], ranges: Ranges, *, allocates_zeros: bool) -> None:
+        self._ranges, self._allocates_zeros = ranges, allocates_zeros
         self._earlier: dict[Node, Sequence[Node]] = defaultdict(tuple)
         self._touched = Counter[Node]()
         self.commits: list[Commit] = []
@@ -73,6 +73,6 @@ class Versions:
 
     def stays_untouched(self, node: Node) -> bool:
         """Return whether `node` is zeros that are best left to the operating system."""
-        if not is_large_zeros(node):
+        if not (self._allocates_zeros and is_large_zeros(node)):
             return False
         return stays_untouched(node, sum(self._touched[x] for x in self.keeping(node)))

@@ -27,6 +27,7 @@ class Exported:
 
     def __init__(self, job: Job, fixed: Mapping[int, NDArray]) -> None:
         """The caller passes the parameters that are not `fixed`, and then the new results."""
+        job = job._replace(allocates_zeros=False)  # the caller's memory may hold anything
         with on_the_calling_thread():
             executable = Executable(routine := routine_for(job), compile_graph)
         assert executable.routine is not None

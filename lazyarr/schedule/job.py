@@ -51,8 +51,8 @@ class Job(NamedTuple):
     this, a run that ends early raises `Stopped`, and leaves the state of its last commit."""
     is_careful: bool = False
     """Whether that commit must be the current step's, though the job could just be run again."""
-    may_call_libraries: bool = True
-    """If False, a graph without library calls gives a plan without any."""
+    allocates_zeros: bool = True
+    """Whether large zeros may be allocated as such. If not, compiled code fills them."""
 
     @property
     def is_resumable(self) -> bool:

@@ -84,7 +84,7 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
     }
     donated = _donated(job, list(parameters.values()))
     strided = {node for node, storage in parameters.items() if storage.strides}
-    if job.may_call_libraries:
+    if job.allocates_zeros:
         outputs = with_untouched_zeros(outputs, written)
     partial = partial_writes(outputs, written, strided)
     by_kernel = bool(job.writes) or not job.copies_back
