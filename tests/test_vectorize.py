@@ -320,7 +320,7 @@ def test_the_earliest_error_of_a_function_with_loops_is_raised():
 @pytest.mark.parametrize("threads", ["1", "2"])
 def test_a_signal_ends_an_element_that_never_would(tmp_path, threads):
     program = """
-        import signal, numba, numpy as np, pytest, lazyarr as xp
+        import faulthandler, signal, numba, numpy as np, pytest, lazyarr as xp
 
         def steps(n):
             count = 0
@@ -329,12 +329,13 @@ def test_a_signal_ends_an_element_that_never_would(tmp_path, threads):
             return count
 
         def looped(n):
-            for i in range(len(n)):
-                n[i] = mapped(n[i]) + 2
+            for i in range(10 if n[0] else 10**15):
+                n[1] += mapped(n[1] % 1000 + 1)
 
         def expire(*_):
             raise KeyboardInterrupt
 
+        faulthandler.dump_traceback_later(120, exit=True)
         signal.signal(signal.SIGALRM, expire)
         mapped = xp.vectorize(steps)
         for call, size in [

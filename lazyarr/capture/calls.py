@@ -211,7 +211,7 @@ def _as_function(function: Outside) -> UserFunction:
 def _inline(function: UserFunction, args: Arguments, kwargs: Keywords) -> Any:
     definition, origin = function.definition, recording.origin
     frame, capture = Frame(function, definition.locals), current()
-    frame.caller, capture.calling = capture.calling, None
+    frame.caller, frame.arguments, capture.calling = capture.calling, args, None
     frame.variables.update(_bound(function, args, kwargs))
     if definition.is_generator:
         return scopes.born(Cursor(generators.run_generator(frame, definition.body), is_pure=False))

@@ -3,7 +3,7 @@
 There is one at the head of each native loop's step, one after the loop, and one where a branch
 raises. The state is every live variable of every call under way, and the changes to objects so
 far. Where that cannot be rebuilt, as inside a generator, there is no commit: Python then takes over
-from an earlier one.
+from an earlier one. So a loop there must not keep its effects to itself for long: see `loops.py`.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from lazyarr.api.arrays import views
 from lazyarr.api.arrays.array import Array
 from lazyarr.api.methods import Flat
 from lazyarr.capture import scopes, syntax
@@ -56,7 +55,7 @@ class Position(NamedTuple):
     parts: Sequence[ast.expr]
     """What it has evaluated of that statement."""
     call: ast.Call | None
-    """The call in that statement which is under way."""
+    """The call in that statement which is under way. A constructor's result is among `parts`."""
     blocks: Sequence[ast.stmt]
     """The `for` and `with` statements that it has entered."""
 
@@ -120,16 +119,21 @@ def _calls(
     writer: _StateWriter, frame: Frame, node: ast.stmt, role: str, parts: Mapping[ast.expr, Any]
 ) -> Iterator[tuple[Position, tuple[Any, ...]]]:
     """Yield the position and state of each call under way, innermost first."""
-    call = None
+    call, made = None, dict[ast.expr, Any]()
     while True:
         definition, liveness = frame.definition, frame.definition.liveness
-        if frame.caller is None or not _calls_directly(frame.caller.callee, definition):
+        if frame.caller is None:
+            refuse("a library has called it")
+        outer, outer_call, callee = frame.caller
+        if not _calls_directly(callee.__init__ if isinstance(callee, type) else callee, definition):
             refuse("a library has called it")
         path = _path(definition.body, node)
         if path is None or definition.is_generator or frame.function.is_builtin:
             refuse("Python cannot start there")
+        if not definition.free.isdisjoint(syntax.INTROSPECTION):
+            refuse("it may look at its own frame")
         if call is not None:
-            parts = dict(_evaluated(frame, node, call))
+            parts = dict(_evaluated(frame, node, call)) | made
             live = _live_after_call(liveness.after[node], node, {call, *parts})
         else:
             live = (liveness.at_step if role == "head" else liveness.before)[node]
@@ -141,9 +145,12 @@ def _calls(
         values += [frame.blocks[block] for block in blocks]
         state = frame.function.namespace, writer.cells_of(frame), tuple(values)
         yield Position(definition, path, names, list(parts), call, blocks), state
-        outer, call, _ = frame.caller
-        if outer is None or outer.statement is None:
+        call = outer_call
+        if outer is None and not isinstance(callee, type):
             return
+        if outer is None or call is None or outer.statement is None:
+            refuse("a comprehension, or a function without source, has called it")
+        made = {call: frame.arguments[0]} if isinstance(callee, type) else {}
         frame, node = outer, outer.statement
 
 
@@ -152,7 +159,8 @@ def _calls_directly(callee: Any, definition: syntax.Definition) -> bool:
     if isinstance(callee, UserFunction):
         return callee.definition is definition
     if isinstance(callee, Partial):
-        return _calls_directly(callee.function, definition)
+        function = callee.function
+        return not isinstance(function, type) and _calls_directly(function, definition)
     if isinstance(callee, Outside) and isinstance(
         callee.value, types.FunctionType | staticmethod | Transparent
     ):
@@ -294,8 +302,7 @@ class _StateWriter(Writer):
         return super()._value(value)
 
     def _shows_base(self, array: Array) -> bool:
-        is_picked = bool(views.split(array._view)[1])  # its own node would copy the part
-        return is_picked or super()._shows_base(array)
+        return bool(array._view) or super()._shows_base(array)  # its own node would be a copy
 
     def _make(self, value: Any) -> None:
         if isinstance(value, Cursor):

@@ -82,7 +82,9 @@ def _items(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
     items = []
     for node in nodes:
         if isinstance(node, ast.Starred):
-            items += iteration.listed(evaluate(frame, node.value))
+            unpacked = iteration.listed(evaluate(frame, node.value))
+            frame.evaluated[node.value] = tuple(unpacked)
+            items += unpacked
         else:
             items.append(evaluate(frame, node))
     return items
@@ -92,18 +94,19 @@ def _stored_items(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
     return [ragged.stored(item) for item in _items(frame, nodes)]
 
 
-def _mapping(value: Any) -> dict[Any, Any]:
-    items = outside.contents_of(value)
+def _mapping(frame: Frame, node: ast.expr) -> dict[Any, Any]:
+    items = outside.contents_of(evaluate(frame, node))
     if type(items) not in DICTS:
         refuse("`**` is compiled only on dicts")
-    return dict(items)
+    frame.evaluated[node] = copy = dict(items)
+    return copy
 
 
 def _dict(frame: Frame, node: ast.Dict) -> Any:
     result: dict[Any, Any] = {}
     for key, value in zip(node.keys, node.values):
         if key is None:
-            result |= _mapping(evaluate(frame, value))
+            result |= _mapping(frame, value)
         else:
             name = containers.as_key(evaluate(frame, key))
             result[name] = ragged.stored(evaluate(frame, value))
@@ -128,8 +131,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         args = _items(frame, node.args)
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
-        value = evaluate(frame, keyword.value)
-        more = _mapping(value) if keyword.arg is None else {keyword.arg: value}
+        name, value = keyword.arg, keyword.value
+        more = _mapping(frame, value) if name is None else {name: evaluate(frame, value)}
         if more.keys() & kwargs.keys():
             refuse("it passes a keyword argument twice")
         kwargs |= more

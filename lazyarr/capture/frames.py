@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from lazyarr.capture import branches, context, outside, scopes
@@ -44,6 +44,7 @@ class Frame:
         self.handling: list[Raised] = []
         # Where it stands, for a commit:
         self.caller: Caller | None = None
+        self.arguments: Sequence[Any] = ()
         self.statement: ast.stmt | None = None
         self.evaluated: dict[ast.expr, Any] = {}
         """The parts of that statement that have their values."""

@@ -9,22 +9,27 @@ from collections.abc import Callable, Sequence
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture import forms, joins, scopes
 from lazyarr.capture.branches import Condition
-from lazyarr.capture.context import current, refuse
+from lazyarr.capture.context import RunPlain, current, refuse
 from lazyarr.capture.forms import Form, Packing, Unpacking
 from lazyarr.capture.joins import Place
-from lazyarr.capture.values import Absent
+from lazyarr.capture.values import Absent, Outside
 from lazyarr.control.body import Body
 from lazyarr.control.counted import counted_loop, new_counter
 from lazyarr.control.while_loop import repeat
-from lazyarr.ir.dtypes import BOOL
+from lazyarr.ir.dtypes import BOOL, INT64
+from lazyarr.ir.facts import work
 from lazyarr.ir.node import Node
-from lazyarr.ops.elementwise import BITWISE_AND, EQUAL
+from lazyarr.ops.effects import REQUIRE
+from lazyarr.ops.elementwise import BITWISE_AND, EQUAL, LESS_EQUAL, WHERE
 from lazyarr.ops.sources import CONSTANT, constant
 
 Step = Callable[[Node | None], Condition]
 """Captures the body, given the counter if there is one. Returns whether the loop may go on."""
 
 _MAX_PASSES = 8
+_UNSEEN_WORK = 1 << 30
+"""How much a loop with effects and no commit may do, all of which Ctrl-C would lose. Beyond that
+the run fails, and Python reaches the loop by itself, where it is compiled with commits."""
 
 
 class FirstStepDiffers(Exception):
@@ -38,10 +43,12 @@ def roll(
     count: Node | None = None,
     start: Condition = True,
     may_peel: bool = False,
+    is_statement: bool = False,
 ) -> None:
     """Capture a loop of `count` steps, or one that takes its first step if `start` holds.
 
-    `seeds` are places that the body probably changes, which saves a pass.
+    `seeds` are places that the body probably changes, which saves a pass. A loop that
+    `is_statement` is the user's own, whose steps a handler or a thread may see.
     """
     capture = current()
     places = list(seeds)
@@ -102,9 +109,15 @@ def roll(
     flag = again if isinstance(again, Node) else constant(again, BOOL)
     updates = last.nodes + list(filter(None, [scope.final_token([*last.nodes, flag])]))
     body.updates.update(zip(carries, updates, strict=True))
-    for node in scope.nodes([*updates, flag]):
-        if scope.is_older(node):
-            body.constants[node] = node
+    nodes = scope.nodes([*updates, flag])
+    body.constants.update((node, node) for node in nodes if scope.is_older(node))
+    has_commit = any(commit.is_head for commit in capture.commits[commits:])
+    if is_statement and capture.token is not None and not has_commit and _has_effects(scope):
+        most = _UNSEEN_WORK // (1 + sum(work(x) for x in nodes if not scope.is_older(x)))
+        if count is None or again is not True:
+            body.updates[carries[-1]] = _within(updates[-1], counter or new_counter(body), most)
+        elif count.op is not CONSTANT or count.params["value"] > most:
+            count = WHERE(_within(capture.token, count, most), count, constant(0, INT64))
     if count is not None and counter is not None:
         results = counted_loop(body, counter, count, carries, None if again is True else flag)
     else:
@@ -116,6 +129,19 @@ def roll(
     ends = joins.assign(places, layout, results, shared)
     for cell, (old, positions) in swapped.items():
         _write_back(cell, old, [ends.cells[position] for position in positions])
+
+
+def _has_effects(scope: scopes.Scope) -> bool:
+    """Return whether a step changes anything that was there before the call."""
+    capture = current()
+    objects = (x for x in capture.lifted.values() if isinstance(x, Outside))
+    boxes = [*capture.arrays, *(y for x in objects for y in (x.assigned, x.appended, x.contents))]
+    return not scope.before.keys().isdisjoint(map(id, boxes))
+
+
+def _within(token: Node, steps: Node, most: int) -> Node:
+    message = "a loop from which Python cannot take over has run for long"
+    return REQUIRE(token, LESS_EQUAL(steps, most), error=RunPlain, message=message)
 
 
 def _after_checks(start: Condition) -> Node:

@@ -47,7 +47,7 @@ class Replay(NamedTuple):
     """The lines that make `result`, and all that is stored."""
     storing: list[str]
     targets: frozenset[str]
-    """The attributes and globals that `storing` assigns, as expressions."""
+    """The attributes, globals and items that `storing` assigns, as expressions."""
     containers: list[str]
     """The lists and dicts that it changes."""
     appends: list[tuple[str, str]]
@@ -262,7 +262,8 @@ class Writer:
             before = dict(enumerate(old)) if isinstance(old, list) else old
             for key, item in enumerate(new) if isinstance(new, list) else new.items():
                 if key not in before or not are_same(item, before[key]):
-                    yield f"{target}[{self._constant(key)}] = {self._value(item)}"
+                    self._targets.add(place := f"{target}[{self._constant(key)}]")
+                    yield f"{place} = {self._value(item)}"
         if owner.appended:
             name, items = f"more{len(self._appends)}", self._list(owner.appended)
             self._lines.append(f"{name} = {items}")

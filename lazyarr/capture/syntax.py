@@ -28,6 +28,9 @@ class Bytecode(ast.expr):
     code: types.CodeType
 
 
+INTROSPECTION = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
+
+
 class Definition:
     """A `def` or `lambda`, and what its text alone says."""
 

@@ -27,7 +27,7 @@ _GROWTH = 16
 
 
 class LongFunction(ScalarFunction):
-    """A function with loops."""
+    has_loops = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return by_duration, (_converted(self, ScalarFunction),)

@@ -4,7 +4,7 @@ import ctypes
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -40,6 +40,7 @@ class ScalarFunction:
     operand_dtypes: tuple[DType, ...] = field(repr=False)
     jitted: Any = field(repr=False, compare=False)
     name: str = field(repr=False, compare=False)
+    has_loops: ClassVar[bool] = False
 
     def __str__(self) -> str:
         return self.name

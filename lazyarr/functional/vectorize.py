@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 import threading
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
@@ -11,15 +12,17 @@ from cachetools import LRUCache
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result
 from lazyarr.capture.context import active
-from lazyarr.cpu.long_scalars import LongFunction, by_duration
+from lazyarr.cpu.long_scalars import by_duration
 from lazyarr.cpu.scalars import ScalarFunction, specialize
 from lazyarr.functional.calls import Transformed
 from lazyarr.functional.scalar_reads import Reads
 from lazyarr.ir.dtypes import DType, as_dtype
 from lazyarr.ir.node import Op
+from lazyarr.ir.trace import recording
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.vectorized import LONG_VECTORIZED, VECTORIZED
+from lazyarr.schedule.group import TINY
 
 WITHOUT_PYTHON = "without Python"
 """The feature of a capture whose code will run where nothing can serve a signal."""
@@ -70,7 +73,7 @@ def vectorize(
             )
         inputs = [broadcast(node, shape) for node in nodes]
         arrays = tuple(
-            result(cast(_primitive(function)(*inputs, function=function), dtype))
+            result(cast(_primitive(function, math.prod(shape))(*inputs, function=function), dtype))
             for function, dtype in zip(functions, results)
         )
         return arrays if isinstance(found, tuple) else arrays[0]
@@ -92,9 +95,17 @@ def _positional(
     return args
 
 
-def _primitive(function: ScalarFunction) -> Op:
+def _primitive(function: ScalarFunction, size: int) -> Op:
     is_alone = active.capture is not None and WITHOUT_PYTHON in active.capture.features
-    return LONG_VECTORIZED if isinstance(function, LongFunction) and not is_alone else VECTORIZED
+    # Such a loop serves signals between its steps, and a hand-over would take most of its time.
+    is_a_step = size <= TINY and _is_in_loop()
+    return LONG_VECTORIZED if function.has_loops and not (is_alone or is_a_step) else VECTORIZED
+
+
+def _is_in_loop() -> bool:
+    if active.capture is not None and active.capture.loop_depth:
+        return True
+    return recording.trace is not None and recording.trace.name in ("scan", "while_loop")
 
 
 def _compile(f: Callable[..., Any], name: str, dtypes: tuple[DType, ...]) -> Compiled:

@@ -164,7 +164,7 @@ class Executable:
         try:
             for position, step in enumerate(self.steps):
                 if observer is not None and self.is_long:
-                    observer.can_stop = (lambda: True) if position < self._stoppable else bool
+                    observer.can_stop = (lambda: True) if position < self._stoppable else None
                 self.run_step(step, bases, threads)
         except BaseException as error:
             if saved is not None:
@@ -172,7 +172,7 @@ class Executable:
             self._stop(error, bases)
         finally:
             if observer is not None:
-                observer.can_stop = bool
+                observer.can_stop = None
         if saved is not None:
             saved.close(undo=False)
 
@@ -201,7 +201,7 @@ class Executable:
             self._stop(error, bases)
         finally:
             if observer is not None:
-                observer.can_stop = bool
+                observer.can_stop = None
                 del routine.observers[address]
 
     def observed(self, observer: Observer | None, arrays: Sequence[NDArray]) -> Sequence[NDArray]:

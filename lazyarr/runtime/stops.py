@@ -34,8 +34,8 @@ class Stopped(BaseException):
 class Observer(Protocol):
     """Is called every few milliseconds of a long run, and ends the run by raising."""
 
-    can_stop: Callable[[], bool]
-    """Set by the run. Says whether it could go back to a commit, if it were ended now."""
+    can_stop: Callable[[], bool] | None
+    """Set while the run lasts. Says whether it could go back to a commit, if it were ended now."""
 
     def pause(self, checkpoint: Callable[[], Checkpoint]) -> None:
         """The run is at a commit."""

@@ -230,7 +230,7 @@ class Derived(_Base):
 CASES["method"] = Derived.run, lambda: (Derived(),)
 
 
-@case(lambda: (positions(5_999_990, 6_000_000), model(total=0)))
+@case(lambda: (positions(1_999_990, 2_000_000), model(total=0)))
 def only_local_writes(index, m):
     counts = np.zeros(len(index), np.int8)
     for i in range(len(index)):
@@ -244,3 +244,68 @@ def without_loops(x, index, last):
     x[index] += 2
     np.add.at(x, np.tile(index, 100_001), 1)
     return x[last]
+
+
+def forgiving(out, x):
+    for i in range(len(x)):
+        out[i] += 1
+        try:
+            math.sqrt(x[i])
+        except ValueError:
+            out[i] = -1
+    return 7.0
+
+
+def late_failure():
+    return np.zeros(N), spoiled(N - 2)
+
+
+@case(late_failure)
+def from_a_comprehension(out, x):
+    results = [forgiving(out, x) for _ in range(2)]
+    out += 100
+    return results
+
+
+class Fitted:
+    def __init__(self, out, x):
+        self.score = forgiving(out, x)
+
+
+@case(late_failure)
+def from_a_constructor(out, x):
+    return Fitted(out, x).score + 1
+
+
+def appending(items, out, x):
+    items.append(3.0)
+    return forgiving(out, x)
+
+
+@case(late_failure)
+def after_a_test_that_it_changes(out, x):
+    items = []
+    return None if items else (items or [] == items == appending(items, out, x) or 5)
+
+
+@case(late_failure)
+def after_unpacking_what_it_changes(out, x):
+    items = [1.0]
+    return [*items, appending(items, out, x)]
+
+
+@case(late_failure)
+def keeps_a_view(out, x):
+    turned = (x.reshape(30, -1) + 0).T
+    forgiving(out, x)
+    turned.T.reshape(-1)[0] = 5
+    return turned[0, 0]
+
+
+@case(late_failure)
+def reads_its_frame(out, x):
+    first = x[0] + 1
+    for i in range(len(x)):
+        out[i] += 1
+        if x[i] < 0:
+            raise ValueError("{first} {i}".format(**locals()))

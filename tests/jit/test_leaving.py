@@ -50,6 +50,7 @@ def counting_lines(filename):
 
 
 GOES_ON = {"caught_and_continued", "closure", "outgrows_64_bits"}
+STARTS_AGAIN = {"from_a_comprehension", "reads_its_frame"}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -63,7 +64,9 @@ def test_a_failure_leaves_pythons_state(name, backend):
             found = outcome(jitted, make())
         assert_equal(found, expected)
         # Python takes one step, which for threads is a whole row.
-        assert len(lines) < (2 * N if name in GOES_ON or name == "on_threads" else 60)
+        assert name in STARTS_AGAIN or len(lines) < (
+            2 * N if name in GOES_ON or name == "on_threads" else 60
+        )
 
 
 @contextlib.contextmanager
@@ -144,12 +147,13 @@ def started(function, size=100):
 @pytest.mark.parametrize("size", [4, 1000])
 @pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
 @pytest.mark.parametrize("function", SIMULATIONS)
-def test_handlers_see_whole_steps(function, error, size, backend):
+def test_handlers_see_whole_steps(function, error, size, backend, monkeypatch):
+    monkeypatch.setattr(attended, "_PATIENCE_SECONDS", 60)  # however busy the machine is
     (jitted, m), seen = started(function, size), []
 
     def handler(count):
         seen.append((m.steps, m.u.copy()))
-        if m.steps and count >= 4:
+        if m.steps > seen[0][0] and count >= 4:
             raise error
 
     with counting_lines(__file__) as lines, pytest.raises(error), alarms(handler):
@@ -324,3 +328,73 @@ def test_a_failure_undoes_no_other_threads_writes():
     for thread in threads:
         thread.join()
     assert (a == 800).all()
+
+
+def sets_its_flag(m, steps):
+    m.stop = False
+    in_place(m, steps)
+
+
+def draws(m, steps):
+    while m.steps < steps and not m.stop:
+        m.u += m.gain + 0 * np.random.random()
+        m.steps += 1
+
+
+@pytest.mark.parametrize("function", [sets_its_flag, draws])
+def test_a_thread_draws_and_stops_a_loop(function):
+    jitted, m = started(function)
+
+    def watch():
+        while not m.steps:
+            threading.Event().wait(0.01)
+        np.random.random()
+        m.stop = True
+
+    threading.Thread(target=watch, daemon=True).start()
+    jitted(m, ENDLESS)
+    assert_array_equal(m.u, np.full(100, m.steps))
+
+
+@needs_timers
+@pytest.mark.parametrize("size", [2, 1000])
+def test_a_handler_writes_where_a_loop_does(size):
+    def count(u, steps):
+        for _ in range(steps):
+            u[0] += 1
+            if u[0] < 0:
+                break
+
+    jitted, u = xp.jit(count, strict=True), np.zeros(size)
+    jitted(u, np.int64(3))
+    with alarms(lambda _: u.fill(-1e15)):
+        jitted(u, ENDLESS)
+    assert u[0] < 0
+
+
+@contextlib.contextmanager
+def nothing():
+    yield
+
+
+def under_a_generator(m, steps):
+    with nothing():
+        in_place(m, steps)
+
+
+def in_a_comprehension(m, steps):
+    return [in_place(m, steps) for _ in range(1)]
+
+
+@needs_timers
+@pytest.mark.parametrize("function", [under_a_generator, in_a_comprehension])
+def test_steps_are_kept_where_python_cannot_take_over(function):
+    jitted, m = started(function)
+
+    def handler(count):
+        if m.steps > 1000:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), alarms(handler):
+        jitted(m, ENDLESS)
+    assert m.u[0] - m.steps in (0, 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import pickle
 import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -89,17 +90,16 @@ class Loan:
     def snapshot(self) -> Any:
         spare = ctypes.string_at(self.spare, _SPARE.size) if self.spare else b""
         is_plain = type(self.bits) in _plain_types()
-        return spare, ctypes.string_at(
-            self.state, self._state_bytes
-        ) if is_plain else self.bits.state
+        state = ctypes.string_at(self.state, self._state_bytes) if is_plain else self.bits.state
+        return spare, state if is_plain else pickle.dumps(state)
 
     def restore(self, snapshot: Any) -> None:
         spare, state = snapshot
         ctypes.memmove(self.spare, spare, len(spare))
-        if type(state) is bytes:
+        if type(self.bits) in _plain_types():
             ctypes.memmove(self.state, state, len(state))
         else:
-            self.bits.state = state
+            self.bits.state = pickle.loads(state)
 
     def rewind(self, marks: Sequence[bytes], starts: list[Any]) -> None:
         """Go back to `marks`, which lie somewhere after one of the snapshots in `starts`."""

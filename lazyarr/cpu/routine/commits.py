@@ -22,12 +22,10 @@ from lazyarr.routine.checks import may_fail
 from lazyarr.routine.independence import defined
 from lazyarr.routine.work import is_watched
 
-_BYTE = np.dtype(np.uint8)
 _WORK_BETWEEN_PAUSES = 1 << 24
 _LEAST_JOURNAL_LIMIT = 64 << 20
 _FEW_BYTES = 256
 _OWN_MEMORY_ONLY = " memory(inaccessiblemem: readwrite)"
-_ONLY_READS = " memory(read, inaccessiblemem: readwrite)"
 
 
 @exact_equality
@@ -182,7 +180,7 @@ class Commits:
                 self._budget[0] = _WORK_BETWEEN_PAUSES
                 if not step.is_recorded:
                     self._record(step)
-                self._call(self._callbacks.pause, _ONLY_READS)
+                self._call(self._callbacks.pause)
                 if not step.is_recorded:
                     self._control[journal.COMMIT] = journal.LOST
 
@@ -255,7 +253,7 @@ class Commits:
             is_over = self._control[journal.BLOCKS] > frame.integer(limit // journal.BLOCK_BYTES)
             frame.leave_if(is_over.name, OUT_OF_MEMORY)
 
-    def _call(self, callback: Callable[[int], None] | None, effects: str) -> None:
+    def _call(self, callback: Callable[[int], None] | None, effects: str = "") -> None:
         frame = self._frame
         arguments = f"ptr null, ptr {frame.pool}"
         if callback is not None:

@@ -16,16 +16,22 @@ from typing import Any
 
 from lazyarr.capture.context import WrongGuess
 from lazyarr.functional import signals
-from lazyarr.functional.jit.changes import Changes, small_contents
+from lazyarr.functional.jit.changes import Changes, contents
 from lazyarr.functional.jit.declined import Declined, Resumption
 from lazyarr.functional.jit.program import Call, Program
 from lazyarr.functional.jit.publishing import Publisher
 from lazyarr.runtime.stops import Checkpoint, Stopped
 
 _SECONDS_BETWEEN_PAUSES = 0.1
-_SHARE_FOR_PAUSES = 1 / 50
+_SHARE_FOR_NEWS = 1 / 50
+"""The most time that goes to publishing the state for other threads."""
 _PATIENCE_SECONDS = 0.5
 """How long a signal waits for a commit, before the run goes back to the last one."""
+_HANDOVER_SECONDS = 0.0005
+"""How long the generators are left unlocked, for a thread that waits to draw."""
+_FLAG_BYTES, _HANDLER_BYTES = 4 << 10, 1 << 20
+"""A loop reads an element that it never writes only once. So arrays of up to these sizes are
+compared: at each pause, and around each handler."""
 
 
 class _Leave(BaseException):
@@ -54,7 +60,8 @@ class Attendance:
         self._state: Resumption | None = None
         """The last that it has published."""
         self._is_pausing = False
-        self.can_stop: Callable[[], bool] = bool
+        self.can_stop: Callable[[], bool] | None = None
+        self._last_commit = self._due = self._news_due = self._longest_step = 0.0
 
     def run(self, call: Call) -> Any:
         """Return the function's result, or a `Declined`."""
@@ -69,11 +76,11 @@ class Attendance:
     def _outcome(self, call: Call) -> Any:
         self._call, self._draws = call, self._loans and self._loans.keep()
         observer = self if call.runnable.is_long else None
-        self._last_commit = self._due = self._longest_step = 0.0
         if observer is not None:
             self._last_commit = time.monotonic()
-            self._due = self._last_commit + _SECONDS_BETWEEN_PAUSES
-            self._small = small_contents(self._unwritten)
+            # Until its stores are made, another thread's stores to the same places cannot be seen.
+            self._due = self._last_commit + _SECONDS_BETWEEN_PAUSES * (not self._is_watched)
+            self._small = contents(self._unwritten, _FLAG_BYTES)
             self._hold.on_signal = self._on_signal
         try:
             values = call.runnable.observed(observer, call.arrays) if observer else call.run()
@@ -82,19 +89,23 @@ class Attendance:
         return self._publisher.finish(self._program.results(call, values))
 
     @property
+    def _is_watched(self) -> bool:
+        return (self._program.has_effects or bool(self._loans)) and threading.active_count() > 1
+
+    @property
     def _unwritten(self) -> list[Any]:
         return [x for i, x in enumerate(self._inputs) if i not in self._program.overwritten]
 
     def _on_signal(self) -> None:
         """Give up a step that a signal has waited too long for."""
-        if self._is_pausing:
+        if self._is_pausing or self.can_stop is None:
             return
         waited = time.monotonic() - min(self._hold.waiting.values())
         if time.monotonic() - self._last_commit < _PATIENCE_SECONDS + self._longest_step:
             return
         # A job that writes no argument can always go back to its start, at the cost of its work.
         can_restart = not self._program.written and waited >= 4 * self._longest_step
-        if self.can_stop() or (can_restart and self.can_stop is not bool):
+        if self.can_stop() or can_restart:
             raise _Leave(is_published=False)
 
     def pause(self, checkpoint: Callable[[], Checkpoint]) -> None:
@@ -102,30 +113,36 @@ class Attendance:
         step = min(start - self._last_commit, 60.0)
         self._longest_step, self._last_commit = max(self._longest_step, step), start
         if self._hold.waiting or start >= self._due:
-            self._look_around(checkpoint)
+            self._look_around(checkpoint, start)
             self._last_commit = time.monotonic()
-            rest = (self._last_commit - start) / _SHARE_FOR_PAUSES
-            self._due = self._last_commit + max(rest, _SECONDS_BETWEEN_PAUSES)
+            self._due = self._last_commit + _SECONDS_BETWEEN_PAUSES
         self._is_pausing = False
 
-    def _look_around(self, checkpoint: Callable[[], Checkpoint]) -> None:
+    def _look_around(self, checkpoint: Callable[[], Checkpoint], start: float) -> None:
         has_signal, has_changed = bool(self._hold.waiting), self._has_changed()
-        is_watched = self._program.has_effects and threading.active_count() > 1
-        if has_signal or has_changed or is_watched:
-            self._publish(checkpoint(), is_private=not (has_signal or has_changed))
-            if has_signal:
-                self._deliver()
-                has_changed |= self._has_changed() or self._publisher.copies_have_changed()
-            self._draws = self._loans and self._loans.keep()
-            if has_changed or self._thrown:
-                raise _Leave(is_published=True)
-            self._publisher.take_back_arguments()
-        elif self._loans:
-            self._loans.keep()
+        draws = self._loans and self._loans.keep()
+        if self._loans and self._is_watched:
+            with self._loans.unlocked():
+                time.sleep(_HANDOVER_SECONDS)
+            has_changed |= self._loans.keep() != draws
+        if not (has_signal or has_changed or (self._is_watched and start >= self._news_due)):
+            return
+        began = time.thread_time()
+        self._publish(checkpoint(), is_private=not (has_signal or has_changed))
+        if has_signal:
+            arrays = contents(self._inputs, _HANDLER_BYTES)
+            self._deliver()
+            has_changed |= self._has_changed() or self._publisher.copies_have_changed()
+            has_changed |= contents(self._inputs, _HANDLER_BYTES) != arrays
+        self._draws = self._loans and self._loans.keep()
+        if has_changed or self._thrown or self._draws != draws:
+            raise _Leave(is_published=True)
+        self._publisher.take_back_arguments()
+        self._news_due = start + (time.thread_time() - began) / _SHARE_FOR_NEWS
 
     def _has_changed(self) -> bool:
         self._changes = self._changes or Changes(self._program.sources, self._variables)
-        return bool(self._changes.found()) or small_contents(self._unwritten) != self._small
+        return bool(self._changes.found()) or contents(self._unwritten, _FLAG_BYTES) != self._small
 
     def _publish(self, checkpoint: Checkpoint, *, is_private: bool = False) -> None:
         """With `is_private`, the arguments' memory that the run is using stays as it is."""

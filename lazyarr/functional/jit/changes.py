@@ -1,6 +1,7 @@
 """Notices when another thread or a signal handler changes what a running trace has read."""
 
 import contextlib
+import functools
 import re
 import types
 from collections.abc import Collection, Mapping, Sequence
@@ -10,15 +11,17 @@ import numpy as np
 
 from lazyarr.capture.sources import Sources
 from lazyarr.capture.values import are_same
+from lazyarr.lazy.checksum import checksum
 
-_SMALL_BYTES = 4096
-"""An array this small may be a flag, which a loop reads only once."""
 _FAILED = object()
 _MAKES_SOMETHING = re.compile(r"[kv]\d+\(")
 
 
-def small_contents(arrays: Sequence[Any]) -> list[bytes]:
-    return [x.tobytes() for x in arrays if type(x) is np.ndarray and x.nbytes <= _SMALL_BYTES]
+_READS_ARGUMENTS = re.compile(r"(?<![\w.])(kw)?args\b|\.tobytes\(")
+
+
+def contents(arrays: Sequence[Any], most_bytes: int) -> list[int]:
+    return [checksum(x) for x in arrays if type(x) is np.ndarray and x.nbytes <= most_bytes]
 
 
 class Changes:
@@ -33,20 +36,18 @@ class Changes:
             if not (_MAKES_SOMETHING.match(text) or text.startswith(("args[", "kwargs[")))
         }
         conditions = (text for text, decides in sources.guards.items() if decides)
-        self._guards = {x: True for x in conditions if "args" not in x and "tobytes" not in x}
-        self._codes = {
-            text: compile(text, "<guard>", "eval") for text in self._reads | self._guards
-        }
+        self._guards = {x: True for x in conditions if not _READS_ARGUMENTS.search(x)}
+        self._code = functools.cache(lambda text: compile(text, "<guard>", "eval"))
 
     def _now(self, text: str) -> Any:
         try:
-            return eval(self._codes[text], self._names)
+            return eval(self._code(text), self._names)
         except Exception:
             return _FAILED
 
     def found(self) -> dict[str, Any]:
         """Return the expressions that have another value now."""
-        now = {text: self._now(text) for text in self._codes}
+        now = {text: self._now(text) for text in self._reads | self._guards}
         return {
             text: now[text]
             for text, old in (self._reads | self._guards).items()
@@ -54,10 +55,11 @@ class Changes:
         }
 
     def accept(self, targets: Collection[str]) -> None:
-        """Take as they now are the `targets` of the run's own stores, and the items in those."""
-        for text in set(targets).difference(self._codes):  # later steps may read what it has stored
-            self._codes[text], self._reads[text] = compile(text, "<guard>", "eval"), None
-        for text in self._reads:
+        """Take as they now are the `targets` of the run's own stores, and the items in those.
+
+        They are watched from now on, since the run has taken its later reads from those stores.
+        """
+        for text in {*self._reads, *targets}:
             if text in targets or any(x in targets for x in re.findall(r"(\w+)[\[)]", text)):
                 self._reads[text] = self._now(text)
         self._guards = {text: self._now(text) for text in self._guards}
@@ -66,7 +68,7 @@ class Changes:
         """Let others' `changes` stand, where the run's own stores have overwritten them."""
         for text, value in changes.items():
             if text in targets and value is not _FAILED:
-                with contextlib.suppress(SyntaxError, AttributeError):
+                with contextlib.suppress(SyntaxError, AttributeError, LookupError):
                     exec(f"{text} = value", self._names | {"value": value})
 
 

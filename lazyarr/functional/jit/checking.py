@@ -39,7 +39,7 @@ class _TooLong(BaseException):
 
 
 class _Impatient:
-    can_stop: Callable[[], bool] = bool
+    can_stop: Callable[[], bool] | None = None
 
     def pause(self, checkpoint: Callable[[], Checkpoint]) -> None:
         raise _TooLong
@@ -146,7 +146,8 @@ class Check:
         state |= {self._inputs[i]: arrays[i] for i in program.written}
         state |= {name: items.copy() for name, items in self._before.items()}
         names = self._names | state | {"r": values, "noted": state}
-        exec(_noting_code(tuple(replay.making), tuple(replay.storing), replay.targets), names)
+        noted = frozenset(x for x in replay.targets if x.partition("[")[0] not in self._containers)
+        exec(_noting_code(tuple(replay.making), tuple(replay.storing), noted), names)
         for target, items in replay.appends:
             state[target] += names[items]
         return state | {"result": names["result"]}

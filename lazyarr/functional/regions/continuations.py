@@ -209,18 +209,42 @@ class _Resumer:
             if isinstance(part, list):
                 return [rest_of(item) for item in part]
             if part is position.call and part is not None:
-                return ast.copy_location(make(ast.Call, make.name(".callee"), [], []), part)
+                call = ast.copy_location(make(ast.Call, make.name(".callee"), [], []), part)
+                if part not in known:
+                    return call
+                both = make(ast.Tuple, [call, make.name(known[part])], LOAD)
+                return make(ast.Subscript, both, make.constant(1), LOAD)
             if not isinstance(part, ast.AST) or (isinstance(part, ast.stmt) and part is not node):
                 return part
             if part in known and not is_target:
                 return ast.copy_location(make.name(known[part]), part)
+            part = _past_its_tests(part, position.call)
+            if isinstance(part, ast.Expression):
+                return rest_of(part.body)
             return changed(part, **{name: rest_of(x) for name, x in ast.iter_fields(part)})
 
-        if not (isinstance(node, ast.AugAssign) and known):
+        if not (isinstance(node, ast.AugAssign) and node.target in known):
             return [rest_of(node)]
         old = known[node.target]
         update = changed(node, target=make.name(old, STORE), value=rest_of(node.value))
         return [update, make.assign(rest_of(node.target, is_target=True), make.name(old))]
+
+
+def _past_its_tests(part: ast.AST, call: ast.Call | None) -> ast.AST:
+    """Drop the tests that have led to `call`, which may have changed what they tested."""
+
+    def position(operands: Sequence[ast.expr]) -> int:
+        return next((i for i, x in enumerate(operands) if call in ast.walk(x)), 0)
+
+    if isinstance(part, ast.IfExp) and (i := position([part.test, part.body, part.orelse])):
+        return ast.Expression(part.body if i == 1 else part.orelse)
+    if isinstance(part, ast.BoolOp) and (i := position(part.values)):
+        rest = part.values[i:]
+        return changed(part, values=rest) if rest[1:] else ast.Expression(rest[0])
+    if isinstance(part, ast.Compare) and (i := position(part.comparators)):
+        left, *rest = part.comparators[i - 1 :]
+        return changed(part, left=left, ops=part.ops[i:], comparators=rest)
+    return part
 
 
 def _compiled(

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from lazyarr.capture.liveness import Liveness, Names, read_names
-from lazyarr.capture.syntax import bound_names, own_nodes
+from lazyarr.capture.syntax import INTROSPECTION, bound_names, own_nodes
 from lazyarr.functional.regions.readers import FRAME_ACCESS, may_read_by_name
 from lazyarr.ir.keys import exact_equality
 
 Block = Sequence[ast.stmt]
 N = TypeVar("N", bound=ast.AST)
 _IMMEDIATE = ("<listcomp>", "<setcomp>", "<dictcomp>")
-_INTROSPECTION = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint"})
 _MODULE_ACCESS = frozenset({"globals", "__main__", "modules", "f_globals", "__globals__"})
 _BARRIERS: dict[type, str] = {
     **dict.fromkeys((ast.Yield, ast.YieldFrom), "it yields"),
@@ -123,13 +122,13 @@ class Outline:
         self.has_regions = not any(isinstance(node, ast.TryStar) for node in self.number)
         if self.is_module:
             own = {name for node in body for name in contents(node).bound}
-            is_open |= not mentioned.isdisjoint(_INTROSPECTION | FRAME_ACCESS | _MODULE_ACCESS)
+            is_open |= not mentioned.isdisjoint(INTROSPECTION | FRAME_ACCESS | _MODULE_ACCESS)
             shared = own if is_open else {name for part in deferred for name in part.co_names}
         else:
             shared = {name for part in (code, *deferred) for name in part.co_freevars}
             is_mangled = bool(class_name) and any("__" in name[1:-1] for name in own | shared)
             self.has_regions &= not is_mangled and mentioned.isdisjoint(
-                _INTROSPECTION | FRAME_ACCESS
+                INTROSPECTION | FRAME_ACCESS
             )
             shared &= {*code.co_cellvars, *code.co_freevars}
         self.shared = frozenset(shared)
