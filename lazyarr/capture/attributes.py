@@ -31,6 +31,7 @@ from lazyarr.capture.branches import branch, is_choice, split
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import draws, ragged
 from lazyarr.capture.values import (
+    FROZEN_PACKAGES,
     HEAP_TYPE,
     TEXT_METHODS,
     UNBOUND,
@@ -134,7 +135,7 @@ def _of_array(array: Any, name: str) -> Any:
 
 
 def _of_module(module: types.ModuleType, name: str) -> Any:
-    if package_of(module) in outside.FROZEN_PACKAGES and module is not builtins:
+    if package_of(module) in FROZEN_PACKAGES and module is not builtins:
         return outside.lift_fixed(calls.natively(getattr, module, name), name)
     if name not in vars(module):
         refuse(f"the module {module.__name__} has no variable `{name}`")
@@ -224,7 +225,7 @@ def _bind(entry: Any, lifted: Any, instance: Any, kind: type) -> Any:
     if not _is_descriptor(entry) or (isinstance(entry, Transparent) and not entry._binds):
         return lifted
     if instance is _MISSING:
-        if package_of(type(entry)) in outside.FROZEN_PACKAGES:
+        if package_of(type(entry)) in FROZEN_PACKAGES:
             return lifted
         instance = None
     if isinstance(entry, types.FunctionType | Transparent) or package_of(entry) == "lazyarr":
@@ -407,7 +408,7 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         setattr(owner, name, value.copy() if type(value) is Array else library.opened(value))
     elif name == "shape" and _is_own_array(owner):
         owner.shape = containers.as_constant(value, "it sets a shape to")
-    elif isinstance(owner, types.ModuleType) and package_of(owner) not in outside.FROZEN_PACKAGES:
+    elif isinstance(owner, types.ModuleType) and package_of(owner) not in FROZEN_PACKAGES:
         outside.assign(outside.namespace_of(vars(owner)), name, ragged.stored(value))
     elif type(owner) is type and is_users_class(owner) and not callable(value):
         if _is_descriptor(_find(owner.__mro__, name)[1]) or name.startswith("__"):

@@ -27,6 +27,7 @@ from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import bytecode, draws, generators, ragged
 from lazyarr.capture.frames import Caller, Frame
 from lazyarr.capture.values import (
+    FROZEN_PACKAGES,
     BuiltinMethod,
     Cursor,
     Instance,
@@ -159,7 +160,7 @@ def _call_function(function: Outside, args: Arguments, kwargs: Keywords) -> Any:
         sources.guard_identity(function.source, value)
         return handler(*args, **kwargs)
     is_callee = bool(current().callers) and not library.is_within(value)
-    if is_callee and package_of(value) in outside.FROZEN_PACKAGES:
+    if is_callee and package_of(value) in FROZEN_PACKAGES:
         name = f"{value.__module__}.{value.__qualname__}"
         raise CannotCapture(f"it calls {name}", is_certain=True)
     if "evaluated" not in function.reads:

@@ -22,7 +22,7 @@ import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import branches, prelude, scopes, signatures, values
+from lazyarr.capture import branches, prelude, scopes, signatures
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import draws
 from lazyarr.capture.sources import Source
@@ -40,6 +40,7 @@ from lazyarr.capture.values import (
     is_constant,
     is_plain_tuple,
     like_tuple,
+    own_methods,
     package_of,
 )
 from lazyarr.ir.dtypes import INT64, as_dtype
@@ -51,7 +52,6 @@ MAX_ITEMS = 4096
 """A longer list or dict would cost more to check at each call than compiling can gain."""
 _MAX_TABLE = 256
 """The function may look at the values of an integer array this small, as at those of a number."""
-FROZEN_PACKAGES = values.FROZEN_PACKAGES
 
 
 @exact_equality
@@ -231,7 +231,7 @@ def _item_source(source: Source, key: Any) -> Source:
 
 def is_printable(value: Any) -> bool:
     """Return whether making text of some constants runs none of the user's code."""
-    if values.own_methods(type(value)):
+    if own_methods(type(value)):
         return False
     if isinstance(value, dict):
         value = [*value.items()]
@@ -336,13 +336,32 @@ def read_global(namespace: Namespace, name: str) -> Any:
             return read(namespace, name, namespace.value[name])
         if namespace.value is vars(prelude):
             return vars(builtins)[name]
-        sources = current().sources
+        sources, outer = current().sources, namespace.finds_builtins.__builtins__
+        if type(outer.get(name)) in (type, types.BuiltinFunctionType) and is_constant(outer[name]):
+            return _builtin(namespace, name, outer[name])
         sources.guard(f"{sources.constant(name)} not in {namespace.source.variable}")
-        outer = namespace.value.get("__builtins__", builtins)
-        outer = outer if type(outer) is dict else vars(outer)
         return UNBOUND if outer is namespace.value else read_global(namespace_of(outer), name)
 
     return assigned_or(namespace, name, original)
+
+
+def _builtin(namespace: Namespace, name: str, value: Any) -> Any:
+    if name not in namespace.builtins:
+        namespace.builtins[name] = value
+        guard, sources = namespace.finds_builtins, current().sources
+        guard.__code__ = _comparison_of(tuple(namespace.builtins))
+        guard.__defaults__ = tuple(namespace.builtins.values())
+        sources.guard(f"{sources.constant(guard)}()")
+    return value
+
+
+@functools.lru_cache(maxsize=256)
+def _comparison_of(names: tuple[str, ...]) -> types.CodeType:
+    """Return the code of a function that asks whether some globals are its arguments."""
+    tests = " and ".join(f"g{i} is a{i}" for i in range(len(names)))
+    parameters = ", ".join(f"a{i}" for i in range(len(names)))
+    code: types.CodeType = eval(f"lambda {parameters}: {tests}").__code__
+    return code.replace(co_names=names)
 
 
 def read_cell(cell: Outside) -> Any:

@@ -17,7 +17,6 @@ from lazyarr.capture import (
     expressions,
     iteration,
     operators,
-    outside,
     scopes,
     syntax,
 )
@@ -26,7 +25,7 @@ from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import commits, handlers, loop_statements
 from lazyarr.capture.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
 from lazyarr.capture.liveness import Names, read_names
-from lazyarr.capture.values import DEAD, UNBOUND, Raised, Symbolic, is_constant
+from lazyarr.capture.values import DEAD, FROZEN_PACKAGES, UNBOUND, Raised, Symbolic, is_constant
 from lazyarr.ir.trace import recording
 
 Block = Sequence[ast.stmt]
@@ -382,7 +381,7 @@ def _with(frame: Frame, node: ast.With, position: int = 0) -> None:
 
 
 def _module(name: str) -> Any:
-    if name not in sys.modules and name.partition(".")[0] not in outside.FROZEN_PACKAGES:
+    if name not in sys.modules and name.partition(".")[0] not in FROZEN_PACKAGES:
         refuse(f"it imports {name} for the first time")
     return importlib.import_module(name)
 

@@ -117,6 +117,13 @@ class Outside(Symbolic):
 class Namespace(Outside):
     """The globals of a module, which are read and assigned like attributes."""
 
+    def __init__(self, variables: dict[str, Any], source: Source) -> None:
+        super().__init__(variables, source)
+        self.builtins: dict[str, Any] = {}
+        """The built-in functions and classes that have been read through it."""
+        self.finds_builtins: Any = types.FunctionType((lambda: True).__code__, variables)
+        """A guard for all of those, which leaves the lookup to Python since that is quickest."""
+
 
 @dataclass(eq=False)
 class Instance(Symbolic):

@@ -14,7 +14,7 @@ from lazyarr.api.arrays.array import Array
 from lazyarr.api.arrays.dispatch import namespace
 from lazyarr.capture import outside
 from lazyarr.capture.context import Capture, refuse
-from lazyarr.capture.values import like_tuple, package_of
+from lazyarr.capture.values import FROZEN_PACKAGES, like_tuple, package_of
 from lazyarr.cpu.llvm.numba_functions import jit_scalar
 
 Maker = Callable[[], Any]
@@ -163,7 +163,7 @@ class _Itself:
 
 
 def _may_change(module: ModuleType) -> bool:
-    return package_of(module) not in (*outside.FROZEN_PACKAGES, "numba")
+    return package_of(module) not in (*FROZEN_PACKAGES, "numba")
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -130,6 +130,10 @@ CASES = {
         lambda w: abs(-1.0),
         lambda w, patch: patch.setitem(globals(), "abs", three),
     ),
+    "built-in function": (
+        lambda w: abs(len(oct(1))),
+        lambda w, patch: patch.setattr(builtins, "oct", str),
+    ),
     "shared dict": (set_and_read, lambda w, patch: setattr(w.other, "__dict__", vars(w.model))),
 }
 
