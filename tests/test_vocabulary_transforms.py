@@ -48,11 +48,16 @@ def test_nanstd_has_no_slope_at_constant_input():
     assert_array_equal(xp.grad(xp.nanstd)(np.array([1, np.nan, 1])), [0, 0, 0])
 
 
-@pytest.mark.parametrize("call", [np.i0, xp.i0, np.asarray])
+@pytest.mark.parametrize("call", [np.i0, xp.i0])
 @pytest.mark.parametrize("x", [0.5, np.array(0.5)])
 def test_numpy_never_drops_a_derivative(call, x):
     with pytest.raises(ValueError, match="callback"):
         xp.grad(lambda x: x * call(x))(x)
+
+
+@pytest.mark.parametrize("x", [0.5, np.array(0.5)])
+def test_asarray_keeps_a_derivative(x):
+    assert xp.grad(lambda x: x * np.asarray(x))(x) == 1
 
 
 def test_keys_map_and_scan(compiled):
