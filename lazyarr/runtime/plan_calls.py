@@ -22,6 +22,7 @@ UNUSED: NDArray = np.zeros(1, np.int64)
 class PlanCalls:
     def __init__(self, plan: Plan, bases: Mapping[Buffer, int], prepare: Prepare) -> None:
         self._memory, self._places, self._bases = plan.memory, plan.places, bases
+        self._workspace = max(bases.values(), default=0)
         calls = [step.node for step in plan.steps if isinstance(step, LibraryCall)]
         self._calls = {node: library_call(node, prepare) for node in calls}
         operands = (viewed(x) for call in calls for x in call.inputs)
@@ -42,7 +43,7 @@ class PlanCalls:
         elif buffer in self._bases:
             array = np.ndarray(node.shape, node.dtype, bases[self._bases[buffer] - 1])
         else:
-            array = np.ndarray(node.shape, node.dtype, bases[len(self._bases)], buffer.offset)
+            array = np.ndarray(node.shape, node.dtype, bases[self._workspace], buffer.offset)
         for view in reversed(views):
             array = apply(view, [array])
         return array
