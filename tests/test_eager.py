@@ -17,7 +17,7 @@ from lazyarr.lazy import auto as lazy_auto
 from lazyarr.lazy import history
 from lazyarr.lazy.eager import SMALL
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.* encountered in :RuntimeWarning")
 
 DTYPES = ["bool", "int8", "uint64", "float32", "complex128"]
 NAMES = [

@@ -11,6 +11,7 @@ from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.callback import required
 from lazyarr.ir.dtypes import FLOAT64
 from lazyarr.ir.node import Node
+from lazyarr.ir.trace import quiet, quietly
 from lazyarr.ops.elementwise import ERF, ERFC, GAMMALN, ISFINITE, MAXIMUM, SIGN, STOP_GRADIENT, cast
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import reduce
@@ -45,7 +46,9 @@ def _record(name: str, function: Callable[..., Node], *values: Any, **params: An
             f"special.{name} takes real numbers, not {nodes[0].dtype}: "
             "call SciPy's on a NumPy array, or through lazyarr.callback"
         )
-    return result(function(*nodes, **params))
+    with quietly():  # as SciPy's are
+        node = function(*nodes, **params)
+    return result(node)
 
 
 def erf(x: Operand, /) -> Array:
@@ -225,6 +228,7 @@ def _finite_peak(x: Term, axes: Sequence[int]) -> Term:
     return where(apply(ISFINITE, peak), peak, 0)
 
 
+@quiet
 def logsumexp(
     a: Array,
     axis: Axes = None,

@@ -13,6 +13,7 @@ import numpy as np
 from lazyarr.capture import (
     attributes,
     containers,
+    float_modes,
     iteration,
     library,
     outside,
@@ -42,6 +43,7 @@ from lazyarr.capture.values import (
     own_methods,
     package_of,
 )
+from lazyarr.ir.errstate import heard, take_heard
 from lazyarr.ir.trace import NeedsValue, recording
 
 Arguments = Sequence[Any]
@@ -51,14 +53,18 @@ _CONTEXT_MANAGER = contextlib.contextmanager(iter).__code__
 
 def natively(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function that Python would call with these very values, so its errors are Python's."""
+    take_heard()  # what capture itself has met
     try:
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
     except (LookupError, AttributeError, ArithmeticError) as error:
         raise Raised(error) from None
     except (TypeError, ValueError) as error:
         if all(map(is_constant, (*args, *kwargs.values()))):
             raise Raised(error) from None
         raise
+    if heard:
+        float_modes.note_constant_errors()
+    return result
 
 
 def call_from(caller: Caller, args: Arguments, kwargs: Keywords) -> Any:
@@ -300,6 +306,8 @@ def enter(manager: Any) -> tuple[Any, Callable[[], Any]]:
     """Enter a context manager. Return its value, and what leaves it without an exception."""
     if isinstance(manager, _Managed):
         return iteration.next_(manager.generator), lambda: iteration.listed(manager.generator)
+    if isinstance(manager, float_modes.ErrState):
+        return manager.enter()
     if manager is python_builtins.NO_CONTEXT:
         return None, lambda: None
     if not isinstance(manager, Instance | Outside):

@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.sources import Source, Sources
+from lazyarr.ir.errstate import Event
 from lazyarr.ir.graph import parameter
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec, now
@@ -129,6 +130,7 @@ class Capture:
         self.trace = trace
         self.experience = experience
         self.sources = Sources()
+        self.constant_errors: list[Event] = []
         self.inputs: dict[Node, Source] = {}
         self.token: Node | None = new_token()
         """Orders checks and draws. It is None inside a transform, whose graph must be pure."""

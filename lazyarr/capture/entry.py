@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from lazyarr.api.arrays import captures
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture import attributes, callbacks, calls, library, outside, scopes
@@ -23,6 +21,7 @@ from lazyarr.capture.context import (
     refuse,
 )
 from lazyarr.capture.deferred import draws
+from lazyarr.capture.float_modes import capturing_modes
 from lazyarr.capture.frames import Caller
 from lazyarr.capture.replay import Replay, Writer
 from lazyarr.capture.sources import Source, Sources
@@ -153,7 +152,7 @@ def _capturing(capture: Capture, outermost: scopes.Scope) -> Iterator[None]:
     capture.scopes.append(outermost)
     outermost.trace.before_write = scopes.before_write
     try:
-        with np.errstate(all="ignore"):
+        with capturing_modes(capture):
             yield
     finally:
         active.capture = previous

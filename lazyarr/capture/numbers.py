@@ -18,6 +18,7 @@ from lazyarr.capture.deferred import ragged
 from lazyarr.capture.values import Indexed, Raised, number_type
 from lazyarr.ir.dtypes import COMPLEX128, FLOAT64, INT64, DType
 from lazyarr.ir.node import Node
+from lazyarr.ir.trace import quietly
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.effects import REQUIRE
 from lazyarr.ops.elementwise import cast
@@ -208,7 +209,8 @@ def to_float(x: Any) -> Any:
 def to_int(x: Array) -> Array:
     _check_real_number(x)
     check_fits(x, INT64)
-    return python_number(cast(x._node, INT64))
+    with quietly():
+        return python_number(cast(x._node, INT64))
 
 
 def to_complex(real: Any = 0.0, imag: Any = 0.0) -> Any:

@@ -32,7 +32,7 @@ from lazyarr.capture.values import (
 from lazyarr.ir.dtypes import BOOL
 from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.node import Node, now
-from lazyarr.ir.trace import NeedsValue
+from lazyarr.ir.trace import NeedsValue, quietly
 from lazyarr.lazy.concrete import value_of
 from lazyarr.ops.elementwise import NOT_EQUAL
 from lazyarr.ops.movement import reshape
@@ -183,7 +183,8 @@ def _numeric(name: str, a: Any, b: Any, in_place: bool) -> Any:
     if name == "floordiv":
         numbers.check_floor_division(library.opened((a, b)))
     if is_python_number(a) and is_python_number(b):
-        return numbers.binary(function, a, b)
+        with quietly():
+            return numbers.binary(function, a, b)
     if not all(is_traced(x) or number_type(x) or type(x) is int for x in (a, b)):
         if is_python_number(a) or is_python_number(b) or _is_repetition(name, a, b):
             return _beside_other(name, a, b)

@@ -35,6 +35,7 @@ from lazyarr.capture import (
 from lazyarr.capture.branches import as_value, branch, negated, split
 from lazyarr.capture.context import current, python_number, refuse
 from lazyarr.capture.deferred import ragged
+from lazyarr.capture.float_modes import ErrState
 from lazyarr.capture.values import (
     DICTS,
     BuiltinMethod,
@@ -57,6 +58,7 @@ from lazyarr.capture.values import (
     package_of,
     type_of,
 )
+from lazyarr.ir.trace import quietly
 from lazyarr.ops.elementwise import ROUND
 
 Handler = Callable[..., Any]
@@ -130,10 +132,12 @@ def _math(function: Any, *args: Any, **kwargs: Any) -> Any:
     if not any(isinstance(x, Array) for x in args) or kwargs:
         return _on_constants(function, *args, **kwargs)
     if function.__self__ is math and function.__name__ not in _INTEGER_MATH:
-        return numbers.math_function(function.__name__, *args)
+        with quietly():
+            return numbers.math_function(function.__name__, *args)
     if function in (cmath.exp, cmath.sqrt, cmath.sin, cmath.cos, cmath.phase):
         name = "angle" if function is cmath.phase else function.__name__
-        result = library.call(getattr(np, name), [numbers.to_complex(*args)], {})
+        with quietly():
+            result = library.call(getattr(np, name), [numbers.to_complex(*args)], {})
         numbers.check(np.isfinite(result))
         return python_number(result._node)
     return _on_constants(function, *args)
@@ -379,12 +383,6 @@ def _replace(value: Any, /, **changes: Any) -> Any:
     return attributes.instantiate(kind, [], kept | changes)
 
 
-def _errstate(**modes: Any) -> Any:
-    if not set(modes.values()) <= {"ignore", "warn"}:
-        refuse("it asks NumPy to raise for floating-point errors")
-    return NO_CONTEXT
-
-
 def _polynomial(*args: Any, **kwargs: Any) -> Intrinsic:
     args, kwargs = containers.as_constant((args, kwargs), "it makes a `poly1d` of")
     coefficients = library.adopted(np.poly1d(*args, **kwargs).coeffs)
@@ -470,7 +468,7 @@ def _table() -> dict[int, Handler]:
         functools.reduce: prelude("reduced"),
         functools.wraps: _wraps,
         itertools.chain: functools.partial(iteration.over_items, itertools.chain),
-        np.errstate: _errstate,
+        np.errstate: ErrState,
         np.isscalar: _for_each_type(lambda value: issubclass(type_of(value), np.ScalarType)),
         np.poly1d: _polynomial,
         operator.attrgetter: lambda name: Intrinsic(

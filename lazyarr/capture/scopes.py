@@ -118,7 +118,7 @@ def tentatively() -> Iterator[Scope]:
     capture, origin = current(), recording.origin
     if len(capture.scopes) > MAX_DEPTH:
         refuse("branches on values are nested too deeply, as in a recursion on values")
-    token = capture.token
+    token, modes = capture.token, recording.modes
     with tracing(capture.scopes[-1].trace.name) as trace:
         recording.origin, trace.before_write = origin, before_write
         capture.scopes.append(scope := Scope(trace))
@@ -126,6 +126,7 @@ def tentatively() -> Iterator[Scope]:
             yield scope
         finally:
             capture.scopes.pop()
+            recording.modes = modes  # a break may come from inside `with np.errstate`
             scope.token, capture.token = capture.token, token
             for key, (box, old) in scope.before.items():
                 scope.after[key] = contents(box)

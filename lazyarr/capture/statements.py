@@ -26,7 +26,7 @@ from lazyarr.capture.deferred import commits, handlers, loop_statements
 from lazyarr.capture.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
 from lazyarr.capture.liveness import Names, read_names
 from lazyarr.capture.values import DEAD, FROZEN_PACKAGES, UNBOUND, Raised, Symbolic, is_constant
-from lazyarr.ir.trace import recording
+from lazyarr.ir.trace import located, recording
 
 Block = Sequence[ast.stmt]
 
@@ -41,7 +41,7 @@ def run_function(frame: Frame) -> Any:
 def locate(frame: Frame, node: ast.stmt | ast.expr) -> None:
     """Blame this line for what is recorded next."""
     if not frame.function.is_builtin:
-        recording.origin = origin = frame.definition.filename, node.lineno
+        recording.origin = origin = located(frame.definition.filename, node.lineno)
         current().lines[origin] = None
 
 

@@ -4,14 +4,39 @@
 ; kernel:  rows, tile, tiles in a batch, tiles, tiles in a chunk, most pointers, calls, then each call
 ; call:    function, pointers, numbers, first error code, then each pointer, then the numbers
 ; pointer: base, offset, and bytes per batch, per row, per chunk, per thread
-; pool:    0 ticket, 8 chunks done, 16 kernel, 17 bases, 18 first chunk, 19 error, 24 threads,
-;          25 active, 26 a signal has raised
+; pool:    0 ticket, 8 chunks done, 16 kernel, 17 bases, 18 first chunk, 19 error, 20 flags,
+;          24 threads, 25 active, 26 a signal has raised
 ; error:   a status (32 bits), then its chunk, so that the earliest failure is the least
 ; ticket:  next chunk from the front (24 bits), end of those left (24 bits), threads allowed
 ; routine: mode, function, the addresses of run_segment and call_python, then its own numbers
 ; mode:    1 releases the GIL, 2 is a routine, 4 may be stopped between chunks by a signal
 ;
 ; `word(table, position)` stands for a load of that word, and `at(table, position)` for its address.
+; `FLAGS` stands for the mask of the floating-point errors.
+
+; Returns this thread's floating-point flags, and clears them, which is slow and seldom needed.
+define internal i32 @take_flags() nounwind {
+entry:
+  %flags = call i32 @fetestexcept(i32 FLAGS)
+  %is_clear = icmp eq i32 %flags, 0
+  br i1 %is_clear, label %leave, label %clear
+clear:
+  %ignored = call i32 @feclearexcept(i32 FLAGS)
+  br label %leave
+leave:
+  ret i32 %flags
+}
+
+define internal void @raise_flags(i32 %flags) nounwind {
+entry:
+  %is_clear = icmp eq i32 %flags, 0
+  br i1 %is_clear, label %leave, label %raise
+raise:
+  %ignored = call i32 @feraiseexcept(i32 %flags)
+  br label %leave
+leave:
+  ret void
+}
 
 define internal i64 @run_chunk(ptr %kernel, ptr %bases, i64 %chunk, i64 %thread) nounwind {
 entry:
@@ -126,6 +151,17 @@ run:
   %chunk = add i64 %first, %claimed
   %status = call i64 @run_chunk(ptr %kernel, ptr %bases, i64 %chunk, i64 %thread)
   %failed = icmp ne i64 %status, 0
+  br i1 %is_caller, label %ran, label %flags
+flags:
+  %raised = call i32 @fetestexcept(i32 FLAGS)
+  %is_clear = icmp eq i32 %raised, 0
+  br i1 %is_clear, label %ran, label %hand_over
+hand_over:
+  %flags_at = at(%pool, 20)
+  %others = atomicrmw or ptr %flags_at, i32 %raised monotonic
+  %cleared = call i32 @feclearexcept(i32 FLAGS)
+  br label %ran
+ran:
   br i1 %failed, label %report, label %count
 report:
   %error_at = at(%pool, 19)
@@ -160,6 +196,7 @@ leave:
 define internal i64 @work(ptr %pool, i64 %thread, i64 %patience) nounwind {
 entry:
   %active_at = at(%pool, 25)
+  %stale = call i32 @take_flags()
   br label %poll
 poll:
   %polls = phi i64 [0, %entry], [%next_polls, %poll]
@@ -182,6 +219,7 @@ leave:
 ; the pool's, whose other threads then stop too. Returns 0, or -2 with the exception left set.
 define internal i64 @call_python(ptr %callable, ptr %address) nounwind {
 entry:
+  %flags = call i32 @take_flags()
   %state = call i32 @PyGILState_Ensure()
   %is_poll = icmp eq ptr %callable, null
   br i1 %is_poll, label %poll, label %call
@@ -209,6 +247,8 @@ call:
 leave:
   %failed = phi i1 [true, %poll], [%raised, %signals], [%is_null, %call]
   call void @PyGILState_Release(i32 %state)
+  %pythons = call i32 @take_flags()
+  call void @raise_flags(i32 %flags)
   %status = select i1 %failed, i64 -2, i64 0
   ret i64 %status
 }
@@ -254,6 +294,8 @@ share:
   store ptr %bases, ptr %bases_at
   store i64 %first, ptr %first_at
   store i64 -4294967296, ptr %error_at
+  %flags_at = at(%pool, 20)
+  store i32 0, ptr %flags_at
   %back = shl i64 %chunks, 24
   %allowed = shl i64 %threads, 48
   %ticket = or i64 %back, %allowed
@@ -276,6 +318,8 @@ look:
   %is_pending = icmp slt i64 %done, %chunks
   br i1 %is_pending, label %wait, label %joined
 joined:
+  %flags = load i32, ptr %flags_at
+  call void @raise_flags(i32 %flags)
   %ranked = load i64, ptr %error_at
   %code = trunc i64 %ranked to i32
   %error = sext i32 %code to i64
@@ -297,9 +341,13 @@ failure:
 
 ; A Python function of NumPy arrays: a segment or a routine, a pool, then the bases from 1 on.
 ; Returns 0, an error code, or -1 if an argument is not exactly an ndarray. Raises what Python
-; raised in a routine.
-define internal ptr @enter(ptr %ndarray, ptr %arguments, i64 %count, i64 %header) nounwind {
+; raised in a routine. Its `self` is an array of the type ndarray, and a function to tell of flags.
+define internal ptr @enter(ptr %self, ptr %arguments, i64 %count, i64 %header) nounwind {
 entry:
+  %closure_at = getelementptr i8, ptr %self, i64 %header
+  %closure = load ptr, ptr %closure_at
+  %ndarray = load ptr, ptr %closure
+  %stale = call i32 @take_flags()
   %data = alloca ptr, i64 %count
   %type_offset = sub i64 %header, 8
   br label %unbox
@@ -344,7 +392,18 @@ release:
 box:
   %status = phi i64 [-1, %unbox], [%quick_status, %quick], [%long_status, %release]
   %is_raising = icmp eq i64 %status, -2
-  br i1 %is_raising, label %raise, label %answer
+  br i1 %is_raising, label %raise, label %flags
+flags:
+  %raised = call i32 @take_flags()
+  %is_clear = icmp eq i32 %raised, 0
+  br i1 %is_clear, label %answer, label %tell
+tell:
+  %note_at = at(%closure, 1)
+  %note = load ptr, ptr %note_at
+  %as_address = inttoptr i32 %raised to ptr
+  %told = call i64 @call_python(ptr %note, ptr %as_address)
+  %is_told = icmp eq i64 %told, 0
+  br i1 %is_told, label %answer, label %raise
 raise:
   ret ptr null
 answer:
@@ -353,6 +412,9 @@ answer:
 }
 
 declare i32 @yield()
+declare i32 @fetestexcept(i32)
+declare i32 @feclearexcept(i32)
+declare i32 @feraiseexcept(i32)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyGILState_Ensure()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lazyarr.cpu.flags import masks, note_flags
 from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function
@@ -50,6 +51,7 @@ def _source() -> str:
     text = re.sub(r"(%\w+) = word\((.*)\)", r"\1.at = at(\2)\n\1 = load i64, ptr \1.at", text)
     text = re.sub(r"= at\((.*), (.*)\)", r"= getelementptr i64, ptr \1, i64 \2", text)
     text = text.replace("@yield", "@SwitchToThread" if host().windows else "@sched_yield")
+    text = text.replace("FLAGS", str(sum(masks())))
     return text.replace("pause()", "call void @llvm.x86.sse2.pause()" * host().x86)
 
 
@@ -78,9 +80,10 @@ def driver() -> Driver:
     signature = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
     )
-    run = signature(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.byref(method), np.ndarray, None)
+    closure = np.array([id(np.ndarray), id(note_flags)], np.uintp)
+    run = signature(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.byref(method), closure, None)
     # A built-in function reads its definition for as long as it lives, which may be past our end.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((method, codes)))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((method, codes, note_flags)))
     prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
     attach_pool = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(attach.address)
     return Driver(

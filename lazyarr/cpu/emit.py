@@ -33,8 +33,19 @@ from lazyarr.cpu.math.failures import attempt
 from lazyarr.cpu.math.lanes import rarely
 from lazyarr.cpu.matmul import emit_matmul
 from lazyarr.cpu.memory import differs, stored_dtype
+from lazyarr.floats.events import LOUD_FUNCTIONS
 from lazyarr.ir.dtypes import UINT64
-from lazyarr.ops.elementwise import ADD, BITWISE_AND, BITWISE_OR, MAXIMUM, MINIMUM, Elementwise
+from lazyarr.ops.elementwise import (
+    ADD,
+    BITWISE_AND,
+    BITWISE_OR,
+    DIVIDE,
+    DIVISION,
+    MAXIMUM,
+    MINIMUM,
+    SQRT,
+    Elementwise,
+)
 from lazyarr.ops.reductions import identity
 from lazyarr.schedule.code import (
     Address,
@@ -77,6 +88,9 @@ class _Emitter:
         self.splats: dict[int, Vector] = {}
         self.folds = {i: x for i, x in enumerate(nest.instructions) if isinstance(x, Fold)}
         self.in_place = any(write.once for write in nest.writes)
+        self.drops_repeated_lanes = all(write.once for write in nest.writes) and not any(
+            fold.combine in _IDEMPOTENT for fold in self.folds.values()
+        )
         self.depths = loop_depths(nest)
         self.arms = skippable_arms(nest, self.depths)
         self.deferred = {i for arm in self.arms.values() for i in arm.instructions}
@@ -251,8 +265,8 @@ class _Emitter:
         if isinstance(instruction, CheckIndex):
             return self._checked(index, instruction.length, *parts(values[0]))
         assert isinstance(instruction, Apply)
-        if instruction.op.name == "vectorized":
-            values = self._without_stale_lanes(values)
+        if self.overlap and self._may_be_stale(values[0]) and self.drops_repeated_lanes:
+            values = self._without_stale_lanes(instruction, values, self.overlap)
         params = dict(instruction.params)
         result, wrong = attempt(instruction.op.name, params, instruction.dtype, values)
         if wrong is not None:
@@ -283,15 +297,28 @@ class _Emitter:
         ]
         return joined([Value(function, a.dtype, a.lanes, phi.name) for a, phi in phis])
 
-    def _without_stale_lanes(self, values: list[Vector]) -> list[Vector]:
-        """Replace repeated lanes: a user's function may never end on what overwrote them."""
-        if not (self.overlap and self._may_be_stale(values[0])):
+    def _without_stale_lanes(
+        self, instruction: Apply, values: list[Vector], overlap: Overlap
+    ) -> list[Vector]:
+        """On what overwrote them a user's function may never end, and `sqrt` may raise a flag."""
+        op, lanes, (*others, last) = instruction.op, self.nest.lanes, values
+        if op.name != "vectorized" and all(write.combine for write in self.nest.writes):
+            return values  # it only accumulates
+        if op is DIVIDE and self.values[instruction.operands[-1]].lanes == 1:
             return values
-        fresh, lanes = self.overlap.fresh(), self.nest.lanes
-        return [
-            joined([fresh.select(p, p.shuffle([lanes - 1] * lanes)) for p in parts(value)])
-            for value in values
-        ]
+        if op in (DIVIDE, SQRT) and isinstance(last, Value):
+            return [*others, overlap.fresh().select(last, 1)]
+        if op.name != "vectorized" and not (op.cost >= DIVISION and op.name in LOUD_FUNCTIONS):
+            return values
+
+        def mended(part: Value) -> Value:
+            def like_the_last() -> Value:
+                return overlap.fresh().select(part, part.shuffle([lanes - 1] * lanes))
+
+            is_known = part.known is not None
+            return part if is_known else rarely(overlap.happens(), part, like_the_last)
+
+        return [joined([*map(mended, parts(value))]) for value in values]
 
     def _fail_if(self, index: int, wrong: Value) -> None:
         function = self.function

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.errstate import LISTEN, SETTINGS, heard, take_heard
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.trace import Derived, format_origin, name_the_line
@@ -16,10 +17,17 @@ Runner = Callable[..., Sequence[NDArray]]
 Prepare = Callable[[Graph], Runner]
 
 
-def interpreter(graph: Graph, *, debug_nans: bool = False) -> Runner:
-    return lambda *arrays: interpret(
-        graph.nodes, dict(zip(graph.parameters, arrays)), graph.outputs, debug_nans=debug_nans
-    )
+Listen = Callable[[Sequence[Node], Sequence[Node]], Callable[..., None]]
+"""Called with the nodes and outputs at the first floating-point error. What it gives is called with
+that node and each later one, its operands, and what NumPy reported for it."""
+
+
+def interpreter(graph: Graph, *, debug_nans: bool = False, listen: Listen | None = None) -> Runner:
+    def run(*arrays: NDArray) -> list[NDArray]:
+        given = dict(zip(graph.parameters, arrays))
+        return interpret(graph.nodes, given, graph.outputs, debug_nans=debug_nans, listen=listen)
+
+    return run
 
 
 def apply(node: Node, operands: Sequence[Any], prepare: Prepare = interpreter) -> Any:
@@ -39,6 +47,7 @@ def interpret(
     outputs: Sequence[Node],
     *,
     debug_nans: bool = False,
+    listen: Listen | None = None,
 ) -> list[NDArray]:
     """Evaluate `order` from the `given` leaves. The results are C-ordered and share no memory."""
     values: dict[Node, Any] = {
@@ -48,16 +57,34 @@ def interpret(
     for node in outputs:
         last_reader[node] = node
     suspects: dict[Node, Node] = {}
-    prepare = functools.partial(interpreter, debug_nans=True) if debug_nans else interpreter
-    with np.errstate(all="ignore"):
+    listener, users_settings = None, SETTINGS.get()
+    token = SETTINGS.set(LISTEN)
+    try:
         for node in order:
             operands = [values[source] for source in node.inputs]
-            values[node] = apply(node, operands, prepare)
+            if node.op.runs_users_code or node.op.graphs:
+                SETTINGS.set(users_settings)
+                # What a solver tries on its way is not a value that is used.
+                inner = listen if node.op.sequential or node.op.expand else None
+                prepare = functools.partial(interpreter, debug_nans=debug_nans, listen=inner)
+                values[node] = apply(node, operands, prepare)
+                SETTINGS.set(LISTEN)
+            else:
+                values[node] = apply(node, operands)
+            if heard or listener:
+                reported = take_heard()
+                if listen and (listener or reported):
+                    listener = listener or listen(order, outputs)
+                    listener(node, operands, reported)
             if debug_nans:
                 _watch_for_nan(node, operands, values[node], suspects)
             for source in node.inputs:
                 if last_reader[source] is node:
                     values.pop(source, None)
+    finally:
+        SETTINGS.reset(token)
+        if heard:
+            take_heard()
     taken = {id(value) for value in given.values()}
     results = []
     for node in outputs:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import threading
@@ -9,16 +10,65 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy
+
+from lazyarr.ir.errstate import (
+    CALLERS,
+    DEFAULT,
+    IGNORED,
+    SETTINGS,
+    SILENT,
+    UNCHANGED,
+    Modes,
+    current_modes,
+)
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 Origin = tuple[str, int]
 """A file name and a line number."""
 
 
-class Derived(tuple[str, int]):
+class Line(tuple[str, int]):
+    """The user's line, with the settings for floating-point errors that hold there."""
+
+    modes = CALLERS
+    operation: str | None = None
+    """NumPy's name for what it does, if that is recorded as other functions."""
+
+
+class Derived(Line):
     """The user's line, for a node of its derivative. A NaN made there may yet be masked."""
+
+    modes = IGNORED
+
+
+class EagerChoice(Line):
+    """The line of the user's own `where`, for which Python computes both arms in full."""
+
+
+def modes_of(origin: Origin) -> Modes:
+    return origin.modes if isinstance(origin, Line) else CALLERS
+
+
+def known_as(operation: str, origin: Origin) -> Origin:
+    """Return the origin for a node that stands for another of NumPy's functions."""
+    if isinstance(origin, Line):
+        line = type(origin)(origin)
+        line.modes = origin.modes
+    else:
+        line = Line(origin)
+    line.operation = operation
+    return line
+
+
+def under(origin: Origin, modes: Modes, kind: type[Line] = Line) -> Origin:
+    line = kind(origin)
+    line.modes = modes
+    return line
 
 
 # NumPy's own code is not the user's either: it hands their calls on to us.
@@ -67,6 +117,8 @@ class _Recording(threading.local):
     trace: Trace | None = None
     origin: Origin | None = None
     """The line to blame, if it is not the one that the user's code is at."""
+    modes: Modes | None = None
+    """The settings for floating-point errors during capture, which leaves NumPy's own alone."""
     operands: dict[Hashable, Any] | None = None
     """The latest snapshot of each NumPy array that the outermost trace has used."""
     in_custom_rule: bool = False
@@ -85,9 +137,16 @@ def user_line() -> Origin:
     while frame is not None:
         filename = frame.f_code.co_filename
         if not filename.startswith(_NOT_THE_USERS):
-            return filename, frame.f_lineno
+            return located(filename, frame.f_lineno)
         frame = frame.f_back
     return "<unknown>", 0
+
+
+def located(filename: str, line: int) -> Origin:
+    """Return an origin with the settings that hold now. NumPy's defaults need no record."""
+    modes = recording.modes or (CALLERS if SETTINGS.get() is UNCHANGED else current_modes())
+    is_usual = modes is CALLERS or modes is DEFAULT
+    return (filename, line) if is_usual else under((filename, line), modes)
 
 
 Position = Origin | tuple[CodeType, int]
@@ -121,6 +180,29 @@ def blaming(origin: Origin | None) -> Iterator[None]:
         yield
     finally:
         recording.origin = previous
+
+
+class quietly:
+    """Record nodes that report no floating-point error, like Python's numbers or a C library."""
+
+    def __enter__(self) -> None:
+        self._origin, recording.origin = recording.origin, under(user_line(), IGNORED)
+        self._settings = SETTINGS.set(SILENT)  # for small work, which is done at once
+
+    def __exit__(self, *exception: object) -> None:
+        recording.origin = self._origin
+        SETTINGS.reset(self._settings)
+
+
+def quiet(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Record all of `function` quietly. A frame of `contextlib` would pass for the user's."""
+
+    @functools.wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        with quietly():
+            return function(*args, **kwargs)
+
+    return call
 
 
 def format_origin(origin: Origin) -> str:

@@ -7,18 +7,22 @@ from typing import NamedTuple
 import numpy as np
 from cachetools.keys import hashkey
 
+from lazyarr.cpu.flags import alarms, take_alarms
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.errstate import Event, Modes
 from lazyarr.ir.facts import is_library_call, work
 from lazyarr.ir.graph import Graph, parameter, structure, substitute
-from lazyarr.ir.interpret import Runner, interpret, interpreter
+from lazyarr.ir.interpret import Runner, interpret
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
+from lazyarr.ir.trace import Origin, modes_of
 from lazyarr.lazy.eager import python_work
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.blas import limited_blas
-from lazyarr.runtime.compile import GraphCache, compile
+from lazyarr.runtime.compile import GraphCache, compile, compile_graph
+from lazyarr.runtime.float_errors import Watch, as_recorded, listen, listening_interpreter
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Job, layout_of
 
@@ -33,6 +37,8 @@ _PLAN_TIME_PER_NODE = 100_000
 _COMPILE_TIME = 100_000_000
 _COMPILE_TIME_PER_NODE = 500_000
 
+_MAX_WATCHES = 8
+
 
 @exact_equality
 class _Specialised(NamedTuple):
@@ -40,6 +46,7 @@ class _Specialised(NamedTuple):
     constants: list[bytes]
     varying: list[int]
     """The constants that have changed between runs, and so are passed as arguments."""
+    watches: dict[tuple[tuple[Origin, Modes], ...], Watch]
 
 
 @dataclass
@@ -117,7 +124,7 @@ def bind(
 ) -> Callable[[], Sequence[NDArray]]:
     """Return a function that evaluates `nodes` from the `given` leaves.
 
-    Call this with `graph_lock` held. The function reads none of the nodes, and needs no lock.
+    Call this with `graph_lock` held. The function needs no lock.
     """
     settings = current.settings
     if settings.interprets:
@@ -132,27 +139,52 @@ def bind(
         if not entry.is_quick:
             return _interpreted(given, outputs)
         with limited_blas():  # under the lock, to save copying the graph
-            results = interpret(nodes, given, outputs)
-        return lambda: results
+            events: dict[Event, None] = {}
+            results = interpret(nodes, given, outputs, listen=listen(events))
+
+        def reported() -> Sequence[NDArray]:
+            as_recorded(events)
+            return results
+
+        return reported if events else lambda: results
 
     varying = pending.varying(compiled)
     arrays = pending.arguments(varying)
     if compiled is not None and varying == compiled.varying:
-        return lambda: compiled.runner(*arrays)
+        return lambda: _watched(compiled, pending, arrays)
     job, values = pending.job(varying), pending.values
 
     def compile_and_run() -> Sequence[NDArray]:
-        runner = compile(job)
-        entry.compiled = _Specialised(runner, values, varying)
-        return runner(*arrays)
+        entry.compiled = compiled = _Specialised(compile(job), values, varying, {})
+        return _watched(compiled, pending, arrays)
 
     return compile_and_run
+
+
+def _watched(compiled: _Specialised, pending: _Pending, arrays: list[NDArray]) -> Sequence[NDArray]:
+    """Run, and report floating-point errors at this graph's lines, which the plan may not have."""
+    try:
+        results = compiled.runner(*arrays)
+        if alarms:
+            lines = tuple([(node.origin, modes_of(node.origin)) for node in pending.order])
+            if (watch := compiled.watches.get(lines)) is None:
+                with graph_lock:
+                    watch = Watch(pending.job(compiled.varying), compile_graph, as_recorded)
+                if len(compiled.watches) >= _MAX_WATCHES:
+                    compiled.watches.clear()
+                compiled.watches[lines] = watch
+            watch.settle(arrays, results)
+        return results
+    finally:
+        if alarms:
+            take_alarms()
 
 
 def _interpreted(
     given: dict[Node, NDArray], outputs: Sequence[Node]
 ) -> Callable[[], Sequence[NDArray]]:
-    run = interpreter(Graph(list(given), outputs), debug_nans=current.settings.debug_nans)
+    graph = Graph(list(given), outputs)
+    run = listening_interpreter(graph, as_recorded, debug_nans=current.settings.debug_nans)
     arrays = list(given.values())
 
     def limited() -> Sequence[NDArray]:

@@ -4,16 +4,25 @@ Only the "auto" back end does this, outside traces. Nothing that the user can ob
 early: the user's own code is never run, and work that fails stays recorded, to fail at evaluation.
 """
 
-import contextvars
 from typing import Any
 
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.errstate import (
+    CALLERS,
+    DEFAULT,
+    LISTENING,
+    Event,
+    current_modes,
+    heard,
+    report,
+    take_heard,
+)
 from lazyarr.ir.facts import work
-from lazyarr.ir.interpret import apply
+from lazyarr.ir.interpret import apply, interpret
 from lazyarr.ir.node import PICK, Node
-from lazyarr.ir.trace import recording
+from lazyarr.ir.trace import modes_of, recording, user_line
 from lazyarr.lazy import history
 from lazyarr.lazy.history import Entry
 from lazyarr.lazy.lock import graph_lock
@@ -22,6 +31,7 @@ from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import Movement
 from lazyarr.ops.sources import BUFFER, External
 from lazyarr.runtime.blas import limited_blas
+from lazyarr.runtime.float_errors import as_recorded, listen
 from lazyarr.runtime.settings import current
 
 SMALL = 1 << 16
@@ -33,10 +43,6 @@ MAX_WORK = 8 * SMALL
 _MAX_NODES = 64
 _MAX_PYTHON_WORK = 30_000
 """About what it takes to record a node and run its compiled plan."""
-
-QUIET = contextvars.Context()
-"""`QUIET.copy().run(f)` calls `f` without floating-point warnings, far sooner than `errstate`."""
-QUIET.run(np.seterr, all="ignore")
 
 
 def is_on() -> bool:
@@ -68,9 +74,29 @@ def compute_now(root: Node) -> tuple[NDArray, Entry] | None:
             return None
         try:
             with limited_blas():
-                return QUIET.copy().run(_compute, order, root)
+                result = LISTENING.copy().run(_compute, order, root)
+            if heard:
+                _report_errors_of(list(order), root)
+            return result
         except Exception:  # it is raised again for whoever reads the value
+            take_heard()
             return None
+
+
+def _report_errors_of(order: list[Node], root: Node) -> None:
+    noticed = modes_of(root.origin).within(DEFAULT).noticed()
+    if any(kind & noticed for kind, _ in take_heard()):
+        events: dict[Event, None] = {}
+        interpret(order, {}, [root], listen=listen(events))
+        as_recorded(events)
+
+
+def report_heard() -> None:
+    """Report at the user's line what NumPy has just met under `LISTENING`."""
+    modes = current_modes()
+    if due := [(kind, name) for kind, name in take_heard() if modes.of(kind) != "ignore"]:
+        file, line = user_line()
+        report([Event(kind, name, file, line, CALLERS) for kind, name in due], modes)
 
 
 def _gather(node: Node, order: dict[Node, None], depth: int) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import FLOAT64, NDArray
 from lazyarr.ir.node import Node
+from lazyarr.ir.trace import known_as
 from lazyarr.ops.elementwise import (
     ABS,
     ADD,
@@ -30,6 +31,7 @@ from lazyarr.ops.elementwise import (
 )
 from lazyarr.ops.sources import CONSTANT, full_like
 
+_SHORTCUTS = {2: "square", -1: "reciprocal", 0.5: "sqrt"}  # that NumPy takes for `**`
 _MAX_EXPONENT = 64
 # The roundings that may go uncorrected, each counted as often as later steps multiply its error.
 _SPARE_ROUNDINGS = 3
@@ -69,7 +71,11 @@ def power(base: Node, exponent: Node) -> Node:
     number = exponent.params["value"]
     if base.dtype.kind == "i" and number < 0 and base.size:
         raise ValueError("Integers to negative integer powers are not allowed.")
-    return _common_power(base, number) or POW(base, exponent)
+    result = _common_power(base, number) or POW(base, exponent)
+    if result is not base:
+        name = _SHORTCUTS.get(number.item(), "power") if base.shape else "power"
+        result.origin = known_as(name, result.origin)
+    return result
 
 
 def _common_power(x: Node, exponent: float) -> Node | None:

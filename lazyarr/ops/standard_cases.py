@@ -12,7 +12,8 @@ def floor_divide(x: NDArray, y: NDArray) -> NDArray:
     floored: NDArray = np.floor_divide(x, y)
     if x.dtype.kind != "f":
         return floored
-    return np.where(np.isinf(x) | np.isinf(y), x / y, floored)
+    with np.errstate(all="ignore"):
+        return np.where(np.isinf(x) | np.isinf(y), x / y, floored)
 
 
 def power(x: NDArray, y: NDArray) -> NDArray:
@@ -27,7 +28,8 @@ def expm1(x: NDArray) -> NDArray:
     result: NDArray = np.expm1(x)
     if x.dtype.kind != "c":
         return result
-    result = np.where(np.isfinite(x), result, np.exp(x) - 1)
+    with np.errstate(all="ignore"):
+        result = np.where(np.isfinite(x), result, np.exp(x) - 1)
     np.copyto(result.imag, 0, where=(x.real == -math.inf) & np.isnan(x.imag))
     np.copyto(result.real, math.inf, where=(x.real == math.inf) & ~np.isfinite(x.imag))
     np.copyto(result.real, 0, where=x == 0)
@@ -55,16 +57,16 @@ def truncate(x: NDArray, dtype: DType) -> NDArray:
     That is to go through int32, or through int64 if `dtype` does not fit it. What is NaN or out of
     range there becomes the lowest value.
     """
+    through = np.int32 if np.can_cast(dtype, np.int32) else np.int64
+    lowest = float(np.iinfo(through).min)
+    if (fits := np.abs(x) < -lowest).all():
+        return x.astype(through).astype(dtype, copy=False)
+    x.astype(dtype)  # for NumPy to report
     if dtype == np.uint64:
         high = x >= 2.0**63
         low = truncate(np.where(high, x - 2.0**63, x), np.dtype(np.int64)).astype(dtype)
         return np.where(high, low ^ np.uint64(1 << 63), low)
-    through = np.int32 if np.can_cast(dtype, np.int32) else np.int64
-    lowest = float(np.iinfo(through).min)
-    fits = np.abs(x) < -lowest
-    return (
-        (x if fits.all() else np.where(fits, x, lowest)).astype(through).astype(dtype, copy=False)
-    )
+    return np.where(fits, x, lowest).astype(through).astype(dtype, copy=False)
 
 
 def _per_element(function: Callable[[float], float]) -> Callable[[NDArray], NDArray]:

@@ -38,8 +38,12 @@ def fold_constants(node: Node) -> Node | None:
         return None
     if not is_reproducible(node):
         return None
-    with np.errstate(all="ignore"):
-        value = node.op.numpy(*(np.asarray(x.params["value"]) for x in node.inputs), **node.params)
+    operands = [np.asarray(x.params["value"]) for x in node.inputs]
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            value = node.op.numpy(*operands, **node.params)
+    except FloatingPointError:  # left to run, so that it warns
+        return None
     return constant(np.asarray(value)[()], node.dtype, node.shape)
 
 

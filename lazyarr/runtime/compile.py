@@ -18,6 +18,7 @@ from lazyarr.ir.graph import Graph
 from lazyarr.ir.interpret import Runner
 from lazyarr.ir.node import PICK, Node
 from lazyarr.runtime.executable import Executable
+from lazyarr.runtime.float_errors import Watch, Watched, as_called
 from lazyarr.runtime.interpreter import Interpreter
 from lazyarr.runtime.settings import current
 from lazyarr.schedule.job import Job
@@ -43,14 +44,20 @@ if hasattr(os, "register_at_fork"):
 
 
 def compile(job: Job) -> Runner:
-    """Return a runner for `job` under the current settings, compiled unless they forbid it."""
-    return runnable(job).runner()
+    """Return a runner for `job` under the current settings, compiled unless they forbid it.
 
-
-def runnable(job: Job) -> Executable | Interpreter:
+    The floating-point alarms of its runs are left to the caller.
+    """
     if current.settings.interprets:
-        return Interpreter(job, current.settings.debug_nans)
-    return executable_for(job)
+        return Interpreter(job, current.settings.debug_nans).runner()
+    return executable_for(job).runner()
+
+
+def watched(job: Job) -> Watched | Interpreter:
+    """Return what runs a compiled function's job, and reports its floating-point errors."""
+    if current.settings.interprets:
+        return Interpreter(job, current.settings.debug_nans, as_called)
+    return Watched(executable_for(job), Watch(job, compile_graph, as_called))
 
 
 def compile_graph(graph: Graph) -> Runner:

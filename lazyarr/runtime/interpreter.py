@@ -4,9 +4,10 @@ import functools
 from collections.abc import Sequence
 
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.ir.interpret import Runner, interpret
+from lazyarr.ir.interpret import Runner
 from lazyarr.ops.effects import interpreting
 from lazyarr.runtime.copies import store_changes
+from lazyarr.runtime.float_errors import Deliver, listening_interpreter
 from lazyarr.runtime.libraries import calling_libraries
 from lazyarr.runtime.stops import Checkpoint, Observer, Stopped
 from lazyarr.schedule.job import Job
@@ -15,15 +16,16 @@ from lazyarr.schedule.job import Job
 class Interpreter:
     is_atomic = is_tiny = False
 
-    def __init__(self, job: Job, debug_nans: bool) -> None:
-        self._job, self._debug_nans = job, debug_nans
+    def __init__(self, job: Job, debug_nans: bool, deliver: Deliver | None = None) -> None:
+        self._job = job
+        self._evaluate = listening_interpreter(job.graph, deliver, debug_nans=debug_nans)
         self.is_long = bool(job.commits)
 
     def runner(self) -> Runner:
         return lambda *arrays: self.observed(None, arrays)
 
     def observed(self, observer: Observer | None, arrays: Sequence[NDArray]) -> list[NDArray]:
-        job, graph = self._job, self._job.graph
+        job = self._job
         last: Checkpoint | None = None
         originals = {i: arrays[i].copy("K") for _, i in job.writes if job.copies_back}
 
@@ -39,9 +41,8 @@ class Interpreter:
             observer.can_stop = lambda: interpreting.on_commit is not outer
         try:
             with calling_libraries():
-                given = dict(zip(graph.parameters, arrays))
-                given.update((graph.parameters[i], x.copy("K")) for i, x in originals.items())
-                results = interpret(graph.nodes, given, graph.outputs, debug_nans=self._debug_nans)
+                given = dict(enumerate(arrays)) | {i: x.copy("K") for i, x in originals.items()}
+                results = list(self._evaluate(*given.values()))
         except BaseException as error:
             if job.is_resumable:
                 raise Stopped(error, last) from None

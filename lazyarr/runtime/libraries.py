@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
+from lazyarr.cpu.flags import alarms, sound, take_alarms
 from lazyarr.cpu.threads import pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.errstate import LISTEN, SETTINGS, heard, take_heard
 from lazyarr.ir.facts import work
 from lazyarr.ir.interpret import Prepare, apply
 from lazyarr.ir.node import Node
@@ -25,7 +25,6 @@ _LEAST_SHARED_FACTORISATION = 1 << 23
 @contextmanager
 def calling_libraries(blas_threads: int | None = None) -> Iterator[None]:
     with (
-        np.errstate(all="ignore"),
         on_threads(lambda: current.settings.threads or usable_cpus()),
         limited_blas(blas_threads),
         pool.resting(),
@@ -36,18 +35,29 @@ def calling_libraries(blas_threads: int | None = None) -> Iterator[None]:
 def library_call(node: Node, prepare: Prepare) -> Callable[[Sequence[NDArray]], Any]:
     """Return what gives the value of `node` from its operands, by its NumPy rule."""
     may_have_effects = node.op.runs_users_code or node.op.graphs
-    is_brief = not may_have_effects and (
-        max([work(node), *(x.size for x in node.inputs)]) < _LEAST_SHARED_WORK
-    )
+    is_brief = max([work(node), *(x.size for x in node.inputs)]) < _LEAST_SHARED_WORK
     is_serial = node.op.calls_lapack and work(node) < _LEAST_SHARED_FACTORISATION
 
     def call(operands: Sequence[NDArray]) -> Any:
-        if is_brief and current.settings.threads is None:
-            with np.errstate(all="ignore"):
+        token = SETTINGS.set(LISTEN)
+        try:
+            if is_brief and current.settings.threads is None:
                 return apply(node, operands, prepare)
-        with calling_libraries(1 if is_serial else None):
-            if may_have_effects:  # so it runs once
-                return apply(node, operands, prepare)
-            return with_room(lambda: apply(node, operands, prepare))
+            with calling_libraries(1 if is_serial else None):
+                return with_room(lambda: apply(node, operands, prepare))
+        finally:
+            SETTINGS.reset(token)
+            if heard:
+                sound(sum({kind for kind, _ in take_heard()}))
 
-    return call
+    def call_once(operands: Sequence[NDArray]) -> Any:
+        """The user's code gives its own warnings, and may start runs that have their own alarms."""
+        ours = take_alarms() if alarms else 0
+        try:
+            with calling_libraries(1 if is_serial else None):
+                return apply(node, operands, prepare)
+        finally:
+            take_alarms()
+            sound(ours)
+
+    return call_once if may_have_effects else call

@@ -22,7 +22,7 @@ UNUSED: NDArray = np.zeros(1, np.int64)
 class PlanCalls:
     def __init__(self, plan: Plan, bases: Mapping[Buffer, int], prepare: Prepare) -> None:
         self._memory, self._places, self._bases = plan.memory, plan.places, bases
-        self._workspace = max(bases.values(), default=0)
+        self._workspace = max(bases.values(), default=0)  # library results share their slots
         calls = [step.node for step in plan.steps if isinstance(step, LibraryCall)]
         self._calls = {node: library_call(node, prepare) for node in calls}
         operands = (viewed(x) for call in calls for x in call.inputs)

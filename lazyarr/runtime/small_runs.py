@@ -4,11 +4,12 @@ import functools
 import itertools
 import types
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lazyarr.cpu.driver import driver
+from lazyarr.cpu.flags import alarms
 from lazyarr.cpu.threads import ALONE
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.interpret import Runner
@@ -16,13 +17,19 @@ from lazyarr.ir.node import Spec
 
 _RUN = """\
 def run({arguments}):
+    if wary:
+        return watched({arguments})
     {allocations}
     workspace = {workspace}
     {call}
     if status:
         if status > 0:
+            if alarms:
+                watch.settle_early_end(({arguments}))
             fail(status, ({bases}workspace))
         return in_general({arguments})  # nothing has run: one is not a plain ndarray
+    if alarms:
+        watch.settle(({arguments}), [{outputs}])
     return [{outputs}]
 """
 
@@ -69,6 +76,17 @@ def small_runner(
         "byte": np.dtype(np.uint8),
         "fail": fail,
         "in_general": in_general,
+        "wary": (),
+        "alarms": (),
     }
     exec(_compiled(text), names)
     return names.pop("run")  # type: ignore[return-value]
+
+
+def with_watch(run: Any, watch: Any) -> Runner | None:
+    """Return a small runner that does inline what `watch.wrapping` does, or None for another."""
+    if "in_general" not in (names := getattr(run, "__globals__", {})):
+        return None
+    wrapped = {"watched": watch.wrapping(run), "in_general": watch.wrapping(names["in_general"])}
+    names = names | wrapped | {"watch": watch, "wary": watch.wary, "alarms": alarms}
+    return types.FunctionType(run.__code__, names)

@@ -9,11 +9,12 @@ import numpy as np
 from lazyarr.api.arrays import views, writing
 from lazyarr.api.arrays.views import View
 from lazyarr.ir.dtypes import DType, NDArray, Shape
+from lazyarr.ir.errstate import LISTENING, heard
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import format_origin, recording, user_line
 from lazyarr.lazy import borrowed, flush
 from lazyarr.lazy.checksum import statement
-from lazyarr.lazy.eager import QUIET, SMALL, compute_now, history_of
+from lazyarr.lazy.eager import SMALL, compute_now, history_of, report_heard
 from lazyarr.lazy.evaluate import evaluate, materialise
 from lazyarr.lazy.history import Entry
 from lazyarr.lazy.lock import graph_lock
@@ -189,7 +190,9 @@ class Cell:
                     "`asarray(a, copy=True)`"
                 )
         target, values = views.read_numpy(memory, view), list(map(_operand_values, operands))
-        write_after_readers(target, root.node, lambda: QUIET.copy().run(write, target, *values))
+        write_after_readers(target, root.node, lambda: LISTENING.copy().run(write, target, *values))
+        if heard:
+            report_heard()
         return True
 
     def _refuse_read_only(self) -> None:

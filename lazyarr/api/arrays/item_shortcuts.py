@@ -10,8 +10,9 @@ from lazyarr.api.arrays.array import ARRAY, SCALAR, Array, indexed, viewed, wrap
 from lazyarr.api.arrays.shortcuts import PYTHON_NUMBERS, Function, element, operand, owning
 from lazyarr.api.arrays.views import through
 from lazyarr.ir.dtypes import DTYPES, NDArray
+from lazyarr.ir.errstate import LISTENING, heard
 from lazyarr.ir.trace import user_position
-from lazyarr.lazy.eager import QUIET, SMALL, is_on
+from lazyarr.lazy.eager import SMALL, is_on, report_heard
 from lazyarr.lazy.history import Entry, remember
 from lazyarr.lazy.lock import graph_lock
 
@@ -158,13 +159,15 @@ def _write(x: Array, function: Function, values: Any, record: Function, *histori
             return False
         target = memory if x._lens is None else through(x._lens, memory)
         try:
-            QUIET.copy().run(function, target, *values)
+            LISTENING.copy().run(function, target, *values)
         except Exception:
             return False
         entry = [memory.shape, memory.dtype]
         if memory.size <= SMALL:
             entry += user_position(4), _written, record, cell.history, x._lens, *histories
         cell.history = remember(entry)
+    if heard:
+        report_heard()
     return True
 
 

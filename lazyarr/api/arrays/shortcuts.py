@@ -16,8 +16,9 @@ from lazyarr.api.arrays.array import ARRAY, SCALAR, WEAK, Array, viewed
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.api.arrays.views import through
 from lazyarr.ir.dtypes import DTYPES, FLOAT64
+from lazyarr.ir.errstate import LISTENING, heard
 from lazyarr.ir.trace import user_position
-from lazyarr.lazy.eager import MAX_WORK, QUIET, SMALL, is_on
+from lazyarr.lazy.eager import MAX_WORK, SMALL, is_on, report_heard
 from lazyarr.lazy.history import Entry, given, remember
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.runtime.settings import current
@@ -106,7 +107,9 @@ def unary(function: Function, record: Function, x: Any, depth: int = 4) -> Array
     if (values := operand(x, entry)) is None:
         return None
     try:
-        value = QUIET.copy().run(function, values)
+        value = LISTENING.copy().run(function, values)
+        if heard:
+            report_heard()
         if type(entry[-1]) is not list:
             return element(value[()]) if value.dtype in _DTYPES else None
         return owning(value, entry, depth)
@@ -125,7 +128,9 @@ def binary(function: Function, record: Function, x: Any, y: Any, depth: int = 4)
         may_grow = type(a) is type(b) is _ndarray and a.shape != b.shape
         if may_grow and a.size * b.size > SMALL and np.broadcast(a, b).size > SMALL:
             return None
-        value = QUIET.copy().run(function, a, b)
+        value = LISTENING.copy().run(function, a, b)
+        if heard:
+            report_heard()
         if type(entry[4]) is list or type(entry[5]) is list:
             return owning(value, entry, depth)
         return element(value[()]) if value.dtype in _DTYPES else None
@@ -152,8 +157,10 @@ def operator_method(
             if type(b) in NUMBERS and is_on():
                 a = cell.memory
                 try:
-                    quiet = QUIET.copy()
-                    value = quiet.run(function, b, a) if swaps else quiet.run(function, a, b)
+                    inner = LISTENING.copy()
+                    value = inner.run(function, b, a) if swaps else inner.run(function, a, b)
+                    if heard:
+                        report_heard()
                 except Exception:
                     return otherwise(self, other)
                 if type(value) in _SCALARS:
@@ -180,7 +187,10 @@ def product(function: Function, record: Function, x: Any, y: Any, depth: int = 4
             limit = 16 * MAX_WORK if current.settings.threads is None else SMALL  # BLAS has threads
             if pairs > SMALL * steps * steps or pairs > limit * steps:
                 return None
-        return owning(QUIET.copy().run(function, a, b), entry, depth)
+        value = LISTENING.copy().run(function, a, b)
+        if heard:
+            report_heard()
+        return owning(value, entry, depth)
     except Exception:
         return None
 
@@ -195,7 +205,9 @@ def call(
     if (values := _nested(args, histories, _MAX_NESTING, len(args) * SMALL)) is None:
         return None
     try:
-        value = QUIET.copy().run(function, *values, **kwargs)
+        value = LISTENING.copy().run(function, *values, **kwargs)
+        if heard:
+            report_heard()
     except Exception:
         return None
     record = functools.partial(record, **kwargs)

@@ -27,11 +27,13 @@ from lazyarr.api.standard.searching import where
 from lazyarr.api.standard.sorting import argsort, searchsorted
 from lazyarr.api.standard.statistical import cumulative_sum
 from lazyarr.api.standard.utility import diff
+from lazyarr.ir.trace import quiet
 
 # Up to this many taps, a filter is a sum of shifted slices, and beyond it a reduction.
 _UNROLLED_TAPS = 16
 
 
+@quiet
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Array:
@@ -154,12 +156,14 @@ def polyval(p: Any, x: Any) -> Any:
     return functools.reduce(lambda y, term: y * x + term, as_array(p), zeros_like(x))
 
 
+@quiet
 def convolve(a: Any, v: Any, mode: str = "full") -> Array:
     """Return the convolution of two vectors: "full", "same" length as the longer, or "valid"."""
     signal, taps = sorted(_vectors(a, v), key=len, reverse=True)
     return _filtered(signal, taps[::-1], mode)
 
 
+@quiet
 def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
     """Return the cross-correlation of two vectors, with modes as in `convolve`."""
     a, v = _vectors(a, v)

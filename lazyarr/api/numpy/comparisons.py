@@ -12,8 +12,10 @@ from lazyarr.api.numpy.editing import select
 from lazyarr.api.numpy.statistics import as_inexact
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.elementwise import equal, isfinite, isnan, less_equal, subtract
+from lazyarr.ir.trace import quiet
 
 
+@quiet
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
     """Return where `abs(a - b) <= atol + rtol * abs(b)`, or the two are the same infinity."""
     x, y, rtol, atol = (v if type(v) in NUMBERS else as_array(v) for v in (a, b, rtol, atol))

@@ -19,6 +19,7 @@ from lazyarr.api.standard.searching import where
 from lazyarr.api.standard.sorting import searchsorted
 from lazyarr.api.standard.utility import diff
 from lazyarr.ir.dtypes import FLOAT64, c_strides
+from lazyarr.ir.trace import quiet
 from lazyarr.ops.elementwise import ADD, cast
 
 
@@ -28,6 +29,7 @@ def _tallied(bins: Array, length: int, weights: Array | None) -> Array:
     return totals
 
 
+@quiet
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     """Count how often each integer from 0 up occurs, or add up its `weights`.
 
@@ -51,6 +53,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     return required(_tallied(x.clip(0, length - 1), length, weights), valid, message)
 
 
+@quiet
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
 ) -> tuple[Array, Array]:
@@ -65,6 +68,7 @@ def histogram(
     return counts, edges
 
 
+@quiet
 def histogram2d(
     x: Any,
     y: Any,
@@ -142,6 +146,7 @@ def _even_bins(x: Array, edges: Array) -> Array:
     return (guess - (x < edges[guess]) + (x >= edges[1:][guess])).clip(0, last)
 
 
+@quiet
 def digitize(x: Any, bins: Any, right: bool = False) -> Array:
     """Return the bin of each value, among edges that increase or decrease."""
     edges, side = as_array(bins), "left" if right else "right"

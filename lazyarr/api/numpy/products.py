@@ -15,6 +15,7 @@ from lazyarr.api.standard.creation import zeros
 from lazyarr.api.standard.linear_algebra import tensordot
 from lazyarr.api.standard.manipulation import moveaxis, stack
 from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.trace import quiet
 
 
 def dot(a: Any, b: Any, out: Any = None) -> Array:
@@ -33,6 +34,7 @@ def inner(a: Any, b: Any, /) -> Array:
     return dot(a, b.mT if b.ndim > 1 else b)
 
 
+@quiet
 def vdot(a: Any, b: Any, /) -> Array:
     """Sum the products of all elements, conjugating those of `a`."""
     a = ravel(a)
@@ -104,6 +106,7 @@ class _EinsumOperand(NamedTuple):
         return _EinsumOperand(total, "".join(label for label in self.labels if label in wanted))
 
 
+@quiet
 def einsum(
     *operands: Any,
     out: Any = None,

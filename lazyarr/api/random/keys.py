@@ -19,6 +19,7 @@ from lazyarr.api.random.rejection import Bits
 from lazyarr.api.standard.manipulation import broadcast_to, stack
 from lazyarr.api.standard.searching import where
 from lazyarr.ir.dtypes import FLOAT64, INT64, UINT64, DType, Shape, as_dtype
+from lazyarr.ir.trace import quiet
 from lazyarr.ops.elementwise import FLOOR, ISFINITE, cast
 from lazyarr.ops.sources import IOTA
 from lazyarr.ops.terms import Term, apply
@@ -99,27 +100,32 @@ class Key:
         """Return floats drawn from the exponential distribution with mean 1."""
         return _floats(continuous.exponential(self._bits(shape)), dtype)
 
+    @quiet
     def gamma(self, a: Any, shape: Any = None, *, dtype: Any = np.float64) -> Array:
         """Return floats drawn from the gamma distribution with scale 1, or NaN unless `a > 0`."""
         a = _real("a", a)
         return _floats(continuous.gamma(self._bits(shape, a.shape), a), dtype)
 
+    @quiet
     def beta(self, a: Any, b: Any, shape: Any = None, *, dtype: Any = np.float64) -> Array:
         """Return floats drawn from the beta distribution, or NaN unless `a > 0` and `b > 0`."""
         a, b = _real("a", a), _real("b", b)
         return _floats(continuous.beta(self._bits(shape, a.shape, b.shape), a, b), dtype)
 
+    @quiet
     def student_t(self, df: Any, shape: Any = None, *, dtype: Any = np.float64) -> Array:
         """Return floats drawn from Student's t distribution, or NaN unless `df > 0`."""
         df = _real("df", df)
         return _floats(continuous.student_t(self._bits(shape, df.shape), df), dtype)
 
+    @quiet
     def dirichlet(self, alpha: Any, shape: Any = None, *, dtype: Any = np.float64) -> Array:
         """Return `shape` rows of shares that sum to 1. A row is NaN unless all its `alpha > 0`."""
         alpha = _vectors("alpha", alpha)
         shape = (*_draw_shape(shape, alpha.shape[:-1]), alpha.shape[-1])
         return _floats(continuous.dirichlet(self._bits(shape), alpha), dtype)
 
+    @quiet
     def poisson(self, rate: Any, shape: Any = None) -> Array:
         """Return counts drawn from the Poisson distribution with mean `rate`."""
         rate = _real("rate", rate)
@@ -127,6 +133,7 @@ class Key:
         rate = _checked(rate, valid, f"poisson needs a rate from 0 to {discrete.MAX_COUNT}")
         return result(discrete.poisson(self._bits(shape, rate.shape), rate).node)
 
+    @quiet
     def binomial(self, n: Any, p: Any, shape: Any = None) -> Array:
         """Return how many of `n` trials succeed, each with probability `p`."""
         size, p = _real("n", n), _real("p", p)
@@ -136,6 +143,7 @@ class Key:
         p = _checked(p, (p >= 0) & (p <= 1), "binomial needs a probability p from 0 to 1")
         return result(discrete.binomial(self._bits(shape, size.shape, p.shape), trials, p).node)
 
+    @quiet
     def categorical(self, logits: Any, shape: Any = None) -> Array:
         """Return positions on the last axis of `logits`, with chances `softmax(logits, -1)`."""
         logits = _vectors("logits", logits)

@@ -26,6 +26,7 @@ from lazyarr.capture import (
     callbacks,
     calls,
     containers,
+    float_modes,
     iteration,
     memory,
     numbers,
@@ -57,7 +58,7 @@ from lazyarr.capture.values import (
 )
 from lazyarr.ir.dtypes import as_dtype
 from lazyarr.ir.node import now
-from lazyarr.ir.trace import NeedsValue
+from lazyarr.ir.trace import NeedsValue, quietly
 from lazyarr.ops.sources import buffer
 
 Arguments = Any
@@ -214,7 +215,8 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if package not in ("numpy", "scipy") and not is_array_code(function):
         name = getattr(function, "__qualname__", type(function).__name__)
         raise CannotCapture(f"it calls `{name}`", is_certain=True)
-    return _for_each_type(functools.partial(_call, function), args, kwargs)
+    with float_modes.calling(function):
+        return _for_each_type(functools.partial(_call, function), args, kwargs)
 
 
 def _lazyarr(function: Any, args: Arguments, kwargs: Keywords) -> Any:
@@ -417,7 +419,8 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
             _refuse_swapped(leaves)
         if scipy_calls.is_distribution(owner):
             if any(isinstance(x, Array) for x in leaves):
-                result = densities.call(owner, name, given, keywords)
+                with quietly():
+                    result = densities.call(owner, name, given, keywords)
                 result = with_layout_of(result, leaves)
             else:
                 result = getattr(owner, name)(*given, **keywords)
@@ -454,7 +457,8 @@ def draw(stream: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
             fix = functools.partial(dispatch.map_nested, int, Array)
             given = fix(given) if len(sizes) > 1 else given
             keywords = keywords | {"size": fix(sizes[0])} if "size" in keywords else keywords
-        return stream.draw(name, given, keywords)
+        with quietly():
+            return stream.draw(name, given, keywords)
 
     return _for_each_type(action, args, kwargs)
 

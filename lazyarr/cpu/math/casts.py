@@ -4,8 +4,9 @@ import numpy as np
 
 from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Complex, DType, Value, constant
+from lazyarr.cpu.math.flags import insist_on
 from lazyarr.cpu.math.floats import from_bits, to_bits
-from lazyarr.cpu.math.lanes import FLOAT64, resize
+from lazyarr.cpu.math.lanes import FLOAT64, rarely, resize
 
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
@@ -62,4 +63,12 @@ def _truncate(x: Value, dtype: DType) -> Value:
         return high.select(low ^ (1 << 63), low).bitcast(dtype)
     through = INT32 if np.can_cast(dtype, INT32) else INT64
     lowest = np.iinfo(through).min
-    return cast_real((abs(x) < -lowest).select(x.convert("fptosi", through), lowest), dtype)
+    whole, is_outside = x.convert("fptosi", through), ~(abs(x) < -lowest)
+    if x.lanes == 1:  # the instruction itself raises the flag, since no mask can hold it back
+        return cast_real(is_outside.select(lowest, whole), dtype)
+
+    def with_lowest() -> Value:
+        insist_on(whole)
+        return is_outside.select(lowest, whole)
+
+    return cast_real(rarely(is_outside.any(), whole, with_lowest), dtype)

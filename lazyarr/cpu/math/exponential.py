@@ -22,13 +22,14 @@ from lazyarr.cpu.math.lanes import rarely
 LN2 = math.log(2)
 # log(2) in two parts, the first so short that its product with any exponent is exact.
 LN2_PARTS = (0.693145751953125, 1.4286068203094173e-06), (0.6931471805598903, 5.497923018708371e-14)
+_EXPONENTS = (-105, 89), (-746, 710)  # beyond these, exp is zero or infinite
 _NEGLIGIBLE = 2.0**-60  # below this, x is its own expm1 and sinh
 
 
-def _reduce(x: Value, bias: int) -> tuple[Value, Value]:
-    """Return r, and bits that end in k + bias."""
+def _reduce(x: Value, bias: int, limit: float | None = None) -> tuple[Value, Value]:
+    """Return r, and bits that end in k + bias. What `x` has beyond a `limit` is left in r."""
     high, low = by_width(x, *LN2_PARTS)
-    k, bits = round_product(x, 1 / LN2, bias)
+    k, bits = round_product(x if limit is None else at_most(x, limit), 1 / LN2, bias)
     return k.fma(-low, k.fma(-high, x)), bits
 
 
@@ -39,7 +40,7 @@ def _scale(x: Value, twice_biased: Value) -> Value:
 
 
 def _clamp_exponent(x: Value) -> Value:
-    return clamp(x, *by_width(x, (-105, 89), (-746, 710)))
+    return clamp(x, *by_width(x, *_EXPONENTS))
 
 
 def exp(x: Value) -> Value:
@@ -52,7 +53,9 @@ def exp(x: Value) -> Value:
 
 
 def _exp_anywhere(x: Value) -> Value:
-    r, bits = _reduce(_clamp_exponent(x), 2 * exponent_bias(x))
+    # An infinity stays one in r, and so raises no flag of overflow.
+    low, high = by_width(x, *_EXPONENTS)
+    r, bits = _reduce(at_least(x, low), 2 * exponent_bias(x), high)
     return _scale(polynomial(r, (1, *by_width(x, *coefficients.EXP))), bits)
 
 

@@ -101,7 +101,8 @@ def isinf(x: Value) -> Value:
 
 
 def isfinite(x: Value) -> Value:
-    return abs(x) < math.inf
+    size = abs(x)  # unlike `<`, this comparison raises no flag for a NaN
+    return x.derive(f"fcmp one {size}, {x.like(math.inf).name}", BOOL)
 
 
 def signbit(x: Value) -> Value:

@@ -4,8 +4,10 @@ import numpy as np
 
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.math.casts import INT32, cast_real
+from lazyarr.cpu.math.flags import flag_if
 from lazyarr.cpu.math.floats import floor, from_bits, to_bits
 from lazyarr.cpu.math.lanes import FLOAT32, FLOAT64, patch
+from lazyarr.ir.errstate import DIVIDE_BY_ZERO, OVERFLOW
 
 
 def _width(x: Value) -> int:
@@ -68,6 +70,10 @@ def floor_divide(x: Value, y: Value) -> Value:
         return _floor_divide_by_positive(x, int(y.known))
     # Division by 0, or of the lowest integer by -1, would trap. Both results are x * y.
     trivial = (y == 0) | (y == -1) if x.dtype.kind == "i" else y == 0
+    with x.function.when(trivial.any(), rarely=True):
+        flag_if(y == 0, DIVIDE_BY_ZERO)
+        if x.dtype.kind == "i":
+            flag_if((y == -1) & (x == np.iinfo(x.dtype).min), OVERFLOW)
     quotient = _floor_divide_through_floats(x, trivial.select(1, y))
     return trivial.select(-x & y, quotient)
 

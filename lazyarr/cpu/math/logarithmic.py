@@ -8,19 +8,21 @@ import numpy as np
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.math import coefficients
 from lazyarr.cpu.math.exponential import LN2, exp_of_sum
+from lazyarr.cpu.math.flags import flag_if
 from lazyarr.cpu.math.floats import (
     by_width,
+    clamp,
     copysign,
     exponent_bias,
     fraction_bits,
     from_bits,
-    isnan,
     polynomial,
     sqrt,
     to_bits,
     with_sign_of,
 )
 from lazyarr.cpu.math.lanes import FLOAT32, libm, patch, rarely
+from lazyarr.ir.errstate import INVALID
 
 _LOG10_2_PARTS = 0.301025390625, 4.605038981195214e-06  # the first has only 12 bits
 
@@ -58,16 +60,22 @@ def log1p_near_zero(f: Value) -> Value:
     return s.fma(square.fma(polynomial(square, coefficients.ATANH), -f), f)
 
 
+def _at_the_edge(x: Value) -> Value:
+    """Return the logarithm of zero, infinity, NaN or a negative number, with NumPy's flags."""
+    root = sqrt(x)
+    return root - 1 / abs(root)
+
+
 def _logarithm(x: Value, name: str, combine: Callable[[Value, Value], Value]) -> Value:
     e, f = split(x)
-    result = combine(e, log1p_near_zero(f))
+    result, is_special = combine(e, log1p_near_zero(f)), is_not_positive_normal(x)
 
     def with_special_cases() -> Value:
-        fixed = (x > 0).select((x == math.inf).select(x, result), math.nan)
-        subnormal = (x > 0) & (x < float(np.finfo(x.dtype).tiny))
-        return patch((x == 0).select(-math.inf, fixed), subnormal, libm(name), x)
+        # By its bits, since comparing a NaN would raise a flag.
+        subnormal = to_bits(x, "u") - 1 < (1 << fraction_bits(x)) - 1
+        return patch(is_special.select(_at_the_edge(x), result), subnormal, libm(name), x)
 
-    return rarely(is_not_positive_normal(x).any(), result, with_special_cases)
+    return rarely(is_special.any(), result, with_special_cases)
 
 
 def log(x: Value) -> Value:
@@ -101,7 +109,7 @@ def log1p(x: Value) -> Value:
     result, huge = copysign(_log1p_in_range(x), x), 2.0 ** (exponent_bias(x) - 2)
 
     def with_special_cases() -> Value:
-        fixed = (x > -1).select(result, (x == -1).select(-math.inf, x.like(math.nan)))
+        fixed = (x > -1).select(result, _at_the_edge(x + 1))
         return patch(fixed, x >= huge, libm("log1p"), x)
 
     return rarely((~((x > -1) & (x < huge))).any(), result, with_special_cases)
@@ -120,6 +128,7 @@ def asinh(x: Value) -> Value:
 
 
 def acosh(x: Value) -> Value:
+    flag_if(x < 1, INVALID)
     excess = x - 1
     argument = excess + sqrt(excess.fma(excess, excess + excess))
     return (x < 1).select(math.nan, _log1p_or_log_twice(argument, x))
@@ -127,6 +136,7 @@ def acosh(x: Value) -> Value:
 
 def atanh(x: Value) -> Value:
     size = abs(x)
+    flag_if(size > 1, INVALID)
     twice = size + size
     inside = _log1p_in_range(twice.fma(size / (1 - size), twice)) * 0.5
     edge = (size == 1).select(math.inf, x.like(math.nan))
@@ -135,9 +145,11 @@ def atanh(x: Value) -> Value:
 
 def logaddexp(x: Value, y: Value) -> Value:
     larger, smaller = (x > y).select(x, y), (x > y).select(y, x)
-    gap = smaller - larger
+    # An infinity would raise a flag, and this far out the result is `larger` anyway.
+    limit = float(np.finfo(x.dtype).max) / 4
+    high, low = clamp(larger, -limit, limit), clamp(smaller, -limit, limit)
+    gap = low - high
     # exp would magnify the rounding of the gap, so recover it (Knuth's two-sum).
-    back = gap - smaller
-    lost = (smaller - (gap - back)) - (larger + back)
-    result = larger + _log1p_in_range(exp_of_sum(gap, lost))
-    return isnan(gap).select(x + y, result)
+    back = gap - low
+    lost = (low - (gap - back)) - (high + back)
+    return larger + _log1p_in_range(exp_of_sum(gap, lost))

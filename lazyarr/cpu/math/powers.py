@@ -8,6 +8,7 @@ from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.math import coefficients
 from lazyarr.cpu.math.exponential import LN2_PARTS, exp_of_sum
+from lazyarr.cpu.math.flags import flag_if
 from lazyarr.cpu.math.floats import (
     by_width,
     clamp,
@@ -26,6 +27,7 @@ from lazyarr.cpu.math.floats import (
 )
 from lazyarr.cpu.math.lanes import FLOAT32, FLOAT64, libm, patch, rarely, resize
 from lazyarr.cpu.math.logarithmic import is_not_positive_normal, split
+from lazyarr.ir.errstate import DIVIDE_BY_ZERO, INVALID
 
 _TWO_THIRDS_PARTS = 2 / 3, 2.0**-53 / 3
 
@@ -94,7 +96,10 @@ def power(x: Value, y: Value) -> Value:
         fixed = extreme.select(((size > 1) ^ (y > 0)).select(0, x.like(math.inf)), result)
         whole = floor(y) == y
         fixed = (whole & (floor(y * 0.5) != y * 0.5)).select(with_sign_of(fixed, x), fixed)
-        fixed = (isnan(x) | isnan(y) | ((x < 0) & ~extreme & ~whole)).select(math.nan, fixed)
+        is_complex = (x < 0) & ~extreme & ~whole
+        flag_if(is_complex, INVALID)
+        flag_if((size == 0) & (y < 0), DIVIDE_BY_ZERO)
+        fixed = (isnan(x) | isnan(y) | is_complex).select(math.nan, fixed)
         fixed = ((y == 0) | (x == 1) | ((size == 1) & isinf(y))).select(1, fixed)
         subnormal = (size > 0) & (size < float(np.finfo(x.dtype).tiny))
         return patch(fixed, subnormal, libm("pow"), x, y)

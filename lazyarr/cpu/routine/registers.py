@@ -114,9 +114,16 @@ def _packed(elements: Sequence[Value]) -> Value:
     """Return one vector of `elements`, filled up to a power of two by repeating the last."""
     first, lanes = elements[0], 1 << (len(elements) - 1).bit_length()
     if all(element is first for element in elements):
-        return first.splat(lanes)
+        return _with_every_lane(first.splat(lanes), len(elements))
     name, type = "poison", vector_type(first.dtype, lanes)
     for lane in range(lanes):
         element = elements[min(lane, len(elements) - 1)]
         name = first.function.emit(f"insertelement {type} {name}, {element}, i64 {lane}")
-    return Value(first.function, first.dtype, lanes, name)
+    return _with_every_lane(Value(first.function, first.dtype, lanes, name), len(elements))
+
+
+def _with_every_lane(vector: Value, used: int) -> Value:
+    """LLVM would leave anything in the lanes that are not used, and 0 / 0 raises a flag."""
+    if vector.lanes == used or vector.known is not None:
+        return vector
+    return vector.intrinsic("arithmetic.fence")

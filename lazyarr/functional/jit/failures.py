@@ -14,6 +14,7 @@ from lazyarr.functional.jit.declined import Declined
 from lazyarr.functional.jit.program import is_lazy_array
 from lazyarr.functional.jit.publishing import CONTINUATIONS
 from lazyarr.functional.jit.writes import Unwritable
+from lazyarr.ir.errstate import Trapped
 from lazyarr.ir.trace import NeedsValue, Origin, format_origin
 
 # Python would not raise these: they come from lazyarr's own checks and limits.
@@ -37,6 +38,8 @@ def run_in_python(
             return wrap(function)(*args, **kwargs)
         return on_demand.module(CONTINUATIONS).finish(failure.rest, wrap)
 
+    if isinstance(error, Trapped):
+        return rest()
     if isinstance(error, _OURS) and not (isinstance(error, MemoryError) and failure.is_long):
         raise error
     is_lazy = "lazyarr" in captured.features or any(map(is_lazy_array, failure.inputs))

@@ -12,6 +12,7 @@ from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.arrays.cell import detached
 from lazyarr.capture.context import RunPlain
 from lazyarr.capture.entry import Captured
+from lazyarr.capture.float_modes import stop_at_trapped_errors, with_callers_modes
 from lazyarr.capture.replay import Replay
 from lazyarr.capture.signatures import is_dask_array
 from lazyarr.functional.jit import writes
@@ -22,8 +23,8 @@ from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.lazy.evaluate import evaluate, materialise
 from lazyarr.ops.sources import BUFFER, buffer
-from lazyarr.runtime.compile import runnable
-from lazyarr.runtime.executable import Executable
+from lazyarr.runtime.compile import watched
+from lazyarr.runtime.float_errors import Watched
 from lazyarr.runtime.interpreter import Interpreter
 from lazyarr.runtime.settings import Settings, current
 from lazyarr.schedule.job import Job, layout_of
@@ -35,7 +36,7 @@ _MAX_RUNNERS = 8
 class Call(NamedTuple):
     """A run that is about to start."""
 
-    runnable: Executable | Interpreter
+    runnable: Watched | Interpreter
     runner: Runner
     needs_hold: bool
     """Whether signal handlers must wait for a commit, or for its end."""
@@ -54,6 +55,7 @@ class Program:
     """A captured graph, with the rules for the memory of its inputs. It holds none of them."""
 
     def __init__(self, captured: Captured, mutable_names: set[str]) -> None:
+        stop_at_trapped_errors(captured, has_mutable=bool(mutable_names))
         self.graph, self.written = captured.graph, captured.written
         self.captured, self.sources, self.replay = captured, captured.sources, captured.replay
         self.commits, self.parameters = captured.commits, captured.parameters
@@ -121,7 +123,7 @@ class Program:
         if call is None:
             job = self.job(arrays, in_place if lazy else None)._replace(is_careful=is_careful)
             with in_turn(self._compiling):  # the next thread finds the plan in the cache
-                compiled = runnable(job)
+                compiled = watched(job)
             call = Call(compiled, compiled.runner(), self._needs_hold(compiled), in_place=in_place)
             kept = self._calls if len(self._calls) < _MAX_RUNNERS else {}
             self._calls = {**kept, key: call}
@@ -131,7 +133,7 @@ class Program:
                 self.ready = settings, *self._unattended(call, check)
         return call._replace(inputs=inputs, arrays=arrays, lazy=lazy, is_careful=is_careful)
 
-    def _needs_hold(self, compiled: Executable | Interpreter) -> bool:
+    def _needs_hold(self, compiled: Watched | Interpreter) -> bool:
         if compiled.is_long and (self.has_effects or "handler" in self.captured.features):
             return True
         is_split = bool(self.written) and (self._stores or not compiled.is_atomic)
@@ -236,7 +238,9 @@ class Program:
 
         to = tracing.destination(inputs[i] for i in lazy if self._is_argument[i])
         stored_as = tracing.destination(inputs[i] for i in lazy)
-        outputs = self.graph(*tracing.to_nodes(inputs, stored_as), *self._constants)
+        outputs = with_callers_modes(self.graph)(
+            *tracing.to_nodes(inputs, stored_as), *self._constants
+        )
         count, written = len(self._kinds), [inputs[i] for i in self.written]
         kinds = [*self._kinds, *[Kind.ARRAY] * (len(outputs) - count)]
         places = [

@@ -52,11 +52,6 @@ STEPPED = Outcome(-2, {})
 _MAX_MISSES = 8
 
 
-def _traps_floats() -> bool:
-    """Compiled code raises no `FloatingPointError`, so a program that asks for it runs plain."""
-    return not {"raise", "call", "log"}.isdisjoint(np.geterr().values())
-
-
 class _Site:
     def __init__(self, outline: Outline, node: ast.stmt, eagerness: float = 1.0) -> None:
         self.outline, self.node = outline, node
@@ -73,8 +68,6 @@ class _Site:
         self, region: Region, frame: types.FrameType, variables: Variables, cells: Cells
     ) -> dict[str, Any] | None:
         """Run the region. After many misses in a row, it is tried only at each look."""
-        if self._is_protected and _traps_floats():
-            return None
         values = region.run(frame, variables, cells, is_loop=isinstance(self, LoopSite))
         self._misses = 0 if values is not None else self._misses + 1
         policy.process.region_runs += values is not None
@@ -86,8 +79,6 @@ class _Site:
 
     def agrees(self, estimate: Estimate, span: findings.Span, **terms: Any) -> bool:
         objection = self.ledger.objection(estimate, **terms)
-        if objection is None and _traps_floats():
-            objection = "NumPy is set to raise floating-point errors"
         if objection is not None:
             findings.reasons[span] = objection
             return False

@@ -99,7 +99,8 @@ def _digamma(x: Term) -> Term:
     divided = polynomial(polynomials.polydiv(series, [-r_root, 1])[0].tolist(), r) * r * r_root
     value = (bounded - _ROOT - _ROOT_REST) * (shift + divided)
     value = value + log1p((y - _ROOT - _ROOT_REST) * r_root)
-    return where(x < 0, where(is_pole(x), math.nan, value - math.pi * _cot_pi(x)), value)
+    cotangent = _cot_pi(where(x < 0, x, 0.25))  # a positive whole number raises no flag
+    return where(x < 0, where(is_pole(x), math.nan, value - math.pi * cotangent), value)
 
 
 def _power(x: Term, n: int) -> Term:

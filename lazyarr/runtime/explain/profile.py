@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lazyarr.cpu.flags import take_alarms
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.routine.steps import Routine
 from lazyarr.runtime.compile import compile_graph
@@ -38,6 +39,7 @@ def measure(plan: Plan, arrays: Sequence[NDArray]) -> list[float]:
             start = time.perf_counter()
             executable.run_step(step, bases, threads)
             best[index] = min(best[index], time.perf_counter() - start)
+        take_alarms()
         if time.perf_counter() - began > _ENOUGH_SECONDS:
             break
     return best
@@ -53,6 +55,7 @@ def measure_routine(routine: Routine, arrays: Sequence[NDArray]) -> float:
         start = time.perf_counter()
         executable.run(*arguments)
         best = min(best, time.perf_counter() - start)
+        take_alarms()
         if time.perf_counter() - began > _ENOUGH_SECONDS:
             break
     return best

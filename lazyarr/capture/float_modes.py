@@ -1,0 +1,136 @@
+"""`np.errstate` in compiled code, and traces for the settings under which errors stop a run."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lazyarr.capture import containers
+from lazyarr.capture.context import current, refuse
+from lazyarr.capture.values import Raised
+from lazyarr.ir import errstate
+from lazyarr.ir.errstate import CALLERS, LISTEN, SETTINGS, Event, Modes, current_modes
+from lazyarr.ir.graph import Graph
+from lazyarr.ir.node import Node
+from lazyarr.ir.trace import EagerChoice, blaming, modes_of, recording, under, user_line
+from lazyarr.runtime.float_errors import kinds_by_modes
+
+if TYPE_CHECKING:
+    from lazyarr.capture.context import Capture
+    from lazyarr.capture.entry import Captured
+
+_ONLY_FOR_PYTHON = object()
+"""Stands for a handler that the compiled code sets. A run stops before it would be called."""
+
+
+@contextlib.contextmanager
+def capturing_modes(capture: "Capture") -> Iterator[None]:
+    """A trace serves any caller. A transform's graph serves one, whose settings it records."""
+    previous = recording.modes
+    callers = previous or current_modes()
+    recording.modes = CALLERS if capture.is_guarded else callers
+    token = SETTINGS.set(LISTEN)
+    try:
+        yield
+    finally:
+        SETTINGS.reset(token)
+        errstate.take_heard()
+        recording.modes = previous
+    if capture.constant_errors:
+        _report_constant_errors(capture, callers)
+
+
+class ErrState:
+    """Stands for `np.errstate(...)`, whose settings go into the nodes that are recorded within."""
+
+    def __init__(self, **given: Any) -> None:
+        handler = _ONLY_FOR_PYTHON if given.pop("call", None) is not None else None
+        given = containers.as_constant(given, "it sets `errstate` to")
+        try:
+            with np.errstate(**given):
+                every = given.pop("all", None)
+        except (TypeError, ValueError):
+            raise Raised(None) from None
+        self._modes = Modes(**given).within(Modes(every, every, every, every, handler))
+
+    def enter(self) -> tuple[None, Callable[[], None]]:
+        previous = recording.modes
+        assert previous is not None
+        if self._modes.call is not None and not current().is_guarded:
+            refuse("it sets a handler for floating-point errors")
+        recording.modes = self._modes.within(previous)
+        return None, lambda: setattr(recording, "modes", previous)
+
+
+def calling(function: Any) -> contextlib.AbstractContextManager[None]:
+    """Return the context in which to record a call of one of NumPy's functions."""
+    if function is not np.where and function is not np.select:
+        return contextlib.nullcontext()
+    origin = user_line()
+    return blaming(under(origin, modes_of(origin), EagerChoice))
+
+
+def note_constant_errors() -> None:
+    """Keep what NumPy has met while it computed with constants, which no run will do again."""
+    capture, origin, heard = current(), user_line(), errstate.take_heard()
+    if len(capture.scopes) == 1:  # a branch or a loop may never be entered
+        capture.constant_errors += [Event(*each, *origin, modes_of(origin)) for each in heard]
+
+
+def _report_constant_errors(capture: "Capture", callers: Modes) -> None:
+    events = capture.constant_errors
+    if capture.is_guarded:
+        _guard(capture.sources, callers)
+        if any(event.kind & event.modes.within(callers).trapped() for event in events):
+            raise Raised(None)
+    errstate.report(events, callers)
+
+
+def stop_at_trapped_errors(captured: "Captured", *, has_mutable: bool) -> None:
+    """Give the graph checks for the errors that now raise or call, and guard the trace for those.
+
+    A graph that is straight and pure needs neither: it can fail once it has run.
+    """
+    graph = captured.graph
+    if not (has_mutable or captured.written or any(map(_needs_checks, graph.nodes))):
+        return
+    if possible := kinds_by_modes(graph):
+        _guard(captured.sources, callers := current_modes())
+        if any(kinds & modes.within(callers).trapped() for modes, kinds in possible.items()):
+            from lazyarr.floats.checks import with_checks
+
+            captured.graph = with_checks(graph, lambda modes: modes.within(callers).trapped())
+
+
+def with_callers_modes(graph: Graph) -> Graph:
+    """Return a trace's graph for Dask to evaluate later, under the settings that hold now."""
+    if (callers := current_modes()) is errstate.DEFAULT:
+        return graph
+    new = {x: x for x in graph.parameters}
+    for node in graph.nodes:
+        origin = under(node.origin, modes_of(node.origin).within(callers))
+        inputs = tuple(new[x] for x in node.inputs)
+        new[node] = Node(node.op, inputs, node.params, *node.spec, origin)
+    return Graph(graph.parameters, [new[x] for x in graph.outputs])
+
+
+def _needs_checks(node: Node) -> bool:
+    """The arm that `where` does not pick may raise no flag, and Python raises for it."""
+    op = node.op
+    return bool(
+        op.sequential or op.runs_users_code or op.graphs or type(node.origin) is EagerChoice
+    )
+
+
+def _traps(callers: Modes | None = None) -> tuple[int, int]:
+    """Return what is trapped under the caller's settings, and where the code asks for warnings."""
+    return (callers or current_modes()).trapped(), errstate.DEFAULT.trapped()
+
+
+def _guard(sources: Any, callers: Modes) -> None:
+    name = sources.constant
+    same_settings = f"{name(SETTINGS.get)}() is {name(SETTINGS.get())}"
+    same_filters = f"{name(warnings)}.filters == {name(list(warnings.filters))}"
+    sources.guard(f"{same_settings} and {same_filters} or {name(_traps)}() == {_traps(callers)}")

@@ -1,0 +1,1 @@
+"""Which floating-point errors NumPy would report for a graph."""
