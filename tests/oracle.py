@@ -25,6 +25,10 @@ events = set()
 class Outcome(NamedTuple):
     result: object
     error: type | None
+    warned: set
+    """The kinds of floating-point warning."""
+    owed: set
+    """Those from a line that names `risk`. Programs use its value, while others may be dead."""
 
 
 class Run(NamedTuple):
@@ -38,21 +42,33 @@ class Run(NamedTuple):
 
 
 def outcome(function, *arguments):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* encountered in", RuntimeWarning)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", ".* encountered in", RuntimeWarning)
         try:
-            return Outcome(function(*arguments), None)
-        except Exception as error:
-            return Outcome(error, type(error))
+            result, error = function(*arguments), None
+        except Exception as raised:
+            result, error = raised, type(raised)
+    places = {(str(x.message), x.filename, x.lineno) for x in caught}
+    kinds = [
+        (message.partition(" encountered")[0], linecache.getline(filename, line))
+        for message, filename, line in places
+        if " encountered in" in message
+    ]
+    owed = {kind for kind, line in kinds if ("risk[" if error else "risk") in line}
+    return Outcome(result, error, {kind for kind, _ in kinds}, owed)
 
 
 def assert_same_ending(found, expected):
-    """Both must raise the same type of exception, or none."""
+    """Both must raise the same type of exception, or none, and give NumPy's kinds of warning."""
     if found.error is not expected.error:
         cause = found.result if found.error else None
         raise AssertionError(f"raised {found.error}, not {expected.error}") from cause
+    assert found.warned <= expected.warned, f"NumPy gives no {found.warned - expected.warned}"
+    assert expected.owed <= found.warned, f"no warning of {expected.owed - found.warned}"
     if expected.error:
         events.add("raised")
+    if expected.owed:
+        events.add("warned")
 
 
 class Signal(NamedTuple):
