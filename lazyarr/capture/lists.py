@@ -10,7 +10,7 @@ import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import context
+from lazyarr.capture import context, memory
 from lazyarr.capture.context import python_number, refuse, require
 from lazyarr.capture.ragged import Ragged, building, delayed, integers, layout
 from lazyarr.capture.ragged.integers import ZERO, Linear, bounded, less
@@ -65,6 +65,8 @@ def _values(item: Any) -> tuple[Any, ...]:
 
 def _field(value: Any) -> _Field:
     if isinstance(value, Array):
+        if not memory.is_c_ordered(value):
+            refuse("a loop appends an array that is not in C order: append its `copy()`")
         return _Field(Spec(value.shape, value.dtype), value._kind)
     if type(value) not in operands.NUMBERS and not isinstance(value, np.number | np.bool_):
         refuse(f"how often it appends a {type(value).__name__} depends on values")
