@@ -17,8 +17,10 @@ from lazyarr.api.arrays import operands, views
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import scopes, signatures
 from lazyarr.capture.context import Gaps, Memory, current
+from lazyarr.capture.deferred import ragged
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ops.movement import PERMUTE, inverse
+from lazyarr.ops.windows import WINDOW
 
 Axes = tuple[int, ...]
 UNKNOWN = Memory(None, Gaps.ANY)
@@ -111,7 +113,9 @@ def is_c_ordered(array: Array) -> bool:
         return True
     if is_order_unknown(array):
         return False
-    if array._cell.strides is None and not any(step.op is PERMUTE for step in array._view):
+    if array._cell.strides is None and not any(
+        step.op in (PERMUTE, WINDOW) for step in array._view
+    ):
         return True
     return axes_of(shape, signatures.phantom(array, at_origin=True).strides) == c(shape)
 
@@ -165,6 +169,8 @@ def _allocated(*inputs: NDArray) -> NDArray:
 def following(result: Any, inputs: Sequence[Any], function: Callable[..., Any] = _allocated) -> Any:
     """Give the new result of an elementwise operation, or of `function`, its operands' order."""
     if type(result) is not Array or len(result.shape) < 2:
+        return result
+    if any(isinstance(x, ragged.Ragged) for x in inputs):  # which has its own rule
         return result
     arrays = [x for x in inputs if type(x) is Array]
     if all(map(is_c_ordered, arrays)):

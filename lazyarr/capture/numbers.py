@@ -177,13 +177,16 @@ def check_store(array: Any, key: Any, value: Any) -> None:
             refuse("it stores complex numbers in a real array")
     if type(value) in (list, tuple) or getattr(value, "shape", None):
         items = key if type(key) is tuple else (key,)
-        kinds = [number_type(x) for x in items]
-        if len(items) == array.ndim and all(kind and kind[0].kind in "iu" for kind in kinds):
+        if len(items) == array.ndim and all(map(_is_one_integer, items)):
             refuse("it stores a sequence in one element")
     for x in value if type(value) in (list, tuple) else (value,):
         is_number = type(x) is Array and x._kind is not Kind.ARRAY
         if is_number and array.dtype.kind in ("iu" if x._kind is Kind.WEAK else "i"):
             check_fits(x, array.dtype)
+
+
+def _is_one_integer(x: Any) -> bool:
+    return type(x) is int or (getattr(x, "ndim", 1) == 0 and x.dtype.kind in "iu")
 
 
 def is_square_root(base: Any, exponent: Any) -> bool:

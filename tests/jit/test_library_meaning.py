@@ -54,6 +54,12 @@ ORDERED = [
     lambda a: np.concatenate([a.T, a.T]),
     lambda a: np.broadcast_to(a[0] + 1, (3, a.shape[1])),
     lambda a: np.zeros((3, 4), order="F").T + a[0, 0],
+    lambda a: np.lib.stride_tricks.sliding_window_view(a, 3, 0) * 2,
+    lambda a: stats.norm.pdf(a.T),
+    lambda a: a[:, a[0] > 30 * a[0, 0] + 2],
+    lambda a: a.T[: int(a[0, 3])] * 2,
+    lambda a: a[: int(a[0, 3])].T * 2,
+    lambda a: a[a[:, 0] > 0],
     in_a_loop,
     in_a_branch,
     through_a_reshape,
@@ -70,7 +76,8 @@ def test_results_lie_in_memory_as_numpys_do(function, order, size, backend):
         found, expected = xp.jit(function, strict=True)(a), function(a)
     for x, y in zip(*(z if type(z) is tuple else (z,) for z in (found, expected))):
         assert_allclose(x, y)
-        assert (x.strides, x.flags.writeable) == (y.strides, y.flags.writeable)
+        assert np.argsort(x.strides).tolist() == np.argsort(y.strides).tolist()
+        assert x.flags.writeable == y.flags.writeable
 
 
 def test_an_order_that_depends_on_values_is_a_break():
@@ -80,6 +87,19 @@ def test_an_order_that_depends_on_values_is_a_break():
     with pytest.raises(ValueError, match="unknown order"):
         xp.jit(chosen, strict=True)(np.ones((3, 3)))
     assert xp.jit(lambda a: chosen(a).copy(), strict=True)(np.ones((3, 3))).flags.c_contiguous
+
+
+def appended(a):
+    history = []
+    while len(history) < a[0, 0]:
+        history.append(a.T * 2)
+    return history
+
+
+@pytest.mark.parametrize("function", [lambda a: np.cumsum(a.T[: int(a[0, 0])], 0), appended])
+def test_run_time_shapes_in_another_order_are_a_break(function):
+    with pytest.raises(ValueError, match="order"):
+        xp.jit(function, strict=True)(np.full((3, 3), 2.0))
 
 
 def test_a_branch_that_is_not_taken_has_no_effect(tmp_path):

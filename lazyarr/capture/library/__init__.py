@@ -79,7 +79,7 @@ _CREATION = frozenset(
 )
 _MAX_SPECULATED = 1 << 20
 """The most elements to compute now for code that may never run."""
-_STORED = frozenset({"a", "object", "fill_value", "value", "val", "values"})
+_STORED = frozenset({"a", "object", "real", "fill_value", "value", "val", "values"})
 """The parameters whose floats NumPy converts to the dtype of the result."""
 
 
@@ -316,7 +316,7 @@ def _by_row(row: Row, name: str, function: Any, args: Arguments, kwargs: Keyword
     arrays = [x for x in leaves if type(x) is Array]
     call = row.bind(name, function, args, kwargs)
     if not isinstance(function, Method) and _is_ragged_call(function, args, kwargs):
-        result = _in_c_order_at_best(ragged.call(function, args, kwargs, _call), arrays)
+        result = ragged.call(function, args, kwargs, _call)
     elif row.implementation is None:
         result = _on_known_values(call, arrays)
     elif all(map(is_constant, leaves)) and name not in _CREATION and _may_fold(call, leaves):
@@ -421,7 +421,7 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
             if any(isinstance(x, Array) for x in leaves):
                 with quietly():
                     result = densities.call(owner, name, given, keywords)
-                result = with_layout_of(result, leaves)
+                result = memory.laid_out(result, memory.c(result.shape))
             else:
                 result = getattr(owner, name)(*given, **keywords)
         elif not _takes_traced_arrays(owner) or name.startswith(_EFFECTS_OF_XARRAY):

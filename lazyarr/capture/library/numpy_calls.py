@@ -53,7 +53,9 @@ def ufunc_method(call: Call) -> Any:
 
 def scalar_type(call: Call) -> Any:
     """As in `np.float32(x)`."""
-    (given,), dtype = call.args, as_dtype(call.function)
+    if len(call.named) != 1:
+        refuse(f"it calls `np.{call.name}` on several traced values")
+    given, dtype = call.args[0], as_dtype(call.function)
     value = operands.as_array(given)
     if value is given and value.ndim and value.dtype == dtype:
         return value

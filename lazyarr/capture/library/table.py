@@ -301,7 +301,7 @@ UFUNC = _kept(_UFUNC, ours.ufunc)
 """For each ufunc that NumPy exports."""
 SPECIAL_UFUNC = _kept(_UFUNC, scipy_calls.special_ufunc)
 """For each ufunc of `scipy.special`."""
-SCALAR_TYPE = _kept("value", ours.scalar_type, aliases=True)
+SCALAR_TYPE = _kept("real imag", ours.scalar_type, aliases=True)
 """For each of NumPy's types of number."""
 
 

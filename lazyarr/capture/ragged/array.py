@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.api.arrays.dispatch import map_nested
-from lazyarr.capture import scopes
+from lazyarr.capture import memory, scopes
 from lazyarr.capture.context import CannotCapture, refuse
 from lazyarr.capture.ragged import building, forms, functions, indexing, layout, slices, statistics
 from lazyarr.capture.ragged.forms import Form
@@ -26,6 +26,8 @@ from lazyarr.ir.trace import recording
 Function = Callable[..., Any]
 Otherwise = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
+_IN_C_ORDER = (operator.matmul, np.matmul, np.dot, np.inner, np.outer)
+
 
 def _compute(function: Function, *values: Any) -> Any:
     given = map(unwrapped, values)
@@ -36,11 +38,11 @@ def _compute(function: Function, *values: Any) -> Any:
 
 def _operators(function: Function) -> tuple[Function, Function, Function]:
     """Return the plain, reflected and in-place methods of an operator."""
-    return (
-        lambda self, *other: wrapped(_compute(function, self, *other)),
-        lambda self, other: wrapped(_compute(function, other, self)),
-        lambda self, other: in_place(function, self, other),
-    )
+
+    def apply(*values: Any) -> Any:
+        return _following(wrapped(_compute(function, *values)), function, values)
+
+    return apply, lambda self, other: apply(other, self), lambda *both: in_place(function, *both)
 
 
 def _method(function: Any) -> Function:
@@ -50,12 +52,14 @@ def _method(function: Any) -> Function:
 class Ragged:
     """A slice, a selection or a computed value. It has NumPy's operators and common methods."""
 
-    __slots__ = ("_form", "_is_sole", "_selection", "_trace")
+    __slots__ = ("_form", "_is_sole", "_order", "_selection", "_trace")
 
     def __init__(self, form: Form) -> None:
         self._form, self._trace = form, recording.trace
         self._is_sole = not isinstance(form, Slice)
         """Whether nothing else can show its memory."""
+        self._order: str | None = "C"
+        """Until it has a cell: the order of NumPy's array in memory, if that is known."""
         self._selection: tuple[Node, Masked] | None = None
         """The first value of its cell, and that value before it was compacted."""
 
@@ -78,6 +82,8 @@ class Ragged:
         self._form = view = slices.owning(forms.storage_of(value), value.extents)
         if any(map(can_fail, value.element.nodes)):  # it must raise even if nothing reads it
             scopes.innermost().fallible.append(view.base._node)
+        if self._order != "C":
+            memory.laid_out(view.base, (1, 0) if self._order else None)
         if isinstance(form, Masked):
             self._selection = view.base._cell.node, form
         return view
@@ -107,6 +113,9 @@ class Ragged:
         if np.ndim(value):
             raise ValueError("setting an array element with a sequence.")
         self[...] = value
+
+    def copy(self) -> Any:
+        return wrapped(building.array(self.form))
 
     def flatten(self) -> Any:
         form = forms.ordinary(self.form)
@@ -158,7 +167,7 @@ class Ragged:
     __abs__, __invert__ = _operators(abs)[0], _operators(operator.invert)[0]
 
     all, any, argmax, argmin = map(_method, (np.all, np.any, np.argmax, np.argmin))
-    astype, clip, conj, copy = map(_method, (np.astype, np.clip, np.conj, np.copy))
+    astype, clip, conj = map(_method, (np.astype, np.clip, np.conj))
     cumprod, cumsum, dot, max = map(_method, (np.cumprod, np.cumsum, np.dot, np.max))
     mean, min, nonzero, prod = map(_method, (np.mean, np.min, np.nonzero, np.prod))
     ravel, round, std, sum, var = map(_method, (np.ravel, np.round, np.std, np.sum, np.var))
@@ -176,6 +185,45 @@ def wrapped(value: Any) -> Any:
     return Ragged(value) if isinstance(value, Form) else value
 
 
+def _order_of(x: Any) -> str | None:
+    """Return "C", "F" for a matrix in Fortran order, "" if there is no order, or else None."""
+    if not isinstance(x, Array | Ragged) or x.ndim < 2:
+        return ""
+    if isinstance(x, Array):
+        if not memory.has_order(x.shape):
+            return ""
+        return "C" if memory.is_c_ordered(x) else "F" if memory.of(x).axes == (1, 0) else None
+    if not isinstance(x._form, Slice):
+        return x._order
+    axes = [stride.axis for stride in x._form.placement.strides if stride]
+    if len(axes) < 2:
+        return ""
+    if (order := _order_of(x._form.base)) is None:
+        return None
+    if axes == sorted(axes, reverse=order == "F"):
+        return "C"
+    return "F" if x.ndim == 2 else None
+
+
+def _ordered(result: Any, order: str | None) -> Any:
+    if order != "C" and isinstance(result, Ragged):
+        result._order = order if result.ndim == 2 else None
+    elif order != "C" and type(result) is Array and not result._view:
+        return memory.laid_out(result, (1, 0) if order and result.ndim == 2 else None)
+    return result
+
+
+def _following(result: Any, function: Any, inputs: Sequence[Any]) -> Any:
+    """Through run-time shapes, only C order and the Fortran order of matrices are followed."""
+    if getattr(result, "ndim", 0) < 2 or function in _IN_C_ORDER or function in functions.VIEWS:
+        return result
+    orders = {_order_of(y) for x in inputs for y in (x if type(x) in (tuple, list) else [x])} - {""}
+    is_elementwise = isinstance(function, np.ufunc | type(abs))
+    if orders <= {"C"} or (is_elementwise and "C" in orders and result.ndim == 2):
+        return result
+    return _ordered(result, "F" if is_elementwise and orders == {"F"} else None)
+
+
 def _key(key: Any) -> indexing.Key:
     return unwrapped(key if type(key) is tuple else (key,))  # type: ignore[no-any-return]
 
@@ -185,7 +233,17 @@ def get_item(x: Array | Ragged, key: Any) -> Any:
     item = indexing.get_item(x._form if isinstance(x, Ragged) else x, _key(key))
     if isinstance(x, Ragged) and isinstance(item, Slice):
         x._is_sole = False
-    return wrapped(item)
+    if getattr(result := wrapped(item), "ndim", 0) < 2 or isinstance(item, Slice):
+        return result
+    # NumPy puts the axes that arrays index first in memory.
+    items = key if type(key) is tuple else (key,)
+    is_picked = [type(i) is list or getattr(i, "ndim", 0) > 0 for i in items]
+    is_plain = all(_order_of(i) in ("", "C") and i is not None and i is not ... for i in items)
+    if is_plain and x.ndim == result.ndim == 2 and sum(is_picked) == 1:
+        return _ordered(result, "C" if is_picked[0] else "F")
+    is_leading = is_picked == sorted(is_picked, reverse=True)
+    is_c = is_leading and all(_order_of(i) in ("", "C") for i in (x, *items))
+    return _ordered(result, "C" if is_c else None)
 
 
 def set_item(x: Array | Ragged, key: Any, value: Any) -> None:
@@ -261,7 +319,7 @@ def _by_loops(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     if is_written and args and isinstance(args[0], Ragged):
         given, args[0]._is_sole = (args[0].store(), *given[1:]), False
     answer = functions.implementation(function, given, named)(*given, **named)
-    return args[0] if given and answer is given[0] else wrapped(answer)
+    return args[0] if given and answer is given[0] else _following(wrapped(answer), function, args)
 
 
 def _among(values: Any) -> list[Ragged]:

@@ -72,7 +72,7 @@ class _SliceAssembly:
         ]
         corner: Any = (*(slice(i, None) for i in origin), ...)
         view = as_strided(base[corner], shape, strides)
-        return view.copy() if self.is_sole and 2 * view.size < base.size else view
+        return view.copy("K") if self.is_sole and 2 * view.size < base.size else view
 
 
 def flatten(value: Ragged | Divisible) -> tuple[Assembly, list[Array]]:
