@@ -179,6 +179,8 @@ def get_item(owner: Any, key: Any) -> Any:
             raise Raised(None)
         value = ragged.get_item(owner, key) if _is_ragged_access(owner, key) else owner[key]
         scopes.watch(value, since)
+        if type(value) is type(owner) is Array and value._cell is owner._cell:
+            scopes.innermost().note_picks(value._view, owner._view)
         is_copy = isinstance(value, Array) and value._cell is not getattr(owner, "_cell", None)
         if is_copy and value._kind is Kind.ARRAY and type(value) is Array and value.ndim > 1:
             return memory.selected(value, owner, key) if type(owner) is Array else value

@@ -13,16 +13,20 @@ from typing import Any, NamedTuple, TypeVar
 
 from lazyarr.api.arrays.array import Array
 from lazyarr.api.arrays.cell import Cell
+from lazyarr.api.arrays.views import View, split
 from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse
+from lazyarr.ir.dtypes import FLOAT64, Shape
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.graph import PARAMETER, parameter, toposort, tracing
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.trace import Trace, blaming, recording
+from lazyarr.ops.assembly import GATHER, SCATTER
 from lazyarr.ops.effects import keep
 from lazyarr.ops.elementwise import NOT_EQUAL
-from lazyarr.ops.sources import BUFFER, CONSTANT, External
+from lazyarr.ops.movement import viewed
+from lazyarr.ops.sources import BUFFER, CONSTANT, External, constant
 
 MAX_DEPTH = 48
 T = TypeVar("T")
@@ -42,6 +46,7 @@ class Scope:
     """The token at the end."""
     fallible: list[Node] = field(default_factory=list)
     """Its operations that can raise, which must run even if nothing uses their results."""
+    picks: list[tuple[Node, int]] = field(default_factory=list)
 
     def made(self, value: Any) -> bool:
         """Return whether a cell or another mutable object came into being in this scope."""
@@ -51,6 +56,12 @@ class Scope:
 
     def final(self, box: Any) -> Any:
         return self.after[id(box)] if id(box) in self.after else contents(box)
+
+    def note_picks(self, view: View, earlier: View) -> None:
+        """Note the run-time positions that `view` has added. Nothing may ever read it."""
+        count = len(split(earlier)[1])
+        if positions := split(view)[1][count:]:
+            self.picks += zip(positions, view[-1].params["lengths"][count:])
 
     def is_older(self, node: Node) -> bool:
         """Return whether a graph of this scope must take `node` as an operand."""
@@ -65,13 +76,43 @@ class Scope:
     def final_token(self, outputs: Sequence[Node]) -> Node | None:
         """Return the token, made to depend on the fallible nodes that `outputs` do not need."""
         token = self.token
-        if token is not None and self.fallible:
-            needed = set(self.nodes([token, *outputs]))
+        if token is not None and (self.fallible or self.picks):
+            needed = self._computed_for([token, *outputs])
             for node in reversed(self.fallible):
                 if node not in needed:
-                    token = keep(token, node)
-                    needed.update(self.nodes([node]))
+                    token = keep(token, node if node.size else _indexing_alone(node))
+                    needed |= self._computed_for([node])
+            checked = {pair for node in needed for pair in _checked_positions(node)}
+            for position, length in self.picks:
+                if checked.isdisjoint([(position, length), (position, None)]):
+                    token = keep(token, _indexing((length,), [position]))
         return token
+
+    def _computed_for(self, outputs: Sequence[Node]) -> set[Node]:
+        """An array with no elements is made without a look at its operands."""
+        nodes = toposort(outputs, stop=lambda x: self.is_older(x) or not x.size)
+        return {node for node in nodes if node.size}
+
+
+def _indices(node: Node) -> Sequence[Node]:
+    return node.inputs[1 + (node.op is SCATTER) :] if node.op in (GATHER, SCATTER) else ()
+
+
+def _indexing(shape: Shape, indices: Sequence[Node]) -> Node:
+    return GATHER(constant(0.0, FLOAT64, shape[: len(indices)]), *indices)
+
+
+def _indexing_alone(node: Node) -> Node:
+    """Return what fails at the same indices as a gather or a scatter of no elements."""
+    return _indexing(node.inputs[0].shape, indices) if (indices := _indices(node)) else node
+
+
+def _checked_positions(node: Node) -> Iterator[tuple[Node, int | None]]:
+    """Yield the indices that `node` checks, each with its length. A loop is trusted to use its."""
+    if node.op.graphs:
+        yield from ((x, None) for x in node.inputs)
+    elif indices := _indices(node):
+        yield from zip(map(viewed, indices), node.inputs[0].shape)
 
 
 def innermost() -> Scope:

@@ -392,7 +392,25 @@ release:
 box:
   %status = phi i64 [-1, %unbox], [%quick_status, %quick], [%long_status, %release]
   %is_raising = icmp eq i64 %status, -2
-  br i1 %is_raising, label %raise, label %flags
+  br i1 %is_raising, label %tell_first, label %flags
+tell_first:
+  %kept = call i32 @take_flags()
+  %has_none = icmp eq i32 %kept, 0
+  br i1 %has_none, label %raise, label %set_aside
+set_aside:
+  %error_type = alloca ptr
+  %error_value = alloca ptr
+  %error_frames = alloca ptr
+  call void @PyErr_Fetch(ptr %error_type, ptr %error_value, ptr %error_frames)
+  %same_note = word(%closure, 1)
+  %note_function = inttoptr i64 %same_note to ptr
+  %kept_address = inttoptr i32 %kept to ptr
+  %ignored = call i64 @call_python(ptr %note_function, ptr %kept_address)
+  %its_type = load ptr, ptr %error_type
+  %its_value = load ptr, ptr %error_value
+  %its_frames = load ptr, ptr %error_frames
+  call void @PyErr_Restore(ptr %its_type, ptr %its_value, ptr %its_frames)
+  br label %raise
 flags:
   %raised = call i32 @take_flags()
   %is_clear = icmp eq i32 %raised, 0
@@ -420,6 +438,8 @@ declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyGILState_Ensure()
 declare void @PyGILState_Release(i32)
 declare i32 @PyErr_CheckSignals()
+declare void @PyErr_Fetch(ptr, ptr, ptr)
+declare void @PyErr_Restore(ptr, ptr, ptr)
 declare ptr @PyObject_CallFunctionObjArgs(ptr, ...)
 declare ptr @PyLong_FromLongLong(i64)
 declare ptr @PyLong_FromVoidPtr(ptr)

@@ -20,8 +20,8 @@ from lazyarr.cpu.llvm.codegen import Effort
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.keys import exact_equality
 
-COMMIT, IS_RUNNING, NEWEST, BLOCKS, GROW, SPARES, CONTROL_WORDS = range(7)
-"""The words of a run's control block."""
+COMMIT, IS_RUNNING, NEWEST, BLOCKS, GROW, SPARES, LAST_PAUSE, PACE, CONTROL_WORDS = range(9)
+"""The words of a run's control block. A pause sets `PACE`: 1 to ask for longer batches, or -1."""
 START, LOST = 0, -1
 """What `COMMIT` holds before the first commit, and while the last one cannot be restored."""
 

@@ -108,6 +108,8 @@ def _hide_our_frames() -> None:
             filename = traceback.tb_frame.f_code.co_filename
             if not (filename.startswith(_OURS) or filename == "<frozen runpy>"):
                 kept.append(traceback)
+            elif traceback.tb_frame.f_code.co_name == "finish_region":
+                kept.pop()  # the rest of that call follows, at the line that it has reached
             traceback = traceback.tb_next
         for entry in reversed(kept):
             entry.tb_next, traceback = traceback, entry

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -19,6 +20,9 @@ from lazyarr.runtime.libraries import library_call
 from lazyarr.runtime.stops import Checkpoint, Observer
 from lazyarr.schedule.job import Layout
 
+_Control = ctypes.c_int64 * journal.CONTROL_WORDS
+_HURRIED_NS, _TARDY_NS = 5_000_000, 200_000_000
+
 
 class RoutineCalls:
     """Loads a routine, and serves it."""
@@ -34,6 +38,11 @@ class RoutineCalls:
         self._records = {record.number: record for record in self.native.tables.records.values()}
 
     def _pause(self, control: int) -> None:
+        words = _Control.from_address(control)
+        if last := words[journal.LAST_PAUSE]:
+            since = time.monotonic_ns() - last
+            words[journal.PACE] = (since < _HURRIED_NS) - (since > _TARDY_NS)
+        words[journal.LAST_PAUSE] = time.monotonic_ns()
         if control in self.observers:
             observer, bases = self.observers[control]
             observer.pause(functools.partial(self.checkpoint, bases))

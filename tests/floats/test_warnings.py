@@ -346,3 +346,12 @@ def test_repeated_lanes_keep_their_values_beside_a_sum(function):
         x = np.random.default_rng(0).uniform(0.1, 0.9, shape)
         for found, wanted in zip(xp.jit(stored_and_summed, strict=True)(x), stored_and_summed(x)):
             np.testing.assert_allclose(found, wanted, 1e-12)
+
+
+def test_constants_in_a_loop_warn():
+    def add_infinities(x, steps):
+        for _ in range(steps):
+            x += 1.0 / (np.ones(4) - 1)
+
+    with pytest.warns(RuntimeWarning, match="divide by zero"):
+        xp.jit(add_infinities, strict=True)(np.ones(4), np.int64(9))

@@ -261,3 +261,14 @@ def test_a_trace_follows_the_setting_for_linalg_errors(use, size):
 )
 def test_a_transform_gives_the_same_types_under_jit(function, x):
     assert_equal(repr(xp.jit(function, strict=True)(x)), repr(function(x)))
+
+
+@pytest.mark.parametrize("columns", [0, 2])
+@pytest.mark.parametrize(
+    "function", [lambda x, k: x[k] * 1, lambda x, k: (x[k], 1)[1], lambda x, k: x[k][:0] + 1]
+)
+def test_a_row_that_is_never_read_must_exist(function, columns):
+    jitted = xp.jit(function, strict=True)
+    jitted(np.zeros((3, columns)), np.int64(2))
+    with pytest.raises(IndexError):
+        jitted(np.zeros((3, columns)), np.int64(5))

@@ -82,6 +82,18 @@ def test_a_script_runs_as_under_python(name, tmp_path):
     assert run(tmp_path, "-m", "lazyarr", *arguments) == run(tmp_path, *arguments)
 
 
+def test_a_loop_that_fails_leaves_its_variables_and_pythons_traceback(tmp_path):
+    source = """
+        import atexit, numpy as np
+        x = np.arange(600_000)
+        atexit.register(lambda: print(m))
+        for m in range(700_000):
+            m = int(x[m]) % 7
+    """
+    (tmp_path / "script.py").write_text(textwrap.dedent(source))
+    assert run(tmp_path, "-m", "lazyarr", "script.py") == run(tmp_path, "script.py")
+
+
 def test_a_module_runs_as_under_python(tmp_path):
     (package := tmp_path / "package").mkdir()
     (package / "__init__.py").write_text("VALUE = 7")

@@ -6,7 +6,7 @@ from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture.context import require
 from lazyarr.capture.ragged import delayed, layout
 from lazyarr.capture.ragged.delayed import Delayed, Read
-from lazyarr.capture.ragged.integers import ONE, equal
+from lazyarr.capture.ragged.integers import ONE, ZERO, Linear, equal, maximum, minimum
 from lazyarr.capture.ragged.layout import Extents, Placement
 from lazyarr.capture.ragged.loops import Counters, State, nest
 from lazyarr.capture.ragged.slices import Slice
@@ -39,7 +39,14 @@ def assign(target: Slice, value: Delayed) -> None:
             _from_carry(x, new, placement) if _is_same(x.source, old) else x for x in value.reads
         )
         element = value._replace(reads=tuple(reads)).at(counters)
-        return [delayed.put(new, element, placement.at(counters))]
+        index = placement.at(counters)
+        for axis, step in filter(None, placement.strides):
+            if (
+                step.constant is None
+            ):  # it is in range, but unless that shows, the write is journaled
+                last = Linear(max(new.shape[axis] - 1, 0))
+                index[axis] = minimum(maximum(index[axis], ZERO), last)
+        return [delayed.put(new, element, index)]
 
     _store(target.base, nest(value.lengths(place.loop_order()), [old], step)[0])
 

@@ -71,6 +71,8 @@ class Commits:
     def begin(self) -> None:
         control, frame = self._control, self._frame
         control[journal.COMMIT], control[journal.IS_RUNNING] = journal.START, 1
+        if self._pauses:
+            control[journal.LAST_PAUSE] = control[journal.PACE] = 0
         if self._journals:
             control[journal.NEWEST] = control[journal.BLOCKS] = 0
             control[journal.GROW] = frame.integer(journal.helpers().grow.address)
@@ -242,6 +244,14 @@ class Commits:
             with self._function.when(is_due.name, rarely=True):
                 self._budget[0] = -1 if self._pauses else _WORK_BETWEEN_PAUSES
                 self.poll()
+
+    def paced(self, length: Value, least: int, most: int) -> Value:
+        """Return the length of the next batch. The work of inner loops is only a guess."""
+        pace, self._control[journal.PACE] = self._control[journal.PACE], 0
+        longer = (length << 1).intrinsic("smin", self._frame.integer(most))
+        return (pace > 0).select(
+            longer, ((pace < 0) & (length > least)).select(length >> 1, length)
+        )
 
     def poll(self) -> None:
         """Leave if a signal handler raises, or if the journal has outgrown its arrays."""

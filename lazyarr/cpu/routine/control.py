@@ -26,7 +26,7 @@ from lazyarr.routine.ranges import LinearForm
 from lazyarr.routine.work import is_watched, step_work, unwatched_work
 
 _BATCH_WORK, _SHARED_BATCH_WORK = 1 << 24, 1 << 27
-_BATCH_JOURNAL_BYTES = 1 << 20
+_BATCH_JOURNAL_BYTES, _LONGEST_BATCH = 1 << 20, 1 << 32
 _MAX_CHUNKS = 32
 
 Carried = dict[s.Carry, list[Vector]]
@@ -186,12 +186,13 @@ class StepEmitter:
         No float is added out of order in a loop that commits, so batches change no bit.
         """
         function, frame, work = self.function, self.frame, step_work(loop, self.frame.ranges)
-        most = (_SHARED_BATCH_WORK if loop.threads else _BATCH_WORK) // work
-        if journaled := self.commits.journaled_bytes(loop.body):
-            most = min(most, _BATCH_JOURNAL_BYTES // journaled)
+        journaled = self.commits.journaled_bytes(loop.body)
         least = _MAX_CHUNKS * (loop.vectors.lanes if loop.vectors else 1)
+        guess = (_SHARED_BATCH_WORK if loop.threads else _BATCH_WORK) // work
+        most = _BATCH_JOURNAL_BYTES // journaled if journaled else _LONGEST_BATCH
+        start, most = (-(-(x + 1) // least) * least for x in (min(guess, most), most))
         changing = [carry for carry in loop.carries if carry.update is not carry.leaf]
-        state = [frame.integer(0), frame.integer(-(-(most + 1) // least) * least)]
+        state = [frame.integer(0), frame.integer(start)]
         before, (head, retry, after) = function.block, (function.new_block() for _ in range(3))
         function.jump(head)
         function.start_block(head)
@@ -209,8 +210,10 @@ class StepEmitter:
             last = self._side_by_side(loop, first, end, carried)
         if is_watched(loop, frame.ranges):
             self.commits.spend((end - first) * frame.integer(work), polls=False)
+        pauses = loop.commit is not None and loop.commit.pauses
+        following = self.commits.paced(length, least, most) if pauses else length
         is_more, latch = end < count, function.block
-        _add_edges(phis, [end, length, *(x for c in changing for x in last[c])], latch)
+        _add_edges(phis, [end, following, *(x for c in changing for x in last[c])], latch)
         function.branch(is_more.name, head, after)
         if failures:
             function.start_block(retry)

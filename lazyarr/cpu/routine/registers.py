@@ -81,6 +81,9 @@ def _elementwise(frame: RoutineFrame, node: Node) -> list[Vector]:
         operands[-1] = [
             filled(frame.function, right.dtype, 1, right.params["value"].item())
         ] * node.size
+    if node.dtype.kind in "fc" and all(x.op is CONSTANT for x in node.inputs):
+        # Our own folding has left it for the sake of its floating-point flags.
+        operands[0] = [joined([*map(_opaque, parts(operands[0][0]))])] * node.size
     calls = list(zip(*operands))
     distinct = {tuple(map(id, call)): call for call in calls}
 
@@ -100,6 +103,12 @@ def _elementwise(frame: RoutineFrame, node: Node) -> list[Vector]:
         results = [apply(call) for call in distinct.values()]
     by_operands = dict(zip(distinct, results))
     return [by_operands[tuple(map(id, call))] for call in calls]
+
+
+def _opaque(value: Value) -> Value:
+    cell = value.function.alloca(value.type)
+    value.function.do(f"store volatile {value}, ptr {cell}")
+    return value.derive(f"load volatile {value.type}, ptr {cell}")
 
 
 def _is_specialised(node: Node) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import types
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -107,7 +108,7 @@ class Outline:
         """`is_open` says that other code may read any of a module's variables, at any time."""
         self.body, self.code, self.class_name = body, code, class_name
         self.filename = code.co_filename
-        self.is_module = code.co_name == "<module>"
+        self.is_module = not code.co_flags & inspect.CO_OPTIMIZED  # a region of one has its name
         self.number: dict[ast.stmt, int] = {}
         self.end: dict[ast.stmt, int] = {}
         """The number that follows those of a statement and all that it holds."""
