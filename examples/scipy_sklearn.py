@@ -14,7 +14,7 @@ import lazyarr as xp
 
 @xp.jit
 def log_probabilities(scores):
-    """SciPy's own code is traced here, and compiled with the rest."""
+    """These functions of SciPy's are compiled with the rest."""
     standardised = stats.zscore(scores, axis=1)
     return standardised - special.logsumexp(standardised, axis=1, keepdims=True)
 

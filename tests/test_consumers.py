@@ -7,6 +7,9 @@ from numpy.testing import assert_allclose
 import lazyarr as xp
 from tests.consumers import CALLS, TRACEABLE
 
+# The result of a t-test is more than a tuple, which capture cannot hold.
+IN_TRANSFORMS = {x for x in TRACEABLE if x.startswith("scipy")} - {"scipy.stats.ttest_ind"}
+
 
 def assert_agrees(name, got):
     expected = CALLS[name](np)
@@ -27,3 +30,11 @@ def test_call_under_jit(name, compiled):
     function, inputs = CALLS[name]
     traced = xp.jit(lambda *arrays: function(xp, *arrays))
     assert_agrees(name, traced(*(x.copy() for x in inputs)))
+
+
+@pytest.mark.parametrize("name", sorted(IN_TRANSFORMS))
+def test_scipys_source_is_traced_inside_a_transform(name, compiled):
+    function, inputs = CALLS[name]
+    traced = xp.jit(xp.vmap(lambda *arrays: function(xp, *arrays)), strict=True)
+    found = traced(*(x[None].copy() for x in inputs))
+    assert_agrees(name, tuple(x[0] for x in found) if isinstance(found, tuple) else found[0])

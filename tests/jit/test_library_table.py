@@ -190,8 +190,9 @@ def test_a_row_is_the_librarys_own_or_a_break(name, row):
         try:
             assert our_warnings == warned
             assert_same(found, expected, ours, theirs, last, row)
-            for pair in zip(ours, theirs):
-                assert_allclose(*pair)
+            for x, y, before in zip(ours, theirs, inputs(dtype, layout)):
+                assert_allclose(x, y)
+                assert row.writes != "out" or np.array_equal(y, before)
         except AssertionError as error:
             problems.append((dtype, layout, keywords, str(error)[:200]))
     assert not problems, str(problems)

@@ -63,7 +63,8 @@ def _harmless(shape: Shape) -> NDArray:
     """Return floats that most functions take: rising in (0, 1), or positive definite."""
     if len(shape) < 2:
         return np.linspace(0.25, 0.75, shape[0]) if shape else np.array(0.5)
-    return np.eye(shape[-2], shape[-1]) * 0.5 + 0.25
+    ramp: NDArray = np.indices(shape).sum(0) / (20 * sum(shape) + 1)
+    return np.eye(shape[-2], shape[-1]) * 0.5 + 0.25 + ramp
 
 
 class _Rehearsal:

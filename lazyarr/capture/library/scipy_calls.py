@@ -44,6 +44,15 @@ def polygamma(call: Call) -> Any:
     return dispatch.namespace().special.polygamma(call.named["n"], wide)
 
 
+def zscore(call: Call) -> Any:
+    """SciPy warns of values that are nearly all the same."""
+    a, axis = operands.as_array(call.named["a"]), call.named.get("axis", 0)
+    mean = a.mean(axis, keepdims=True)
+    spread = a.std(axis, ddof=call.named.get("ddof", 0), keepdims=True)
+    numbers.check(spread > 1000 * float(np.finfo(spread.dtype).eps) * abs(mean))
+    return (a - mean) / spread
+
+
 def fft(call: Call) -> Any:
     keywords = {name: x for name, x in call.kwargs.items() if name != "workers"}
     return getattr(dispatch.namespace().fft, call.name)(*call.args, **keywords)

@@ -275,6 +275,7 @@ _SCIPY = {
     "special.logsumexp": _kept("a axis b keepdims return_sign", scipy_calls.special),
     "special.multigammaln": _kept("a d", scipy_calls.special),
     "special.polygamma": _kept("n x", scipy_calls.polygamma),
+    "stats.zscore": _kept("a axis ddof", scipy_calls.zscore),
     # Their source neither checks values nor asks whether an array is lazy.
     "integrate.trapezoid": _kept("y x dx axis", scipy_calls.by_source),
     "signal.fftconvolve": Row("in1 in2 mode axes", scipy_calls.by_source),
