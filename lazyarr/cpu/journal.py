@@ -20,8 +20,9 @@ from lazyarr.cpu.llvm.codegen import Effort
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.keys import exact_equality
 
-COMMIT, IS_RUNNING, NEWEST, BLOCKS, GROW, SPARES, LAST_PAUSE, PACE, CONTROL_WORDS = range(9)
-"""The words of a run's control block. A pause sets `PACE`: 1 to ask for longer batches, or -1."""
+COMMIT, IS_RUNNING, NEWEST, BLOCKS, GROW, SPARES, LAST_PAUSE, PACE, SLACK, CONTROL_WORDS = range(10)
+"""The words of a run's control block. Work is only estimated, so each pause sets `PACE`, to 1 for
+longer batches or -1 for shorter, and `SLACK`, to how often the work until the next is doubled."""
 START, LOST = 0, -1
 """What `COMMIT` holds before the first commit, and while the last one cannot be restored."""
 

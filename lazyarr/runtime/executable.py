@@ -222,8 +222,8 @@ class Executable:
             and max([*sizes, self.workspace_bytes(1)]) < POOLED_BYTES
         )
 
-    def runner(self) -> Runner:
-        """Return what runs the caller's job: `run`, or something quicker for a small one."""
+    def runner(self, *, has_stores: bool = False) -> Runner:
+        """Return `run`, or something quicker. With `has_stores`, effects go with its writes."""
         run: Runner = self.run
         if self._is_small():
             segment = self.steps[0]
@@ -236,7 +236,7 @@ class Executable:
                 [i for i, _ in self._positions],
                 self._fail,
                 self.run,
-                has_effects=bool(self.job.writes),
+                is_unbroken=has_stores and bool(self.job.writes),
             )
         return self._transposition.around(run) if self._transposition else run
 

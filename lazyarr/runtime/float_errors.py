@@ -223,8 +223,8 @@ class Watched:
         self.is_long, self.is_atomic = executable.is_long, executable.is_atomic
         self.is_tiny = executable.is_tiny
 
-    def runner(self) -> Runner:
-        run = self._executable.runner()
+    def runner(self, *, has_stores: bool = False) -> Runner:
+        run = self._executable.runner(has_stores=has_stores)
         return with_watch(run, self._watch) or self._watch.wrapping(run)
 
     def observed(self, observer: Observer | None, arrays: Sequence[NDArray]) -> Sequence[NDArray]:

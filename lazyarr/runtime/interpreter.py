@@ -21,7 +21,7 @@ class Interpreter:
         self._evaluate = listening_interpreter(job.graph, deliver, debug_nans=debug_nans)
         self.is_long = bool(job.commits)
 
-    def runner(self) -> Runner:
+    def runner(self, *, has_stores: bool = False) -> Runner:
         return lambda *arrays: self.observed(None, arrays)
 
     def observed(self, observer: Observer | None, arrays: Sequence[NDArray]) -> list[NDArray]:

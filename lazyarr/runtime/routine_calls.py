@@ -21,7 +21,9 @@ from lazyarr.runtime.stops import Checkpoint, Observer
 from lazyarr.schedule.job import Layout
 
 _Control = ctypes.c_int64 * journal.CONTROL_WORDS
-_HURRIED_NS, _TARDY_NS = 5_000_000, 200_000_000
+_HURRIED_NS, _TARDY_NS = 5_000_000, 100_000_000
+_MAX_SLACK = 6
+"""A later loop, whose estimate is right, still pauses within a second."""
 
 
 class RoutineCalls:
@@ -41,7 +43,8 @@ class RoutineCalls:
         words = _Control.from_address(control)
         if last := words[journal.LAST_PAUSE]:
             since = time.monotonic_ns() - last
-            words[journal.PACE] = (since < _HURRIED_NS) - (since > _TARDY_NS)
+            words[journal.PACE] = pace = (since < _HURRIED_NS) - (since > _TARDY_NS)
+            words[journal.SLACK] = min(max(words[journal.SLACK] + pace, 0), _MAX_SLACK)
         words[journal.LAST_PAUSE] = time.monotonic_ns()
         if control in self.observers:
             observer, bases = self.observers[control]

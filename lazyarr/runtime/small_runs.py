@@ -53,7 +53,7 @@ def small_runner(
     fail: Callable[[int, Sequence[NDArray]], NoReturn],
     in_general: Runner,
     *,
-    has_effects: bool,
+    is_unbroken: bool,
 ) -> Runner:
     """Return a function without loops. `outputs` are positions among the arguments and results."""
     bases = [f"a{i}, " for i in range(arguments + len(results))]
@@ -62,7 +62,7 @@ def small_runner(
         allocations="; ".join(
             f"a{arguments + i} = empty({spec.shape}, dtype{i})" for i, spec in enumerate(results)
         ),
-        call=(_UNBROKEN_CALL if has_effects else _CALL).format(bases="".join(bases)),
+        call=(_UNBROKEN_CALL if is_unbroken else _CALL).format(bases="".join(bases)),
         bases="".join(bases),
         workspace=f"empty({workspace_bytes}, byte)" if workspace_bytes else "table",
         outputs="".join(bases[i] for i in outputs),

@@ -72,7 +72,7 @@ class Commits:
         control, frame = self._control, self._frame
         control[journal.COMMIT], control[journal.IS_RUNNING] = journal.START, 1
         if self._pauses:
-            control[journal.LAST_PAUSE] = control[journal.PACE] = 0
+            control[journal.LAST_PAUSE] = control[journal.PACE] = control[journal.SLACK] = 0
         if self._journals:
             control[journal.NEWEST] = control[journal.BLOCKS] = 0
             control[journal.GROW] = frame.integer(journal.helpers().grow.address)
@@ -179,10 +179,11 @@ class Commits:
             self._record(step)
         if step.pauses:
             with function.when((self._budget[0] < 0).name, rarely=True):
-                self._budget[0] = _WORK_BETWEEN_PAUSES
                 if not step.is_recorded:
                     self._record(step)
                 self._call(self._callbacks.pause)
+                usual = frame.integer(_WORK_BETWEEN_PAUSES)
+                self._budget[0] = usual << self._control[journal.SLACK]
                 if not step.is_recorded:
                     self._control[journal.COMMIT] = journal.LOST
 

@@ -208,10 +208,10 @@ class StepEmitter:
         retries = loop.commit is not None and loop.commit.is_recorded
         with frame.catching(retry if retries else None) as failures:
             last = self._side_by_side(loop, first, end, carried)
-        if is_watched(loop, frame.ranges):
+        following = length
+        if loop.commit is not None and loop.commit.pauses:
             self.commits.spend((end - first) * frame.integer(work), polls=False)
-        pauses = loop.commit is not None and loop.commit.pauses
-        following = self.commits.paced(length, least, most) if pauses else length
+            following = self.commits.paced(length, least, most)
         is_more, latch = end < count, function.block
         _add_edges(phis, [end, following, *(x for c in changing for x in last[c])], latch)
         function.branch(is_more.name, head, after)

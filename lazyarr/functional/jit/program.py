@@ -124,7 +124,8 @@ class Program:
             job = self.job(arrays, in_place if lazy else None)._replace(is_careful=is_careful)
             with in_turn(self._compiling):  # the next thread finds the plan in the cache
                 compiled = watched(job)
-            call = Call(compiled, compiled.runner(), self._needs_hold(compiled), in_place=in_place)
+            runner = compiled.runner(has_stores=self._stores)
+            call = Call(compiled, runner, self._needs_hold(compiled), in_place=in_place)
             kept = self._calls if len(self._calls) < _MAX_RUNNERS else {}
             self._calls = {**kept, key: call}
         if not (lazy or is_careful):
