@@ -20,6 +20,7 @@ nav:
   - from-jax.md
   - jit.md
   - programs.md
+  - floating-point.md
   - mutation.md
   - transforms.md
   - loops.md

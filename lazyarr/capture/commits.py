@@ -12,7 +12,7 @@ import ast
 import types
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from lazyarr.api.arrays.array import Array
 from lazyarr.api.methods import Flat
@@ -125,7 +125,8 @@ def _calls(
         if frame.caller is None:
             refuse("a library has called it")
         outer, outer_call, callee = frame.caller
-        if not _calls_directly(callee.__init__ if isinstance(callee, type) else callee, definition):
+        function = cast(Any, callee).__init__ if isinstance(callee, type) else callee
+        if not _calls_directly(function, definition):
             refuse("a library has called it")
         path = _path(definition.body, node)
         if path is None or definition.is_generator or frame.function.is_builtin:

@@ -234,7 +234,7 @@ def _past_its_tests(part: ast.AST, call: ast.Call | None) -> ast.AST:
     """Drop the tests that have led to `call`, which may have changed what they tested."""
 
     def position(operands: Sequence[ast.expr]) -> int:
-        return next((i for i, x in enumerate(operands) if call in ast.walk(x)), 0)
+        return next((i for i, x in enumerate(operands) if call in [*ast.walk(x)]), 0)
 
     if isinstance(part, ast.IfExp) and (i := position([part.test, part.body, part.orelse])):
         return ast.Expression(part.body if i == 1 else part.orelse)
