@@ -36,6 +36,11 @@ def lazily(case, backend):
         return xp.compute(*results) if len(results) > 1 else (results[0].compute(),)
 
 
+def supplied(case, arguments):
+    data = [*arguments]
+    return case(WithData(xp, lambda _: data.pop(0)))
+
+
 def under_jit(case):
     """Pass the data as arguments, so that nothing is a constant and writes reach real memory."""
     arguments, left_by_numpy = [], []
@@ -48,7 +53,7 @@ def under_jit(case):
     with contextlib.suppress(getattr(case, "raises", ())):
         case(WithData(np, keep))
     with xp.config(backend="numba", debug=True):
-        results = xp.jit(lambda data: case(WithData(xp, lambda _: data.pop(0))))([*arguments])
+        results = xp.jit(supplied, strict=True)(case, arguments)
     assert_same(arguments, left_by_numpy, case)
     return results
 

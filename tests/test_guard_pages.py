@@ -57,12 +57,17 @@ def slot(nbytes):
     xp.jit(stepped, strict=True)(np.ones(5000), np.int64(9))
 
 
+def rolled(x, steps):
+    """It has no commit, whose slots would be in the workspace."""
+    return xp.scan(lambda y, step: (np.sin(np.roll(y, 1)) + step, None), x * 2, steps)[0].sum()
+
+
 def slot_on_the_stack(nbytes):
     alloca = Function.alloca
     Function.alloca = lambda function, text: alloca(
         function, re.sub(r"\d+(?= x i8)", lambda size: str(int(size[0]) - nbytes), text)
     )
-    xp.jit(stepped, strict=True)(np.ones(20), np.int64(9))
+    xp.jit(rolled, strict=True)(np.ones(20), np.ones(9))
 
 
 def tape(nbytes):

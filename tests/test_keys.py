@@ -19,6 +19,8 @@ from lazyarr.ops.elementwise import NEGATIVE
 
 PACKAGE = Path(xp.__file__).parent
 NEVER_KEYS = {
+    # In a key, an origin stands only for the line that an error names.
+    *("Line", "Derived", "EagerChoice"),
     # Results for users, which compare as NumPy's do.
     *("EigResult", "QRResult", "SVDResult", "SlogdetResult", "FloatInfo"),
     *("UniqueAllResult", "UniqueCountsResult", "UniqueInverseResult"),

@@ -101,8 +101,8 @@ def test_what_we_lack_is_left_to_numpy_whose_writes_arrive():
 @pytest.mark.parametrize(
     ("program", "name"),
     [
-        (lambda x: np.polyfit(x[0], x[1], 1), "numpy.polyfit"),
-        (lambda x: xp.polyfit(x[0], x[1], 1), "numpy.polyfit"),
+        (lambda x: np.polyfit(x[0], x[1], 1), "polyfit.*callback"),
+        (lambda x: xp.polyfit(x[0], x[1], 1), "polyfit.*callback"),
         (lambda x: np.frexp(x), "frexp"),
         (lambda x: np.add.reduceat(x, [0]), "add.reduceat"),
         (lambda x: np.pad(x, 1, "median"), "pad with mode='median'"),
@@ -110,7 +110,7 @@ def test_what_we_lack_is_left_to_numpy_whose_writes_arrive():
     ],
 )
 def test_what_we_lack_names_itself_while_tracing(program, name):
-    with pytest.raises(ValueError, match=f"{name}.*test_protocols.py.*callback"):
+    with pytest.raises(ValueError, match=f"test_protocols.py.*{name}"):
         xp.jit(program, strict=True)(X)
 
 

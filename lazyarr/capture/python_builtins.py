@@ -257,7 +257,7 @@ def _is_instance_of(value: Any, kinds: Any) -> bool:
 
 def _getattr(owner: Any, name: Any, *default: Any) -> Any:
     name = containers.as_constant(name, "it names an attribute by")
-    if len(default) > 1 or type(name) is not str:
+    if len(default) > 1 or not isinstance(name, str):
         raise Raised(None)
     if default and isinstance(owner, Array) and not hasattr(type_of(owner), name):
         return default[0]

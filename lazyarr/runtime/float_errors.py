@@ -38,7 +38,7 @@ _BRIEF_WORK = 1 << 18
 _MAX_INTERPRETED_BYTES = 64 << 20
 """NumPy would store a larger value, which kernels may never have done."""
 _MAX_REPEATED_SECONDS = 1.0
-_WARY_RUNS = 3
+_WARY_RUNS, _FEW_BYTES = 3, 64 << 10
 _MAX_COPIED_BYTES = 4 << 20
 """Copying this much takes a small part of the time of compiling."""
 
@@ -74,7 +74,7 @@ class Watch:
         parameters = self._graph.parameters
         size = sum(parameters[i].nbytes for i in self._overwritten)
         self.may_copy = bool(self._overwritten) and size <= _MAX_COPIED_BYTES
-        self.wary = [True] * _WARY_RUNS * self.may_copy
+        self.wary = [True] * (_WARY_RUNS if size <= _FEW_BYTES else 1) * self.may_copy
         """An item for each coming run that copies what it overwrites, so that it can be repeated:
         the first few, and one whose alarm would be examined."""
 

@@ -124,9 +124,9 @@ def test_compiled_gradient_matches_interpreted(case):
 
 def test_every_primitive_has_its_rules():
     exempt = {"parameter", "buffer", "constant", "iota", "empty", "unfilled"}  # no inputs
-    exempt |= {"copy", "save_overwritten"}  # only in plans
-    exempt |= {"foreign", "draw"}  # effects, which happen once each and in order
-    opaque = {"vectorized", "callback"}  # users' own code: differentiating it is an error
+    exempt |= {"copy", "zeros"}  # only in plans
+    exempt |= {"foreign", "draw", "commit"}  # effects, which happen once each and in order
+    opaque = {"vectorized", "vectorized_with_loops", "callback"}  # users' code has no derivative
     ops = [
         op
         for op in OPS.values()

@@ -358,7 +358,7 @@ def _may_fold(call: Call, leaves: Arguments) -> bool:
 def _on_known_values(call: Call, arrays: Arguments) -> Any:
     """Call a function that lazyarr lacks."""
     if dispatch.tracer_among(arrays):
-        refuse(f"lazyarr has no lazy version of `{call.name}`, which needs values")
+        refuse(f"`{call.name}` needs values: call it outside, or through `lazyarr.callback`")
     if not _may_fold(call, list(leaves_of(call.named))):
         refuse(f"`{call.name}` would take long, in code that may never run")
     function = functools.partial(calls.natively, call.function)

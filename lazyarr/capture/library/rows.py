@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from lazyarr.api.arrays import dispatch
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import refuse
+from lazyarr.ir.keys import exact_equality
 
 
 class Order(enum.Enum):
@@ -22,6 +23,7 @@ class Order(enum.Enum):
     """As the implementation says. The call is not rehearsed, so that must check it too."""
 
 
+@exact_equality
 class Call(NamedTuple):
     name: str
     function: Any
@@ -39,6 +41,7 @@ class Call(NamedTuple):
         return dispatch.array_function(self.function, (Array,), args, kwargs)
 
 
+@exact_equality
 class Method(NamedTuple):
     name: str
 
@@ -46,6 +49,7 @@ class Method(NamedTuple):
         return getattr(owner, self.name)(*args, **kwargs)
 
 
+@exact_equality
 class Row(NamedTuple):
     """A function with no effect but `writes`, whose result depends only on its arguments."""
 
