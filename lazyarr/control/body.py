@@ -9,10 +9,13 @@ from lazyarr.ir.facts import is_library_call
 from lazyarr.ir.graph import Graph, parameter, substitute, toposort
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, Node, Spec
+from lazyarr.ops.effects import COMMIT
 from lazyarr.ops.elementwise import ADD, DIVISION, SUBTRACT, Elementwise
 from lazyarr.ops.movement import RESHAPE
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
 from lazyarr.ops.sources import CONSTANT
+
+_IN_REGISTERS = 16
 
 
 def is_costly(node: Node) -> bool:
@@ -106,13 +109,17 @@ class Body:
 
         varying = {*changing, *self.sequences}
         movable: dict[Node, Node] = {}
-        for node in self._needed(roots, stop=fixed):
+        nodes = self._needed(roots, stop=fixed)
+        is_pythons = any(node.op is COMMIT for node in nodes)
+        for node in nodes:
             if node in varying or node in fixed:
                 continue
             if not varying.isdisjoint(node.inputs) or (may_idle and may_fail(node)):
                 varying.add(node)
             elif isinstance(node.op, Elementwise) and node.op.square_jvp:
                 continue  # the derivative of its square must find it in the same graph
+            elif is_pythons and isinstance(node.op, Elementwise) and node.size <= _IN_REGISTERS:
+                continue  # it must not warn unless a step gets there, and a routine moves it anyway
             elif is_costly(node) or shrinks(node) or _reshapes(node, movable):
                 movable[node] = node
         needed = self._needed(roots, stop=fixed | movable)

@@ -67,14 +67,23 @@ class Evidence:
         return list(found.values())
 
 
-def _walk(graph: Graph, *, is_speculated: bool) -> Iterator[tuple[Node, bool]]:
-    """Yield each node, and whether machine code may compute it where Python would not."""
+def _walk(
+    graph: Graph, *, is_speculated: bool, changing: int | None = None
+) -> Iterator[tuple[Node, bool]]:
+    """Yield each node, and whether machine code may compute it where Python would not.
+
+    In a loop, only the first `changing` parameters vary, and other work is done ahead.
+    """
     thrown_away = discardable(graph.nodes, graph.outputs)
+    varying = set(graph.parameters[:changing])
     for node in graph.nodes:
-        yield node, is_speculated or node in thrown_away
+        varying.update([node] * (changing is None or not varying.isdisjoint(node.inputs)))
+        yield node, is_speculated or node in thrown_away or node not in varying
         for inner in inner_graphs(node) if holds_users_graphs(node) else ():
-            may_be_skipped = node.op.name in ("cond", "while_loop")
-            yield from _walk(inner, is_speculated=is_speculated or may_be_skipped)
+            may_be_skipped = is_speculated or node.op.name in ("cond", "while_loop")
+            loop = node.params.get("loop")
+            count = loop and loop.carries + loop.sequences
+            yield from _walk(inner, is_speculated=may_be_skipped, changing=count)
 
 
 def _cost(node: Node) -> int:

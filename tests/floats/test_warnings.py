@@ -355,3 +355,16 @@ def test_constants_in_a_loop_warn():
 
     with pytest.warns(RuntimeWarning, match="divide by zero"):
         xp.jit(add_infinities, strict=True)(np.ones(4), np.int64(9))
+
+
+def test_a_loop_that_takes_no_step_gives_no_warning():
+    def add_logs(x, out, steps):
+        for i in range(steps):
+            out[i] += np.log(x[0])
+
+    jitted = xp.jit(add_logs, strict=True)
+    with warnings.catch_warnings(action="error"):
+        jitted(np.zeros(3), np.zeros(3), np.int64(0))
+    with warnings.catch_warnings(action="always", record=True) as caught:
+        jitted(np.zeros(3), np.zeros(3), np.int64(0))
+    assert not caught
