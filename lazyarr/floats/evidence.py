@@ -37,9 +37,8 @@ class Evidence:
         self._suspects: dict[int, list[Node]] = {kind: [] for kind in KINDS}
         self.doubtful = 0
         """The kinds whose flags may be raised where NumPy reports nothing."""
-        self._tells_nans_apart = _NEW_NANS_ARE_NEGATIVE
+        self._tells_nans_apart = _NEW_NANS_ARE_NEGATIVE and not _changes_signs(graph)
         for node, is_speculated in _walk(graph, is_speculated=False):
-            self._tells_nans_apart &= node.op not in _CHANGING_SIGNS or node.dtype.kind != "f"
             kinds = possible_kinds(node)
             loud = kinds & modes_of(node.origin).within(callers).noticed()
             for kind in KINDS:
@@ -84,6 +83,20 @@ def _walk(
             loop = node.params.get("loop")
             count = loop and loop.carries + loop.sequences
             yield from _walk(inner, is_speculated=may_be_skipped, changing=count)
+
+
+def _changes_signs(graph: Graph) -> bool:
+    """Return whether a NaN may reach an output with another sign. None passes a comparison."""
+    reaching = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        if node not in reaching or (isinstance(node.op, Elementwise) and node.dtype.kind == "b"):
+            continue
+        if node.op in _CHANGING_SIGNS and node.dtype.kind == "f":
+            return True
+        if holds_users_graphs(node) and any(map(_changes_signs, inner_graphs(node))):
+            return True
+        reaching.update(node.inputs)
+    return False
 
 
 def _cost(node: Node) -> int:

@@ -368,3 +368,14 @@ def test_a_loop_that_takes_no_step_gives_no_warning():
     with warnings.catch_warnings(action="always", record=True) as caught:
         jitted(np.zeros(3), np.zeros(3), np.int64(0))
     assert not caught
+
+
+@pytest.mark.skipif(not np.signbit(math.inf - math.inf), reason="new NaNs look like np.nan here")
+def test_outliers_among_missing_data_give_no_warning():
+    def without_outliers(x):
+        x /= np.nanstd(x)
+        x[np.abs(x) > 5] = np.nan
+
+    x = np.linspace(1, 2, LARGE)
+    x[::7] = np.nan
+    assert assert_warns_as_numpy(without_outliers, x) == NONE
