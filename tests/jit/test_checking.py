@@ -92,6 +92,38 @@ def test_chaos_is_no_difference(compared):
     assert len(compared) == 1
 
 
+def kicked(x):
+    for _ in range(500):
+        x = 4 * np.exp(np.cos(3 * x + np.arange(50)))
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (kicked, np.zeros(50)),
+        (lambda x: (x - x.mean()).sum(), np.random.default_rng(0).random(100_000)),
+        (lambda x: (x - x.mean()).sum(), np.arange(100_003) ** 2 % 1001),
+        (lambda x: float(np.exp(x).sum()), np.random.default_rng(0).random(10_000).astype("f4")),
+        (lambda x: np.exp(x.astype("f4") / 255) * np.float64(2), np.arange(256).astype("u1")),
+    ],
+)
+def test_rounding_that_no_input_reaches_is_no_difference(compared, function, x):
+    assert_equal(xp.jit(function, strict=True)(x), function(x))
+    assert len(compared) == 1
+
+
+def test_a_difference_beside_uninitialised_elements_is_found(monkeypatch):
+    def beside(x):
+        out = np.empty(8)
+        out[1:] = x[2:]
+        return x * 2, out
+
+    miscompile(monkeypatch, lambda results: next(x for x in results if x.size == 9).put(0, 3.0))
+    with pytest.raises(AssertionError, match=r"result\[0\]\[0\] is 3"):
+        xp.jit(beside, strict=True)(np.ones(9))
+
+
 def test_uninitialised_elements_are_no_difference(monkeypatch, compared):
     def half_filled(x):
         out = np.empty(9)

@@ -14,19 +14,23 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.floats.events import holds_users_graphs, with_graphs
 from lazyarr.functional import signals
 from lazyarr.functional.jit.declined import Declined
 from lazyarr.functional.jit.differences import differences
 from lazyarr.functional.jit.program import Call, Program
 from lazyarr.functional.jit.report import line_ranges
-from lazyarr.ir.graph import Graph, substitute
+from lazyarr.ir.facts import is_reproducible
+from lazyarr.ir.graph import Graph
+from lazyarr.ir.node import PICK, MultiOp, Node
+from lazyarr.ops.elementwise import MULTIPLY
 from lazyarr.ops.sources import EMPTY, constant
 from lazyarr.runtime.explain.profile import same_layout
 from lazyarr.runtime.interpreter import Interpreter
 from lazyarr.runtime.stops import Checkpoint, Stopped
 
-_ULP = 4
-_UNINITIALISED = np.nan, 1.0, 0.0
+_MOVES = (0, 0.0), (4, np.nan), (-4, 1.0), (2, 0.0)
+"""How many ULP to move by, and what `empty` holds. The first is what the others are compared to."""
 _MAX_SHOWN = 5
 _DRAWS = "the state of the generators"
 
@@ -105,7 +109,7 @@ class Check:
         found = {text: self._read(text) for text in compiled} | {"result": result}
         if any(self._differences(found, compiled, [])):
             with contextlib.suppress(Stopped):  # then a few ULP decide whether it fails at all
-                moved = [self._moved(*x) for x in enumerate(_UNINITIALISED)]
+                moved = [self._moved(seed, *x) for seed, x in enumerate(_MOVES)]
                 if shown := [*self._differences(found, compiled, moved)]:
                     raise self._mismatch(shown)
         return result
@@ -117,18 +121,11 @@ class Check:
             return None if text == "result" else eval(text, self._names)
         return None
 
-    def _moved(self, seed: int, uninitialised: float) -> State:
-        """Run on inputs that are a few ULP off, and with other values in what `empty` makes."""
-        moves, runnable = np.random.default_rng(seed), self._call.runnable
-        graph = self._program.graph
-        if empty := [node for node in graph.nodes if node.op is EMPTY]:
-            fills = {
-                x: constant(uninitialised if x.dtype.kind in "fc" else seed, x.dtype, x.shape)
-                for x in empty
-            }
-            graph = Graph(graph.parameters, substitute(graph.outputs, fills))
-            runnable = Interpreter(self._program.job(self._arrays)._replace(graph=graph), False)
-        return self._compiled(runnable, [_nudged(x, moves) for x in self._arrays], None)
+    def _moved(self, seed: int, ulp: int, uninitialised: float) -> State:
+        """Run through NumPy with all that is rounded `ulp` off, and fill what `empty` makes."""
+        moves, graph = np.random.default_rng(seed), _off_by(self._program.graph, ulp, uninitialised)
+        runnable = Interpreter(self._program.job(self._arrays)._replace(graph=graph), False)
+        return self._compiled(runnable, [_nudged(x, abs(ulp), moves) for x in self._arrays], None)
 
     def _compiled(self, runnable: Any, given: Sequence[Any], observer: Any) -> State:
         program, replay, state = self._program, self._program.replay, State()
@@ -170,10 +167,31 @@ def _noting_code(making: Sequence[str], storing: Sequence[str], targets: frozens
     return compile("\n".join([*making, stores]), __file__ + " (generated)", "exec")
 
 
-def _nudged(array: Any, moves: np.random.Generator) -> Any:
+def _off_by(graph: Graph, ulp: int, uninitialised: float) -> Graph:
+    """Inputs alone would not do: they may be zeros, integers or draws, or finer than the work."""
+    new = {x: x for x in graph.parameters}
+    for node in graph.nodes:
+        params = with_graphs(node, lambda inner: _off_by(inner, ulp, uninitialised))
+        value = Node(node.op, tuple(new[x] for x in node.inputs), params, *node.spec, node.origin)
+        is_inexact = not isinstance(node.op, MultiOp) and node.dtype.kind in "fc"
+        if node.op is EMPTY:
+            value = constant(uninitialised if is_inexact else ulp > 0, node.dtype, node.shape)
+        elif is_inexact and _is_rounded(node):
+            factor = 1 + ulp * np.finfo(node.dtype).eps
+            value = MULTIPLY(value, constant(factor, node.dtype, node.shape))
+        new[node] = value
+    return Graph(graph.parameters, [new[x] for x in graph.outputs])
+
+
+def _is_rounded(node: Node) -> bool:
+    source = node.inputs[0] if node.op is PICK else node
+    return not (is_reproducible(source) or holds_users_graphs(source) or source.op.sequential)
+
+
+def _nudged(array: Any, ulp: int, moves: np.random.Generator) -> Any:
     if array.dtype.kind not in "fc" or 0 in array.strides:
         return array
-    moved, steps = same_layout(array), moves.integers(-_ULP, _ULP + 1, array.shape)
+    moved, steps = same_layout(array), moves.integers(-ulp, ulp + 1, array.shape)
     with np.errstate(all="ignore"):
         moved *= 1 + steps * np.finfo(array.dtype).eps
     return moved

@@ -17,13 +17,17 @@ _ABSENT = object()
 def differences(
     label: str, python: Any, compiled: Any, moved: Sequence[Any] = (), depth: int = 0
 ) -> Iterator[str]:
-    """Describe each difference that the results of slightly `moved` inputs do not explain."""
+    """Describe each difference that the results of slightly `moved` runs do not explain.
+
+    Only their spread counts. They may well agree with Python where the compiled code is wrong.
+    """
     if python is compiled or depth > _MAX_DEPTH:
         return
+    is_steady = len({*map(_form, moved)}) <= 1
     if _form(python) != _form(compiled):
-        if all(_form(x) == _form(compiled) for x in moved):
+        if is_steady:
             yield f"{label} is {_form(compiled)}, where Python's is {_form(python)}"
-    elif any(_form(x) != _form(compiled) for x in moved):
+    elif not is_steady:
         return
     elif isinstance(python, _NUMERIC):
         yield from _numeric(label, np.asarray(python), np.asarray(compiled), moved)
@@ -57,22 +61,23 @@ def _form(value: Any) -> str:
 
 
 def _numeric(label: str, python: Any, compiled: Any, moved: Sequence[Any]) -> Iterator[str]:
-    def differs(x: Any) -> Any:
-        return (x != compiled) & ((x == x) | (compiled == compiled))
-
-    wrong = differs(python)
+    wrong = _differs(python, compiled)
     if python.dtype.kind in "fc" and wrong.any():
         with np.errstate(all="ignore"):
             allowed = _ROUNDING * np.finfo(python.dtype).eps * _largest(compiled)
-            allowed += _SLACK * max([_largest(x - compiled) for x in moved], default=0)
+            allowed += _SLACK * max([_largest(x - moved[0]) for x in moved], default=0)
             wrong &= ~(abs(python - compiled) <= allowed)
-        is_unstable = any((np.isfinite(x) != np.isfinite(compiled)).any() for x in moved)
+        is_unstable = any((np.isfinite(x) != np.isfinite(moved[0])).any() for x in moved)
     else:
-        is_unstable = any(differs(np.asarray(x)).any() for x in moved)
+        is_unstable = any(_differs(np.asarray(x), moved[0]).any() for x in moved)
     if wrong.any() and not is_unstable:
         index = tuple(map(int, np.argwhere(wrong)[0]))
         place = f"{label}{list(index)}" if index else label
         yield f"{place} is {compiled[index]}, where Python's is {python[index]}"
+
+
+def _differs(x: Any, y: Any) -> Any:
+    return (x != y) & ((x == x) | (y == y))
 
 
 def _largest(x: Any) -> float:
