@@ -53,6 +53,8 @@ class Program(NamedTuple):
         try:
             with guard_pages(self.side):
                 found = oracle.outcome(self._run, ours := copies(self.inputs))
+            if expected.error and "changed before the expression" in str(found.result):
+                return None  # Python has run it with lazy arrays, and that error is its own
             oracle.assert_same_ending(found, expected)
             if not expected.error:
                 for position, pair in enumerate(zip(found.result, expected.result, strict=True)):
@@ -104,7 +106,9 @@ def shrunk(program, fails):
 def ending(writer, mode):
     rng, (name, x), choice = writer.rng, writer.array(), writer.rng.random()
     # After a failure Python runs the function, and `lazyarr.add.at` refuses NumPy's arrays.
-    if choice < 0.15 and x.ndim and len(x) and ".at(" not in "".join(writer.lines):
+    # A lazy array without elements is never computed, and so cannot fail.
+    has_rows = x.ndim and (x.size or (len(x) and mode == "jit"))
+    if choice < 0.15 and has_rows and ".at(" not in "".join(writer.lines):
         position = f"xp.sum({writer.array()[0]} != 1) + {len(x) - 1}"
         if mode == "jit":  # without `int`, Python would fail only when `risk` is computed
             return [f"risk = {name}[int({position})] * 1", "x0[...] = 1"]

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lazyarr as xp
+from tests.processes import run_python
 
 ROUNDS = int(os.environ.get("LAZYARR_TEST_EXAMPLES", 6))
 THREADS = 4
@@ -79,3 +81,33 @@ def test_threads_get_their_own_answers(name):
             list(pool.map(work, range(THREADS)))
     finally:
         sys.setswitchinterval(usual)
+
+
+def test_threads_whose_first_journals_come_at_once(tmp_path):
+    program = """
+        import contextlib
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np
+        import lazyarr as xp
+
+        @xp.jit(strict=True)
+        def bump(a, row):
+            for _ in range(20):
+                a[row] += 1
+            if a[row, -1] < 0:
+                raise OverflowError
+
+        def work(row):
+            for _ in range(100):
+                with contextlib.suppress(OverflowError):
+                    bump(a, row)
+
+        a = np.zeros((4, 50_000))
+        a[0, -1] = -1e9
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(work, range(4)))
+        print(a[:, 0].tolist())
+    """
+    (tmp_path / "rows.py").write_text(textwrap.dedent(program))
+    found = run_python("import rows", cwd=tmp_path, LAZYARR_CACHE_DIR=str(tmp_path / "cache"))
+    assert found == str([2000.0] * 4)

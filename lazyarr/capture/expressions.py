@@ -10,6 +10,7 @@ from lazyarr.capture import (
     attributes,
     calls,
     containers,
+    float_modes,
     iteration,
     operators,
     outside,
@@ -22,13 +23,16 @@ from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import bytecode, ragged
 from lazyarr.capture.frames import Caller, Frame
 from lazyarr.capture.values import DICTS, Cursor, Indexed, Intrinsic, Range, Super, UserFunction
-from lazyarr.ir.trace import NeedsValue
+from lazyarr.ir.errstate import CALLERS
+from lazyarr.ir.trace import NeedsValue, recording
 from lazyarr.lazy.concrete import value_of
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:
     handler: Callable[[Frame, Any], Any] = _HANDLERS.get(type(node), _unsupported)
     value = frame.evaluated[node] = handler(frame, node)
+    if recording.modes is not CALLERS and type(node) in (ast.BinOp, ast.Call):
+        float_modes.keep_if_it_raises(value)
     return value
 
 

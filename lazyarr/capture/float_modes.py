@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazyarr.api.arrays.array import Array
 from lazyarr.capture import containers
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.values import Raised
@@ -62,6 +63,14 @@ class ErrState:
             refuse("it sets a handler for floating-point errors")
         recording.modes = self._modes.within(previous)
         return None, lambda: setattr(recording, "modes", previous)
+
+
+def keep_if_it_raises(value: Any) -> None:
+    """Under the function's own `errstate`, a value may be computed only to see if it raises."""
+    capture, modes = current(), recording.modes
+    if type(value) is Array and capture.token is not None and modes and "raise" in modes[:4]:
+        node = value._cell.node
+        capture.scopes[-1].fallible += [node] * bool(node.inputs and node.dtype.kind in "fc")
 
 
 def calling(function: Any) -> contextlib.AbstractContextManager[None]:

@@ -174,12 +174,16 @@ class Helpers(NamedTuple):
     spares: NDArray
 
 
+_SPARE_BLOCKS = np.zeros(_SINK + BLOCK_BYTES // 8, np.int64)
+"""Its address is kept. Threads that race through a cache would each make one, and free the rest."""
+
+
 @functools.cache
 def helpers() -> Helpers:
     makers = {"grow": _grow, "save": _save, "close": _close}
     requests: list[tuple[str, toolchain.Make]] = [(f"journal {k}", f) for k, f in makers.items()]
     grow, save, close = toolchain.load(requests, Effort.LEAST)
-    return Helpers(grow, save, close, np.zeros(_SINK + BLOCK_BYTES // 8, np.int64))
+    return Helpers(grow, save, close, _SPARE_BLOCKS)
 
 
 class Journal:

@@ -65,8 +65,10 @@ def possible_kinds(node: Node) -> int:
 
 
 def _ruled_out(node: Node) -> int:
-    """Return the errors that a constant operand makes impossible, as in `x / 3`."""
+    """Return the errors that an operand makes impossible, as in `x / 3` or `sqrt(abs(x))`."""
     op, (*others, last) = node.op, node.inputs
+    if op in (scalar.SQRT, scalar.LOG) and last.op in (scalar.ABS, scalar.EXP):
+        return INVALID * (node.dtype.kind == "f")
     if not others or op is scalar.POW or not isinstance(op, Elementwise):
         return 0
     if op in (scalar.ADD, scalar.SUBTRACT, scalar.MULTIPLY) and others[0].op is CONSTANT:

@@ -1,5 +1,6 @@
 """What the CPU's flags say of a run that cannot be repeated: its inputs are gone."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from lazyarr.floats.events import event_at, holds_users_graphs, possible_kinds
 from lazyarr.floats.uses import discardable
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.errstate import DIVIDE_BY_ZERO, INVALID, KINDS, OVERFLOW, Event, Modes
-from lazyarr.ir.facts import inner_graphs, is_library_call
+from lazyarr.ir.facts import at_any_depth, inner_graphs, is_library_call
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import modes_of
@@ -33,12 +34,15 @@ _CHANGING_SIGNS = (
 class Evidence:
     """For each kind of error: the nodes that could report it, and whether its flag may mislead."""
 
-    def __init__(self, graph: Graph, callers: Modes) -> None:
+    def __init__(self, graph: Graph, callers: Modes, *, is_finished: bool) -> None:
         self._suspects: dict[int, list[Node]] = {kind: [] for kind in KINDS}
         self.doubtful = 0
         """The kinds whose flags may be raised where NumPy reports nothing."""
         self._tells_nans_apart = _NEW_NANS_ARE_NEGATIVE and not _changes_signs(graph)
+        later = itertools.dropwhile(lambda node: not node.op.graphs, graph.nodes)
+        maybe_unreached = set() if is_finished else {*at_any_depth([*later][1:])}
         for node, is_speculated in _walk(graph, is_speculated=False):
+            is_speculated |= node in maybe_unreached
             kinds = possible_kinds(node)
             loud = kinds & modes_of(node.origin).within(callers).noticed()
             for kind in KINDS:
@@ -128,6 +132,13 @@ def _side_effects(node: Node) -> int:
         return INVALID if is_plain else DIVIDE_BY_ZERO | OVERFLOW | INVALID
     is_fold = node.params.get("combine") is not None
     return INVALID * (is_fold or node.op in _COMPARING or node.op is scalar.SIGN)
+
+
+def shows_anew(kinds: int, results: Sequence[NDArray]) -> bool:
+    """Return whether `results` hold an infinity, or a NaN that is not that of missing data."""
+    if kinds == INVALID:
+        return any(_shows(INVALID, x, by_sign=_NEW_NANS_ARE_NEGATIVE) for x in results)
+    return any(np.isinf(x).any() for x in results if x.dtype.kind in "fc")
 
 
 def _shows(kind: int, x: NDArray, *, by_sign: bool) -> bool:

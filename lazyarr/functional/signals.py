@@ -130,6 +130,10 @@ class Hold:
         self._call(bool)
 
 
+def are_held() -> bool:
+    return _current.hold is not None
+
+
 def _users_frame() -> FrameType | None:
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     return next((x for x in frames if not x.f_code.co_filename.startswith(_PACKAGE)), None)

@@ -92,7 +92,7 @@ class Executable:
         are_final = (isinstance(x, Segment) and not final.isdisjoint(x.kernels) for x in self.steps)
         self._stoppable = sum(1 for _ in itertools.takewhile(operator.not_, are_final))
         """How many of its first steps can be undone."""
-        self.is_long = bool(plan.job.writes) and may_run_long(plan.steps)
+        self.is_long = (plan.job.is_resumable or bool(plan.job.writes)) and may_run_long(plan.steps)
 
     def _load_routine(self, routine: Routine, prepare: Prepare) -> None:
         from lazyarr.routine.work import is_brief, is_long, unwatched_work

@@ -69,6 +69,8 @@ class Watch:
         self._settings: tuple[Any, ...] = ()
         self._noticed = self._trapped = 0
         self._counts = Counter[int]()
+        self._explained: set[int] = set()
+        """The flags that have been examined after a run whose results showed their error."""
         self._checked: dict[tuple[int, int, Modes], Runner] = {}
         self._repetitions: dict[bool, Repetition] = {}
         parameters = self._graph.parameters
@@ -103,7 +105,7 @@ class Watch:
         """The steps that a loop has taken are kept, so their warnings are due."""
         if self._is_loop:
             written = [arguments[i] for i in self._overwritten]
-            self.settle(arguments, written, may_repeat=may_repeat)
+            self.settle(arguments, written, may_repeat=may_repeat, is_finished=False)
         take_alarms()
 
     def settle(
@@ -113,6 +115,7 @@ class Watch:
         before: Sequence[NDArray] | None = None,
         *,
         may_repeat: bool = True,
+        is_finished: bool = True,
     ) -> None:
         """Report what lies behind this thread's alarm. `before` has the overwritten values."""
         callers = current_modes() if self._deliver is as_called else DEFAULT
@@ -125,8 +128,13 @@ class Watch:
         count = self._counts[flags] = self._counts[flags] + 1
         if self.may_copy and not self.wary and self._is_due(count + 1):
             self.wary.append(True)
-        if not (self._is_due(count) or self._trapped):
+        from lazyarr.floats.evidence import Evidence, shows_anew
+
+        # A real error must not hide among false alarms, such as those of comparing NaNs.
+        is_new = flags not in self._explained and shows_anew(flags, results)
+        if not (is_new or self._is_due(count) or self._trapped):
             return
+        self._explained.update([flags] * is_new)
         repeatable: Graph | None = None
         unrepeatable: Graph | None = self._graph
         if may_repeat:
@@ -134,9 +142,8 @@ class Watch:
             repeatable, unrepeatable = repetition.repeatable, repetition.unrepeatable
         events = self._repeat(repeatable, before or arguments, flags, callers) if repeatable else []
         if unrepeatable and (unexplained := flags & ~sum({event.kind for event in events})):
-            from lazyarr.floats.evidence import Evidence
-
-            events += Evidence(unrepeatable, callers).events(unexplained, results)
+            evidence = Evidence(unrepeatable, callers, is_finished=is_finished)
+            events += evidence.events(unexplained, results)
         try:
             self._deliver(events)
         except Trapped as trapped:
@@ -146,6 +153,7 @@ class Watch:
 
     def _adopt(self, callers: Modes) -> None:
         self._counts.clear()
+        self._explained.clear()
         self._noticed = self._trapped = 0
         for modes, kinds in self._possible.items():
             self._noticed |= kinds & modes.within(callers).shown()

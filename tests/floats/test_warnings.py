@@ -379,3 +379,26 @@ def test_outliers_among_missing_data_give_no_warning():
     x = np.linspace(1, 2, LARGE)
     x[::7] = np.nan
     assert assert_warns_as_numpy(without_outliers, x) == NONE
+
+
+def test_an_error_does_not_hide_among_comparisons_of_missing_data():
+    root, x = xp.jit(lambda x: np.sqrt(np.where(x > 5, 5, x)), strict=True), np.ones(5000)
+    x[::7] = np.nan
+    with warnings.catch_warnings(action="always", record=True) as caught:
+        for _ in range(40):
+            root(x)
+        assert not caught
+        root(x - 2)
+    assert "invalid value encountered in sqrt" in str(caught[0].message)
+
+
+def test_a_value_that_is_computed_only_to_see_if_it_raises():
+    def fits(x):
+        try:
+            with np.errstate(all="raise"):
+                np.exp(x)
+        except FloatingPointError:
+            return False
+        return True
+
+    assert [xp.jit(fits, strict=True)(np.arange(n * 1.0)) for n in (10, 1000)] == [True, False]

@@ -232,3 +232,13 @@ def test_a_mutable_argument_that_is_returned_is_not_reused(compiled, view):
     doubled, same = xp.jit(lambda x: (x * 2, view(x)), mutable="x", strict=True)(x)
     assert_array_equal(doubled, [0, 2, 4])
     assert_array_equal(same, view(np.arange(3.0)))
+
+
+def test_two_maps_of_one_file_share_memory(tmp_path):
+    def count(target, source):
+        for i in range(1000):
+            target[i + 1] = source[i] + 1
+
+    target = np.memmap(tmp_path / "one", float, "w+", shape=1001)
+    xp.jit(count, strict=True)(target, np.memmap(tmp_path / "one", float, "r", shape=1001))
+    assert target[-1] == 1000

@@ -49,6 +49,21 @@ SCRIPTS = {
     "syntax error": "x = (",
     "message": "raise SystemExit('stopped')",
     "interrupt": "raise KeyboardInterrupt",
+    "timeout in a loop without effects": """
+        import signal, numpy as np
+        def out_of_time(*_):
+            raise TimeoutError
+        def solve(u):
+            for i in range(10**11):
+                u = u * 0.999 + np.sin(u) * 0.001
+        if hasattr(signal, "alarm"):
+            signal.signal(signal.SIGALRM, out_of_time)
+            signal.alarm(2)
+            try:
+                solve(np.ones(50))
+            except TimeoutError:
+                print("timed out")
+    """,
     "processes": """
         import multiprocessing, pickle
         class Point:
@@ -69,7 +84,9 @@ SCRIPTS = {
 
 def run(folder, *arguments):
     command, environment = [sys.executable, *arguments], os.environ | {"PYTHONPATH": str(ROOT)}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=120
+    )
     return done.returncode, done.stdout, done.stderr
 
 

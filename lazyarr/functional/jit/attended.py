@@ -65,7 +65,12 @@ class Attendance:
 
     def run(self, call: Call) -> Any:
         """Return the function's result, or a `Declined`."""
-        if not call.needs_hold:
+        # A region holds signals until its variables are assigned.
+        is_in_the_way = call.runnable.is_long and signals.are_held()
+        if is_in_the_way and not (call.needs_hold or self._program.commits):
+            with signals.unswallowed():
+                return self._outcome(call)
+        if not (call.needs_hold or is_in_the_way):
             return self._outcome(call)
         with self._hold as self._hold, self._loans or contextlib.nullcontext():
             try:

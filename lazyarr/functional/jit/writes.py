@@ -1,5 +1,9 @@
 """What is checked before the memory of an array is written."""
 
+import contextlib
+import itertools
+import mmap
+import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -90,6 +94,12 @@ def _shown(x: Array, memory: NDArray) -> NDArray:
 
 def check_apart(arrays: Sequence[NDArray], targets: Collection[int], names: Sequence[str]) -> None:
     """Raise if one of the `targets` has an element in common with any other of `arrays`."""
+    if len({id(array) for array in arrays if array.base is None}) == len(arrays):
+        return
+    maps = {i: found for i, array in enumerate(arrays) if (found := _mapping(array))}
+    for target, other in itertools.product(maps.keys() & targets, maps) if maps else ():
+        if _may_map_one_file(maps[target], maps[other]):
+            raise overlapping(names[target], names[other])
     for target, other in _suspects(arrays, targets):
         try:
             shared = np.shares_memory(arrays[target], arrays[other], max_work=_MAX_WORK)  # type: ignore[arg-type]
@@ -99,9 +109,24 @@ def check_apart(arrays: Sequence[NDArray], targets: Collection[int], names: Sequ
             raise overlapping(names[target], names[other])
 
 
+def _mapping(array: Any) -> tuple[mmap.mmap, Any] | None:
+    """Return the memory map that `array` lies in, and its file's name if that is known."""
+    name = None
+    while isinstance(array, np.ndarray | memoryview):
+        name = array.filename if isinstance(array, np.memmap) else name
+        array = array.obj if isinstance(array, memoryview) else array.base
+    return (array, name) if isinstance(array, mmap.mmap) else None
+
+
+def _may_map_one_file(first: tuple[mmap.mmap, Any], second: tuple[mmap.mmap, Any]) -> bool:
+    """Two maps of one file share memory at different addresses."""
+    with contextlib.suppress(OSError, TypeError):
+        if not os.path.samefile(first[1], second[1]):
+            return False
+    return first[0] is not second[0]
+
+
 def _suspects(arrays: Sequence[NDArray], targets: Collection[int]) -> Iterable[tuple[int, int]]:
-    if len({id(array) for array in arrays if array.base is None}) == len(arrays):
-        return ()
     if len(targets) <= _FEW_TARGETS:
         return [(i, j) for i in targets for j in range(len(arrays)) if i != j]
     return _with_crossing_bounds(arrays, set(targets))
