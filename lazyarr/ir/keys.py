@@ -49,7 +49,7 @@ def _marked(value: Any) -> object:
 
 
 def params_key(params: Mapping[str, Any]) -> Hashable:
-    return (*params, *map(_marked, params.values())) if params else ()
+    return (*params, *map(_marked, params.values()))
 
 
 def is_loose(annotation: Any) -> bool:

@@ -98,7 +98,7 @@ class Op:
 
     def key(self, node: Node) -> Hashable:
         """Return what, beside the op and the inputs, decides the value of `node`."""
-        return params_key(node.params)
+        return params_key(node.params) if node.params else ()
 
     def __repr__(self) -> str:
         return self.name

@@ -137,7 +137,8 @@ def user_line() -> Origin:
     while frame is not None:
         filename = frame.f_code.co_filename
         if not filename.startswith(_NOT_THE_USERS):
-            return located(filename, frame.f_lineno)
+            is_usual = recording.modes is None and SETTINGS.get() is UNCHANGED  # saves a call
+            return (filename, frame.f_lineno) if is_usual else located(filename, frame.f_lineno)
         frame = frame.f_back
     return "<unknown>", 0
 

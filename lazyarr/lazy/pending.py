@@ -112,7 +112,7 @@ def holder_of(node: Node) -> Any:
 
 def is_held(node: Node) -> bool:
     """Return whether `node` is the current value of one of the user's arrays."""
-    return holder_of(node) is not None
+    return has_had_holder(node) and holder_of(node) is not None
 
 
 def become_buffer(node: Node, value: NDArray) -> None:
