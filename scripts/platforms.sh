@@ -4,14 +4,14 @@
 #   scripts/platforms.sh PLATFORM                  the compiler's tests
 #   scripts/platforms.sh PLATFORM ARGUMENT...      python ARGUMENT...
 #
-# PLATFORM is free-threaded, lowest, arm (under qemu) or windows (under wine: install the packages
+# PLATFORM is free-threaded, lowest, newest, arm (under qemu) or windows (under wine: install the packages
 # wine and wine64 first). Each is set up at its first use, in $LAZYARR_PLATFORMS or .platforms.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 platform=${1:-}
 case $platform in
-free-threaded | lowest | arm | windows) shift ;;
+free-threaded | lowest | newest | arm | windows) shift ;;
 *) sed -n '2,8s/^# \?//p' "$0" >&2 && exit 2 ;;
 esac
 [ $# -gt 0 ] || set -- -m pytest --quiet -p no:cacheprovider tests/cpu tests/test_{loops,routines,threads}.py
@@ -43,6 +43,10 @@ set_up() {
     lowest)
         conda python=3.11 pip
         "$home/python/bin/pip" install --quiet -r <(requirements | sed 's/>=/==/') "${test_tools[@]}"
+        ;;
+    newest)
+        conda python=3.14 python-gil pip
+        "$home/python/bin/pip" install --quiet -r <(requirements) "${test_tools[@]}"
         ;;
     arm)
         (cd "$home" && apt-get download qemu-user-static && dpkg -x qemu-user-static*.deb qemu)

@@ -5,6 +5,7 @@ Where Python would do either, the graph fails a check, and the call is rolled ba
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -107,11 +108,28 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
 
 
 def _inexact(function: Operator, a: Any, b: Any, kinds: str) -> Any:
-    result = function(a, b)
+    is_mixed = kinds.count("c") == 1 and sys.version_info >= (3, 14)
+    result = _real_with_complex(function, a, b) if is_mixed else function(a, b)
     if function in _DIVISIONS:
         check(b != 0, ZeroDivisionError)
     elif function is operator.pow:
         check(wrap(scalar.ISFINITE(result._node)), ArithmeticError)
+    return result
+
+
+def _real_with_complex(function: Operator, a: Any, b: Any) -> Any:
+    """From Python 3.14 the real number is not made complex first, which shows in special values."""
+    is_first = _kind(a) == "c"
+    z, x = (a, b) if is_first else (b, a)
+    if function in (operator.add, operator.sub):
+        is_negated = function is operator.sub and not is_first
+        return to_complex(function(a.real, b.real), -z.imag if is_negated else z.imag)
+    if function is operator.mul or (function is operator.truediv and is_first):
+        x = x if isinstance(x, Array) else python_number(operands.as_node(float(x)))
+        return to_complex(function(z.real, x), function(z.imag, x))
+    result = function(a, b)
+    if function is operator.truediv:
+        check(_is_finite(result) & (result.real != 0) & (result.imag != 0))
     return result
 
 

@@ -1,9 +1,9 @@
 """Adding up the cotangents of one value, without a full-size array for each small part."""
 
-from lazyarr.ir.dtypes import Shape
+from lazyarr.ir.dtypes import INT64, Shape
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import CONCAT, SCATTER, UPDATE, Scattered, concat, piece_regions, update
-from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, WHERE
+from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, MULTIPLY, WHERE
 from lazyarr.ops.movement import (
     PERMUTE,
     RESHAPE,
@@ -105,12 +105,18 @@ def through_window(total: Node, window: Node) -> list[Scattered] | None:
         (total,) = total.inputs
     while _is_scatter(total):
         total, values, *indices = total.inputs
-        if total.shape[: len(indices)] != shape[: len(indices)]:
+        own = shape if total.shape[: len(indices)] == shape[: len(indices)] else total.shape
+        if own[: (last := len(shape) - 1)] != shape[:last]:
             return None
-        values = reshape(values, indices[0].shape + shape[len(indices) :])
+        values = reshape(values, indices[0].shape + own[len(indices) :])
         given = [_spread(index, 0, values.shape) for index in indices]
         for axis in range(indices[0].ndim, values.ndim):
             given.append(_spread(IOTA(length=values.shape[axis]), axis, values.shape))
+        if own != shape:  # the last axis has been reshaped into several
+            flat = constant(0, INT64, values.shape)
+            for part, length in zip(given[last:], own[last:]):
+                flat = ADD(MULTIPLY(flat, length), _from_front(part, length, shape[-1]))
+            given[last:] = [flat]
         index, axis = [given[i] for i in inverse(axes)], window.params["axis"]
         end = window.inputs[0].shape[axis]
         start, offset = (

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import operator
 import types
 
 import numpy as np
@@ -272,3 +273,11 @@ def test_a_row_that_is_never_read_must_exist(function, columns):
     jitted(np.zeros((3, columns)), np.int64(2))
     with pytest.raises(IndexError):
         jitted(np.zeros((3, columns)), np.int64(5))
+
+
+@pytest.mark.parametrize("function", [operator.add, operator.sub, operator.mul, operator.truediv])
+def test_a_real_beside_a_complex_number(function):
+    jitted = xp.jit(lambda a, b: function(a, b), strict=True)
+    for z in complex(math.inf, 1), complex(3, -0.0), 1.5 - 2j:
+        for x in 2.0, -4:
+            assert_equal([jitted(z, x), jitted(x, z)], [function(z, x), function(x, z)])

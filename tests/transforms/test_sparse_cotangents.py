@@ -59,3 +59,17 @@ def test_reads_of_one_window(name):
         want = xp.jvp(loss, (table,), (direction,))[1]
     assert_allclose(np.vdot(xp.jit(xp.grad(loss))(table), direction), want, 1e-12)
     assert most_moved_in_a_step(routine_of(xp.grad(loss), table)) < table.size // 2
+
+
+def test_a_reshaped_window_needs_no_array_of_all_windows():
+    rows = np.array([[2, -1, 0, 2]] * 200)
+
+    def total(p):
+        found = 0.0
+        for i in range(200):
+            found = found + (p[i * 12 : (i + 1) * 12].reshape(3, 4)[xp.asarray(rows)[i]] ** 2).sum()
+        return found
+
+    slope, p = xp.jit(xp.grad(total), strict=True), np.arange(2400.0)
+    np.testing.assert_array_equal(slope(p), 2 * p * np.tile(np.repeat([1, 0, 3], 4), 200))
+    assert str(2389 * 12) not in str(slope.explain(p))
