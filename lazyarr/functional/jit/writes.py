@@ -123,7 +123,10 @@ def _may_map_one_file(first: tuple[mmap.mmap, Any], second: tuple[mmap.mmap, Any
     with contextlib.suppress(OSError, TypeError):
         if not os.path.samefile(first[1], second[1]):
             return False
-    return first[0] is not second[0]
+    try:
+        return first[0] is not second[0] and first[0].size() == second[0].size()
+    except (OSError, ValueError):  # one has no file
+        return False
 
 
 def _suspects(arrays: Sequence[NDArray], targets: Collection[int]) -> Iterable[tuple[int, int]]:
