@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import re
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -28,6 +29,7 @@ from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.deferred import bytecode, draws, generators, ragged
 from lazyarr.capture.frames import Caller, Frame
 from lazyarr.capture.values import (
+    DICTS,
     FROZEN_PACKAGES,
     BuiltinMethod,
     Cursor,
@@ -49,6 +51,9 @@ from lazyarr.ir.trace import NeedsValue, recording
 Arguments = Sequence[Any]
 Keywords = dict[str, Any]
 _CONTEXT_MANAGER = contextlib.contextmanager(iter).__code__
+_IMMUTABLE = (str, bytes, int, float, complex, frozenset, range, slice, np.generic, np.dtype)
+"""The classes whose methods depend only on their arguments, and change none of them."""
+_FIELD_WITH_ATTRIBUTE = re.compile(r"{[^{}:]*\.")
 
 
 def natively(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -279,19 +284,27 @@ def _bound(function: UserFunction, args: Arguments, kwargs: Keywords) -> dict[st
 def _call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any:
     if isinstance(owner, draws.Stream):
         return library.draw(owner, name, args, kwargs)
-    if owner is object and name in ("__setattr__", "__init__"):
-        return attributes.set_as_object(*args) if name == "__setattr__" else None
-    if owner is dict and name == "fromkeys" and not kwargs:
+    if owner is object and name == "__setattr__" and not kwargs:
+        return attributes.set_as_object(*args)
+    if owner is object and name == "__init__" and len(args) == 1 and not kwargs:
+        return None
+    if any(owner is kind for kind in DICTS) and name == "fromkeys" and not kwargs:
         keys = map(containers.as_key, iteration.listed(args[0]))
-        return scopes.born(dict.fromkeys(keys, *args[1:]))
+        return scopes.born(owner.fromkeys(keys, *args[1:]))
     if outside.is_container(owner) or isinstance(owner, tuple | list | dict | set):
         return containers.call_method(owner, name, args, kwargs)
     if isinstance(owner, Symbolic):
         refuse(f"it calls the method `{name}` of {containers.describe(owner)}")
     if isinstance(owner, np.ufunc) or not is_constant(owner) or library.is_array_code(owner):
         return library.call_method(owner, name, args, kwargs)
+    kind = owner if isinstance(owner, type) else type(owner)
+    if not issubclass(kind, _IMMUTABLE) or name in ("dump", "tofile"):
+        raise CannotCapture(f"it calls `{kind.__name__}.{name}`", is_certain=True)
     args = [iteration.listed(x) if isinstance(x, Cursor) else x for x in args]
     given, keywords = containers.as_printable((tuple(args), kwargs), f"it calls `{name}` on")
+    is_format = issubclass(kind, str) and name in ("format", "format_map")
+    if is_format and _FIELD_WITH_ATTRIBUTE.search(given[0] if owner is kind else owner):
+        refuse("a format string reads an attribute")
     return library.adopted(natively(getattr(owner, name), *given, **keywords))
 
 

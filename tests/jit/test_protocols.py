@@ -3,10 +3,12 @@
 import abc
 import collections
 import copy
+import datetime
 import enum
 import functools
 import itertools
 import math
+import pathlib
 import types
 import typing
 
@@ -435,6 +437,19 @@ OTHERS += [
 ]
 
 
+OTHERS += [
+    lambda x: list.append(calls, 1),
+    lambda x: (list.sort(items := [2, 1]), items),
+    lambda x: dict.get({"a": calls}, "a") is calls,
+    lambda x: object.__init__(TICKS, 1),
+]
+
+
+@compiles
+def methods_of_immutable_classes(x):
+    return x * int.bit_length(5), str.upper("a"), collections.OrderedDict.fromkeys("ab", x)
+
+
 @pytest.mark.parametrize("function", COMPILED)
 def test_it_compiles_to_what_python_does(function, backend):
     expected, jitted = outcome(function), xp.jit(function, strict=True)
@@ -453,3 +468,17 @@ def test_taking_from_a_shared_list_is_a_break():
     with pytest.raises(ValueError, match="other threads may share"):
         xp.jit(lambda x: x * jobs.pop(), strict=True)(X)
     assert jobs == [1.0, 2.0]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * datetime.datetime.now().microsecond,
+        lambda x: x * len(pathlib.Path.cwd().name),
+        lambda x: x * len(type.__subclasses__(Ticks)),
+        lambda x: x * len("{0.__doc__}".format(Ticks)),  # noqa: UP032
+    ],
+)
+def test_a_method_that_reads_the_world_is_a_break(function):
+    with pytest.raises(ValueError, match="cannot compile"):
+        xp.jit(function, strict=True)(X)
