@@ -88,7 +88,7 @@ def get_attribute(owner: Any, name: str) -> Any:
             else owner.definition.name
         )
     if outside.is_container(owner) or isinstance(owner, list | dict | set | draws.Stream):
-        return BuiltinMethod(owner, name) if hasattr(type_of(owner), name) else _absent(name)
+        return _of_builtin(owner, name)
     if isinstance(owner, Instance | Outside):
         is_field = isinstance(owner, Instance) and name in owner.attributes
         kind = type_of(owner)
@@ -115,6 +115,17 @@ def get_attribute(owner: Any, name: str) -> Any:
 
 def _absent(name: str) -> Any:
     raise Raised(AttributeError(name))
+
+
+def _of_builtin(owner: Any, name: str) -> Any:
+    kind = type_of(owner)
+    if name == "__class__":
+        return kind
+    if not hasattr(kind, name):
+        return _absent(name)
+    if not callable(getattr(kind, name)):
+        refuse(f"it reads `{name}` of a {kind.__name__}")
+    return BuiltinMethod(owner, name)
 
 
 def _of_array(array: Any, name: str) -> Any:

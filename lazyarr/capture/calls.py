@@ -321,8 +321,8 @@ def enter(manager: Any) -> tuple[Any, Callable[[], Any]]:
         return iteration.next_(manager.generator), lambda: iteration.listed(manager.generator)
     if isinstance(manager, float_modes.ErrState):
         return manager.enter()
-    if manager is python_builtins.NO_CONTEXT:
-        return None, lambda: None
+    if isinstance(manager, Instance) and manager.kind is contextlib.nullcontext:
+        return attributes.get_attribute(manager, "enter_result"), lambda: None
     if not isinstance(manager, Instance | Outside):
         refuse(f"it enters {containers.describe(manager)}")
     start, end = (attributes.special_method(manager, name) for name in ("__enter__", "__exit__"))

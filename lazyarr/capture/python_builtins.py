@@ -62,8 +62,7 @@ from lazyarr.ir.trace import quietly
 from lazyarr.ops.elementwise import ROUND
 
 Handler = Callable[..., Any]
-NO_CONTEXT = object()
-"""A context manager that does nothing."""
+_ABSENT = object()
 _MAX_COMPREHENDED = 256
 _PURE = (str, repr, format, bytes, chr, ord, bin, hex, oct, frozenset, ascii)
 _COPYING = {"__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getnewargs__"}
@@ -272,11 +271,11 @@ def _getattr(owner: Any, name: Any, *default: Any) -> Any:
 def _hasattr(owner: Any, name: Any) -> bool:
     if isinstance(owner, Array) and name != "__array_namespace__":
         return hasattr(type_of(owner), name)
-    return _getattr(owner, name, NO_CONTEXT) is not NO_CONTEXT
+    return _getattr(owner, name, _ABSENT) is not _ABSENT
 
 
 def _callable(value: Any) -> bool:
-    if isinstance(value, UserFunction | Partial | BuiltinMethod):
+    if isinstance(value, UserFunction | Partial | BuiltinMethod | Intrinsic):
         return True
     if isinstance(value, Instance | Outside):
         return any("__call__" in vars(base) for base in type_of(value).__mro__)
@@ -460,7 +459,9 @@ def _table() -> dict[int, Handler]:
         tuple: _for_each_type(lambda items=(): tuple(map(ragged.stored, iteration.listed(items)))),
         type: _for_each_type(_type),
         zip: iteration.zip_,
-        contextlib.nullcontext: lambda: NO_CONTEXT,
+        contextlib.nullcontext: lambda enter_result=None: attributes.new_instance(
+            contextlib.nullcontext, {"enter_result": enter_result}
+        ),
         copy.copy: lambda x: _copy(x),
         copy.deepcopy: _deepcopy,
         dataclasses.replace: _replace,

@@ -2,12 +2,14 @@
 
 import abc
 import collections
+import contextlib
 import copy
 import datetime
 import enum
 import functools
 import itertools
 import math
+import operator
 import pathlib
 import types
 import typing
@@ -448,6 +450,16 @@ OTHERS += [
 @compiles
 def methods_of_immutable_classes(x):
     return x * int.bit_length(5), str.upper("a"), collections.OrderedDict.fromkeys("ab", x)
+
+
+@compiles
+def stand_ins_have_their_own_nature(x):
+    with contextlib.nullcontext(x) as same:
+        kinds = calls.__class__, {}.__class__, type(contextlib.nullcontext())
+        return same is x, kinds, callable(operator.itemgetter(0))
+
+
+OTHERS.append(lambda x: [].__hash__ is None)
 
 
 @pytest.mark.parametrize("function", COMPILED)
