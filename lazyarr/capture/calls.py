@@ -314,11 +314,15 @@ class _Managed(Symbolic):
     def __init__(self, generator: Cursor) -> None:
         self.generator = generator
 
+    def leave(self) -> None:
+        for _ in iteration.iterate(self.generator):
+            refuse("the generator of a context manager yields twice")
+
 
 def enter(manager: Any) -> tuple[Any, Callable[[], Any]]:
     """Enter a context manager. Return its value, and what leaves it without an exception."""
     if isinstance(manager, _Managed):
-        return iteration.next_(manager.generator), lambda: iteration.listed(manager.generator)
+        return iteration.next_(manager.generator), manager.leave
     if isinstance(manager, float_modes.ErrState):
         return manager.enter()
     if isinstance(manager, Instance) and manager.kind is contextlib.nullcontext:

@@ -137,8 +137,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     for keyword in node.keywords:
         name, value = keyword.arg, keyword.value
         more = _mapping(frame, value) if name is None else {name: evaluate(frame, value)}
-        if more.keys() & kwargs.keys():
-            refuse("it passes a keyword argument twice")
+        if more.keys() & kwargs.keys() or not all(isinstance(key, str) for key in more):
+            refuse("it passes a keyword twice, or one that is no string")
         kwargs |= more
     statements.locate(frame, node)
     return calls.call_from(Caller(frame, node, function), args, kwargs)

@@ -332,6 +332,10 @@ def math_function(name: str, *args: Any) -> Any:
     """Apply a function of `math` to numbers, of which one at least is traced."""
     if name in ("floor", "ceil", "trunc"):
         (x,) = args
+        if not is_python_number(x) and not hasattr(x.dtype.type, f"__{name}__"):
+            if name == "trunc":
+                raise Raised(None)
+            x = to_float(x)
         is_float = x.dtype.kind == "f"
         return to_int(wrap(getattr(scalar, name.upper())(x._node)) if is_float else x)
     if name == "isqrt":

@@ -133,7 +133,7 @@ def _math(function: Any, *args: Any, **kwargs: Any) -> Any:
     if function.__self__ is math and function.__name__ not in _INTEGER_MATH:
         with quietly():
             return numbers.math_function(function.__name__, *args)
-    if function in (cmath.exp, cmath.sqrt, cmath.sin, cmath.cos, cmath.phase):
+    if function in (cmath.exp, cmath.sqrt, cmath.sin, cmath.cos, cmath.phase) and len(args) == 1:
         name = "angle" if function is cmath.phase else function.__name__
         with quietly():
             result = library.call(getattr(np, name), [numbers.to_complex(*args)], {})
@@ -186,7 +186,7 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
 
 
 def _round(value: Any, ndigits: Any = None) -> Any:
-    if not isinstance(value, Array) or value._kind is Kind.ARRAY:
+    if not isinstance(value, Array) or not hasattr(type_of(value), "__round__"):
         refuse(f"it rounds {containers.describe(value)}")
     if ndigits is None:
         return numbers.to_int(wrap(ROUND(value._node)) if value.dtype.kind == "f" else value)
@@ -200,6 +200,10 @@ def _range(*args: Any) -> Any:
     if is_constant(tuple(bounds)):
         return calls.natively(range, *bounds)
     if len(bounds) > 3:
+        raise Raised(None)
+    if len(bounds) == 3 and isinstance(bounds[2], Array):
+        numbers.check(bounds[2] != 0)
+    elif bounds[2:] == [0]:
         raise Raised(None)
     return Range(*([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]))
 
@@ -411,7 +415,9 @@ def _table() -> dict[int, Handler]:
 
     def operation(kind: Any) -> Handler:
         is_unary = kind in (ast.USub, ast.UAdd, ast.Invert, abs)
-        return functools.partial(operators.unary if is_unary else operators.binary, kind)
+        if is_unary:
+            return functools.partial(operators.unary, kind)
+        return lambda a, b: operators.binary(kind, a, b)
 
     rearranging: tuple[Any, ...] = (
         itertools.product,

@@ -462,6 +462,29 @@ def stand_ins_have_their_own_nature(x):
 OTHERS.append(lambda x: [].__hash__ is None)
 
 
+@contextlib.contextmanager
+def yields_twice():
+    yield
+    yield
+
+
+@may_break
+def manager_that_does_not_stop(x):
+    with yields_twice():
+        return x
+
+
+OTHERS += [
+    lambda x: range(0, 3, int(x[0]) - 3) is None,
+    lambda x: range(0, int(x[0]), 0) is None,
+    lambda x: round(x[0] > 0),
+    lambda x: operator.add(x, 2, True),
+    lambda x: math.trunc(np.float32(x[0])),
+    lambda x: math.floor(np.int64(x[0]) + 2**60),
+    lambda x: (lambda **named: named)(**{1: x}),
+]
+
+
 @pytest.mark.parametrize("function", COMPILED)
 def test_it_compiles_to_what_python_does(function, backend):
     expected, jitted = outcome(function), xp.jit(function, strict=True)
