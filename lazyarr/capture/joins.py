@@ -134,7 +134,7 @@ def _differences(box: Any, finals: Sequence[Any]) -> list[Place]:
             if isinstance(tail.example, lists.Run):
                 tail.example = tail.example.example
             return [*_changed(places, finals), tail]
-    elif any(list(last) != list(box) for last in finals):
+    elif any(len(last) != len(box) or _differ([*last], [*box]) for last in finals):
         refuse("whether it adds to a dict or set, or removes from it, depends on values")
     else:
         places = [Place(box, key) for key in box] if isinstance(box, dict) else []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import operator
+from collections.abc import ItemsView
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,17 @@ from lazyarr.capture.branches import Condition, as_value, is_choice, negated, sp
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import ragged
 from lazyarr.capture.values import (
+    DICTS,
     NUMBERS,
     PYTHON_TYPES,
     Instance,
     MixedNumber,
+    OneOf,
     Outside,
     Raised,
     Range,
     Symbolic,
+    are_same,
     is_constant,
     is_python_number,
     number_type,
@@ -127,6 +131,9 @@ def binary(kind: type, a: Any, b: Any, in_place: bool = False) -> Any:
             containers.call_method(a, "extend" if name == "add" else "update", [b])
             return a
         refuse("it repeats a list in place")
+    if in_place and type(a) in DICTS and name == "or":
+        containers.call_method(a, "update", [b])
+        return a
     if _has_operators(a) or _has_operators(b):
         return _by_methods(name, a, b, in_place)
     function = getattr(operator, f"__{name}__")
@@ -143,7 +150,9 @@ def binary(kind: type, a: Any, b: Any, in_place: bool = False) -> Any:
         return _compare_sequences(kind, a, b)
     if isinstance(a, str | bytes):
         b = containers.as_printable(b, "it formats")
-    if in_place and isinstance(a, dict | set):
+    if any(isinstance(x, ItemsView) and not is_constant(tuple(x)) for x in (a, b)):
+        refuse("it makes a set of a dict's items, which are not all constants")
+    if in_place and isinstance(a, set):
         return calls.natively(getattr(operator, f"__i{name}__"), scopes.touch(a), b)
     containers.refuse_runs(a, b)
     return library.adopted(calls.natively(function, a, b), shallow=True)
@@ -236,13 +245,15 @@ def _by_methods(name: str, a: Any, b: Any, in_place: bool) -> Any:
     for owner, method_name, other in attempts:
         if _has_operators(owner):
             method = attributes.special_method(owner, f"__{method_name}__")
+            if is_inverted := method is None and name == "ne":  # as `object.__ne__` does
+                method = attributes.special_method(owner, "__eq__")
             result = NotImplemented if method is None else calls.call(method, [other], {})
+            if isinstance(result, OneOf) and any(x is NotImplemented for x in result.options):
+                refuse(f"whether `__{method_name}__` is implemented depends on values")
             if result is not NotImplemented:
-                return result
-    if name == "ne":
-        return as_value(negated(truth(_by_methods("eq", a, b, False))))
-    if name == "eq" and not is_traced(b):
-        return _is(a, b)
+                return as_value(negated(truth(result))) if is_inverted else result
+    if name in ("eq", "ne") and not is_traced(b):
+        return compare(ast.Is if name == "eq" else ast.IsNot, a, b)
     raise Raised(None)
 
 
@@ -251,9 +262,10 @@ def _compare_sequences(kind: type, a: Any, b: Any) -> Any:
         return as_value(negated(truth(_compare_sequences(ast.Eq, a, b))))
     containers.refuse_runs(a, b)
     if kind is ast.Eq and isinstance(a, tuple | list) and isinstance(b, tuple | list):
-        if isinstance(a, list) != isinstance(b, list) or len(a) != len(b):
+        is_list = isinstance(a, list)
+        if is_list != isinstance(b, list) or (is_list and len(a) != len(b)):
             return False
-        return calls.call(all, [[*map(containers.matches, a, b)]], {})
+        return calls.in_prelude("all_match", a, b)
     if kind is ast.Eq and any(x is None or type(x) in (*NUMBERS, str) for x in (a, b)):
         return False
     constants = (containers.as_constant(x, "it compares") for x in (a, b))
@@ -288,8 +300,9 @@ def _is(a: Any, b: Any) -> Any:
                 capture.sources.guard(" is not ".join(names))
     if isinstance(a, Outside) and isinstance(b, Outside):
         capture.sources.guard(f"{a.source.variable} is not {b.source.variable}")
-    if type(a) is type(b) and isinstance(a, tuple):
-        refuse("it asks whether two tuples are the same object")
+    is_equal = isinstance(a, str | bytes | int | float | complex) and are_same(a, b)
+    if is_equal or (type(a) is type(b) and isinstance(a, tuple | frozenset)):
+        refuse(f"it asks whether two {type(a).__name__}s are the same object")
     return False
 
 

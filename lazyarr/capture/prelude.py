@@ -67,6 +67,13 @@ def matches(item: Any, wanted: Any) -> Any:
     return item is wanted or item == wanted
 
 
+def all_match(first: Any, second: Any) -> bool:
+    for item, other in zip(first, second):
+        if not matches(item, other):
+            return False
+    return len(first) == len(second)
+
+
 def contains(wanted: Any, items: Any) -> bool:
     for item in items:  # noqa: SIM110
         if matches(item, wanted):

@@ -485,6 +485,40 @@ OTHERS += [
 ]
 
 
+class Undecided:
+    def __eq__(self, other):
+        calls.append("eq")
+        return True
+
+    def __ne__(self, other):
+        return NotImplemented
+
+    def __add__(self, other):
+        return "left" if other > 0 else NotImplemented
+
+
+@compiles
+def comparisons_call_what_python_calls(x):
+    return Undecided() != 1, [1, Undecided()] == [2, 0], (Undecided(),) == (0, x)
+
+
+@may_break
+def key_is_replaced_by_an_equal_one(x):
+    table = {1: 2}
+    if x[0] > 0:
+        del table[1]
+        table[1.0] = 2
+    return table
+
+
+MODE = "fast"
+OTHERS += [
+    lambda x: Undecided() + x[1],
+    lambda x: (lambda name: name is MODE)("fast"),
+    lambda x: {"a": float(x[0])}.items() - {("a", 3.0)},
+]
+
+
 @pytest.mark.parametrize("function", COMPILED)
 def test_it_compiles_to_what_python_does(function, backend):
     expected, jitted = outcome(function), xp.jit(function, strict=True)
