@@ -261,7 +261,9 @@ def _of_class(kind: type, name: str) -> Any:
         if not callable(value) or is_constant(value):
             return value
         return BuiltinMethod(kind, name)
-    if name in ("__name__", "__qualname__", "__module__", "_fields"):
+    if name in ("__name__", "__qualname__", "__module__"):
+        return outside.read(_state(kind), name, getattr(kind, name))
+    if name == "_fields" and issubclass(kind, tuple):
         return calls.natively(getattr, kind, name)
     if isinstance(kind, enum.EnumType) and name in kind.__members__:
         return kind.__members__[name]
@@ -500,6 +502,10 @@ def instantiate(kind: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if issubclass(kind, tuple) and hasattr(kind, "_fields") and _is_generated(kind.__new__):
         if kind.__init__ is not object.__init__ or type(kind) is not type:
             refuse(f"it makes an instance of {kind.__name__}")
+        if missing := set(kind._fields[len(args) :]) - kwargs.keys():
+            defaults, _ = calls.defaults_of(outside.lift_fixed(kind.__new__, kind.__name__))
+            pairs = zip(reversed(kind._fields), reversed(defaults))
+            kwargs = kwargs | {name: value for name, value in pairs if name in missing}
         made = calls.natively(kind, *map(ragged.stored, args), **kwargs)
         return like_tuple(made, tuple.__iter__(made))
     if kind is types.SimpleNamespace and not args:
@@ -536,6 +542,7 @@ def _initialise_dataclass(instance: Instance, args: Sequence[Any], kwargs: dict[
     if len(args) >= code.co_argcount or kwargs.keys() - (set(names) - given.keys()):
         raise Raised(None)
     given |= kwargs
+    has_slots = "__slots__" in vars(_find(kind.__mro__, "__init__")[0])
     assign = store if kind.__dataclass_params__.frozen else set_attribute
     for field in fields:
         if field.name in given:
@@ -543,7 +550,7 @@ def _initialise_dataclass(instance: Instance, args: Sequence[Any], kwargs: dict[
         elif field.default_factory is not dataclasses.MISSING:
             factory = outside.lift_fixed(field.default_factory, field.name)
             assign(instance, field.name, calls.call(factory, [], {}))
-        elif field.default is not dataclasses.MISSING:
+        elif field.default is not dataclasses.MISSING and (field.init or has_slots):
             assign(instance, field.name, outside.lift_fixed(field.default, field.name))
         elif field.init:
             raise Raised(None)

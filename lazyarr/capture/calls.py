@@ -194,7 +194,7 @@ def _closure_of(function: Outside) -> dict[str, Outside]:
     return cells
 
 
-def _defaults_of(function: Outside) -> tuple[tuple[Any, ...], Keywords]:
+def defaults_of(function: Outside) -> tuple[tuple[Any, ...], Keywords]:
     value = function.value
     found: list[Any] = []
     for name in ("__defaults__", "__kwdefaults__"):
@@ -217,7 +217,7 @@ def _as_function(function: Outside) -> UserFunction:
     value = function.value
     definition = syntax.definition_of(value) or bytecode.definition_of(value.__code__)
     namespace = outside.namespace_of(value.__globals__)
-    return UserFunction(definition, namespace, None, _closure_of(function), *_defaults_of(function))
+    return UserFunction(definition, namespace, None, _closure_of(function), *defaults_of(function))
 
 
 def _inline(function: UserFunction, args: Arguments, kwargs: Keywords) -> Any:

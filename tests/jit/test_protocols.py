@@ -4,6 +4,7 @@ import abc
 import collections
 import contextlib
 import copy
+import dataclasses
 import datetime
 import enum
 import functools
@@ -519,6 +520,12 @@ OTHERS += [
 ]
 
 
+@dataclasses.dataclass
+class Tally:
+    total: float = 0.0
+    count: int = dataclasses.field(default=0, init=False)
+
+
 @pytest.mark.parametrize("function", COMPILED)
 def test_it_compiles_to_what_python_does(function, backend):
     expected, jitted = outcome(function), xp.jit(function, strict=True)
@@ -551,3 +558,17 @@ def test_taking_from_a_shared_list_is_a_break():
 def test_a_method_that_reads_the_world_is_a_break(function):
     with pytest.raises(ValueError, match="cannot compile"):
         xp.jit(function, strict=True)(X)
+
+
+def test_a_field_outside_init_stays_on_its_class():
+    assert vars(xp.jit(lambda x: Tally(x[0]), strict=True)(X)) == {"total": 3.0}
+
+
+def test_what_a_class_holds_is_read_at_each_call():
+    weights = [1.0]
+    Model = collections.namedtuple("Model", "x weights", defaults=[weights])
+    jitted = xp.jit(lambda x: (Model(x).weights, Model(x).weights[0], Model.__name__), strict=True)
+    assert jitted(X) == (weights, 1.0, "Model")
+    weights[0], Model.__name__ = 2.0, "Renamed"
+    assert jitted(X) == (weights, 2.0, "Renamed")
+    assert jitted(X)[0] is weights
