@@ -237,7 +237,10 @@ def _may_keep_closure(element: ast.expr) -> bool:
         argument
         for x in parts
         if isinstance(x, ast.Call) and getattr(x.func, "id", "") in _CONSUMERS
-        for argument in (*x.args, *(keyword.value for keyword in x.keywords))
+        for argument in (
+            *x.args,
+            *(keyword.value for keyword in x.keywords if keyword.arg == "key"),
+        )
     }
     return any(isinstance(x, ast.Lambda | ast.GeneratorExp) and x not in used for x in parts)
 

@@ -526,6 +526,9 @@ class Tally:
     count: int = dataclasses.field(default=0, init=False)
 
 
+OTHERS.append(lambda x: [max([], default=lambda: i) for i in range(2)][0]())  # noqa: B023
+
+
 @pytest.mark.parametrize("function", COMPILED)
 def test_it_compiles_to_what_python_does(function, backend):
     expected, jitted = outcome(function), xp.jit(function, strict=True)
