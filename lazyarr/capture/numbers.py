@@ -332,7 +332,7 @@ def math_function(name: str, *args: Any) -> Any:
     """Apply a function of `math` to numbers, of which one at least is traced."""
     if name in ("floor", "ceil", "trunc"):
         (x,) = args
-        if not is_python_number(x) and not hasattr(x.dtype.type, f"__{name}__"):
+        if x._kind is not Kind.WEAK and not hasattr(x.dtype.type, f"__{name}__"):
             if name == "trunc":
                 raise Raised(None)
             x = to_float(x)

@@ -526,7 +526,12 @@ class Tally:
     count: int = dataclasses.field(default=0, init=False)
 
 
-OTHERS.append(lambda x: [max([], default=lambda: i) for i in range(2)][0]())  # noqa: B023
+OTHERS.append(lambda x: [max([], default=lambda: i) for i in range(2)][0]())  # noqa: B023, RUF015
+
+
+@compiles
+def whole_numbers(x):
+    return math.floor(x[3]), math.ceil(np.float32(x[3])), math.trunc(float(x[3])), round(x[3])
 
 
 @pytest.mark.parametrize("function", COMPILED)
@@ -555,7 +560,7 @@ def test_taking_from_a_shared_list_is_a_break():
         lambda x: x * datetime.datetime.now().microsecond,
         lambda x: x * len(pathlib.Path.cwd().name),
         lambda x: x * len(type.__subclasses__(Ticks)),
-        lambda x: x * len("{0.__doc__}".format(Ticks)),  # noqa: UP032
+        lambda x: x * len("{.__doc__}".format(Ticks)),  # noqa: UP032
     ],
 )
 def test_a_method_that_reads_the_world_is_a_break(function):
