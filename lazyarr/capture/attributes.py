@@ -528,7 +528,11 @@ def instantiate(kind: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 
 def _is_generated(function: Any) -> bool:
-    return getattr(getattr(function, "__code__", None), "co_filename", "").startswith("<string>")
+    """Return whether `dataclass` or `namedtuple` wrote a method. `exec` names the same file."""
+    if type(function) is not types.FunctionType:
+        return False
+    is_of_tuple = str(function.__globals__.get("__name__")).startswith("namedtuple_")
+    return is_of_tuple or function.__code__.co_qualname.startswith("__create_fn__.")
 
 
 def _initialise_dataclass(instance: Instance, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
@@ -554,8 +558,8 @@ def _initialise_dataclass(instance: Instance, args: Sequence[Any], kwargs: dict[
             assign(instance, field.name, outside.lift_fixed(field.default, field.name))
         elif field.init:
             raise Raised(None)
-    if (finish := special_method(instance, "__post_init__")) is not None:
-        calls.call(finish, [], {})
+    if "__post_init__" in code.co_names:
+        calls.call(get_attribute(instance, "__post_init__"), [], {})
 
 
 def fields_of(owner: Instance | Outside) -> dict[str, Any]:

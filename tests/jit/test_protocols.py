@@ -534,6 +534,20 @@ def whole_numbers(x):
     return math.floor(x[3]), math.ceil(np.float32(x[3])), math.trunc(float(x[3])), round(x[3])
 
 
+class LateTally(Tally):
+    def __post_init__(self):  # the `__init__` of `Tally` does not call it
+        self.total = -1.0
+
+
+TYPED = {"__name__": __name__, "dataclass": dataclasses.dataclass}
+exec("@dataclass\nclass Twice:\n a: float\n def __init__(self, a): self.a = 2 * a", TYPED)
+
+
+@compiles
+def dataclasses_run_their_own_init(x):
+    return LateTally(x[0]).total, TYPED["Twice"](x[0]).a
+
+
 @pytest.mark.parametrize("function", COMPILED)
 def test_it_compiles_to_what_python_does(function, backend):
     expected, jitted = outcome(function), xp.jit(function, strict=True)
