@@ -185,6 +185,16 @@ def _guard_absence(classes: Sequence[type], name: str) -> None:
             capture.sources.guard(f"{key} not in {holder}")
 
 
+def class_has(kind: type, name: str) -> bool:
+    """Return whether a class defines `name`, and guard that."""
+    _guard_absence(kind.__mro__, name)
+    home, entry = _find(kind.__mro__, name)
+    if entry is not _MISSING and is_users_class(home):
+        sources = current().sources
+        sources.guard(f"{sources.constant(name)} in {sources.constant(vars(home))}")
+    return entry is not _MISSING
+
+
 def _assigner(classes: Sequence[type], name: str) -> Outside | None:
     """Return the state of the class whose `name` the function has assigned, if that one counts."""
     for kind in classes:

@@ -178,6 +178,8 @@ def _comprehend(
     """Return an iterator. One that is sure to be `used up` at once may be a list instead."""
     first = node.generators[0]
     iterable = iteration.source_of(evaluate(frame, first.iter))
+    if not is_used_up:
+        iterable = iteration.started(iterable)
     names = syntax.bound_names(part.target for part in node.generators)
 
     def on_item(part: ast.expr) -> Intrinsic:

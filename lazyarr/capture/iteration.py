@@ -35,6 +35,7 @@ from lazyarr.capture.values import (
     Range,
     Recipe,
     is_constant,
+    number_type,
     package_of,
     type_of,
 )
@@ -102,6 +103,16 @@ def _has_iter(value: Any) -> bool:
 def source_of(value: Any) -> Any:
     """Return what gives the items of `value`: for an object, the iterator that it makes."""
     return _iterator_from(value, "__iter__") if _has_iter(value) else value
+
+
+def started(value: Any) -> Any:
+    """Do what `iter` does at once for a generator expression, whose items are taken later."""
+    if number_type(value) or is_constant(value):
+        calls.natively(iter, 0 if number_type(value) else value)
+    is_table = isinstance(value, (dict, set, *_VIEWS)) or (
+        outside.is_container(value) and not isinstance(value.value, list)
+    )
+    return iter_(value) if is_table else value
 
 
 def _iterator_from(value: Any, name: str) -> Cursor:

@@ -282,8 +282,14 @@ def _callable(value: Any) -> bool:
     if isinstance(value, UserFunction | Partial | BuiltinMethod | Intrinsic):
         return True
     if isinstance(value, Instance | Outside):
-        return any("__call__" in vars(base) for base in type_of(value).__mro__)
+        return attributes.class_has(type_of(value), "__call__")
     return not isinstance(value, Symbolic) and callable(value)
+
+
+def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Partial:
+    if is_constant(function) and not callable(function):
+        raise Raised(None)
+    return outside.partial(function, *args, **kwargs)
 
 
 def _list(items: Any = ()) -> list[Any]:
@@ -471,7 +477,7 @@ def _table() -> dict[int, Handler]:
         copy.copy: lambda x: _copy(x),
         copy.deepcopy: _deepcopy,
         dataclasses.replace: _replace,
-        functools.partial: outside.partial,
+        functools.partial: _partial,
         functools.reduce: prelude("reduced"),
         functools.wraps: _wraps,
         itertools.chain: functools.partial(iteration.over_items, itertools.chain),

@@ -548,6 +548,21 @@ def dataclasses_run_their_own_init(x):
     return LateTally(x[0]).total, TYPED["Twice"](x[0]).a
 
 
+@may_break
+def dict_grows_before_its_generator_runs(x):
+    table = {"a": x}
+    keys = (key for key in table)
+    table["b"] = x
+    return [*keys]
+
+
+OTHERS += [
+    lambda x: (v for v in x[0]) is None,
+    lambda x: filter(None, 5) is None,
+    lambda x: functools.partial(5) is None,
+]
+
+
 @pytest.mark.parametrize("function", COMPILED)
 def test_it_compiles_to_what_python_does(function, backend):
     expected, jitted = outcome(function), xp.jit(function, strict=True)
@@ -594,3 +609,15 @@ def test_what_a_class_holds_is_read_at_each_call():
     weights[0], Model.__name__ = 2.0, "Renamed"
     assert jitted(X) == (weights, 2.0, "Renamed")
     assert jitted(X)[0] is weights
+
+
+def test_a_class_that_becomes_callable_is_noticed():
+    class Source:
+        pass
+
+    source, jitted = Source(), xp.jit(lambda x, given: callable(given), strict=True)
+    assert not jitted(X, source)
+    Source.__call__ = lambda self: 0
+    assert jitted(X, source)
+    del Source.__call__
+    assert not jitted(X, source)
