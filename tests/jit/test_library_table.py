@@ -202,3 +202,20 @@ def test_a_row_is_the_librarys_own_or_a_break(name, row):
 @pytest.mark.parametrize("name", [x for x, row in table.ROWS.items() if not row.implementation])
 def test_a_row_for_known_values_names_a_function(name):
     assert table.row_of(function_of(name)) is table.ROWS[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("numpy.polyder", ([1.0, 2.0, 3.0],)),
+        ("scipy.constants.value", ("electron mass",)),
+        ("scipy.linalg.dft", (4,)),
+        ("scipy.signal.firwin", (5, 0.3)),
+        ("scipy.signal.windows.hann", (5,)),
+        ("scipy.special.jn_zeros", (0, 3)),
+    ],
+)
+def test_a_table_of_constants_is_made_in_advance(name, args):
+    function = function_of(name)
+    found = xp.jit(lambda x: x * function(*args), strict=True)(np.ones(1))
+    np.testing.assert_array_equal(found, np.ones(1) * function(*args), strict=True)

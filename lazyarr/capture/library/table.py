@@ -206,12 +206,16 @@ _NUMPY = {
     "extract": _known("condition arr"),
     "fromiter": _known("iter dtype count"),
     "geomspace": _known("start stop num endpoint dtype axis"),
+    "histogram_bin_edges": _known("a bins range weights"),
     "intersect1d setdiff1d setxor1d": _known("ar1 ar2 assume_unique return_indices"),
     "kaiser": _known("M beta"),
-    "lib.scimath.log lib.scimath.sqrt": _known("x"),
+    "lib.scimath.arccos lib.scimath.arcsin lib.scimath.arctanh lib.scimath.sqrt": _known("x"),
+    "lib.scimath.log lib.scimath.log10 lib.scimath.log2": _known("x"),
+    "lib.scimath.power": _known("x p"),
     "linalg.eig linalg.eigvals": _known("a"),
     "packbits unpackbits": _known("a axis count bitorder"),
     "polyadd polydiv polymul polysub": _known("a1 a2"),
+    "polyder polyint": _known("p"),  # at an order of 0 they return their argument
     "polyfit": _known("x y deg rcond full w cov"),
     "polynomial.chebyshev.chebgauss polynomial.hermite.hermgauss": _known("deg"),
     "polynomial.hermite_e.hermegauss polynomial.laguerre.laggauss": _known("deg"),
@@ -280,14 +284,26 @@ _SCIPY = {
     "integrate.trapezoid": _kept("y x dx axis", scipy_calls.by_source),
     "signal.fftconvolve": Row("in1 in2 mode axes", scipy_calls.by_source),
     # Only on known values
+    "constants.precision constants.unit constants.value": _known("key"),
     "fft.next_fast_len": _known("target real"),
     "linalg.block_diag": _known("*arrays"),
     "linalg.circulant linalg.hankel linalg.toeplitz": _known("c r"),
-    "linalg.hadamard linalg.hilbert": _known("n"),
+    "linalg.dft": _known("n scale"),
+    "linalg.hadamard linalg.helmert linalg.hilbert linalg.invhilbert linalg.pascal": _known("n"),
     "signal.butter": _known("N Wn btype analog output fs"),
+    "signal.firwin": _known("numtaps cutoff | width window pass_zero scale fs"),
     "signal.get_window": _known("window Nx fftbins"),
+    "signal.savgol_coeffs": _known("window_length polyorder deriv delta pos use"),
+    "signal.windows.bartlett signal.windows.blackman signal.windows.boxcar": _known("M sym"),
+    "signal.windows.blackmanharris signal.windows.flattop signal.windows.triang": _known("M sym"),
+    "signal.windows.gaussian": _known("M std sym"),
+    "signal.windows.hamming signal.windows.hann": _known("M sym"),
+    "signal.windows.kaiser": _known("M beta sym"),
+    "signal.windows.tukey": _known("M alpha sym"),
     "special.comb special.perm": _known("N k exact repetition"),
     "special.factorial special.factorial2": _known("n exact"),
+    "special.jn_zeros special.jnp_zeros special.yn_zeros special.ynp_zeros": _known("n nt"),
+    "special.roots_chebyt special.roots_chebyu special.roots_hermitenorm": _known("n"),
     "special.roots_hermite special.roots_laguerre special.roots_legendre": _known("n"),
     "special.zeta": _known("x q"),
 }
@@ -317,7 +333,9 @@ def row_of(function: Any) -> Row | None:
     if isinstance(function, type) and issubclass(function, np.number | np.bool):
         return SCALAR_TYPE if function.__module__ == "numpy" else None
     path = str(getattr(function, "__module__", "")).split(".")
-    module = ".".join(path[:2] if path[0] == "scipy" else path)
+    if path[0] == "scipy":
+        path = path[: 2 if hasattr(sys.modules.get(".".join(path[:2])), name) else 3]
+    module = ".".join(path)
     if getattr(sys.modules.get(module), name, None) is not function:
         return None
     if module == "scipy.special" and isinstance(
