@@ -512,9 +512,10 @@ def instantiate(kind: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if issubclass(kind, tuple) and hasattr(kind, "_fields") and _is_generated(kind.__new__):
         if kind.__init__ is not object.__init__ or type(kind) is not type:
             refuse(f"it makes an instance of {kind.__name__}")
-        if missing := set(kind._fields[len(args) :]) - kwargs.keys():
+        names: tuple[str, ...] = kind._fields  # type: ignore[attr-defined]
+        if missing := set(names[len(args) :]) - kwargs.keys():
             defaults, _ = calls.defaults_of(outside.lift_fixed(kind.__new__, kind.__name__))
-            pairs = zip(reversed(kind._fields), reversed(defaults))
+            pairs = zip(reversed(names), reversed(defaults))
             kwargs = kwargs | {name: value for name, value in pairs if name in missing}
         made = calls.natively(kind, *map(ragged.stored, args), **kwargs)
         return like_tuple(made, tuple.__iter__(made))
