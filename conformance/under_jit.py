@@ -98,6 +98,7 @@ def main() -> int:
     files = files_of(options.suite)
     flags = ["-q", "-pno:cacheprovider", "--disable-warnings", "--tb=line"]
     flags += ["--continue-on-collection-errors", f"--rootdir={files[0].parent}"]
+    flags += ["-opython_classes=None"] * (options.suite == "cpython")  # the others are mixins
     return pytest.main([*map(str, files), *flags, *others], plugins=[Plugin(options)])
 
 

@@ -98,6 +98,12 @@ def _stored_items(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
     return [ragged.stored(item) for item in _items(frame, nodes)]
 
 
+def _set(frame: Frame, node: ast.Set) -> Any:
+    if all(type(item) is ast.Constant for item in node.elts):  # Python makes it in another order
+        return scopes.born(eval(compile(ast.Expression(node), "<set>", "eval")))
+    return scopes.born({*map(containers.as_key, _items(frame, node.elts))})
+
+
 def _mapping(frame: Frame, node: ast.expr) -> dict[Any, Any]:
     items = outside.contents_of(evaluate(frame, node))
     if type(items) not in DICTS:
@@ -126,11 +132,14 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         return Super(
             frame.load("__class__"), frame.load([*parameters.posonlyargs, *parameters.args][0].arg)
         )
+    unpacks_last: Any = False
     if any(function is x for x in (sum, min, max)) and [*map(type, node.args)] == [
         ast.GeneratorExp
     ]:
         generator: Any = node.args[0]
         args = [_comprehend(frame, generator, generator.elt, True)]
+    elif unpacks_last := node.keywords and [*map(type, node.args)] == [ast.Starred]:
+        args = [evaluate(frame, node.args[0].value)]  # type: ignore[attr-defined]
     else:
         args = _items(frame, node.args)
     kwargs: dict[str, Any] = {}
@@ -140,11 +149,16 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         if more.keys() & kwargs.keys() or not all(isinstance(key, str) for key in more):
             refuse("it passes a keyword twice, or one that is no string")
         kwargs |= more
+    args = iteration.listed(args[0]) if unpacks_last else args
     statements.locate(frame, node)
     return calls.call_from(Caller(frame, node, function), args, kwargs)
 
 
 def make_function(frame: Frame, node: syntax.FunctionNode) -> Any:
+    notes = [getattr(x, "annotation", None) for x in ast.iter_child_nodes(node.args)]
+    notes = [x for x in [*notes, getattr(node, "returns", None)] if x is not None]
+    if any(isinstance(part, ast.Call) for note in notes for part in ast.walk(note)):
+        refuse("an annotation calls a function")
     defaults = tuple(evaluate(frame, value) for value in node.args.defaults)
     keywords = {
         parameter.arg: evaluate(frame, value)
@@ -163,10 +177,12 @@ def _named(frame: Frame, node: ast.NamedExpr) -> Any:
 
 
 def _formatted(frame: Frame, node: ast.FormattedValue) -> str:
-    value = containers.as_printable(evaluate(frame, node.value), "it formats")
+    value = evaluate(frame, node.value)
+    spec = evaluate(frame, node.format_spec) if node.format_spec else ""
+    value = containers.as_printable(value, "it formats")
     if node.conversion > 0:
         value = {"s": str, "r": repr, "a": ascii}[chr(node.conversion)](value)
-    return format(value, evaluate(frame, node.format_spec) if node.format_spec else "")
+    return format(value, spec)
 
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -296,7 +312,7 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Any]] = {
     ast.NamedExpr: _named,
     ast.Tuple: lambda frame, node: tuple(_stored_items(frame, node.elts)),
     ast.List: lambda frame, node: scopes.born(_stored_items(frame, node.elts)),
-    ast.Set: lambda frame, node: scopes.born({*map(containers.as_key, _items(frame, node.elts))}),
+    ast.Set: _set,
     ast.Dict: _dict,
     ast.JoinedStr: lambda frame, node: "".join(evaluate(frame, part) for part in node.values),
     ast.FormattedValue: _formatted,

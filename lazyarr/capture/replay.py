@@ -179,6 +179,8 @@ class Writer:
             for key, item in items.items():
                 lines.append(f"{name}[{self._constant(key)}] = {self._value(item)}")
         elif type(value) is set:
+            if [*set(iter(value))] != [*value]:
+                refuse("a set that outlives the call has an order that cannot be made again")
             lines.append(f"{name} = set({self._constant(tuple(value))})")
         elif type(value) is slice:
             lines.append(f"{name} = slice(*{self._value((value.start, value.stop, value.step))})")

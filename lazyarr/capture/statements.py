@@ -186,6 +186,8 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
         value = expressions.evaluate(frame, node.value)
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             assign(frame, target, value)
+    elif isinstance(node, ast.AnnAssign) and not node.simple:
+        refuse("it annotates an attribute or an item that it does not assign")
 
 
 def _augment(frame: Frame, node: ast.AugAssign) -> None:

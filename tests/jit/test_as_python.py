@@ -281,3 +281,13 @@ def test_a_real_beside_a_complex_number(function):
     for z in complex(math.inf, 1), complex(3, -0.0), 1.5 - 2j:
         for x in 2.0, -4:
             assert_equal([jitted(z, x), jitted(x, z)], [function(z, x), function(x, z)])
+
+
+def orders_of_evaluation():
+    items, log = [1, 2], []
+    largest = max(*items, key=items.append(7))
+    return largest, f"{log:{log.append(1) or ''}}", list({8, 0, 16, 24, 32, 40})
+
+
+def test_orders_of_evaluation():
+    assert xp.jit(orders_of_evaluation, strict=True)() == orders_of_evaluation()
