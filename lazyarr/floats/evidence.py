@@ -134,6 +134,10 @@ def _side_effects(node: Node) -> int:
     return INVALID * (is_fold or node.op in _COMPARING or node.op is scalar.SIGN)
 
 
+def shows(kind: int, results: Sequence[NDArray]) -> bool:
+    return any(_shows(kind, x, by_sign=False) for x in results)
+
+
 def shows_anew(kinds: int, results: Sequence[NDArray]) -> bool:
     """Return whether `results` hold an infinity, or a NaN that is not that of missing data."""
     if kinds == INVALID:

@@ -195,14 +195,17 @@ class Executable:
                 control[journal.IS_RUNNING] and control[journal.COMMIT] != journal.LOST
             )
         try:
+            table = routine.native.table
             with limited_blas() if self._calls_blas else contextlib.nullcontext():
-                self.run_step(self.steps[0], bases, threads)
+                status = pool.run(threads, table, *bases)
         except BaseException as error:
             self._stop(error, bases)
         finally:
             if observer is not None:
                 observer.can_stop = None
                 del routine.observers[address]
+        if status:
+            self._fail(status, bases)
 
     def observed(self, observer: Observer | None, arrays: Sequence[NDArray]) -> Sequence[NDArray]:
         if self._transposition is None:
@@ -241,7 +244,11 @@ class Executable:
         return self._transposition.around(run) if self._transposition else run
 
     def _fail(self, status: int, bases: Sequence[NDArray]) -> NoReturn:
-        self._stop(self._error(status, bases), bases)
+        try:
+            self._stop(self._error(status, bases), bases)
+        except Stopped as stopped:
+            stopped.would_recur = status in self._blame
+            raise
 
     def _error(self, status: int, bases: Sequence[NDArray]) -> Exception:
         graph = self.job.graph

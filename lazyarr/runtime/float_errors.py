@@ -86,9 +86,13 @@ class Watch:
             start = time.monotonic()
             try:
                 results = run(*arguments)
-            except BaseException:
+            except BaseException as error:
                 if alarms:  # a signal may have ended a loop that nothing else would
-                    self.settle_early_end(arguments, may_repeat=False)
+                    stopped = error if isinstance(error, Stopped) else Stopped(error)
+                    may_repeat = time.monotonic() - start < _MAX_REPEATED_SECONDS
+                    state = stopped.checkpoint.values if stopped.checkpoint else ()
+                    may_repeat &= stopped.would_recur
+                    self.settle_early_end(arguments, before, state, may_repeat=may_repeat)
                 raise
             if alarms:
                 is_brief = time.monotonic() - start < _MAX_REPEATED_SECONDS
@@ -101,11 +105,18 @@ class Watch:
         del self.wary[:1]
         return [np.copy(x) if i in self._overwritten else x for i, x in enumerate(arguments)]
 
-    def settle_early_end(self, arguments: Sequence[NDArray], *, may_repeat: bool = True) -> None:
+    def settle_early_end(
+        self,
+        arguments: Sequence[NDArray],
+        before: Sequence[NDArray] | None = None,
+        state: Sequence[NDArray] = (),
+        *,
+        may_repeat: bool = True,
+    ) -> None:
         """The steps that a loop has taken are kept, so their warnings are due."""
         if self._is_loop:
-            written = [arguments[i] for i in self._overwritten]
-            self.settle(arguments, written, may_repeat=may_repeat, is_finished=False)
+            results = [*state, *(arguments[i] for i in self._overwritten)]
+            self.settle(arguments, results, before, may_repeat=may_repeat, is_finished=False)
         take_alarms()
 
     def settle(
@@ -128,7 +139,7 @@ class Watch:
         count = self._counts[flags] = self._counts[flags] + 1
         if self.may_copy and not self.wary and self._is_due(count + 1):
             self.wary.append(True)
-        from lazyarr.floats.evidence import Evidence, shows_anew
+        from lazyarr.floats.evidence import Evidence, shows, shows_anew
 
         # A real error must not hide among false alarms, such as those of comparing NaNs.
         is_new = flags not in self._explained and shows_anew(flags, results)
@@ -141,6 +152,8 @@ class Watch:
             repetition = self._repetition(is_copied=before is not None)
             repeatable, unrepeatable = repetition.repeatable, repetition.unrepeatable
         events = self._repeat(repeatable, before or arguments, flags, callers) if repeatable else []
+        if not is_finished:  # lanes beside the failing step have gone further than Python would
+            events = [event for event in events if shows(event.kind, results)]
         if unrepeatable and (unexplained := flags & ~sum({event.kind for event in events})):
             evidence = Evidence(unrepeatable, callers, is_finished=is_finished)
             events += evidence.events(unexplained, results)

@@ -29,6 +29,8 @@ class Stopped(BaseException):
         self, error: BaseException, checkpoint: Checkpoint | None = None, *, is_lost: bool = False
     ) -> None:
         self.error, self.checkpoint, self.is_lost = error, checkpoint, is_lost
+        self.would_recur = False
+        """Whether a check has failed, so that a second run would end too."""
 
 
 class Observer(Protocol):

@@ -81,9 +81,11 @@ def _elementwise(frame: RoutineFrame, node: Node) -> list[Vector]:
         operands[-1] = [
             filled(frame.function, right.dtype, 1, right.params["value"].item())
         ] * node.size
-    if node.dtype.kind in "fc" and all(x.op is CONSTANT for x in node.inputs):
-        # Our own folding has left it for the sake of its floating-point flags.
-        operands[0] = [joined([*map(_opaque, parts(operands[0][0]))])] * node.size
+    is_once = node.op.cost >= DIVISION and not frame.loops and frame.lanes == 1
+    if node.dtype.kind in "fc" and (is_once or all(x.op is CONSTANT for x in node.inputs)):
+        # LLVM would fold what it knows, and then no floating-point flag is raised.
+        hidden = {id(x): joined([*map(_opaque, parts(x))]) for x in operands[0]}
+        operands[0] = [hidden[id(x)] for x in operands[0]]
     calls = list(zip(*operands))
     distinct = {tuple(map(id, call)): call for call in calls}
 
