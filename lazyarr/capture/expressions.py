@@ -155,7 +155,7 @@ def _call(frame: Frame, node: ast.Call) -> Any:
 
 
 def make_function(frame: Frame, node: syntax.FunctionNode) -> Any:
-    notes = [getattr(x, "annotation", None) for x in ast.iter_child_nodes(node.args)]
+    notes: list[Any] = [getattr(x, "annotation", None) for x in ast.iter_child_nodes(node.args)]
     notes = [x for x in [*notes, getattr(node, "returns", None)] if x is not None]
     if any(isinstance(part, ast.Call) for note in notes for part in ast.walk(note)):
         refuse("an annotation calls a function")

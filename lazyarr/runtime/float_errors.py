@@ -87,12 +87,9 @@ class Watch:
             try:
                 results = run(*arguments)
             except BaseException as error:
-                if alarms:  # a signal may have ended a loop that nothing else would
-                    stopped = error if isinstance(error, Stopped) else Stopped(error)
-                    may_repeat = time.monotonic() - start < _MAX_REPEATED_SECONDS
-                    state = stopped.checkpoint.values if stopped.checkpoint else ()
-                    may_repeat &= stopped.would_recur
-                    self.settle_early_end(arguments, before, state, may_repeat=may_repeat)
+                if alarms:
+                    is_brief = time.monotonic() - start < _MAX_REPEATED_SECONDS
+                    self.settle_early_end(error, arguments, before, is_brief=is_brief)
                 raise
             if alarms:
                 is_brief = time.monotonic() - start < _MAX_REPEATED_SECONDS
@@ -107,15 +104,19 @@ class Watch:
 
     def settle_early_end(
         self,
+        error: BaseException,
         arguments: Sequence[NDArray],
-        before: Sequence[NDArray] | None = None,
-        state: Sequence[NDArray] = (),
+        before: Sequence[NDArray] | None,
         *,
-        may_repeat: bool = True,
+        is_brief: bool,
     ) -> None:
         """The steps that a loop has taken are kept, so their warnings are due."""
         if self._is_loop:
+            stopped = error if isinstance(error, Stopped) else Stopped(error)
+            state = stopped.checkpoint.values if stopped.checkpoint else ()
             results = [*state, *(arguments[i] for i in self._overwritten)]
+            # A signal may have ended a loop that nothing else would.
+            may_repeat = is_brief and stopped.would_recur
             self.settle(arguments, results, before, may_repeat=may_repeat, is_finished=False)
         take_alarms()
 
@@ -152,11 +153,12 @@ class Watch:
             repetition = self._repetition(is_copied=before is not None)
             repeatable, unrepeatable = repetition.repeatable, repetition.unrepeatable
         events = self._repeat(repeatable, before or arguments, flags, callers) if repeatable else []
-        if not is_finished:  # lanes beside the failing step have gone further than Python would
-            events = [event for event in events if shows(event.kind, results)]
+        # Lanes beside a failing step go further than Python would, or stop sooner.
+        unrepeatable = unrepeatable if is_finished else self._graph
         if unrepeatable and (unexplained := flags & ~sum({event.kind for event in events})):
             evidence = Evidence(unrepeatable, callers, is_finished=is_finished)
             events += evidence.events(unexplained, results)
+        events = [event for event in events if is_finished or shows(event.kind, results)]
         try:
             self._deliver(events)
         except Trapped as trapped:

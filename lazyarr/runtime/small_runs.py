@@ -24,9 +24,12 @@ def run({arguments}):
     {call}
     if status:
         if status > 0:
-            if alarms:
-                watch.settle_early_end(({arguments}))
-            fail(status, ({bases}workspace))
+            try:
+                fail(status, ({bases}workspace))
+            except BaseException as error:
+                if alarms:
+                    watch.settle_early_end(error, ({arguments}), None, is_brief=True)
+                raise
         return in_general({arguments})  # nothing has run: one is not a plain ndarray
     if alarms:
         watch.settle(({arguments}), [{outputs}])
