@@ -22,6 +22,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from lazyarr.cpu import journal
 from lazyarr.cpu.driver import driver
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function, module_text
@@ -79,7 +80,7 @@ def guard_pages(side):
     if side is None or os.name != "posix":
         yield
         return
-    driver()
+    driver(), journal.helpers()  # their keys would not tell guarded code from the usual
     (capsule, addresses), text = _handler(side), Function.text
 
     def reserve(arena, nbytes):

@@ -16,13 +16,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api.arrays import views
+from lazyarr.api.arrays import operands, views
 from lazyarr.api.arrays.array import Array, Kind, view_of, wrap
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture import branches, memory, outside, scopes
 from lazyarr.capture.containers import describe
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import draws, lists, ragged
+from lazyarr.capture.signatures import is_dask_array
 from lazyarr.capture.values import (
     DICTS,
     UNBOUND,
@@ -349,6 +350,10 @@ def _laid_out(array: Any, axes: memory.Axes) -> Any:
 
 
 def _view(base: Any, steps: views.View, *positions: int) -> Any:
+    if steps and is_dask_array(base):  # its own `reshape` takes only some shapes
+        from lazyarr.api.dask import to_dask
+
+        return to_dask(_view(operands.as_array(base), steps, *positions))
     if isinstance(base, Array):
         for step in steps:
             base = view_of(base, step)

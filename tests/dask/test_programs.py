@@ -1,11 +1,13 @@
 """Programs on chunked arrays, run in this process."""
 
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_array_equal
 
+import lazyarr
 import lazyarr as xp
 from tests.dask.programs import WORKLOAD_NAMES, check_program, check_workload, programs
 
@@ -37,3 +39,13 @@ def test_a_long_program_does_not_recurse_or_evaluate_itself(counted):
 def test_tasks_on_several_threads_of_one_process():
     with dask.config.set(scheduler="threads", num_workers=3):
         check_workload("standardize_columns")
+
+
+def test_a_view_is_returned_in_a_shape_that_dask_cannot_make():
+    def turned(x):
+        y = x + 1
+        return y, y.reshape(4, 3, 2)
+
+    x = np.arange(24.0).reshape(2, 3, 4)
+    _, found = lazyarr.jit(turned, strict=True)(da.from_array(x, ((2,), (3,), (0, 4))))
+    np.testing.assert_array_equal(found.compute(), turned(x)[1])

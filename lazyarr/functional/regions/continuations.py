@@ -105,7 +105,8 @@ def _continuation(
     code = commit.codes[key]
     closure = tuple(cells[name] for name in code.co_freevars)
     function = types.FunctionType(code, namespace, closure=closure)
-    return functools.partial(function if rest.thrown else wrap(function), *arguments.values())
+    is_plain = rest.thrown or "_lazyarr_taken" in cells  # its own regions would use that name
+    return functools.partial(function if is_plain else wrap(function), *arguments.values())
 
 
 def _skipping(items: Any, count: int) -> Any:
