@@ -12,7 +12,7 @@
 ; mode:    1 releases the GIL, 2 is a routine, 4 may be stopped between chunks by a signal
 ;
 ; `word(table, position)` stands for a load of that word, and `at(table, position)` for its address.
-; `FLAGS` stands for the mask of the floating-point errors.
+; `FLAGS` stands for the mask of the floating-point errors, and `OVERFLOW` and so on for its bits.
 
 ; Returns this thread's floating-point flags, and clears them, which is slow and seldom needed.
 define internal i32 @take_flags() nounwind {
@@ -27,14 +27,36 @@ leave:
   ret i32 %flags
 }
 
-define internal void @raise_flags(i32 %flags) nounwind {
+; Divides at run time, for the flags.
+define internal void @divide(i1 %is_wanted, double %x, double %y) nounwind {
 entry:
-  %is_clear = icmp eq i32 %flags, 0
-  br i1 %is_clear, label %leave, label %raise
-raise:
-  %ignored = call i32 @feraiseexcept(i32 %flags)
+  %cell = alloca double
+  br i1 %is_wanted, label %work, label %leave
+work:
+  store volatile double %x, ptr %cell
+  %hidden = load volatile double, ptr %cell
+  %quotient = fdiv double %hidden, %y
+  store volatile double %quotient, ptr %cell
   br label %leave
 leave:
+  ret void
+}
+
+; Windows has `feraiseexcept` only in a header.
+define internal void @raise_flags(i32 %flags) nounwind {
+entry:
+  %by_zero_bit = and i32 %flags, BY_ZERO
+  %has_by_zero = icmp ne i32 %by_zero_bit, 0
+  call void @divide(i1 %has_by_zero, double 1.0, double 0.0)
+  %overflow_bit = and i32 %flags, OVERFLOW
+  %has_overflow = icmp ne i32 %overflow_bit, 0
+  call void @divide(i1 %has_overflow, double 1.0e300, double 1.0e-300)
+  %underflow_bit = and i32 %flags, UNDERFLOW
+  %has_underflow = icmp ne i32 %underflow_bit, 0
+  call void @divide(i1 %has_underflow, double 1.0e-300, double 1.0e300)
+  %invalid_bit = and i32 %flags, INVALID
+  %has_invalid = icmp ne i32 %invalid_bit, 0
+  call void @divide(i1 %has_invalid, double 0.0, double 0.0)
   ret void
 }
 
@@ -432,7 +454,6 @@ answer:
 declare i32 @yield()
 declare i32 @fetestexcept(i32)
 declare i32 @feclearexcept(i32)
-declare i32 @feraiseexcept(i32)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyGILState_Ensure()

@@ -52,6 +52,8 @@ def _source() -> str:
     text = re.sub(r"= at\((.*), (.*)\)", r"= getelementptr i64, ptr \1, i64 \2", text)
     text = text.replace("@yield", "@SwitchToThread" if host().windows else "@sched_yield")
     text = text.replace("FLAGS", str(sum(masks())))
+    for name, mask in zip(("BY_ZERO", "OVERFLOW", "UNDERFLOW", "INVALID"), masks()):
+        text = text.replace(name, str(mask))
     return text.replace("pause()", "call void @llvm.x86.sse2.pause()" * host().x86)
 
 
