@@ -21,8 +21,9 @@ from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.keys import exact_equality
 
 COMMIT, IS_RUNNING, NEWEST, BLOCKS, GROW, SPARES, LAST_PAUSE, PACE, SLACK, CONTROL_WORDS = range(10)
-"""The words of a run's control block. Work is only estimated, so each pause sets `PACE`, to 1 for
-longer batches or -1 for shorter, and `SLACK`, to how often the work until the next is doubled."""
+"""The words of a run's control block. Work is only estimated, so each pause sets `PACE`, to how
+often batches are doubled (or -1 to halve them), and `SLACK`, to the same for the work until the
+next pause."""
 START, LOST = 0, -1
 """What `COMMIT` holds before the first commit, and while the last one cannot be restored."""
 

@@ -43,7 +43,8 @@ class RoutineCalls:
         words = _Control.from_address(control)
         if last := words[journal.LAST_PAUSE]:
             since = time.monotonic_ns() - last
-            words[journal.PACE] = pace = (since < _HURRIED_NS) - (since > _TARDY_NS)
+            pace = (since < _HURRIED_NS) + 2 * (8 * since < _HURRIED_NS) - (since > _TARDY_NS)
+            words[journal.PACE] = pace
             words[journal.SLACK] = min(max(words[journal.SLACK] + pace, 0), _MAX_SLACK)
         words[journal.LAST_PAUSE] = time.monotonic_ns()
         if control in self.observers:

@@ -249,7 +249,7 @@ class Commits:
     def paced(self, length: Value, least: int, most: int) -> Value:
         """Return the length of the next batch. The work of inner loops is only a guess."""
         pace, self._control[journal.PACE] = self._control[journal.PACE], 0
-        longer = (length << 1).intrinsic("smin", self._frame.integer(most))
+        longer = (length << pace.intrinsic("smax", 0)).intrinsic("smin", self._frame.integer(most))
         return (pace > 0).select(
             longer, ((pace < 0) & (length > least)).select(length >> 1, length)
         )
