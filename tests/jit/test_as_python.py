@@ -291,3 +291,10 @@ def orders_of_evaluation():
 
 def test_orders_of_evaluation():
     assert xp.jit(orders_of_evaluation, strict=True)() == orders_of_evaluation()
+
+
+def test_lazyarrs_own_functions_keep_fortran_order():
+    a = np.asfortranarray(np.arange(20_000.0).reshape(100, 200))
+    found = xp.jit(lambda a: xp.sqrt(a) * 2, strict=True)(a)
+    assert found.flags.f_contiguous
+    assert_array_equal(found, np.sqrt(a) * 2)

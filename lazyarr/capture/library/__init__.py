@@ -239,9 +239,24 @@ def _lazyarr(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         twin = getattr(np, name, None) if getattr(function, "__module__", "") == "lazyarr" else None
         if twin is not None and _is_ragged_call(twin, given, keywords):
             return ragged.call(twin, given, keywords, _call)
-        return adopted(function(*given, **keywords))
+        since, result = now(), adopted(function(*given, **keywords))
+        row = None if twin is None or "order" in keywords else table.row_of(twin)
+        is_kept = row and row.order is Order.KEPT and not getattr(twin, "signature", None)
+        if is_kept and type(result) is Array and not result._view and result._node.serial > since:
+            return _in_operands_order(result, leaves_of(given))
+        return result
 
     return _for_each_type(action, args, kwargs)
+
+
+def _in_operands_order(result: Array, leaves: Iterator[Any]) -> Array:
+    """Give a new array the order that its operands share, which saves a transposing pass."""
+    ordered = [x for x in leaves if type(x) is Array and memory.has_order(x.shape)]
+    if not ordered or any(map(memory.is_c_ordered, ordered)) or result._cell.strides:
+        return result
+    axes, *others = {memory.of(x).axes for x in ordered}
+    is_shared = axes and not others and len(axes) == result.ndim
+    return memory.laid_out(result, axes) if is_shared else result
 
 
 def _is_ragged_call(function: Any, args: Arguments, kwargs: Keywords) -> bool:
