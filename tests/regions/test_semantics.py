@@ -11,6 +11,16 @@ import lazyarr
 pytestmark = pytest.mark.usefixtures("eagerly")
 
 PROGRAMS = {
+    "a variable that its loop never assigns": """
+        def f(x):
+            print(x)
+            while x[0] > 99:
+                late = x + 1
+                x[0] -= 1
+            x[1] += 1
+            print(x)
+            return late if x[0] > 99 else x
+    """,
     "aliases": """
         def f(x):
             y = x[1:]

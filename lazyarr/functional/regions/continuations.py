@@ -50,11 +50,18 @@ def finish(rest: Resumption, wrap: Callable[[Any], Any]) -> Any:
 
 
 def finish_region(
-    rest: Resumption, wrap: Callable[[Any], Any], variables: dict[str, Any], *, one_step: bool
+    rest: Resumption,
+    wrap: Callable[[Any], Any],
+    variables: dict[str, Any],
+    *,
+    one_step: bool,
+    returns: bool,
 ) -> Any:
     """Run the rest of a region, and put its `variables` in that dict however it ends.
 
-    With `one_step`, the region's own loop stops once the present step is done.
+    With `one_step`, the region's own loop stops once the present step is done. Unless it
+    `returns` for its function, its last statement is left out: that names variables that may have
+    no value.
     """
     depth = [x.definition.name for x in rest.commit.positions].index("<region>")
     position, (_, cells, values) = rest.commit.positions[depth], rest.states[depth]
@@ -63,7 +70,7 @@ def finish_region(
         is_bound = not isinstance(given.get(name, Absent.DEAD), Absent)
         cells[name] = types.CellType(given[name]) if is_bound else types.CellType()
     try:
-        return _continuation(rest, depth, wrap, one_step)()
+        return _continuation(rest, depth, wrap, one_step, returns)()
     finally:
         for name in position.definition.locals:
             with contextlib.suppress(ValueError):
@@ -71,7 +78,11 @@ def finish_region(
 
 
 def _continuation(
-    rest: Resumption, depth: int, wrap: Callable[[Any], Any], one_step: bool = False
+    rest: Resumption,
+    depth: int,
+    wrap: Callable[[Any], Any],
+    one_step: bool = False,
+    returns: bool = True,
 ) -> Callable[[], Any]:
     commit, position = rest.commit, rest.commit.positions[depth]
     namespace, cells, values = rest.states[depth]
@@ -101,6 +112,7 @@ def _continuation(
     key = depth, tuple(arguments), tuple(cells)
     if key not in commit.codes:
         body = _Resumer(position, arguments, is_at_head).body()
+        body = body if returns else [*body[:-1], Builder(body[-1].lineno)(ast.Pass)]
         commit.codes[key] = _compiled(position.definition, body, arguments, cells)
     code = commit.codes[key]
     closure = tuple(cells[name] for name in code.co_freevars)

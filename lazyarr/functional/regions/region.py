@@ -174,12 +174,15 @@ class Region:
         assigned: dict[str, Any] = {}
         try:
             wrap = functools.partial(in_regions, has_break=False)
-            result = continuations.finish_region(found, wrap, assigned, one_step=is_loop)
+            result = continuations.finish_region(
+                found, wrap, assigned, one_step=is_loop, returns=self._returns
+            )
         finally:
             _assign(frame, {x: value for x, value in assigned.items() if x in self._dead})
         if type(result) is continuations.Unfinished:
             return {UNFINISHED: result.steps}
-        return _assign(frame, self._values(result))
+        outputs = {name: assigned[name] for name in self.outputs if name in assigned}
+        return {RESULT: result} if self._returns else _assign(frame, outputs)
 
     def _values(self, result: Any) -> dict[str, Any]:
         return {RESULT: result} if self._returns else self._dead | dict(zip(self.outputs, result))
