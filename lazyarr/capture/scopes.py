@@ -22,7 +22,7 @@ from lazyarr.ir.graph import PARAMETER, parameter, toposort, tracing
 from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.trace import Trace, blaming, recording
-from lazyarr.ops.assembly import GATHER, SCATTER
+from lazyarr.ops.assembly import GATHER, indices_of
 from lazyarr.ops.effects import keep
 from lazyarr.ops.elementwise import NOT_EQUAL
 from lazyarr.ops.movement import viewed
@@ -94,24 +94,20 @@ class Scope:
         return {node for node in nodes if node.size}
 
 
-def _indices(node: Node) -> Sequence[Node]:
-    return node.inputs[1 + (node.op is SCATTER) :] if node.op in (GATHER, SCATTER) else ()
-
-
 def _indexing(shape: Shape, indices: Sequence[Node]) -> Node:
     return GATHER(constant(0.0, FLOAT64, shape[: len(indices)]), *indices)
 
 
 def _indexing_alone(node: Node) -> Node:
     """Return what fails at the same indices as a gather or a scatter of no elements."""
-    return _indexing(node.inputs[0].shape, indices) if (indices := _indices(node)) else node
+    return _indexing(node.inputs[0].shape, indices) if (indices := indices_of(node)) else node
 
 
 def _checked_positions(node: Node) -> Iterator[tuple[Node, int | None]]:
     """Yield the indices that `node` checks, each with its length. A loop is trusted to use its."""
     if node.op.graphs:
         yield from ((x, None) for x in node.inputs)
-    elif indices := _indices(node):
+    elif indices := indices_of(node):
         yield from zip(map(viewed, indices), node.inputs[0].shape)
 
 

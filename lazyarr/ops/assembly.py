@@ -133,6 +133,11 @@ def _with_batch_index(batched: Sequence[bool], indices: Sequence[Node]) -> list[
     return [broadcast(reshape(IOTA(length=size), (size, *[1] * len(rest))), shape), *indices]
 
 
+def indices_of(node: Node) -> Sequence[Node]:
+    """Return the indices of a gather or a scatter. Any other node has none."""
+    return node.inputs[1 + (node.op is SCATTER) :] if node.op in (GATHER, SCATTER) else ()
+
+
 def _out_of_bounds(x: Node, axes: int) -> IndexError:
     sizes = " or ".join(map(str, dict.fromkeys(x.shape[:axes])))
     return IndexError(f"an index is out of bounds for an axis with size {sizes}")

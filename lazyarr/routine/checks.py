@@ -2,7 +2,7 @@
 
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.node import Node
-from lazyarr.ops.assembly import GATHER, SCATTER
+from lazyarr.ops.assembly import indices_of
 from lazyarr.ops.effects import FOREIGN
 from lazyarr.routine.ranges import Ranges
 from lazyarr.routine.steps import Compute, Kernels, OutsideCall, Step, Write
@@ -21,8 +21,7 @@ def may_fail(step: Step, ranges: Ranges) -> bool:
 
 
 def node_may_fail(node: Node, ranges: Ranges) -> bool:
-    if node.op not in (GATHER, SCATTER):
+    if not (indices := indices_of(node)):
         return can_fail(node)
-    indices = node.inputs[1 + (node.op is SCATTER) :]
     bounds = map(ranges.element_bounds, indices)
     return any(low < -n or high >= n for (low, high), n in zip(bounds, node.inputs[0].shape))
