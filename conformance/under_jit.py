@@ -17,8 +17,8 @@ from pathlib import Path
 import pytest
 
 import lazyarr
-from lazyarr.functional.jit.checking import Check
-from lazyarr.functional.regions import policy
+from lazyarr.jitting.checking import Check
+from lazyarr.jitting.regions import policy
 
 SUITES = {
     "cpython": (

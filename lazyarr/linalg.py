@@ -4,7 +4,7 @@ import numpy as _numpy
 from numpy.linalg import LinAlgError
 
 from lazyarr.api import overrides as _overrides
-from lazyarr.api.linalg.factors import (
+from lazyarr.api.linalg.factorisations import (
     cholesky,
     det,
     eig,

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from lazyarr.cpu.routine import commits, control
-from lazyarr.functional.jit import attended
+from lazyarr.cpu.routine import control, handover
+from lazyarr.jitting import attended
 from lazyarr.routine import work
 from lazyarr.runtime.compile import GraphCache
 
@@ -107,7 +107,7 @@ def _tripping(planned, handler):
         for name in ("_SECONDS_BETWEEN_PAUSES", "_PATIENCE_SECONDS"):
             patch.setattr(attended, name, math.inf)
         patch.setattr(work, "BRIEF", 0)
-        patch.setattr(commits, "_WORK_BETWEEN_PAUSES", planned.work)
+        patch.setattr(handover, "_WORK_BETWEEN_PAUSES", planned.work)
         for name in ("_BATCH_WORK", "_SHARED_BATCH_WORK"):
             patch.setattr(control, name, planned.work)
         patch.setattr(GraphCache, "add", lambda *_: None)  # later tests must not meet these plans

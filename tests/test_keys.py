@@ -12,8 +12,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
+from lazyarr.ir.equality import exact_equality, is_loose
 from lazyarr.ir.graph import build
-from lazyarr.ir.keys import exact_equality, is_loose
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.elementwise import NEGATIVE
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lazyarr
-from lazyarr.cpu import program
+from lazyarr.cpu import kernel_tables
 from lazyarr.runtime.settings import override
 from lazyarr.schedule import simd, tiling
 from tests import oracle
@@ -150,7 +150,7 @@ def tiles(request, monkeypatch):
         monkeypatch.setattr(tiling, "_tile_bytes", lambda *_: 64)
         monkeypatch.setattr(tiling, "_CHUNK_WORK", 50)
         monkeypatch.setattr(tiling, "_MATMUL_ROWS", 7)
-        monkeypatch.setattr(program, "_REPAYS_WAKING", 0)
+        monkeypatch.setattr(kernel_tables, "_REPAYS_WAKING", 0)
         monkeypatch.setattr(simd, "_SMALL_WORK", 0)
         monkeypatch.setattr(simd, "LONG", 16)
     simd._cheapest.cache_clear()

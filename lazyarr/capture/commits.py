@@ -36,7 +36,7 @@ from lazyarr.capture.values import (
     type_of,
 )
 from lazyarr.ir.dtypes import BOOL
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.effects import COMMIT
 from lazyarr.ops.sources import constant

@@ -17,9 +17,9 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.sources import Source, Sources
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.errstate import Event
 from lazyarr.ir.graph import parameter
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec, now
 from lazyarr.ir.trace import Origin, Trace, format_origin, user_line
 from lazyarr.ops.effects import REQUIRE, new_token

@@ -13,7 +13,7 @@ from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import numbers
 from lazyarr.capture.context import refuse
 from lazyarr.ir.dtypes import FLOAT64, INT64
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ops.special.beta import BETA_LOG_DENSITY
 
 

@@ -26,9 +26,9 @@ from lazyarr.capture.frames import Caller
 from lazyarr.capture.replay import Replay, Writer
 from lazyarr.capture.sources import Source, Sources
 from lazyarr.capture.values import Namespace, Outside, Raised, Symbolic, Transparent, package_of
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import at_any_depth, can_fail
 from lazyarr.ir.graph import PARAMETER, Graph, toposort, tracing
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin, Trace, blaming, recording
 from lazyarr.ops.effects import COMMIT

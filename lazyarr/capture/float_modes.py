@@ -108,7 +108,7 @@ def stop_at_trapped_errors(captured: "Captured", *, has_mutable: bool) -> None:
     if possible := kinds_by_modes(graph):
         _guard(captured.sources, callers := current_modes())
         if any(kinds & modes.within(callers).trapped() for modes, kinds in possible.items()):
-            from lazyarr.floats.checks import with_checks
+            from lazyarr.floats.checked_graphs import with_checks
 
             captured.graph = with_checks(graph, lambda modes: modes.within(callers).trapped())
 

@@ -36,7 +36,7 @@ from lazyarr.capture.values import (
     type_code,
 )
 from lazyarr.ir.dtypes import INT64, DType
-from lazyarr.ir.keys import constant_key
+from lazyarr.ir.equality import constant_key
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.elementwise import EQUAL, WHERE, cast
 from lazyarr.ops.movement import broadcast

@@ -11,7 +11,7 @@ from lazyarr.capture.context import refuse
 from lazyarr.capture.deferred import ragged
 from lazyarr.capture.liveness import Names
 from lazyarr.capture.values import DEAD, UNBOUND, Attributes, OneOf, Raised, UserFunction
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ops.elementwise import NOT_EQUAL
 
 # How a call is leaving its statements. They are variables, so that branches join them and loops

@@ -17,7 +17,7 @@ from lazyarr.capture.ragged.integers import ZERO, Linear, bounded, less
 from lazyarr.capture.ragged.layout import Extent
 from lazyarr.capture.ragged.parts import Divisible
 from lazyarr.ir.dtypes import FLOAT64, NDArray
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.assembly import GATHER

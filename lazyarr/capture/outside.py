@@ -44,7 +44,7 @@ from lazyarr.capture.values import (
     package_of,
 )
 from lazyarr.ir.dtypes import INT64, as_dtype
-from lazyarr.ir.keys import constant_key, exact_equality
+from lazyarr.ir.equality import constant_key, exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.sources import buffer, constant
 

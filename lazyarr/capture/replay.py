@@ -38,7 +38,7 @@ from lazyarr.capture.values import (
     like_tuple,
     type_of,
 )
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 
 

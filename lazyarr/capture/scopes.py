@@ -17,9 +17,9 @@ from lazyarr.api.arrays.views import View, split
 from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse
 from lazyarr.ir.dtypes import FLOAT64, Shape
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.graph import PARAMETER, parameter, toposort, tracing
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.trace import Trace, blaming, recording
 from lazyarr.ops.assembly import GATHER, indices_of

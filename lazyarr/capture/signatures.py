@@ -9,7 +9,7 @@ from lazyarr.api.arrays import foreign, views
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture.values import PYTHON_TYPES
 from lazyarr.ir.dtypes import DTYPES, DType, NDArray, Shape, c_strides
-from lazyarr.ir.keys import constant_key
+from lazyarr.ir.equality import constant_key
 from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.movement import RESHAPE
 

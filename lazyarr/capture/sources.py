@@ -15,7 +15,7 @@ import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 
 
 @exact_equality

@@ -23,7 +23,7 @@ from lazyarr.capture.context import current, refuse
 from lazyarr.capture.deferred import draws, ragged
 from lazyarr.capture.sources import Source
 from lazyarr.ir.dtypes import DType
-from lazyarr.ir.keys import constant_key, exact_equality
+from lazyarr.ir.equality import constant_key, exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin, user_line
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from lazyarr.control.graphs import may_fail
 from lazyarr.ir.dtypes import INT64
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import is_library_call
 from lazyarr.ir.graph import Graph, parameter, substitute, toposort
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, Node, Spec
 from lazyarr.ops.effects import COMMIT
 from lazyarr.ops.elementwise import ADD, DIVISION, SUBTRACT, Elementwise

@@ -19,9 +19,9 @@ from lazyarr.control.graphs import (
     with_batch_axis,
 )
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph, substitute, toposort
 from lazyarr.ir.interpret import Prepare
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node, Spec
 from lazyarr.ops.elementwise import SUBTRACT
 from lazyarr.ops.movement import move_axis

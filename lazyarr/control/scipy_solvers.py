@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.interpret import Prepare
-from lazyarr.ir.keys import exact_equality
 
 # Two methods claim success too soon: `lm` at any least residual, and Newton-CG if it starts where
 # there is no curvature. At a true solution, the residual or slope is relatively this small.

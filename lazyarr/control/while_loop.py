@@ -14,7 +14,7 @@ from lazyarr.control.graphs import (
     varying_carries,
     with_batch_axis,
 )
-from lazyarr.control.replay import REPLAY, TYPICAL_STEPS, Recipe
+from lazyarr.control.while_derivatives import REPLAY, TYPICAL_STEPS, Recipe
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.interpret import Prepare

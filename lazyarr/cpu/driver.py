@@ -14,7 +14,7 @@ from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function
 from lazyarr.cpu.llvm.codegen import Effort
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 
 _METH_FASTCALL = 0x80
 _RELEASES_THE_GIL, _IS_ROUTINE, _IS_STOPPABLE = 1, 2, 4

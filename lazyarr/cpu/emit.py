@@ -15,7 +15,6 @@ import numpy as np
 
 from lazyarr.cpu import math as functions
 from lazyarr.cpu.addressing import Cursors, Stored
-from lazyarr.cpu.folds import across_lanes, compensated_loop
 from lazyarr.cpu.llvm.builder import Function, Value, constant, scalar_type
 from lazyarr.cpu.loops import (
     INT64,
@@ -29,10 +28,11 @@ from lazyarr.cpu.loops import (
     smaller,
 )
 from lazyarr.cpu.masks import skippable_arms
-from lazyarr.cpu.math.failures import attempt
+from lazyarr.cpu.math.failing_lanes import attempt
 from lazyarr.cpu.math.lanes import rarely
 from lazyarr.cpu.matmul import emit_matmul
 from lazyarr.cpu.memory import differs, stored_dtype
+from lazyarr.cpu.reduction_totals import across_lanes, compensated_loop
 from lazyarr.floats.events import LOUD_FUNCTIONS
 from lazyarr.ir.dtypes import UINT64
 from lazyarr.ops.elementwise import (

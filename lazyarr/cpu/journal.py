@@ -18,7 +18,7 @@ from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function, Value, constant
 from lazyarr.cpu.llvm.codegen import Effort
 from lazyarr.ir.dtypes import INT64, NDArray
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 
 COMMIT, IS_RUNNING, NEWEST, BLOCKS, GROW, SPARES, LAST_PAUSE, PACE, SLACK, CONTROL_WORDS = range(10)
 """The words of a run's control block. Work is only estimated, so each pause sets `PACE`, to how

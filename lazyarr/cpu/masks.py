@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ops.elementwise import WHERE
 from lazyarr.schedule.code import Nest, ReadMemory, ReadPosition
 from lazyarr.schedule.instructions import Apply, Fold, cost

@@ -34,7 +34,7 @@ def usable_cpus() -> int:
     return 1 if limit == 1 else min(limit, cpu_count())
 
 
-class _Pool:
+class _Workers:
     def __init__(self) -> None:
         self.reset()
 
@@ -100,6 +100,6 @@ def _serve(words: NDArray, number: int, alarm: threading.Lock, caller: int) -> N
         work(address, number, _PATIENCE)
 
 
-pool = _Pool()
+pool = _Workers()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=pool.reset)

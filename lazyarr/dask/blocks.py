@@ -8,8 +8,8 @@ from lazyarr.dask.boxes import Box
 from lazyarr.dask.rules import same
 from lazyarr.dask.stages import Demand, TaskGroup
 from lazyarr.ir.dtypes import INT64
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph, parameter
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.elementwise import ADD

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lazyarr.dask.axes import aligned_axes, is_opaque, loop_axes
 from lazyarr.dask.boxes import Bounds, Grid, crossing, grid_of, largest_block, matched_axes
 from lazyarr.ir.dtypes import Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import PICK, MultiOp, Node, Op
 from lazyarr.ir.trace import format_origin
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, piece_regions

@@ -14,7 +14,7 @@ from lazyarr.dask.axes import aligned_axes, loop_axes
 from lazyarr.dask.boxes import Box, crossing, flat_span, matched_axes, relative, slab
 from lazyarr.ir.affine import Index
 from lazyarr.ir.dtypes import Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, SCATTER, UPDATE, concat, update
 from lazyarr.ops.callback import CALLBACK

@@ -8,8 +8,8 @@ import numpy as np
 
 from lazyarr.dask.boxes import Box
 from lazyarr.ir.dtypes import NDArray, Shape
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph
-from lazyarr.ir.keys import exact_equality
 from lazyarr.lazy.auto import run_graph
 from lazyarr.ops.movement import as_index
 from lazyarr.runtime.settings import Settings, override

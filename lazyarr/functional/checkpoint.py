@@ -7,8 +7,8 @@ from lazyarr.api.arrays.operands import as_integers
 from lazyarr.capture.entry import evaluated
 from lazyarr.control.checkpoint import CHECKPOINT
 from lazyarr.functional import trees
-from lazyarr.functional.calls import Transformed, require_callable, stage_on
 from lazyarr.functional.derivatives import Function, positions_of
+from lazyarr.functional.traced_calls import Transformed, require_callable, stage_on
 from lazyarr.functional.tracing import deliver, destination, is_array, kind_of, to_nodes
 
 

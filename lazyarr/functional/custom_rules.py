@@ -12,8 +12,8 @@ from lazyarr.api.arrays.array import Kind, wrap
 from lazyarr.api.arrays.operands import as_integers
 from lazyarr.capture.entry import evaluated
 from lazyarr.functional import trees
-from lazyarr.functional.calls import as_arrays, require_callable, stage_on
 from lazyarr.functional.derivatives import Function, tangent_nodes
+from lazyarr.functional.traced_calls import as_arrays, require_callable, stage_on
 from lazyarr.functional.tracing import (
     Destination,
     Staged,
@@ -24,8 +24,8 @@ from lazyarr.functional.tracing import (
     to_nodes,
 )
 from lazyarr.functional.trees import Tree
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph, build
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
 from lazyarr.ops.elementwise import STOP_GRADIENT, Tangents, add_tangents
@@ -43,12 +43,12 @@ def stop_gradient(x: Any, /) -> Any:
     return trees.unflatten(tree, [next(arrays) if is_numeric(leaf) else leaf for leaf in leaves])
 
 
-class _Tracing(threading.local):
+class _RulesBeingTraced(threading.local):
     rule = False
     """Whether a rule is being traced. The rules that it meets wait, since it may meet itself."""
 
 
-_tracing = _Tracing()
+_tracing = _RulesBeingTraced()
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from lazyarr.capture.entry import evaluated
 from lazyarr.control.graphs import spread
 from lazyarr.control.pullback import PULLBACK
 from lazyarr.functional import trees
-from lazyarr.functional.calls import require_callable
 from lazyarr.functional.custom_rules import CustomDerivative
 from lazyarr.functional.derivatives import Function, tangent_nodes
+from lazyarr.functional.traced_calls import require_callable
 from lazyarr.functional.tracing import (
     Destination,
     Placeholder,

@@ -9,7 +9,7 @@ import numpy as np
 from lazyarr import transforms
 from lazyarr.api.arrays.operands import as_integers
 from lazyarr.functional import trees
-from lazyarr.functional.calls import Call, Transformed, require_callable, trace_call
+from lazyarr.functional.traced_calls import TracedCall, Transformed, require_callable, trace_call
 from lazyarr.functional.tracing import Destination, deliver, destination, to_nodes
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.node import Node
@@ -38,13 +38,15 @@ def positions_of(name: str, argnums: Argnums, count: int) -> list[int]:
     return positions
 
 
-def like_arguments(call: Call, argnums: Argnums, leaves: Sequence[Any]) -> Any:
+def like_arguments(call: TracedCall, argnums: Argnums, leaves: Sequence[Any]) -> Any:
     """Return `leaves` nested as the differentiated argument, or as the tuple of them."""
     nested = trees.unflatten(call.tree, leaves)
     return nested if np.ndim(argnums) else nested[0]
 
 
-def check_complex(name: str, call: Call, holomorphic: bool, *, real_inputs_suffice: bool) -> None:
+def check_complex(
+    name: str, call: TracedCall, holomorphic: bool, *, real_inputs_suffice: bool
+) -> None:
     """Refuse dtypes for which one number cannot describe the derivative of another."""
     inputs, outputs = ({x.dtype.kind for x in side} for side in (call.primals, call.values))
     for value in call.values:
@@ -67,7 +69,7 @@ def _gradient(
     holomorphic: bool,
     args: Any,
     kwargs: Any,
-) -> tuple[Call, Sequence[Node], list[Node]]:
+) -> tuple[TracedCall, Sequence[Node], list[Node]]:
     positions = positions_of(name, argnums, len(args))
     call = trace_call(name, fun, args, kwargs, positions, has_aux=has_aux)
     if not call.value_tree.is_leaf():

@@ -8,7 +8,6 @@ import numpy as np
 
 from lazyarr import transforms
 from lazyarr.functional import trees
-from lazyarr.functional.calls import Call, Transformed, require_callable, trace_call
 from lazyarr.functional.derivatives import (
     Argnums,
     Function,
@@ -16,6 +15,7 @@ from lazyarr.functional.derivatives import (
     like_arguments,
     positions_of,
 )
+from lazyarr.functional.traced_calls import TracedCall, Transformed, require_callable, trace_call
 from lazyarr.ir.dtypes import FLOAT64
 from lazyarr.ir.graph import build
 from lazyarr.ir.node import Node
@@ -43,7 +43,7 @@ def _unit_vectors(nodes: Sequence[Node]) -> list[Node]:
     return pieces
 
 
-def _runs_forward(call: Call, holomorphic: bool) -> bool:
+def _runs_forward(call: TracedCall, holomorphic: bool) -> bool:
     """Take the mode with fewer unit vectors. A complex number needs a real one as its partner."""
     if not holomorphic and any(x.dtype.kind == "c" for x in (*call.primals, *call.values)):
         return all(x.dtype.kind == "f" for x in call.primals)
@@ -51,7 +51,7 @@ def _runs_forward(call: Call, holomorphic: bool) -> bool:
     return results != 1 and sum(x.size for x in call.primals) <= results
 
 
-def _strips(call: Call, forward: bool) -> tuple[list[Node], list[Node]]:
+def _strips(call: TracedCall, forward: bool) -> tuple[list[Node], list[Node]]:
     """Return the outputs, and the Jacobian as a matrix for each result (`forward`) or input."""
     seeds, targets = (call.primals, call.values) if forward else (call.values, call.primals)
     count, total = len(call.inputs), sum(x.size for x in seeds)
@@ -98,7 +98,7 @@ def _jacobian(
     return derivative
 
 
-def _matrix(call: Call, strips: Sequence[Node], forward: bool) -> Node:
+def _matrix(call: TracedCall, strips: Sequence[Node], forward: bool) -> Node:
     if not (call.primals and call.values):
         shape = tuple(sum(x.size for x in side) for side in (call.values, call.primals))
         return constant(0, FLOAT64, shape)
@@ -106,7 +106,7 @@ def _matrix(call: Call, strips: Sequence[Node], forward: bool) -> Node:
     return concat([cast(strip, dtype) for strip in strips], axis=0 if forward else 1)
 
 
-def _blocks(call: Call, strips: Sequence[Node], forward: bool) -> list[Node]:
+def _blocks(call: TracedCall, strips: Sequence[Node], forward: bool) -> list[Node]:
     """Return the derivative of each result in each input, in the dtype that they promote to."""
     blocks = []
     rows, columns = _spans(call.values), _spans(call.primals)

@@ -14,8 +14,8 @@ from lazyarr.api.arrays.array import Array, result
 from lazyarr.capture.context import active
 from lazyarr.cpu.long_scalars import by_duration
 from lazyarr.cpu.scalars import ScalarFunction, specialize
-from lazyarr.functional.calls import Transformed
 from lazyarr.functional.scalar_reads import Reads
+from lazyarr.functional.traced_calls import Transformed
 from lazyarr.ir.dtypes import DType, as_dtype
 from lazyarr.ir.node import Op
 from lazyarr.ir.trace import recording

@@ -11,8 +11,8 @@ from lazyarr.api.arrays.array import Kind
 from lazyarr.api.arrays.foreign import refuse_foreign
 from lazyarr.api.arrays.operands import as_shape
 from lazyarr.functional import trees
-from lazyarr.functional.calls import Transformed, as_fixed, require_callable
 from lazyarr.functional.frozen_draws import repeated
+from lazyarr.functional.traced_calls import Transformed, as_fixed, require_callable
 from lazyarr.functional.tracing import Placeholder, deliver, destination, stage, to_nodes
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.node import Node, Spec

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, c_strides
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 
 
 @exact_equality

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 
 DIVIDE_BY_ZERO, OVERFLOW, UNDERFLOW, INVALID = KINDS = 1, 2, 4, 8
 """The kinds of error, as NumPy's flags. A set of kinds is their sum."""

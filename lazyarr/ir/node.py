@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lazyarr.ir.dtypes import BOOL, DType, Shape
-from lazyarr.ir.keys import exact_equality, params_key
+from lazyarr.ir.equality import exact_equality, params_key
 from lazyarr.ir.trace import Origin, Trace, user_line
 
 

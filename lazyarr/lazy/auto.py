@@ -9,11 +9,11 @@ from cachetools.keys import hashkey
 
 from lazyarr.cpu.flags import alarms, take_alarms
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.errstate import Event, Modes
 from lazyarr.ir.facts import is_library_call, work
 from lazyarr.ir.graph import Graph, parameter, structure, substitute
 from lazyarr.ir.interpret import Runner, interpret
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ir.trace import Origin, modes_of
 from lazyarr.lazy.eager import python_work

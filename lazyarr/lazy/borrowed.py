@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import format_origin
 from lazyarr.lazy.checksum import checksum, distinct, memory_order, statement

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import toposort
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.trace import NeedsValue, Trace, format_origin, user_line
 from lazyarr.lazy.evaluate import evaluate

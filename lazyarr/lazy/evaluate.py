@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import toposort
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, Node
 from lazyarr.lazy import auto, borrowed
 from lazyarr.lazy.keep import Verdict, worth_storing

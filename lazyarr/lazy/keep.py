@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import is_reproducible
 from lazyarr.ir.graph import toposort
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.lazy.auto import ALWAYS_COMPILED
 from lazyarr.lazy.pending import ledger_of, readable_from_outside

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyarr.ir.dtypes import INT64, NDArray, Shape, checked_shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node, Op, Spec
 from lazyarr.ops.counting import counting_axes
 from lazyarr.ops.elementwise import (

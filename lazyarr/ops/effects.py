@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import MultiOp, Node, Op, Spec
 from lazyarr.ops.elementwise import BITWISE_AND, BITWISE_OR, NOT_EQUAL, Elementwise, no_slope
 from lazyarr.ops.movement import all_batched, broadcast

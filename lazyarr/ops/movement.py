@@ -9,7 +9,7 @@ import numpy as np
 
 from lazyarr.ir.affine import ZERO, Index, counters, reshaped, within
 from lazyarr.ir.dtypes import Shape, checked_shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Fact, Node, Op
 from lazyarr.ops.sources import CONSTANT, constant
 

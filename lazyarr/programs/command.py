@@ -10,7 +10,7 @@ import sys
 import types
 from typing import Any, NoReturn
 
-from lazyarr.functional import regions
+from lazyarr.jitting import regions
 from lazyarr.programs.options import OPTIONS, applied
 
 _USAGE = "usage: python -m lazyarr [--report] [--check] (script.py | -m module) [arguments ...]"

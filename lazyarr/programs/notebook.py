@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-from lazyarr.functional import regions
+from lazyarr.jitting import regions
 from lazyarr.programs.options import OPTIONS, applied
 
 _VALUE = "_value_of_lazyarr_cell"

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
 
-from lazyarr.functional.regions import callees, findings
-from lazyarr.functional.regions.findings import Span
-from lazyarr.functional.regions.region import Region
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.trace import Origin
+from lazyarr.jitting.regions import callees, findings
+from lazyarr.jitting.regions.findings import Span
+from lazyarr.jitting.regions.region import Region
 
 _PERIOD = 0.002
 _ROWS, _LEAST_SHARE, _HOT_SHARE = 25, 0.005, 0.03

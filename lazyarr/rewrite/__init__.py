@@ -7,14 +7,14 @@ from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import SCATTER
 from lazyarr.ops.movement import PERMUTE
-from lazyarr.rewrite import algebra, lowering, movement, permutes, writes
+from lazyarr.rewrite import algebra, lowering, permutes, reshapes, writes
 from lazyarr.rewrite.engine import Rule, rewrite
 
-_USUAL = [*lowering.RULES, *movement.RULES, *writes.RULES, *algebra.RULES]
+_USUAL = [*lowering.RULES, *reshapes.RULES, *writes.RULES, *algebra.RULES]
 _BEFORE_CONSTANTS_FOLD = [
     Rule((SCATTER,), lowering.drop_empty),
     Rule((SCATTER,), writes.scatter_without_transposing),
-    Rule((PERMUTE,), movement.collapse_movements),
+    Rule((PERMUTE,), reshapes.collapse_movements),
 ]
 
 

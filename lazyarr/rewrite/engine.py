@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import PARAMETER, toposort
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming, recording
 from lazyarr.ops.elementwise import ADD, MULTIPLY

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from lazyarr.ir.node import Node
-from lazyarr.routine.commits import settle_commits
 from lazyarr.routine.forwarding import forward_stores
+from lazyarr.routine.kept_commits import settle_commits
 from lazyarr.routine.liveness import drop_dead_steps
 from lazyarr.routine.nesting import Nesting
 from lazyarr.routine.parallel import parallelise

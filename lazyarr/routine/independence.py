@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import SCATTER
-from lazyarr.routine.folds import accumulations
+from lazyarr.routine.accumulators import accumulations
 from lazyarr.routine.ranges import ENDLESS, LinearForm, Ranges
 from lazyarr.routine.steps import (
     Accumulation,

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from lazyarr.control.body import stride
 from lazyarr.control.cond import COND
 from lazyarr.control.merge_scans import merge_scans
-from lazyarr.control.replay import REPLAY, TAPE_LENGTH, with_tapes
 from lazyarr.control.scan import SCAN
+from lazyarr.control.while_derivatives import REPLAY, TAPE_LENGTH, with_tapes
 from lazyarr.control.while_loop import WHILE
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.facts import can_fail, is_generated
@@ -21,8 +21,8 @@ from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, MULTIPLY, SUBTRACT, 
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT
 from lazyarr.ops.sources import CONSTANT, EMPTY, constant
 from lazyarr.rewrite import simplify
-from lazyarr.routine.order import in_place_order
 from lazyarr.routine.ranges import Ranges
+from lazyarr.routine.readers_first import in_place_order
 from lazyarr.routine.steps import TINY, Arm, Branch, Carry, Commit, Compute, Loop, OutsideCall, Step
 
 # The same primitives, but left as they are by rewriting: a routine can really branch, and can

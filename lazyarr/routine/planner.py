@@ -8,7 +8,7 @@ writer works on a copy.
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from lazyarr.control.replay import TAPE_LENGTH
+from lazyarr.control.while_derivatives import TAPE_LENGTH
 from lazyarr.ir.dtypes import c_strides
 from lazyarr.ir.graph import Graph, toposort
 from lazyarr.ir.node import Node

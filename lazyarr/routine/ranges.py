@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyarr.ir.dtypes import INT64, DType
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import viewed
 from lazyarr.ops.sources import CONSTANT, IOTA

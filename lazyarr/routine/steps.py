@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import DType, Shape, c_strides
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin
 from lazyarr.ops.movement import Region

@@ -36,7 +36,7 @@ def _most_idle_bytes() -> int:
     return min([MAX_IDLE_BYTES, *(cap // _SHARE_OF_A_CAP for cap in caps if cap > 0)])
 
 
-class _Pool(ctypes.Structure):
+class _FreeBlocks(ctypes.Structure):
     """Blocks that no array uses."""
 
     _fields_ = (
@@ -51,7 +51,7 @@ class _Pool(ctypes.Structure):
     )
 
 
-_pool = _Pool(least_bytes=POOLED_BYTES)
+_pool = _FreeBlocks(least_bytes=POOLED_BYTES)
 
 
 @functools.cache

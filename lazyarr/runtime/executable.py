@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from lazyarr.cpu import journal
-from lazyarr.cpu.program import KernelTables, Segment, number_bases
+from lazyarr.cpu.kernel_tables import KernelTables, Segment, number_bases
 from lazyarr.cpu.threads import pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import work

@@ -199,7 +199,7 @@ class Watch:
             with contextlib.suppress(Exception):  # the run itself has raised it
                 listening_interpreter(graph, found.extend)(*arguments)
             return found
-        from lazyarr.floats.checks import with_checks
+        from lazyarr.floats.checked_graphs import with_checks
 
         events = []
         while kinds:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from lazyarr.cpu import journal
-from lazyarr.cpu.routine.commits import Callbacks
-from lazyarr.cpu.routine.function import load_routine
+from lazyarr.cpu.routine.handover import Callbacks
+from lazyarr.cpu.routine.routine_function import load_routine
 from lazyarr.ir.dtypes import NDArray, c_strides
 from lazyarr.ir.interpret import Prepare, apply
 from lazyarr.ir.node import MultiOp, Node

@@ -61,11 +61,11 @@ def _from_environment() -> Settings:
     return settings
 
 
-class _Current(threading.local):
+class _ThreadSettings(threading.local):
     settings = _from_environment()
 
 
-current = _Current()
+current = _ThreadSettings()
 
 
 class override:

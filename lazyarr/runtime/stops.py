@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 
 
 @exact_equality

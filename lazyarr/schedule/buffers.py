@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import DType, Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.schedule.chains import Touch, are_aligned, window
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (

@@ -6,7 +6,7 @@ Nests are hashable, and equal ones are compiled once.
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import DType
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import Apply, Fold, Guard, Immediate, Operands

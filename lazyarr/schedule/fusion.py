@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from lazyarr.ir.affine import ZERO, Affine, Index, counters, flatten, within
 from lazyarr.ir.dtypes import Shape
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import is_library_call
 from lazyarr.ir.graph import PARAMETER
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, piece_regions
 from lazyarr.ops.counting import counted_within

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lazyarr.ir.affine import Affine, Index, flatten
 from lazyarr.ir.dtypes import Shape, c_strides
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.schedule.factors import Factors
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, c_strides
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import Region, whole
 from lazyarr.ops.sources import CONSTANT

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph
-from lazyarr.ir.keys import exact_equality
 
 
 @exact_equality

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ops.elementwise import ADD, CAST
 from lazyarr.schedule import traffic
 from lazyarr.schedule.buffers import Buffer, Memory

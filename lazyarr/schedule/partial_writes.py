@@ -69,7 +69,7 @@ def partial_writes(
     for output, array in written.items():
         if not (array.size and passed_on(outputs[output])):
             continue
-        finder = _Chain(array, keeping(array, nodes), array in strided)
+        finder = _WriteChainFinder(array, keeping(array, nodes), array in strided)
         try:
             chains[array] = finder.writes(outputs[output])
         except _NoChain:
@@ -115,7 +115,7 @@ class _NoChain(Exception):
     """A value cannot be put as writes to its array."""
 
 
-class _Chain:
+class _WriteChainFinder:
     """Finds the writes that lead from `array` to its new value."""
 
     def __init__(self, array: Node, keeps: Set[Node], is_strided: bool) -> None:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ops.elementwise import ADD
 from lazyarr.ops.reductions import identity
 from lazyarr.schedule.group import NestKind

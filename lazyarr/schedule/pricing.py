@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.schedule.group import NestKind
 
 MAX_SHUFFLED_STRIDE = 4

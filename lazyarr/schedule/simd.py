@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, real_dtype
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ops.elementwise import TRANSCENDENTAL
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (

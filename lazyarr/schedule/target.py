@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 
 
 @exact_equality

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.schedule.chains import Chain, alone, scatters_apart
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (

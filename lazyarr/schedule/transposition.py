@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import NDArray, Shape, c_strides
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph, parameter
 from lazyarr.ir.interpret import Runner
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.movement import inverse, permute
 from lazyarr.schedule.job import Job, Layout

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import work
 from lazyarr.ir.graph import Graph, build, parameter
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ops.elementwise import Tangents
 from lazyarr.ops.movement import broadcast

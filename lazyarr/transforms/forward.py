@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph, parameter, toposort
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ir.trace import Derived, blaming, format_origin, recording
 from lazyarr.ops.elementwise import Tangents, no_slope

@@ -20,8 +20,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import equivalent
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Derived, blaming
 from lazyarr.ops import elementwise as scalar

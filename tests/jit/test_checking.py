@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 
 import lazyarr as xp
-from lazyarr.functional.jit import checking
+from lazyarr.jitting import checking
 from lazyarr.runtime.executable import Executable
 
 

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
 import lazyarr as xp
-from lazyarr.functional.jit import attended
+from lazyarr.jitting import attended
 from tests.jit.leaving_functions import CASES, N
 
 needs_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
-from lazyarr.functional.jit import writes
+from lazyarr.jitting import write_checks
 
 
 def shift(u, source):
@@ -120,7 +120,7 @@ def test_overlap_means_shared_elements(pieces):
     targets = [i for i, (_, written) in enumerate(pieces) if written]
     others = [(i, j) for i in targets for j in range(len(arrays)) if i != j]
     try:
-        writes.check_apart(arrays, targets, ["x"] * len(arrays))
+        write_checks.check_apart(arrays, targets, ["x"] * len(arrays))
     except ValueError:
         assert any(set(arrays[i]) & set(arrays[j]) for i, j in others)
     else:
@@ -131,7 +131,7 @@ def test_overlap_means_shared_elements(pieces):
 def test_self_overlap_is_exact(axes):
     shape, steps = [length for length, _ in axes], [8 * step for _, step in axes]
     view = as_strided(np.arange(200)[100:], shape, steps)
-    assert writes.overlaps_itself(view) == (len(np.unique(view)) < view.size)
+    assert write_checks.overlaps_itself(view) == (len(np.unique(view)) < view.size)
 
 
 def test_an_argument_that_overlaps_itself(backend):
@@ -219,7 +219,7 @@ def test_the_trap_of_overlapping_mutable_arguments():
 
 
 def test_inputs_that_are_read_or_mutable_are_never_compared(monkeypatch):
-    monkeypatch.setattr(writes, "check_apart", None)
+    monkeypatch.setattr(write_checks, "check_apart", None)
     y = np.ones((2, 5))
     with xp.config(debug=False):
         assert xp.jit(lambda a, b: a + b)(y[0], y).shape == (2, 5)

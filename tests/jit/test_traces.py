@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
-from lazyarr.functional.jit import traces
+from lazyarr.jitting import traces
 
 X = np.array([1.0, 2.0, 3.0])
 SCALE = 2.0

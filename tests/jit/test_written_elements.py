@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
-from lazyarr.functional.jit import attended
-from lazyarr.functional.jit.publishing import Publisher
+from lazyarr.jitting import attended
+from lazyarr.jitting.publishing import Publisher
 from tests.guard_pages import on_pages, read_only_but
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs mprotect")

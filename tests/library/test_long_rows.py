@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
 from lazyarr.ops.fft import FFT
+from lazyarr.ops.order_statistics import SELECT
 from lazyarr.ops.rows import across_rows, on_threads
-from lazyarr.ops.selection import SELECT
 
 RNG = np.random.default_rng(0)
 LONG = RNG.normal(size=(3, 700, 2))

@@ -4,8 +4,8 @@ import textwrap
 
 import pytest
 
-from lazyarr.functional.regions import policy
-from lazyarr.functional.regions.region import Region
+from lazyarr.jitting.regions import policy
+from lazyarr.jitting.regions.region import Region
 
 NUMBERS = itertools.count()
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import lazyarr
-from lazyarr.functional.jit.compiled import Compiled
-from lazyarr.functional.regions import estimate, sites
+from lazyarr.jitting.compiled import Compiled
+from lazyarr.jitting.regions import estimate, sites
 
 
 @pytest.fixture

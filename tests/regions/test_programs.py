@@ -142,7 +142,7 @@ def test_the_report_gives_compiled_and_plain_lines(tmp_path):
 def test_the_cell_shares_its_variables_and_shows_its_value():
     output = run_python(f"""
         from IPython.core.interactiveshell import InteractiveShell
-        from lazyarr.functional.regions import findings
+        from lazyarr.jitting.regions import findings
         shell = InteractiveShell.instance()
         shell.run_cell("%load_ext lazyarr").raise_error()
         result = shell.run_cell("%%lazyarr\\n" + {HOT!r} + "n + 1")

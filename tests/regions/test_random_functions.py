@@ -7,8 +7,8 @@ import textwrap
 import numpy as np
 import pytest
 
-from lazyarr.functional import regions
-from lazyarr.functional.regions import policy
+from lazyarr.jitting import regions
+from lazyarr.jitting.regions import policy
 from tests import oracle
 from tests.guard_pages import SIDES, guard_pages
 from tests.ragged.compare import assert_same

@@ -8,7 +8,7 @@ import numpy as np
 from lazyarr.api.arrays import moving, operands, views
 from lazyarr.api.arrays.array import Array, Kind, view_of
 from lazyarr.ir.dtypes import BOOL, INT64
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.lazy.concrete import value_of
 from lazyarr.ops.elementwise import cast

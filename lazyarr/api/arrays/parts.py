@@ -9,7 +9,7 @@ from lazyarr.api.arrays import moving, views, writing
 from lazyarr.api.arrays.array import ARRAY, Array, wrap
 from lazyarr.api.arrays.cell import Cell, is_capturing
 from lazyarr.ir.dtypes import NDArray, Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
 from lazyarr.ops.elementwise import COMPLEX, IMAG, REAL, Elementwise
@@ -17,7 +17,7 @@ from lazyarr.ops.movement import RESHAPE
 
 
 @exact_equality
-class _Part(NamedTuple):
+class _Component(NamedTuple):
     read: Callable[[Node], Node]
     written: Callable[[Node, Node], Node]
     """Gives the whole, with a new value for the part."""
@@ -33,7 +33,7 @@ class _PartCell(Cell):
 
     __slots__ = ("_part", "_shape", "_whole", "_whole_view")
 
-    def __init__(self, part: _Part, whole: Array, shape: Shape) -> None:
+    def __init__(self, part: _Component, whole: Array, shape: Shape) -> None:
         self._part, self._whole, self._whole_view = part, whole._cell, whole._view
         self._shape, self.trace, self.small_writes = shape, recording.trace, 0
         self._node = self.memory = self.link = self.strides = None
@@ -101,15 +101,15 @@ class _PartCell(Cell):
             super().update(lambda _: self._read(self._whole.node))
 
 
-def _array_of(part: _Part, whole: Array, shape: Shape) -> Array:
+def _array_of(part: _Component, whole: Array, shape: Shape) -> Array:
     array = object.__new__(Array)
     array._cell, array._lens, array._kind = _PartCell(part, whole, shape), None, ARRAY
     return array
 
 
 _COMPLEX_PARTS = {
-    REAL: _Part(REAL, lambda z, new: COMPLEX(new, IMAG(z)), np.real),
-    IMAG: _Part(IMAG, lambda z, new: COMPLEX(REAL(z), new), np.imag),
+    REAL: _Component(REAL, lambda z, new: COMPLEX(new, IMAG(z)), np.real),
+    IMAG: _Component(IMAG, lambda z, new: COMPLEX(REAL(z), new), np.imag),
 }
 
 
@@ -144,7 +144,7 @@ def diagonal_of(matrices: Array, offset: int) -> Array:
         square = memory[..., row : row + length, column : column + length]
         return np.einsum("...ii->...i", square)  # type: ignore[no-any-return]
 
-    part = _Part(
+    part = _Component(
         lambda node: views.read(node, steps),
         lambda node, new: writing.written(node, steps, new),
         shown,

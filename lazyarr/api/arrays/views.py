@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, c_strides, checked_shape
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import equivalent
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming, name_the_line, user_line
 from lazyarr.lazy.concrete import value_of

@@ -7,7 +7,7 @@ from numpy.linalg import LinAlgError
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result, wrap
-from lazyarr.api.linalg.factors import slogdet, svdvals
+from lazyarr.api.linalg.factorisations import slogdet, svdvals
 from lazyarr.api.linalg.matrices import floating, matrices, raises
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.node import Node

@@ -9,7 +9,7 @@ from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result
 from lazyarr.control.sparse import SPARSE_MATMUL, as_position
 from lazyarr.ir.dtypes import NDArray, Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import GATHER, SCATTER, concat
 from lazyarr.ops.elementwise import ADD, MULTIPLY, cast

@@ -7,7 +7,7 @@ from numpy.linalg import LinAlgError
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result, wrap
-from lazyarr.api.linalg.factors import svdvals
+from lazyarr.api.linalg.factorisations import svdvals
 from lazyarr.api.linalg.matrices import as_read, floating, matrices, raises
 from lazyarr.ir.dtypes import INT64, real_dtype
 from lazyarr.ir.node import Node

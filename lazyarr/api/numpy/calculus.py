@@ -10,7 +10,7 @@ import numpy as np
 from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.arrays.operands import as_array, as_axes, promoted
 from lazyarr.api.numpy.editing import pad
-from lazyarr.api.numpy.inspection import iscomplexobj
+from lazyarr.api.numpy.metadata import iscomplexobj
 from lazyarr.api.numpy.shapes import (
     atleast_1d,
     flat_or_along,
@@ -20,7 +20,7 @@ from lazyarr.api.numpy.shapes import (
 )
 from lazyarr.api.numpy.statistics import as_inexact
 from lazyarr.api.standard.creation import ones_like, zeros_like
-from lazyarr.api.standard.dtypes import result_type
+from lazyarr.api.standard.data_types import result_type
 from lazyarr.api.standard.elementwise import isfinite, isnan
 from lazyarr.api.standard.manipulation import concat
 from lazyarr.api.standard.searching import where

@@ -13,7 +13,7 @@ from lazyarr.api.arrays.moving import copied, laid_out, layout
 from lazyarr.api.arrays.operands import as_array, as_shape, for_viewing, promoted
 from lazyarr.api.numpy.editing import pad
 from lazyarr.api.numpy.fallback import adopted, by_numpy, evaluating
-from lazyarr.api.numpy.inspection import isscalar, ndim
+from lazyarr.api.numpy.metadata import isscalar, ndim
 from lazyarr.api.numpy.shapes import atleast_1d, diagonal, ravel
 from lazyarr.api.standard.creation import arange, asarray, empty, eye, linspace, zeros
 from lazyarr.api.standard.manipulation import broadcast_arrays, concat, stack

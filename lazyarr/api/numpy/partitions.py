@@ -7,7 +7,7 @@ from lazyarr.api.arrays.operands import as_integers
 from lazyarr.api.numpy.quantiles import partition_axis
 from lazyarr.ir.node import Op
 from lazyarr.ops.movement import move_axis
-from lazyarr.ops.selection import ARGPARTITION, PARTITION
+from lazyarr.ops.order_statistics import ARGPARTITION, PARTITION
 
 
 def _along(op: Op, a: Any, kth: Any, axis: int | None) -> Array:

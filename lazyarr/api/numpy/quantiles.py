@@ -17,11 +17,11 @@ from lazyarr.api.numpy.statistics import as_inexact
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import full
 from lazyarr.api.standard.elementwise import ceil, floor, isnan, minimum
-from lazyarr.api.standard.indexing import take_along_axis
 from lazyarr.api.standard.manipulation import concat, moveaxis
 from lazyarr.api.standard.searching import where
 from lazyarr.api.standard.sorting import argsort, sort
-from lazyarr.ops.selection import SELECT
+from lazyarr.api.standard.taking import take_along_axis
+from lazyarr.ops.order_statistics import SELECT
 
 _LONG_ROW = 512
 """From this length on, selecting a few values is quicker than sorting them all."""

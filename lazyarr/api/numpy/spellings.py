@@ -1,7 +1,7 @@
 """NumPy's other names for the standard's functions and dtypes."""
 
 from lazyarr.api.numpy.elementwise import deg2rad, rad2deg
-from lazyarr.api.standard import creation, dtypes, elementwise, manipulation, statistical
+from lazyarr.api.standard import creation, data_types, elementwise, manipulation, statistical
 
 absolute = elementwise.abs
 amax = statistical.max
@@ -29,13 +29,13 @@ right_shift = elementwise.bitwise_right_shift
 transpose = manipulation.permute_dims
 true_divide = elementwise.divide
 
-bool_ = dtypes.bool
-cdouble = dtypes.complex128
-csingle = dtypes.complex64
-double = dtypes.float64
-int_ = dtypes.int64
-intc = dtypes.int32
-intp = dtypes.int64
-single = dtypes.float32
-uint = dtypes.uint64
-uintp = dtypes.uint64
+bool_ = data_types.bool
+cdouble = data_types.complex128
+csingle = data_types.complex64
+double = data_types.float64
+int_ = data_types.int64
+intc = data_types.int32
+intp = data_types.int64
+single = data_types.float32
+uint = data_types.uint64
+uintp = data_types.uint64

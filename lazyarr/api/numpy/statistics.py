@@ -12,8 +12,8 @@ from lazyarr.api.numpy.shapes import atleast_1d, atleast_2d, diagonal, flat_or_a
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import full
 from lazyarr.api.standard.elementwise import sqrt
-from lazyarr.api.standard.folds import folding_dtype
 from lazyarr.api.standard.manipulation import broadcast_to, concat
+from lazyarr.api.standard.reducing import folding_dtype
 from lazyarr.api.standard.statistical import cumulative_prod, cumulative_sum
 
 

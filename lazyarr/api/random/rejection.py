@@ -8,7 +8,7 @@ from lazyarr.api.random import philox
 from lazyarr.control.body import Body
 from lazyarr.control.counted import counted_loop, new_counter
 from lazyarr.ir.dtypes import FLOAT64, INT64, UINT64
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import BITWISE_OR, STOP_GRADIENT
 from lazyarr.ops.reductions import reduce

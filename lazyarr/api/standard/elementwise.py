@@ -20,7 +20,7 @@ from lazyarr.api.arrays.array import Array, Kind, result, wrap
 from lazyarr.api.arrays.moving import broadcasted
 from lazyarr.api.arrays.parts import part_of
 from lazyarr.api.standard.arguments import Out, deliver
-from lazyarr.api.standard.dtypes import astype
+from lazyarr.api.standard.data_types import astype
 from lazyarr.api.standard.ufuncs import Options, apply, ufunc
 from lazyarr.ir.dtypes import BOOL
 from lazyarr.ops import elementwise as scalar

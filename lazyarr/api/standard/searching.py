@@ -13,7 +13,7 @@ from lazyarr.api.arrays import operands, selection
 from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.arrays.operands import NUMBERS
 from lazyarr.api.standard.arguments import Axes, Out, deliver_exactly, known, positions, stored
-from lazyarr.api.standard.folds import fold
+from lazyarr.api.standard.reducing import fold
 from lazyarr.ir.dtypes import BOOL, INT64, DType
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar

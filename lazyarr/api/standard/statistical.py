@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.standard.arguments import Axes, Out, deliver_exactly
-from lazyarr.api.standard.folds import fold, folding_dtype, reduced_axes, running
+from lazyarr.api.standard.reducing import fold, folding_dtype, reduced_axes, running
 from lazyarr.ir.dtypes import BOOL, FLOAT64, INT64, as_dtype, real_dtype
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar

@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from lazyarr.api.arrays import dispatch, index_parsing, indexing, moving, operands
 from lazyarr.api.arrays.arithmetic import elementwise
 from lazyarr.api.arrays.array import Array, result, wrap
-from lazyarr.api.standard import folds, manipulation
+from lazyarr.api.standard import manipulation, reducing
 from lazyarr.api.standard.arguments import Axes, Out, check_cast, deliver, deliver_exactly
-from lazyarr.api.standard.dtypes import astype, result_type
+from lazyarr.api.standard.data_types import astype, result_type
 from lazyarr.ir.dtypes import BOOL, as_dtype
 from lazyarr.ops.elementwise import Elementwise
 
@@ -87,7 +87,7 @@ class Ufunc(Generic[P]):
         """Fold `array` along `axis`. Unless it is associative, this records a step per slice."""
         if self._op is not None and self._op.associative:
             dtype = BOOL if self._logical else dtype
-            return folds.fold(self._op, array, axis, dtype, out, keepdims, initial, where)
+            return reducing.fold(self._op, array, axis, dtype, out, keepdims, initial, where)
         if where is not True:
             name = self._function.__name__
             arguments = array, axis, dtype, None, keepdims
@@ -97,8 +97,8 @@ class Ufunc(Generic[P]):
                 f"{name}.reduce with `where`", theirs, *arguments, **options
             )
             return deliver_exactly(operands.as_array(total), out)
-        x = self._operand(array, folds.folding_dtype(array, dtype, out))
-        axes = folds.reduced_axes(axis, x.ndim)
+        x = self._operand(array, reducing.folding_dtype(array, dtype, out))
+        axes = reducing.reduced_axes(axis, x.ndim)
         first = manipulation.moveaxis(x, axes, range(len(axes)))
         shape = first.shape[len(axes) :]
         slices = list(moving.reshaped(first, (math.prod(first.shape[: len(axes)]), *shape)))
@@ -119,9 +119,9 @@ class Ufunc(Generic[P]):
             raise TypeError("cannot accumulate on a scalar")
         axis = normalize_axis_index(axis, x.ndim)
         if self._op is not None and self._op.associative:
-            totals = folds.running(self._op, x, axis, BOOL if self._logical else dtype, out)
+            totals = reducing.running(self._op, x, axis, BOOL if self._logical else dtype, out)
             return deliver_exactly(wrap(totals), out)
-        x = self._operand(x, folds.folding_dtype(x, dtype, out))
+        x = self._operand(x, reducing.folding_dtype(x, dtype, out))
         steps = list(itertools.accumulate(manipulation.unstack(x, axis=axis), self._function))
         return deliver_exactly(manipulation.stack(steps, axis) if steps else moving.copied(x), out)
 

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from lazyarr.api.arrays import moving, operands
 from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.api.standard.arguments import Axes, Out
-from lazyarr.api.standard.folds import fold
 from lazyarr.api.standard.manipulation import concat
+from lazyarr.api.standard.reducing import fold
 from lazyarr.ir.dtypes import BOOL
 from lazyarr.ops.elementwise import BITWISE_AND, BITWISE_OR, NOT_EQUAL, SUBTRACT
 from lazyarr.ops.movement import slice_axis

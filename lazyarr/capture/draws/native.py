@@ -12,7 +12,7 @@ import numpy as np
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.draws import legacy
 from lazyarr.ir.dtypes import FLOAT64, INT64, DType
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ops.effects import CFunction
 
 

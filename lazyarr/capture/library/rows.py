@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lazyarr.api.arrays import dispatch
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import refuse
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 
 
 class Order(enum.Enum):

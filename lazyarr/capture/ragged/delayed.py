@@ -14,8 +14,8 @@ from lazyarr.capture.ragged.integers import ONE, ZERO, Linear
 from lazyarr.capture.ragged.layout import Extent, Extents, Placement
 from lazyarr.capture.ragged.loops import MAX_UNROLLED, Counters, State, nest
 from lazyarr.ir.dtypes import INT64, DType
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph, build
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.assembly import GATHER, SCATTER
 from lazyarr.ops.elementwise import cast

@@ -23,7 +23,7 @@ from lazyarr.capture.ragged.integers import (
 )
 from lazyarr.capture.ragged.loops import Counters
 from lazyarr.ir.dtypes import Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 
 

@@ -13,9 +13,9 @@ from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.integers import bounded
 from lazyarr.capture.ragged.layout import Extent, Extents
 from lazyarr.ir.dtypes import INT64, DType, Shape
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.graph import equivalent, toposort
-from lazyarr.ir.keys import exact_equality
 from lazyarr.ir.node import Node, now
 from lazyarr.ops.elementwise import WHERE, cast
 from lazyarr.ops.movement import broadcast, reshape

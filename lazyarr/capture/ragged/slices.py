@@ -12,7 +12,7 @@ from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.integers import Linear
 from lazyarr.capture.ragged.layout import Extents, Placement, Stride
 from lazyarr.ir.dtypes import DType, Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import PERMUTE, RESHAPE, SLICE
 

@@ -13,7 +13,7 @@ from lazyarr.cpu.llvm import codegen, disk_cache, linker
 from lazyarr.cpu.llvm.builder import Function, module_text
 from lazyarr.cpu.llvm.codegen import Effort
 from lazyarr.cpu.shield import shielded
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 
 Make: TypeAlias = Callable[[str], Function | Sequence[Function]]
 

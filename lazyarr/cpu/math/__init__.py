@@ -17,7 +17,7 @@ from lazyarr.cpu.math import (
     gamma,
     integers,
     logarithmic,
-    powers,
+    real_powers,
     trigonometric,
 )
 from lazyarr.cpu.math.casts import cast
@@ -90,10 +90,10 @@ _FLOAT: _Table = {
     "floor_divide": floats.floor_divide,
     "remainder": floats.remainder,
     "fmod": floats.fmod,
-    "pow": powers.power,
-    "product_error": powers.product_error,
-    "cbrt": powers.cbrt,
-    "hypot": powers.hypot,
+    "pow": real_powers.power,
+    "product_error": real_powers.product_error,
+    "cbrt": real_powers.cbrt,
+    "hypot": real_powers.hypot,
     "exp": exponential.exp,
     "exp2": exponential.exp2,
     "expm1": exponential.expm1,

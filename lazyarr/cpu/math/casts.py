@@ -4,7 +4,7 @@ import numpy as np
 
 from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Complex, DType, Value, constant
-from lazyarr.cpu.math.flags import insist_on
+from lazyarr.cpu.math.flag_raising import insist_on
 from lazyarr.cpu.math.floats import from_bits, to_bits
 from lazyarr.cpu.math.lanes import FLOAT64, rarely, resize
 

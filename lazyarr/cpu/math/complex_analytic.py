@@ -22,7 +22,7 @@ from lazyarr.cpu.math.complexes import like, multiply, where
 from lazyarr.cpu.math.exponential import LN2
 from lazyarr.cpu.math.floats import by_width, copysign, isfinite, isinf, isnan
 from lazyarr.cpu.math.lanes import FLOAT64, in_pieces, resize
-from lazyarr.cpu.math.powers import hypot
+from lazyarr.cpu.math.real_powers import hypot
 from lazyarr.cpu.math.trigonometric import atan2
 
 Analytic = Callable[..., Complex]

@@ -5,7 +5,7 @@ import math
 from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Complex, Value
 from lazyarr.cpu.math import floats
-from lazyarr.cpu.math.powers import hypot
+from lazyarr.cpu.math.real_powers import hypot
 
 
 def where(condition: Value, z: Complex, w: Complex) -> Complex:

@@ -4,7 +4,7 @@ import numpy as np
 
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.math.casts import INT32, cast_real
-from lazyarr.cpu.math.flags import flag_if
+from lazyarr.cpu.math.flag_raising import flag_if
 from lazyarr.cpu.math.floats import floor, from_bits, to_bits
 from lazyarr.cpu.math.lanes import FLOAT32, FLOAT64, patch
 from lazyarr.ir.errstate import DIVIDE_BY_ZERO, OVERFLOW

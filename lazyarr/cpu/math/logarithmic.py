@@ -8,7 +8,7 @@ import numpy as np
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.math import coefficients
 from lazyarr.cpu.math.exponential import LN2, exp_of_sum
-from lazyarr.cpu.math.flags import flag_if
+from lazyarr.cpu.math.flag_raising import flag_if
 from lazyarr.cpu.math.floats import (
     by_width,
     clamp,

@@ -9,11 +9,11 @@ from lazyarr.cpu import memory
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.loops import Vector, joined, parts
 from lazyarr.cpu.math.lanes import rarely
-from lazyarr.cpu.routine.commits import Commits
 from lazyarr.cpu.routine.frame import RoutineFrame
+from lazyarr.cpu.routine.handover import Commits
 from lazyarr.cpu.routine.registers import combined, select
 from lazyarr.ir.dtypes import UINT64, Shape
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import UPDATE
 from lazyarr.routine.ranges import LinearForm

@@ -13,10 +13,10 @@ from lazyarr.cpu.driver import shared_steps_tables
 from lazyarr.cpu.llvm.builder import BOOL, Function, Phi, Value, constant
 from lazyarr.cpu.loops import INT64, Vector, counting, joined, parts
 from lazyarr.cpu.loops import loop as counted
-from lazyarr.cpu.routine import calls
+from lazyarr.cpu.routine import call_outs
 from lazyarr.cpu.routine.access import Accesses
-from lazyarr.cpu.routine.commits import Callbacks, Commits
 from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, RoutineFrame, ThreadFrame
+from lazyarr.cpu.routine.handover import Callbacks, Commits
 from lazyarr.cpu.routine.registers import compute, select
 from lazyarr.cpu.routine.totals import merged, partial_start
 from lazyarr.ir.dtypes import UINT64
@@ -96,9 +96,9 @@ class StepEmitter:
                     for slot, pointer in zip((step.second, step.first), pointers):
                         self.function.do(f"store ptr {pointer}, ptr {frame.cell(slot)}")
                 case s.Kernels():
-                    calls.kernels(frame, step, self.commits)
+                    call_outs.kernels(frame, step, self.commits)
                 case s.OutsideCall():
-                    calls.external(frame, step, self.callbacks.outside)
+                    call_outs.external(frame, step, self.callbacks.outside)
                 case s.Commit():
                     self.commits.commit(step)
                 case s.Branch():
@@ -408,12 +408,12 @@ class StepEmitter:
         length = is_safe.select(length.intrinsic("smin", count), count).intrinsic("smax", 1)
         chunks = (count // length).intrinsic("smax", 1)
         partials = function.alloca(f"[{2 * _MAX_CHUNKS * len(results)} x i64]")
-        pointers = ["null", calls.table_of(frame, inner.captured), partials]
-        bases = calls.table_of(frame, [("ptr", pointer) for pointer in pointers])
-        table_of = functools.partial(calls.table_of, frame)
+        pointers = ["null", call_outs.table_of(frame, inner.captured), partials]
+        bases = call_outs.table_of(frame, [("ptr", pointer) for pointer in pointers])
+        table_of = functools.partial(call_outs.table_of, frame)
         sizes = count.name, length.name, chunks.name, 8 * len(results)
         segment = shared_steps_tables(table_of, inner.function.name, *sizes)
-        frame.leave_on(calls.run_segment(frame, bases, segment))
+        frame.leave_on(call_outs.run_segment(frame, bases, segment))
         if is_watched(loop, frame.ranges) and not loop.head:
             self.commits.spend(count * frame.integer(work), polls=True)
 

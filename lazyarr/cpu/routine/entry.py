@@ -12,10 +12,10 @@ from lazyarr.cpu.driver import CALL_PYTHON
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function
 from lazyarr.cpu.loops import INT64
-from lazyarr.cpu.routine.function import NativeRoutine
+from lazyarr.cpu.routine.routine_function import NativeRoutine
 from lazyarr.cpu.threads import ALONE
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.schedule.buffers import ALIGNMENT
 
 _numbers = itertools.count()

@@ -13,7 +13,7 @@ from lazyarr.cpu.journal import CONTROL_WORDS
 from lazyarr.cpu.llvm.builder import Function, Value, constant
 from lazyarr.cpu.loops import INT64, Vector, filled, joined, parts
 from lazyarr.ir.dtypes import DType
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine.steps import Commit, Routine, Slot

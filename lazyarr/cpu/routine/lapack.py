@@ -21,7 +21,7 @@ from lazyarr.cpu.math import apply
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.shield import shielded
 from lazyarr.ir.dtypes import FLOAT64, DType, c_strides, real_dtype
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.linalg.determinants import DET, SLOGDET
 from lazyarr.ops.linalg.systems import CHOLESKY, SOLVE, SOLVE_TRIANGULAR

@@ -3,7 +3,7 @@
 import functools
 
 from lazyarr.cpu.loops import Vector, filled, joined, parts
-from lazyarr.cpu.math.failures import attempt
+from lazyarr.cpu.math.failing_lanes import attempt
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.routine.registers import combined, select
 from lazyarr.routine.steps import Accumulation

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lazyarr.ir.keys import exact_equality
+from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.trace import Origin, format_origin
 from lazyarr.schedule.buffers import Buffer
 from lazyarr.schedule.fusion import LibraryCall

@@ -1,0 +1,211 @@
+"""What the text of a function or module says about its possible regions."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import types
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from lazyarr.capture.liveness import Liveness, Names, read_names
+from lazyarr.capture.syntax import INTROSPECTION, bound_names, own_nodes
+from lazyarr.ir.equality import exact_equality
+from lazyarr.jitting.regions.readers import FRAME_ACCESS, may_read_by_name
+
+Block = Sequence[ast.stmt]
+N = TypeVar("N", bound=ast.AST)
+_IMMEDIATE = ("<listcomp>", "<setcomp>", "<dictcomp>")
+_MODULE_ACCESS = frozenset({"globals", "__main__", "modules", "f_globals", "__globals__"})
+_BARRIERS: dict[type, str] = {
+    **dict.fromkeys((ast.Yield, ast.YieldFrom), "it yields"),
+    **dict.fromkeys((ast.Import, ast.ImportFrom), "it imports"),
+    **dict.fromkeys((ast.Global, ast.Nonlocal), "it is a declaration"),
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), "it defines a function"),
+    **dict.fromkeys((ast.Await, ast.AsyncFor, ast.AsyncWith), "it awaits"),
+    ast.ClassDef: "it defines a class",
+    ast.Delete: "it deletes",
+}
+
+
+def blocks_of(node: ast.stmt) -> Iterator[tuple[Any, str]]:
+    """Yield the owner and field of each block in a statement, in the order in which they run."""
+    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        for name in ("body", "handlers", "cases", "orelse", "finalbody"):
+            if name in ("handlers", "cases"):
+                yield from ((part, "body") for part in getattr(node, name, ()))
+            elif getattr(node, name, None):
+                yield node, name
+
+
+def changed(node: N, **fields: Any) -> N:
+    """Return a shallow copy of `node`, with other values in some fields."""
+    copy = type(node).__new__(type(node))
+    vars(copy).update(vars(node), **fields)
+    return copy
+
+
+def inner_codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield constant
+            yield from inner_codes(constant)
+
+
+def _deferred_codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    """Yield the code that may run at any time: all but the comprehensions of `code` itself."""
+    for part in code.co_consts:
+        if isinstance(part, types.CodeType):
+            is_immediate = part.co_name in _IMMEDIATE
+            yield from _deferred_codes(part) if is_immediate else (part, *inner_codes(part))
+
+
+def escapes(node: ast.stmt) -> bool:
+    """Return whether it holds a `break` or `continue` of a loop around it."""
+    is_loop = isinstance(node, ast.For | ast.While)
+    return isinstance(node, ast.Break | ast.Continue) or any(
+        escapes(inner)
+        for owner, name in blocks_of(node)
+        if not (is_loop and name == "body")
+        for inner in getattr(owner, name)
+    )
+
+
+@exact_equality
+class _Contents(NamedTuple):
+    kinds: frozenset[type]
+    bound: Names
+
+
+_contents: WeakKeyDictionary[ast.AST, _Contents] = WeakKeyDictionary()
+
+
+def contents(node: ast.stmt) -> _Contents:
+    """Return the kinds of syntax in a statement, and the variables that it binds."""
+    if node not in _contents:
+        blocks = [name for owner, name in blocks_of(node) if owner is node]
+        inner = [contents(part) for name in blocks for part in getattr(node, name)]
+        header = changed(node, **dict.fromkeys(blocks, ()))
+        _contents[node] = _Contents(
+            frozenset(map(type, own_nodes([header]))).union(*(part.kinds for part in inner)),
+            frozenset(bound_names([header])).union(*(part.bound for part in inner)),
+        )
+    return _contents[node]
+
+
+def returns(block: Block) -> bool:
+    return any(ast.Return in contents(node).kinds for node in block)
+
+
+class Outline:
+    """The statements of a function or a module, numbered in the order of the text."""
+
+    def __init__(
+        self, body: Block, code: types.CodeType, class_name: str = "", *, is_open: bool = False
+    ) -> None:
+        """`is_open` says that other code may read any of a module's variables, at any time."""
+        self.body, self.code, self.class_name = body, code, class_name
+        self.filename = code.co_filename
+        self.is_module = not code.co_flags & inspect.CO_OPTIMIZED  # a region of one has its name
+        self.number: dict[ast.stmt, int] = {}
+        self.end: dict[ast.stmt, int] = {}
+        """The number that follows those of a statement and all that it holds."""
+        self.protected: set[ast.stmt] = set()
+        """The statements inside a `try` or a `with`."""
+        self._number(body, False)
+
+        inner = list(inner_codes(code))
+        deferred = list(_deferred_codes(code))
+        own = {*code.co_varnames, *code.co_cellvars}
+        mentioned = {name for part in (code, *inner) for name in part.co_names}
+        self.has_regions = not any(isinstance(node, ast.TryStar) for node in self.number)
+        if self.is_module:
+            own = {name for node in body for name in contents(node).bound}
+            is_open |= not mentioned.isdisjoint(INTROSPECTION | FRAME_ACCESS | _MODULE_ACCESS)
+            shared = own if is_open else {name for part in deferred for name in part.co_names}
+        else:
+            shared = {name for part in (code, *deferred) for name in part.co_freevars}
+            is_mangled = bool(class_name) and any("__" in name[1:-1] for name in own | shared)
+            self.has_regions &= not is_mangled and mentioned.isdisjoint(
+                INTROSPECTION | FRAME_ACCESS
+            )
+            shared &= {*code.co_cellvars, *code.co_freevars}
+        self.shared = frozenset(shared)
+        """The variables that other functions see too. A region uses them where they are."""
+        self.private = frozenset(own - shared)
+        """Those that a region is given, and gives back."""
+
+    def _number(self, block: Block, is_protected: bool) -> None:
+        for node in block:
+            self.number[node] = len(self.number) + 1
+            if is_protected:
+                self.protected.add(node)
+            protects = is_protected or isinstance(node, ast.Try | ast.TryStar | ast.With)
+            for owner, name in blocks_of(node):
+                self._number(getattr(owner, name), protects)
+            self.end[node] = len(self.number) + 1
+
+    def barrier(self, node: ast.stmt) -> str | None:
+        """Return why no region can hold a statement, whatever the values."""
+        kinds = contents(node).kinds
+        if self.is_module and ast.AnnAssign in kinds:
+            return "it annotates a global"
+        if ast.Return in kinds and node in self.protected:
+            return "it returns from inside `try` or `with`"
+        return next((reason for kind, reason in _BARRIERS.items() if kind in kinds), None)
+
+    def ends_function(self, node: ast.stmt) -> bool:
+        return isinstance(node, ast.Return) or (node is self.body[-1] and not self.is_module)
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.body)
+
+    def live_after(self, run: Block, variables: Mapping[str, Any]) -> Names:
+        """Return the variables that may be read after some consecutive statements.
+
+        `variables` are the present locals and globals, which show what libraries are in reach.
+        """
+        live, start = self.liveness.after[run[-1]], self.number[run[0]]
+        around = [
+            number
+            for node, number in self.number.items()
+            if isinstance(node, ast.For | ast.While) and number < start < self.end[node]
+        ]
+        first = min(around, default=start)
+        inside = {node for statement in run for node in ast.walk(statement)}
+        outside = [node for root in self.body for node in ast.walk(root) if node not in inside]
+        done = (x for x, end in self.end.items() if end <= first and not _defines(x))
+        earlier = {node for statement in done for node in ast.walk(statement)}
+        if may_read_by_name((x for x in outside if x not in earlier), self.filename, variables):
+            return live | self.private
+        # An exception that is caught may skip any assignment, or any `return`, that follows.
+        if any(isinstance(x, ast.Try | ast.With) and end > first for x, end in self.end.items()):
+            live |= read_names(x for x in outside if isinstance(x, ast.Name | ast.AugAssign))
+            live |= live_before(run) if around else set()
+        return live
+
+    def counters(self) -> set[str]:
+        """Return the variables that a loop assigns, and so are unlikely to stay the same."""
+        loops = [node for node in self.number if isinstance(node, ast.For | ast.While)]
+        counted = (
+            node.target for node in own_nodes(loops) if isinstance(node, ast.For | ast.AugAssign)
+        )
+        return bound_names(counted)
+
+
+def live_before(block: Block) -> Names:
+    """Return the variables whose earlier values a block may read."""
+    start = ast.Pass()
+    liveness = Liveness([start, *block])
+    return liveness.after[start] | liveness.always
+
+
+def is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _defines(node: ast.stmt) -> bool:
+    return not contents(node).kinds.isdisjoint((ast.FunctionDef, ast.ClassDef, ast.Lambda))

@@ -1,0 +1,188 @@
+"""Some consecutive statements, as a function of the variables that they read."""
+
+from __future__ import annotations
+
+import ast
+import ctypes
+import functools
+import sys
+import types
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from lazyarr import on_demand
+from lazyarr.capture import syntax
+from lazyarr.capture.liveness import Names, read_names
+from lazyarr.jitting import signals
+from lazyarr.jitting.regions import findings
+from lazyarr.jitting.regions.building import Builder, compile_function
+from lazyarr.jitting.regions.findings import Break, Failure
+from lazyarr.jitting.regions.outline import Block, Outline, live_before
+
+if TYPE_CHECKING:
+    from lazyarr.jitting.regions.region_traces import RegionTraces
+
+Variables = Mapping[str, Any]
+Cells = Callable[[], Any] | None
+"""A function whose closure is the shared variables of a running call."""
+
+
+class Outcome:
+    """Where plain Python goes on, and what the function returns if that is its end."""
+
+    __slots__ = ("resume", "values")
+
+    def __init__(self, resume: int, values: dict[str, Any]) -> None:
+        self.resume, self.values = resume, values
+
+
+NOTHING = Outcome(0, {})
+RETURNED, RESULT = sys.maxsize, ".result"
+UNFINISHED = ".unfinished"
+"""Among a region's values if its loop goes on: how many steps it has taken."""
+_OURS = ("_lazyarr_", RESULT, UNFINISHED)
+
+
+def variables_of(frame: types.FrameType) -> Variables:
+    variables = frame.f_locals
+    if variables is frame.f_globals:
+        return variables
+    copy = dict(variables)
+    if type(variables) is dict:  # before Python 3.13, a snapshot that would keep its values alive
+        variables.clear()
+    return copy
+
+
+def _assign(frame: types.FrameType, values: Variables) -> dict[str, Any]:
+    """Give a running call's variables their values, and return those that are no variables."""
+    ours = {name: value for name, value in values.items() if name.startswith(_OURS)}
+    if len(ours) < len(values):
+        variables = frame.f_locals
+        is_snapshot = type(variables) is dict and variables is not frame.f_globals
+        if is_snapshot:  # before Python 3.13
+            variables.clear()
+        variables.update({name: value for name, value in values.items() if name not in ours})
+        if is_snapshot:
+            ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
+            variables.clear()
+    return ours
+
+
+class Region:
+    """For `y = a * x; z = y + 1`, after which only `z` is read, the function is
+
+    def region(a, x):
+        y = a * x
+        z = y + 1
+        return (z,)
+    """
+
+    def __init__(
+        self,
+        outline: Outline,
+        body: Block,
+        live: Names | None,
+        bound: Collection[str],
+        span: findings.Span,
+        *,
+        is_protected: bool,
+    ) -> None:
+        """`live` is what may be read afterwards, or None if the statements end the function."""
+        self.span, self._outline = span, outline
+        make, assigned = Builder(span.first), syntax.bound_names(body)
+        has_loop = any(isinstance(node, ast.For | ast.While) for node in body)
+        private = outline.private | {x for x in assigned.union(bound) if x.startswith("_lazyarr_")}
+        self._changing = outline.counters() | (assigned if has_loop else set())
+        self._changing |= {"_lazyarr_first", "_lazyarr_limit"}
+        self._returns = live is None
+        self.outputs = sorted(assigned & private & (live or set()))
+        self._dead = dict.fromkeys(assigned & outline.private)
+        if live is not None:
+            body = [*body, Builder(span.last)(ast.Return, make.names(self.outputs))]
+        self.inputs = sorted(name for name in live_before(body) & private if name in bound)
+        mentioned = read_names(body) | assigned
+        if "super" in mentioned and outline.code.co_argcount:
+            first = outline.code.co_varnames[0]
+            self.inputs = [first, *(name for name in self.inputs if name != first)]
+        free = [] if outline.is_module else sorted(outline.shared)
+        outer = sorted(assigned.intersection(free))
+        global_ = sorted(assigned - private - set(free))
+        # A variable with no value yet must not be looked for among the globals.
+        unbound = sorted((mentioned & private) - assigned - set(self.inputs))
+        declarations: list[ast.stmt] = [
+            *([make(ast.Nonlocal, outer)] if outer else []),
+            *([make(ast.Global, global_)] if global_ else []),
+            *(make.when(make.constant(False), [make.assign(x, make.name(x))]) for x in unbound),
+        ]
+        node = make.function("<region>", make.parameters(self.inputs), [*declarations, *body])
+        self._code = compile_function(node, outline.code, outline.class_name, free)
+        definition = syntax.Definition(node, outline.filename, outline.class_name)
+        definition.title = outline.code.co_name
+        if is_protected:  # a handler around it may read them after an exception at any line
+            definition.liveness.always |= set(self.outputs) & outline.private
+        syntax.register(self._code, definition)
+        self._traces: RegionTraces | None = None
+        self._namespace: dict[str, Any] | None = None
+
+    def _closure(self, cells: Cells) -> tuple[types.CellType, ...]:
+        if cells is None or not self._code.co_freevars:
+            return ()
+        found = dict(zip(cells.__code__.co_freevars, cells.__closure__ or ()))
+        return tuple(found[name] for name in self._code.co_freevars)
+
+    def _arguments(
+        self, variables: Variables, namespace: dict[str, Any], cells: Cells
+    ) -> Sequence[Any] | None:
+        try:
+            function = types.FunctionType(self._code, namespace, closure=self._closure(cells))
+            return (function, *[variables[name] for name in self.inputs])
+        except KeyError:
+            return None
+
+    def compile(
+        self, variables: Variables, namespace: dict[str, Any], cells: Cells, benefit: float
+    ) -> Failure | None:
+        """Add a trace for these values, or return why there can be none."""
+        arguments = self._arguments(variables, namespace, cells)
+        if arguments is None:
+            origin = self.span.filename, self.span.first
+            return Failure(Break(origin, "it reads a variable that may have no value"))
+        if self._traces is None:
+            traces = on_demand.module("lazyarr.jitting.regions.region_traces")
+            self._traces = traces.RegionTraces(arguments[0], self._changing)
+            self._namespace = namespace
+        return self._traces.add(arguments, benefit)
+
+    def run(
+        self, frame: types.FrameType, variables: Variables, cells: Cells, *, is_loop: bool = False
+    ) -> dict[str, Any] | None:
+        """Assign its variables in `frame`. Return its other values, or None if it did nothing.
+
+        If it `is_loop` and has to leave, Python only finishes the present step.
+        """
+        arguments = self._arguments(variables, frame.f_globals, cells)
+        if arguments is None or self._traces is None or frame.f_globals is not self._namespace:
+            return None
+        with signals.Hold():
+            found = self._traces.run(arguments)
+            if type(found) is list:
+                return _assign(frame, self._values(found[0]))
+        if found is None:
+            return None
+        continuations = on_demand.module("lazyarr.jitting.regions.continuations")
+        in_regions = on_demand.module("lazyarr.jitting.regions").in_regions
+        assigned: dict[str, Any] = {}
+        try:
+            wrap = functools.partial(in_regions, has_break=False)
+            result = continuations.finish_region(
+                found, wrap, assigned, one_step=is_loop, returns=self._returns
+            )
+        finally:
+            _assign(frame, {x: value for x, value in assigned.items() if x in self._dead})
+        if type(result) is continuations.Unfinished:
+            return {UNFINISHED: result.steps}
+        outputs = {name: assigned[name] for name in self.outputs if name in assigned}
+        return {RESULT: result} if self._returns else _assign(frame, outputs)
+
+    def _values(self, result: Any) -> dict[str, Any]:
+        return {RESULT: result} if self._returns else self._dead | dict(zip(self.outputs, result))

@@ -1,0 +1,89 @@
+"""The traces of one region. This is where regions meet the compiler."""
+
+import ast
+import types
+from collections.abc import Sequence
+from typing import Any
+
+from lazyarr.capture import syntax
+from lazyarr.capture.context import WrongGuess
+from lazyarr.ir.facts import at_any_depth
+from lazyarr.ir.trace import recording
+from lazyarr.jitting.compiled import Compiled
+from lazyarr.jitting.declined import Declined, Resumption
+from lazyarr.jitting.regions import findings, policy
+from lazyarr.jitting.regions.building import Builder, compile_tree
+from lazyarr.jitting.regions.findings import Break, Failure
+from lazyarr.jitting.regions.outline import inner_codes
+from lazyarr.jitting.traces import WARN_AT_TRACES, Refusal
+
+_FORGIVEN_FAILURES = 2
+_MAX_STATEMENTS, _MAX_UNROLLED = 10_000, 32
+
+
+class RegionTraces(Compiled):
+    """Captures only when it is told to, and leaves every error for Python to raise again."""
+
+    def __init__(self, function: types.FunctionType, changing: set[str]) -> None:
+        super().__init__(_caller_of(function) if function.__closure__ else function)
+        self._first = 0 if function.__closure__ else 1
+        self._origin = function.__code__.co_filename, function.__code__.co_firstlineno
+        self._experience.changing |= changing
+        self._experience.max_unrolled = _MAX_UNROLLED
+        self._experience.expects_items_to_change = True
+        self.history.count = WARN_AT_TRACES  # the policy bounds them, with no warning
+        self._runs = self._failures = 0
+        self._error = ""
+
+    def _admits(self, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+        return False
+
+    def _keeps_failing(self) -> bool:
+        return self._failures > _FORGIVEN_FAILURES + self._runs // 8
+
+    def add(self, arguments: Sequence[Any], benefit: float) -> Failure | None:
+        """Capture a call of `arguments[0]` on the rest, or return why that cannot be done."""
+        if self._keeps_failing():
+            return Failure(Break(self._origin, f"its compiled runs keep failing ({self._error})"))
+        # The estimate of its cost may be far too low, as when capture has to unroll a loop.
+        budget = max(benefit / 2, policy.LEAST_BUDGET)
+        self._experience.max_statements = int(min(budget / policy.PER_STATEMENT, _MAX_STATEMENTS))
+        trace = self.find(arguments[self._first :], {})
+        if not isinstance(trace, Refusal):
+            nodes = sum(1 for _ in at_any_depth(trace.captured.graph.nodes))
+            if nodes * policy.PER_NODE <= budget:
+                return None
+            self._traces.remove(trace.program)
+            return Failure(Break(self._origin, "compiling it would take longer than it would save"))
+        if (problem := trace.declined.problem) is None:
+            return Failure(Break(self._origin, "it raises an exception"))
+        found = Break(problem.origin, problem.reason)
+        if problem.callers:
+            findings.broken_lines[problem.origin] = found
+        return Failure(found, problem.callers)
+
+    def run(self, arguments: Sequence[Any]) -> list[Any] | Resumption | None:
+        """Return a list of the result, or what Python must finish, or None if it did nothing."""
+        if recording.trace is not None or self._keeps_failing():
+            return None
+        result = self(arguments[self._first :], {})
+        if type(result) is Declined:
+            if result.error is not None and not isinstance(result.error, WrongGuess):
+                self._failures += 1
+                self._error = f"{type(result.error).__name__}: {result.error}".partition("\n")[0]
+            return result.rest
+        self._runs += 1
+        return [result]
+
+
+def _caller_of(function: types.FunctionType) -> types.FunctionType:
+    """Return `lambda region, *names: region(*names)`: each call has a closure of its own."""
+    code = function.__code__
+    make, names = Builder(0), code.co_varnames[: code.co_argcount]
+    call = make(ast.Call, make.name("_lazyarr_region"), [make.name(name) for name in names], [])
+    node = make.function(
+        "<caller>", make.parameters(["_lazyarr_region", *names]), [make(ast.Return, call)]
+    )
+    caller = next(inner_codes(compile_tree([node], code)))
+    syntax.register(caller, syntax.Definition(node, code.co_filename))
+    return types.FunctionType(caller, function.__globals__)
