@@ -358,5 +358,5 @@ from lazyarr.functional.jacobians import hessian as hessian
 from lazyarr.functional.jacobians import jacobian as jacobian
 from lazyarr.functional.vectorize import vectorize as vectorize
 from lazyarr.functional.vmap import vmap as vmap
-from lazyarr.jitting import jit as jit
+from lazyarr.jitting.function import jit as jit
 from lazyarr.runtime.settings import config as config

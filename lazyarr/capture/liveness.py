@@ -2,6 +2,9 @@
 
 import ast
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from lazyarr.ir.equality import exact_equality
 
 Names = frozenset[str]
 _NONE: Names = frozenset()
@@ -23,6 +26,20 @@ def _assigned(target: ast.AST) -> Names:
     if isinstance(target, ast.Tuple | ast.List):
         return _NONE.union(*map(_assigned, target.elts))
     return frozenset([target.id]) if isinstance(target, ast.Name) else _NONE
+
+
+def _may_swallow(item: ast.withitem) -> bool:
+    callee = getattr(item.context_expr, "func", None)
+    return getattr(callee, "attr", getattr(callee, "id", "")) != "errstate"
+
+
+@exact_equality
+class _Jumps(NamedTuple):
+    """What is live where a `break`, a `continue` and an exception would go on."""
+
+    broken: Names = _NONE
+    again: Names = _NONE
+    caught: Names = _NONE
 
 
 class Liveness:
@@ -48,54 +65,65 @@ class Liveness:
                 self.always |= read_names([*node.handlers, *node.finalbody])
             elif isinstance(node, ast.Name) and node.id == "super":
                 self.always |= {"self", "cls"}
-        self._block(body, _NONE, _NONE, _NONE)
+        self._block(body, _NONE, _Jumps())
 
     def _read(self, node: ast.AST) -> Names:
         if node not in self._reads:
             self._reads[node] = read_names([node])
         return self._reads[node]
 
-    def _block(self, block: Sequence[ast.stmt], live: Names, broken: Names, again: Names) -> Names:
-        """Return what is live before `block`, from what is after it, `break` and `continue`."""
+    def _block(self, block: Sequence[ast.stmt], live: Names, jumps: _Jumps) -> Names:
+        """Return what is live before `block`, from what is live after it."""
+        live |= jumps.caught
         for statement in reversed(block):
             self.after[statement] = live
-            live = self.before[statement] = self._before(statement, live, broken, again)
+            live = self.before[statement] = self._before(statement, live, jumps) | jumps.caught
         return live
 
-    def _before(self, node: ast.stmt, live: Names, broken: Names, again: Names) -> Names:
+    def _before(self, node: ast.stmt, live: Names, jumps: _Jumps) -> Names:
         match node:
             case ast.Assign(targets=targets):
                 return live.difference(*map(_assigned, targets)) | self._read(node)
             case ast.Return() | ast.Raise():
                 return self._read(node) | (live if isinstance(node, ast.Raise) else _NONE)
             case ast.Break():
-                return broken
+                return jumps.broken
             case ast.Continue():
-                return again
+                return jumps.again
             case ast.If(test=test, body=body, orelse=orelse):
-                arms = (self._block(arm, live, broken, again) for arm in (body, orelse))
-                return self._read(test).union(*arms)
+                return self._read(test).union(
+                    *(self._block(x, live, jumps) for x in (body, orelse))
+                )
             case ast.For() | ast.While():
-                return self._loop(node, live, self._block(node.orelse, live, broken, again))
+                return self._loop(node, live, jumps)
             case ast.With(items=items, body=body):
-                return self._block(body, live, broken, again) | read_names(items)
-            case ast.Try(body=body, handlers=handlers, orelse=orelse, finalbody=finalbody):
-                # A handler may start anywhere in the body, and go on to whatever follows.
-                self.always |= live | broken | again if handlers else _NONE
-                live = self._block(finalbody, live, broken, again)
-                for handler in handlers:
-                    self._block(handler.body, live, broken, again)
-                return self._block([*body, *orelse], live, broken, again)
+                inside = jumps._replace(caught=live) if any(map(_may_swallow, items)) else jumps
+                return self._block(body, live, inside) | read_names(items)
+            case ast.Try() | ast.TryStar():
+                return self._try(node, live, jumps)
             case ast.Match(cases=cases):
-                arms = (self._block(case.body, live, broken, again) for case in cases)
+                arms = (self._block(case.body, live, jumps) for case in cases)
                 return self._read(node).union(live, *arms)
         return live | self._read(node)
 
-    def _loop(self, node: ast.For | ast.While, live: Names, exhausted: Names) -> Names:
+    def _try(self, node: ast.Try | ast.TryStar, live: Names, jumps: _Jumps) -> Names:
+        self.always |= live | jumps.broken | jumps.again if node.handlers else _NONE
+        if node.finalbody:
+            caught = self._block(node.finalbody, _NONE, jumps)
+            live = self._block(node.finalbody, live | jumps.broken | jumps.again, jumps)
+            jumps = jumps._replace(caught=caught)
+        handled = (self._block(x.body, live, jumps) | read_names([x.type]) for x in node.handlers)
+        inside = jumps._replace(caught=jumps.caught.union(*handled))
+        return self._block(node.body, self._block(node.orelse, live, jumps), inside)
+
+    def _loop(self, node: ast.For | ast.While, live: Names, jumps: _Jumps) -> Names:
         header = self._read(node.target if isinstance(node, ast.For) else node.test)
         bound = _assigned(node.target) if isinstance(node, ast.For) else _NONE
-        between = exhausted | header
-        while not (needed := self._block(node.body, between, live, between) - bound) <= between:
+        between = self._block(node.orelse, live, jumps) | header
+        while True:
+            needed = self._block(node.body, between, _Jumps(live, between, jumps.caught)) - bound
+            if needed <= between:
+                break
             between |= needed
         self.between_steps[node] = between
         self.at_step[node] = between if isinstance(node, ast.For) else needed

@@ -10,7 +10,3 @@
 - `explanation`: what `explain` says of lines and state.
 - `regions`: the compiled stretches of a function that has a break.
 """
-
-from lazyarr.jitting.function import jit
-
-__all__ = ["jit"]

@@ -4,9 +4,11 @@ import textwrap
 
 import pytest
 
-from lazyarr.jitting.regions import policy
+from lazyarr.jitting.regions import policy, readers
 from lazyarr.jitting.regions.region import Region
+from tests.processes import ROOT
 
+TESTS = str(ROOT / "tests")
 NUMBERS = itertools.count()
 
 
@@ -24,6 +26,14 @@ def load(tmp_path_factory):
         return module
 
     return load
+
+
+@pytest.fixture(autouse=True)
+def only_programs_read_frames(monkeypatch):
+    """Some of the tests' own modules do, which would keep every variable of every region."""
+    reads = readers._reads_frames
+    monkeypatch.setattr(readers, "_reads_frames", lambda x: not x.startswith(TESTS) and reads(x))
+    readers._any_module_reads_frames.cache_clear()
 
 
 @pytest.fixture

@@ -10,15 +10,14 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
-from lazyarr.capture.liveness import Liveness, Names, read_names
+from lazyarr.capture.liveness import Liveness, Names
 from lazyarr.capture.syntax import INTROSPECTION, bound_names, own_nodes
 from lazyarr.ir.equality import exact_equality
-from lazyarr.jitting.regions.readers import FRAME_ACCESS, may_read_by_name
+from lazyarr.jitting.regions import readers
 
 Block = Sequence[ast.stmt]
 N = TypeVar("N", bound=ast.AST)
 _IMMEDIATE = ("<listcomp>", "<setcomp>", "<dictcomp>")
-_MODULE_ACCESS = frozenset({"globals", "__main__", "modules", "f_globals", "__globals__"})
 _BARRIERS: dict[type, str] = {
     **dict.fromkeys((ast.Yield, ast.YieldFrom), "it yields"),
     **dict.fromkeys((ast.Import, ast.ImportFrom), "it imports"),
@@ -116,26 +115,43 @@ class Outline:
         """The statements inside a `try` or a `with`."""
         self._number(body, False)
 
-        inner = list(inner_codes(code))
-        deferred = list(_deferred_codes(code))
-        own = {*code.co_varnames, *code.co_cellvars}
-        mentioned = {name for part in (code, *inner) for name in part.co_names}
+        self._is_open = is_open
         self.has_regions = not any(isinstance(node, ast.TryStar) for node in self.number)
         if self.is_module:
-            own = {name for node in body for name in contents(node).bound}
-            is_open |= not mentioned.isdisjoint(INTROSPECTION | FRAME_ACCESS | _MODULE_ACCESS)
-            shared = own if is_open else {name for part in deferred for name in part.co_names}
+            self.variables = frozenset(name for node in body for name in contents(node).bound)
         else:
-            shared = {name for part in (code, *deferred) for name in part.co_freevars}
-            is_mangled = bool(class_name) and any("__" in name[1:-1] for name in own | shared)
-            self.has_regions &= not is_mangled and mentioned.isdisjoint(
-                INTROSPECTION | FRAME_ACCESS
-            )
-            shared &= {*code.co_cellvars, *code.co_freevars}
-        self.shared = frozenset(shared)
-        """The variables that other functions see too. A region uses them where they are."""
-        self.private = frozenset(own - shared)
+            self.variables = frozenset({*code.co_varnames, *code.co_cellvars, *code.co_freevars})
+            is_mangled = bool(class_name) and any("__" in name[1:-1] for name in self.variables)
+            mentioned = {name for part in (code, *inner_codes(code)) for name in part.co_names}
+            reads_own_frame = mentioned & (INTROSPECTION | readers.FRAME_ACCESS)
+            self.has_regions &= not (is_mangled or reads_own_frame)
+
+    @cached_property
+    def _is_closed(self) -> bool:
+        return not self._is_open and readers.is_closed(self.filename)
+
+    def may_be_watched(self) -> bool:
+        """Return whether its variables could be read at any line. An import can make it so."""
+        return not self._is_closed and readers.users_code_reads_frames(self.filename)
+
+    @cached_property
+    def shared(self) -> Names:
+        """The variables that other functions see too. A region uses them where they are.
+
+        A module's are asked for late, once it has imported what might read them.
+        """
+        code, deferred = self.code, _deferred_codes(self.code)
+        if not self.is_module:
+            free = {name for part in (code, *deferred) for name in part.co_freevars}
+            return frozenset(free & {*code.co_cellvars, *code.co_freevars})
+        if not self._is_closed:
+            return self.variables
+        return frozenset(name for part in deferred for name in part.co_names)
+
+    @property
+    def private(self) -> Names:
         """Those that a region is given, and gives back."""
+        return self.variables - self.shared
 
     def _number(self, block: Block, is_protected: bool) -> None:
         for node in block:
@@ -169,22 +185,21 @@ class Outline:
         `variables` are the present locals and globals, which show what libraries are in reach.
         """
         live, start = self.liveness.after[run[-1]], self.number[run[0]]
+        if self._is_closed:
+            return live
         around = [
             number
             for node, number in self.number.items()
             if isinstance(node, ast.For | ast.While) and number < start < self.end[node]
         ]
         first = min(around, default=start)
-        inside = {node for statement in run for node in ast.walk(statement)}
-        outside = [node for root in self.body for node in ast.walk(root) if node not in inside]
-        done = (x for x, end in self.end.items() if end <= first and not _defines(x))
-        earlier = {node for statement in done for node in ast.walk(statement)}
-        if may_read_by_name((x for x in outside if x not in earlier), self.filename, variables):
+        done = [x for x, end in self.end.items() if end <= first and not _defines(x)]
+        # The run itself compiles, and so reads no frame. In a loop, a branch of it may yet do so.
+        done += [x for x in run if not (around and ast.If in contents(x).kinds)]
+        past = {node for statement in done for node in ast.walk(statement)}
+        later = (node for root in self.body for node in ast.walk(root) if node not in past)
+        if self.may_be_watched() or readers.may_read_by_name(later, variables, self.variables):
             return live | self.private
-        # An exception that is caught may skip any assignment, or any `return`, that follows.
-        if any(isinstance(x, ast.Try | ast.With) and end > first for x, end in self.end.items()):
-            live |= read_names(x for x in outside if isinstance(x, ast.Name | ast.AugAssign))
-            live |= live_before(run) if around else set()
         return live
 
     def counters(self) -> set[str]:

@@ -43,6 +43,15 @@ UNFINISHED = ".unfinished"
 _OURS = ("_lazyarr_", RESULT, UNFINISHED)
 
 
+class _Dropped:
+    def __repr__(self) -> str:
+        return "<not kept by lazyarr, since no code can read it>"
+
+
+_DROPPED = _Dropped()
+"""What a debugger finds in a dead variable, whose old value is freed as it is in Python."""
+
+
 def variables_of(frame: types.FrameType) -> Variables:
     variables = frame.f_locals
     if variables is frame.f_globals:
@@ -96,10 +105,13 @@ class Region:
         self._changing |= {"_lazyarr_first", "_lazyarr_limit"}
         self._returns = live is None
         self.outputs = sorted(assigned & private & (live or set()))
-        self._dead = dict.fromkeys(assigned & outline.private)
+        self._assigned = dict.fromkeys(assigned & outline.private, _DROPPED)
+        self._drops = live is not None and not self._assigned.keys() <= live
         if live is not None:
             body = [*body, Builder(span.last)(ast.Return, make.names(self.outputs))]
-        self.inputs = sorted(name for name in live_before(body) & private if name in bound)
+        needed = live_before(body) & private
+        self.inputs = sorted(name for name in needed if name in bound)
+        self._absent = needed.difference(self.inputs)
         mentioned = read_names(body) | assigned
         if "super" in mentioned and outline.code.co_argcount:
             first = outline.code.co_varnames[0]
@@ -123,6 +135,12 @@ class Region:
         syntax.register(self._code, definition)
         self._traces: RegionTraces | None = None
         self._namespace: dict[str, Any] | None = None
+
+    def fits(self, variables: Variables) -> bool:
+        """Return whether what was found in building it still holds."""
+        if self._absent and any(name in variables for name in self._absent):
+            return False
+        return not (self._drops and self._outline.may_be_watched())
 
     def _closure(self, cells: Cells) -> tuple[types.CellType, ...]:
         if cells is None or not self._code.co_freevars:
@@ -163,6 +181,8 @@ class Region:
         arguments = self._arguments(variables, frame.f_globals, cells)
         if arguments is None or self._traces is None or frame.f_globals is not self._namespace:
             return None
+        if not self.fits(variables):
+            return None
         with signals.Hold():
             found = self._traces.run(arguments)
             if type(found) is list:
@@ -178,11 +198,13 @@ class Region:
                 found, wrap, assigned, one_step=is_loop, returns=self._returns
             )
         finally:
-            _assign(frame, {x: value for x, value in assigned.items() if x in self._dead})
+            _assign(frame, {x: value for x, value in assigned.items() if x in self._assigned})
         if type(result) is continuations.Unfinished:
             return {UNFINISHED: result.steps}
         outputs = {name: assigned[name] for name in self.outputs if name in assigned}
         return {RESULT: result} if self._returns else _assign(frame, outputs)
 
     def _values(self, result: Any) -> dict[str, Any]:
-        return {RESULT: result} if self._returns else self._dead | dict(zip(self.outputs, result))
+        return (
+            {RESULT: result} if self._returns else self._assigned | dict(zip(self.outputs, result))
+        )

@@ -224,7 +224,7 @@ class Rewriter:
         name = _root(function)
         if name is None or name in self._libraries:
             return name is not None
-        if name in self.outline.private or name in self.outline.shared:
+        if name in self.outline.variables:
             return name in vars(builtins) and self.outline.is_module
         value = self._namespace.get(name)
         if type(value) is types.ModuleType:

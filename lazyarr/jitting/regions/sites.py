@@ -120,7 +120,11 @@ class StatementSite(_Site):
         if not self.agrees(estimate, span):
             return NOTHING
         live = None if returns(run) else outline.live_after(run, {**frame.f_globals, **variables})
-        if self._compiled is not None and self._compiled[2] == run:
+        if (
+            self._compiled is not None
+            and self._compiled[2] == run
+            and self._compiled[0].fits(variables)
+        ):
             region = self._compiled[0]
         else:
             region = Region(outline, run, live, variables, span, is_protected=self._is_protected)
@@ -265,7 +269,9 @@ class LoopSite(_Site):
         if not self.agrees(compiled, span, loop=loop, overhead=overhead):
             return False
         loop.is_promising = self.is_promising = False
-        region = self.region or self._build(variables, frame.f_globals, span)
+        region = self.region
+        if region is None or not region.fits(variables):
+            region = self._build(variables, frame.f_globals, span)
         failure = region.compile(variables, frame.f_globals, loop.cells, self.ledger.benefit)
         if failure is not None:
             self._note(failure)
