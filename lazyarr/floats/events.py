@@ -18,12 +18,13 @@ from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE, reduce
 from lazyarr.ops.sources import CONSTANT, constant
 
+POWERS = (scalar.POW, scalar.POW_BY_SCALAR)
 _RANGE = OVERFLOW | UNDERFLOW
 _ANY = sum(KINDS)
 _OF_REALS = {
     **dict.fromkeys(["add", "subtract"], OVERFLOW | INVALID),
     **dict.fromkeys(["multiply", "matmul", "fft", "det"], _RANGE | INVALID),
-    **dict.fromkeys(["divide", "pow"], _ANY),
+    **dict.fromkeys(["divide", "pow", "pow_by_scalar"], _ANY),
     "floor_divide": DIVIDE_BY_ZERO | OVERFLOW | INVALID,
     "times_root": _RANGE | INVALID,
     **dict.fromkeys(["exp", "exp2"], _RANGE),
@@ -69,7 +70,7 @@ def _ruled_out(node: Node) -> int:
     op, (*others, last) = node.op, node.inputs
     if op in (scalar.SQRT, scalar.LOG) and last.op in (scalar.ABS, scalar.EXP):
         return INVALID * (node.dtype.kind == "f")
-    if not others or op is scalar.POW or not isinstance(op, Elementwise):
+    if not others or op in POWERS or not isinstance(op, Elementwise):
         return 0
     if op in (scalar.ADD, scalar.SUBTRACT, scalar.MULTIPLY) and others[0].op is CONSTANT:
         last = others[0]

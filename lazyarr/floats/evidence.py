@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lazyarr.floats.events import event_at, holds_users_graphs, possible_kinds
+from lazyarr.floats.events import POWERS, event_at, holds_users_graphs, possible_kinds
 from lazyarr.floats.uses import discardable
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.errstate import DIVIDE_BY_ZERO, INVALID, KINDS, OVERFLOW, Event, Modes
@@ -25,7 +25,7 @@ _CHANGING_SIGNS = (
     scalar.NEGATIVE,
     scalar.ABS,
     scalar.COPYSIGN,
-    scalar.POW,
+    *POWERS,
     scalar.ACOSH,
     scalar.ATANH,
 )
@@ -112,7 +112,7 @@ def _has_domain(node: Node) -> bool:
 
 
 def _likelihood(node: Node, kind: int) -> tuple[bool, bool, int]:
-    grows = node.op in (scalar.EXP, scalar.POW, scalar.MULTIPLY)
+    grows = node.op in (scalar.EXP, *POWERS, scalar.MULTIPLY)
     return kind == OVERFLOW and grows, _has_domain(node), node.size
 
 

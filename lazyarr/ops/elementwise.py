@@ -10,7 +10,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, real_dtype
 from lazyarr.ir.node import Fact, Node, Op
-from lazyarr.ops import standard_cases
+from lazyarr.ops import numpy_rules
 from lazyarr.ops.movement import all_batched
 from lazyarr.ops.sources import CONSTANT, full_like, or_zeros
 
@@ -206,7 +206,7 @@ def _make_complex(real: NDArray, imag: NDArray) -> NDArray:
 def _cast(x: NDArray, *, dtype: DType) -> NDArray:
     x = x.real if x.dtype.kind == "c" and dtype.kind in "iuf" else x
     if x.dtype.kind == "f" and dtype.kind in "iu":
-        return standard_cases.truncate(x, dtype)
+        return numpy_rules.truncate(x, dtype)
     return x.astype(dtype)
 
 
@@ -240,7 +240,7 @@ DIVIDE: Elementwise = _function(
     transpose=lambda cotangent, linear, x, y: [DIVIDE(cotangent, y), None],
 )
 FLOOR_DIVIDE = _function(
-    "floor_divide", np.floor_divide, 2 * DIVISION, numpy=standard_cases.floor_divide, jvp=no_slope
+    "floor_divide", np.floor_divide, 2 * DIVISION, numpy=numpy_rules.floor_divide, jvp=no_slope
 )
 REMAINDER = _function("remainder", np.remainder, 2 * DIVISION, jvp=_remainder_jvp)
 FMOD = _function("fmod", np.fmod, 2 * DIVISION, jvp=_remainder_jvp)
@@ -248,11 +248,15 @@ POW = _function(
     "pow",
     np.power,
     3 * TRANSCENDENTAL,
-    numpy=standard_cases.power,
+    numpy=numpy_rules.power,
     fallible=lambda x, y: y.dtype.kind == "i",
     error=lambda x, y: ValueError("Integers to negative integer powers are not allowed."),
     safe_operands=lambda x, y: {1: 0},
     jvp=times(_slope_in_base, _slope_in_exponent),
+)
+# NumPy's power where one exponent serves all elements. For 0.5 it is a square root, even of -inf.
+POW_BY_SCALAR = _function(
+    "pow_by_scalar", np.power, POW.cost, numpy=numpy_rules.power_by_scalar, jvp=POW.jvp
 )
 NEGATIVE: Elementwise = _function(
     "negative",
@@ -261,7 +265,7 @@ NEGATIVE: Elementwise = _function(
     transpose=lambda cotangent, linear, x: [NEGATIVE(cotangent)],
 )
 ABS = _function("abs", np.absolute, result=real_dtype, jvp=_abs_jvp, square_jvp=_sum_of_squares_jvp)
-SIGN = _function("sign", np.sign, 3, numpy=standard_cases.sign, jvp=_sign_jvp)
+SIGN = _function("sign", np.sign, 3, jvp=_sign_jvp)
 SQRT = _function("sqrt", np.sqrt, DIVISION, jvp=_over(lambda y, x: ADD(y, y)))
 
 CBRT = _function(
@@ -269,9 +273,7 @@ CBRT = _function(
 )
 EXP = _function("exp", np.exp, TRANSCENDENTAL, jvp=times(lambda y, x: y))
 EXP2 = _function("exp2", np.exp2, TRANSCENDENTAL, jvp=times(lambda y, x: MULTIPLY(y, math.log(2))))
-EXPM1 = _function(
-    "expm1", np.expm1, TRANSCENDENTAL, numpy=standard_cases.expm1, jvp=times(lambda y, x: EXP(x))
-)
+EXPM1 = _function("expm1", np.expm1, TRANSCENDENTAL, jvp=times(lambda y, x: EXP(x)))
 LOG = _function("log", np.log, TRANSCENDENTAL, jvp=_over(lambda y, x: x))
 LOG1P = _function("log1p", np.log1p, TRANSCENDENTAL, jvp=_over(lambda y, x: ADD(x, 1)))
 LOG2 = _function("log2", np.log2, TRANSCENDENTAL, jvp=_over(lambda y, x: MULTIPLY(x, math.log(2))))
@@ -298,7 +300,7 @@ ATAN2 = _function(
 )
 SINH: Elementwise = _function("sinh", np.sinh, TRANSCENDENTAL, jvp=times(lambda y, x: COSH(x)))
 COSH: Elementwise = _function("cosh", np.cosh, TRANSCENDENTAL, jvp=times(lambda y, x: SINH(x)))
-TANH = _function("tanh", np.tanh, TRANSCENDENTAL, numpy=standard_cases.tanh)
+TANH = _function("tanh", np.tanh, TRANSCENDENTAL)
 ASINH = _function("asinh", np.arcsinh, TRANSCENDENTAL)
 ACOSH = _function("acosh", np.arccosh, TRANSCENDENTAL)
 ATANH = _function("atanh", np.arctanh, TRANSCENDENTAL)
@@ -310,7 +312,7 @@ ERF = _function(
     "erf",
     np.cbrt,
     TRANSCENDENTAL,
-    numpy=standard_cases.erf,
+    numpy=numpy_rules.erf,
     python_cost=_PYTHON_CALL,
     jvp=times(lambda y, x: _gaussian(x, 2)),
 )
@@ -318,12 +320,12 @@ ERFC = _function(
     "erfc",
     np.cbrt,
     2 * TRANSCENDENTAL,
-    numpy=standard_cases.erfc,
+    numpy=numpy_rules.erfc,
     python_cost=_PYTHON_CALL,
     jvp=times(lambda y, x: _gaussian(x, -2)),
 )
 GAMMALN = _function(
-    "gammaln", np.cbrt, 4 * TRANSCENDENTAL, numpy=standard_cases.gammaln, python_cost=_PYTHON_CALL
+    "gammaln", np.cbrt, 4 * TRANSCENDENTAL, numpy=numpy_rules.gammaln, python_cost=_PYTHON_CALL
 )
 
 FLOOR = _function("floor", np.floor, jvp=no_slope)

@@ -20,6 +20,7 @@ from lazyarr.ops.elementwise import (
     LESS,
     MULTIPLY,
     POW,
+    POW_BY_SCALAR,
     SQRT,
     SUBTRACT,
     WHERE,
@@ -64,14 +65,15 @@ TIMES_ROOT = Elementwise(
 )
 
 
-def power(base: Node, exponent: Node) -> Node:
-    """Record `base ** exponent`."""
+def power(base: Node, exponent: Node, *, takes_root: bool = False) -> Node:
+    """Record `base ** exponent`. If it `takes_root`, an exponent of 0.5 means a square root."""
     if exponent.op is not CONSTANT:
-        return POW(base, exponent)
+        return (POW_BY_SCALAR if takes_root else POW)(base, exponent)
     number = exponent.params["value"]
     if base.dtype.kind == "i" and number < 0 and base.size:
         raise ValueError("Integers to negative integer powers are not allowed.")
-    result = _common_power(base, number) or POW(base, exponent)
+    result = SQRT(base) if takes_root and number == 0.5 else _common_power(base, number)
+    result = result or POW(base, exponent)
     if result is not base:
         name = _SHORTCUTS.get(number.item(), "power") if base.shape else "power"
         result.origin = known_as(name, result.origin)
@@ -119,7 +121,13 @@ def _expand(x: Node, y: Node) -> Node | None:
     return cast(product if exponent > 0 else DIVIDE(1, product), x.dtype)
 
 
-POW.expand = _expand
+def _expand_by_scalar(x: Node, y: Node) -> Node | None:
+    if y.op is not CONSTANT:
+        return None
+    return SQRT(x) if y.params["value"] == 0.5 else _expand(x, y) or POW(x, y)
+
+
+POW.expand, POW_BY_SCALAR.expand = _expand, _expand_by_scalar
 
 
 def _squarings(count: int) -> list[bool]:

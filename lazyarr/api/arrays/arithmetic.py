@@ -1,12 +1,14 @@
 """Elementwise operations and matrix products, with NumPy's promotion and broadcasting."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from lazyarr.api.arrays import operands, selection, sparse_operands
 from lazyarr.api.arrays.array import WEAK, Array, Kind, result, wrap
+from lazyarr.api.arrays.cell import is_capturing
 from lazyarr.ir.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, Shape, checked_shape
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import user_line
@@ -16,6 +18,7 @@ from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.powers import power
 from lazyarr.ops.reductions import MATMUL
 from lazyarr.ops.sources import constant
+from lazyarr.ops.standard_cases import STANDARD_CASES
 
 _COMPARISONS = (scalar.EQUAL, scalar.NOT_EQUAL, scalar.LESS, scalar.LESS_EQUAL)
 # `~` is among them because a traced condition has no other way to say `not`.
@@ -38,8 +41,11 @@ def _loop(op: Elementwise, *types: DType | type) -> tuple[tuple[DType, ...], DTy
     return tuple(inputs), output
 
 
-def elementwise(op: Elementwise, *values: Any) -> Array:
-    """Record a scalar function on arrays, NumPy arrays, lists or numbers."""
+def elementwise(op: Elementwise, *values: Any, as_numpy: bool = False) -> Array:
+    """Record a scalar function on arrays, NumPy arrays, lists or numbers.
+
+    Its special values are the standard's, unless it is to be `as_numpy`.
+    """
     nodes: list[Any] = []
     types: list[Any] = []
     shape: Shape | None = None
@@ -52,7 +58,7 @@ def elementwise(op: Elementwise, *values: Any) -> Array:
             node = value._node
             types.append(operands.promotion_type(value) if value._kind is WEAK else node.dtype)
         elif isinstance(value, selection.Selection):
-            return selection.map_over(functools.partial(elementwise, op), values)
+            return selection.map_over(functools.partial(elementwise, op, as_numpy=as_numpy), values)
         else:
             node = operands.as_node(value)
             types.append(node.dtype)
@@ -73,10 +79,19 @@ def elementwise(op: Elementwise, *values: Any) -> Array:
         elif node.dtype is not wanted or node.shape != shape:
             nodes[i] = broadcast(cast(node, wanted), shape)
     if op is scalar.POW:
-        return result(power(*nodes))
+        takes_root = as_numpy and dtype.kind == "f" and _is_one_for_all(values[1], shape)
+        return result(power(*nodes, takes_root=takes_root))
+    if dtype.kind == "c" and op in STANDARD_CASES and not as_numpy:
+        return result(STANDARD_CASES[op](*nodes))
     if not shape and op is scalar.MULTIPLY and dtype.kind == "c":
         return result(_scalar_product(*nodes))
     return result(Node(op, tuple(nodes), {}, shape, dtype, origin))
+
+
+def _is_one_for_all(operand: Any, shape: Shape) -> bool:
+    """Return whether NumPy's loop would read the operand with a stride of zero."""
+    own = np.shape(operand)
+    return not own or (math.prod(own) == 1 and own != shape)
 
 
 def _compare_integers(
@@ -127,6 +142,8 @@ def operate(op: Elementwise | str, *values: Any) -> Array:
         return matmul(*values)
     if op is scalar.POW and type(values[1]) is int and values[1] == 2 and _is_mask(values[0]):
         return result(cast(values[0]._node, np.dtype(np.int8)))  # NumPy calls `square`
+    if op is scalar.POW and is_capturing() and any(map(_is_array, values)):
+        return _power_of_arrays(*values)
     if not weak:
         return elementwise(op, *values)
     answer = elementwise(op, *(values if op in _LOGICAL else map(_counting, values)))
@@ -134,8 +151,21 @@ def operate(op: Elementwise | str, *values: Any) -> Array:
     return answer
 
 
+def _power_of_arrays(x: Any, y: Any) -> Array:
+    """NumPy's operator, unlike its ufunc, takes a complex root too, for a Python float."""
+    is_float = type(y) is float or (type(y) is Array and y._kind is WEAK and y.dtype.kind == "f")
+    if is_float and x.dtype.kind == "c":
+        exponent = broadcast(operands.as_node(y, x.dtype), x.shape)
+        return result(power(x._node, exponent, takes_root=True))
+    return elementwise(scalar.POW, x, y, as_numpy=True)
+
+
+def _is_array(x: Any) -> bool:
+    return type(x) is Array and x._kind is Kind.ARRAY
+
+
 def _is_mask(x: Any) -> bool:
-    return type(x) is Array and x._kind is Kind.ARRAY and x.dtype == BOOL
+    return _is_array(x) and x.dtype == BOOL
 
 
 def _counting(number: Any) -> Any:

@@ -12,6 +12,7 @@ from lazyarr.api.arrays.shortcuts import Function
 from lazyarr.lazy.eager import SMALL
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise
+from lazyarr.ops.standard_cases import STANDARD_CASES
 
 DirectCall = Callable[[tuple[Any, ...], dict[str, Any]], Array | None]
 """Takes the arguments of a call. It gives None where the call has to be recorded."""
@@ -82,10 +83,11 @@ def _elementwise(op: Elementwise, ours: Function) -> DirectCall:
     def on_floats(*values: Any) -> Any:
         if np.result_type(*values).kind != "f":
             raise TypeError("recording knows how this function promotes")
-        return shortcuts.by_rule(op, *values)
+        return op.numpy(*values) if op.numpy is op.ufunc else shortcuts.by_rule(op, *values)
 
     assert op.ufunc is not None
-    count, function = op.ufunc.nin, op.numpy if op.numpy is op.ufunc else on_floats
+    is_plain = op.numpy is op.ufunc and op not in STANDARD_CASES
+    count, function = op.ufunc.nin, op.numpy if is_plain else on_floats
     shortcut: Function = shortcuts.unary if count == 1 else shortcuts.binary
 
     def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

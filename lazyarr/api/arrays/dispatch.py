@@ -221,6 +221,8 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any
             if getattr(sys.modules.get(theirs), name, None) is ufunc:
                 ours = _ours(module, name)
                 break
+        if is_capturing():
+            ours = importlib.import_module("lazyarr.api.numpy.own_cases").UFUNCS.get(ufunc, ours)
     if len(kwargs.get("out", ())) == 1:
         (kwargs["out"],) = kwargs["out"]
     if method == "__call__":

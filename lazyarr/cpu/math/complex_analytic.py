@@ -1,6 +1,6 @@
 """Roots, powers, exponentials and their kin for complex numbers.
 
-Branch cuts follow the sign of zero, and infinities and NaNs the Array API standard's tables.
+Branch cuts follow the sign of zero, and infinities and NaNs follow NumPy.
 The inverse functions and tanh use the formulas of Kahan's "Branch Cuts for Complex Elementary
 Functions".
 """
@@ -21,7 +21,7 @@ from lazyarr.cpu.math import (
 from lazyarr.cpu.math.complexes import like, multiply, where
 from lazyarr.cpu.math.exponential import LN2
 from lazyarr.cpu.math.floats import by_width, copysign, isfinite, isinf, isnan
-from lazyarr.cpu.math.lanes import FLOAT64, in_pieces, resize
+from lazyarr.cpu.math.lanes import FLOAT64, in_pieces, rarely, resize
 from lazyarr.cpu.math.real_powers import hypot
 from lazyarr.cpu.math.trigonometric import atan2
 
@@ -78,12 +78,11 @@ def exp2(z: Complex) -> Complex:
     return where(abs(z.real) < 1000, moderate, exp(Complex(z.real * LN2, z.imag * LN2)))
 
 
-@_in_double
 def expm1(z: Complex) -> Complex:
-    whole, half_sine = exp(z), trigonometric.sin(z.imag * 0.5)
-    versine = 2 * half_sine * half_sine
-    near = exponential.expm1(z.real) * (1 - versine) - versine + 0
-    return Complex((abs(z.real) < 1).select(near, whole.real - 1), whole.imag)
+    """This is NumPy's formula, which gives NaN where a factor is infinite and the other zero."""
+    x, y, half_sine = z.real, z.imag, trigonometric.sin(z.imag * 0.5)
+    real = exponential.expm1(x) * trigonometric.cos(y) - 2 * half_sine * half_sine
+    return Complex(real, exponential.exp(x) * trigonometric.sin(y))
 
 
 def _hyperbolic(z: Complex, *, odd: bool) -> Complex:
@@ -111,7 +110,9 @@ def tanh(z: Complex) -> Complex:
     bottom = secant_squared * s * s + 1
     near = Complex(secant_squared * floats.sqrt(s.fma(s, 1)) * s / bottom, t / bottom)
     near = Complex((x == 0).select(x, near.real), (y == 0).select(y, near.imag))
-    fading = isinf(x).select(copysign(y.like(0), y), t / secant_squared / s / s)
+    fading = isinf(x).select(
+        copysign(y.like(0), isfinite(y).select(t, y)), t / secant_squared / s / s
+    )
     far = Complex(copysign(x.like(1), x), fading)
     return where(isinf(x) | ((abs(x) > 22) & isfinite(y)), far, near)
 
@@ -250,3 +251,10 @@ def _general_power(z: Complex, w: Complex) -> Complex:
 
 def power(z: Complex, w: Complex) -> Complex:
     return _with_zero_cases(z, w, _general_power(z, w))
+
+
+def power_or_root(z: Complex, w: Complex) -> Complex:
+    result, is_root = power(z, w), complexes.equal(w, like(w, 0.5, 0))
+    real = rarely(is_root.any(), result.real, lambda: is_root.select(sqrt(z).real, result.real))
+    imag = rarely(is_root.any(), result.imag, lambda: is_root.select(sqrt(z).imag, result.imag))
+    return Complex(real, imag)

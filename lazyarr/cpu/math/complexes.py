@@ -68,8 +68,7 @@ def sign(z: Complex) -> Complex:
     x, y = z.real, z.imag
     axis = Complex(*(floats.isinf(t).select(floats.sign(t), 0) for t in (x, y)))
     result = where(size == 0, like(z, 0, 0), where(isinf(z), axis, Complex(x / size, y / size)))
-    undefined = isnan(z) | (floats.isinf(x) & floats.isinf(y))
-    return where(undefined, like(z, math.nan, math.nan), result)
+    return where(floats.isinf(x) & floats.isinf(y), like(z, math.nan, math.nan), result)
 
 
 def isnan(z: Complex) -> Value:

@@ -85,9 +85,15 @@ def product_error(x: Value, y: Value) -> Value:
     return a * b - x * y + a * (y - b) + (x - a) * b + (x - a) * (y - b)
 
 
-def power(x: Value, y: Value) -> Value:
+def power(x: Value, y: Value, *, takes_root: bool = False) -> Value:
+    def with_roots(result: Value) -> Value:
+        if not takes_root:
+            return result
+        is_root = (y == 0.5) & ((x == 0) | (x == -math.inf))  # where a root is not a power
+        return is_root.select(sqrt(is_root.select(x, 0)), result)
+
     if x.dtype == FLOAT64 and not host().fma:
-        return libm("pow")(x, y)
+        return with_roots(libm("pow")(x, y))
     size = abs(x)
     result = by_width(x, _single_power, _double_power)(size, y)
 
@@ -102,7 +108,7 @@ def power(x: Value, y: Value) -> Value:
         fixed = (isnan(x) | isnan(y) | is_complex).select(math.nan, fixed)
         fixed = ((y == 0) | (x == 1) | ((size == 1) & isinf(y))).select(1, fixed)
         subnormal = (size > 0) & (size < float(np.finfo(x.dtype).tiny))
-        return patch(fixed, subnormal, libm("pow"), x, y)
+        return patch(with_roots(fixed), subnormal, libm("pow"), x, y)
 
     return rarely((is_not_positive_normal(x) | isnan(result)).any(), result, with_special_cases)
 
