@@ -13,27 +13,31 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture.sources import Source, Sources
+from lazyarr.capture.outside.guards import Expression, Source, Sources
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.errstate import Event
 from lazyarr.ir.graph import parameter
 from lazyarr.ir.node import Node, Spec, now
-from lazyarr.ir.trace import Origin, Trace, format_origin, user_line
+from lazyarr.ir.trace import NeedsValue, Origin, Trace, format_origin, user_line
 from lazyarr.ops.effects import REQUIRE, new_token
 from lazyarr.ops.sources import CONSTANT
 
 if TYPE_CHECKING:
     from lazyarr.api.arrays.cell import Cell
-    from lazyarr.capture.commits import Commit
-    from lazyarr.capture.draws import Stream
-    from lazyarr.capture.forms import Identity
-    from lazyarr.capture.frames import Caller
-    from lazyarr.capture.outside import InputArray
-    from lazyarr.capture.scopes import Scope, Viewed
-    from lazyarr.capture.values import Raised
+    from lazyarr.capture.captured import Commit
+    from lazyarr.capture.flow.scopes import Scope
+    from lazyarr.capture.memory.sharing import Memory
+
+
+class Raised(BaseException):
+    """The function raises `exception` here, or, if that is None, one that Python must make."""
+
+    def __init__(self, exception: BaseException | None) -> None:
+        self.exception = exception
+        self.origin: Origin = user_line()
 
 
 class CannotCapture(BaseException):
@@ -54,6 +58,17 @@ class CannotCapture(BaseException):
 
     def __str__(self) -> str:
         return f"{format_origin(self.origin)}: {self.reason}"
+
+
+def as_break(error: BaseException) -> CannotCapture:
+    """An error in tracing may be the user's or a limit of lazyarr. Running plain will tell."""
+    if action := getattr(error, "action", ""):
+        problem = CannotCapture(f"{action} needs a value that is known only at run time")
+    else:
+        problem = CannotCapture(f"tracing it raises {type(error).__name__}: {error}")
+        problem.may_raise = not isinstance(error, NeedsValue | RecursionError)
+    problem.__cause__ = error
+    return problem
 
 
 class UndecidedHandler(CannotCapture):
@@ -97,100 +112,106 @@ class Experience:
     """Whether the integers in a list argument are inputs from the start."""
 
 
-class Gaps(enum.IntEnum):
-    """How far apart neighbours may lie in memory. A later one includes the earlier."""
+class Feature(enum.Enum):
+    """Something that a capture has met."""
 
-    NONE = 0
-    EVEN = 1
-    """As in `z.real` or a column. A reshape is still a view, but `ravel` copies."""
-    ANY = 2
+    GUESS = enum.auto()
+    """An integer or a loop that a second try would treat otherwise."""
+    HANDLER = enum.auto()
+    """A `try` or a `with`, which would see an exception."""
+    LAZYARR = enum.auto()
+    """A call of lazyarr's own, whose result is lazy without `jit` too."""
+    SEEDED_GENERATOR = enum.auto()
+    UNSEEDED_GENERATOR = enum.auto()
+    EXPORT = enum.auto()
+    """The graph will run without Python."""
 
 
 @exact_equality
-class Memory(NamedTuple):
-    """How NumPy's array would lie in memory."""
+class InputArray(NamedTuple):
+    number: int
+    array: Array
+    node: Node
+    sources: list[Source]
+    """All the ways in which the function has reached it."""
 
-    axes: tuple[int, ...] | None
-    """From the largest stride to the smallest, or None if that is unknown."""
-    gaps: Gaps
 
-    def merged(self, other: Memory) -> Memory:
-        if self.axes != other.axes:
-            return Memory(None, Gaps.ANY)
-        return Memory(self.axes, max(self.gaps, other.gaps))
+@dataclass
+class Listings:
+    """What is known of the arrays that loops put in lists, of which a run makes copies."""
+
+    lists: dict[int, list[Any] | None] = field(default_factory=dict)
+    """Those lists by `id`, or None for one whose items may have moved since."""
+    count: int = 0
+    """How many arrays have become read-only for being in one."""
+    step_start: int = 0
+    """A serial from the start of the innermost native loop's step."""
+    may_repeat: bool = False
+    """Whether one array may be several items."""
 
 
 class Capture:
     """The state of one capture that does not depend on where in the function it is."""
 
+    # These two are from higher layers.
     call_back: Callable[[Any, Sequence[Any], dict[str, Any]], Any]
     """Evaluates a call that a library makes of a function that it was given."""
+    stand_in: Callable[[Any, Source, bool], Any]
+    """Makes what stands for an outside object."""
 
     def __init__(self, trace: Trace, experience: Experience) -> None:
         self.trace = trace
         self.experience = experience
-        self.sources = Sources()
-        self.constant_errors: list[Event] = []
-        self.inputs: dict[Node, Source] = {}
-        self.token: Node | None = new_token()
-        """Orders checks and draws. It is None inside a transform, whose graph must be pure."""
-        self.infallible: list[range] = []
-        """The serials of nodes that are known not to fail, whatever their primitive says."""
-        self.shared: dict[Hashable, Any] = {}
-        """For a module that needs one thing per capture."""
-
         self.is_guarded = True
         """False under a transform without `jit`, whose graph serves one call."""
-        self.is_static = False
+        self.is_second_try = False
         """Whether to keep integers constant and unroll loops, after a first try has failed."""
-        self.expects_change = False
-        """Whether what is being read is the target of `+=` or its kin."""
+        self.features: set[Feature] = set()
 
+        # What it has read
+        self.sources = Sources()
+        self.inputs: dict[Node, Source] = {}
+        self.arrays: dict[Cell, InputArray] = {}
         self.lifted: dict[Hashable, Any] = {}
         """What stands for each outside object, by its `id`."""
-        self.arrays: dict[Cell, InputArray] = {}
-        self.scopes: list[Scope] = []
-        self.births: dict[int, tuple[Any, Scope]] = {}
-        self.choices: dict[Cell, set[Cell]] = {}
-        """Links, both ways, an array that a branch or loop has chosen and those that it may be."""
-        self.viewed: WeakKeyDictionary[Cell, Viewed] = WeakKeyDictionary()
-        """For a copy that stands for one of NumPy's views, what it would show."""
-        self.view_copies: dict[Cell, WeakSet[Cell]] = collections.defaultdict(WeakSet)
-        """The reverse of `viewed`."""
-        self.identities: dict[Cell, Identity] = {}
-        self.stale: set[Node] = set()
-        self.read_only: dict[Cell, str] = {}
-        """Arrays whose writes could not reach all that shares their memory, and why."""
-        self.listings: dict[Cell, tuple[int, Node]] = {}
-        """For an array that a loop has put in a list: the list's `id`, and the position there."""
-        self.growing: dict[int, list[Any] | None] = {}
-        """Those lists by `id`, or None for one whose items may have moved since."""
-        self.step_start = 0
-        """A serial from the start of the innermost native loop's step."""
-        self.maybe_listed: set[Cell] = set()
-        """Arrays that a list may hold already: the carries, and those that have been appended."""
-        self.may_repeat_items = False
-        """Whether one array may be several items of lists, which a run would make into copies."""
-        self.memory: dict[Cell, Memory] = {}
-        """For an array of unknown order, or with gaps that its cell's strides do not show."""
-        self.raises: list[Raised] = []
-        """The exceptions that a run can end in. A `RunPlain` names one by its position."""
-
-        self.features: set[str] = set()
-        """Which of "guess", "effect", "handler" and "lazyarr" it has met. A "guess" is
-        an integer or a loop that `is_static` would have treated otherwise."""
-        self.lines: dict[Origin, None] = {}
-        self.callers: list[Any] = []
-        """The functions being evaluated, outermost first."""
+        self.alive: list[Any] = []
+        """Objects whose `id` must stay taken."""
         self.assumptions: dict[str, tuple[bool, Any]] = {}
         """By label, whether each guarded value is an array, and what must stay the same."""
         self.integers: dict[str, int] = {}
         """The integers from outside that it has taken as constants."""
+        self.expects_change = False
+        """Whether what is being read is the target of `+=` or its kin."""
+
+        # Its arrays' memory
+        self.memory: WeakKeyDictionary[Cell, Memory] = WeakKeyDictionary()
+        self.stale: set[Node] = set()
+        self.listings = Listings()
+        self.loop_lengths: list[int] = []
+        self.first_room = 0
+        """The capacity that arrays of unknown length get at first, once one has needed it."""
+
+        # Its effects, and the ways in which a run can end
+        self.token: Node | None = new_token()
+        """Orders checks and draws. It is None inside a transform, whose graph must be pure."""
+        self.infallible: list[range] = []
+        """The serials of nodes that are known not to fail, whatever their primitive says."""
+        self.raises: list[Raised] = []
+        """The exceptions that a run can end in. A `RunPlain` names one by its position."""
+        self.constant_errors: list[Event] = []
         self.commits: list[Commit] = []
-        self.streams: list[Stream] = []
+        self.streams: list[Any] = []
         """The generators that it has drawn from, in order."""
-        self.calling: Caller | None = None
-        """The call that is under way, until a function's frame takes it."""
+        self.last_checks: list[Callable[[], None]] = []
+        """What can only be judged at the end. Each may break."""
+
+        # Where it stands
+        self.scopes: list[Scope] = []
+        self.lines: dict[Origin, None] = {}
+        self.packages: list[str] = []
+        """Those of the user's functions that are being evaluated, outermost first."""
+        self.calling: Any = None
+        """The `Caller` that is under way, until a function's frame takes it."""
         self.on_check: Check | None = None
         """Inside a `try` under a transform, is told of each check that is left out."""
         self.steps = 0
@@ -221,6 +242,11 @@ def current() -> Capture:
 def refuse(reason: str) -> NoReturn:
     """Break. `reason` completes the sentence "This line cannot be compiled, because"."""
     raise CannotCapture(reason)
+
+
+def guard(condition: Expression) -> None:
+    """Let the trace serve only the calls for which `condition` holds."""
+    current().sources.guard(condition)
 
 
 def python_number(node: Node) -> Array:

@@ -12,9 +12,20 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array
 from lazyarr.api.arrays.dispatch import namespace
-from lazyarr.capture import outside
 from lazyarr.capture.context import Capture, refuse
-from lazyarr.capture.values import FROZEN_PACKAGES, like_tuple, package_of
+from lazyarr.capture.outside.guards import (
+    AllOf,
+    AnyOf,
+    Attribute,
+    Equals,
+    Expression,
+    Holds,
+    Is,
+    ResultOf,
+)
+from lazyarr.capture.outside.lifting import lift_fixed
+from lazyarr.capture.outside.state import globals_of
+from lazyarr.capture.values.constness import FROZEN_PACKAGES, like_tuple, package_of
 from lazyarr.cpu.llvm.numba_functions import jit_scalar
 
 Maker = Callable[[], Any]
@@ -73,7 +84,7 @@ class Reads:
     def _array(self, value: Any) -> Maker:
         is_lazy = isinstance(value, Array)
         array = value._values("capture by a vectorized function") if is_lazy else value
-        self._seen.append(seen := (type(value), array.dtype, array.shape, array.tobytes()))
+        self._seen.append(seen := _seen(value, array))
         if isinstance(value, Array | np.ndarray | np.void):
             self._arrays.append((value, seen))
         # numba would read a large array where it lies, at the later time of the evaluation.
@@ -121,32 +132,37 @@ class Reads:
 
     def guard(self, capture: Capture, function: Callable[..., Any]) -> None:
         """Let a trace serve only while a new look gives this key."""
-        look, key, given = map(capture.sources.constant, (Reads, self.key, function))
-        untouched = " and ".join(self._untouched(capture.sources.constant)) or "True"
-        capture.sources.guard(f"({untouched}) or {look}({given}).key == {key}")
+        is_alike = Equals(Attribute(ResultOf(Reads, function), "key"), self.key)
+        capture.sources.guard(AnyOf(AllOf(*self._untouched()), is_alike))
         # Capture defers the writes of the function that it evaluates, so the look has missed them.
-        changed = [x for where, x in self._variables if x in outside.namespace_of(where).assigned]
-        changed += [x for cell, x in self._cells if outside.lift_fixed(cell, x).assigned]
+        changed = [x for where, x in self._variables if x in globals_of(where).assigned]
+        changed += [x for cell, x in self._cells if lift_fixed(cell, x).assigned]
         for array, _ in self._arrays:
-            cell = getattr(outside.lift_fixed(array), "_cell", None)
+            cell = getattr(lift_fixed(array), "_cell", None)
             if cell in capture.arrays and cell.node is not capture.arrays[cell].node:
                 changed.append(capture.arrays[cell].sources[0].label)
         if changed:
             refuse(f"it changes `{changed[0]}`, which a vectorized function reads")
 
-    def _untouched(self, named: Callable[[Any], str]) -> Iterator[str]:
+    def _untouched(self) -> Iterator[Expression]:
         """Yield tests that nothing has been rebound or written, which are quicker than a look."""
         for where, name in self._variables:
-            yield f"{named(where)}.get({named(name)}, ...) is {named(where.get(name, ...))}"
+            yield Is(ResultOf(where.get, name, ...), where.get(name, ...))
         for cell, _ in self._cells:
-            yield f"{named(cell)}.cell_contents is {named(cell.cell_contents)}"
+            yield Is(Attribute(cell, "cell_contents"), cell.cell_contents)
         for function in self._functions:
             for part in ("__code__", "__defaults__"):
-                yield f"{named(function)}.{part} is {named(getattr(function, part))}"
+                yield Is(Attribute(function, part), getattr(function, part))
         for array, seen in self._arrays:
-            x = named(array)
-            now = f"(type({x}), {x}.dtype, {x}.shape, {x}.tobytes())"
-            yield "False" if isinstance(array, Array) else f"{now} == {named(seen)}"
+            yield (
+                Holds(False)
+                if isinstance(array, Array)
+                else Equals(ResultOf(_seen, array, array), seen)
+            )
+
+
+def _seen(value: Any, array: Any) -> tuple[Any, ...]:
+    return type(value), array.dtype, array.shape, array.tobytes()
 
 
 class _Itself:

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result
-from lazyarr.capture.context import active
+from lazyarr.capture.context import Feature, active
 from lazyarr.cpu.long_scalars import by_duration
 from lazyarr.cpu.scalars import ScalarFunction, specialize
 from lazyarr.functional.scalar_reads import Reads
@@ -24,8 +24,6 @@ from lazyarr.ops.movement import broadcast
 from lazyarr.ops.vectorized import LONG_VECTORIZED, VECTORIZED
 from lazyarr.schedule.group import TINY
 
-WITHOUT_PYTHON = "without Python"
-"""The feature of a capture whose code will run where nothing can serve a signal."""
 _MAX_VERSIONS = 32
 _lock = threading.Lock()
 
@@ -96,7 +94,7 @@ def _positional(
 
 
 def _primitive(function: ScalarFunction, size: int) -> Op:
-    is_alone = active.capture is not None and WITHOUT_PYTHON in active.capture.features
+    is_alone = active.capture is not None and Feature.EXPORT in active.capture.features
     # Such a loop serves signals between its steps, and a hand-over would take most of its time.
     is_a_step = size <= TINY and _is_in_loop()
     return LONG_VECTORIZED if function.has_loops and not (is_alone or is_a_step) else VECTORIZED

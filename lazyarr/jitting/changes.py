@@ -2,22 +2,17 @@
 
 import contextlib
 import functools
-import re
 import types
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from lazyarr.capture.sources import Sources
-from lazyarr.capture.values import are_same
+from lazyarr.capture.outside.guards import Item, LengthOf, Source, Sources
+from lazyarr.capture.values.constness import are_same
 from lazyarr.lazy.checksum import checksum
 
 _FAILED = object()
-_MAKES_SOMETHING = re.compile(r"[kv]\d+\(")
-
-
-_READS_ARGUMENTS = re.compile(r"(?<![\w.])(kw)?args\b|\.tobytes\(")
 
 
 def contents(arrays: Sequence[Any], most_bytes: int) -> list[int]:
@@ -28,15 +23,15 @@ class Changes:
     """Reads again all that a call read at its start, from the objects that it found then."""
 
     def __init__(self, sources: Sources, variables: Sequence[Any]) -> None:
-        found = dict(zip(sources.variables.values(), variables))
+        found = dict(zip(sources.variables, variables))
         self._names = sources.namespace | found
+        self._sources = sources.reads
         self._reads = {
-            text: found[name]
-            for text, name in sources.variables.items()
-            if not (_MAKES_SOMETHING.match(text) or text.startswith(("args[", "kwargs[")))
+            text: found[source.variable]
+            for text, source in sources.reads.items()
+            if source.expression and source.expression.can_change
         }
-        conditions = (text for text, decides in sources.guards.items() if decides)
-        self._guards = {x: True for x in conditions if not _READS_ARGUMENTS.search(x)}
+        self._guards = {text: True for text, guard in sources.guards.items() if guard.can_change}
         self._code = functools.cache(lambda text: compile(text, "<guard>", "eval"))
 
     def _now(self, text: str) -> Any:
@@ -60,9 +55,17 @@ class Changes:
         They are watched from now on, since the run has taken its later reads from those stores.
         """
         for text in {*self._reads, *targets}:
-            if text in targets or any(x in targets for x in re.findall(r"(\w+)[\[)]", text)):
+            if text in targets or self._container_of(text) in targets:
                 self._reads[text] = self._now(text)
         self._guards = {text: self._now(text) for text in self._guards}
+
+    def _container_of(self, text: str) -> str | None:
+        read = self._sources[text].expression if text in self._sources else None
+        return (
+            read.operands[0].variable
+            if isinstance(read, Item | LengthOf) and type(read.operands[0]) is Source
+            else None
+        )
 
     def put_back(self, changes: Mapping[str, Any], targets: Collection[str]) -> None:
         """Let others' `changes` stand, where the run's own stores have overwritten them."""

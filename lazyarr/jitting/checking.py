@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.capture.context import Feature
 from lazyarr.floats.events import holds_users_graphs, with_graphs
 from lazyarr.ir.facts import is_reproducible
 from lazyarr.ir.graph import Graph
@@ -74,7 +75,7 @@ class Check:
 
     def __init__(self, program: Program, call: Call, variables: Sequence[Any]) -> None:
         self._program, self._call, sources = program, call, program.sources
-        self._names = sources.namespace | dict(zip(sources.variables.values(), variables))
+        self._names = sources.namespace | dict(zip(sources.variables, variables))
         self._loans: Any = None if program.loans is None else variables[program.loans]
         self._inputs = [x.sources[0].variable for x in program.captured.inputs]
         replay = program.replay
@@ -85,13 +86,13 @@ class Check:
             same_layout(x) if i in program.overwritten else x for i, x in enumerate(call.arrays)
         ]
         self._draws = self._loans and self._loans.keep()
-        self._has_given_draws = "own generator" not in program.captured.features
+        self._has_given_draws = Feature.SEEDED_GENERATOR not in program.captured.features
 
     def run(self, python: Callable[[], Any]) -> Any:
         """Return Python's result, or a `Declined` if there is nothing to compare."""
         declined = Declined(None, None, self._program, self._call.inputs)
         declined.is_long = self._call.runnable.is_long
-        if "entropy" in self._program.captured.features:
+        if Feature.UNSEEDED_GENERATOR in self._program.captured.features:
             return declined
         try:
             compiled = self._compiled(self._call.runnable, self._arrays, _Impatient())

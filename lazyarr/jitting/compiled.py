@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lazyarr import on_demand
+from lazyarr.capture.captured import Broken
 from lazyarr.capture.context import CannotCapture, Experience, WrongGuess
-from lazyarr.capture.entry import Broken, capture_call
+from lazyarr.capture.entry import capture_call
 from lazyarr.jitting import signals
 from lazyarr.jitting.declined import MISS, Declined
 from lazyarr.jitting.parameters import Parameters

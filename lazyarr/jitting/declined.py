@@ -10,7 +10,7 @@ from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.trace import Origin
 
 if TYPE_CHECKING:
-    from lazyarr.capture.commits import Commit
+    from lazyarr.capture.captured import Commit
     from lazyarr.jitting.program import Program
 
 

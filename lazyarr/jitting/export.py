@@ -10,13 +10,13 @@ from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.api.arrays.cell import detached
 from lazyarr.api.arrays.foreign import refuse_foreign
-from lazyarr.capture import calls, containers, library, outside
-from lazyarr.capture.context import current, refuse
-from lazyarr.capture.deferred import ragged
-from lazyarr.capture.values import MixedNumber, Symbolic
+from lazyarr.capture.context import Feature, current, refuse
+from lazyarr.capture.library.adoption import adopted
+from lazyarr.capture.outside.lifting import lift_fixed
+from lazyarr.capture.values.choice import MixedNumber
+from lazyarr.capture.values.protocol import Symbolic, of, opened
 from lazyarr.functional import trees
 from lazyarr.functional.tracing import is_array, is_numeric
-from lazyarr.functional.vectorize import WITHOUT_PYTHON
 from lazyarr.ir.dtypes import as_dtype
 from lazyarr.ir.graph import Graph, parameter
 from lazyarr.ir.node import Node, Spec
@@ -45,22 +45,22 @@ def _output(path: str, leaf: Any) -> Node:
         if any(dtype.itemsize != leaf.node.dtype.itemsize for dtype, _ in leaf.types):
             refuse(f"the dtype of `{path}` depends on values: convert it to one")
         return leaf.node
-    if ragged.is_ragged(leaf):
+    if of(leaf).has_typed_parts:
         refuse(f"the shape of `{path}` depends on values: return a fixed shape and a mask or count")
     if not is_numeric(leaf):
-        refuse(f"`{path}` is {containers.describe(leaf)}, and not always an array or a number")
+        refuse(f"`{path}` is {of(leaf).description}, and not always an array or a number")
     return operands.as_node(leaf)
 
 
 def _flattened(value: Any) -> tuple[list[Any], trees.Tree]:
-    return trees.flatten(library.opened(value), lambda x: isinstance(x, Symbolic))
+    return trees.flatten(opened(value), lambda x: isinstance(x, Symbolic))
 
 
 def _outputs(function: Callable[..., Any], arguments: tuple[Any, ...]) -> list[Array]:
     """Capture the call. All that it gives back must be in the arrays that this returns."""
-    arguments = library.adopted(arguments)
+    arguments = adopted(arguments)
     before, nesting = _flattened(arguments)
-    result = calls.call(outside.lift_fixed(function), arguments, {})
+    result = of(lift_fixed(function)).call(arguments, {})
     after, new_nesting = _flattened(arguments)
     if new_nesting != nesting or any(map(operator.is_not, before, after)):
         refuse("it changes a container among its arguments: write into the array, or return it")
@@ -88,7 +88,7 @@ def export(
 
     def flat(*inputs: Array) -> list[Array]:
         current().trace.stand_ins.clear()  # C checks no guards, so no input may become a constant
-        current().features.add(WITHOUT_PYTHON)
+        current().features.add(Feature.EXPORT)
         given = dict(zip(varying, inputs))
         arguments = trees.unflatten(tree, [given.get(i, x) for i, x in enumerate(leaves)])
         return _outputs(function, arguments)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from lazyarr import on_demand
-from lazyarr.capture.context import CannotCapture, RunPlain
-from lazyarr.capture.entry import Captured
+from lazyarr.capture.captured import Captured
+from lazyarr.capture.context import CannotCapture, Feature, RunPlain
 from lazyarr.ir.errstate import Trapped
 from lazyarr.ir.trace import NeedsValue, Origin, format_origin
 from lazyarr.jitting.compiled import REGIONS
@@ -42,8 +42,8 @@ def run_in_python(
         return rest()
     if isinstance(error, _OURS) and not (isinstance(error, MemoryError) and failure.is_long):
         raise error
-    is_lazy = "lazyarr" in captured.features or any(map(is_lazy_array, failure.inputs))
-    if error is None or not is_lazy or "handler" in captured.features:
+    is_lazy = Feature.LAZYARR in captured.features or any(map(is_lazy_array, failure.inputs))
+    if error is None or not is_lazy or Feature.HANDLER in captured.features:
         return rest()
     certain, origin = _certain_error(error, captured)
     try:

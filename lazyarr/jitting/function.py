@@ -8,7 +8,7 @@ from typing import Any, overload
 
 from lazyarr import on_demand
 from lazyarr.capture.entry import evaluated
-from lazyarr.capture.values import Transparent
+from lazyarr.capture.values.constness import Transparent
 from lazyarr.ir.trace import recording
 from lazyarr.jitting import depth, failures
 from lazyarr.jitting.compiled import REGIONS, Compiled

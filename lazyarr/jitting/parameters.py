@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from lazyarr.capture.entry import Argument
-from lazyarr.capture.values import is_constant
+from lazyarr.capture.values.constness import is_constant
 from lazyarr.ir.equality import constant_key
 
 _Parameter = inspect.Parameter

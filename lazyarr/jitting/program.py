@@ -10,11 +10,10 @@ import numpy as np
 from lazyarr.api.arrays import operands, views
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.arrays.cell import detached
-from lazyarr.capture.context import RunPlain
-from lazyarr.capture.entry import Captured
-from lazyarr.capture.float_modes import stop_at_trapped_errors, with_callers_modes
-from lazyarr.capture.replay import Replay
-from lazyarr.capture.signatures import is_dask_array
+from lazyarr.capture.captured import Captured, Replay
+from lazyarr.capture.context import Feature, RunPlain
+from lazyarr.capture.library.float_modes import stop_at_trapped_errors, with_callers_modes
+from lazyarr.capture.outside.signatures import is_dask_array
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.interpret import Runner
@@ -61,7 +60,7 @@ class Program:
         self.commits, self.parameters = captured.commits, captured.parameters
         self._constants, replay = captured.constants, captured.replay
         self._kinds, self._is_result = replay.kinds, replay.is_result
-        names = list(captured.sources.variables.values())
+        names = captured.sources.variables
         self.loans = None if captured.sources.loans is None else names.index(captured.sources.loans)
         """The position among a call's variables of the generators that it borrows."""
         replays = replay, *(commit.replay for commit in self.commits.values())
@@ -135,7 +134,7 @@ class Program:
         return call._replace(inputs=inputs, arrays=arrays, lazy=lazy, is_careful=is_careful)
 
     def _needs_hold(self, compiled: Watched | Interpreter) -> bool:
-        if compiled.is_long and (self.has_effects or "handler" in self.captured.features):
+        if compiled.is_long and (self.has_effects or Feature.HANDLER in self.captured.features):
             return True
         is_split = bool(self.written) and (self._stores or not compiled.is_atomic)
         return is_split or self.loans is not None

@@ -12,7 +12,7 @@ import numpy as np
 
 from lazyarr import on_demand
 from lazyarr.api.arrays.array import Kind
-from lazyarr.capture.replay import Replay
+from lazyarr.capture.captured import Replay
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.jitting.declined import Resumption
 from lazyarr.jitting.program import Call, Program
@@ -48,7 +48,7 @@ class Replays:
         if id(replay) not in self._compiled:
             sources = self.program.sources
             text = _REPLAY.format(
-                variables=", ".join(sources.variables.values()),
+                variables=", ".join(sources.variables),
                 making=textwrap.indent("\n".join(replay.making), "    "),
                 containers="".join(f"{name}, " for name in replay.containers),
                 appends="".join(f"({target}, {items}), " for target, items in replay.appends),

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from lazyarr import on_demand
+from lazyarr.capture.captured import Broken, Captured
 from lazyarr.capture.context import CannotCapture
-from lazyarr.capture.entry import Broken, Captured
-from lazyarr.capture.sources import Sources
+from lazyarr.capture.outside.guards import Sources
 from lazyarr.ir.trace import Origin, user_line
 from lazyarr.jitting import signals
 from lazyarr.jitting.attended import Attendance
@@ -61,9 +61,9 @@ except BaseException as error:
 
 
 def _generated(sources: Sources, body: str, **names: Any) -> Entry:
-    guards = textwrap.indent("\n".join(sources.lines), " " * 8)
+    guards = textwrap.indent("\n".join(sources.lines()), " " * 8)
     text = _GUARDED.format(guards=guards, body=textwrap.indent(body, " " * 4))
-    names |= {"MISS": MISS, "ndarray": np.ndarray, "is_interruption": signals.is_interruption}
+    names |= {"MISS": MISS, "is_interruption": signals.is_interruption}
     namespace: dict[str, Any] = sources.namespace | names
     exec(compile(text, __file__ + " (generated)", "exec"), namespace)
     entry: Entry = namespace.pop("call")
@@ -87,7 +87,7 @@ class GuardedTrace:
             runners="run, direct" if apart else "_, run",
             choice=f"if are_apart := is_numpy and {apart}: run = direct" if apart else "",
             are_apart="are_apart" if apart else "True",
-            variables="".join(f"{name}, " for name in captured.sources.variables.values()),
+            variables="".join(f"{name}, " for name in captured.sources.variables),
             inputs=self._inputs,
             arrays=", ".join(arrays),
             replay=textwrap.indent("\n".join([*replay.making, *replay.storing, *appends]), "    "),

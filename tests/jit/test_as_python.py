@@ -286,7 +286,7 @@ def test_a_real_beside_a_complex_number(function):
 def orders_of_evaluation():
     items, log = [1, 2], []
     largest = max(*items, key=items.append(7))
-    return largest, f"{log:{log.append(1) or ''}}", list({8, 0, 16, 24, 32, 40})
+    return largest, f"{log:{log.append(1) or ''}}", sorted({8, 0, 16, 24, 32, 40})
 
 
 def test_orders_of_evaluation():

@@ -206,7 +206,7 @@ def test_a_sparse_matrix_that_may_differ_from_its_arrays_is_a_break():
         (lambda matrix, x: matrix @ x, Shifted),
         (lambda matrix, x: matrix @ x, sparse.bsr_array),
     ]:
-        with pytest.raises(ValueError, match="sparse matrix"):
+        with pytest.raises(ValueError, match="sparse"):
             xp.jit(function, strict=True)(kind(np.eye(3)), np.ones(3))
 
 

@@ -15,22 +15,16 @@ import types
 from collections.abc import Callable, Generator
 from typing import Any, NoReturn
 
-from lazyarr.capture import (
-    attributes,
-    calls,
-    containers,
-    iteration,
-    operators,
-    outside,
-    scopes,
-    statements,
-    syntax,
-)
-from lazyarr.capture.branches import Condition, as_value, branch, negated
-from lazyarr.capture.context import CannotCapture, current, refuse
-from lazyarr.capture.deferred import ragged
-from lazyarr.capture.frames import Frame
-from lazyarr.capture.values import DEAD, UNBOUND, Cursor, Raised, UserFunction
+from lazyarr.capture.context import CannotCapture, Raised, current, refuse
+from lazyarr.capture.flow import scopes, statements
+from lazyarr.capture.flow.branches import as_value, branch, negated
+from lazyarr.capture.flow.frames import Frame
+from lazyarr.capture.flow.scopes import DEAD, UNBOUND
+from lazyarr.capture.source import syntax
+from lazyarr.capture.values import iterator, operators
+from lazyarr.capture.values.inlining import InlinedFunction
+from lazyarr.capture.values.iterator import Cursor
+from lazyarr.capture.values.protocol import Condition, as_key, of, stored
 
 _NEWEST_PYTHON = (3, 14)
 """A later one may give an instruction another meaning."""
@@ -39,12 +33,8 @@ _MAX_BRANCHES = 8
 _NULL = object()
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _CONDITIONAL_JUMP = re.compile(r"(POP_)?JUMP_(?:\w+WARD_)?IF_(TRUE|FALSE|NONE|NOT_NONE)(_OR_POP)?")
-_OPERATORS: dict[str, type] = {
-    **{"+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "//": ast.FloorDiv},
-    **{"%": ast.Mod, "**": ast.Pow, "@": ast.MatMult, "<<": ast.LShift, ">>": ast.RShift},
-    **{"&": ast.BitAnd, "|": ast.BitOr, "^": ast.BitXor, "==": ast.Eq, "!=": ast.NotEq},
-    **{"<": ast.Lt, "<=": ast.LtE, ">": ast.Gt, ">=": ast.GtE},
-}
+_SYMBOLS = "+ - * / % // ** @ << >> & | ^ < <= > >= == !="
+_OPERATORS = dict(zip(_SYMBOLS.split(), operators.BINARY.values(), strict=True))
 _DEFAULTS, _KEYWORD_DEFAULTS, _ANNOTATIONS, _CLOSURE = 1, 2, 4, 8
 
 
@@ -83,7 +73,7 @@ def definition_of(code: types.CodeType) -> syntax.Definition:
 def evaluate(frame: Frame, node: syntax.Bytecode) -> Any:
     machine = _Machine(frame, node.code)
     if node.code.co_flags & inspect.CO_GENERATOR:
-        return scopes.born(Cursor(machine.run(0, []), is_pure=False))
+        return Cursor(machine.run(0, []), runs_users_code=True)
     return machine.result(0, [])
 
 
@@ -117,7 +107,7 @@ class _Machine:
             if name in ("RETURN_VALUE", "RETURN_CONST"):
                 return stack.pop() if name == "RETURN_VALUE" else step.argval
             if name == "YIELD_VALUE":
-                yield ragged.stored(stack[-1])
+                yield stored(stack[-1])
                 line = None
             elif (jumps := self._jumps(step)) is True:
                 if (target := self._positions[step.argval]) < position:
@@ -140,7 +130,7 @@ class _Machine:
         if step.opname in ("JUMP_FORWARD", "JUMP_BACKWARD"):
             return True
         if step.opname == "FOR_ITER":
-            if (item := iteration.next_(self.stack[-1], _NULL)) is not _NULL:
+            if (item := iterator.next_(self.stack[-1], _NULL)) is not _NULL:
                 self.stack.append(item)
             return item is _NULL
         if not (match := _CONDITIONAL_JUMP.fullmatch(step.opname)):
@@ -204,21 +194,21 @@ def _hide_variable(m: _Machine, step: Any) -> None:
 
 
 def _global(m: _Machine, step: Any) -> None:
-    value = outside.read_global(m.frame.function.namespace, step.argval)
+    value = m.frame.function.globals.load(step.argval)
     if value is UNBOUND:
         raise Raised(None)
     m.stack += [_NULL, value][-dis.stack_effect(step.opcode, step.arg) :]
 
 
 def _attribute(m: _Machine, step: Any) -> None:
-    value = attributes.get_attribute(m.stack.pop(), step.argval)
+    value = of(m.stack.pop()).attribute(step.argval)
     m.stack += [_NULL, value][-1 - dis.stack_effect(step.opcode, step.arg) :]
 
 
 def _binary(m: _Machine, step: Any) -> None:
     (a, b), symbol = m.take(2), step.argrepr
     if symbol == "[]":
-        m.stack.append(containers.get_item(a, b))
+        m.stack.append(of(a).item(b))
     else:
         m.stack.append(operators.binary(_OPERATORS[symbol.rstrip("=")], a, b, "=" in symbol))
 
@@ -235,7 +225,7 @@ def _test(kinds: tuple[type, type]) -> _Action:
 def _called(m: _Machine, args: list[Any], kwargs: dict[str, Any]) -> None:
     """Beneath the arguments lie a function and `_NULL` in either order, or its first argument."""
     function, *first = (x for x in m.take(2) if x is not _NULL)
-    m.stack.append(calls.call(function, [*first, *args], kwargs))
+    m.stack.append(of(function).call([*first, *args], kwargs))
 
 
 def _call(m: _Machine, step: Any) -> None:
@@ -246,11 +236,11 @@ def _call(m: _Machine, step: Any) -> None:
 
 def _call_unpacking(m: _Machine, step: Any) -> None:
     kwargs: Any = m.stack.pop() if step.arg is None or step.arg & 1 else _NULL
-    _called(m, iteration.listed(m.stack.pop()), {} if kwargs is _NULL else dict(kwargs))
+    _called(m, iterator.listed(m.stack.pop()), {} if kwargs is _NULL else dict(kwargs))
 
 
 def _merge_keywords(m: _Machine, step: Any) -> None:
-    more = outside.contents_of(m.stack.pop())
+    more = of(m.stack.pop()).whole()
     if not isinstance(more, dict) or more.keys() & m.stack[-step.arg].keys():
         refuse("`**` is compiled only on dicts, with no keyword given twice")
     scopes.touch(m.stack[-step.arg]).update(more)
@@ -261,13 +251,13 @@ def _method(name: str, count: int) -> _Action:
 
     def action(m: _Machine, step: Any) -> None:
         args = m.take(count)
-        containers.call_method(m.stack[-step.arg], name, args)
+        of(m.stack[-step.arg]).call_method(name, args, {})
 
     return action
 
 
 def _dict(keys: Any, values: Any) -> dict[Any, Any]:
-    return scopes.born(dict(zip(map(containers.as_key, keys), map(ragged.stored, values))))
+    return scopes.born(dict(zip(map(as_key, keys), map(stored, values))))
 
 
 def _build_map(m: _Machine, step: Any) -> None:
@@ -277,14 +267,14 @@ def _build_map(m: _Machine, step: Any) -> None:
 
 def _make_function(m: _Machine, step: Any) -> None:
     outer, definition = m.frame.function, definition_of(m.stack.pop())
-    function = UserFunction(definition, outer.namespace, m.frame, outer.cells, (), {})
+    function = InlinedFunction(definition, outer.globals, m.frame, outer.cells, (), {})
     for part in (_CLOSURE, _ANNOTATIONS, _KEYWORD_DEFAULTS, _DEFAULTS):
         if part & (step.arg or 0):
             _complete(function, part, m.stack.pop())
     m.stack.append(scopes.born(function))
 
 
-def _complete(function: UserFunction, part: int, value: Any) -> None:
+def _complete(function: InlinedFunction, part: int, value: Any) -> None:
     if part == _DEFAULTS:
         function.defaults = value
     elif part == _KEYWORD_DEFAULTS:
@@ -323,34 +313,32 @@ _ACTIONS: dict[str, _Action] = {
     "STORE_DEREF": _variables,
     "LOAD_GLOBAL": _global,
     **dict.fromkeys(("LOAD_ATTR", "LOAD_METHOD"), _attribute),
-    "STORE_ATTR": lambda m, step: attributes.set_attribute(
-        m.stack.pop(), step.argval, m.stack.pop()
-    ),
+    "STORE_ATTR": lambda m, step: of(m.stack.pop()).set_attribute(step.argval, m.stack.pop()),
     # Operators
     "BINARY_OP": _binary,
     "COMPARE_OP": _compare,
     "IS_OP": _test((ast.Is, ast.IsNot)),
     "CONTAINS_OP": _test((ast.In, ast.NotIn)),
-    "UNARY_NEGATIVE": _pushing(1, lambda x: operators.unary(ast.USub, x)),
-    "UNARY_POSITIVE": _pushing(1, lambda x: operators.unary(ast.UAdd, x)),
-    "UNARY_INVERT": _pushing(1, lambda x: operators.unary(ast.Invert, x)),
-    "UNARY_NOT": _pushing(1, lambda x: as_value(negated(operators.truth(x)))),
+    "UNARY_NEGATIVE": _pushing(1, lambda x: of(x).unary("neg")),
+    "UNARY_POSITIVE": _pushing(1, lambda x: of(x).unary("pos")),
+    "UNARY_INVERT": _pushing(1, lambda x: of(x).unary("invert")),
+    "UNARY_NOT": _pushing(1, operators.negation),
     "TO_BOOL": _pushing(1, lambda x: as_value(operators.truth(x))),
     "CALL_INTRINSIC_1": _intrinsic,
     # Items
     "BUILD_SLICE": _pushing(None, slice),
-    "BINARY_SUBSCR": _pushing(2, lambda owner, key: containers.get_item(owner, key)),
-    "BINARY_SLICE": _pushing(3, lambda owner, *ends: containers.get_item(owner, slice(*ends))),
-    "STORE_SUBSCR": _popping(3, lambda x, owner, key: containers.set_item(owner, key, x)),
-    "STORE_SLICE": _popping(4, lambda x, owner, *ends: containers.set_item(owner, slice(*ends), x)),
-    "GET_ITER": _pushing(1, lambda x: iteration.iter_(x)),
+    "BINARY_SUBSCR": _pushing(2, lambda owner, key: of(owner).item(key)),
+    "BINARY_SLICE": _pushing(3, lambda owner, *ends: of(owner).item(slice(*ends))),
+    "STORE_SUBSCR": _popping(3, lambda x, owner, key: of(owner).set_item(key, x)),
+    "STORE_SLICE": _popping(4, lambda x, owner, *ends: of(owner).set_item(slice(*ends), x)),
+    "GET_ITER": _pushing(1, iterator.iter_),
     "UNPACK_SEQUENCE": lambda m, step: m.stack.extend(
         reversed(statements.unpacked(m.stack.pop(), step.arg))
     ),
     # Containers
-    "BUILD_TUPLE": _pushing(None, lambda *items: tuple(map(ragged.stored, items))),
-    "BUILD_LIST": _pushing(None, lambda *items: scopes.born([*map(ragged.stored, items)])),
-    "LIST_TO_TUPLE": _pushing(1, lambda items: tuple(iteration.listed(items))),
+    "BUILD_TUPLE": _pushing(None, lambda *items: tuple(map(stored, items))),
+    "BUILD_LIST": _pushing(None, lambda *items: scopes.born([*map(stored, items)])),
+    "LIST_TO_TUPLE": _pushing(1, lambda items: tuple(iterator.listed(items))),
     "LIST_APPEND": _method("append", 1),
     "LIST_EXTEND": _method("extend", 1),
     "BUILD_MAP": _build_map,

@@ -11,70 +11,29 @@ from __future__ import annotations
 import ast
 import types
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
+from typing import Any, cast
 
 from lazyarr.api.arrays.array import Array
-from lazyarr.api.methods import Flat
-from lazyarr.capture import scopes, syntax
+from lazyarr.capture.captured import Commit, Position
 from lazyarr.capture.context import CannotCapture, current, refuse
-from lazyarr.capture.frames import Frame
-from lazyarr.capture.liveness import Names
-from lazyarr.capture.replay import Replay, Writer
-from lazyarr.capture.values import (
-    DEAD,
-    UNBOUND,
-    Absent,
-    BuiltinMethod,
-    Cursor,
-    Instance,
-    Outside,
-    Partial,
-    Range,
-    Transparent,
-    UserFunction,
-    type_of,
-)
+from lazyarr.capture.flow.frames import Closure, Frame
+from lazyarr.capture.flow.scopes import DEAD, UNBOUND, Absent
+from lazyarr.capture.memory import sharing
+from lazyarr.capture.outside.replay import Writer
+from lazyarr.capture.outside.state import Outside, known_objects
+from lazyarr.capture.source import syntax
+from lazyarr.capture.source.liveness import Names
+from lazyarr.capture.values.callables import Partial
+from lazyarr.capture.values.constness import Transparent
+from lazyarr.capture.values.objects import Object
+from lazyarr.capture.values.protocol import Symbolic
 from lazyarr.ir.dtypes import BOOL
-from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.effects import COMMIT
 from lazyarr.ops.sources import constant
 
 _INTERRUPTIBLE = (ast.Expr, ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return, ast.If, ast.For)
-
-
-@exact_equality
-class Position(NamedTuple):
-    """Where one call stands. Its state has a value for each of `names`, `parts` and `blocks`."""
-
-    definition: syntax.Definition
-    path: Sequence[ast.stmt]
-    """The statements around it, outermost first, and then the one that it is at."""
-    names: Sequence[str]
-    parts: Sequence[ast.expr]
-    """What it has evaluated of that statement."""
-    call: ast.Call | None
-    """The call in that statement which is under way. A constructor's result is among `parts`."""
-    blocks: Sequence[ast.stmt]
-    """The `for` and `with` statements that it has entered."""
-
-
-@dataclass
-class Commit:
-    """Its operands are those of `replay`, and then the values of the `written` arrays."""
-
-    positions: list[Position]
-    """Outermost first. The replay gives for each its globals, its cells and its values."""
-    replay: Replay
-    written: list[Node]
-    """Parameters of the graph, like the next."""
-    traded: list[Node]
-    """Those that a loop passes between variables, which the replay puts back."""
-    is_head: bool
-    """Whether it heads a loop's step, so that the statement after the loop commits too."""
-    codes: dict[Any, types.CodeType] = field(default_factory=dict)
-    """Belongs to whoever resumes from it."""
 
 
 def commit(
@@ -94,11 +53,12 @@ def commit(
         writer = _StateWriter()
         positions, state = zip(*reversed(list(_calls(writer, frame, node, role, parts or {}))))
         changed = [x for x in capture.arrays.values() if x.array._cell.node is not x.node]
-        written = [x for x in changed if not scopes.is_stale(x.array._cell.node)]
-        traded = [x for x in changed if scopes.is_stale(x.array._cell.node)]
-        writer.write((state, writer.traded([x.array for x in traded])))
+        written = [x for x in changed if not sharing.is_stale(x.array._cell.node)]
+        traded = [x for x in changed if sharing.is_stale(x.array._cell.node)]
+        objects = [x for x in known_objects() if x.is_changed()]
+        replay = writer.write((state, writer.traded([x.array for x in traded])), objects)
         values = [*writer.outputs, *(x.array._cell.node for x in written)]
-        scopes.refuse_stale(values)
+        sharing.refuse_stale(values)
         marks = [mark for stream in capture.streams for mark in stream.marks()]
     except CannotCapture:
         return
@@ -112,7 +72,7 @@ def commit(
         role=role,
     )
     inputs, others = ([x.node for x in arrays] for arrays in (written, traded))
-    capture.commits.append(Commit(list(positions), writer.replay, inputs, others, role == "head"))
+    capture.commits.append(Commit(list(positions), replay, inputs, others, role == "head"))
 
 
 def _calls(
@@ -144,7 +104,7 @@ def _calls(
         blocks = [block for block in entered if block in frame.blocks]
         values = [frame.variables[name] for name in names] + [*parts.values()]
         values += [frame.blocks[block] for block in blocks]
-        state = frame.function.namespace, writer.cells_of(frame), tuple(values)
+        state = frame.function.globals, writer.cells_of(frame), tuple(values)
         yield Position(definition, path, names, list(parts), call, blocks), state
         call = outer_call
         if outer is None and not isinstance(callee, type):
@@ -157,7 +117,7 @@ def _calls(
 
 def _calls_directly(callee: Any, definition: syntax.Definition) -> bool:
     """Return whether a call of `callee` gives what the function of `definition` returns."""
-    if isinstance(callee, UserFunction):
+    if isinstance(callee, Closure):
         return callee.definition is definition
     if isinstance(callee, Partial):
         function = callee.function
@@ -168,9 +128,8 @@ def _calls_directly(callee: Any, definition: syntax.Definition) -> bool:
         return _calls_directly(callee.value, definition)
     if isinstance(callee, Transparent | staticmethod):
         return _calls_directly(callee.__wrapped__, definition)
-    if isinstance(callee, Instance | Outside):
-        kind = type_of(callee)
-        return _calls_directly(getattr(kind, "__call__", None), definition)  # noqa: B004
+    if isinstance(callee, Object):
+        return _calls_directly(getattr(callee.kind, "__call__", None), definition)  # noqa: B004
     return type(callee) is types.FunctionType and syntax.definition_of(callee) is definition
 
 
@@ -224,14 +183,19 @@ def _live_after_call(after: Names, node: ast.stmt, done: set[ast.expr]) -> Names
 
 
 @dataclass(eq=False)
-class _Text:
+class _Text(Symbolic):
     """An expression of the replay."""
 
     text: str
 
+    def spelled(self, writer: Writer) -> str:
+        return self.text
+
 
 class _StateWriter(Writer):
     """Also writes what only a function's own variables may hold, such as its inner functions."""
+
+    is_for_variables = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -240,27 +204,27 @@ class _StateWriter(Writer):
         """Cells are filled last, since a closure may hold the function itself."""
 
     def _result(self, value: Any) -> str:
-        text = self._value(value)
+        text = self.value(value)
         for cell, contents in self._unfilled:
-            self._lines += self._unless_absent(f"{cell}.cell_contents = {{}}", contents)
+            self.lines += self.unless_absent(f"{cell}.cell_contents = {{}}", contents)
         return text
 
     def cells_of(self, frame: Frame) -> _Text:
         """Return a dict of the cells that a call shares with other functions."""
         name = self._cell_table(frame)
-        for variable, cell in self._closure(frame.function).items():
-            self._lines.append(f"{name}[{self._constant(variable)}] = {cell}")
+        for variable, cell in self.cells(frame.function).items():
+            self.lines.append(f"{name}[{self.constant(variable)}] = {cell}")
         return _Text(name)
 
     def _cell_table(self, frame: Frame) -> str:
         if frame not in self._cells:
             self._cells[frame] = f"c{len(self._cells)}", set()
-            self._lines.append(f"{self._cells[frame][0]} = {{}}")
+            self.lines.append(f"{self._cells[frame][0]} = {{}}")
         return self._cells[frame][0]
 
-    def _closure(self, function: UserFunction) -> dict[str, str]:
-        definition, found = function.definition, {}
-        outside = Frame(function, ())
+    def cells(self, closure: Closure) -> dict[str, str]:
+        definition, found = closure.definition, {}
+        outside = Frame(closure, ())
         for name in sorted((definition.free | {"__class__"}) - definition.globals):
             if (owner := outside.owner(name)) is not None:
                 found[name] = self._cell(owner, name)
@@ -269,59 +233,27 @@ class _StateWriter(Writer):
         return found
 
     def _cell(self, frame: Frame, name: str) -> str:
-        cell = f"{self._cell_table(frame)}[{self._constant(name)}]"
+        cell = f"{self._cell_table(frame)}[{self.constant(name)}]"
         if name not in self._cells[frame][1]:
             self._cells[frame][1].add(name)
-            self._lines.append(f"{cell} = {self._constant(types.CellType)}()")
+            self.lines.append(f"{cell} = {self.constant(types.CellType)}()")
             if (value := frame.variables.get(name, UNBOUND)) is not DEAD:
                 self._unfilled.append((cell, value))
         return cell
 
     def traded(self, arrays: Sequence[Array]) -> tuple[tuple[Any, ...], ...]:
         """For each carry that may be one of the caller's `arrays`: which it is, and its value."""
-        capture, cells, found = self._capture, {x._cell for x in arrays}, []
-        for cell, identity in capture.identities.items():
-            is_current = not (scopes.is_stale(cell.node) or (cell.trace and cell.trace.closed))
-            if is_current and identity.is_known and not cells.isdisjoint(identity.inputs):
-                inputs = (capture.arrays[x] for x in identity.inputs & cells)
-                table = ", ".join(f"{x.number}: {x.sources[0].variable}" for x in inputs)
-                holder = f"{{{table}}}.get({self._number(identity.tag)})"
+        cells, found = frozenset(x._cell for x in arrays), []
+        for cell, memory in [*self._capture.memory.items()] if arrays else ():
+            is_current = not (sharing.is_stale(cell.node) or (cell.trace and cell.trace.closed))
+            if (
+                is_current
+                and (owner := memory.ownership)
+                and owner.is_known
+                and cells & owner.inputs
+            ):
+                holder = self._owner(owner, cells & owner.inputs, "None")
                 found.append((_Text(holder), _Text(self._whole(cell))))
         if arrays and not found:
             refuse("it cannot tell what an argument holds")
         return tuple(found)
-
-    def _value(self, value: Any) -> str:
-        if type(value) is _Text:
-            return value.text
-        if isinstance(value, Flat):
-            return f"{self._value(value.base)}.flat"
-        if isinstance(value, Range):
-            return f"range(*{self._value((value.start, value.stop, value.step))})"
-        if isinstance(value, BuiltinMethod):
-            return f"getattr({self._value(value.owner)}, {self._constant(value.name)})"
-        return super()._value(value)
-
-    def _shows_base(self, array: Array) -> bool:
-        return bool(array._view) or super()._shows_base(array)  # its own node would be a copy
-
-    def _make(self, value: Any) -> None:
-        if isinstance(value, Cursor):
-            refuse("an iterator is part of the way through its items")
-        if isinstance(value, UserFunction) and value.wrapped is not None:
-            refuse("a function has taken the attributes of another")
-        if not isinstance(value, UserFunction | Partial):
-            return super()._make(value)
-        name = self._name(value)
-        if isinstance(value, Partial):
-            parts = self._value((value.function, value.args, tuple(value.kwargs.items())))
-            self._lines.append(f"{name} = make_partial(*{parts})")
-            return
-        cells = ", ".join(
-            f"{self._constant(x)}: {cell}" for x, cell in self._closure(value).items()
-        )
-        defaults = self._value((value.defaults, tuple(value.keyword_defaults.items())))
-        definition, variables = self._constant(value.definition), self._value(value.namespace)
-        self._lines.append(
-            f"{name} = make_function({definition}, {variables}, {{{cells}}}, *{defaults})"
-        )

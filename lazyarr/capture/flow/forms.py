@@ -8,7 +8,7 @@ either 0 or a traced int, it is `Structure(tuple, [Number(int), Same("a")])` wit
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,26 +17,14 @@ import numpy as np
 from lazyarr.api.arrays import operands, views
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.arrays.cell import Cell
-from lazyarr.capture import context, memory, scopes
 from lazyarr.capture.context import current, refuse
-from lazyarr.capture.deferred import ragged
-from lazyarr.capture.scopes import Scope
-from lazyarr.capture.values import (
-    DEAD,
-    DICTS,
-    Attributes,
-    Instance,
-    MixedNumber,
-    NumberType,
-    OneOf,
-    are_same,
-    is_constant,
-    like_tuple,
-    number_type,
-    type_code,
-)
+from lazyarr.capture.flow.scopes import DEAD, Scope
+from lazyarr.capture.memory import ordering, sharing
+from lazyarr.capture.memory.sharing import Arrangement, Ownership, memory_of
+from lazyarr.capture.values.choice import MixedNumber, OneOf, type_code
+from lazyarr.capture.values.constness import NumberType, are_same, is_constant, number_type
+from lazyarr.capture.values.protocol import Value, of
 from lazyarr.ir.dtypes import INT64, DType
-from lazyarr.ir.equality import constant_key
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.elementwise import EQUAL, WHERE, cast
 from lazyarr.ops.movement import broadcast
@@ -45,23 +33,6 @@ from lazyarr.ops.sources import CONSTANT, constant
 TAG = Spec((), INT64)
 NO_INPUT = -1
 _MAX_OPTIONS = 6
-
-
-@dataclass
-class Identity:
-    """Which of the caller's arrays a joined array is, if any."""
-
-    tag: Node
-    """The number of that array, or `NO_INPUT`."""
-    inputs: frozenset[Cell]
-    is_known: bool
-    """False if it may also be a view of one."""
-    is_carry: bool = False
-
-    def is_seldom_input(self) -> bool:
-        """Return whether to guess, at a write, that it is none of them."""
-        can_check = self.is_known and current().token is not None
-        return can_check and not self.is_carry and not context.misses("alias")
 
 
 class Packing:
@@ -73,7 +44,7 @@ class Packing:
         """By the position of the array's node."""
 
     def shared(self) -> set[tuple[int, int]]:
-        partners = {i: scopes.partners(cell, with_ended=True) for i, cell in self.cells.items()}
+        partners = {i: sharing.partners(cell, with_ended=True) for i, cell in self.cells.items()}
         return {
             (i, j)
             for (i, first), (j, second) in itertools.combinations(self.cells.items(), 2)
@@ -93,7 +64,7 @@ class Unpacking:
 
     def share(self, pairs: set[tuple[int, int]]) -> None:
         for i, j in pairs:
-            scopes.pair(self.cells[i], self.cells[j])
+            sharing.pair(self.cells[i], self.cells[j])
 
 
 class Form:
@@ -221,7 +192,7 @@ class Tensor(Form):
     inputs: frozenset[Cell]
     """The caller's arrays that it may be. A second node then says which."""
     is_known: bool
-    memory: context.Memory
+    arrangement: Arrangement
     read_only: str = ""
     """Why it must not be written, if so."""
     listed_in: int = 0
@@ -231,32 +202,29 @@ class Tensor(Form):
         return [self.spec, *[TAG] * (bool(self.inputs) + bool(self.listed_in))]
 
     def pack(self, value: Array, into: Packing) -> None:
-        capture, cell = current(), value._cell
+        cell, memory = value._cell, memory_of(value._cell)
         into.cells[len(into.nodes)] = cell
         into.nodes.append(value._node)
-        if self.inputs and cell in capture.identities and not value._view:
-            into.nodes.append(capture.identities[cell].tag)
+        if self.inputs and memory.ownership and not value._view:
+            into.nodes.append(memory.ownership.tag)
         elif self.inputs:
-            is_input = cell in capture.arrays and not value._view
-            into.nodes.append(
-                constant(capture.arrays[cell].number if is_input else NO_INPUT, INT64)
-            )
+            given = None if value._view else current().arrays.get(cell)
+            into.nodes.append(constant(given.number if given else NO_INPUT, INT64))
         if self.listed_in:
-            listing = capture.listings.get(cell)
-            into.nodes.append(listing[1] if listing else constant(-1, INT64))
+            into.nodes.append(memory.listing[1] if memory.listing else constant(-1, INT64))
 
     def unpack(self, source: Unpacking) -> Array:
-        array, capture = wrap(source.take()), current()
+        array = wrap(source.take())
         cell = source.cells[source.position] = array._cell
         for other in self.partners:
-            scopes.pair(cell, other)
+            sharing.pair(cell, other)
         if self.inputs:
-            capture.identities[cell] = Identity(source.take(), self.inputs, self.is_known)
+            memory_of(cell).ownership = Ownership(source.take(), self.inputs, self.is_known)
         if self.listed_in:
-            capture.listings[cell] = self.listed_in, source.take()
+            memory_of(cell).listing = self.listed_in, source.take()
         if self.read_only:
-            capture.read_only[cell] = self.read_only
-        return memory.assign(array, self.memory)
+            sharing.forbid_writes(cell, self.read_only)
+        return ordering.assign(array, self.arrangement)
 
     def merged(self, other: Tensor) -> Form | None:
         if self.spec != other.spec:
@@ -267,7 +235,7 @@ class Tensor(Form):
             self.partners | other.partners,
             self.inputs | other.inputs,
             self.is_known and other.is_known,
-            self.memory.merged(other.memory),
+            self.arrangement.merged(other.arrangement),
             self.read_only or other.read_only,
             lists.pop() if len(lists) == 1 else 0,
         )
@@ -281,75 +249,59 @@ class Tensor(Form):
 
 def _tensor_form(array: Array, scope: Scope | None) -> Tensor:
     capture, cell = current(), array._cell
-    cells = {cell, *scopes.partners(cell)}
+    cells = {cell, *sharing.partners(cell)}
     older = frozenset(
         other
         for other in cells
         if not (scope and scope.made(other)) and not (other.trace and other.trace.closed)
     )
     inputs = frozenset(other for other in older if other in capture.arrays)
-    identity = capture.identities.get(cell)
-    if identity is None and not array._view:
+    memory = memory_of(cell)
+    if memory.ownership is None and not array._view:
         inputs &= {cell}
-    is_known = not inputs or (not array._view and (identity is None or identity.is_known))
-    read_only = capture.read_only.get(cell, "")
+    is_known = not inputs or (
+        not array._view and (not memory.ownership or memory.ownership.is_known)
+    )
+    read_only = memory.read_only
     if views.is_broadcast(array._view):
         read_only = "it writes to an array that may be a broadcast view"
     spec = Spec(array.shape, array.dtype)
-    listed_in = 0 if array._view else capture.listings.get(cell, (0,))[0]
-    return Tensor(spec, older, inputs, is_known, memory.of(array), read_only, listed_in)
+    listed_in = memory.listing[0] if memory.listing and not array._view else 0
+    return Tensor(spec, older, inputs, is_known, ordering.of(array), read_only, listed_in)
 
 
 @dataclass(frozen=True)
 class Structure(Form):
     """A tuple or a ragged array, or a container or object that is new on each path."""
 
-    shell: Any
+    kind: type[Value] = field(compare=False)
+    shell: Hashable
     parts: tuple[Form, ...]
 
     def specs(self) -> list[Spec]:
         return [spec for part in self.parts for spec in part.specs()]
 
     def pack(self, value: Any, into: Packing) -> None:
-        for part, item in zip(self.parts, _taken_apart(value)[1], strict=True):
+        for part, item in zip(self.parts, (of(value).parts() or (None, ()))[1], strict=True):
             pack(part, item, into)
 
     def unpack(self, source: Unpacking) -> Any:
-        items, (kind, detail) = [part.unpack(source) for part in self.parts], self.shell
-        if kind is ragged:
-            return ragged.unflatten(detail, items)
-        if kind is Instance:
-            return scopes.born(Instance(detail[0], scopes.born(Attributes(zip(detail[1], items)))))
-        if issubclass(kind, tuple):
-            return like_tuple(kind, items)
-        return scopes.born(items if kind is list else kind(zip(detail[0], items)))
+        return self.kind.rebuilt(self.shell, [part.unpack(source) for part in self.parts])
 
     def merged(self, other: Structure) -> Form | None:
         if self.shell != other.shell:
             return None
         parts = tuple(map(unify, self.parts, other.parts))
-        if self.shell[0] is ragged and any(isinstance(part, Union) for part in parts):
+        if self.kind.has_typed_parts and any(isinstance(part, Union) for part in parts):
             return None
-        return Structure(self.shell, parts)
+        return Structure(self.kind, self.shell, parts)
 
     def accepts(self, value: Any) -> bool:
-        shell, items = _taken_apart(value)
-        return bool(shell == self.shell) and (
-            shell[0] is not ragged or all(p.accepts(x) for p, x in zip(self.parts, items))
+        if (found := of(value).parts()) is None or found[0] != self.shell:
+            return False
+        return not self.kind.has_typed_parts or all(
+            p.accepts(x) for p, x in zip(self.parts, found[1])
         )
-
-
-def _taken_apart(value: Any) -> tuple[Any, Sequence[Any]]:
-    if isinstance(value, tuple) or type(value) is list:
-        return (type(value), len(value)), value
-    if type(value) in DICTS:
-        return (type(value), (tuple(value), constant_key(tuple(value)))), list(value.values())
-    if isinstance(value, Instance):
-        return (Instance, (value.kind, tuple(value.attributes))), list(value.attributes.values())
-    if ragged.is_ragged(value):
-        layout, arrays = ragged.flatten(value)
-        return (ragged, layout), arrays
-    return None, ()
 
 
 @dataclass(frozen=True)
@@ -415,18 +367,21 @@ def describe(value: Any, scope: Scope | None, met: set[int] | None = None) -> Fo
         )
         return loosened(Same(value), scope) if is_new else Same(value)
     is_new = scope is not None and scope.made(value)
-    if isinstance(value, tuple) or ragged.is_ragged(value) or is_new:
-        shell, items = _taken_apart(value)
-        if shell is None:
+    behaviour = of(value)
+    if (is_new and not is_constant(value)) or not behaviour.has_identity:
+        if (found := behaviour.parts()) is None:
             refuse("a function, set or iterator is made in a branch or loop, and used after it")
+        shell, items = found
         met = set() if met is None else met
         if is_new and id(value) in met:
             refuse("an object is made in a branch or loop, and has two names after it")
         met.add(id(value))
         parts = [describe(item, scope, met) for item in items]
-        if shell[0] is ragged:  # its lengths are new objects each time that it is taken apart
+        if (
+            behaviour.has_typed_parts
+        ):  # its lengths are new objects each time that it is taken apart
             parts = [loosened(x) if number_type(item) else x for x, item in zip(parts, items)]
-        return Structure(shell, tuple(parts))
+        return Structure(type(behaviour), shell, tuple(parts))
     if isinstance(value, Array | slice) and not is_constant(value):
         refuse("a slice or selection that depends on values is kept after a branch or loop")
     return Same(value)

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from lazyarr.capture import branches, context, outside, scopes
-from lazyarr.capture.context import refuse
-from lazyarr.capture.deferred import ragged
-from lazyarr.capture.liveness import Names
-from lazyarr.capture.values import DEAD, UNBOUND, Attributes, OneOf, Raised, UserFunction
+from lazyarr.capture import context
+from lazyarr.capture.context import Raised, refuse
+from lazyarr.capture.flow import scopes
+from lazyarr.capture.flow.scopes import DEAD, UNBOUND, Attributes
+from lazyarr.capture.outside.state import ClosureCell, Globals
+from lazyarr.capture.source.liveness import Names
+from lazyarr.capture.source.syntax import Definition
+from lazyarr.capture.values.choice import OneOf, replacing
+from lazyarr.capture.values.protocol import stored
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ops.elementwise import NOT_EQUAL
 
@@ -29,11 +34,31 @@ class Caller(NamedTuple):
     callee: Any
 
 
+@dataclass(eq=False)
+class Closure:
+    """A function's syntax, and where it finds the names that it does not bind."""
+
+    definition: Definition
+    globals: Globals
+    parent: Frame | None
+    """The frame that defined it, if the function being captured did."""
+    cells: dict[str, ClosureCell]
+
+    @property
+    def module(self) -> str:
+        return str(self.globals.value.get("__name__"))
+
+    @property
+    def is_builtin(self) -> bool:
+        """Whether it is from the prelude, whose lines are not the user's."""
+        return self.module == "lazyarr.capture.library.prelude"
+
+
 class Frame:
     """A call of a function, or a comprehension inside one."""
 
     def __init__(
-        self, function: UserFunction, names: Collection[str], parent: Frame | None = None
+        self, function: Closure, names: Collection[str], parent: Frame | None = None
     ) -> None:
         self.function, self.definition = function, function.definition
         self.names = names
@@ -65,16 +90,16 @@ class Frame:
     def is_enclosed(self, name: str) -> bool:
         return self.is_own(name) or self.cell(name) is not None
 
-    def cell(self, name: str) -> Any:
+    def cell(self, name: str) -> ClosureCell | None:
         return None if name in self.definition.globals else self.function.cells.get(name)
 
     def load(self, name: str) -> Any:
         if (owner := self.owner(name)) is not None:
             value = owner.variables.get(name, UNBOUND)
         elif (cell := self.cell(name)) is not None:
-            value = outside.read_cell(cell)
+            value = cell.load()
         else:
-            value = outside.read_global(self.function.namespace, self.definition.mangled(name))
+            value = self.function.globals.load(self.definition.mangled(name))
         if value is UNBOUND:
             raise Raised(None)
         if value is DEAD:
@@ -82,15 +107,15 @@ class Frame:
         return bound(value) if type(value) is OneOf else value
 
     def store(self, name: str, value: Any) -> None:
-        value = ragged.stored(value)
+        value = stored(value)
         if (owner := self.owner(name)) is not None:
             scopes.touch(owner.variables)[name] = value
         elif value is UNBOUND:
             refuse("it deletes a global or closure variable")
         elif (cell := self.cell(name)) is not None:
-            outside.assign(cell, "cell_contents", value)
+            cell.assign("cell_contents", value)
         else:
-            outside.assign(self.function.namespace, self.definition.mangled(name), value)
+            self.function.globals.assign(self.definition.mangled(name), value)
 
     def set_flags(self, value: Any, *flags: str) -> None:
         scopes.touch(self.variables).update(dict.fromkeys(flags, value))
@@ -114,14 +139,12 @@ def bound(value: OneOf) -> Any:
     if not any(option is UNBOUND for option in value.options):
         return value
     if len(value.options) > 2:
-        return branches.split(_unless_unbound, value)
+        return replacing(value, UNBOUND, _unbound)
     missing = int(value.options[1] is UNBOUND)
     if context.current().token is not None:
         context.require(NOT_EQUAL(value.tag, missing))
     return value.options[1 - missing]
 
 
-def _unless_unbound(value: Any) -> Any:
-    if value is UNBOUND:
-        raise Raised(None)
-    return value
+def _unbound() -> None:
+    raise Raised(None)

@@ -4,10 +4,11 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lazyarr.capture import calls, expressions, iteration, statements, syntax
-from lazyarr.capture.context import current, refuse
-from lazyarr.capture.frames import BREAKING, RETURNED, SKIPPING, Frame
-from lazyarr.capture.values import Raised
+from lazyarr.capture.context import Raised, current, refuse
+from lazyarr.capture.flow import expressions, statements
+from lazyarr.capture.flow.frames import BREAKING, RETURNED, SKIPPING, Frame
+from lazyarr.capture.source import syntax
+from lazyarr.capture.values.protocol import of
 
 
 def run_generator(frame: Frame, block: Sequence[ast.stmt]) -> Iterator[Any]:
@@ -32,7 +33,7 @@ def _yielding(frame: Frame, node: ast.stmt) -> Iterator[Any]:
         case ast.Expr(value=ast.Yield(value=value)):
             yield None if value is None else expressions.evaluate(frame, value)
         case ast.Expr(value=ast.YieldFrom(value=value)):
-            yield from iteration.iterate(expressions.evaluate(frame, value))
+            yield from of(expressions.evaluate(frame, value)).iterate()
         case ast.If(test=test, body=body, orelse=orelse):
             holds = _known(expressions.condition(frame, test))
             yield from run_generator(frame, body if holds else orelse)
@@ -41,7 +42,7 @@ def _yielding(frame: Frame, node: ast.stmt) -> Iterator[Any]:
         case ast.Try(handlers=[], body=body, finalbody=finalbody):
             yield from _then(frame, body, lambda: statements.run_block(frame, finalbody))
         case ast.With(items=[item], body=body):
-            entered, leave = calls.enter(expressions.evaluate(frame, item.context_expr))
+            entered, leave = of(expressions.evaluate(frame, item.context_expr)).enter()
             if item.optional_vars is not None:
                 statements.assign(frame, item.optional_vars, entered)
             yield from _then(frame, body, leave)
@@ -50,21 +51,24 @@ def _yielding(frame: Frame, node: ast.stmt) -> Iterator[Any]:
 
 
 def _then(frame: Frame, body: Sequence[ast.stmt], cleanup: Any) -> Iterator[Any]:
-    """Python would clean up a generator that is dropped part way, so capture counts the open."""
-    unfinished = current().shared.setdefault("unfinished generators", [])
-    unfinished.append(frame)
+    """Python would clean up a generator that is dropped part way."""
+
+    def unfinished() -> None:
+        refuse("it leaves a generator that has to clean up")
+
+    current().last_checks.append(unfinished)
     try:
         yield from run_generator(frame, body)
     except Raised:
         refuse("an exception passes through a generator")
     statements.finally_(frame, lambda: None, lambda raised: cleanup())
-    unfinished.remove(frame)
+    current().last_checks.remove(unfinished)
 
 
 def _loop(frame: Frame, node: ast.For | ast.While) -> Iterator[Any]:
     def steps() -> Iterator[None]:
         if isinstance(node, ast.For):
-            for item in iteration.iterate(expressions.evaluate(frame, node.iter)):
+            for item in of(expressions.evaluate(frame, node.iter)).iterate():
                 yield statements.assign(frame, node.target, item)  # type: ignore[func-returns-value]
         else:
             while _known(expressions.condition(frame, node.test)):

@@ -8,11 +8,11 @@ import ast
 import contextlib
 from collections.abc import Sequence
 
-from lazyarr.capture import operators, scopes, statements
-from lazyarr.capture.branches import branch
-from lazyarr.capture.context import Check, UndecidedHandler, current
-from lazyarr.capture.frames import FLAGS, SKIPPING, Frame
-from lazyarr.capture.values import Raised
+from lazyarr.capture.context import Check, Raised, UndecidedHandler, current
+from lazyarr.capture.flow import scopes, statements
+from lazyarr.capture.flow.branches import branch
+from lazyarr.capture.flow.frames import FLAGS, SKIPPING, Frame
+from lazyarr.capture.values import operators
 from lazyarr.ir.node import Node
 
 _ERRORS_OF_NUMBERS = (ValueError, ZeroDivisionError, OverflowError)

@@ -8,13 +8,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from lazyarr.api.arrays.cell import Cell
-from lazyarr.capture import containers, forms, scopes
-from lazyarr.capture.context import refuse
-from lazyarr.capture.deferred import lists
-from lazyarr.capture.forms import Form, Packing, Unpacking
-from lazyarr.capture.scopes import Scope
-from lazyarr.capture.values import Attributes, are_same
+from lazyarr.capture.context import current, refuse
+from lazyarr.capture.flow import forms, scopes
+from lazyarr.capture.flow.forms import Form, Packing, Unpacking
+from lazyarr.capture.flow.scopes import Attributes, Scope
+from lazyarr.capture.memory import sharing
+from lazyarr.capture.values import runs
+from lazyarr.capture.values.constness import are_same
+from lazyarr.control.cond import cond
+from lazyarr.ir.facts import can_fail
+from lazyarr.ir.graph import Graph, equivalent
 from lazyarr.ir.node import Node, Spec
+from lazyarr.ops.elementwise import DIVISION
+
+_MAX_SPECULATED = 8
+"""Arms with this few cheap scalar operations are both evaluated, and need no branch."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ class Place:
         if isinstance(self.box, Attributes):
             return contents[self.key] if self.key in contents else self.box.default(self.key)
         if self.is_tail:
-            return _as_run(contents[self.key.start :], self.example)
+            return runs.joined(contents[self.key.start :], self.example)
         return contents[self.key]
 
     def value(self) -> Any:
@@ -76,7 +84,7 @@ class Place:
     def assign(self, form: Form, source: Unpacking) -> None:
         box = scopes.touch(self.box)
         if form is STALE:
-            scopes.make_stale(box)
+            sharing.make_stale(box)
         elif isinstance(box, Cell):
             box.node = form.unpack(source)
         elif self.is_tail:
@@ -86,7 +94,7 @@ class Place:
 
     def describe(self, value: Any, scope: Scope | None, met: set[int]) -> Form:
         if isinstance(self.box, Cell):
-            return STALE if scopes.is_stale(value) else _Version(value.spec)
+            return STALE if sharing.is_stale(value) else _Version(value.spec)
         return forms.describe(value, scope, met)
 
     def unify(self, first: Form, second: Form) -> Form:
@@ -96,17 +104,6 @@ class Place:
         if self.is_tail and isinstance(form, forms.Union):
             refuse("the items that it appends to a list differ in type or shape")
         return form
-
-
-def _as_run(items: Sequence[Any], example: Any) -> Any:
-    if items and isinstance(items[0], lists.Run):
-        run, items = items[0], items[1:]
-    else:
-        run = lists.empty_run(example)
-    containers.refuse_runs(list(items))
-    for item in items:
-        run = run.appended(containers.snapshot(item))
-    return run
 
 
 def changed_places(paths: Sequence[Scope]) -> list[Place]:
@@ -131,7 +128,7 @@ def _differences(box: Any, finals: Sequence[Any]) -> list[Place]:
         if any(len(last) != len(box) or _differ(last[start:], box[start:]) for last in finals):
             tail = Place(box, _Tail(start))
             tail.example = next(item for last in (*finals, box) for item in last[start:])
-            if isinstance(tail.example, lists.Run):
+            if isinstance(tail.example, runs.Run):
                 tail.example = tail.example.example
             return [*_changed(places, finals), tail]
     elif any(len(last) != len(box) or _differ([*last], [*box]) for last in finals):
@@ -142,7 +139,7 @@ def _differences(box: Any, finals: Sequence[Any]) -> list[Place]:
 
 
 def _fixed_length(items: Sequence[Any]) -> int:
-    return next((i for i, item in enumerate(items) if isinstance(item, lists.Run)), len(items))
+    return next((i for i, item in enumerate(items) if isinstance(item, runs.Run)), len(items))
 
 
 def _differ(first: Sequence[Any], second: Sequence[Any]) -> bool:
@@ -186,3 +183,55 @@ def assign(
         place.assign(form, source)
     source.share(shared)
     return source
+
+
+def join_arms(condition: Node, paths: Sequence[Scope]) -> None:
+    """Give each place what the arm that `condition` picks has left there."""
+    capture = current()
+    places = changed_places(paths)
+    values, found = zip(*(described(places, scope) for scope in paths))
+    layout = [place.unify(a, b) for place, a, b in zip(places, *found)]
+    packings = [packed(layout, row, scope) for row, scope in zip(values, paths)]
+    outputs = [packing.nodes for packing in packings]
+    if capture.token is not None:
+        outputs = [[*x, scope.final_token(x) or capture.token] for x, scope in zip(outputs, paths)]
+    results = _chosen(condition, paths, outputs)
+    if capture.token is not None:
+        capture.token = results.pop()
+    if any(scope.fallible for scope in paths):
+        scopes.innermost().fallible += [x for x in results if x.serial > paths[1].trace.start][:1]
+    assign(places, layout, results, packings[0].shared() | packings[1].shared())
+
+
+def _chosen(condition: Node, paths: Sequence[Scope], outputs: Sequence[list[Node]]) -> list[Node]:
+    """Return the outputs of the arm that `condition` picks."""
+    results = list(outputs[0])
+    alike = [equivalent(a, b) for a, b in zip(*outputs)]
+    differing = [[x for x, same in zip(row, alike) if not same] for row in outputs]
+    if all(map(_is_cheap, paths, differing)):
+        return [a if same else forms.select(condition, a, b) for a, b, same in zip(*outputs, alike)]
+    # What both arms compute stays in them, so that no write or draw happens twice.
+    inside = [
+        i
+        for i, x in enumerate(results)
+        if not (alike[i] and (paths[0].is_older(x) or not x.inputs))
+    ]
+    rows = [[row[i] for i in inside] for row in outputs]
+    needed = (x for scope, row in zip(paths, rows) for x in scope.nodes(row) if scope.is_older(x))
+    operands = list(dict.fromkeys(needed))
+    first, second = (Graph(operands, row) for row in rows)
+    for i, node in zip(inside, cond(condition, operands, (first, second))):
+        results[i] = node
+    return results
+
+
+def _is_cheap(scope: Scope, outputs: Sequence[Node]) -> bool:
+    own = [x for x in scope.nodes(outputs) if x.inputs and not scope.is_older(x)]
+    return (
+        len(own) <= _MAX_SPECULATED
+        and not any(x.shape for x in outputs)
+        and not any(
+            can_fail(x) or getattr(x.op, "cost", DIVISION) >= DIVISION or x.inputs[0].shape
+            for x in own
+        )
+    )

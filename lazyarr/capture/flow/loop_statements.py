@@ -6,26 +6,17 @@ from typing import Any
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind
-from lazyarr.capture import (
-    branches,
-    commits,
-    containers,
-    context,
-    expressions,
-    iteration,
-    loops,
-    numbers,
-    operators,
-    scopes,
-    statements,
-    syntax,
-)
-from lazyarr.capture.branches import Condition, branch, negated
-from lazyarr.capture.context import CannotCapture, current, refuse
-from lazyarr.capture.deferred import lists
-from lazyarr.capture.frames import BREAKING, FLAGS, RETURNED, SKIPPING, Frame
-from lazyarr.capture.joins import Place
-from lazyarr.capture.values import Indexed, MixedNumber, Raised, number_type
+from lazyarr.capture import context
+from lazyarr.capture.context import CannotCapture, Feature, Raised, current, refuse
+from lazyarr.capture.flow import branches, commits, expressions, loops, scopes, statements
+from lazyarr.capture.flow.branches import branch, negated
+from lazyarr.capture.flow.frames import BREAKING, FLAGS, RETURNED, SKIPPING, Frame
+from lazyarr.capture.flow.joins import Place
+from lazyarr.capture.source import syntax
+from lazyarr.capture.values import iterator, numbers, operators
+from lazyarr.capture.values.choice import MixedNumber, split
+from lazyarr.capture.values.constness import number_type
+from lazyarr.capture.values.protocol import Condition, Indexed, of
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import Node, now
@@ -94,7 +85,7 @@ class _LoopStatement:
         A body that cannot be captured once for all steps may yet be captured for each.
         """
         frame = self.frame
-        current().features.add("guess")
+        current().features.add(Feature.GUESS)
 
         def whole_step(counter: Node | None) -> Condition:
             frame.set_flags(False, *FLAGS)
@@ -156,23 +147,25 @@ class _Unroll(Exception):
     """The steps of a loop would fuse."""
 
 
-def run_for(frame: Frame, node: ast.For) -> None:
-    iterable = expressions.evaluate(frame, node.iter)
-    loop = _ForLoop(frame, node)
-    loop.run(lambda: branches.split(loop.over, iterable))
+def run(frame: Frame, node: ast.For | ast.While) -> None:
+    if isinstance(node, ast.While):
+        repeated = _WhileLoop(frame, node)
+        return repeated.run(repeated.start)
+    iterable, loop = expressions.evaluate(frame, node.iter), _ForLoop(frame, node)
+    loop.run(lambda: split(loop.over, iterable))
 
 
 class _ForLoop(_LoopStatement):
     node: ast.For
 
     def over(self, iterable: Any) -> None:
-        iterable = iteration.source_of(iterable)
-        self._recipe = iteration.recipe_of(iterable)
-        items = iteration.indexed(iterable)
+        iterable = of(iterable).iterable()
+        self._recipe = iterator.recipe_of(iterable)
+        items = of(iterable).indexed()
         if items is None and type(iterable) is list:
             return self._over_list(iterable)
         if items is None:
-            return self.unroll(iteration.iterate(iterable), is_pure=iteration.is_pure(iterable))
+            return self.unroll(of(iterable).iterate(), is_pure=of(iterable).is_pure())
         if type(items.length) is int and self._is_short(items.length):
             return self.unroll(map(items.item, range(items.length)), is_pure=True)
         self.roll_from(0, items)
@@ -183,20 +176,20 @@ class _ForLoop(_LoopStatement):
 
         def known() -> Iterator[Any]:
             nonlocal count
-            while count < len(items) and not isinstance(items[-1], lists.Run):
+            while count < len(items) and not of(items).can_index():
                 count += 1
                 yield items[count - 1]
 
         self.unroll(known(), is_pure=True)
-        if (ended := self.has_ended()) is not True and (rest := iteration.indexed(items)):
+        if (ended := self.has_ended()) is not True and (rest := of(items).indexed()):
             self.unless(ended, lambda: self.roll_from(count, rest))
         elif ended is not True:
-            containers.refuse_runs(items)
+            of(items).whole()  # breaks if a run is left
 
     def _is_short(self, length: int) -> bool:
         appends = any(getattr(node, "attr", "") == "append" for node in self.inside)
         most = self.most_unrolled if appends else min(_UNROLLED_IF_SIMPLE, self.most_unrolled)
-        if length <= 1 or (current().is_static and length <= most):
+        if length <= 1 or (current().is_second_try and length <= most):
             return True
         if self.contains(ast.For, ast.While, ast.Break, ast.Return):
             return False
@@ -265,7 +258,7 @@ class _ForLoop(_LoopStatement):
 
     @staticmethod
     def _lacks(items: Indexed, position: Any) -> Condition:
-        return operators.truth(operators.compare(ast.LtE, items.present_length(), position))
+        return operators.truth(operators.binary("le", items.present_length(), position))
 
     def _fuses(self, length: int, start: int) -> bool:
         """Return whether the step just captured is better repeated in the graph than looped."""
@@ -293,11 +286,6 @@ def _is_map(node: Node) -> bool:
     return not node.inputs or isinstance(node.op, Elementwise) or node.op in (BROADCAST, RESHAPE)
 
 
-def run_while(frame: Frame, node: ast.While) -> None:
-    loop = _WhileLoop(frame, node)
-    loop.run(loop.start)
-
-
 class _WhileLoop(_LoopStatement):
     node: ast.While
 
@@ -316,7 +304,7 @@ class _WhileLoop(_LoopStatement):
 
     def start(self) -> None:
         going = self.test()
-        if going is True and current().is_static:
+        if going is True and current().is_second_try:
             return self.unroll(min(_UNROLLED_IF_SIMPLE, self.most_unrolled))
         self.roll_if(going)
 

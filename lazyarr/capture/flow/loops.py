@@ -7,12 +7,15 @@ leaves are unified with those that it started from, and it is captured again unt
 from collections.abc import Callable, Sequence
 
 from lazyarr.api.arrays.cell import Cell
-from lazyarr.capture import forms, joins, scopes
-from lazyarr.capture.branches import Condition
 from lazyarr.capture.context import RunPlain, current, refuse
-from lazyarr.capture.forms import Form, Packing, Unpacking
-from lazyarr.capture.joins import Place
-from lazyarr.capture.values import Absent, Outside
+from lazyarr.capture.flow import forms, joins, scopes
+from lazyarr.capture.flow.forms import Form, Packing, Unpacking
+from lazyarr.capture.flow.joins import Place
+from lazyarr.capture.flow.scopes import Absent
+from lazyarr.capture.memory import sharing
+from lazyarr.capture.memory.sharing import memory_of
+from lazyarr.capture.outside.state import known_objects
+from lazyarr.capture.values.protocol import Condition
 from lazyarr.control.body import Body
 from lazyarr.control.counted import counted_loop, new_counter
 from lazyarr.control.while_loop import repeat
@@ -51,7 +54,7 @@ def roll(
     `is_statement` is the user's own, whose steps a handler or a thread may see.
     """
     capture = current()
-    places = list(seeds)
+    places, listings = list(seeds), capture.listings
     layout = [forms.loosened(place.describe(place.value(), None, set())) for place in places]
     shared: set[tuple[int, int]] = set()
     commits = len(capture.commits)
@@ -69,22 +72,22 @@ def roll(
             for leaf in body.carries:
                 leaf.trace = scope.trace
             heads = joins.assign(places, layout, carries, shared)
-            for cell in heads.cells.values():
-                if cell in capture.identities:
-                    capture.identities[cell].is_carry = True
-            capture.maybe_listed.update(heads.cells.values())
-            outer, capture.step_start = capture.step_start, scope.trace.start
+            for memory in map(memory_of, heads.cells.values()):
+                memory.may_be_listed = True
+                if memory.ownership:
+                    memory.ownership.is_carry = True
+            outer, listings.step_start = listings.step_start, scope.trace.start
             try:
                 again = step(counter)
             finally:
-                capture.step_start = outer
+                listings.step_start = outer
         known = {place.identity for place in places}
         new = [place for place in joins.changed_places([scope]) if place.identity not in known]
         before = [*layout, *(place.describe(place.value(), None, set()) for place in new)]
         places += new
-        listed = len(capture.read_only)
+        listed = listings.count
         values, found = joins.described(places, scope)
-        if len(capture.read_only) > listed and any(place.is_tail for place in new):
+        if listings.count > listed and any(place.is_tail for place in new):
             # Only a pass that appends to a run learns where in the list each array goes.
             found = [b if place.is_tail else a for place, a, b in zip(places, before, found)]
         wider = [place.unify(a, b) for place, a, b in zip(places, before, found)]
@@ -133,9 +136,7 @@ def roll(
 
 def _has_effects(scope: scopes.Scope) -> bool:
     """Return whether a step changes anything that was there before the call."""
-    capture = current()
-    objects = (x for x in capture.lifted.values() if isinstance(x, Outside))
-    boxes = [*capture.arrays, *(y for x in objects for y in (x.assigned, x.appended, x.contents))]
+    boxes = [*current().arrays, *(box for owner in known_objects() for box in owner.boxes())]
     return not scope.before.keys().isdisjoint(map(id, boxes))
 
 
@@ -179,15 +180,13 @@ def _swapped_inputs(
     capture, swapped = current(), {}
     for place, form in zip(places, layout):
         cell = place.box
-        if form is not joins.STALE or cell not in capture.arrays or scopes.is_stale(cell.node):
+        if form is not joins.STALE or cell not in capture.arrays or sharing.is_stale(cell.node):
             continue
-        identities = {i: capture.identities.get(head) for i, head in heads.cells.items()}
-        positions = [
-            i for i, identity in identities.items() if identity and cell in identity.inputs
-        ]
+        owners = {i: x for i, head in heads.cells.items() if (x := memory_of(head).ownership)}
+        positions = [i for i, ownership in owners.items() if cell in ownership.inputs]
         if (
             {last.cells.get(i) for i in positions} == {heads.cells[i] for i in positions}
-            and all(capture.identities[heads.cells[i]].is_known for i in positions)
+            and all(owners[i].is_known for i in positions)
             and not any(i in positions or j in positions for i, j in shared)
             and positions
         ):
@@ -198,8 +197,9 @@ def _swapped_inputs(
 
 
 def _write_back(cell: Cell, value: Node, holders: Sequence[Cell]) -> None:
-    capture = current()
     for holder in holders:
-        is_it = EQUAL(capture.identities[holder].tag, capture.arrays[cell].number)
+        ownership = memory_of(holder).ownership
+        assert ownership is not None
+        is_it = EQUAL(ownership.tag, current().arrays[cell].number)
         value = forms.select(is_it, holder.node, value)
     cell.node = value

@@ -6,30 +6,45 @@ notes what the box then holds and puts the saved contents back. A branch or loop
 """
 
 import contextlib
-import math
-from collections.abc import Iterable, Iterator, Sequence
+import enum
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from lazyarr.api.arrays.array import Array
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.api.arrays.views import View, split
-from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse
 from lazyarr.ir.dtypes import FLOAT64, Shape
-from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import can_fail
-from lazyarr.ir.graph import PARAMETER, parameter, toposort, tracing
+from lazyarr.ir.graph import PARAMETER, toposort, tracing
 from lazyarr.ir.node import MultiOp, Node
-from lazyarr.ir.trace import Trace, blaming, recording
+from lazyarr.ir.trace import Trace, recording
 from lazyarr.ops.assembly import GATHER, indices_of
 from lazyarr.ops.effects import keep
-from lazyarr.ops.elementwise import NOT_EQUAL
 from lazyarr.ops.movement import viewed
 from lazyarr.ops.sources import BUFFER, CONSTANT, External, constant
 
 MAX_DEPTH = 48
 T = TypeVar("T")
+
+
+class Absent(enum.Enum):
+    UNBOUND = enum.auto()
+    DEAD = enum.auto()
+    """No later code reads it, so it joins with anything."""
+    UNCHANGED = enum.auto()
+    """An attribute of an outside object that this path has not assigned."""
+
+
+UNBOUND, DEAD, UNCHANGED = Absent
+
+
+class Attributes(dict[str, Any]):
+    """Variables or attributes. Unlike in a dict, one may be bound on some paths only."""
+
+    def default(self, name: str) -> Any:
+        return UNBOUND
 
 
 @dataclass(eq=False)
@@ -47,12 +62,14 @@ class Scope:
     fallible: list[Node] = field(default_factory=list)
     """Its operations that can raise, which must run even if nothing uses their results."""
     picks: list[tuple[Node, int]] = field(default_factory=list)
+    births: dict[int, Any] = field(default_factory=dict)
+    """The mutable objects that it has made, by `id`."""
 
     def made(self, value: Any) -> bool:
         """Return whether a cell or another mutable object came into being in this scope."""
         if isinstance(value, Cell):
             return value.trace is self.trace
-        return current().births.get(id(value), (None, None))[1] is self
+        return id(value) in self.births
 
     def final(self, box: Any) -> Any:
         return self.after[id(box)] if id(box) in self.after else contents(box)
@@ -117,8 +134,7 @@ def innermost() -> Scope:
 
 def born(value: T) -> T:
     """Note that a mutable object is new, so that the present scope need not undo writes to it."""
-    capture = current()
-    capture.births[id(value)] = value, capture.scopes[-1]
+    current().scopes[-1].births[id(value)] = value
     return value
 
 
@@ -157,7 +173,7 @@ def tentatively() -> Iterator[Scope]:
         refuse("branches on values are nested too deeply, as in a recursion on values")
     token, modes = capture.token, recording.modes
     with tracing(capture.scopes[-1].trace.name) as trace:
-        recording.origin, trace.before_write = origin, before_write
+        recording.origin, trace.before_write = origin, capture.scopes[0].trace.before_write
         capture.scopes.append(scope := Scope(trace))
         try:
             yield scope
@@ -202,85 +218,3 @@ def watch(value: Any, since: int) -> None:
                 if not any(node.serial in serials for serials in exempt):
                     is_many = isinstance(node.op, MultiOp)
                     capture.scopes[-1].fallible += node.picks()[:1] if is_many else [node]
-
-
-# After `p = a if c else b`, the cell of `p` is a new one, with `a` and `b` as its partners. A write
-# to any of them makes its partners stale, and capture gives up only if a stale value is then used.
-# A copy that stands for a view has its array as a partner, and all of that array's partners too.
-
-
-@exact_equality
-class Viewed(NamedTuple):
-    cell: Cell
-    part: str = ""
-    """Whether it is the "real" or the "imag" part, whose writes are passed on to `cell`."""
-    bounds: tuple[float, float] = (-math.inf, math.inf)
-    """The addresses between which its phantom lies."""
-
-    def excludes(self, other: "Viewed") -> bool:
-        (start, stop), (other_start, other_stop) = self.bounds, other.bounds
-        is_apart = stop <= other_start or other_stop <= start
-        return self.cell is other.cell and (is_apart or {self.part, other.part} == {"real", "imag"})
-
-
-def partners(cell: Cell, *, with_ended: bool = False) -> set[Cell]:
-    """Return the cells that may share memory with `cell`. Those of ended scopes are left out."""
-    capture = current()
-    # `a` and `b` are not partners through `p`, so two choices are never followed in a row.
-    pending = [(cell, False)]
-    met = set(pending)
-    for other, is_chosen in pending:
-        steps = {(x, False) for x in capture.view_copies.get(other, ())}
-        if other in capture.viewed:
-            steps.add((capture.viewed[other].cell, False))
-        if not is_chosen:
-            steps |= {(x, True) for x in capture.choices.get(other, ())}
-        pending += steps - met
-        met |= steps
-    found = {other for other, _ in met if other is not cell}
-    if (own := capture.viewed.get(cell)) is not None:
-        found = {x for x in found if x not in capture.viewed or not own.excludes(capture.viewed[x])}
-    return {x for x in found if with_ended or x.trace is None or not x.trace.closed}
-
-
-def pair(first: Cell, second: Cell) -> None:
-    table = current().choices
-    table.setdefault(first, set()).add(second)
-    table.setdefault(second, set()).add(first)
-
-
-def stand_for_view(copy: Cell, viewed: Viewed) -> None:
-    current().viewed[copy] = viewed
-    current().view_copies[viewed.cell].add(copy)
-
-
-def is_stale(node: Node) -> bool:
-    return node in current().stale
-
-
-def refuse_stale(nodes: Iterable[Node]) -> None:
-    for node in current().stale.intersection(nodes):
-        with blaming(node.origin):
-            refuse("it writes to an array that may share memory with one that it uses later")
-
-
-def make_stale(cell: Cell) -> None:
-    if not is_stale(cell.node):
-        capture = current()
-        node = touch(cell).node = parameter(cell.node.spec, capture.trace)
-        capture.stale.add(node)
-
-
-def before_write(cell: Cell) -> None:
-    capture = current()
-    if cell in capture.read_only:
-        refuse(capture.read_only[cell])
-    touch(cell)
-    if cell in capture.viewed and capture.viewed[cell].part:  # its array comes here next
-        return
-    identity = capture.identities.get(cell)
-    for other in partners(cell):
-        if identity and other in identity.inputs and identity.is_seldom_input():
-            context.guess(NOT_EQUAL(identity.tag, capture.arrays[other].number), "alias")
-        else:
-            make_stale(other)

@@ -9,23 +9,18 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lazyarr.capture import (
-    attributes,
-    branches,
-    calls,
-    containers,
-    expressions,
-    iteration,
-    operators,
-    scopes,
-    syntax,
-)
-from lazyarr.capture.branches import Condition, branch
-from lazyarr.capture.context import CannotCapture, current, refuse
-from lazyarr.capture.deferred import commits, handlers, loop_statements
-from lazyarr.capture.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
-from lazyarr.capture.liveness import Names, read_names
-from lazyarr.capture.values import DEAD, FROZEN_PACKAGES, UNBOUND, Raised, Symbolic, is_constant
+from lazyarr.capture.context import CannotCapture, Feature, Raised, current, refuse
+from lazyarr.capture.flow import branches, commits, expressions, scopes
+from lazyarr.capture.flow.branches import branch
+from lazyarr.capture.flow.frames import BREAKING, FLAGS, RESULT, RETURNED, SKIPPING, Frame
+from lazyarr.capture.flow.scopes import DEAD, UNBOUND
+from lazyarr.capture.library.float_modes import ErrState
+from lazyarr.capture.source import syntax
+from lazyarr.capture.source.liveness import Names, read_names
+from lazyarr.capture.values import iterator, operators
+from lazyarr.capture.values.choice import split
+from lazyarr.capture.values.constness import FROZEN_PACKAGES, is_constant
+from lazyarr.capture.values.protocol import Condition, as_constant, call, of
 from lazyarr.ir.trace import located, recording
 
 Block = Sequence[ast.stmt]
@@ -156,10 +151,11 @@ def assign(frame: Frame, target: ast.expr, value: Any) -> None:
             frame.store(name, value)
         case ast.Attribute(value=owner, attr=name):
             name = frame.definition.mangled(name)
-            attributes.set_attribute(expressions.evaluate(frame, owner), name, value)
+            of(expressions.evaluate(frame, owner)).set_attribute(name, value)
         case ast.Subscript(value=owner, slice=key):
             container = expressions.evaluate(frame, owner)
-            containers.set_item(container, expressions.evaluate(frame, key), value)
+            key = expressions.evaluate(frame, key)  # which may change what kind of list it is
+            of(container).set_item(key, value)
         case ast.Tuple(elts=parts) | ast.List(elts=parts):
             star = next((i for i, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
             for part, item in zip(parts, unpacked(value, len(parts), star)):
@@ -168,11 +164,11 @@ def assign(frame: Frame, target: ast.expr, value: Any) -> None:
 
 def unpacked(value: Any, count: int, star: int | None = None) -> Any:
     """Return the items for `count` targets, of which one may be starred."""
-    return branches.split(functools.partial(_unpacked, count, star), value)
+    return split(functools.partial(_unpacked, count, star), value)
 
 
 def _unpacked(count: int, star: int | None, value: Any) -> tuple[Any, ...]:
-    items = iteration.listed(value)
+    items = iterator.listed(value)
     if star is not None and len(items) >= count - 1:
         end = len(items) - (count - star - 1)
         items[star:end] = [scopes.born(items[star:end])]
@@ -193,7 +189,8 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
 def _augment(frame: Frame, node: ast.AugAssign) -> None:
     def updated(old: Any) -> Any:
         frame.evaluated[node.target] = old
-        return operators.binary(type(node.op), old, expressions.evaluate(frame, node.value), True)
+        value = expressions.evaluate(frame, node.value)
+        return operators.binary(operators.BINARY[type(node.op)], old, value, True)
 
     def counter(read: Callable[..., Any], *args: Any) -> Any:
         capture = current()
@@ -210,12 +207,12 @@ def _augment(frame: Frame, node: ast.AugAssign) -> None:
     owner = expressions.evaluate(frame, target.value)
     if isinstance(target, ast.Attribute):
         name = frame.definition.mangled(target.attr)
-        attributes.set_attribute(
-            owner, name, updated(counter(attributes.get_attribute, owner, name))
-        )
+        value = updated(counter(of(owner).attribute, name))
+        of(owner).set_attribute(name, value)
     else:
         key = expressions.evaluate(frame, target.slice)
-        containers.set_item(owner, key, updated(counter(containers.get_item, owner, key)))
+        value = updated(counter(of(owner).item, key))
+        of(owner).set_item(key, value)
 
 
 def _delete(frame: Frame, node: ast.Delete) -> None:
@@ -224,12 +221,16 @@ def _delete(frame: Frame, node: ast.Delete) -> None:
             frame.load(target.id)
             frame.store(target.id, UNBOUND)
         elif isinstance(target, ast.Subscript):
-            owner = expressions.evaluate(frame, target.value)
-            containers.call_method(
-                owner, "__delitem__", [expressions.evaluate(frame, target.slice)]
-            )
+            owner, key = (expressions.evaluate(frame, x) for x in (target.value, target.slice))
+            of(owner).delete_item(key)
         else:
             refuse("it deletes an attribute")
+
+
+def _loop(frame: Frame, node: ast.For | ast.While) -> None:
+    from lazyarr.capture.flow import loop_statements
+
+    loop_statements.run(frame, node)
 
 
 def _return(frame: Frame, node: ast.Return) -> None:
@@ -242,7 +243,7 @@ def _define(frame: Frame, node: ast.FunctionDef) -> None:
     decorators = [expressions.evaluate(frame, decorator) for decorator in node.decorator_list]
     function = expressions.make_function(frame, node)
     for decorator in reversed(decorators):
-        function = calls.call(decorator, [function], {})
+        function = call(decorator, function)
     frame.store(node.name, function)
 
 
@@ -285,10 +286,12 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
 
 def _try(frame: Frame, node: ast.Try) -> None:
     """Handle what capture itself sees raised. A run that fails is left to Python, as ever."""
-    current().features.add("handler")
+    current().features.add(Feature.HANDLER)
 
     def attempt() -> None:
         if node.handlers and current().token is None:
+            from lazyarr.capture.flow import handlers
+
             return handlers.run_body(frame, node, node.body)
         try:
             run_block(frame, node.body)
@@ -367,9 +370,9 @@ def _with(frame: Frame, node: ast.With, position: int = 0) -> None:
         return run_block(frame, node.body)
     item = node.items[position]
     manager = expressions.evaluate(frame, item.context_expr)
-    entered, leave = calls.enter(manager)
+    entered, leave = of(manager).enter()
     # One that capture has dealt with by itself, such as `errstate`, is simply made again.
-    is_own = isinstance(manager, Symbolic) or not _is_literal_call(item.context_expr)
+    is_own = not isinstance(manager, ErrState) or not _is_literal_call(item.context_expr)
     frame.blocks[node] = *frame.blocks.get(node, ())[:position], manager if is_own else None
     if item.optional_vars is not None:
         assign(frame, item.optional_vars, entered)
@@ -395,12 +398,12 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
             module = _module(alias.name)
             frame.store(name, module if alias.asname else _module(name))
             continue
-        package = frame.function.namespace.value.get("__package__") or ""
+        package = frame.function.globals.value.get("__package__") or ""
         start = package.rsplit(".", node.level - 1)[:1] if node.level else []
         module = _module(".".join([*start, *filter(None, [node.module])]))
         if not hasattr(module, alias.name):
             _module(f"{module.__name__}.{alias.name}")
-        frame.store(alias.asname or alias.name, attributes.get_attribute(module, alias.name))
+        frame.store(alias.asname or alias.name, of(module).attribute(alias.name))
 
 
 def _match(frame: Frame, node: ast.Match) -> None:
@@ -419,7 +422,7 @@ def _match(frame: Frame, node: ast.Match) -> None:
 def _fits(frame: Frame, pattern: ast.pattern, subject: Any) -> bool:
     match pattern:
         case ast.MatchValue(value=value):
-            wanted = containers.as_constant(expressions.evaluate(frame, value), "it matches")
+            wanted = as_constant(expressions.evaluate(frame, value), "it matches")
             return bool(subject == wanted)
         case ast.MatchSingleton(value=value):
             return subject is value
@@ -441,8 +444,8 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Any]] = {
     ast.Return: _return,
     ast.Break: lambda frame, node: frame.set_flags(True, SKIPPING, BREAKING),
     ast.Continue: lambda frame, node: frame.set_flags(True, SKIPPING),
-    ast.For: lambda frame, node: loop_statements.run_for(frame, node),
-    ast.While: lambda frame, node: loop_statements.run_while(frame, node),
+    ast.For: _loop,
+    ast.While: _loop,
     ast.FunctionDef: _define,
     ast.Raise: _raise,
     ast.Assert: _assert,

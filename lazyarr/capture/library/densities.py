@@ -10,8 +10,8 @@ import numpy as np
 from lazyarr.api import special
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import numbers
 from lazyarr.capture.context import refuse
+from lazyarr.capture.values import numbers
 from lazyarr.ir.dtypes import FLOAT64, INT64
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ops.special.beta import BETA_LOG_DENSITY

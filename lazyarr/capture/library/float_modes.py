@@ -3,31 +3,28 @@
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from lazyarr.api.arrays.array import Array
-from lazyarr.capture import containers
-from lazyarr.capture.context import current, refuse
-from lazyarr.capture.values import Raised
+from lazyarr.capture.captured import Captured
+from lazyarr.capture.context import Capture, Raised, current, refuse
+from lazyarr.capture.outside.guards import AllOf, AnyOf, Attribute, Equals, Is, ResultOf, Sources
+from lazyarr.capture.values.protocol import Symbolic, as_constant
 from lazyarr.ir import errstate
-from lazyarr.ir.errstate import CALLERS, LISTEN, SETTINGS, Event, Modes, current_modes
+from lazyarr.ir.errstate import CALLERS, LISTEN, SETTINGS, Modes, current_modes
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import EagerChoice, blaming, modes_of, recording, under, user_line
 from lazyarr.runtime.float_errors import kinds_by_modes
-
-if TYPE_CHECKING:
-    from lazyarr.capture.context import Capture
-    from lazyarr.capture.entry import Captured
 
 _ONLY_FOR_PYTHON = object()
 """Stands for a handler that the compiled code sets. A run stops before it would be called."""
 
 
 @contextlib.contextmanager
-def capturing_modes(capture: "Capture") -> Iterator[None]:
+def capturing_modes(capture: Capture) -> Iterator[None]:
     """A trace serves any caller. A transform's graph serves one, whose settings it records."""
     previous = recording.modes
     callers = previous or current_modes()
@@ -43,12 +40,14 @@ def capturing_modes(capture: "Capture") -> Iterator[None]:
         _report_constant_errors(capture, callers)
 
 
-class ErrState:
+class ErrState(Symbolic):
     """Stands for `np.errstate(...)`, whose settings go into the nodes that are recorded within."""
+
+    description = "an `errstate`"
 
     def __init__(self, **given: Any) -> None:
         handler = _ONLY_FOR_PYTHON if given.pop("call", None) is not None else None
-        given = containers.as_constant(given, "it sets `errstate` to")
+        given = as_constant(given, "it sets `errstate` to")
         try:
             with np.errstate(**given):
                 every = given.pop("all", None)
@@ -81,14 +80,7 @@ def calling(function: Any) -> contextlib.AbstractContextManager[None]:
     return blaming(under(origin, modes_of(origin), EagerChoice))
 
 
-def note_constant_errors() -> None:
-    """Keep what NumPy has met while it computed with constants, which no run will do again."""
-    capture, origin, heard = current(), user_line(), errstate.take_heard()
-    if len(capture.scopes) == 1:  # a branch or a loop may never be entered
-        capture.constant_errors += [Event(*each, *origin, modes_of(origin)) for each in heard]
-
-
-def _report_constant_errors(capture: "Capture", callers: Modes) -> None:
+def _report_constant_errors(capture: Capture, callers: Modes) -> None:
     events = capture.constant_errors
     if capture.is_guarded:
         _guard(capture.sources, callers)
@@ -97,7 +89,7 @@ def _report_constant_errors(capture: "Capture", callers: Modes) -> None:
     errstate.report(events, callers)
 
 
-def stop_at_trapped_errors(captured: "Captured", *, has_mutable: bool) -> None:
+def stop_at_trapped_errors(captured: Captured, *, has_mutable: bool) -> None:
     """Give the graph checks for the errors that now raise or call, and guard the trace for those.
 
     A graph that is straight and pure needs neither: it can fail once it has run.
@@ -138,8 +130,9 @@ def _traps(callers: Modes | None = None) -> tuple[int, int]:
     return (callers or current_modes()).trapped(), errstate.DEFAULT.trapped()
 
 
-def _guard(sources: Any, callers: Modes) -> None:
-    name = sources.constant
-    same_settings = f"{name(SETTINGS.get)}() is {name(SETTINGS.get())}"
-    same_filters = f"{name(warnings)}.filters == {name(list(warnings.filters))}"
-    sources.guard(f"{same_settings} and {same_filters} or {name(_traps)}() == {_traps(callers)}")
+def _guard(sources: Sources, callers: Modes) -> None:
+    same_settings = Is(ResultOf(SETTINGS.get), SETTINGS.get())
+    same_filters = Equals(Attribute(warnings, "filters"), list(warnings.filters))
+    sources.guard(
+        AnyOf(AllOf(same_settings, same_filters), Equals(ResultOf(_traps), _traps(callers)))
+    )

@@ -9,10 +9,13 @@ import numpy as np
 
 from lazyarr.api.arrays import dispatch, operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import context, memory, numbers
+from lazyarr.capture import context
 from lazyarr.capture.context import python_number, refuse
 from lazyarr.capture.library.rows import Call
-from lazyarr.capture.values import Partial, is_python_number
+from lazyarr.capture.memory import ordering
+from lazyarr.capture.values import numbers
+from lazyarr.capture.values.callables import Partial
+from lazyarr.capture.values.constness import is_python_number
 from lazyarr.ir.dtypes import as_dtype
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.sources import EMPTY
@@ -78,8 +81,8 @@ def converted(call: Call) -> Any:
     if type(source) is not Array or result._cell is not source._cell:
         return result
     if call.name == "astype" and order == "A":  # either order will do, but no gaps
-        order = "C" if memory.gaps(source, "F") else "F"
-    result = memory.unconverted(result, order)
+        order = "C" if ordering.gaps(source, "F") else "F"
+    result = ordering.unconverted(result, order)
     is_copy = result._cell is not source._cell
     if is_copy and call.name != "astype" and call.named.get("copy") is False:
         refuse("whether it can avoid a copy depends on an array's order in memory")
@@ -89,17 +92,17 @@ def converted(call: Call) -> Any:
 def reshaped(call: Call) -> Any:
     source, order = operands.as_array(call.args[0]), _order(call) or "C"
     if order in ("A", "K"):
-        if call.name != "reshape" or memory.hidden_gaps(source):
+        if call.name != "reshape" or ordering.hidden_gaps(source):
             refuse("it reads an array's elements in their order in memory")
-        order = "F" if memory.gaps(source) and not memory.gaps(source, "F") else "C"
+        order = "F" if ordering.gaps(source) and not ordering.gaps(source, "F") else "C"
     result = call.ours(source, *call.args[1:], **call.kwargs)
     if call.name == "flatten":
         return result
     if source._kind is Kind.SCALAR and call.name == "reshape":
-        return memory.keeping_scalar(source, result)
-    if call.named.get("copy") is False and memory.hidden_gaps(source):
+        return ordering.keeping_scalar(source, result)
+    if call.named.get("copy") is False and ordering.hidden_gaps(source):
         refuse("whether it can avoid a copy depends on an array's order in memory")
-    return memory.reshaped(source, result, order, needs_dense=call.name == "ravel")
+    return ordering.reshaped(source, result, order, needs_dense=call.name == "ravel")
 
 
 def split(call: Call) -> Any:
@@ -108,7 +111,7 @@ def split(call: Call) -> Any:
 
 
 def complex_part(call: Call) -> Any:
-    return memory.part(call.args[0], call.name) if type(call.args[0]) is Array else call.ours()
+    return ordering.part(call.args[0], call.name) if type(call.args[0]) is Array else call.ours()
 
 
 def empty(call: Call) -> Array:

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import memory, scopes
-from lazyarr.capture.context import current, refuse
+from lazyarr.capture.context import refuse
 from lazyarr.capture.library.rows import Call, Order, Row
-from lazyarr.capture.values import NUMBERS, like_tuple
+from lazyarr.capture.memory import ordering, sharing
+from lazyarr.capture.values.constness import NUMBERS, like_tuple
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.trace import NeedsValue
 
@@ -102,7 +102,7 @@ class _Rehearsal:
             scalar = array.dtype.type(name not in POSITIONS)
             return scalar.item() if array._kind is Kind.WEAK else scalar
         if id(array) not in self.models:
-            model = memory.model(array, self._longest, self._guess)
+            model = ordering.model(array, self._longest, self._guess)
             if model.flags.writeable and array.dtype.kind in "fc":
                 model[...] = _harmless(model.shape)
             elif model.flags.writeable and name not in POSITIONS:
@@ -122,10 +122,10 @@ class _Rehearsal:
 def conformed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> Any:
     """Return lazyarr's `result` of a call on `arrays`, with the library's types and memory."""
     results = result if isinstance(result, tuple | list) else [result]
-    longest = memory.longest_model([*arrays, *(x for x in results if type(x) is Array)])
+    longest = ordering.longest_model([*arrays, *(x for x in results if type(x) is Array)])
     try:
         with warnings_as_breaks(call.name), np.errstate(all="ignore"):
-            rehearsals = [_Rehearsal(call, row, longest, way) for way in memory.guesses(arrays)]
+            rehearsals = [_Rehearsal(call, row, longest, way) for way in ordering.guesses(arrays)]
     except (TypeError, OverflowError, NotImplementedError) as error:
         refuse(f"`{call.name}` raises {type(error).__name__}: {error}")
     except (ValueError, IndexError) as error:  # the models' lengths or values may be to blame
@@ -143,10 +143,10 @@ def _unrehearsed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> 
     if type(result) is not Array or any(x._cell is result._cell for x in arrays):
         return result
     is_c = row.order is Order.KEPT and call.named.get("order") in (None, "C", "K")
-    is_c = is_c and all(map(memory.is_c_ordered, arrays))
-    if row.aliases and arrays and result._cell not in current().viewed:
-        result = memory.view_copy(result, arrays[0])
-    return memory.laid_out(result, memory.c(result.shape) if is_c else None)
+    is_c = is_c and all(map(ordering.is_c_ordered, arrays))
+    if row.aliases and arrays and not sharing.memory_of(result._cell).viewed:
+        result = ordering.view_copy(result, arrays[0])
+    return ordering.laid_out(result, ordering.c(result.shape) if is_c else None)
 
 
 def _matched(
@@ -174,11 +174,11 @@ def _matched(
         return result if result._kind is kind or result.ndim else wrap(result._node, kind)
     sources = [run.source_of(x) for run, x in zip(runs, examples)]
     source = next((x for x, _ in sources if x is not None), None)
-    if result._cell in current().viewed:  # the implementation knows that it cannot tell
+    if sharing.memory_of(result._cell).viewed:  # the implementation knows that it cannot tell
         return (
             result
             if len(runs) == 1 and source is not None
-            else memory.ordered_like(result, examples)
+            else ordering.ordered_like(result, examples)
         )
     if source is not None and source.shape == result.shape and all(x[1] for x in sources):
         return source
@@ -187,9 +187,9 @@ def _matched(
     if result._kind is not Kind.ARRAY or (result.size and _is_among(result, arrays)):
         result = wrap(result._node)
     if source is None:
-        return result if _is_among(result, arrays) else memory.ordered_like(result, examples)
-    result = memory.ordered_like(wrap(result._node), examples)
-    scopes.stand_for_view(result._cell, scopes.Viewed(source._cell))
+        return result if _is_among(result, arrays) else ordering.ordered_like(result, examples)
+    result = ordering.ordered_like(wrap(result._node), examples)
+    sharing.stand_for_view(result._cell, sharing.Viewed(source._cell))
     return result
 
 

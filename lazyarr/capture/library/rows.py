@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from lazyarr.api.arrays import dispatch
@@ -63,6 +63,10 @@ class Row(NamedTuple):
     """Whether a result may be an argument, or a view of one."""
     writes: str = "out"
     """The parameter whose array it changes."""
+
+    def takes(self, keywords: Iterable[str]) -> bool:
+        names = self.parameters.split()
+        return "**" in names or all(keyword in names for keyword in keywords)
 
     def bind(self, name: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         names = self.parameters.split()

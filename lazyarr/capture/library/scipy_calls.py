@@ -1,23 +1,20 @@
-"""The implementations of SciPy's rows, and products with its sparse matrices."""
+"""The implementations of SciPy's rows."""
 
 from __future__ import annotations
 
 import operator
-import sys
 from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import dispatch, operands, sparse_operands
+from lazyarr.api.arrays import dispatch, operands
 from lazyarr.api.arrays.array import Array
-from lazyarr.capture import memory, numbers, outside
-from lazyarr.capture.context import CannotCapture, current, refuse
+from lazyarr.capture.context import CannotCapture, Feature, current, refuse
 from lazyarr.capture.library import numpy_calls
 from lazyarr.capture.library.rows import Call
-from lazyarr.capture.values import BuiltinMethod, Outside, Partial, is_python_number, package_of
+from lazyarr.capture.values import numbers
+from lazyarr.capture.values.constness import is_python_number
 from lazyarr.ir.trace import NeedsValue
-
-_DENSITIES = ("pdf", "pmf", "cdf", "sf", "ppf", "isf")
 
 
 def special_ufunc(call: Call) -> Any:
@@ -60,7 +57,7 @@ def fft(call: Call) -> Any:
 
 def by_source(call: Call) -> Any:
     """Run a library's own Python, which is written for the array API, on the traced arrays."""
-    current().features.add("lazyarr")
+    current().features.add(Feature.LAZYARR)
     args, kwargs = dispatch.map_nested(_real_integer, Array, (tuple(call.args), call.kwargs))
     try:
         return call.function(*args, **kwargs)
@@ -145,53 +142,3 @@ def _check_condition(a: Array, inverted: Any, margin: int) -> None:
     if a.size and current().token is not None:
         first, second = (abs(x).sum(-2).max(-1) for x in (a, inverted))
         numbers.check(first * second < 1 / (margin * float(np.finfo(inverted.dtype).eps)))
-
-
-def _sparse_parts(matrix: Any) -> tuple[Any, list[Any]] | None:
-    if not isinstance(matrix, Outside) or not sparse_operands.is_sparse(matrix.value):
-        return None
-    from lazyarr.api.linalg import sparse
-
-    if package_of(matrix.value) != "scipy" or matrix.assigned:
-        refuse("it multiplies by a sparse matrix that it has changed, or one of a subclass")
-    if "parts" not in matrix.reads:
-        sources = current().sources
-        layout, arrays = sparse.parts(matrix.value)
-        if layout.format != matrix.value.format and matrix.value.format in ("bsr", "dia"):
-            refuse("a conversion of this sparse matrix would miss writes: pass its `tocsr()`")
-        found = sources.derived(sparse.parts, matrix.source)
-        sources.guard(f"{found.variable}[0] == {sources.constant(layout)}")
-        inputs = sources.read(f"tuple({found.variable}[1])", matrix.source.label)
-        matrix.reads["parts"] = layout, outside.lift(tuple(arrays), inputs)
-    return matrix.reads["parts"]  # type: ignore[no-any-return]
-
-
-def sparse_product(name: str, a: Any, b: Any) -> Any:
-    """Return the product of a SciPy sparse matrix and an array, or None for anything else."""
-    is_first = type(b) is Array
-    matrix, array = (a, b) if is_first else (b, a)
-    if name != "matmul" or type(array) is not Array or not (parts := _sparse_parts(matrix)):
-        return None
-    from lazyarr.api.linalg import sparse
-
-    product = sparse.product(*parts, array, sparse_first=is_first)
-    return memory.laid_out(product, (0, 1) if is_first else (1, 0))
-
-
-def is_distribution(value: Any) -> bool:
-    stats = sys.modules.get("scipy.stats")
-    is_scipys = stats is not None and package_of(value) == "scipy"
-    return is_scipys and isinstance(value, stats.rv_continuous | stats.rv_discrete)  # type: ignore[union-attr]
-
-
-def scipy_attribute(owner: Any, name: str) -> Any:
-    """Return a pure method of a sparse matrix or of a distribution such as `norm`, or None."""
-    is_density = isinstance(owner, Outside) and name.removeprefix("log") in _DENSITIES
-    if is_density and is_distribution(owner.value):
-        current().sources.guard_identity(owner.source, owner.value)
-        return BuiltinMethod(owner.value, name)
-    if name == "dot" and _sparse_parts(owner):
-        return Partial(operator.matmul, (owner,))
-    if isinstance(owner, Outside) and sparse_operands.is_sparse(owner.value) and name != "shape":
-        refuse(f"it reads `{name}` of a sparse matrix")
-    return None

@@ -1,7 +1,7 @@
 """How NumPy's arrays would lie in memory, which decides whether a reshape is a view.
 
 A graph has no layouts. A known order is in the strides of an array's cell, and what strides cannot
-say is in `Capture.memory`. Where a write could tell a copy from NumPy's view, the two become
+say is in its `Memory`. Where a write could tell a copy from NumPy's view, the two become
 partners, so that capture gives up if one is read after the other is written.
 """
 
@@ -15,15 +15,15 @@ from numpy.lib.array_utils import byte_bounds
 
 from lazyarr.api.arrays import operands, views
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import scopes, signatures
-from lazyarr.capture.context import Gaps, Memory, current
-from lazyarr.capture.deferred import ragged
+from lazyarr.capture.memory import sharing
+from lazyarr.capture.memory.sharing import Arrangement, Gaps, Viewed
+from lazyarr.capture.outside import signatures
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ops.movement import PERMUTE, inverse
 from lazyarr.ops.windows import WINDOW
 
 Axes = tuple[int, ...]
-UNKNOWN = Memory(None, Gaps.ANY)
+UNKNOWN = Arrangement(None, Gaps.ANY)
 
 
 def axes_of(shape: Shape, strides: Sequence[int]) -> Axes:
@@ -41,30 +41,30 @@ def has_order(shape: Shape) -> bool:
     return len(shape) - shape.count(1) > 1 and all(shape)
 
 
-def of(array: Array) -> Memory:
+def of(array: Array) -> Arrangement:
     """Return how NumPy's array would lie."""
     cell, shape = array._cell, array.shape
-    hidden = current().memory.get(cell)
+    hidden = sharing.memory_of(cell).hidden
     if hidden is None and not array._view and cell.strides is None:
-        return Memory(c(shape), Gaps.NONE)
+        return Arrangement(c(shape), Gaps.NONE)
     is_unknown = (hidden and hidden.axes is None) or views.is_broadcast(array._view)
     if is_unknown and has_order(shape):
         return UNKNOWN
     shown = signatures.phantom(array, at_origin=True)
     axes = axes_of(shape, shown.strides)
-    return Memory(axes, max(hidden_gaps(array), _gaps(shown.transpose(axes))))
+    return Arrangement(axes, max(hidden_gaps(array), _gaps(shown.transpose(axes))))
 
 
-def assign(array: Array, memory: Memory) -> Array:
+def assign(array: Array, arrangement: Arrangement) -> Array:
     """Say how a new array lies."""
     cell, shape = array._cell, array.shape
-    axes = memory.axes if has_order(shape) else c(shape)
+    axes = arrangement.axes if has_order(shape) else c(shape)
     cell.strides = None
     if axes is not None and axes != c(shape):
         strides = signatures.c_byte_strides(tuple(shape[axis] for axis in axes), array.dtype)
         cell.strides = tuple(strides[position] for position in inverse(axes))
-    if axes is None or memory.gaps:
-        current().memory[cell] = Memory(axes, memory.gaps)
+    if axes is None or arrangement.gaps:
+        sharing.memory_of(cell).hidden = Arrangement(axes, arrangement.gaps)
     return array
 
 
@@ -74,13 +74,13 @@ def laid_out(array: Array, axes: Axes | None) -> Array:
         return array
     if array._view:
         array = wrap(array._node)
-    current().memory.pop(array._cell, None)
-    return assign(array, UNKNOWN if axes is None else Memory(axes, Gaps.NONE))
+    sharing.memory_of(array._cell).hidden = None
+    return assign(array, UNKNOWN if axes is None else Arrangement(axes, Gaps.NONE))
 
 
 def hidden_gaps(array: Array) -> Gaps:
     """Return the gaps that NumPy's array may have and its phantom has not."""
-    hidden = current().memory.get(array._cell)
+    hidden = sharing.memory_of(array._cell).hidden
     return hidden.gaps if hidden else Gaps.NONE
 
 
@@ -102,7 +102,7 @@ def _gaps(shown: NDArray) -> Gaps:
 
 
 def is_order_unknown(array: Array) -> bool:
-    hidden = current().memory.get(array._cell)
+    hidden = sharing.memory_of(array._cell).hidden
     return hidden is not None and hidden.axes is None and has_order(array.shape)
 
 
@@ -170,8 +170,6 @@ def following(result: Any, inputs: Sequence[Any], function: Callable[..., Any] =
     """Give the new result of an elementwise operation, or of `function`, its operands' order."""
     if type(result) is not Array or len(result.shape) < 2:
         return result
-    if any(isinstance(x, ragged.Ragged) for x in inputs):  # which has its own rule
-        return result
     arrays = [x for x in inputs if type(x) is Array]
     if all(map(is_c_ordered, arrays)):
         return result if is_c_ordered(result) else laid_out(result, c(result.shape))
@@ -216,7 +214,7 @@ def selected(result: Array, array: Array, key: Any) -> Array:
 def view_copy(values: Array, source: Array) -> Array:
     """Return a copy of `values` that stands for what may be a view of `source`."""
     copy = wrap(values._node)
-    scopes.stand_for_view(copy._cell, scopes.Viewed(source._cell))
+    sharing.stand_for_view(copy._cell, Viewed(source._cell))
     return copy
 
 
@@ -234,12 +232,11 @@ def part(array: Array, name: str) -> Array:
     if array.dtype.kind == "c" and array._kind is Kind.ARRAY:
         shown = signatures.phantom(array, at_origin=True)
         value._cell.strides = shown.strides
-        if hidden := current().memory.get(array._cell):
-            current().memory[value._cell] = hidden
-        viewed = scopes.Viewed(array._cell, "" if views.is_broadcast(array._view) else name)
+        sharing.memory_of(value._cell).hidden = sharing.memory_of(array._cell).hidden
+        viewed = Viewed(array._cell, "" if views.is_broadcast(array._view) else name)
         if not views.split(array._view)[1]:
             viewed = viewed._replace(bounds=byte_bounds(shown))
-        scopes.stand_for_view(value._cell, viewed)
+        sharing.stand_for_view(value._cell, viewed)
     elif value is not array:
         value._kind = array._kind
         if name == "imag":  # NumPy's zeros are in Fortran order if the array is
@@ -265,7 +262,9 @@ def reshaped(array: Array, result: Array, order: str, *, needs_dense: bool) -> A
     copy = view_copy(result, array)
     if needs_dense:
         return copy
-    return assign(copy, Memory(axes if order == "C" and is_c_ordered(array) else None, Gaps.ANY))
+    return assign(
+        copy, Arrangement(axes if order == "C" and is_c_ordered(array) else None, Gaps.ANY)
+    )
 
 
 def _only_splits_axes(array: Array, result: Array) -> bool:

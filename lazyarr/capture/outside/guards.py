@@ -1,4 +1,4 @@
-"""Where outside values come from, and the flat function that fetches and checks them at a call.
+"""Where outside values come from and what is assumed of them, as records that print as Python.
 
 Reading `self.rate` as a float gives these lines, in which `k0` and `k1` are constants:
 
@@ -10,18 +10,46 @@ Reading `self.rate` as a float gives these lines, in which `k0` and `k1` are con
 No text of the user's enters the code, but for attribute names that are plain identifiers.
 """
 
+from __future__ import annotations
+
 import keyword
 import re
-from collections.abc import Collection
-from typing import Any, NamedTuple
+import reprlib
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple
 
 from lazyarr.ir.equality import exact_equality
+
+Word = Callable[[Any], str]
+
+
+class Expression:
+    """What a call can evaluate without effects. Operands are others, sources, or constants."""
+
+    template: ClassVar[str]
+    can_change = True
+    """Whether it may have another value later in the same call, so that a pause looks again."""
+
+    def __init__(self, *operands: Any) -> None:
+        self.operands = operands
+
+    def spelled(self, word: Word) -> str:
+        return self.template.format(*map(word, self.operands))
+
+    def on_failure(self, word: Word) -> str:
+        """Return what a call does if this guard does not hold."""
+        return "return MISS"
+
+    def __repr__(self) -> str:
+        return self.spelled(_in_users_words)
 
 
 @exact_equality
 class Source(NamedTuple):
     """How a call finds one outside value."""
 
+    expression: Expression | None
+    """None for an object that is the same at every call."""
     variable: str
     """Its name in the generated function."""
     label: str
@@ -30,21 +58,171 @@ class Source(NamedTuple):
     """Whether it is an argument, or lies in one's tuples, lists, dicts and dataclasses."""
     is_in_list: bool = False
 
+    @property
+    def is_fixed(self) -> bool:
+        return self.expression is None
+
+
+def _in_users_words(operand: Any) -> str:
+    if type(operand) is Source:
+        return operand.label or "globals()"
+    if isinstance(operand, Expression):
+        return repr(operand)
+    return operand.__name__ if isinstance(operand, type) else reprlib.repr(operand)
+
+
+class _Literal(Expression):
+    def spelled(self, word: Word) -> str:
+        return repr(self.operands[0])
+
+
+def _literal(value: Any) -> Any:
+    """A small integer has one spelling, whichever object it is."""
+    return _Literal(value) if type(value) is int and abs(value) < 2**64 else value
+
+
+class Passed(Expression):
+    """An argument, by its position or keyword."""
+
+    can_change = False
+
+    def spelled(self, word: Word) -> str:
+        (place,) = self.operands
+        return f"args[{place}]" if type(place) is int else f"kwargs[{word(place)}]"
+
+
+class Attribute(Expression):
+    def spelled(self, word: Word) -> str:
+        owner, name = self.operands
+        if name.isascii() and name.isidentifier() and not keyword.iskeyword(name):
+            return f"{word(owner)}.{name}"
+        return f"getattr({word(owner)}, {word(name)})"
+
+
+class Item(Expression):
+    def spelled(self, word: Word) -> str:
+        owner, key = self.operands
+        return f"{word(owner)}[{word(_literal(key))}]"
+
+
+class ResultOf(Expression):
+    """A call of a function without effects. It may make a new object each time."""
+
+    can_change = False
+
+    def spelled(self, word: Word) -> str:
+        function, *args = map(word, self.operands)
+        return f"{function}({', '.join(args)})"
+
+
+class TypeOf(Expression):
+    template = "type({})"
+
+
+class LengthOf(Expression):
+    template = "len({})"
+
+
+class KeysOf(Expression):
+    template = "(*{},)"
+
+
+class PassesOnly(Expression):
+    """The call has so many positional arguments, and these keywords in this order."""
+
+    can_change = False
+
+    def spelled(self, word: Word) -> str:
+        count, keywords = self.operands
+        rest = f"(*kwargs,) == {word(keywords)}" if keywords else "not kwargs"
+        return f"len(args) == {count} and {rest}"
+
+
+class Is(Expression):
+    template = "{} is {}"
+
+
+class IsNot(Expression):
+    template = "{} is not {}"
+
+
+class Equals(Expression):
+    def spelled(self, word: Word) -> str:
+        return " == ".join(word(_literal(x)) for x in self.operands)
+
+
+class Has(Expression):
+    template = "{1} in {0}"
+
+
+class Lacks(Expression):
+    template = "{1} not in {0}"
+
+
+class Holds(Expression):
+    template = "{}"
+
+
+class Not(Expression):
+    template = "not {}"
+
+
+class AllOf(Expression):
+    def spelled(self, word: Word) -> str:
+        return " and ".join(map(word, self.operands)) or "True"
+
+
+class AnyOf(Expression):
+    def spelled(self, word: Word) -> str:
+        return f"({' or '.join(map(word, self.operands))})"
+
+
+class Distinct(Expression):
+    """No two operands are the same object."""
+
+    def spelled(self, word: Word) -> str:
+        words = [*map(word, self.operands)]
+        if len(words) == 2:
+            return " is not ".join(words)
+        return f"len({{{', '.join(map('id({})'.format, words))}}}) == {len(words)}"
+
+
+class IsInt64(Expression):
+    template = f"type({{0}}) is int and {-(2**63)} <= {{0}} < {2**63}"
+
+
+class HasBytes(Expression):
+    template = "{}.tobytes() == {}"
+    can_change = False  # a pause takes checksums of the arrays
+
+
+class HasSignature(Expression):
+    """A quick test for NumPy's own, and a full one that also admits lazyarr's and Dask's arrays."""
+
+    template = "{0}"
+    can_change = False
+
+    def on_failure(self, word: Word) -> str:
+        return f"\n    if not ({word(self.operands[1])}): return MISS\n    is_numpy = False"
+
 
 class Sources:
-    """The generated function's reads and guards, in the order in which capture met them."""
+    """The reads and guards of one trace, in the order in which capture met them."""
 
     def __init__(self) -> None:
-        self.lines: list[str] = []
         self.namespace: dict[str, Any] = {}
+        self.reads: dict[str, Source] = {}
+        """By the text of the expression, like `guards`."""
+        self.guards: dict[str, Expression] = {}
         self.loans: str | None = None
         """The variable that holds the generators that a run borrows."""
+        self._order: list[str] = []
         self._constants: dict[int, str] = {}
-        self.variables: dict[str, str] = {}
-        """By the expression that each is read with."""
         self._labels: dict[str, str] = {}
-        self.guards: dict[str, bool] = {}
-        """For each condition, whether it is all that decides."""
+
+    @property
+    def variables(self) -> list[str]:
+        return [source.variable for source in self.reads.values()]
 
     def constant(self, value: Any) -> str:
         """Return the name under which the generated code knows `value`."""
@@ -53,57 +231,51 @@ class Sources:
             self.namespace[name] = value
         return self._constants[id(value)]
 
+    def text(self, operand: Any) -> str:
+        """Return the code for an expression, a source or a constant."""
+        if type(operand) is Source:
+            return operand.variable
+        if issubclass(type(operand), Expression):
+            return operand.spelled(self.text)  # type: ignore[no-any-return]
+        return self.constant(operand)
+
     def fixed(self, value: Any, label: str) -> Source:
         """Return the source of an object that is the same at every call."""
         self._labels.setdefault(self.constant(value), label)
-        return Source(self.constant(value), label)
+        return Source(None, self.constant(value), label)
 
-    def read(self, expression: str, label: str, *, is_argument: bool = False) -> Source:
-        """Have each call evaluate `expression`, which must have no effects."""
-        if expression not in self.variables:
-            variable = self.variables[expression] = f"v{len(self.variables)}"
-            self.lines.append(f"{variable} = {expression}")
-            self._labels[variable] = label
-        return Source(self.variables[expression], label, is_argument)
+    def read(self, expression: Expression, label: str, *, is_argument: bool = False) -> Source:
+        """Have each call evaluate `expression`."""
+        if (text := self.text(expression)) not in self.reads:
+            self.reads[text] = Source(expression, f"v{len(self.reads)}", label)
+            self._labels[self.reads[text].variable] = label
+            self._order.append(text)
+        return Source(expression, self.reads[text].variable, label, is_argument)
 
     def derived(self, function: Any, source: Source) -> Source:
-        """Have each call evaluate `function(value)`, which must have no effects."""
-        return self.read(f"{self.constant(function)}({source.variable})", source.label)
+        return self.read(ResultOf(function, source), source.label)
 
-    def attribute(self, source: Source, name: str) -> str:
-        """Return the expression for an attribute."""
-        if name.isascii() and name.isidentifier() and not keyword.iskeyword(name):
-            return f"{source.variable}.{name}"
-        return f"getattr({source.variable}, {self.constant(name)})"
+    def guard(self, condition: Expression) -> None:
+        """Let the trace serve only the calls for which `condition` holds."""
+        if (text := f"({self.text(condition)})") not in self.guards:
+            self.guards[text] = condition
+            self._order.append(text)
 
-    def spelled(self, expression: str) -> str:
-        """Return an expression of the generated code in the user's words."""
+    def lines(self) -> Iterator[str]:
+        """Yield the code that makes the reads and checks the guards."""
+        for text in self._order:
+            if text in self.guards:
+                yield f"if not {text}: {self.guards[text].on_failure(self.text)}"
+            else:
+                yield f"{self.reads[text].variable} = {text}"
+
+    def spelled(self, text: str) -> str:
+        """Return a piece of the generated code, such as a store's target, in the user's words."""
 
         def word(match: re.Match[str]) -> str:
             value = self.namespace.get(match[0])
             if isinstance(value, str | int | tuple):
                 return repr(value)
-            return self._labels.get(match[0], "globals()" if type(value) is dict else match[0])
+            return self._labels.get(match[0]) or ("globals()" if type(value) is dict else match[0])
 
-        return re.sub(r"(?<!\.)\b[vk]\d+\b", word, expression)
-
-    def guard(self, condition: str, otherwise: str = "return MISS") -> None:
-        """Let the trace serve only the calls for which `condition` holds."""
-        if condition not in self.guards:
-            self.guards[condition] = otherwise == "return MISS"
-            self.lines.append(f"if not ({condition}): {otherwise}")
-
-    def guard_identity(self, source: Source, value: Any) -> None:
-        if source.variable != self.constant(value):
-            self.guard(f"{source.variable} is {self.constant(value)}")
-
-    def guard_distinct(self, expressions: Collection[str]) -> None:
-        """Require that no two of these are the same object."""
-        if len(expressions) == 2:
-            self.guard(" is not ".join(expressions))
-        elif len(expressions) > 2:
-            ids = ", ".join(map("id({})".format, expressions))
-            self.guard(f"len({{{ids}}}) == {len(expressions)}")
-
-    def guard_type(self, source: Source, kind: type) -> None:
-        self.guard(f"type({source.variable}) is {self.constant(kind)}")
+        return re.sub(r"(?<!\.)\b[vk]\d+\b", word, text)

@@ -11,40 +11,49 @@
 
 from __future__ import annotations
 
-import builtins
 import enum
 import functools
 import types
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import branches, prelude, scopes, signatures
-from lazyarr.capture.context import current, refuse
-from lazyarr.capture.deferred import draws
-from lazyarr.capture.sources import Source
-from lazyarr.capture.values import (
+from lazyarr.capture.context import Feature, InputArray, current, guard, refuse
+from lazyarr.capture.outside import signatures
+from lazyarr.capture.outside.guards import (
+    AllOf,
+    AnyOf,
+    Attribute,
+    Equals,
+    Expression,
+    HasBytes,
+    HasSignature,
+    Is,
+    IsInt64,
+    Item,
+    LengthOf,
+    Not,
+    ResultOf,
+    Source,
+    TypeOf,
+)
+from lazyarr.capture.values.callables import BuiltinMethod, Partial
+from lazyarr.capture.values.constness import (
     DICTS,
-    UNBOUND,
-    UNCHANGED,
-    BuiltinMethod,
-    Namespace,
-    OneOf,
-    Outside,
-    Partial,
-    Symbolic,
     Transparent,
     is_constant,
     is_plain_tuple,
+    is_printable,
+    is_users_class,
     like_tuple,
-    own_methods,
     package_of,
 )
+from lazyarr.capture.values.protocol import Symbolic, of
 from lazyarr.ir.dtypes import INT64, as_dtype
-from lazyarr.ir.equality import constant_key, exact_equality
+from lazyarr.ir.equality import constant_key
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.sources import buffer, constant
 
@@ -54,67 +63,40 @@ _MAX_TABLE = 256
 """The function may look at the values of an integer array this small, as at those of a number."""
 
 
-@exact_equality
-class InputArray(NamedTuple):
-    number: int
-    array: Array
-    node: Node
-    sources: list[Source]
-    """All the ways in which the function has reached it."""
-
-
 def lift(value: Any, source: Source, *, is_static: bool = False) -> Any:
     """Return what stands for an outside value, and guard all that capture will assume of it."""
     capture, kind = current(), type(value)
-    sources = capture.sources
-    if isinstance(value, Symbolic):
+    if issubclass(kind, Symbolic):
         return value
     if kind is int and not is_static and _is_changing(value, source):
-        sources.guard(
-            f"type({source.variable}) is int and {-(2**63)} <= {source.variable} < {2**63}"
-        )
+        guard(IsInt64(source))
         return _number_input(value, source, Spec((), INT64), Kind.WEAK)
-    if not is_static and (key := signatures.signature(value)) is not None:
-        if isinstance(key, tuple):
-            if key[1].isnative or not capture.is_guarded or signatures.is_dask_array(value):
-                return _array(value, source, key)
-            swapped = _interned(value, source, is_static)  # NumPy's copies keep its byte order
-            sources.guard(f"not {source.variable}.dtype.isnative")
-            return swapped
-        if capture.is_guarded:
-            _guard_signature(source, key, f"type({source.variable}) is {sources.constant(key)}")
-            role = Kind.WEAK if key in (float, complex) else Kind.SCALAR
-            if key not in (int, bool):
-                return _number_input(value, source, Spec((), as_dtype(key)), role)
-            refuse("it reads a traced Python integer from outside")
-        return value
-    if kind is np.ndarray and is_static:
-        return lift(value, source)
+    if (not is_static or kind is np.ndarray) and (key := signatures.signature(value)) is not None:
+        return (_array if type(key) is tuple else _number)(value, source, key)
     if is_plain_tuple(value) and (kind is tuple or hasattr(kind, "_fields")):
         return _tuple(value, source, is_static)
     if is_constant(value):
         guard_constant(value, source)
         return value
-    if isinstance(value, Transparent):
-        return _interned(value, source, is_static)
-    if (method := _bound(value, source)) is not None:
-        return method
-    if _is_library_object(value):
-        sources.guard_identity(source, value)
-        return capture.lifted.setdefault(id(value), value)
+    if not issubclass(kind, Transparent):
+        if (method := _bound(value, source)) is not None:
+            return method
+        if _is_library_object(value):
+            guard_identity(source, value)
+            return capture.lifted.setdefault(id(value), value)
     return _interned(value, source, is_static)
 
 
 def lift_fixed(value: Any, label: str = "") -> Any:
     """Lift a value that every call would find, such as `np.pi`."""
     if is_constant(value):
+        _guard_class_of(value)
         return value
     return lift(value, current().sources.fixed(value, label or type(value).__name__))
 
 
-def _part(source: Source, name: str) -> Source:
-    sources = current().sources
-    return sources.read(sources.attribute(source, name), source.label)
+def _lift_part(value: Any, source: Source, name: str) -> Any:
+    return lift(getattr(value, name), current().sources.read(Attribute(source, name), source.label))
 
 
 def _is_library_object(value: Any) -> bool:
@@ -130,31 +112,51 @@ def _is_changing(value: int, source: Source) -> bool:
         capture.experience.changing.add(source.label)
     if source.label not in capture.experience.changing:
         capture.integers[source.label] = value
-    elif capture.is_guarded and not capture.is_static and abs(value) < 2**63:
-        capture.features.add("guess")
+    elif capture.is_guarded and not capture.is_second_try and abs(value) < 2**63:
+        capture.features.add(Feature.GUESS)
         return True
     return False
 
 
+def guard_identity(source: Source, value: Any) -> None:
+    if not source.is_fixed:
+        guard(Is(source, value))
+
+
 def guard_constant(value: Any, source: Source) -> None:
-    sources, name = current().sources, source.variable
     if not callable(value) and not isinstance(value, types.ModuleType):
         current().assumptions[source.label] = False, constant_key(value)
     if type(value) in (int, str, bytes):
-        kind = type(value).__name__
-        sources.guard(f"type({name}) is {kind} and {name} == {sources.constant(value)}")
+        guard(AllOf(Is(TypeOf(source), type(value)), Equals(source, value)))
     elif callable(value) or isinstance(value, bool | None | enum.Enum | types.ModuleType):
-        sources.guard_identity(source, value)
+        guard_identity(source, value)
+        _guard_class_of(value)
     else:
-        key = f"{sources.constant(constant_key)}({name}) == {sources.constant(constant_key(value))}"
-        sources.guard(f"{name} is {sources.constant(value)} or {key}")
+        guard(AnyOf(Is(source, value), Equals(ResultOf(constant_key, source), constant_key(value))))
 
 
-def _guard_signature(source: Source, key: Hashable, quick: str) -> None:
-    """A lazyarr or Dask array shares a trace with the NumPy array that it stands for."""
-    sources = current().sources
-    slow = f"{sources.constant(signatures.signature)}({source.variable}) != {sources.constant(key)}"
-    sources.guard(quick, f"\n    if {slow}: return MISS\n    is_numpy = False")
+def _guard_class_of(value: Any) -> None:
+    """Enums' members and named tuples count as constants only while their classes stay the same."""
+    kind = value if isinstance(value, type) else type(value)
+    capture = current()
+    if issubclass(kind, enum.Enum | tuple) and ("class", id(kind)) not in capture.lifted:
+        capture.lifted["class", id(kind)] = kind
+        for base in filter(is_users_class, kind.__mro__):
+            guard(Equals(capture.sources.fixed(vars(base), base.__name__), dict(vars(base))))
+
+
+def _guard_signature(source: Source, key: Hashable, quick: Expression) -> None:
+    guard(HasSignature(quick, Equals(ResultOf(signatures.signature, source), key)))
+
+
+def _number(value: Any, source: Source, kind: type) -> Any:
+    if not current().is_guarded:
+        return value
+    _guard_signature(source, kind, Is(TypeOf(source), kind))
+    if kind in (int, bool):
+        refuse("it reads a traced Python integer from outside")
+    role = Kind.WEAK if kind in (float, complex) else Kind.SCALAR
+    return _number_input(value, source, Spec((), as_dtype(kind)), role)
 
 
 def _number_input(value: Any, source: Source, spec: Spec, kind: Kind) -> Array:
@@ -163,8 +165,7 @@ def _number_input(value: Any, source: Source, spec: Spec, kind: Kind) -> Array:
 
     def specialise() -> Node:
         number = signatures.number(value)
-        key = capture.sources.derived(signatures.number_key, source)
-        capture.sources.guard(f"{key.variable} == {capture.sources.constant(constant_key(number))}")
+        guard(Equals(ResultOf(signatures.number_key, source), constant_key(number)))
         capture.assumptions[source.label] = False, constant_key(number)
         return constant(number, spec.dtype)
 
@@ -177,9 +178,12 @@ def _from_outside(array: Array) -> Array:
     return array
 
 
-def _array(value: Any, source: Source, key: tuple[Any, ...]) -> Array:
-    capture = current()
-    sources, name = capture.sources, source.variable
+def _array(value: Any, source: Source, key: tuple[Any, ...]) -> Any:
+    capture, (shape, dtype, strides) = current(), key
+    if not dtype.isnative and capture.is_guarded and not signatures.is_dask_array(value):
+        swapped = _interned(value, source, False)  # NumPy's copies keep its byte order
+        guard(Not(Attribute(Attribute(source, "dtype"), "isnative")))
+        return swapped
     if isinstance(value, Array) and value._trace is not None:
         if not capture.is_guarded:
             return value
@@ -188,19 +192,19 @@ def _array(value: Any, source: Source, key: tuple[Any, ...]) -> Array:
         array: Array = capture.lifted[id(value)]
         if capture.is_guarded:
             known = capture.arrays[array._cell].sources
-            sources.guard(f"{name} is {known[0].variable}")
+            guard(Is(source, known[0]))
             known.append(source)
         return array
-    capture.shared[id(value)] = value  # keeps its `id` taken
-    shape, dtype, strides = key
+    capture.alive.append(value)
     if capture.is_guarded:
         node = capture.input(source, Spec(shape, as_dtype(dtype)))
         array = wrap(node)
-        number = len(capture.arrays)
-        capture.arrays[array._cell] = InputArray(number, array, node, [source])
-        shapes = f"{name}.shape == {shape} and {name}.strides == {strides}"
-        quick = (
-            f"type({name}) is ndarray and {shapes} and {name}.dtype is {sources.constant(dtype)}"
+        capture.arrays[array._cell] = InputArray(len(capture.arrays), array, node, [source])
+        quick = AllOf(
+            Is(TypeOf(source), np.ndarray),
+            Equals(Attribute(source, "shape"), shape),
+            Equals(Attribute(source, "strides"), strides),
+            Is(Attribute(source, "dtype"), dtype),
         )
         _guard_signature(source, key, quick)
         capture.assumptions[source.label] = True, key
@@ -215,223 +219,67 @@ def _array(value: Any, source: Source, key: tuple[Any, ...]) -> Array:
 
 
 def _specialise_table(value: Any, source: Source) -> Node:
-    capture = current()
-    expected = capture.sources.constant(value.tobytes())
-    capture.sources.guard(f"{source.variable}.tobytes() == {expected}")
-    capture.assumptions[source.label] = False, value.tobytes()
+    guard(HasBytes(source, value.tobytes()))
+    current().assumptions[source.label] = False, value.tobytes()
     return buffer(value.astype(as_dtype(value.dtype), order="C"))
 
 
-def _item_source(source: Source, key: Any) -> Source:
+def item_source(source: Source, key: Any) -> Source:
     sources = current().sources
-    expression = f"{source.variable}[{key if type(key) is int else sources.constant(key)}]"
-    label = f"{source.label}[{key!r}]" if is_printable(key) else f"{source.label}[{expression}]"
-    return sources.read(expression, label, is_argument=source.is_argument)
+    label = f"{source.label}[{repr(key) if is_printable(key) else sources.constant(key)}]"
+    return sources.read(Item(source, key), label, is_argument=source.is_argument)
 
 
-def is_printable(value: Any) -> bool:
-    """Return whether making text of some constants runs none of the user's code."""
-    if own_methods(type(value)):
-        return False
-    if isinstance(value, dict):
-        value = [*value.items()]
-    return not isinstance(value, tuple | list | set | frozenset) or all(map(is_printable, value))
+def refuse_long(items: Any, source: Source) -> None:
+    if len(items) > MAX_ITEMS:
+        refuse(f"`{source.label}` has more than {MAX_ITEMS} items: make it an array")
 
 
 def _tuple(value: tuple[Any, ...], source: Source, is_static: bool) -> Any:
-    sources = current().sources
-    if len(value) > MAX_ITEMS:
-        refuse(f"`{source.label}` has more than {MAX_ITEMS} items: make it an array")
-    sources.guard_type(source, type(value))
-    sources.guard(f"len({source.variable}) == {len(value)}")
+    refuse_long(value, source)
+    guard(AllOf(Is(TypeOf(source), type(value)), Equals(LengthOf(source), len(value))))
+    _guard_class_of(value)
     if type(value).__dictoffset__:
-        sources.guard(f"not {source.variable}.__dict__")
-    items = (lift(x, _item_source(source, i), is_static=is_static) for i, x in enumerate(value))
+        guard(Not(Attribute(source, "__dict__")))
+    items = (lift(x, item_source(source, i), is_static=is_static) for i, x in enumerate(value))
     return like_tuple(value, items)
 
 
 def _bound(value: Any, source: Source) -> Any:
     """Return what stands for a bound method or a partial, or None if `value` is neither."""
-    sources = current().sources
-    if isinstance(value, functools.partial) and type(value).__call__ is functools.partial.__call__:
-        sources.guard_type(source, type(value))
+    kind = type(value)
+    if issubclass(kind, functools.partial) and kind.__call__ is functools.partial.__call__:
+        guard(Is(TypeOf(source), kind))
         function, args, kwargs = (
-            lift(getattr(value, name), _part(source, name)) for name in ("func", "args", "keywords")
+            _lift_part(value, source, x) for x in ("func", "args", "keywords")
         )
-        return partial(function, *args, **contents_of(kwargs))
-    if not isinstance(value, types.MethodType | types.BuiltinMethodType):
+        return partial(function, *args, **of(kwargs).whole())
+    if not issubclass(kind, types.MethodType | types.BuiltinMethodType):
         return None
-    sources.guard_type(source, type(value))
-    owner = lift(value.__self__, _part(source, "__self__"))
-    if isinstance(value, types.MethodType) and not isinstance(owner, draws.Stream):
-        return Partial(lift(value.__func__, _part(source, "__func__")), (owner,))
-    return BuiltinMethod(owner, lift(value.__name__, _part(source, "__name__")))
+    guard(Is(TypeOf(source), kind))
+    owner = _lift_part(value, source, "__self__")
+    is_cython = type(value.__self__).__module__.startswith("numpy.random")
+    if kind is types.MethodType and not is_cython:
+        return Partial(_lift_part(value, source, "__func__"), (owner,))
+    return BuiltinMethod(owner, _lift_part(value, source, "__name__"))
 
 
 def partial(function: Any, /, *args: Any, **kwargs: Any) -> Partial:
     """Do what `functools.partial` does."""
-    placeholder = getattr(functools, "Placeholder", UNBOUND)
-    if any(isinstance(x, Outside) and x.value is placeholder for x in (*args, *kwargs.values())):
+    placeholder = current().lifted.get(id(getattr(functools, "Placeholder", partial)), partial)
+    if any(x is placeholder for x in (*args, *kwargs.values())):
         refuse("it uses a `partial` with a placeholder")
     return Partial(function, args, kwargs)
 
 
 def _interned(value: Any, source: Source, is_static: bool) -> Any:
-    capture = current()
+    capture, kind = current(), type(value)
     if (known := capture.lifted.get(id(value))) is not None:
         if known.source.variable != source.variable:
-            capture.sources.guard(f"{source.variable} is {known.source.variable}")
+            guard(Is(source, known.source))
         return known
-    if source.variable.startswith("v"):
-        capture.sources.guard_type(source, type(value))
-    if draws.is_generator(value):
-        known = draws.Stream(value, source)
-    else:
-        is_tree = type(value) in (list, *DICTS) or hasattr(type(value), "__dataclass_fields__")
-        source = source._replace(is_argument=source.is_argument and is_tree)
-        known = Outside(value, source, is_static=is_static)
-    capture.lifted[id(value)] = known
-    return known
-
-
-def namespace_of(variables: dict[str, Any]) -> Namespace:
-    capture, key = current(), ("globals", id(variables))
-    if key not in capture.lifted:
-        capture.lifted[key] = Namespace(variables, capture.sources.fixed(variables, ""))
-    found: Namespace = capture.lifted[key]
-    return found
-
-
-def read(owner: Outside, name: str, value: Any, expression: str | None = None) -> Any:
-    """Return an attribute or global as it was before the call. `value` is what it is now."""
-    if name not in owner.reads:
-        sources, source = current().sources, owner.source
-        if isinstance(owner, Namespace):
-            expression, label = f"{source.variable}[{sources.constant(name)}]", name
-        else:
-            is_cell = type(owner.value) is types.CellType
-            label = source.label if is_cell else f"{source.label}.{name}"
-        expression = expression or sources.attribute(source, name)
-        found = sources.read(expression, label, is_argument=source.is_argument)
-        owner.reads[name] = lift(value, found, is_static=owner.is_static)
-    return owner.reads[name]
-
-
-def assigned_or(owner: Outside, name: str, original: Any) -> Any:
-    """Return what the function has assigned to an attribute, and otherwise `original()`."""
-    value = owner.assigned.get(name, UNCHANGED)
-    if isinstance(value, OneOf) and UNCHANGED in value.options:
-        return branches.split(lambda x: original() if x is UNCHANGED else x, value)
-    return original() if value is UNCHANGED else value
-
-
-def assign(owner: Outside, name: str, value: Any) -> None:
-    current().features.add("effect")
-    scopes.touch(owner.assigned)[name] = value
-
-
-def read_global(namespace: Namespace, name: str) -> Any:
-    def original() -> Any:
-        if name in namespace.value:
-            return read(namespace, name, namespace.value[name])
-        if namespace.value is vars(prelude):
-            return vars(builtins)[name]
-        sources, outer = current().sources, namespace.finds_builtins.__builtins__
-        if type(outer.get(name)) in (type, types.BuiltinFunctionType) and is_constant(outer[name]):
-            return _builtin(namespace, name, outer[name])
-        sources.guard(f"{sources.constant(name)} not in {namespace.source.variable}")
-        return UNBOUND if outer is namespace.value else read_global(namespace_of(outer), name)
-
-    return assigned_or(namespace, name, original)
-
-
-def _builtin(namespace: Namespace, name: str, value: Any) -> Any:
-    if name not in namespace.builtins:
-        namespace.builtins[name] = value
-        guard, sources = namespace.finds_builtins, current().sources
-        guard.__code__ = _comparison_of(tuple(namespace.builtins))
-        guard.__defaults__ = tuple(namespace.builtins.values())
-        sources.guard(f"{sources.constant(guard)}()")
-    return value
-
-
-@functools.lru_cache(maxsize=256)
-def _comparison_of(names: tuple[str, ...]) -> types.CodeType:
-    """Return the code of a function that asks whether some globals are its arguments."""
-    tests = " and ".join(f"g{i} is a{i}" for i in range(len(names)))
-    parameters = ", ".join(f"a{i}" for i in range(len(names)))
-    code: types.CodeType = eval(f"lambda {parameters}: {tests}").__code__
-    return code.replace(co_names=names)
-
-
-def read_cell(cell: Outside) -> Any:
-    def original() -> Any:
-        try:
-            return read(cell, "cell_contents", cell.value.cell_contents)
-        except ValueError:
-            refuse(f"`{cell.source.label}` has no value yet")
-
-    return assigned_or(cell, "cell_contents", original)
-
-
-def is_container(value: Any) -> bool:
-    return type(value) is Outside and type(value.value) in (list, *DICTS)
-
-
-def original_item(owner: Outside, key: Any) -> Any:
-    """Return an item that a list or dict had before the call."""
-    name = "item", constant_key(key)
-    if name not in owner.reads:
-        source = _item_source(owner.source, key)
-        source = source._replace(is_in_list=source.is_argument and type(owner.value) is list)
-        owner.reads[name] = lift(owner.value[key], source, is_static=owner.is_static)
-    return owner.reads[name]
-
-
-def original_has(owner: Outside, key: Any) -> bool:
-    sources, found = current().sources, key in owner.value
-    sources.guard(f"{sources.constant(key)} {'in' if found else 'not in'} {owner.source.variable}")
-    return found
-
-
-def original_length(owner: Outside) -> Any:
-    sources, source = current().sources, owner.source
-    if "length" not in owner.reads:
-        found = sources.read(f"len({source.variable})", f"len({source.label})")
-        owner.reads["length"] = lift(len(owner.value), found)
-    return owner.reads["length"]
-
-
-def contents_of(value: Any, *, for_writing: bool = False) -> Any:
-    """Return a list or dict of the items of an outside one. Any other value is returned as it is.
-
-    From then on, the trace serves only containers with that length, or those keys.
-    """
-    if not is_container(value):
-        return value
-    if value.contents is None:
-        value.original = _all_items(value)
-        value.contents = value.original.copy()
-    if for_writing:
-        current().features.add("effect")
-        if value.appended:
-            scopes.touch(value.contents).extend(value.appended)
-            scopes.touch(value.appended).clear()
-    return value.contents + value.appended if value.appended else value.contents
-
-
-def _all_items(owner: Outside) -> Any:
-    sources, items, source = current().sources, owner.value, owner.source
-    if len(items) > MAX_ITEMS:
-        refuse(f"`{source.label}` has more than {MAX_ITEMS} items: make it an array")
-    if isinstance(items, list):
-        sources.guard(f"len({source.variable}) == {len(items)}")
-        return [original_item(owner, index) for index in range(len(items))]
-    keys = tuple(items)
-    if not is_constant(keys):
-        refuse(f"the keys of `{source.label}` are not all constants")
-    if all(type(key) is str for key in keys):
-        sources.guard(f"(*{source.variable},) == {sources.constant(keys)}")
-    else:
-        guard_constant(keys, sources.derived(tuple, source))
-    return type(items)((key, original_item(owner, key)) for key in keys)
+    if not source.is_fixed:
+        guard(Is(TypeOf(source), kind))
+    is_tree = kind in (list, *DICTS) or hasattr(kind, "__dataclass_fields__")
+    source = source._replace(is_argument=source.is_argument and is_tree)
+    return capture.lifted.setdefault(id(value), capture.stand_in(value, source, is_static))

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.api.arrays import foreign, views
 from lazyarr.api.arrays.array import Array, Kind
-from lazyarr.capture.values import PYTHON_TYPES
+from lazyarr.capture.values.constness import PYTHON_TYPES
 from lazyarr.ir.dtypes import DTYPES, DType, NDArray, Shape, c_strides
 from lazyarr.ir.equality import constant_key
 from lazyarr.ops.assembly import GATHER

@@ -12,8 +12,9 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.api.arrays.dispatch import map_nested
-from lazyarr.capture import memory, scopes
 from lazyarr.capture.context import CannotCapture, refuse
+from lazyarr.capture.flow import scopes
+from lazyarr.capture.memory import ordering
 from lazyarr.capture.ragged import building, forms, functions, indexing, layout, slices, statistics
 from lazyarr.capture.ragged.forms import Form
 from lazyarr.capture.ragged.masks import Masked
@@ -83,7 +84,7 @@ class Ragged:
         if any(map(can_fail, value.element.nodes)):  # it must raise even if nothing reads it
             scopes.innermost().fallible.append(view.base._node)
         if self._order != "C":
-            memory.laid_out(view.base, (1, 0) if self._order else None)
+            ordering.laid_out(view.base, (1, 0) if self._order else None)
         if isinstance(form, Masked):
             self._selection = view.base._cell.node, form
         return view
@@ -190,9 +191,9 @@ def _order_of(x: Any) -> str | None:
     if not isinstance(x, Array | Ragged) or x.ndim < 2:
         return ""
     if isinstance(x, Array):
-        if not memory.has_order(x.shape):
+        if not ordering.has_order(x.shape):
             return ""
-        return "C" if memory.is_c_ordered(x) else "F" if memory.of(x).axes == (1, 0) else None
+        return "C" if ordering.is_c_ordered(x) else "F" if ordering.of(x).axes == (1, 0) else None
     if not isinstance(x._form, Slice):
         return x._order
     axes = [stride.axis for stride in x._form.placement.strides if stride]
@@ -209,7 +210,7 @@ def _ordered(result: Any, order: str | None) -> Any:
     if order != "C" and isinstance(result, Ragged):
         result._order = order if result.ndim == 2 else None
     elif order != "C" and type(result) is Array and not result._view:
-        return memory.laid_out(result, (1, 0) if order and result.ndim == 2 else None)
+        return ordering.laid_out(result, (1, 0) if order and result.ndim == 2 else None)
     return result
 
 

@@ -20,7 +20,6 @@ from lazyarr.capture.ragged.integers import (
     equal,
     less,
     linear,
-    loop_lengths,
     maximum,
     minimum,
 )
@@ -49,11 +48,11 @@ def first_room() -> int:
     the same throughout a capture, so that arrays with that room can be joined.
     """
     capture = context.current()
-    if _ROOM not in capture.shared:
-        steps = [count for count in loop_lengths() if count <= MAX_BOUND]
+    if not capture.first_room:
+        steps = [count for count in capture.loop_lengths if count <= MAX_BOUND]
         sizes = [node.size for node in capture.inputs]
-        capture.shared[_ROOM] = min(2 * max(MIN_ROOM, *steps, *sizes, 0), MAX_BOUND)
-    return int(capture.shared[_ROOM])
+        capture.first_room = min(2 * max(MIN_ROOM, *steps, *sizes, 0), MAX_BOUND)
+    return capture.first_room
 
 
 def _extent(length: Linear, room: int) -> Extent:

@@ -23,7 +23,6 @@ Bounds = tuple[int, int]
 ANY_INT64: Bounds = (-(1 << 63), (1 << 63) - 1)
 
 _MAX_DEPTH = 8
-_LOOP_LENGTHS = "loop lengths"
 _ARITHMETIC: dict[Any, Any] = {
     scalar.ADD: operator.add,
     scalar.SUBTRACT: operator.sub,
@@ -256,7 +255,7 @@ def note_counter(counter: Array, start: Any, stop: Any, step: Any) -> None:
         return
     if low <= high:
         _known_bounds[counter._node] = low, high
-        current().shared.setdefault(_LOOP_LENGTHS, []).append(high - low + 1)
+        current().loop_lengths.append(high - low + 1)
 
 
 def tile_size(start: Linear) -> int:
@@ -264,8 +263,3 @@ def tile_size(start: Linear) -> int:
     if start.offset or len(start.terms) != 1 or start.terms[0][1] != 1:
         return 0
     return _tile_sizes.get(start.terms[0][0], 0)
-
-
-def loop_lengths() -> list[int]:
-    """Return a bound on the number of steps of each loop that this capture has met."""
-    return list(current().shared.get(_LOOP_LENGTHS, ()))

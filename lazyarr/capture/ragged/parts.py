@@ -1,7 +1,7 @@
 """A value of run-time size as ordinary arrays, for a branch to join or a loop to carry."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -17,8 +17,8 @@ from lazyarr.capture.ragged.slices import Slice
 from lazyarr.ir.dtypes import NDArray
 
 
-class Assembly(Protocol):
-    """How the parts of a value fit together. It is hashable."""
+class Assembly(Hashable, Protocol):
+    """How the parts of a value fit together."""
 
     def traced(self, arrays: Sequence[Array]) -> Any: ...
 

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from lazyarr.capture.liveness import Liveness, read_names
+from lazyarr.capture.source.liveness import Liveness, read_names
 from lazyarr.cpu.shield import shielded
 
 FunctionNode = ast.FunctionDef | ast.Lambda

@@ -14,9 +14,8 @@ import numpy as np
 from lazyarr.api.arrays import arithmetic, operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context
-from lazyarr.capture.context import current, python_number, refuse
-from lazyarr.capture.deferred import ragged
-from lazyarr.capture.values import Indexed, Raised, number_type
+from lazyarr.capture.context import Raised, current, python_number, refuse
+from lazyarr.capture.values.constness import number_type
 from lazyarr.ir.dtypes import COMPLEX128, FLOAT64, INT64, DType
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import quietly
@@ -255,44 +254,9 @@ def as_index(x: Any) -> Any:
     return x if x._kind is Kind.WEAK and x.dtype == INT64 else to_int(x)
 
 
-def as_integer(x: Any) -> int:
-    """Return the value of an integer now. If it is an input, the trace then serves that alone."""
-    return operator.index(x)
-
-
 def offset(position: Any, amount: int) -> Any:
     """Add to a position or a length, which is too small to overflow."""
     return position + amount if amount else position
-
-
-def difference(a: Any, b: Any) -> Any:
-    return a - b
-
-
-def range_items(start: Any, stop: Any, step: Any) -> Indexed:
-    if type(start) is type(stop) is type(step) is int:
-        length = len(range(start, stop, step))
-    else:
-        if type(step) is int:
-            high, low = (stop, start) if step > 0 else (start, stop)
-            span = (
-                high if type(low) is int and not low else binary_or_plain(operator.sub, high, low)
-            )
-            stride = abs(step)
-        else:
-            check(step != 0)
-            sign = python_number(scalar.SIGN(step._node))
-            span, stride = binary_or_plain(operator.sub, stop, start) * sign, step * sign
-        length = span if type(stride) is int and stride == 1 else (span - 1) // stride + 1
-
-    def item(position: Any) -> Any:
-        value = position if type(step) is int and step == 1 else position * step
-        value = value if type(start) is int and not start else start + value
-        if isinstance(value, Array):
-            ragged.note_counter(value, start, stop, step)
-        return value
-
-    return Indexed(length, item)
 
 
 def binary_or_plain(function: Operator, a: Any, b: Any) -> Any:

@@ -10,12 +10,17 @@ import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture import context, memory
-from lazyarr.capture.context import python_number, refuse, require
+from lazyarr.capture import context
+from lazyarr.capture.context import current, python_number, refuse, require
+from lazyarr.capture.flow import scopes
+from lazyarr.capture.library import prelude
+from lazyarr.capture.memory import ordering, sharing
+from lazyarr.capture.memory.sharing import memory_of
 from lazyarr.capture.ragged import Ragged, building, delayed, integers, layout
 from lazyarr.capture.ragged.integers import ZERO, Linear, bounded, less
 from lazyarr.capture.ragged.layout import Extent
 from lazyarr.capture.ragged.parts import Divisible
+from lazyarr.capture.values.protocol import call, of
 from lazyarr.ir.dtypes import FLOAT64, NDArray
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node, Spec
@@ -65,7 +70,7 @@ def _values(item: Any) -> tuple[Any, ...]:
 
 def _field(value: Any) -> _Field:
     if isinstance(value, Array):
-        if not memory.is_c_ordered(value):
+        if not ordering.is_c_ordered(value):
             refuse("a loop appends an array that is not in C order: append its `copy()`")
         return _Field(Spec(value.shape, value.dtype), value._kind)
     if type(value) not in operands.NUMBERS and not isinstance(value, np.number | np.bool_):
@@ -112,7 +117,7 @@ class Run(Divisible):
         for value in values:
             if value._kind is Kind.ARRAY:
                 reason = "it writes to an array in a list whose length depends on values"
-                context.current().read_only[value._cell] = reason
+                sharing.forbid_writes(value._cell, reason)
         return values if self._type.is_tuple else values[0]
 
     def _with(self, index: Linear, item: Any, length: Linear) -> Run:
@@ -181,3 +186,74 @@ def _capacity(item_bytes: int) -> int:
     if capacity * item_bytes > delayed.MAX_TEMPORARY_BYTES:
         refuse("a list that it appends to has grown too long")
     return capacity
+
+
+def is_growing(items: Sequence[Any]) -> bool:
+    return bool(items) and isinstance(items[-1], Run)
+
+
+def refuse_among(items: Sequence[Any]) -> None:
+    if any(isinstance(item, Run) for item in items):
+        refuse("it uses all of a list whose length depends on values")
+
+
+def as_run(items: Sequence[Any]) -> Run:
+    """Return a list that ends in a run as one run."""
+    *prefix, last = items
+    if prefix:
+        last = call(prelude.extended, scopes.born([joined(prefix, last.example)]), [last])[-1]
+    return last  # type: ignore[no-any-return]
+
+
+def joined(items: Sequence[Any], example: Any) -> Run:
+    """Return one run for some items like `example`, of which the first may be a run."""
+    has_run = bool(items) and isinstance(items[0], Run)
+    run: Run = items[0] if has_run else empty_run(example)
+    refuse_among(items[has_run:])
+    for item in items[has_run:]:
+        run = run.appended(snapshot(item))
+    return run
+
+
+def append(items: list[Any], item: Any) -> None:
+    """Append to the run in which a list ends."""
+    run, is_whole = items[-1], type(item) is Array and item._kind is Kind.ARRAY and not item._view
+    is_new = (
+        is_whole and scopes.innermost().made(item._cell) and not memory_of(item._cell).read_only
+    )
+    scopes.touch(items)[-1] = run.appended(snapshot(item))
+    if is_new:
+        current().listings.lists.setdefault(id(items), items)
+        memory_of(item._cell).listing = id(items), run.length._node
+
+
+def snapshot(item: Any) -> Any:
+    """Return an item for a run, which holds its values and not the array itself."""
+    for part in _values(item):
+        if type(part) is Array and part._kind is Kind.ARRAY:
+            if part._cell in current().arrays or memory_of(part._cell).ownership:
+                refuse("how often it appends an array from outside depends on values")
+            for cell in (part._cell, *sharing.partners(part._cell)):
+                sharing.forbid_writes(cell, "it writes to an array that a loop has put in a list")
+                memory_of(cell).listing = None
+    return item
+
+
+def note_repeats(item: Any, *, is_copied: bool) -> None:
+    """Note whether a run is about to copy an array that some list may hold already."""
+    listings = current().listings
+    for option in of(item).possibilities():
+        if type(option) is tuple:
+            for part in option:
+                note_repeats(part, is_copied=is_copied)
+        elif type(option) is Array and option._kind is Kind.ARRAY:
+            own = memory_of(option._cell)
+            for cell in (
+                option._cell,
+                *sharing.partners(option._cell, with_ended=True),
+            ) * is_copied:
+                is_older = cell.trace is None or cell.trace.start < listings.step_start
+                listings.may_repeat |= (
+                    is_older or memory_of(cell).may_be_listed or bool(own.read_only)
+                )
+            own.may_be_listed = True

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from lazyarr.capture.syntax import own_nodes
+from lazyarr.capture.source.syntax import own_nodes
 from lazyarr.cpu.shield import shielded
 from lazyarr.jitting.regions.outline import N, inner_codes
 

@@ -26,9 +26,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.capture import syntax
-from lazyarr.capture.commits import Position
-from lazyarr.capture.values import Absent, Recipe
+from lazyarr.capture.captured import Position
+from lazyarr.capture.flow.scopes import Absent
+from lazyarr.capture.source import syntax
+from lazyarr.capture.values.iterator import Recipe
 from lazyarr.ir.equality import exact_equality
 from lazyarr.jitting.declined import Resumption
 from lazyarr.jitting.regions.building import LOAD, STORE, Builder, compile_function

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.capture import syntax
+from lazyarr.capture.source import syntax
 from lazyarr.ir.equality import exact_equality
 from lazyarr.jitting.regions import callees, findings, sizes
 from lazyarr.jitting.regions.findings import Break

@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
-from lazyarr.capture.liveness import Liveness, Names
-from lazyarr.capture.syntax import INTROSPECTION, bound_names, own_nodes
+from lazyarr.capture.source.liveness import Liveness, Names
+from lazyarr.capture.source.syntax import INTROSPECTION, bound_names, own_nodes
 from lazyarr.ir.equality import exact_equality
 from lazyarr.jitting.regions import readers
 

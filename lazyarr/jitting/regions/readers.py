@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.capture import syntax
-from lazyarr.capture.liveness import Names
-from lazyarr.capture.values import home_of
+from lazyarr.capture.source import syntax
+from lazyarr.capture.source.liveness import Names
+from lazyarr.capture.values.constness import home_of
 from lazyarr.jitting.regions.callees import is_users_class, is_users_file
 
 FRAME_ACCESS = frozenset(

@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lazyarr import on_demand
-from lazyarr.capture import syntax
-from lazyarr.capture.liveness import Names, read_names
+from lazyarr.capture.source import syntax
+from lazyarr.capture.source.liveness import Names, read_names
 from lazyarr.jitting import signals
 from lazyarr.jitting.regions import findings
 from lazyarr.jitting.regions.building import Builder, compile_function

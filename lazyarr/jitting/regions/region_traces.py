@@ -5,8 +5,8 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from lazyarr.capture import syntax
 from lazyarr.capture.context import WrongGuess
+from lazyarr.capture.source import syntax
 from lazyarr.ir.facts import at_any_depth
 from lazyarr.ir.trace import recording
 from lazyarr.jitting.compiled import Compiled

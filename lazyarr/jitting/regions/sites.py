@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.capture.liveness import read_names
+from lazyarr.capture.source.liveness import read_names
 from lazyarr.jitting import signals
 from lazyarr.jitting.regions import findings, policy
 from lazyarr.jitting.regions.building import STORE, Builder

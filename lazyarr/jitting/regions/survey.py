@@ -9,8 +9,8 @@ import types
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from lazyarr.capture import syntax
-from lazyarr.capture.liveness import read_names
+from lazyarr.capture.source import syntax
+from lazyarr.capture.source.liveness import read_names
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.trace import Origin
 from lazyarr.jitting.compiled import Compiled

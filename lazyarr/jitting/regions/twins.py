@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from lazyarr.capture import syntax
+from lazyarr.capture.source import syntax
 from lazyarr.jitting import signals
 from lazyarr.jitting.regions import callees, policy
 from lazyarr.jitting.regions.building import (

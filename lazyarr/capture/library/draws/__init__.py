@@ -4,8 +4,3 @@ A few numbers come from the C functions that NumPy itself calls (`native`), so a
 stays one machine function. Anything else calls the generator's method between kernels (`methods`).
 Either way the stream is NumPy's. A run borrows the generators that it uses (`loans`).
 """
-
-from lazyarr.capture.draws.seeds import made, makes_generator
-from lazyarr.capture.draws.stream import Stream, is_generator
-
-__all__ = ["Stream", "is_generator", "made", "makes_generator"]

@@ -10,7 +10,7 @@ from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture import context
 from lazyarr.capture.context import RunPlain, refuse
-from lazyarr.capture.draws.loans import handed_back
+from lazyarr.capture.library.draws.loans import handed_back
 from lazyarr.ir.dtypes import BOOL, FLOAT64, INT64, NDArray, as_dtype
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import MultiOp, Node, Spec

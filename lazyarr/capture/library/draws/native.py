@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.api.arrays.array import Array
-from lazyarr.capture.draws import legacy
+from lazyarr.capture.library.draws import legacy
 from lazyarr.ir.dtypes import FLOAT64, INT64, DType
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ops.effects import CFunction

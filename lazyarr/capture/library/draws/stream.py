@@ -3,24 +3,31 @@
 import functools
 import inspect
 import math
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import operands
+from lazyarr.api.arrays import dispatch, operands
 from lazyarr.api.arrays.array import Array, wrap
-from lazyarr.capture import context, memory, ragged
-from lazyarr.capture.context import refuse, require
-from lazyarr.capture.draws import legacy, methods, native
-from lazyarr.capture.draws.loans import Loan, Loans
+from lazyarr.capture import context, ragged
+from lazyarr.capture.context import guard, refuse, require
+from lazyarr.capture.library.adoption import adopted
+from lazyarr.capture.library.draws import legacy, methods, native
+from lazyarr.capture.library.draws.loans import Loan, Loans
+from lazyarr.capture.library.passing import fix_numbers, for_each_type, leaves_of
+from lazyarr.capture.memory import ordering
+from lazyarr.capture.outside.guards import Attribute, Is, ResultOf, Source, TypeOf
+from lazyarr.capture.outside.state import Outside
 from lazyarr.capture.ragged import building, delayed, slices
 from lazyarr.capture.ragged.array import is_traced
 from lazyarr.capture.ragged.loops import Counters, State, nest
-from lazyarr.capture.sources import Source
+from lazyarr.capture.values.callables import builtin_attribute
+from lazyarr.capture.values.constness import is_constant
+from lazyarr.capture.values.protocol import Arguments, Keywords
 from lazyarr.ir.dtypes import FLOAT64, INT64, Shape
 from lazyarr.ir.node import Node, Spec
+from lazyarr.ir.trace import quietly
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.effects import FOREIGN, CFunction
 from lazyarr.ops.movement import broadcast
@@ -33,11 +40,6 @@ _Plan = tuple[CFunction, list[Node], Node | None]
 """A function, its arguments, and what to add to its result."""
 
 
-def is_generator(value: Any) -> bool:
-    random = sys.modules.get("numpy.random")
-    return random is not None and type(value) in (random.Generator, random.RandomState)
-
-
 @functools.cache
 def _signature(is_legacy: bool, method: str) -> inspect.Signature:
     kind = np.random.RandomState if is_legacy else np.random.Generator
@@ -45,15 +47,37 @@ def _signature(is_legacy: bool, method: str) -> inspect.Signature:
     return signature.replace(parameters=list(signature.parameters.values())[1:])
 
 
-class Stream:
+class Stream(Outside):
     """A `Generator` or a `RandomState`, which each call finds at `source`."""
 
-    def __init__(self, value: Any, source: Source, *, is_known: bool = False) -> None:
-        self.value, self.source = value, source
-        self.is_known = is_known
+    def __init__(self, value: Any, source: Source, is_static: bool = False) -> None:
+        super().__init__(value, source)
+        self.is_known = False
         """Whether `value` has the state that it will have at this point of every call."""
         self.is_legacy = type(value) is np.random.RandomState
         self._inputs: dict[str, Node] = {}
+
+    def attribute(self, name: str) -> Any:
+        return builtin_attribute(self, name)
+
+    def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
+        def action(given: Arguments, keywords: Keywords) -> Any:
+            leaves = leaves_of((given, keywords))
+            self.is_known &= len(context.current().scopes) == 1 and all(map(is_constant, leaves))
+            if self.is_known and name not in ("seed", "set_state", "shuffle", "spawn"):
+                return adopted(getattr(self.value, name)(*given, **keywords))
+            self.is_known = False
+            sizes = [keywords.get("size"), *(given if name in ("rand", "randn", "random") else ())]
+            if name == "shuffle" and type(given[0]) is list:
+                refuse("it shuffles a list")
+            if fix_numbers(leaves_of(sizes)):
+                fix = functools.partial(dispatch.map_nested, int, Array)
+                given = fix(given) if len(sizes) > 1 else given
+                keywords = keywords | {"size": fix(sizes[0])} if "size" in keywords else keywords
+            with quietly():
+                return self.draw(name, given, keywords)
+
+        return for_each_type(action, args, kwargs)
 
     def draw(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Record a call of a method, and return its result."""
@@ -90,16 +114,15 @@ class Stream:
             arguments["x"][...] = wrap(value)
         if method in ("permutation", "permuted") and len(spec.shape) > 1:
             is_indexed = method == "permutation" and arguments.get("axis")  # as in `x[:, order]`
-            is_c = memory.is_c_ordered(arguments["x"]) and not is_indexed
-            return wrap(value) if is_c else memory.laid_out(wrap(value), None)
+            is_c = ordering.is_c_ordered(arguments["x"]) and not is_indexed
+            return wrap(value) if is_c else ordering.laid_out(wrap(value), None)
         return None if method in ("seed", "shuffle") else wrap(value, kind)
 
     def marks(self) -> list[tuple[Node, int]]:
         """Return the addresses and lengths of the words that tell how far it has advanced."""
         if (words := Loan(self.value).marked_words) is None:
             refuse("the state of its generator is not known")
-        sources, bits = context.current().sources, type(self.value._bit_generator)
-        sources.guard(f"type({self.source.variable}._bit_generator) is {sources.constant(bits)}")
+        guard(Is(TypeOf(Attribute(self.source, "_bit_generator")), type(self.value._bit_generator)))
         return [(self._input(name), count) for name, count in words.items()]
 
     def _input(self, name: str) -> Node:
@@ -109,10 +132,10 @@ class Stream:
         loan = sources.derived(Loan, self.source)
         if not self._inputs:
             capture.streams.append(self)
-            loans = ", ".join(sources.derived(Loan, x.source).variable for x in capture.streams)
-            sources.loans = sources.read(f"{sources.constant(Loans)}({loans})", label).variable
+            loans = (sources.derived(Loan, x.source) for x in capture.streams)
+            sources.loans = sources.read(ResultOf(Loans, *loans), label).variable
         if name not in self._inputs:
-            source = sources.read(sources.attribute(loan, name), label)
+            source = sources.read(Attribute(loan, name), label)
             self._inputs[name] = capture.input(source, Spec((), INT64))
         return self._inputs[name]
 

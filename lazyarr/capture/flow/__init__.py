@@ -1,0 +1,1 @@
+"""Statements and expressions, and the branches and loops that values steer."""

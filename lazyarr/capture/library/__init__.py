@@ -1,0 +1,1 @@
+"""The native functions that capture knows. Any other is a break."""

@@ -1,0 +1,84 @@
+"""What a library gives back, as values of the evaluator."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api.arrays.array import wrap
+from lazyarr.capture.context import current, refuse
+from lazyarr.capture.flow import scopes
+from lazyarr.capture.library.packages import is_array_code
+from lazyarr.capture.memory import ordering
+from lazyarr.capture.values.constness import DICTS, like_tuple, natively, package_of
+from lazyarr.capture.values.instance import Instance, OutsideObject
+from lazyarr.capture.values.objects import Object
+from lazyarr.capture.values.protocol import Symbolic, opened
+from lazyarr.ir.dtypes import as_dtype
+from lazyarr.ops.sources import buffer
+
+_OTHER_ORDER = np.dtype(float).newbyteorder().byteorder
+
+
+def adopted(value: Any) -> Any:
+    """Return `value` with traced arrays for NumPy's. Its containers are new."""
+    if isinstance(value, np.ndarray):
+        if type(value) is not np.ndarray:
+            refuse(f"it makes an array of type {type(value).__name__}")
+        refuse_swapped([value.dtype])
+        array = wrap(buffer(np.array(value, as_dtype(value.dtype), order="C")))
+        return ordering.laid_out(array, ordering.axes_of(value.shape, value.strides))
+    if isinstance(value, tuple):
+        return like_tuple(value, map(adopted, value))
+    if type(value) is list:
+        return scopes.born([*map(adopted, value)])
+    if type(value) in DICTS:
+        return scopes.born(type(value)((key, adopted(item)) for key, item in value.items()))
+    if is_dataclass_instance(value):
+        names = [field.name for field in dataclasses.fields(value)]
+        names = [x for x in {*names, *getattr(value, "__dict__", ())} if hasattr(value, x)]
+        parts = {name: adopted(getattr(value, name)) for name in sorted(names)}
+        return (LazyarrsInstance if package_of(value) == "lazyarr" else Instance)(
+            type(value), parts
+        )
+    return scopes.born(value) if type(value) is set or is_array_code(type(value)) else value
+
+
+def is_dataclass_instance(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type | Symbolic)
+
+
+def refuse_swapped(values: Sequence[Any]) -> None:
+    """A graph has only the machine's byte order, and bytes that go to a file would differ."""
+    for x in values if current().token is not None else ():
+        is_name = type(x) in (str, bytes) and x[:1] in (_OTHER_ORDER, _OTHER_ORDER.encode())
+        if is_name or (isinstance(x, np.dtype) and not x.isnative):
+            refuse(f"the dtype {x} is not in this machine's byte order")
+
+
+class _Lazyarrs(Object):
+    """One of lazyarr's dataclasses, such as a random key. Its own code takes traced arrays."""
+
+    def attribute(self, name: str) -> Any:
+        return adopted(getattr(opened(self), name))
+
+    def is_pure(self) -> bool:
+        return True
+
+    def iterable(self) -> Any:
+        return self
+
+    def iterate(self) -> Iterator[Any]:
+        return map(adopted, natively(iter, opened(self)))
+
+
+class LazyarrsInstance(_Lazyarrs, Instance):
+    def attribute(self, name: str) -> Any:
+        return self.attributes[name] if name in self.attributes else super().attribute(name)
+
+
+class LazyarrsOutside(_Lazyarrs, OutsideObject):
+    pass

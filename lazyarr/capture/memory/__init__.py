@@ -1,0 +1,1 @@
+"""How NumPy would keep the arrays: what shares memory, and in which order."""

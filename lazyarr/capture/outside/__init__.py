@@ -1,0 +1,1 @@
+"""What exists before the call: how it is read, guarded and written."""

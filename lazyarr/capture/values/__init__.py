@@ -1,0 +1,1 @@
+"""A class for each kind of value. Start with `protocol.py`; `kinds.py` lists them."""
