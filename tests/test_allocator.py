@@ -64,12 +64,18 @@ def test_a_block_is_reused_once_its_last_view_has_gone():
 
 def test_idle_memory_is_bounded():
     driver()
-    for extra in range(70):
-        allocator.allocate((allocator.POOLED_BYTES + extra,), BYTE)
+    arrays = [allocator.allocate((allocator.POOLED_BYTES,), BYTE) for _ in range(70)]
+    del arrays
     assert allocator._pool.idle_count == 64
-    for megabytes in (100, 101, 102, 300):
+    for megabytes in (100, 104, 108, 300):
         allocator.allocate((megabytes << 20,), BYTE)
-    assert allocator._pool.idle_bytes == (101 + 102) << 20
+    assert allocator._pool.idle_bytes == (104 + 108) << 20
+
+
+def test_arrays_of_nearly_one_size_share_a_block():
+    driver()
+    addresses = {allocator.allocate((n,), BYTE).ctypes.data for n in range(5_000_000, 5_000_050)}
+    assert len(addresses) == 1
 
 
 def test_the_users_own_arrays_keep_numpys_handler(compiled):

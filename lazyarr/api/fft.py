@@ -1,6 +1,5 @@
 """The standard's Fourier transforms, with NumPy's additions."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from lazyarr.api.standard.creation import arange
 from lazyarr.api.standard.manipulation import roll
 from lazyarr.api.standard.searching import where
 from lazyarr.ir.dtypes import FLOAT64, as_dtype, checked_shape
+from lazyarr.ir.length import Length, as_length, span
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import CONJ, cast
@@ -35,13 +35,13 @@ def _complex(x: Node) -> Node:
 
 def _resized(x: Node, axis: int, length: int) -> Node:
     if length <= x.shape[axis]:
-        return slice_axis(x, axis, range(length))
+        return slice_axis(x, axis, span(length))
     missing = (*x.shape[:axis], length - x.shape[axis], *x.shape[axis + 1 :])
     return concat([x, constant(0, x.dtype, checked_shape(missing))], axis)
 
 
 def _length(n: int) -> int:
-    if (n := operator.index(n)) < 1:
+    if (n := as_length(n)) < 1:
         raise ValueError(f"invalid number of FFT data points ({n}): it must be at least 1")
     return n
 
@@ -182,7 +182,7 @@ def irfft2(
 
 
 def _points(n: int) -> int:
-    if not isinstance(n, int | np.integer) or n < 1:
+    if not isinstance(n, int | Length | np.integer) or n < 1:
         raise ValueError(f"n should be a positive integer, not {n!r}")
     return int(n)
 

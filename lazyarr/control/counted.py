@@ -10,7 +10,7 @@ from lazyarr.control.while_loop import repeat
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, Elementwise
-from lazyarr.ops.sources import CONSTANT, constant
+from lazyarr.ops.sources import constant, known_integer
 
 # `total + term`, for a carry `total` whose terms a loop may add in any order, as `sum` does.
 UNORDERED_ADD = Elementwise(
@@ -41,8 +41,8 @@ def counted_loop(
         body.updates[total] = ADD(total, GATHER(body.constant(x), i))
         (result,) = counted_loop(body, i, length, [total])
     """
-    if count.op is CONSTANT and again is None:
-        return scan(body, finals, [], max(0, int(count.params["value"])))
+    if (steps := known_integer(count)) is not None and again is None:
+        return scan(body, finals, [], max(0, steps))
     more = LESS(body.updates[counter], body.constant(count))
     more = more if again is None else BITWISE_AND(more, again)
     return repeat(body, finals, LESS(0, count), more)[:-1]

@@ -100,8 +100,15 @@ leave:
   ret void
 }
 
-define internal ptr @pool_malloc(ptr %pool, i64 %size) nounwind {
+; Sizes are rounded up to their first five bits, so that arrays of changing length share blocks.
+define internal ptr @pool_malloc(ptr %pool, i64 %wanted) nounwind {
 entry:
+  %zeros = call i64 @llvm.ctlz.i64(i64 %wanted, i1 false)
+  %shift = and i64 %zeros, 63
+  %slack = lshr i64 576460752303423487, %shift
+  %raised = add i64 %wanted, %slack
+  %kept = xor i64 %slack, -1
+  %size = and i64 %raised, %kept
   %locked = call i1 @try_lock(ptr %pool)
   br i1 %locked, label %search, label %fresh
 search:

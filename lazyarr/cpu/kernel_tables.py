@@ -4,10 +4,9 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-import numpy as np
-
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function
+from lazyarr.cpu.words import table
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
@@ -28,6 +27,8 @@ class Segment(NamedTuple):
     """What one native call runs."""
 
     table: NDArray
+    """Or a slice of the block that `TableSymbols` fills."""
+    address: int
     is_parallel: bool
     work: int
     kernels: list[Kernel]
@@ -121,8 +122,7 @@ class KernelTables:
                 words += call.numbers
                 self.blame.update((errors + i + 1, node) for i, node in part.stage.blame.items())
                 errors += len(call.nest.instructions)
-        self._table = np.array(words, np.int64)
-        self._address = self._table.ctypes.data
+        self._table, self._address = table(words)
 
     def direct_calls(self) -> list[DirectCall]:
         return [call._replace(numbers=self._address + call.numbers) for call in self._direct]
@@ -141,7 +141,7 @@ class KernelTables:
             pointers.append((base, offset, *steps, per_thread))
         return pointers
 
-    def segments(self, kernels: Iterable[Kernel], most_work: float) -> list[Segment]:
+    def segments(self, kernels: Iterable[Kernel], most_work: int) -> list[Segment]:
         """Split `kernels` into native calls of about `most_work` each."""
         pending: list[list[tuple[Kernel, int, int]]] = [[]]
         room = most_work
@@ -151,7 +151,7 @@ class KernelTables:
                 if room <= 0:
                     pending.append([])
                     room = most_work
-                count = int(min(kernel.chunks - first, max(8, most_work / per_chunk)))
+                count = min(kernel.chunks - first, max(8, most_work // per_chunk))
                 pending[-1].append((kernel, first, first + count))
                 first, room = first + count, room - count * per_chunk
         return [self._segment(steps) for steps in pending if steps]
@@ -162,4 +162,4 @@ class KernelTables:
         for kernel, first, end in steps:
             words += self._address + 8 * self._starts[kernel], first, end
         is_parallel = work >= _REPAYS_WAKING and any(end - first > 1 for _, first, end in steps)
-        return Segment(np.array(words, np.int64), is_parallel, work, [step[0] for step in steps])
+        return Segment(*table(words), is_parallel, work, [step[0] for step in steps])

@@ -8,6 +8,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import INT64, NDArray, Shape, checked_shape
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import span
 from lazyarr.ir.node import Node, Op, Spec
 from lazyarr.ops.counting import counting_axes
 from lazyarr.ops.elementwise import (
@@ -59,7 +60,7 @@ def _concat_spec(*pieces: Node, axis: int) -> Spec:
 def _split(cotangent: Node, linear: Sequence[bool], *pieces: Node, axis: int) -> list[Node]:
     parts, start = [], 0
     for piece in pieces:
-        parts.append(slice_axis(cotangent, axis, range(start, start + piece.shape[axis])))
+        parts.append(slice_axis(cotangent, axis, span(start, start + piece.shape[axis])))
         start += piece.shape[axis]
     return parts
 
@@ -84,7 +85,7 @@ def piece_regions(joined: Node) -> list[Region]:
     """Return where each input of a concat lies in the result."""
     axis, start, regions = joined.params["axis"], 0, []
     for piece in joined.inputs:
-        regions.append(along(joined.shape, axis, range(start, start + piece.shape[axis])))
+        regions.append(along(joined.shape, axis, span(start, start + piece.shape[axis])))
         start += piece.shape[axis]
     return regions
 
@@ -104,7 +105,7 @@ def _transpose_update(
 
 def _batch_update(batched: Sequence[bool], *inputs: Node, region: Region) -> Node:
     base, value = all_batched(batched, inputs)
-    return update(base, value, (range(base.shape[0]), *region))
+    return update(base, value, (span(base.shape[0]), *region))
 
 
 # `base` with `region` replaced by `value`, which has the region's shape.

@@ -10,6 +10,7 @@ import numpy as np
 from lazyarr.ir.affine import ZERO, Index, counters, reshaped, within
 from lazyarr.ir.dtypes import Shape, checked_shape
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import length_of, part_of, span
 from lazyarr.ir.node import Fact, Node, Op
 from lazyarr.ops.sources import CONSTANT, constant
 
@@ -45,11 +46,11 @@ class Patch(NamedTuple):
 
 
 def whole(shape: Shape) -> Region:
-    return tuple(map(range, shape))
+    return tuple(map(span, shape))
 
 
 def region_shape(region: Region) -> Shape:
-    return tuple(map(len, region))
+    return tuple(map(length_of, region))
 
 
 def as_slice(positions: range) -> slice:
@@ -65,7 +66,7 @@ def as_index(region: Region) -> tuple[slice | EllipsisType, ...]:
 
 def compose(outer: Region, inner: Region) -> Region:
     """Return the region that selecting `outer`, then `inner` from that, selects."""
-    return tuple(first[as_slice(second)] for first, second in zip(outer, inner))
+    return tuple(part_of(first, as_slice(second)) for first, second in zip(outer, inner))
 
 
 def inverse(axes: Sequence[int]) -> tuple[int, ...]:
@@ -79,7 +80,7 @@ def long_axes(shape: Shape) -> list[int]:
 
 def _tight(positions: range, count: int) -> range:
     """Return `count` positions with the step of `positions`, of which the lowest is zero."""
-    return range((count - 1) * abs(positions.step) + 1)[:: positions.step]
+    return span((count - 1) * abs(positions.step) + 1)[:: positions.step]
 
 
 def _sum_stretched(cotangent: Node, linear: Sequence[bool], x: Node, *, shape: Shape) -> list[Node]:
@@ -128,7 +129,7 @@ SLICE = Movement(
     index=lambda out, extents, x, *, region: within(out, region),
     resized=lambda new_shape, *, region: {"region": tuple(map(_tight, region, new_shape))},
     transpose=lambda cotangent, linear, x, *, region: [Patch(cotangent, region)],
-    batch=lambda batched, x, *, region: select(x, (range(x.shape[0]), *region)),
+    batch=lambda batched, x, *, region: select(x, (span(x.shape[0]), *region)),
 )
 
 
@@ -166,7 +167,7 @@ def all_batched(batched: Sequence[bool], inputs: Sequence[Node]) -> list[Node]:
 
 
 def flip(x: Node, axis: int) -> Node:
-    return slice_axis(x, axis, range(x.shape[axis])[::-1])
+    return slice_axis(x, axis, span(x.shape[axis])[::-1])
 
 
 def select(x: Node, region: Region) -> Node:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.ir.dtypes import DType, NDArray
+from lazyarr.ir.length import span
 from lazyarr.ir.node import Node, Op, Spec
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import (
@@ -77,7 +78,7 @@ def _attains(x: Node, extremum: Node) -> Node:
 def _shifted(x: Node, axis: int) -> Node:
     """Return `x` moved one place along `axis`, with ones in the first."""
     one = constant(1, x.dtype, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
-    return concat([one, slice_axis(x, axis, range(x.shape[axis] - 1))], axis)
+    return concat([one, slice_axis(x, axis, span(x.shape[axis] - 1))], axis)
 
 
 def _reduce_jvp(

@@ -179,7 +179,7 @@ def _bisect(table: Term, values: Term, *, side: str) -> Term | None:
         step = (length + 1) // 2
         probe = Term(GATHER(table.node, *rows, (start + (step - 1)).node))
         start = start + where(_precedes(probe, values, or_equal=side == "right"), step, 0)
-        length -= step
+        length //= 2
     return start
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import INT64, DType, NDArray, Shape, as_dtype
 from lazyarr.ir.graph import PARAMETER, Graph, toposort
+from lazyarr.ir.length import Length
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import Origin, Trace
 
@@ -51,6 +52,13 @@ IOTA = Op(
     numpy=lambda *, length: np.arange(length, dtype=INT64),
 )
 
+# A length as an int64 or a float, which `constant` makes.
+LENGTH = Op(
+    name="length",
+    infer=lambda *, length, dtype: ((), dtype),
+    numpy=lambda *, length, dtype: int(length),
+)
+
 # An array whose elements may be anything, so that a loop which fills it need not clear it first.
 EMPTY = Op(
     name="empty",
@@ -67,7 +75,27 @@ def buffer(value: NDArray, *, borrowed: bool = False) -> Node:
 
 def constant(value: Any, dtype: DType, shape: Shape = (), origin: Origin | None = None) -> Node:
     """Return an array of `shape` filled with one number."""
+    if type(value) is Length:
+        return _filled_with_length(value, dtype, shape, origin)
     return Node(CONSTANT, (), {"value": dtype.type(value), "shape": shape}, shape, dtype, origin)
+
+
+def _filled_with_length(length: int, dtype: DType, shape: Shape, origin: Origin | None) -> Node:
+    from lazyarr.ops.elementwise import cast  # both are built on this module
+    from lazyarr.ops.movement import broadcast
+
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= length <= np.iinfo(dtype).max:
+        return constant(int(length), dtype, shape, origin)
+    own = dtype if dtype.kind == "f" else INT64
+    node = Node(LENGTH, (), {"length": length, "dtype": own}, (), own, origin)
+    return broadcast(cast(node, dtype), shape)
+
+
+def known_integer(node: Node) -> int | None:
+    """Return the number that fills an array of integers, if it is a constant or a length."""
+    if node.op is CONSTANT:
+        return int(node.params["value"])
+    return node.params["length"] if node.op is LENGTH else None
 
 
 def full_like(node: Node, value: Any) -> Node:

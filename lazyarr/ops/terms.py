@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.ir.dtypes import DType, Shape
+from lazyarr.ir.length import Length, span
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise, cast
@@ -73,7 +74,7 @@ class Term:
         return Term(reduce(self.node, [axis % len(self.shape)], keepdims=keepdims))
 
     def part(self, axis: int, start: int, stop: int) -> Term:
-        return Term(slice_axis(self.node, axis % len(self.shape), range(start, stop)))
+        return Term(slice_axis(self.node, axis % len(self.shape), span(start, stop)))
 
     @property
     def T(self) -> Term:
@@ -93,7 +94,8 @@ class Term:
 
 
 def _aligned(operands: tuple[Any, ...], shape: Shape = ()) -> list[Node]:
-    dtype = np.result_type(*(x.dtype if isinstance(x, Term) else x for x in operands))
+    kinds = (x.dtype if isinstance(x, Term) else 0 if type(x) is Length else x for x in operands)
+    dtype = np.result_type(*kinds)
     for x in operands:
         if isinstance(x, Term) and x.shape != shape:
             rank = max(len(shape), len(x.shape))

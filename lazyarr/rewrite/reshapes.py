@@ -4,6 +4,7 @@ import bisect
 import itertools
 from weakref import WeakKeyDictionary
 
+from lazyarr.ir.length import span
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import CONCAT, UPDATE, piece_regions
 from lazyarr.ops.movement import (
@@ -86,7 +87,7 @@ def slice_recovers_concat_piece(node: Node) -> Node | None:
     piece = bisect.bisect_right(starts, wanted[0]) - 1
     if not starts[piece] <= wanted[-1] < starts[piece + 1]:
         return None
-    inside = range(wanted.start - starts[piece], wanted.stop - starts[piece], wanted.step)
+    inside = span(wanted.start - starts[piece], wanted.stop - starts[piece], wanted.step)
     return select(joined.inputs[piece], (*region[:axis], inside, *region[axis + 1 :]))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lazyarr.ir.graph import substitute
+from lazyarr.ir.length import RANGES, length_of, span
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
@@ -52,12 +53,12 @@ def _spelled_out(addressing: Addressing) -> tuple[list[Node], list[int]]:
     arrays first and then the kept ones, into the new one.
     """
     arrays = [axis for axis, item in enumerate(addressing) if isinstance(item, Node)]
-    kept = [item for item in addressing if isinstance(item, range)]
+    kept = [item for item in addressing if isinstance(item, RANGES)]
     example = addressing[arrays[0]]
     assert isinstance(example, Node)
     before, rank = arrays[0], example.ndim
     order = [*range(rank, rank + before), *range(rank), *range(rank + before, rank + len(kept))]
-    shape = (*map(len, kept[:before]), *example.shape, *map(len, kept[before:]))
+    shape = (*map(length_of, kept[:before]), *example.shape, *map(length_of, kept[before:]))
 
     def spread(x: Node, first: int) -> Node:
         return broadcast(reshape(x, x.shape + (1,) * (len(shape) - first - x.ndim)), shape)
@@ -79,7 +80,7 @@ def _unpermuted(view: Node, indices: Sequence[Node]) -> tuple[list[Node], list[i
     count, rank = len(indices), indices[0].ndim
     leading = max(axes[:count]) + 1
     addressed = dict(zip(axes, indices))
-    new, order = _spelled_out([addressed.get(a, range(x.shape[a])) for a in range(leading)])
+    new, order = _spelled_out([addressed.get(a, span(x.shape[a])) for a in range(leading)])
     # The kept axes, which come in the order of `view`, are first put in that of `x`.
     in_order = [*range(rank), *(rank + axis for axis in inverse(axes[count:]))]
     return new, [in_order[axis] for axis in order] + in_order[len(order) :]
@@ -119,9 +120,9 @@ def _without_unit_reshape(node: Node) -> Node:
 
 def _in_array(index: Node, positions: range, length: int) -> Node:
     """Return `positions[index]`, or a position past `length` where `index` is out of range."""
-    if positions == range(length):
+    if positions == span(length):
         return index
-    count, source = len(positions), viewed(index)
+    count, source = length_of(positions), viewed(index)
     if source.op is IOTA and source.size == count:
         return substitute([index], {source: _counting(positions)})[0]
     inside = BITWISE_AND(LESS(-count - 1, index), LESS(index, count))
@@ -144,12 +145,12 @@ def scatter_without_slicing(node: Node) -> Node | None:
     if view is not sliced and 1 in view.shape[: len(indices)]:
         return None
     addressing: list[Node | range] = list(region)
-    axes = [a for a, positions in enumerate(region) if view is sliced or len(positions) != 1]
+    axes = [a for a, positions in enumerate(region) if view is sliced or length_of(positions) != 1]
     with blaming(scattered.origin):
         for axis, index in zip(axes, indices):
             addressing[axis] = _in_array(index, region[axis], x.shape[axis])
-        kept = tuple(len(item) for item in addressing if isinstance(item, range))
-        while addressing[-1] == range(x.shape[len(addressing) - 1]):
+        kept = tuple(length_of(item) for item in addressing if isinstance(item, RANGES))
+        while addressing[-1] == span(x.shape[len(addressing) - 1]):
             addressing.pop()
         new, order = _spelled_out(addressing)
         values = reshape(values, indices[0].shape + kept)

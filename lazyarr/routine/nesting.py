@@ -13,13 +13,13 @@ from lazyarr.control.while_derivatives import REPLAY, TAPE_LENGTH, with_tapes
 from lazyarr.control.while_loop import WHILE
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.facts import can_fail, is_generated
-from lazyarr.ir.graph import Graph, parameter, toposort
+from lazyarr.ir.graph import Graph, equivalent, parameter, toposort
 from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.effects import CHECK, COMMIT, FOREIGN, KEEP
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, MULTIPLY, SUBTRACT, WHERE
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT
-from lazyarr.ops.sources import CONSTANT, EMPTY, constant
+from lazyarr.ops.sources import CONSTANT, EMPTY, LENGTH, constant, known_integer
 from lazyarr.rewrite import simplify
 from lazyarr.routine.ranges import Ranges
 from lazyarr.routine.readers_first import in_place_order
@@ -219,13 +219,13 @@ class Nesting:
         carries = len(body.outputs) - 1
         loop = Loop(node.origin, parameter(_INDEX), self._leaf(_INDEX), start=start)
         if counted := _as_counted(body, start, inputs):
-            loop.start, (loop.count, body) = None, counted
+            loop.start, loop.count, body = None, self._add_constant(counted[0]), counted[1]
         finals, flags = self._loop(loop, body, inputs, carries, 0, takes_all=False)
         loop.again = flags[0] if flags else None
         return [*finals, loop.steps_taken]
 
     def _add_constant(self, node: Node) -> Node:
-        return self._add(node) if node.op is CONSTANT else node
+        return self._add(node) if node.op in (CONSTANT, LENGTH) else node
 
     def _loop(
         self,
@@ -284,15 +284,13 @@ def _as_counted(body: Graph, start: Node, inputs: Sequence[Node]) -> tuple[Node,
     position, count = updates.index(more.inputs[0]), more.inputs[1]
     if count in body.parameters[len(updates) :]:
         count = inputs[body.parameters.index(count)]
-    elif count.op is not CONSTANT:
+    elif count.op not in (CONSTANT, LENGTH):
         return None
 
-    def number(node: Node) -> int | None:
-        return int(node.params["value"]) if node.op is CONSTANT else None
-
+    number = known_integer
     if stride(body.parameters[position], updates[position]) != 1 or number(inputs[position]) != 0:
         return None
-    tests_count = start.op is LESS and number(start.inputs[0]) == 0 and start.inputs[1] is count
-    if not (tests_count or (number(start) == 1 and (number(count) or 0) > 0)):
+    tests = start.op is LESS and number(start.inputs[0]) == 0 and equivalent(start.inputs[1], count)
+    if not (tests or (number(start) == 1 and (number(count) or 0) > 0)):
         return None
     return count, Graph(body.parameters, [*updates, *others])

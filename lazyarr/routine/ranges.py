@@ -16,7 +16,7 @@ from lazyarr.ir.dtypes import INT64, DType
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import viewed
-from lazyarr.ops.sources import CONSTANT, IOTA
+from lazyarr.ops.sources import CONSTANT, IOTA, known_integer
 
 Bounds = tuple[int, int]
 ENDLESS = 1 << 62
@@ -97,8 +97,8 @@ class Ranges:
         """For each counter, the most that it can be. Inner loops come later."""
 
     def bounds(self, node: Node) -> Bounds:
-        if node.op is CONSTANT:
-            return int(node.params["value"]), int(node.params["value"])
+        if (number := known_integer(node)) is not None:
+            return number, number
         return self._bounds.get(node) or limits(node.dtype)
 
     def element_bounds(self, node: Node, depth: int = 6) -> Bounds:
@@ -114,8 +114,8 @@ class Ranges:
         return found if found and least <= found[0] and found[1] <= most else (least, most)
 
     def form(self, node: Node) -> LinearForm:
-        if node.op is CONSTANT:
-            return LinearForm(int(node.params["value"]))
+        if (number := known_integer(node)) is not None:
+            return LinearForm(number)
         return self._forms.get(node) or LinearForm(0, frozenset([(node, 1)]))
 
     def is_within(self, index: Node, length: int) -> bool:

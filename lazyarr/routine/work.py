@@ -1,6 +1,5 @@
 """Rough running times of steps, in additions."""
 
-import math
 from collections.abc import Sequence
 
 from lazyarr.ir.facts import work
@@ -8,7 +7,7 @@ from lazyarr.ops.effects import FOREIGN
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import Movement
 from lazyarr.ops.vectorized import VECTORIZED
-from lazyarr.routine.ranges import ENDLESS, Ranges
+from lazyarr.routine.ranges import Ranges
 from lazyarr.routine.steps import (
     Branch,
     Commit,
@@ -56,11 +55,6 @@ def own_work(step: Step) -> int:
     return 1
 
 
-def most_steps(loop: Loop, ranges: Ranges) -> float:
-    most = ranges.bounds(loop.counter)[1] + 1
-    return math.inf if most >= ENDLESS else most
-
-
 def typical_steps(loop: Loop, ranges: Ranges) -> int:
     most = ranges.bounds(loop.counter)[1] + 1
     if loop.count is None or most >= 1 << 31:
@@ -94,7 +88,7 @@ def unwatched_work(steps: Sequence[Step], ranges: Ranges) -> int:
     for step in steps:
         total += own_work(step)
         if isinstance(step, Loop) and not is_watched(step, ranges):
-            total += int(most_steps(step, ranges)) * (1 + unwatched_work(step.body, ranges))
+            total += (ranges.bounds(step.counter)[1] + 1) * (1 + unwatched_work(step.body, ranges))
         elif isinstance(step, Branch):
             total += max(unwatched_work(arm.body, ranges) for arm in step.arms)
     return total
@@ -102,7 +96,8 @@ def unwatched_work(steps: Sequence[Step], ranges: Ranges) -> int:
 
 def is_watched(loop: Loop, ranges: Ranges) -> bool:
     if loop.is_watched is None:
-        loop.is_watched = most_steps(loop, ranges) * (1 + unwatched_work(loop.body, ranges)) > BRIEF
+        steps = ranges.bounds(loop.counter)[1] + 1
+        loop.is_watched = steps * (1 + unwatched_work(loop.body, ranges)) > BRIEF
     return loop.is_watched
 
 

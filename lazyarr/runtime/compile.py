@@ -13,10 +13,12 @@ import numpy as np
 from cachetools import LRUCache
 
 from lazyarr.cpu.host import host
+from lazyarr.cpu.words import TableSymbols
 from lazyarr.ir.facts import at_any_depth
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.interpret import Runner
 from lazyarr.ir.node import PICK, Node
+from lazyarr.runtime.any_length import AnyLength
 from lazyarr.runtime.executable import Executable
 from lazyarr.runtime.float_errors import Watch, Watched, as_called
 from lazyarr.runtime.interpreter import Interpreter
@@ -57,7 +59,11 @@ def watched(job: Job) -> Watched | Interpreter:
     """Return what runs a compiled function's job, and reports its floating-point errors."""
     if current.settings.interprets:
         return Interpreter(job, current.settings.debug_nans, as_called)
-    return Watched(executable_for(job), Watch(job, compile_graph, as_called))
+    watch = Watch(job, compile_graph, as_called)
+    if isinstance(job.symbols, TableSymbols):  # no other job equals it, so it is not cached
+        with without_collection():
+            return Watched(AnyLength(Executable(plan_for(job), compile_graph), job.symbols), watch)
+    return Watched(executable_for(job), watch)
 
 
 def compile_graph(graph: Graph) -> Runner:

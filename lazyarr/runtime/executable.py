@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import functools
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -14,10 +16,13 @@ import numpy as np
 from lazyarr.cpu import journal
 from lazyarr.cpu.kernel_tables import KernelTables, Segment, number_bases
 from lazyarr.cpu.threads import pool, usable_cpus
+from lazyarr.cpu.words import TableSymbols
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import work
 from lazyarr.ir.interpret import Prepare, Runner, interpret
+from lazyarr.ir.node import Spec
 from lazyarr.ir.trace import name_the_line
+from lazyarr.ops.resizing import Resize, Resizing, unchanged
 from lazyarr.runtime.allocator import POOLED_BYTES, allocate, allocate_zeros, too_large
 from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.copies import original_of, store_changes, working_copy
@@ -47,9 +52,13 @@ class Executable:
 
     def __init__(self, plan: Plan | Routine, prepare: Prepare) -> None:
         self.job = job = plan.job
+        self._resized: Resize = unchanged
+        """Gives the nodes and records of the plan the lengths that this runs with."""
         self._converted = [i for i, layout in enumerate(job.layouts) if layout == Layout(None)]
         self._copied_back = [pair for pair in job.writes if pair[1] in self._converted]
         self.steps: list[Segment | LibraryCall] = []
+        self._block: NDArray | None = None
+        """The tables that hold lengths, which others point into."""
         self.routine: RoutineCalls | None = None
         self.is_long = False
         """Whether it must be `observed`, since it may run for more than a moment."""
@@ -67,9 +76,8 @@ class Executable:
         self.is_atomic = len(self.steps) == len(segments) == 1 and not self._converted
         """Whether it is one native call, so that no signal handler can find it half done."""
         self.is_atomic &= not (self._journaling or self.is_long)
-        self.is_tiny = (
-            self._is_small() and not self._transposition and segments[0].work < _TINY_WORK
-        )
+        self._is_small = self._allocates_little()
+        self.is_tiny = self._is_small and not self._transposition and segments[0].work < _TINY_WORK
         """Whether it is over in microseconds, and no handler runs before `runner()` returns."""
 
     def _load_plan(self, plan: Plan, prepare: Prepare) -> None:
@@ -115,7 +123,28 @@ class Executable:
         self._blame, self._calls_blas = tables.blame, tables.calls_blas
         self.is_long = routine.job.is_resumable and (is_long(routine) or bool(tables.python_calls))
         is_parallel = tables.is_parallel and not is_brief(routine)
-        self.steps = [Segment(table, is_parallel, unwatched_work(routine.body, routine.ranges), [])]
+        work = unwatched_work(routine.body, routine.ranges)
+        self.steps = [Segment(table, 0, is_parallel, work, [])]
+
+    def resizer(self, symbols: TableSymbols) -> Callable[[Sequence[int]], Executable]:
+        """Return what makes, for some values of the job's symbols, a copy that can run."""
+        shapes = tuple([spec.shape for spec in self._new_results])
+        fill = symbols.filler((shapes, tuple(self._positions), self._workspace))
+
+        def resized(lengths: Sequence[int]) -> Executable:
+            new = copy.copy(self)
+            block, (shapes, new._positions, new._workspace) = fill(lengths)
+            new._new_results = [Spec(x, old.dtype) for x, old in zip(shapes, self._new_results)]
+            new.steps = [
+                Segment(block[x.table], *x[1:])
+                if isinstance(x, Segment) and isinstance(x.table, slice)
+                else x
+                for x in self.steps
+            ]
+            new._resized, new._block = Resizing(symbols, (0, *lengths)), block
+            return new
+
+        return resized
 
     def threads(self) -> int:
         return (current.settings.threads or usable_cpus()) if self._is_parallel else 1
@@ -178,7 +207,7 @@ class Executable:
 
     def run_step(self, step: Segment | LibraryCall, bases: list[NDArray], threads: int) -> None:
         if isinstance(step, LibraryCall):
-            self._calls.run(step, bases)
+            self._calls.run(step, bases, self._resized)
         elif status := pool.run(threads if step.is_parallel else 1, step.table, *bases):
             raise self._error(status, bases)
 
@@ -190,14 +219,15 @@ class Executable:
             control[journal.COMMIT] = control[journal.IS_RUNNING] = 0
         if observer is not None:
             address = control.ctypes.data
-            routine.observers[address] = observer, bases
+            routine.observers[address] = observer, bases, self._resized
             observer.can_stop = lambda: bool(
                 control[journal.IS_RUNNING] and control[journal.COMMIT] != journal.LOST
             )
         try:
-            table = routine.native.table
+            segment = self.steps[0]
+            assert isinstance(segment, Segment)
             with limited_blas() if self._calls_blas else contextlib.nullcontext():
-                status = pool.run(threads, table, *bases)
+                status = pool.run(threads, segment.table, *bases)
         except BaseException as error:
             self._stop(error, bases)
         finally:
@@ -212,7 +242,7 @@ class Executable:
             return self.run(*arrays, observer=observer)
         return self._transposition.around(lambda *x: self.run(*x, observer=observer))(*arrays)
 
-    def _is_small(self) -> bool:
+    def _allocates_little(self) -> bool:
         """Return whether it is one native call that allocates little, and needs no threads."""
         specs = self._new_results
         sizes = [math.prod(shape) * dtype.itemsize for shape, dtype in specs]
@@ -222,13 +252,13 @@ class Executable:
             and isinstance(self.steps[0], Segment)
             and not (self._is_parallel or self._converted or self._calls_blas or self._journaling)
             and all(shapes[i] == shape for i, shape in self._positions)
-            and max([*sizes, self.workspace_bytes(1)]) < POOLED_BYTES
+            and all(size < POOLED_BYTES for size in (*sizes, self.workspace_bytes(1)))
         )
 
     def runner(self, *, has_stores: bool = False) -> Runner:
         """Return `run`, or something quicker. With `has_stores`, effects go with its writes."""
         run: Runner = self.run
-        if self._is_small():
+        if self._is_small:
             segment = self.steps[0]
             assert isinstance(segment, Segment)
             run = small_runner(
@@ -243,6 +273,10 @@ class Executable:
             )
         return self._transposition.around(run) if self._transposition else run
 
+    @functools.cached_property
+    def plain_runner(self) -> Runner:
+        return self.runner()
+
     def _fail(self, status: int, bases: Sequence[NDArray]) -> NoReturn:
         try:
             self._stop(self._error(status, bases), bases)
@@ -251,7 +285,7 @@ class Executable:
             raise
 
     def _error(self, status: int, bases: Sequence[NDArray]) -> Exception:
-        graph = self.job.graph
+        graph = self._resized(self.job.graph)
         if self._keeps_arguments and sum(map(work, graph.nodes)) < _REPLAYED_WORK:
             try:  # NumPy's own error is more exact: it has the index, or the user's own exception
                 interpret(graph.nodes, dict(zip(graph.parameters, bases)), graph.outputs)
@@ -259,7 +293,7 @@ class Executable:
                 return error
         if status not in self._blame:
             return MemoryError("Unable to allocate memory for a derivative's tape or a journal")
-        node = self._blame[status]
+        node = self._resized(self._blame[status])
         assert node.op.error is not None
         found = node.op.error(*node.inputs, **node.params)
         name_the_line(found, node.origin)
@@ -271,9 +305,9 @@ class Executable:
         commit = self.routine.control(bases)[journal.COMMIT] if self.routine else journal.START
         if self.routine is None or commit in (journal.START, journal.LOST):
             raise Stopped(error, is_lost=commit == journal.LOST) from None
-        raise Stopped(error, self.routine.checkpoint(bases)) from None
+        raise Stopped(error, self.routine.checkpoint(bases, self._resized)) from None
 
 
 def _refuse_vast(sizes: Sequence[int]) -> None:
-    if (largest := max(sizes, default=0)) >= 1 << 56:
-        raise too_large(largest, "one array")
+    if any(size >= 1 << 56 for size in sizes):
+        raise too_large(max(sizes), "one array")

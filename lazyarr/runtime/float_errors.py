@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazyarr.cpu.flags import alarms, take_alarms
+from lazyarr.cpu.words import TableSymbols
 from lazyarr.floats.events import possible_kinds, watched_nodes
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.errstate import DEFAULT, Event, Modes, Trapped, current_modes, report
@@ -23,6 +24,8 @@ from lazyarr.ir.facts import work
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.interpret import Prepare, Runner, interpreter
 from lazyarr.ir.trace import modes_of
+from lazyarr.ops.resizing import Resizing
+from lazyarr.runtime.any_length import AnyLength
 from lazyarr.runtime.executable import Executable
 from lazyarr.runtime.small_runs import with_watch
 from lazyarr.runtime.stops import Observer, Stopped
@@ -38,6 +41,7 @@ _BRIEF_WORK = 1 << 18
 _MAX_INTERPRETED_BYTES = 64 << 20
 """NumPy would store a larger value, which kernels may never have done."""
 _MAX_REPEATED_SECONDS = 1.0
+_REMEMBERED = 32
 _WARY_RUNS, _FEW_BYTES = 3, 64 << 10
 _MAX_COPIED_BYTES = 4 << 20
 """Copying this much takes a small part of the time of compiling."""
@@ -71,14 +75,24 @@ class Watch:
         self._counts = Counter[int]()
         self._explained: set[int] = set()
         """The flags that have been examined after a run whose results showed their error."""
-        self._checked: dict[tuple[int, int, Modes], Runner] = {}
-        self._repetitions: dict[bool, Repetition] = {}
+        self._checked = dict[tuple[Graph, int, Modes], Runner]()
+        self._repetitions = dict[tuple[Graph, bool], "Repetition"]()
+        self._symbols = job.symbols
         parameters = self._graph.parameters
         size = sum(parameters[i].nbytes for i in self._overwritten)
         self.may_copy = bool(self._overwritten) and size <= _MAX_COPIED_BYTES
         self.wary = [True] * (_WARY_RUNS if size <= _FEW_BYTES else 1) * self.may_copy
         """An item for each coming run that copies what it overwrites, so that it can be repeated:
         the first few, and one whose alarm would be examined."""
+        if job.symbols:  # whose lengths can be examined only now
+            self._possible, self._is_loop, self._early_alarms  # noqa: B018
+
+    def _graph_for(self, arguments: Sequence[NDArray]) -> Graph:
+        if not isinstance(self._symbols, TableSymbols):
+            return self._graph
+        if len(self._repetitions) > _REMEMBERED:
+            self._repetitions, self._checked = {}, {}
+        return Resizing(self._symbols, (0, *self._symbols.reader()(arguments)))(self._graph)
 
     def wrapping(self, run: Runner) -> Runner:
         def watched(*arguments: NDArray) -> Sequence[NDArray]:
@@ -148,13 +162,14 @@ class Watch:
             return
         self._explained.update([flags] * is_new)
         repeatable: Graph | None = None
-        unrepeatable: Graph | None = self._graph
+        graph = self._graph_for(arguments)
+        unrepeatable: Graph | None = graph
         if may_repeat:
-            repetition = self._repetition(is_copied=before is not None)
+            repetition = self._repetition(graph, is_copied=before is not None)
             repeatable, unrepeatable = repetition.repeatable, repetition.unrepeatable
         events = self._repeat(repeatable, before or arguments, flags, callers) if repeatable else []
         # Lanes beside a failing step go further than Python would, or stop sooner.
-        unrepeatable = unrepeatable if is_finished else self._graph
+        unrepeatable = unrepeatable if is_finished else graph
         if unrepeatable and (unexplained := flags & ~sum({event.kind for event in events})):
             evidence = Evidence(unrepeatable, callers, is_finished=is_finished)
             events += evidence.events(unexplained, results)
@@ -182,13 +197,13 @@ class Watch:
     def _is_loop(self) -> bool:
         return any(x.op.graphs and x.op.fallible for x in watched_nodes(self._graph.nodes))
 
-    def _repetition(self, *, is_copied: bool) -> "Repetition":
+    def _repetition(self, graph: Graph, *, is_copied: bool) -> "Repetition":
         from lazyarr.floats.repeating import Repetition
 
-        if is_copied not in self._repetitions:
+        if (found := self._repetitions.get((graph, is_copied))) is None:
             lost = set() if is_copied else self._overwritten
-            self._repetitions[is_copied] = Repetition(self._graph, lost)
-        return self._repetitions[is_copied]
+            found = self._repetitions[graph, is_copied] = Repetition(graph, lost)
+        return found
 
     def _repeat(
         self, graph: Graph, arguments: Sequence[NDArray], kinds: int, callers: Modes
@@ -203,11 +218,11 @@ class Watch:
 
         events = []
         while kinds:
-            run = self._checked.get((id(graph), kinds, callers))
+            run = self._checked.get((graph, kinds, callers))
             if run is None:
                 wanted = functools.partial(_noticed_among, kinds, callers)
                 run = self._prepare(with_checks(graph, wanted))
-                self._checked[id(graph), kinds, callers] = run
+                self._checked[graph, kinds, callers] = run
             try:
                 run(*arguments)
                 break
@@ -241,10 +256,12 @@ class Watch:
 class Watched:
     """An executable whose runs go through a watch."""
 
-    def __init__(self, executable: Executable, watch: Watch) -> None:
+    def __init__(self, executable: Executable | AnyLength, watch: Watch) -> None:
         self._executable, self._watch = executable, watch
         self.is_long, self.is_atomic = executable.is_long, executable.is_atomic
         self.is_tiny = executable.is_tiny
+        self.fits = executable.fits if isinstance(executable, AnyLength) else None
+        """If it serves many lengths, says whether it serves those of some arguments."""
 
     def runner(self, *, has_stores: bool = False) -> Runner:
         run = self._executable.runner(has_stores=has_stores)

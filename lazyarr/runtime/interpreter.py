@@ -15,6 +15,7 @@ from lazyarr.schedule.job import Job
 
 class Interpreter:
     is_atomic = is_tiny = False
+    fits = None
 
     def __init__(self, job: Job, debug_nans: bool, deliver: Deliver | None = None) -> None:
         self._job = job

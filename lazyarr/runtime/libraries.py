@@ -32,13 +32,13 @@ def calling_libraries(blas_threads: int | None = None) -> Iterator[None]:
         yield
 
 
-def library_call(node: Node, prepare: Prepare) -> Callable[[Sequence[NDArray]], Any]:
-    """Return what gives the value of `node` from its operands, by its NumPy rule."""
+def library_call(node: Node, prepare: Prepare) -> Callable[[Node, Sequence[NDArray]], Any]:
+    """Return what gives the value of `node`, perhaps with other lengths, from its operands."""
     may_have_effects = node.op.runs_users_code or node.op.graphs
-    is_brief = max([work(node), *(x.size for x in node.inputs)]) < _LEAST_SHARED_WORK
+    is_brief = all(x < _LEAST_SHARED_WORK for x in (work(node), *(x.size for x in node.inputs)))
     is_serial = node.op.calls_lapack and work(node) < _LEAST_SHARED_FACTORISATION
 
-    def call(operands: Sequence[NDArray]) -> Any:
+    def call(node: Node, operands: Sequence[NDArray]) -> Any:
         token = SETTINGS.set(LISTEN)
         try:
             if is_brief and current.settings.threads is None:
@@ -50,7 +50,7 @@ def library_call(node: Node, prepare: Prepare) -> Callable[[Sequence[NDArray]], 
             if heard:
                 sound(sum({kind for kind, _ in take_heard()}))
 
-    def call_once(operands: Sequence[NDArray]) -> Any:
+    def call_once(node: Node, operands: Sequence[NDArray]) -> Any:
         """The user's code gives its own warnings, and may start runs that have their own alarms."""
         ours = take_alarms() if alarms else 0
         try:

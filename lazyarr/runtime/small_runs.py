@@ -63,14 +63,17 @@ def small_runner(
     text = _RUN.format(
         arguments="".join(bases[:arguments]),
         allocations="; ".join(
-            f"a{arguments + i} = empty({spec.shape}, dtype{i})" for i, spec in enumerate(results)
+            f"a{arguments + i} = empty(shape{i}, dtype{i})" for i in range(len(results))
         ),
         call=(_UNBROKEN_CALL if is_unbroken else _CALL).format(bases="".join(bases)),
         bases="".join(bases),
-        workspace=f"empty({workspace_bytes}, byte)" if workspace_bytes else "table",
+        workspace="empty(nbytes, byte)" if workspace_bytes else "table",
         outputs="".join(bases[i] for i in outputs),
     )
-    names = {f"dtype{i}": spec.dtype for i, spec in enumerate(results)} | {
+    names: dict[str, Any] = {
+        **{f"shape{i}": spec.shape for i, spec in enumerate(results)},
+        **{f"dtype{i}": spec.dtype for i, spec in enumerate(results)},
+        "nbytes": workspace_bytes,
         "native": driver().run,
         "starmap": itertools.starmap,
         "table": table,
@@ -83,7 +86,7 @@ def small_runner(
         "alarms": (),
     }
     exec(_compiled(text), names)
-    return names.pop("run")  # type: ignore[return-value]
+    return names.pop("run")  # type: ignore[no-any-return]
 
 
 def with_watch(run: Any, watch: Any) -> Runner | None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from lazyarr.ir.dtypes import DType, Shape
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import larger
 from lazyarr.schedule.chains import Touch, are_aligned, window
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
@@ -274,7 +275,7 @@ class _Assignment:
             buffer = Buffer(nbytes, is_scratch=True, offset=offset)
             ending[uses[-1].stage].append(buffer)
             self.memory.buffers[storage], self.memory.window_start[storage] = buffer, low
-        self.memory.scratch_bytes = max(self.memory.scratch_bytes, arena.nbytes)
+        self.memory.scratch_bytes = larger(self.memory.scratch_bytes, arena.nbytes)
 
 
 def _read_by(stage: Stage) -> dict[Storage, None]:

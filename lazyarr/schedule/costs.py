@@ -10,11 +10,12 @@ from lazyarr.ops.assembly import CONCAT, GATHER
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import SLICE, Movement
 from lazyarr.ops.reductions import REDUCE
-from lazyarr.ops.sources import CONSTANT, IOTA
+from lazyarr.ops.sources import CONSTANT, IOTA, LENGTH
 from lazyarr.schedule.group import MIN_STREAM_BYTES, TINY, Group
 
-Requests = dict[tuple[Group, Index], float]
-"""Who wants a node and where, with the share of that group's loops that does."""
+Requests = dict[tuple[Group, Index], int]
+"""Who wants a node and where, with the share of that group's loops that does, out of `ALL`."""
+ALL = 1 << 16
 
 MAX_REPEATS = 16
 _MAX_UNROLLED_REDUCTION = 8
@@ -34,7 +35,7 @@ def is_inlinable(node: Node) -> bool:
         return len(node.inputs) <= _MAX_PIECES
     if op is REDUCE:
         return node.inputs[0].size <= _MAX_UNROLLED_REDUCTION * node.size
-    return isinstance(op, Elementwise) or op in (CONSTANT, IOTA, GATHER)
+    return isinstance(op, Elementwise) or op in (CONSTANT, IOTA, LENGTH, GATHER)
 
 
 def is_streamed(node: Node) -> bool:
@@ -97,12 +98,13 @@ class Costs:
             for (group, index), share in requests.items()
             if group.reuse(index) < 8 * cost  # otherwise it is hoisted, and hardly counts
         )
-        repeated = evaluations / node.size - 1
-        if repeated <= 0.01:
+        once = ALL * node.size
+        if 100 * evaluations <= 101 * once:
             return len(requests) <= 4 * MAX_REPEATS
         if len(requests) > MAX_REPEATS or not _needs_whole_array(node, requests):
             return False
-        return repeated * cost <= (_MOST if node.nbytes > self._huge else _ROUND_TRIP)
+        affordable = _MOST if node.nbytes > self._huge else _ROUND_TRIP
+        return (evaluations - once) * cost <= affordable * once
 
 
 def _is_stencil_state(shifts: int, cost: int) -> bool:

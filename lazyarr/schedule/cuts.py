@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lazyarr.ir.affine import ZERO
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import piece_regions
-from lazyarr.schedule.costs import Requests, is_inlinable
+from lazyarr.schedule.costs import ALL, Requests, is_inlinable
 from lazyarr.schedule.factors import unsplit
 from lazyarr.schedule.group import Element, Group, NestKind, new_group
 
@@ -41,7 +41,7 @@ def cut_loops(concat: Node, requests: Requests) -> bool:
     return True
 
 
-def reached_pieces(group: Group, element: Element) -> Iterator[tuple[Element, float] | None]:
+def reached_pieces(group: Group, element: Element) -> Iterator[tuple[Element, int] | None]:
     """For each piece of a concat, yield where `group` reads it and in what share of its steps, or
     None if it never does."""
     node, index = element
@@ -55,7 +55,7 @@ def reached_pieces(group: Group, element: Element) -> Iterator[tuple[Element, fl
             yield None
             continue
         inside = index[axis].scaled(1, -start) if stop - start > 1 else ZERO
-        share = 1 if is_unrolled and stop - start == 1 else reached / (high + 1 - low)
+        share = ALL if is_unrolled and stop - start == 1 else ALL * reached // (high + 1 - low)
         yield Element(piece, (*index[:axis], inside, *index[axis + 1 :])), share
 
 

@@ -17,14 +17,23 @@ from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import is_library_call
 from lazyarr.ir.graph import PARAMETER
+from lazyarr.ir.length import larger
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, piece_regions
 from lazyarr.ops.counting import counted_within
 from lazyarr.ops.effects import CHECK
 from lazyarr.ops.movement import BROADCAST, RESHAPE, Movement, through, viewed
 from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
-from lazyarr.ops.sources import CONSTANT, IOTA
-from lazyarr.schedule.costs import MAX_REPEATS, Costs, Requests, is_inlinable, is_streamed, own_cost
+from lazyarr.ops.sources import CONSTANT
+from lazyarr.schedule.costs import (
+    ALL,
+    MAX_REPEATS,
+    Costs,
+    Requests,
+    is_inlinable,
+    is_streamed,
+    own_cost,
+)
 from lazyarr.schedule.cuts import cut_loops, is_short_concat, reached_pieces
 from lazyarr.schedule.factors import Factors, find_factors, unsplit
 from lazyarr.schedule.group import Computation, Element, Group, NestKind, Sink, new_group
@@ -126,7 +135,7 @@ class Fusion:
         if node.op is CHECK and not any(_checks_all(node, *request) for request in requests):
             return False
         if any(group.weight > _MAX_WEIGHT for group, _ in requests):
-            return node.op is IOTA
+            return not node.inputs
         if self._costs.streams[node] >= _STREAMS_WORTH_A_STAGE and any(
             len(group.streams) >= _MAX_STREAMS for group, _ in requests
         ):
@@ -135,9 +144,9 @@ class Fusion:
             return False
         if node.op is CONCAT:
             return len(requests) <= MAX_REPEATS and cut_loops(node, requests)
-        return node.op is IOTA or self._costs.favour_inlining(node, requests)
+        return not node.inputs or self._costs.favour_inlining(node, requests)
 
-    def _compute(self, group: Group, element: Element, share: float = 1.0) -> None:
+    def _compute(self, group: Group, element: Element, share: int = ALL) -> None:
         """Have `group` compute `element` from its operands."""
         node, index = element
         group.weight += own_cost(node) * group.copies(index)
@@ -152,7 +161,7 @@ class Fusion:
         elif node.op is CONCAT:
             # A piece that is out of reach stands as the concat itself.
             operands = [
-                self._want(group, *piece[0], share * piece[1]) if piece else element
+                self._want(group, *piece[0], share * piece[1] // ALL) if piece else element
                 for piece in reached_pieces(group, element)
             ]
         elif node.op is REDUCE:
@@ -168,7 +177,7 @@ class Fusion:
         group.computations.append(Computation(element, tuple(operands), table, lengths))
 
     def _addressed(
-        self, group: Group, node: Node, indices: Sequence[Node], at: Index, share: float = 1.0
+        self, group: Group, node: Node, indices: Sequence[Node], at: Index, share: int = ALL
     ) -> tuple[Index, list[Element], Shape]:
         """Return the position that the `indices` of a gather or scatter give, when read `at`.
 
@@ -201,10 +210,10 @@ class Fusion:
             return smallest
         return Element(node, index)
 
-    def _want(self, group: Group, node: Node, index: Index, share: float = 1.0) -> Element:
+    def _want(self, group: Group, node: Node, index: Index, share: int = ALL) -> Element:
         element = self._follow(group, node, index, group.extents)
         requests, key = self._requests[element.node], (group, element.index)
-        requests[key] = max(share, requests.get(key, 0))
+        requests[key] = larger(share, requests[key]) if key in requests else share
         if is_streamed(element.node):
             group.add_stream(element)
         return element
@@ -291,7 +300,7 @@ class Fusion:
             self._open.append(_OpenGroup(group, node.shape, None))
         element = Element(node, group.index)
         if node.op is CONCAT:
-            cut_loops(node, {(group, group.index): 1})
+            cut_loops(node, {(group, group.index): ALL})
         group.sinks.append(Sink(element, (element,)))
         self._compute(group, element)
         return host

@@ -2,11 +2,13 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import length_of, span
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import Region, whole
 from lazyarr.ops.sources import CONSTANT
@@ -40,9 +42,9 @@ def copy_stage(
     With `twin`, it also does the region that lies so many positions further along each axis.
     """
     loops = [
-        (len(positions), axis, positions.step)
+        (length_of(positions), axis, positions.step)
         for axis, positions in enumerate(region)
-        if len(positions) > 1
+        if length_of(positions) > 1
     ]
     # The twin's loop takes its axis's place, so that the stage shares outer loops with the update.
     loops += [(2, axis, distance) for axis, distance in enumerate(twin) if distance]
@@ -73,18 +75,18 @@ def _complement(region: Region, shape: Shape) -> Iterator[tuple[Region, Shape]]:
     one stage copies both. For `[1:9, 1:9]` in shape (10, 10), that is the top row with (9, 0),
     and the left column with (0, 9). If the region is small or has gaps, all is copied.
     """
-    covered = 1.0
-    for positions, length in zip(region, shape):
-        covered *= len(positions) / length if abs(positions.step) == 1 or len(positions) == 1 else 0
-    if covered < 0.5:
+    has_gaps = any(abs(r.step) != 1 and length_of(r) != 1 for r in region)
+    if has_gaps or 2 * math.prod(map(length_of, region)) < math.prod(shape):
         yield whole(shape), ()
         return
-    inside = [range(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in region]
+    inside = [span(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in region]
     for axis, positions in enumerate(inside):
-        before, after = range(positions.start), range(positions.stop, shape[axis])
+        before, after = span(positions.start), span(positions.stop, shape[axis])
         twin = tuple([after.start * (other == axis) for other in range(len(shape))])
         for rest, pair in (
-            [(before, twin)] if len(before) == len(after) else [(before, ()), (after, ())]
+            [(before, twin)]
+            if length_of(before) == length_of(after)
+            else [(before, ()), (after, ())]
         ):
             if rest:
                 yield (*inside[:axis], rest, *whole(shape[axis + 1 :])), pair

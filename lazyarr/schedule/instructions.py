@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from lazyarr.ir.dtypes import DType, Shape
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import Length
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import Elementwise
 
@@ -91,7 +92,7 @@ class RunTimeConstant(NamedTuple):
     """A number that the code is passed, so that another value compiles nothing."""
 
     dtype: DType
-    data: bytes
+    data: bytes | Length
     operands: Operands = ()
 
 

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.dtypes import NDArray, Shape, c_strides
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph
+from lazyarr.ir.length import Symbols
 
 
 @exact_equality
@@ -24,6 +25,11 @@ def layout_of(array: NDArray) -> Layout | None:
     if any(stride % array.itemsize for stride in array.strides):
         return Layout(None)
     return Layout(tuple(stride // array.itemsize for stride in array.strides))
+
+
+def layout_for(shape: Shape, strides: Shape) -> Layout | None:
+    is_dense = all(n == 1 or a == b for n, a, b in zip(shape, strides, c_strides(shape)))
+    return None if is_dense else Layout(strides)
 
 
 @exact_equality
@@ -53,6 +59,8 @@ class Job(NamedTuple):
     """Whether that commit must be the current step's, though the job could just be run again."""
     allocates_zeros: bool = True
     """Whether large zeros may be allocated as such. If not, compiled code fills them."""
+    symbols: Symbols | None = None
+    """Those that its lengths hold, if it is planned for many."""
 
     @property
     def is_resumable(self) -> bool:

@@ -9,11 +9,12 @@ from collections.abc import Callable, Sequence
 from lazyarr.ir.affine import Affine, dot
 from lazyarr.ir.dtypes import INT64, Shape, c_strides
 from lazyarr.ir.facts import can_fail
+from lazyarr.ir.length import length_of, span
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import CONCAT, GATHER
 from lazyarr.ops.reductions import CUMULATIVE, REDUCE
-from lazyarr.ops.sources import CONSTANT, IOTA
+from lazyarr.ops.sources import CONSTANT, IOTA, LENGTH
 from lazyarr.schedule.group import Computation, Element, Group, NestKind, Sink
 from lazyarr.schedule.instructions import (
     Access,
@@ -71,7 +72,7 @@ def _boxes(group: Group, locate: Locate, unrolled: Sequence[int]) -> list[Stage]
     ranges = []
     for variable, extent in enumerate(group.extents):
         cuts = () if variable in unrolled else sorted(group.cuts.get(variable, ()))
-        ranges.append([range(a, b) for a, b in itertools.pairwise([0, *cuts, extent])])
+        ranges.append([span(a, b) for a, b in itertools.pairwise([0, *cuts, extent]) if a < b])
     stages = []
     addresses: dict[Element, Affine] = {}
     for box in itertools.product(*ranges):
@@ -98,9 +99,9 @@ class _StageWriter:
         self.start = [positions.start for positions in box]
         """The value of each of the group's variables when the stage's counters are zero."""
         self.loops = [
-            v for v, positions in enumerate(box) if len(positions) > 1 and v not in unrolled
+            v for v, positions in enumerate(box) if length_of(positions) > 1 and v not in unrolled
         ]
-        extents = tuple([len(box[variable]) for variable in self.loops])
+        extents = tuple([length_of(box[variable]) for variable in self.loops])
         folded = tuple([variable in group.folded for variable in self.loops])
         self.stage = Stage(group.kind, extents, folded, [], [])
         self.has_concat = any(c.element.node.op is CONCAT for c in group.computations)
@@ -160,6 +161,8 @@ class _StageWriter:
             return self._add(
                 LoadElement(INT64, Access(None, self._first(index[0]), self._strides(index[0])))
             )
+        if op is LENGTH:
+            return self._add(RunTimeConstant(node.dtype, node.params["length"]))
         if op is GATHER:
             assert table is not None
             access = self._access(table, self._checked(node, operands, lengths))

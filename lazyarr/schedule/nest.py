@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import Length, as_word
 from lazyarr.ops.elementwise import ADD, CAST
 from lazyarr.schedule import traffic
 from lazyarr.schedule.buffers import Buffer, Memory
@@ -155,7 +156,7 @@ class _CallWriter:
                     leader, address = access.offset, self._address(access, chunk_stride)
                     if are_loads and 0 < step <= MAX_SHUFFLED_STRIDE and self._is_streamed(access):
                         address = address._replace(ahead=self._ahead(access))
-                shift = access.offset - leader
+                shift = int(access.offset - leader)
                 addresses[access] = address._replace(shift=shift) if shift else address
         return addresses
 
@@ -179,7 +180,7 @@ class _CallWriter:
                 is_fixed = -1 <= stride <= MAX_SHUFFLED_STRIDE
             else:
                 is_fixed = stride == 0 or (stride == 1 and depth == len(self.loops) - 1)
-            strides.append(stride if is_fixed else self._shared_number(depth, stride))
+            strides.append(int(stride) if is_fixed else self._shared_number(depth, stride))
         lookups = tuple(
             [
                 (x.instruction, 1 if x.stride == 1 else self._shared_number("lookup", x.stride))
@@ -205,7 +206,10 @@ class _CallWriter:
                 return ReadMemory(dtype, addresses[access], operands)
             case RunTimeConstant(dtype, data):
                 first = Passed(len(self.numbers))
-                self.numbers += np.frombuffer(data.ljust(8, b"\0"), np.int64).tolist()
+                if isinstance(data, Length):
+                    self.numbers.append(as_word(data, dtype))
+                else:
+                    self.numbers += np.frombuffer(data.ljust(8, b"\0"), np.int64).tolist()
                 return ReadNumber(dtype, first)
             case BoundsCheck(dtype, length, operands):
                 return CheckIndex(dtype, self._shared_number("length", length), operands)

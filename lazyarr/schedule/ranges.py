@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from lazyarr.ir.dtypes import DType, Shape
+from lazyarr.ir.length import Length
 from lazyarr.ops import elementwise as scalar
 from lazyarr.schedule.instructions import (
     Apply,
@@ -76,7 +77,9 @@ class IndexRanges:
         """Return bounds on the result, as if integers had no limit."""
         match instruction:
             case RunTimeConstant(dtype, data):
-                return (int(np.frombuffer(data, dtype)[0]),) * 2
+                return (
+                    data if isinstance(data, Length) else int(np.frombuffer(data, dtype)[0]),
+                ) * 2
             case Immediate(_, value):
                 return value, value
             case LoadElement(_, access) if access.storage is None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lazyarr.ir.dtypes import Shape, real_dtype
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import Length, decided
 from lazyarr.ops.elementwise import TRANSCENDENTAL
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
@@ -140,6 +141,22 @@ def _most_live(stage: Stage, varies: list[int]) -> int:
 
 @functools.lru_cache(maxsize=1024)
 def _cheapest(profile: StageProfile, freedom: Freedom) -> Choice:
+    """Short loops may have any length for which the choice is the same."""
+    touches = profile.touches
+
+    def choice(*numbers: int) -> Choice:
+        if Length not in map(type, given):
+            return _search(profile, freedom)
+        count = len(profile.extents)
+        extents, *strides = (numbers[i : i + count] for i in range(0, len(numbers), count))
+        plain = tuple([touch._replace(strides=x) for touch, x in zip(touches, strides)])
+        return _cheapest(profile._replace(extents=extents, touches=plain), freedom)
+
+    given = [*profile.extents, *(stride for touch in touches for stride in touch.strides)]
+    return decided(choice, *given)
+
+
+def _search(profile: StageProfile, freedom: Freedom) -> Choice:
     priced = functools.partial(price, profile)
     rolled = list(_candidates(profile))
     best = min(rolled, key=priced)

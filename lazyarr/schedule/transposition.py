@@ -9,13 +9,13 @@ import ctypes
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lazyarr.ir.dtypes import NDArray, Shape, c_strides
+from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph, parameter
 from lazyarr.ir.interpret import Runner
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.movement import inverse, permute
-from lazyarr.schedule.job import Job, Layout
+from lazyarr.schedule.job import Job, Layout, layout_for
 
 _MIN_BYTES = 32 << 10
 """A smaller array is in the first-level cache, where order matters less than a quick call."""
@@ -87,11 +87,6 @@ def _memory_order(node: Node, layout: Layout | None) -> tuple[int, ...] | None:
     return tuple(moved.get(axis, axis) for axis in range(node.ndim))
 
 
-def _layout(shape: Shape, strides: Shape) -> Layout | None:
-    is_dense = all(n == 1 or a == b for n, a, b in zip(shape, strides, c_strides(shape)))
-    return None if is_dense else Layout(strides)
-
-
 def in_memory_order(job: Job) -> tuple[Job, Transposition] | None:
     """Return the same job on arguments transposed into the order of their memory, if it helps."""
     graph = job.graph
@@ -109,7 +104,10 @@ def in_memory_order(job: Job) -> tuple[Job, Transposition] | None:
         assert layout is not None
         assert layout.strides is not None
         shape, strides = (tuple(x[axis] for axis in axes) for x in (node.shape, layout.strides))
-        leaves[index], layouts[index] = parameter(Spec(shape, node.dtype)), _layout(shape, strides)
+        leaves[index], layouts[index] = (
+            parameter(Spec(shape, node.dtype)),
+            layout_for(shape, strides),
+        )
         views[index] = permute(leaves[index], inverse(axes))
     outputs, results = graph(*views), {}
     wished |= {output: arguments[index] for output, index in job.writes if index in arguments}

@@ -9,6 +9,7 @@ import itertools
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.length import Length
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import RESHAPE, viewed
 from lazyarr.ops.sources import CONSTANT
@@ -133,7 +134,14 @@ def _check_order(
 ) -> None:
     """Tiles run in any order, and so do the steps of a stage: neither may matter."""
     (read_at, reading, load), (write_at, writing, store) = reader, writer
-    if max(reading.iterations, writing.iterations) > _MAX_LISTED or load.lookups or store.lookups:
+    numbers = kernel.tiles, reading.iterations, writing.iterations, load.offset, store.offset
+    varies = Length in map(type, (*numbers, *load.strides, *store.strides))
+    if (
+        varies
+        or max(reading.iterations, writing.iterations) > _MAX_LISTED
+        or load.lookups
+        or store.lookups
+    ):
         if read_at == write_at and (load.lookups or store.lookups):
             raise UnsafePlan(
                 f"{store.value} overwrites what it reads, at positions that are loaded"

@@ -1,6 +1,7 @@
 """Adding up the cotangents of one value, without a full-size array for each small part."""
 
 from lazyarr.ir.dtypes import INT64, Shape
+from lazyarr.ir.length import length_of, span
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import CONCAT, SCATTER, UPDATE, Scattered, concat, piece_regions, update
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, MULTIPLY, WHERE
@@ -220,15 +221,15 @@ def _side_by_side(patches: dict[Region, Node], like: Node) -> Node | None:
 
     def fill_to(start: int) -> None:
         if start > end:
-            gap = along(like.shape, axis, range(end, start))
+            gap = along(like.shape, axis, span(end, start))
             pieces.append(constant(0, like.dtype, region_shape(gap)))
 
     for region in sorted(patches, key=lambda region: region[axis].start):
         band = region[axis]
-        if band.start < end or (band.step != 1 and len(band) > 1):
+        if band.start < end or (band.step != 1 and length_of(band) > 1):
             return None
         fill_to(band.start)
         pieces.append(patches[region])
-        end = band.start + len(band)
+        end = band.start + length_of(band)
     fill_to(like.shape[axis])
     return concat(pieces, axis)

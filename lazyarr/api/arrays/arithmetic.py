@@ -10,6 +10,7 @@ from lazyarr.api.arrays import operands, selection, sparse_operands
 from lazyarr.api.arrays.array import WEAK, Array, Kind, result, wrap
 from lazyarr.api.arrays.cell import is_capturing
 from lazyarr.ir.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, Shape, checked_shape
+from lazyarr.ir.length import Length
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import user_line
 from lazyarr.ops import elementwise as scalar
@@ -52,7 +53,7 @@ def elementwise(op: Elementwise, *values: Any, as_numpy: bool = False) -> Array:
     for value in values:
         if type(value) in operands.NUMBERS:
             nodes.append(value)
-            types.append(BOOL if type(value) is bool else type(value))
+            types.append(operands.NUMBER_TYPES[type(value)])
             continue
         if type(value) is Array:
             node = value._node
@@ -100,7 +101,7 @@ def _compare_integers(
     """Compare integers that no one dtype holds. Return None if one does."""
     assert op.ufunc is not None
     for position, value in enumerate(values):
-        if type(value) is int and not _holds(dtypes[position], value):
+        if type(value) in (int, Length) and not _holds(dtypes[position], value):
             # Every element lies on the same side of it as zero does.
             signs = [0, 0]
             signs[position] = 1 if value > 0 else -1

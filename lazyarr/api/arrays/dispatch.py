@@ -18,6 +18,7 @@ from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.api.arrays.cell import is_capturing
 from lazyarr.api.arrays.foreign import foreign_types, is_foreign, type_name
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.length import Length
 from lazyarr.ir.trace import NeedsValue, format_origin, user_line
 from lazyarr.lazy.concrete import without_parameters
 
@@ -216,7 +217,9 @@ def array_function(function: Any, types: Iterable[type], args: Any, kwargs: dict
 
 def array_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
     name, ours = ufunc.__name__, None
-    if _are_known(type(x) for x in inputs if hasattr(x, "__array_ufunc__")):
+    if _are_known(
+        type(x) for x in inputs if hasattr(x, "__array_ufunc__") and type(x) is not Length
+    ):
         for theirs, module in _UFUNC_MODULES.items():
             if getattr(sys.modules.get(theirs), name, None) is ufunc:
                 ours = _ours(module, name)

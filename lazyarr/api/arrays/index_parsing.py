@@ -1,6 +1,5 @@
 """NumPy's index syntax, parsed into a view and the index arrays that then apply to it."""
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from lazyarr.api.arrays import moving, operands, views
 from lazyarr.api.arrays.array import Array, Kind, view_of
 from lazyarr.ir.dtypes import BOOL, INT64
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import Length, as_length
 from lazyarr.ir.node import Node
 from lazyarr.lazy.concrete import value_of
 from lazyarr.ops.elementwise import cast
@@ -37,7 +37,7 @@ def _item(item: Any) -> Any:
     if isinstance(item, _ARRAY_LIKE) or getattr(item, "ndim", None):
         node = operands.as_node(item)
     elif hasattr(item, "__index__"):
-        return operator.index(item)
+        return as_length(item)
     else:
         raise IndexError(
             "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays "
@@ -87,7 +87,7 @@ def parse(x: Array, key: Any) -> ParsedIndex:
     positions: dict[int, Node] = {}
     axis = kept = 0  # in `x`, and in the view
     for item in items:
-        if type(item) is int:
+        if type(item) is int or type(item) is Length:
             if not -shape[axis] <= item < shape[axis]:
                 raise IndexError(
                     f"index {item} is out of bounds for axis {axis} with size {shape[axis]}"
@@ -117,7 +117,7 @@ def parse(x: Array, key: Any) -> ParsedIndex:
     if not arrays:
         return ParsedIndex(view, arrays, True, not ellipses, copies)
     # Beside an array, an integer counts as one.
-    advanced = [i for i, item in enumerate(items) if isinstance(item, int | Node)]
+    advanced = [i for i, item in enumerate(items) if isinstance(item, int | Length | Node)]
     return ParsedIndex(view, arrays, advanced[-1] - advanced[0] < len(advanced), not ellipses, True)
 
 

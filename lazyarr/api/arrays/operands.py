@@ -1,6 +1,5 @@
 """What users pass in, as nodes: other libraries' arrays, lists and numbers."""
 
-import operator
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,8 +12,9 @@ from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.arrays.cell import Link
 from lazyarr.api.arrays.foreign import is_foreign
 from lazyarr.dask.source import dask_source, holds_dask_array
-from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, as_dtype, checked_shape
+from lazyarr.ir.dtypes import BOOL, INT64, DType, NDArray, Shape, as_dtype, checked_shape
 from lazyarr.ir.graph import substitute, toposort
+from lazyarr.ir.length import Length, as_length
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
 from lazyarr.lazy import borrowed
@@ -24,7 +24,9 @@ from lazyarr.ops.movement import reshape, viewed
 from lazyarr.ops.sources import BUFFER, buffer, constant
 from lazyarr.runtime.allocator import allocate
 
-NUMBERS = (bool, int, float, complex)
+NUMBERS = (bool, int, float, complex, Length)
+NUMBER_TYPES: dict[type, Any] = {bool: BOOL, int: int, float: float, complex: complex, Length: int}
+"""How each takes part in promotion."""
 _SEQUENCES = (list, tuple)
 
 
@@ -81,6 +83,8 @@ def as_node(value: Any, dtype: DType | None = None) -> Node:
     """Return the value of an operand, cast to `dtype`. NumPy arrays are snapshotted."""
     if isinstance(value, Array):
         node = value._node
+    elif type(value) is Length:
+        return constant(value, INT64 if dtype is None else dtype)
     elif isinstance(value, (*NUMBERS, np.generic)):
         number = np.asarray(value, dtype=dtype)
         return constant(number[()], as_dtype(number.dtype))
@@ -99,14 +103,16 @@ def as_array(value: Any) -> Array:
     """Return an operand as an array, which for a lazyarr array is itself."""
     if isinstance(value, Array):
         return value
-    return wrap(as_node(value), Kind.SCALAR if np.isscalar(value) else Kind.ARRAY)
+    return wrap(
+        as_node(value), Kind.SCALAR if np.isscalar(value) or type(value) is Length else Kind.ARRAY
+    )
 
 
 def _holds_arrays(values: Any, depth: int = 0) -> bool:
     if depth > 64:
         raise ValueError("an array has at most 64 dimensions, but the lists are nested deeper")
     types = set(map(type, values))
-    if any(issubclass(kind, Array) for kind in types):
+    if any(issubclass(kind, Array | Length) for kind in types):
         return True
     if not types.issubset(NUMBERS + _SEQUENCES) and any(map(holds_dask_array, values)):
         return True
@@ -142,7 +148,7 @@ def promotion_type(value: Any) -> Any:
             return {"i": int, "f": float, "c": complex}[value.dtype.kind]
         return value.dtype
     if type(value) in NUMBERS:
-        return BOOL if type(value) is bool else type(value)
+        return NUMBER_TYPES[type(value)]
     return value.dtype
 
 
@@ -170,8 +176,8 @@ def common_shape(*shapes: Shape) -> Shape:
 def as_integers(values: Any) -> tuple[int, ...]:
     """Return one integer, or any sequence of them, as a tuple."""
     if isinstance(values, Iterable) and getattr(values, "ndim", None) != 0:
-        return tuple(map(operator.index, values))
-    return (operator.index(values),)
+        return tuple(map(as_length, values))
+    return (as_length(values),)
 
 
 def as_shape(shape: Any) -> Shape:

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape, c_strides, checked_shape
+from lazyarr.ir.dtypes import DType, NDArray, Shape, c_strides, checked_shape
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import equivalent
+from lazyarr.ir.length import length_of, part_of, span
 from lazyarr.ir.node import Node, Op
 from lazyarr.ir.trace import blaming, name_the_line, user_line
 from lazyarr.lazy.concrete import value_of
@@ -30,6 +31,7 @@ from lazyarr.ops.movement import (
 )
 from lazyarr.ops.sources import constant
 from lazyarr.ops.windows import WINDOW
+from lazyarr.schedule.strided import after, reshaped_strides
 
 
 @exact_equality
@@ -78,11 +80,11 @@ def indexed(view: View, shape: Shape, key: tuple[Any, ...] | None) -> View:
             result += shape[len(region) : len(region) + unnamed]
             region += whole(shape[len(region) : len(region) + unnamed])
         elif type(item) is slice:
-            region.append(range(shape[len(region)])[item])
-            result.append(len(region[-1]))
+            region.append(part_of(span(shape[len(region)]), item))
+            result.append(length_of(region[-1]))
         else:
-            position = range(shape[len(region)])[item]
-            region.append(range(position, position + 1))
+            position = part_of(span(shape[len(region)]), item)
+            region.append(span(position, position + 1))
     sliced = region_shape(tuple(region))
     if sliced != shape or tuple(region) != whole(shape):
         view = extended(view, ViewStep(SLICE, {"region": tuple(region)}, sliced))
@@ -213,12 +215,41 @@ def phantom(shape: Shape, dtype: DType, strides: Shape | None, view: View) -> ND
     return read_numpy(base, movements)[(*first, ...)]
 
 
+@exact_equality
+class Placed(NamedTuple):
+    """How an array would lie in memory, with strides in bytes."""
+
+    shape: Shape
+    strides: Shape
+    itemsize: int
+
+    def transposed(self, axes: Sequence[int] | None = None) -> "Placed":
+        axes = range(len(self.shape))[::-1] if axes is None else axes
+        shape, strides = (tuple([x[axis] for axis in axes]) for x in (self.shape, self.strides))
+        return Placed(shape, strides, self.itemsize)
+
+    @property
+    def is_c_contiguous(self) -> bool:
+        axes = zip(self.shape, self.strides, c_strides(self.shape))
+        return not all(self.shape) or all(n == 1 or a == b * self.itemsize for n, a, b in axes)
+
+    def can_reshape(self, shape: Shape) -> bool:
+        return reshaped_strides(self.shape, self.strides, shape) is not None
+
+
+def placed(shape: Shape, itemsize: int, strides: Shape | None, view: View) -> Placed:
+    """Return how NumPy's view of an array with `strides` would lie."""
+    strides = strides or tuple([stride * itemsize for stride in c_strides(shape)])
+    for op, params, new in view:
+        if op is GATHER:
+            strides = strides[len(params["positions"]) :]
+        else:
+            found = after(op, params, shape, new, (0, strides))
+            strides = found[1] if found else placed(new, itemsize, None, ()).strides
+        shape = new
+    return Placed(shape, strides, itemsize)
+
+
 def can_reshape(shape: Shape, strides: Shape | None, view: View, new_shape: Shape) -> bool:
     """Return whether NumPy could reshape this view of an array with `strides` without a copy."""
-    if strides is None and not view:
-        return True
-    try:
-        phantom(shape, BOOL, strides, view).reshape(new_shape, copy=False)
-    except ValueError:
-        return False
-    return True
+    return (strides is None and not view) or placed(shape, 1, strides, view).can_reshape(new_shape)

@@ -7,6 +7,7 @@ from typing import TypeVar
 from lazyarr.api.arrays.views import View, read, split
 from lazyarr.ir.dtypes import INT64, Shape, c_strides
 from lazyarr.ir.graph import equivalent
+from lazyarr.ir.length import RANGES, length_of, span
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import GATHER, SCATTER, update
@@ -14,7 +15,6 @@ from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import (
     PERMUTE,
     SLICE,
-    as_slice,
     broadcast,
     compose,
     inverse,
@@ -103,14 +103,14 @@ def _as_scatter(
         else:
             target = reshape(base, shape)
     count = len(place)
-    while place[count - 1] == range(target.shape[count - 1]):
+    while place[count - 1] == span(target.shape[count - 1]):
         count -= 1
     nodes = _spread(place[:count], lead)
     return target, reshape(value, nodes[0].shape + target.shape[count:]), nodes
 
 
 def _extents(place: Sequence[_Index]) -> Shape:
-    return tuple(len(index) if isinstance(index, range) else 1 for index in place)
+    return tuple(length_of(index) if isinstance(index, RANGES) else 1 for index in place)
 
 
 def _without_ones(shape: Shape) -> list[int]:
@@ -146,11 +146,11 @@ def _from_zero(index: Node, length: int) -> tuple[Node, Node]:
 
 def _within(index: _Index, positions: range, length: int) -> _Index:
     """Return `positions[index]`, in an axis of `length`. An index out of range stays so."""
-    if isinstance(index, range):
-        return positions[as_slice(index)]
-    if positions == range(length):
+    if isinstance(index, RANGES):
+        return compose((positions,), (index,))[0]
+    if positions == span(length):
         return index
-    index, is_valid = _from_zero(index, len(positions))
+    index, is_valid = _from_zero(index, length_of(positions))
     return scalar.WHERE(is_valid, _counted_along(index, positions), length)
 
 
@@ -161,12 +161,12 @@ def _spread(place: Sequence[_Index], lead: Shape) -> list[Node]:
     for index in place:
         if isinstance(index, Node):
             node = reshape(index, lead + (1,) * (len(shape) - len(lead)))
-        elif len(index) == 1:
+        elif length_of(index) == 1:
             node = constant(index[0], INT64)
         else:
             axis += 1
-            node = _counted_along(IOTA(length=len(index)), index)
-            node = reshape(node, (len(index),) + (1,) * (len(shape) - axis))
+            node = _counted_along(IOTA(length=length_of(index)), index)
+            node = reshape(node, (length_of(index),) + (1,) * (len(shape) - axis))
         nodes.append(broadcast(node, shape))
     return nodes
 

@@ -56,7 +56,9 @@ def _relative(a: Node, rtol: Tolerance) -> Node:
     """Return the relative tolerance for the singular values of each matrix."""
     dtype = real_dtype(a.dtype)
     if rtol is None:
-        return constant(max(a.shape[-2:]) * np.finfo(dtype).eps, dtype, a.shape[:-2])
+        return (
+            Term(constant(max(a.shape[-2:]), dtype, a.shape[:-2])) * float(np.finfo(dtype).eps)
+        ).node
     return operands.as_node(rtol, dtype)
 
 

@@ -118,7 +118,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     """Integrate along `axis` by the trapezoidal rule, at the points `x` or in steps of `dx`."""
     y, axis = flat_or_along(y, axis)
     if x is not None and np.ndim(x) == 1:
-        dx = diff(as_array(x)).reshape([max(len(x) - 1, 0)] + [1] * (y.ndim - axis - 1))
+        dx = diff(as_array(x))[(slice(None), *[None] * (y.ndim - axis - 1))]
     elif x is not None:
         dx = diff(as_array(x), axis=axis - y.ndim)
     areas: Array = (part(y, axis, slice(1, None)) + part(y, axis, slice(-1))) * dx / 2.0
@@ -159,7 +159,7 @@ def polyval(p: Any, x: Any) -> Any:
 @quiet
 def convolve(a: Any, v: Any, mode: str = "full") -> Array:
     """Return the convolution of two vectors: "full", "same" length as the longer, or "valid"."""
-    signal, taps = sorted(_vectors(a, v), key=len, reverse=True)
+    signal, taps = sorted(_vectors(a, v), key=lambda x: x.size, reverse=True)
     return _filtered(signal, taps[::-1], mode)
 
 

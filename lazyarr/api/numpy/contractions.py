@@ -15,6 +15,7 @@ from lazyarr.api.standard.creation import zeros
 from lazyarr.api.standard.linear_algebra import tensordot
 from lazyarr.api.standard.manipulation import moveaxis, stack
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import decided
 from lazyarr.ir.trace import quiet
 
 
@@ -130,9 +131,16 @@ def einsum(
     arrays = [x.astype(dtype, casting=casting, copy=False) for x in arrays]
     terms = _terms(inputs, arrays)
     equation = f"{','.join(term.labels for term in terms)}->{output}"
-    shapes = [term.array.shape for term in terms]
-    path, _ = opt_einsum.contract_path(equation, *shapes, shapes=True)
-    for step in path:
+
+    def cheapest(*lengths: int) -> Any:
+        given = iter(lengths)
+        shapes = [
+            tuple([next(given) for _ in labels]) for labels in equation.split("->")[0].split(",")
+        ]
+        return opt_einsum.contract_path(equation, *shapes, shapes=True)[0]
+
+    lengths = [length for term in terms for length in term.array.shape]
+    for step in decided(cheapest, *lengths) if terms[2:] else [range(len(terms))]:
         product, *factors = (terms.pop(i) for i in sorted(step, reverse=True))
         while factors:
             factor = factors.pop()

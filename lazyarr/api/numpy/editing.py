@@ -29,6 +29,7 @@ from lazyarr.api.standard.manipulation import (
 )
 from lazyarr.api.standard.searching import where
 from lazyarr.ir.dtypes import BOOL, NDArray, Shape, c_strides
+from lazyarr.ir.length import Length
 from lazyarr.ops.sources import full_like
 
 _FEW_RUNS = 8
@@ -107,6 +108,9 @@ def _rearranged(x: Array, axis: int, positions: NDArray) -> Array:
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     """Return `arr` without the positions `obj`, which are evaluated."""
     x, axis = flat_or_along(arr, axis)
+    if type(obj) in (int, Length) and -x.shape[axis] <= obj < x.shape[axis]:
+        start = obj % x.shape[axis]
+        return concat([part(x, axis, slice(start)), part(x, axis, slice(start + 1, None))], axis)
     kept = through_numpy(
         "numpy.delete at traced positions", np.delete, np.arange(x.shape[axis]), obj
     )
@@ -117,6 +121,10 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
     """Return `arr` with `values` before the positions `obj`, which are evaluated."""
     x, axis = flat_or_along(arr, axis)
     n, new = x.shape[axis], wrap(as_node(values, x.dtype))
+    if type(obj) in (int, Length) and -n <= obj <= n:
+        new = moveaxis(new.reshape((1,) * (x.ndim - new.ndim) + new.shape), 0, axis)
+        new = broadcast_to(new, (*x.shape[:axis], new.shape[axis], *x.shape[axis + 1 :]))
+        return concat([part(x, axis, slice(obj)), new, part(x, axis, slice(obj, None))], axis)
     name = "numpy.insert at traced positions"
     positions = np.arange(n)[obj] if isinstance(obj, slice) else through_numpy(name, np.array, obj)
     if positions.dtype == bool:

@@ -1,5 +1,6 @@
 """What is read from a sorted order: medians, quantiles and partitions."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.arrays.moving import broadcasted, permuted
-from lazyarr.api.arrays.operands import NUMBERS, as_array, as_axes, as_integers
+from lazyarr.api.arrays.operands import NUMBERS, as_array, as_axes, as_integers, common_shape
 from lazyarr.api.callback import required
 from lazyarr.api.numpy.creation import indices
 from lazyarr.api.numpy.fallback import by_numpy
@@ -21,6 +22,7 @@ from lazyarr.api.standard.manipulation import concat, moveaxis
 from lazyarr.api.standard.searching import where
 from lazyarr.api.standard.sorting import argsort, sort
 from lazyarr.api.standard.taking import take_along_axis
+from lazyarr.ir.length import Length
 from lazyarr.ops.order_statistics import SELECT
 
 _LONG_ROW = 512
@@ -66,19 +68,19 @@ class _Ranked:
     def _sorted(self, ranks: tuple[Any, ...]) -> list[Array]:
         rows, grid = sort(self.rows, stable=False), indices(self.shape, sparse=True)
         return [
-            rows[..., rank] if isinstance(rank, int) else rows[(*grid, rank.astype(int))]
+            rows[..., rank] if isinstance(rank, int | Length) else rows[(*grid, rank.astype(int))]
             for rank in ranks
         ]
 
     def _selected(self, ranks: tuple[Any, ...]) -> list[Array]:
-        shapes = [np.broadcast_shapes(np.shape(rank), self.shape) for rank in ranks]
+        shapes = [common_shape(as_array(rank).shape, self.shape) for rank in ranks]
         counts = [math.prod(shape[: len(shape) - len(self.shape)]) for shape in shapes]
         pieces = [
             broadcasted(as_array(rank).astype(int), shape).reshape(count, *self.shape)
             for rank, shape, count in zip(ranks, shapes, counts)
         ]
         found = wrap(SELECT(self.rows._node, moveaxis(concat(pieces), 0, -1)._node))
-        parts = split(moveaxis(found, -1, 0), np.cumsum(counts[:-1], dtype=int))
+        parts = split(moveaxis(found, -1, 0), [*itertools.accumulate(counts[:-1])])
         return [part.reshape(shape) for part, shape in zip(parts, shapes)]
 
     def median(self) -> Array:

@@ -19,6 +19,7 @@ from lazyarr.api.random.rejection import Bits
 from lazyarr.api.standard.manipulation import broadcast_to, stack
 from lazyarr.api.standard.searching import where
 from lazyarr.ir.dtypes import FLOAT64, INT64, UINT64, DType, Shape, as_dtype
+from lazyarr.ir.length import Length
 from lazyarr.ir.trace import quiet
 from lazyarr.ops.elementwise import FLOOR, ISFINITE, cast
 from lazyarr.ops.sources import IOTA
@@ -68,7 +69,7 @@ class Key:
 
         Each is independent of the others, and of those that `split` gives.
         """
-        if isinstance(i, int):
+        if isinstance(i, int | Length):
             if not -(2**63) <= i < 2**64:
                 raise ValueError(f"fold_in needs an integer of 64 bits, not {i}")
             i = np.uint64(i % 2**64)

@@ -25,6 +25,7 @@ from lazyarr.ir.dtypes import (
     checked_shape,
     real_dtype,
 )
+from lazyarr.ir.length import Length, as_length
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise, cast
@@ -187,7 +188,9 @@ def arange(
     bounds = (0, start) if stop is None else (start, stop)
     start, stop, step = map(_bound, (*bounds, 1 if step is None else step))
     if dtype is None:
-        dtype = np.result_type(INT64, *map(np.asarray, (start, stop, step)))
+        dtype = np.result_type(
+            INT64, *(np.asarray(x) for x in (start, stop, step) if type(x) is not Length)
+        )
     target = as_dtype(dtype)
     (length,) = checked_shape((_arange_length(start, stop, step),))
     if length < 2:
@@ -211,7 +214,7 @@ def _arange_length(start: Any, stop: Any, step: Any) -> int:
     if step == 0:
         raise ZeroDivisionError("the step of arange must not be zero")
     span = stop - start
-    if isinstance(span, int) and isinstance(step, int):
+    if isinstance(span, int | Length) and isinstance(step, int | Length):
         return max(-(span // -step), 0)
     steps = span / step
     if not math.isfinite(steps):
@@ -224,6 +227,8 @@ def _arange_length(start: Any, stop: Any, step: Any) -> int:
 def _progression(first: Any, second: Any, length: int, dtype: DType) -> Node:
     """Return NumPy's bits: the first two terms as given, the rest from their difference."""
     index = IOTA(length=length)
+    if dtype == INT64 and Length in (type(first), type(second)):
+        return scalar.ADD(scalar.MULTIPLY(index, second - first), first)
     with np.errstate(all="ignore"):
         terms = np.array([first, second], dtype)
         delta = np.diff(terms)[0]
@@ -255,7 +260,7 @@ def linspace(
     `endpoint=False` leaves `stop` out, and `retstep=True` gives a pair with the spacing.
     """
     check_device(device)
-    num = operator.index(num)
+    num = as_length(num)
     if num < 0:
         raise ValueError(f"the number of samples, {num}, must not be negative")
     first, last = (operands.promoted(start, stop, 0.0))[:2]
@@ -283,7 +288,7 @@ def linspace(
 def _surely_apart(start: Any, stop: Any, intervals: int) -> bool:
     if type(start) not in (int, float) or type(stop) not in (int, float):
         return False
-    return bool((float(stop) - float(start)) / intervals)
+    return abs(float(stop) - float(start)) > 1e-300 or bool((stop - start) / intervals)
 
 
 def eye(

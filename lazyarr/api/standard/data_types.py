@@ -14,6 +14,7 @@ from lazyarr.api.arrays import operands, selection
 from lazyarr.api.arrays.array import Array, Kind, result, wrap
 from lazyarr.api.standard.inspection import check_device
 from lazyarr.ir.dtypes import DType, as_dtype
+from lazyarr.ir.length import Length
 from lazyarr.ops.elementwise import cast
 
 
@@ -152,4 +153,6 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 def _for_promotion(value: Any) -> Any:
     if isinstance(value, Array) and value._kind is Kind.WEAK:
         return value.dtype.type(0).item()
+    if type(value) is Length:
+        return 0
     return value if type(value) in operands.NUMBERS else _dtype_of(value)

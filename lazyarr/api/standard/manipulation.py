@@ -21,6 +21,7 @@ from lazyarr.api.standard.arguments import (
     stored,
 )
 from lazyarr.ir.dtypes import INT64, as_dtype
+from lazyarr.ir.length import Length, span
 from lazyarr.ir.node import Node
 from lazyarr.ops import assembly, movement
 from lazyarr.ops.elementwise import cast
@@ -82,8 +83,8 @@ def stack(
 ) -> Array:
     """Join arrays of one shape along a new axis."""
     nodes = _pieces(arrays, getattr(out, "dtype", None) if dtype is None else dtype, casting)
-    shape, *others = dict.fromkeys(node.shape for node in nodes)
-    if others:
+    shape = nodes[0].shape
+    if others := [node.shape for node in nodes if node.shape != shape]:
         raise ValueError(f"arrays to stack must have the same shape, not {shape} and {others[0]}")
     axis = normalize_axis_index(axis, len(shape) + 1)
     expanded = (*shape[:axis], 1, *shape[axis:])
@@ -184,7 +185,9 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Arra
     if axis is None or not node.ndim:
         node = movement.reshape(node, (node.size,))
     axis = normalize_axis_index(axis or 0, node.ndim)
-    counts = np.asarray(repeats) if type(repeats) is int else known(repeats, "repeat()")
+    if type(repeats) is int or type(repeats) is Length:
+        return wrap(_repeated(operands.snapshot(node), axis, repeats, each=True))
+    counts = known(repeats, "repeat()")
     if counts.size and counts.dtype.kind not in "biu":
         raise TypeError(f"repeats must be integers, not {counts.dtype}")
     if counts.shape in ((), (1,)):
@@ -238,7 +241,7 @@ def _rolled(node: Node, axis: int, shift: int | Array) -> Node:
         sources = wrap(IOTA(length=length)) - wrap(cast(shift._node, INT64)) % length
         return wrap(node)[(slice(None),) * axis + (sources,)]._node
     cut = -shift % length
-    parts = (range(cut, length), range(cut))
+    parts = (span(cut, length), span(cut))
     return assembly.concat([movement.slice_axis(node, axis, part) for part in parts if part], axis)
 
 

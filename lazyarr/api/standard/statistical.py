@@ -208,7 +208,8 @@ def _average(
     quotient = _inexact(total)
     real = real_dtype(quotient.dtype)
     if mask is None:
-        count = math.prod([node.shape[axis] for axis in axes]) - correction
+        count: Any = math.prod([node.shape[axis] for axis in axes])
+        count -= int(correction) if float(correction).is_integer() else correction
         divisor = constant(count if count > 0 else math.nan, real, total.shape)
     else:
         counts = cast(reduce(cast(mask, INT64), axes, keepdims=keepdims), real)

@@ -11,6 +11,7 @@ from lazyarr.api.standard.arguments import Axes, Out
 from lazyarr.api.standard.manipulation import concat
 from lazyarr.api.standard.reducing import fold
 from lazyarr.ir.dtypes import BOOL
+from lazyarr.ir.length import span
 from lazyarr.ops.elementwise import BITWISE_AND, BITWISE_OR, NOT_EQUAL, SUBTRACT
 from lazyarr.ops.movement import slice_axis
 
@@ -66,6 +67,6 @@ def diff(
     node = x._node
     differ = NOT_EQUAL if node.dtype == BOOL else SUBTRACT
     for _ in range(min(n, node.shape[axis])):
-        line = range(node.shape[axis])
+        line = span(node.shape[axis])
         node = differ(slice_axis(node, axis, line[1:]), slice_axis(node, axis, line[:-1]))
     return wrap(node)

@@ -102,7 +102,7 @@ def _through_driver(
     function, tables = frame.function, frame.tables
     table = table_of(frame, [("ptr", pointer) for pointer in bases])
     position = len(tables.words)
-    tables.words += [len(segments), *(segment.table.ctypes.data for segment in segments)]
+    tables.words += [len(segments), *(segment.address for segment in segments)]
     tables.alive.append(segments)
     with function.repeat(frame.word(position)) as done:
         with function.when(function.emit(f"icmp ne i64 {done}, 0"), rarely=True):
@@ -127,7 +127,10 @@ def external(
         return
     frame.tables.python_calls.append(step.node)
     frame.tables.alive.append(call := python_call(step))
-    addresses = table_of(frame, [("ptr", x) for x in (*filter(None, operands), *targets.values())])
+    words = [("ptr", x) for x in (*filter(None, operands), *targets.values())]
+    symbols = frame.tables.routine.job.symbols
+    words += [("i64", frame.number(x)) for x in (symbols.lengths() if symbols else ())]
+    addresses = table_of(frame, words)
     arguments = f"ptr {frame.number(id(call), 'ptr')}, ptr {addresses}"
     frame.leave_on(frame.function.emit(f"call i64 {frame.word(CALL_PYTHON, 'ptr')}({arguments})"))
 

@@ -14,6 +14,7 @@ from lazyarr.cpu.llvm.builder import Function, Value, constant
 from lazyarr.cpu.loops import INT64, Vector, filled, joined, parts
 from lazyarr.ir.dtypes import DType
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import Length, larger
 from lazyarr.ir.node import Node
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine.steps import Commit, Routine, Slot
@@ -22,6 +23,10 @@ from lazyarr.schedule.buffers import Arena
 OUT_OF_MEMORY = 1
 _MAX_LITERAL = 64
 """Larger numbers may be lengths, and are read from the table: a new length compiles nothing."""
+
+
+def _is_literal(number: int) -> bool:
+    return type(number) is not Length and abs(number) <= _MAX_LITERAL
 
 
 @exact_equality
@@ -99,7 +104,7 @@ class RoutineFrame:
 
     def number(self, number: int, type: str = "i64") -> str:
         """Return an integer, an address, or the bits of a float."""
-        if abs(number) <= _MAX_LITERAL and type == "i64":
+        if _is_literal(number) and type == "i64":
             return str(number)
         tables = self.tables
         if number not in tables.positions:
@@ -108,7 +113,7 @@ class RoutineFrame:
         return self.word(tables.positions[number], type)
 
     def integer(self, number: int) -> Value:
-        if abs(number) <= _MAX_LITERAL:
+        if _is_literal(number):
             return constant(self.function, INT64, 1, number)
         return Value(self.function, INT64, 1, self.number(number))
 
@@ -272,8 +277,8 @@ class MainFrame(RoutineFrame):
 
     def scratch(self, nbytes: int, per_thread: int = 0) -> str:
         tables = self.tables
-        tables.scratch_bytes = max(tables.scratch_bytes, nbytes)
-        tables.thread_bytes = max(tables.thread_bytes, per_thread)
+        tables.scratch_bytes = larger(tables.scratch_bytes, nbytes)
+        tables.thread_bytes = larger(tables.thread_bytes, per_thread)
         offset = self.word(self._scratch_word)
         with self.function.in_entry():
             return self.function.emit(f"getelementptr i8, ptr {self._workspace}, i64 {offset}")

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
-
-import numpy as np
 
 from lazyarr.cpu import journal, memory
 from lazyarr.cpu.driver import CALL_PYTHON
@@ -15,6 +14,7 @@ from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.loops import INT64, parts
 from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, MainFrame, Record, RoutineFrame
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import Length
 from lazyarr.ir.node import Node
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine import steps as s
@@ -33,7 +33,8 @@ class Callbacks(NamedTuple):
     """The Python functions that a routine calls. Each takes an address."""
 
     outside: Callable[[s.OutsideCall], Callable[[int], None]]
-    """Gives one for a table of addresses: each operand that is in memory, then each target."""
+    """Gives one for a table of addresses: each operand that is in memory, then each target. The
+    values of the job's symbols follow."""
     pause: Callable[[int], None] | None = None
     """For the control block, at a commit that has just been recorded."""
 
@@ -127,7 +128,7 @@ class Commits:
 
     def save(self, slot: s.Slot) -> None:
         frame = self._frame
-        if slot.nbytes <= _FEW_BYTES:
+        if type(slot.nbytes) is not Length and slot.nbytes <= _FEW_BYTES:
             self.append(slot, frame.pointer(slot), slot.nbytes)
             return
         start = journal.as_integer(self._function, frame.pointer(slot))
@@ -139,7 +140,7 @@ class Commits:
 
     def append(self, slot: s.Slot, pointer: str, nbytes: int) -> None:
         if nbytes:
-            self._writer.append(pointer, nbytes, self._frame.tag(slot))
+            self._writer.append(pointer, int(nbytes), self._frame.tag(slot))
 
     def lend_journal(self) -> str:
         """Return the control block, for a kernel or a thread that appends to the journal."""
@@ -196,7 +197,7 @@ class Commits:
             ]
             sizes += [8 * words for _, words in step.marks]
             start = tables.workspace.reserve(sum(sizes))
-            offsets = (start + np.cumsum([0, *sizes])).tolist()
+            offsets = list(itertools.accumulate(sizes, initial=start))
             tables.records[step] = Record(len(tables.records) + 1, step, offsets)
         return tables.records[step]
 

@@ -22,6 +22,7 @@ from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.shield import shielded
 from lazyarr.ir.dtypes import FLOAT64, DType, c_strides, real_dtype
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import Length
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.linalg.determinants import DET, SLOGDET
 from lazyarr.ops.linalg.systems import CHOLESKY, SOLVE, SOLVE_TRIANGULAR
@@ -152,7 +153,7 @@ class _MatrixProblem:
         for x in arguments:
             if isinstance(x, str):
                 x = _variable(frame, filled(frame.function, np.dtype(np.int8), 1, ord(x)))
-            elif isinstance(x, int):
+            elif isinstance(x, int | Length):
                 x = _variable(frame, frame.integer(x).convert("trunc", INT32))
             pointers.append(f"ptr {x.pointer}")
         capsule = _exported()[("z" if self.dtype.kind == "c" else "d") + name]

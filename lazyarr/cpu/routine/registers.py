@@ -14,7 +14,7 @@ from lazyarr.ir.facts import can_fail
 from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import ADD, DIVISION, Elementwise
 from lazyarr.ops.reductions import CUMULATIVE, REDUCE
-from lazyarr.ops.sources import CONSTANT, IOTA
+from lazyarr.ops.sources import CONSTANT, IOTA, LENGTH
 
 _IN_ORDER = 8
 """Fewer terms are summed from left to right, as NumPy does."""
@@ -41,6 +41,9 @@ def compute(frame: RoutineFrame, node: Node) -> list[Vector]:
     op = node.op
     if op is IOTA:
         return [constant(frame.function, INT64, 1, i) for i in range(node.size)]
+    if op is LENGTH:
+        length = frame.integer(node.params["length"])
+        return [length if node.dtype == INT64 else length.convert("sitofp", node.dtype)]
     if not node.size or op is CONSTANT:
         return []
     if isinstance(op, Elementwise):

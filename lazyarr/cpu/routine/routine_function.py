@@ -14,8 +14,10 @@ from lazyarr.cpu.llvm.codegen import Effort
 from lazyarr.cpu.routine.control import StepEmitter
 from lazyarr.cpu.routine.frame import MainFrame, Tables
 from lazyarr.cpu.routine.handover import Callbacks
+from lazyarr.cpu.words import table
 from lazyarr.ir.dtypes import INT64, DType, NDArray, c_strides
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.length import length_of
 from lazyarr.routine.steps import Footprint, Routine, Slot
 from lazyarr.routine.work import is_brief
 
@@ -110,7 +112,7 @@ def _store_boxes(frame: MainFrame, slot: Slot, footprint: Footprint) -> None:
         for box in footprint.boxes:
             axes = list(zip(box, c_strides(footprint.shape)))
             corner = frame.integer(sum([positions.start * stride for positions, stride in axes]))
-            store(corner, [(len(x), x.step * stride) for x, stride in axes if len(x) != 1])
+            store(corner, [(length_of(x), x.step * s) for x, s in axes if length_of(x) != 1])
 
 
 def load_routine(routine: Routine, callbacks: Callbacks) -> NativeRoutine:
@@ -122,4 +124,4 @@ def load_routine(routine: Routine, callbacks: Callbacks) -> NativeRoutine:
 
     (code,) = toolchain.load([(module_text([function]), named)], Effort.SCALAR_PASSES)
     header = routine_header(code.address, keeps_the_gil=is_brief(routine))
-    return NativeRoutine(np.array([*header, *tables.words[len(header) :]], np.int64), tables, code)
+    return NativeRoutine(table([*header, *tables.words[len(header) :]])[0], tables, code)

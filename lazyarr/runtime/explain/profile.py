@@ -25,7 +25,7 @@ def measure(plan: Plan, arrays: Sequence[NDArray]) -> list[float]:
     """Return the best time of each step, over a few runs that leave `arrays` as they are."""
     executable = Executable(dataclasses.replace(plan, journaling=Journaling()), compile_graph)
     steps = [
-        executable.program.segments([step], math.inf)[0] if isinstance(step, Kernel) else step
+        executable.program.segments([step], 1 << 62)[0] if isinstance(step, Kernel) else step
         for step in (*plan.steps, *plan.copies_back)
     ]
     if plan.transposition:
