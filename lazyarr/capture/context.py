@@ -216,6 +216,8 @@ class Capture:
         """Inside a `try` under a transform, is told of each check that is left out."""
         self.steps = 0
         self.loop_depth = 0
+        self.lesson: Any = None
+        """What earlier passes have shown of the innermost native loop."""
         self.can_unroll = False
         """Whether a break would only make a `for` around it be unrolled."""
 

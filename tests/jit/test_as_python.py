@@ -1,6 +1,7 @@
 """A jitted call has Python's types, errors and state, and `strict` refuses only what it must."""
 
 import copy
+import dataclasses
 import math
 import operator
 import types
@@ -10,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
 import lazyarr as xp
+from tests import sources
 
 X = np.array([3.0, -1.0, 4.0, 1.5, -5.0, 9.0])
 
@@ -298,3 +300,67 @@ def test_lazyarrs_own_functions_keep_fortran_order():
     found = xp.jit(lambda a: xp.sqrt(a) * 2, strict=True)(a)
     assert found.flags.f_contiguous
     assert_array_equal(found, np.sqrt(a) * 2)
+
+
+def sorted_by_own_length():
+    items = [3, 1, 2]
+    items.sort(key=lambda item: len(items) * item)
+    return items
+
+
+def annotated():
+    def inner(a: undefined = 1) -> int:  # noqa: F821
+        return a
+
+    return inner()
+
+
+@dataclasses.dataclass
+class Scaled:
+    value: float
+    factor: dataclasses.InitVar[float] = 2.0
+    history: list = dataclasses.field(default_factory=list)
+
+    def __post_init__(self, factor):
+        self.value *= factor
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        sorted_by_own_length,
+        annotated,
+        lambda: operator.attrgetter(5) is None,
+        lambda: len(obj=X),
+        lambda: (Scaled(X[0]), Scaled(1.0, 3.0)),
+        lambda: (min({8, 0, 16}), 16 in {8, 0, 16}, [*{2, 0, 1}], X[0] in {3, 4}),
+    ],
+)
+def test_corners_of_the_language(function):
+    assert outcome(xp.jit(function, strict=True)) == outcome(function)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda: [item for item in {40, 8, 16, 0, 24}],  # noqa: C416
+        lambda: "".join({"a", "b", "c"}),
+        lambda: X.shape is X.shape,
+        lambda: hasattr(X, "mT"),
+        lambda: str(Scaled),
+    ],
+)
+def test_what_cannot_be_matched_runs_plain(function):
+    assert outcome(xp.jit(function)) == outcome(function)
+    assert "plain:" in str(xp.jit(function).explain())
+
+
+def test_nesting_takes_passes_in_proportion():
+    """If each level doubled them, the limit on statements would make this a break."""
+    depth = 15
+    loops = "".join(f"{' ' * d} for i{d} in range(2):\n" for d in range(depth))
+    source = f"def f(a):\n s = 0\n{loops}{' ' * depth} s += a[i0]\n return s"
+    function = sources.execute(source)["f"]
+    compiled = xp.jit(function)
+    assert compiled(np.ones(2)) == 2**depth
+    assert "plain:" not in str(compiled.explain(np.ones(2)))

@@ -5,6 +5,7 @@ import builtins
 import dataclasses
 import enum
 import importlib.util
+import pickle
 import types
 import typing
 
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 import lazyarr as xp
+from lazyarr.jitting.compiled import Compiled
 
 
 def world():
@@ -47,7 +49,7 @@ def world():
 
     @dataclasses.dataclass
     class Record:
-        a: float
+        a: float = 1.0
 
     def function(a=1.0):
         return a
@@ -110,6 +112,16 @@ CASES = {
         lambda w: w.Record(1.0).a,
         put("Record", "__init__", lambda self, a: setattr(self, "a", 3.0)),
     ),
+    "default of a dataclass": (
+        lambda w: w.Record().a,
+        lambda w, patch: patch.setattr(w.Record.__init__, "__defaults__", (3.0,)),
+    ),
+    "field of a named tuple": (lambda w: w.Pair(1.0).a, put("Pair", "a", property(three))),
+    "method of a named tuple": (lambda w: w.Pair(1.0).count(1.0), put("Pair", "count", three)),
+    "truth of an enum": (
+        lambda w: 1.0 if w.Mode.FAST else 3.0,
+        put("Mode", "__bool__", lambda x: False),
+    ),
     "member of an enum": (
         lambda w: w.Mode.FAST.gain,
         lambda w, patch: patch.setattr(w.Mode.FAST, "gain", 3.0),
@@ -149,6 +161,18 @@ def test_a_change_is_seen(name, monkeypatch):
     assert before == read(w)
     change(w, monkeypatch)
     assert jitted(x)[0] == read(w) != before
+
+
+def test_guards_can_be_printed_and_stored():
+    def scaled(x, options):
+        return x * getattr(options, "scale", 2.0)
+
+    jitted, arguments = xp.jit(scaled), (np.ones(2), types.SimpleNamespace())
+    trace = Compiled(scaled).capture(arguments, {})
+    guards = [x for x in trace.captured.sources.guards.values() if "options" in repr(x)]
+    shown = ["type(options) is SimpleNamespace", "'scale' not in options.__dict__"]
+    assert [repr(x) for x in pickle.loads(pickle.dumps(guards))][:2] == shown
+    assert jitted(*arguments)[0] == 2
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ def _calls(
             live = _live_after_call(liveness.after[node], node, {call, *parts})
         else:
             live = (liveness.at_step if role == "head" else liveness.before)[node]
-        names = sorted(name for name in live | liveness.always if name in frame.names)
+        names = sorted(name for name in live | definition.always if name in frame.names)
         names = [name for name in names if not isinstance(frame.variables.get(name, DEAD), Absent)]
         entered = path if call is None and role == "head" else path[:-1]
         blocks = [block for block in entered if block in frame.blocks]

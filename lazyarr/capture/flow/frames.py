@@ -128,7 +128,7 @@ class Frame:
                 self.loops[-1] if self.loops and variables[RETURNED] is not True else frozenset()
             )
             live = leaving if variables[SKIPPING] is True else live | leaving
-        always = self.definition.liveness.always
+        always = self.definition.always
         for name in self.names:
             if name not in live and name not in always:
                 variables[name] = DEAD

@@ -100,7 +100,13 @@ class _LoopStatement:
         known, outer = len(capture.commits), capture.can_unroll
         capture.can_unroll = outer or (can_unroll and isinstance(self.node, ast.For))
         try:
-            loops.roll(whole_step, self._seeds(), is_statement=capture.is_guarded, **options)
+            loops.roll(
+                whole_step,
+                frame.variables,
+                self._seeds(),
+                is_statement=capture.is_guarded,
+                **options,
+            )
         except loops.FirstStepDiffers:
             raise
         except (CannotCapture, Raised, Exception) as error:

@@ -4,14 +4,17 @@ Those places and their forms are not known in advance. So the body is captured, 
 leaves are unified with those that it started from, and it is captured again until they agree.
 """
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture.context import RunPlain, current, refuse
 from lazyarr.capture.flow import forms, joins, scopes
 from lazyarr.capture.flow.forms import Form, Packing, Unpacking
 from lazyarr.capture.flow.joins import Place
-from lazyarr.capture.flow.scopes import Absent
+from lazyarr.capture.flow.scopes import Absent, Attributes
 from lazyarr.capture.memory import sharing
 from lazyarr.capture.memory.sharing import memory_of
 from lazyarr.capture.outside.state import known_objects
@@ -22,6 +25,7 @@ from lazyarr.control.while_loop import repeat
 from lazyarr.ir.dtypes import BOOL, INT64
 from lazyarr.ir.facts import work
 from lazyarr.ir.node import Node
+from lazyarr.ir.trace import Origin, recording
 from lazyarr.ops.effects import REQUIRE
 from lazyarr.ops.elementwise import BITWISE_AND, EQUAL, LESS_EQUAL, WHERE
 from lazyarr.ops.sources import CONSTANT, constant
@@ -39,8 +43,50 @@ class FirstStepDiffers(Exception):
     """The loop would be simpler if its first step were taken before it."""
 
 
+class _Lesson:
+    """What one loop carried in the last pass over the loop around it.
+
+    Without this, each level of nesting would double the passes over the innermost body.
+    """
+
+    def __init__(self) -> None:
+        self.places: list[Place] = []
+        self.forms: dict[Hashable, Form] = {}
+        self.met: Counter[Origin | None] = Counter()
+        self._inner: dict[tuple[Origin | None, int], _Lesson] = {}
+
+    def next_inner(self) -> _Lesson:
+        self.met[recording.origin] += 1
+        return self._inner.setdefault((recording.origin, self.met[recording.origin]), _Lesson())
+
+    def start(self, outer: _Lesson, variables: Attributes, seeds: Sequence[Place]) -> list[Form]:
+        """Choose the places for a first pass, and return their forms."""
+        own = (Place(variables, key) for key in self.forms if isinstance(key, str))
+        shared = (x for x in outer.places if x.identity in self.forms and not x.is_tail)
+        self.places = [*{x.identity: x for x in (*seeds, *own, *shared)}.values()]
+        layout = [forms.loosened(x.describe(x.value(), None, set())) for x in self.places]
+        known = (self.forms.get(x.key if x.box is variables else x.identity) for x in self.places)
+        return [
+            forms.unify(form, old) if old and _is_numeric(old) and _is_numeric(form) else form
+            for form, old in zip(layout, known)
+        ]
+
+    def learn(self, variables: Attributes, layout: Sequence[Form]) -> None:
+        self.forms = {
+            place.key if place.box is variables else place.identity: form
+            for place, form in zip(self.places, layout)
+            if form is not forms.NOTHING
+        }
+
+
+def _is_numeric(form: Form) -> bool:
+    options = form.options if isinstance(form, forms.Union) else [form]
+    return all(isinstance(forms.loosened(option), forms.Number) for option in options)
+
+
 def roll(
     step: Step,
+    variables: Attributes,
     seeds: Sequence[Place],
     *,
     count: Node | None = None,
@@ -50,12 +96,14 @@ def roll(
 ) -> None:
     """Capture a loop of `count` steps, or one that takes its first step if `start` holds.
 
-    `seeds` are places that the body probably changes, which saves a pass. A loop that
-    `is_statement` is the user's own, whose steps a handler or a thread may see.
+    `seeds` are places that the body probably changes, which saves a pass, and `variables` those of
+    its function. A loop that `is_statement` is the user's own, whose steps others may see.
     """
     capture = current()
-    places, listings = list(seeds), capture.listings
-    layout = [forms.loosened(place.describe(place.value(), None, set())) for place in places]
+    listings, around = capture.listings, capture.lesson
+    lesson = around.next_inner() if around else _Lesson()
+    layout = lesson.start(around or lesson, variables, seeds)
+    places = lesson.places
     shared: set[tuple[int, int]] = set()
     commits = len(capture.commits)
     for _ in range(_MAX_PASSES):
@@ -77,10 +125,12 @@ def roll(
                 if memory.ownership:
                     memory.ownership.is_carry = True
             outer, listings.step_start = listings.step_start, scope.trace.start
+            capture.lesson = lesson
+            lesson.met.clear()
             try:
                 again = step(counter)
             finally:
-                listings.step_start = outer
+                listings.step_start, capture.lesson = outer, around
         known = {place.identity for place in places}
         new = [place for place in joins.changed_places([scope]) if place.identity not in known]
         before = [*layout, *(place.describe(place.value(), None, set()) for place in new)]
@@ -108,6 +158,7 @@ def roll(
     else:
         refuse("a variable keeps changing its type or shape from one step to the next")
 
+    lesson.learn(variables, layout)
     swapped = _swapped_inputs(places, layout, heads, last, shared, may_peel)
     flag = again if isinstance(again, Node) else constant(again, BOOL)
     updates = last.nodes + list(filter(None, [scope.final_token([*last.nodes, flag])]))

@@ -39,8 +39,6 @@ def ufunc(call: Call) -> Any:
     if len(inputs) == 2 and len(arrays) == 1:
         like = _OPERATORS.get(function.__name__, operator.add)
         inputs = [numbers.beside(x, arrays[0].dtype, like) for x in inputs]
-    if function is np.power and numbers.is_square_root(*inputs):
-        function, inputs = np.sqrt, inputs[:1]
     kwargs |= {"out": outs} if outs else {}
     return dispatch.array_ufunc(function, "__call__", inputs, kwargs)
 

@@ -63,8 +63,6 @@ class Liveness:
                 self.always |= read_names([node])
             elif isinstance(node, ast.Try):
                 self.always |= read_names([*node.handlers, *node.finalbody])
-            elif isinstance(node, ast.Name) and node.id == "super":
-                self.always |= {"self", "cls"}
         self._block(body, _NONE, _Jumps())
 
     def _read(self, node: ast.AST) -> Names:

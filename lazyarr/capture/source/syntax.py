@@ -57,6 +57,13 @@ class Definition:
         return Liveness(self.body)
 
     @cached_property
+    def always(self) -> frozenset[str]:
+        """The variables that may be read at any time. A bare `super()` reads the first."""
+        first = [*self.node.args.posonlyargs, *self.node.args.args][:1]
+        is_method = "super" in self.free
+        return self.liveness.always.union(x.arg for x in first if is_method)
+
+    @cached_property
     def free(self) -> frozenset[str]:
         """The names that it or its inner functions may take from a function around it."""
         declared = (

@@ -48,12 +48,9 @@ def binary(name: str, a: Any, b: Any, in_place: bool) -> Any:
     a, b = (operands.as_array(x) if isinstance(x, np.generic) else x for x in (a, b))
     if _is_traced(a) and _is_traced(b):
         a, b = numbers.beside(a, b.dtype, function), numbers.beside(b, a.dtype, function)
-    since, is_root = now(), name == "pow" and numbers.is_square_root(a, b)
+    since = now()
     if not in_place or of(a).kind is not np.ndarray:
-        result = np.sqrt(a) if is_root else function(a, b)
-        result = in_order(result, (a, b), *[np.matmul] * (name == "matmul"))
-    elif is_root:
-        result = np.sqrt(a, out=a)
+        result = in_order(function(a, b), (a, b), *[np.matmul] * (name == "matmul"))
     elif isinstance(a, Array) and isinstance(b, ragged.Ragged):
         result = ragged.in_place(function, a, b)
     else:

@@ -206,12 +206,6 @@ def _is_one_integer(x: Any) -> bool:
     return type(x) is int or (getattr(x, "ndim", 1) == 0 and x.dtype.kind in "iu")
 
 
-def is_square_root(base: Any, exponent: Any) -> bool:
-    """NumPy takes one for `array ** 0.5`, which differs from a power at -inf and at -0.0."""
-    is_array = type(base) is Array and base._kind is Kind.ARRAY and base.dtype.kind == "f"
-    return is_array and type(exponent) is float and exponent == 0.5
-
-
 def _check_real_number(x: Array) -> None:
     if x.size != 1 or (x.dtype.kind == "c" and x._kind is Kind.WEAK):
         raise Raised(None)
