@@ -7,11 +7,7 @@ import numpy as _numpy
 from lazyarr import on_demand as _on_demand
 from lazyarr.runtime import settings as _settings  # noqa: F401 (it checks the environment)
 
-if _typing.TYPE_CHECKING:
-    from lazyarr.exports import *  # noqa: F403
-else:
-    __all__ = [name for name in _on_demand.SOURCES if not name.startswith("_")]
-
+__all__ = [name for name in _on_demand.SOURCES if not name.startswith("_")]
 __version__ = "0.2.0"
 
 # Once glibc has freed a block, it keeps smaller ones for reuse. Until then, NumPy's temporaries get

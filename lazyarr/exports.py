@@ -1,6 +1,6 @@
 """Every public name of `lazyarr`, which imports each when it is first used.
 
-Editors and type checkers read this file as it stands. It may hold only lines of this one form.
+Editors and type checkers read this file as it stands. It may hold only sorted lines of one form.
 """
 
 from lazyarr import fft as fft

@@ -5,7 +5,7 @@ import gc
 import importlib
 import importlib.util
 import sys
-from types import FrameType, ModuleType, SimpleNamespace
+from types import FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,18 +14,17 @@ from lazyarr.cpu.shield import shielded
 
 
 def _sources() -> dict[str, str]:
-    """Return the module of each public name, by running `exports.py` with imports that only note.
+    """Return the module of each public name. The code of `exports.py` lists each before its names.
 
-    Its code is there even where its text is not, as in a frozen program.
+    That code is there even where its text is not, as in a frozen program.
     """
-    sources = {}
-
-    def note(module: str, _globals: Any, _locals: Any, names: tuple[str, ...], _level: int) -> Any:
-        sources.update(dict.fromkeys(names, module))
-        return SimpleNamespace(**dict.fromkeys(names))
-
     spec: Any = importlib.util.find_spec("lazyarr.exports")
-    exec(spec.loader.get_code(spec.name), {"__builtins__": {"__import__": note}})
+    sources, source = {}, ""
+    for name in spec.loader.get_code(spec.name).co_names:
+        if name.partition(".")[0] == "lazyarr":
+            source = name
+        elif source:
+            sources[name] = source
     return sources
 
 

@@ -1,8 +1,12 @@
-"""The names of the package's files and classes."""
+"""The names of the package's files and classes, and how they import one another."""
 
 import ast
 import collections
 from pathlib import Path
+
+import grimp
+import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 import lazyarr
 
@@ -39,3 +43,14 @@ def test_files_share_a_name_only_for_one_subject():
 def test_no_module_would_replace_a_public_function():
     modules = {path.stem for path in ROOT.iterdir()} & set(lazyarr.__all__)
     assert modules and not [name for name in modules if callable(getattr(lazyarr, name))]
+
+
+def test_no_circle_of_imports_has_over_ten_files():
+    """Imports for types, and those inside functions, count too."""
+    graph = grimp.build_graph("lazyarr", cache_dir=None)
+    modules = sorted(name for name in graph.modules if ".capture" not in name)
+    imported = map(graph.find_modules_directly_imported_by, modules)
+    imports = np.array([[name in names for name in modules] for names in imported])
+    _, circles = connected_components(imports, connection="strong")
+    largest = [name for name, i in zip(modules, circles) if i == np.bincount(circles).argmax()]
+    assert len(largest) <= 10, largest

@@ -2,12 +2,14 @@
 
 import os
 import pickle
+from importlib import import_module
 
 import numpy as np
 import pytest
 
 import lazyarr as xp
 from lazyarr import exports
+from lazyarr.on_demand import SOURCES
 from tests.processes import run_python
 
 
@@ -16,6 +18,9 @@ def test_the_names_are_those_that_editors_see():
     starred = {}
     exec("from lazyarr import *", starred)
     assert stated == starred.keys() - {"__builtins__"} <= set(dir(xp))
+    assert all(
+        getattr(import_module(x), name) is vars(exports)[name] for name, x in SOURCES.items()
+    )
     assert {"jit", "sum", "linalg", "bool"} <= stated
 
 
@@ -27,6 +32,7 @@ def test_a_small_jitted_call_imports_no_large_library():
     """).split()
     assert "llvmlite" in modules
     unwanted = {"numba", "scipy", "dask", "opt_einsum", "numpy.random", "numpy.polynomial"}
+    unwanted |= {"optree"}
     assert not unwanted & set(modules)
 
 

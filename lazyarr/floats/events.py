@@ -11,6 +11,7 @@ from lazyarr.ir.facts import inner_graphs
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import PICK, Node
 from lazyarr.ir.trace import Line, modes_of
+from lazyarr.nested import map_nested
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import SCATTER
 from lazyarr.ops.elementwise import BITWISE_AND, BITWISE_INVERT, CAST, EQUAL, LESS, Elementwise
@@ -97,15 +98,20 @@ def holds_users_graphs(node: Node) -> bool:
 
 def with_graphs(node: Node, change: Callable[[Graph], Graph]) -> dict[str, Any]:
     """Return the params of `node`, with a `change` to each of the user's graphs among them."""
+    return map_nested(change, Graph, node.params) if holds_users_graphs(node) else node.params
 
-    def changed(param: Any) -> Any:
-        if isinstance(param, tuple):
-            return getattr(type(param), "_make", tuple)(map(changed, param))
-        return change(param) if isinstance(param, Graph) else param
 
-    if not holds_users_graphs(node):
-        return node.params
-    return {name: changed(param) for name, param in node.params.items()}
+def rebuilt(graph: Graph, make: Callable[[Node, Callable[..., Node]], Node]) -> Graph:
+    """Return `graph` with `make(node, copy)` for each node, also within the user's inner graphs.
+
+    `copy(origin)` gives the node on its new inputs.
+    """
+    new = {x: x for x in graph.parameters}
+    for node in graph.nodes:
+        inputs = tuple(new[x] for x in node.inputs)
+        params = with_graphs(node, lambda inner: rebuilt(inner, make))
+        new[node] = make(node, functools.partial(Node, node.op, inputs, params, *node.spec))
+    return Graph(graph.parameters, [new[x] for x in graph.outputs])
 
 
 def event_at(node: Node, kind: int, operation: str | None = None) -> Event:

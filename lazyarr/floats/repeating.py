@@ -1,11 +1,11 @@
 """Which floating-point errors a second run would meet again, after the first has written."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 
 from lazyarr.control.cond import COND
 from lazyarr.control.scan import SCAN
 from lazyarr.control.while_loop import WHILE
-from lazyarr.floats.events import holds_users_graphs, possible_kinds, with_graphs
+from lazyarr.floats.events import holds_users_graphs, possible_kinds, rebuilt
 from lazyarr.floats.uses import discardable
 from lazyarr.ir.errstate import IGNORED
 from lazyarr.ir.facts import at_any_depth, inner_graphs
@@ -75,12 +75,8 @@ class Repetition:
         return outputs | {i for i in given if i < carries}
 
     def _only(self, graph: Graph, *, affected: bool) -> Graph:
-        new = {x: x for x in graph.parameters}
-        for node in graph.nodes:
+        def make(node: Node, copy: Callable[..., Node]) -> Node:
             is_kept = (node in self._affected) == affected
-            origin = node.origin if is_kept else under(node.origin, IGNORED)
-            params = with_graphs(node, lambda inner: self._only(inner, affected=affected))
-            new[node] = Node(
-                node.op, tuple(new[x] for x in node.inputs), params, *node.spec, origin
-            )
-        return Graph(graph.parameters, [new[x] for x in graph.outputs])
+            return copy(node.origin if is_kept else under(node.origin, IGNORED))
+
+        return rebuilt(graph, make)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -41,14 +40,6 @@ def stop_gradient(x: Any, /) -> Any:
     nodes = [STOP_GRADIENT(node) if node.trace else node for node in to_nodes(numeric)]
     arrays = iter(deliver(nodes, destination(numeric), list(map(kind_of, numeric))))
     return trees.unflatten(tree, [next(arrays) if is_numeric(leaf) else leaf for leaf in leaves])
-
-
-class _RulesBeingTraced(threading.local):
-    rule = False
-    """Whether a rule is being traced. The rules that it meets wait, since it may meet itself."""
-
-
-_tracing = _RulesBeingTraced()
 
 
 @dataclass(frozen=True)
@@ -125,7 +116,7 @@ class CustomDerivative:
         inputs = [*nodes, *staged.captured]
         trace = functools.partial(self._trace_rule, staged, tuple(fixed.values()), tree, kinds)
         rule: Rule
-        if _tracing.rule or self._rule is None:
+        if recording.in_custom_rule or self._rule is None:
             identity = (self, tree, kinds, *map(id, fixed.values()))
             rule, graph = _WaitingRule(staged.graph, identity, trace), staged.graph
         else:  # now, while the arrays that the rule closes over can still be read
@@ -178,7 +169,7 @@ class CustomDerivative:
 
         nodes = nodes[: len(kinds)]
         both = trees.flatten((trees.unflatten(tree, nodes),) * 2)[1]
-        previous, _tracing.rule = _tracing.rule, True
+        previous, recording.in_custom_rule = recording.in_custom_rule, True
         try:
             return stage_on(
                 self._name,
@@ -189,7 +180,7 @@ class CustomDerivative:
                 known=len(nodes) * branching,
             )
         finally:
-            _tracing.rule = previous
+            recording.in_custom_rule = previous
 
 
 class custom_jvp(CustomDerivative):

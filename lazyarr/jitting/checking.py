@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.capture.context import Feature
-from lazyarr.floats.events import holds_users_graphs, with_graphs
+from lazyarr.floats.events import holds_users_graphs, rebuilt
 from lazyarr.ir.facts import is_reproducible
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import PICK, MultiOp, Node
@@ -170,18 +170,16 @@ def _noting_code(making: Sequence[str], storing: Sequence[str], targets: frozens
 
 def _off_by(graph: Graph, ulp: int, uninitialised: float) -> Graph:
     """Inputs alone would not do: they may be zeros, integers or draws, or finer than the work."""
-    new = {x: x for x in graph.parameters}
-    for node in graph.nodes:
-        params = with_graphs(node, lambda inner: _off_by(inner, ulp, uninitialised))
-        value = Node(node.op, tuple(new[x] for x in node.inputs), params, *node.spec, node.origin)
+
+    def make(node: Node, copy: Callable[..., Node]) -> Node:
         is_inexact = not isinstance(node.op, MultiOp) and node.dtype.kind in "fc"
         if node.op is EMPTY:
-            value = constant(uninitialised if is_inexact else ulp > 0, node.dtype, node.shape)
-        elif is_inexact and _is_rounded(node):
-            factor = 1 + ulp * np.finfo(node.dtype).eps
-            value = MULTIPLY(value, constant(factor, node.dtype, node.shape))
-        new[node] = value
-    return Graph(graph.parameters, [new[x] for x in graph.outputs])
+            return constant(uninitialised if is_inexact else ulp > 0, node.dtype, node.shape)
+        if is_inexact and _is_rounded(node):
+            return MULTIPLY(copy(node.origin), 1 + ulp * np.finfo(node.dtype).eps)
+        return copy(node.origin)
+
+    return rebuilt(graph, make)
 
 
 def _is_rounded(node: Node) -> bool:

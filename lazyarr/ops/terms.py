@@ -11,6 +11,7 @@ import numpy as np
 from lazyarr.ir.dtypes import DType, Shape
 from lazyarr.ir.length import Length, span
 from lazyarr.ir.node import Node
+from lazyarr.nested import map_nested
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise, cast
 from lazyarr.ops.movement import broadcast, move_axis, reshape, slice_axis
@@ -145,14 +146,11 @@ def identity_like(x: Term, size: int) -> Term:
 def on_terms(rule: Callable[..., Any]) -> Callable[..., Any]:
     """Turn a function on terms, or lists of them, into one on nodes."""
 
-    def convert(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [convert(item) for item in value]
-        if isinstance(value, Term):
-            return value.node
-        return Term(value) if isinstance(value, Node) else value
+    @functools.wraps(rule)
+    def on_nodes(*args: Any, **params: Any) -> Any:
+        return map_nested(lambda x: x.node, Term, rule(*map_nested(Term, Node, args), **params))
 
-    return functools.wraps(rule)(lambda *args, **params: convert(rule(*convert(args), **params)))
+    return on_nodes
 
 
 def total(*terms: Term | None) -> Term:

@@ -147,8 +147,7 @@ def test_constant_exponents(dtype):
     x = np.concatenate([values, samples(dtype, 500), edges.ravel().astype(dtype)])
     results = xp.jit(lambda x: [x**y for y in exponents])(x)
     for y, result in zip(exponents, results, strict=True):
-        # With one exponent for a whole array NumPy would take a square root, unlike C's pow.
-        exact = precise("pow", x, np.full_like(x, y))
+        exact = precise("sqrt", x) if y == 0.5 else precise("pow", x, np.full_like(x, y))
         assert ulp_errors(result, exact).max() <= LIMIT, y
         count = len(values)
         assert_special_cases(result[:count], exact[:count].astype(dtype), values, name=f"pow {y}")

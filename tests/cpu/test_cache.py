@@ -55,7 +55,7 @@ def test_foreign_entry_is_a_miss_even_under_the_right_name(disk, origin, key):
 def test_source_digest_follows_the_source(tmp_path, monkeypatch, name):
     source = tmp_path / name
     source.parent.mkdir(parents=True)
-    monkeypatch.setattr(disk_cache.resources, "files", lambda package: tmp_path)
+    monkeypatch.setattr("lazyarr.__path__", [str(tmp_path)])
     assert disk_cache.source_digest() is None
     (tmp_path / "__init__.py").touch()
     source.write_text("x = 1")

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from cachetools import LRUCache
 
 from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm import toolchain
@@ -58,9 +59,9 @@ def test_code_comes_from_memory_then_disk_then_the_compiler(monkeypatch):
     compiled, loaded = counts()
     codes = toolchain.load([*requests, requests[0]])
     assert [call(code) for code in codes] == [*range(100, 120), 100]
-    monkeypatch.setattr(toolchain, "MEMORY_ENTRIES", 0)
     assert toolchain.load(requests) == codes[:20]
     assert counts() == (compiled + 20, loaded)
+    toolchain._recent.clear()
     again = toolchain.load([requests[17], adder(50), requests[3]])
     assert [call(code) for code in again] == [117, 150, 103]
     assert counts() == (compiled + 21, loaded + 2)
@@ -92,7 +93,7 @@ def test_no_writable_folder(tmp_path, monkeypatch):
 
 
 def test_evicted_code_is_freed_unless_it_is_held(monkeypatch):
-    monkeypatch.setattr(toolchain, "MEMORY_ENTRIES", 1)
+    monkeypatch.setattr(toolchain, "_recent", LRUCache(1))
     (held,) = toolchain.load([adder(1)])
     dropped = toolchain.load([adder(2)])[0].image.engine
     for n in range(2):

@@ -21,6 +21,8 @@ from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.length import Length
 from lazyarr.ir.trace import NeedsValue, format_origin, user_line
 from lazyarr.lazy.concrete import without_parameters
+from lazyarr.nested import found_in
+from lazyarr.nested import map_nested as map_nested
 
 _MODULES = {
     "numpy": "lazyarr",
@@ -61,23 +63,8 @@ def _numpy_made(name: str) -> NeedsValue:
     )
 
 
-def map_nested(function: Callable[[Any], Any], kind: type, value: Any) -> Any:
-    """Apply `function` to everything of type `kind` in nested tuples, lists and dicts."""
-    if isinstance(value, kind):
-        return function(value)
-    if type(value) is dict:
-        return {key: map_nested(function, kind, item) for key, item in value.items()}
-    if type(value) in (tuple, list):
-        return type(value)([map_nested(function, kind, item) for item in value])
-    if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(map_nested(function, kind, item) for item in value)
-    return value
-
-
 def tracer_among(values: Any) -> str | None:
-    arrays: list[Array] = []
-    map_nested(arrays.append, Array, values)
-    return next(filter(None, map(_tracer, arrays)), None)
+    return next(filter(None, map(_tracer, found_in(values, Array))), None)
 
 
 def refuse_traced(values: Any) -> None:
@@ -133,9 +120,7 @@ def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwar
     for x, new in written:
         x[...] = new
     if kwargs.get("out") is None and not written:
-        results: list[NDArray] = []
-        if lent and not is_capturing():
-            map_nested(results.append, np.ndarray, result)
+        results = found_in(result, np.ndarray) if lent and not is_capturing() else []
         viewed = [x for x, y in lent.values() if any(np.may_share_memory(y, z) for z in results)]
         for x in viewed:
             lent[id(x)] = x, views.read_numpy(x._cell.share(), x._view)

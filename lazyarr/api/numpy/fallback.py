@@ -10,8 +10,9 @@ import numpy as np
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array
 from lazyarr.api.arrays.cell import Link
-from lazyarr.api.arrays.dispatch import UFUNC_METHODS, map_nested, through_numpy
+from lazyarr.api.arrays.dispatch import UFUNC_METHODS, through_numpy
 from lazyarr.ir.dtypes import DTYPES, NDArray
+from lazyarr.nested import map_nested
 
 # Libraries take the presence of these names to mean that arrays can have such a dtype.
 _MISSING_DTYPES = {"clongdouble", "complex256", "float16", "float128", "half", "longdouble"}

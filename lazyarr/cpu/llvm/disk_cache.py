@@ -1,19 +1,18 @@
 """Machine code on disk. Any fault in reading is a miss, and any fault in writing is ignored."""
 
 import contextlib
-import hashlib
 import os
 import random
 import stat
 import sys
 import tempfile
 from collections.abc import Iterator
-from importlib import resources
-from importlib.resources.abc import Traversable
 from pathlib import Path
 
+import xxhash
+
 LIMIT_BYTES = 128 << 20
-_DIGEST_BYTES = hashlib.sha256().digest_size
+_DIGEST_BYTES = xxhash.xxh3_128().digest_size
 _BLOCK_BYTES = 4096  # what even the smallest file takes up
 _SWEEPS_PER_LIMIT = 16
 _SUFFIX = ".lazyarr"
@@ -35,12 +34,14 @@ def default_folder() -> Path | None:
     return root / "kernels" if chosen or root.is_absolute() else None
 
 
-def _sources(folder: Traversable) -> Iterator[bytes]:
-    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+def _sources(folder: str) -> Iterator[bytes]:
+    """Every process reads these, and `pathlib` would take twice as long."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.endswith((".py", ".pyc", ".ll")):
-            yield entry.read_bytes()
+            with open(entry.path, "rb", buffering=0) as file:
+                yield file.readall()
         elif entry.name != "__pycache__" and entry.is_dir():
-            yield from _sources(entry)
+            yield from _sources(entry.path)
 
 
 def source_digest() -> str | None:
@@ -48,14 +49,16 @@ def source_digest() -> str | None:
 
     It is None where the source cannot be read, as in a frozen program, which then caches nothing.
     """
+    package = sys.modules["lazyarr"]
     # The files may have been upgraded under a running process.
-    digest = hashlib.sha256(sys.modules["lazyarr"].__version__.encode())
+    digest = xxhash.xxh3_128(package.__version__.encode())
     try:
-        package = resources.files("lazyarr")
-        if not {"__init__.py", "__init__.pyc"} & {entry.name for entry in package.iterdir()}:
+        if archive := getattr(package.__loader__, "archive", None):
+            digest.update(Path(archive).read_bytes())
+        elif {"__init__.py", "__init__.pyc"}.isdisjoint(os.listdir(package.__path__[0])):
             return None
-        for source in _sources(package):
-            digest.update(source)
+        else:
+            digest.update(b"".join(_sources(package.__path__[0])))
     except OSError:
         return None
     return digest.hexdigest()
@@ -74,10 +77,10 @@ class DiskCache:
         self.folder, self.origin, self.limit = folder, origin, limit
 
     def _path(self, key: str) -> Path:
-        return self.folder / (self._checksum(key, b"").hex()[:40] + _SUFFIX)
+        return self.folder / (self._checksum(key, b"").hex() + _SUFFIX)
 
     def _checksum(self, key: str, code: bytes) -> bytes:
-        return hashlib.sha256(f"{self.origin}\0{key}\0".encode() + code).digest()
+        return xxhash.xxh3_128_digest(f"{self.origin}\0{key}\0".encode() + code)
 
     def read(self, key: str) -> bytes | None:
         path = self._path(key)

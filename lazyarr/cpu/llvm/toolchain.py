@@ -1,13 +1,14 @@
 """From a key to callable machine code: out of memory, off the disk, or newly compiled."""
 
 import functools
-import hashlib
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import NamedTuple, TypeAlias
+
+import xxhash
+from cachetools import LRUCache
 
 from lazyarr.cpu.llvm import codegen, disk_cache, linker
 from lazyarr.cpu.llvm.builder import Function, module_text
@@ -17,7 +18,6 @@ from lazyarr.ir.equality import exact_equality
 
 Make: TypeAlias = Callable[[str], Function | Sequence[Function]]
 
-MEMORY_ENTRIES = 512
 # Functions compiled together share LLVM's fixed costs, but each one's disk entry holds them all.
 _FUNCTIONS_PER_MODULE = 8
 
@@ -33,7 +33,7 @@ class Code(NamedTuple):
 statistics = SimpleNamespace(compiled=0, loaded=0)
 """How many functions this process has compiled, and how many it has loaded from disk."""
 _lock = threading.RLock()
-_recent: OrderedDict[str, Code] = OrderedDict()
+_recent = LRUCache[str, Code](512)
 
 if hasattr(os, "register_at_fork"):  # the child could never finish a `load` under way
     os.register_at_fork(
@@ -51,7 +51,7 @@ def bind(name: str, address: int) -> None:
 
 
 def _symbol(key: str) -> str:
-    return "lazyarr_" + hashlib.sha256(key.encode()).hexdigest()[:32]
+    return "lazyarr_" + xxhash.xxh3_128_hexdigest(key.encode())
 
 
 def _functions(key: str, make: Make) -> Sequence[Function]:
@@ -116,9 +116,5 @@ def load(requests: Sequence[tuple[str, Make]], effort: Effort = Effort.BACK_END)
             batch = missing[start : start + _FUNCTIONS_PER_MODULE]
             text = module_text(f for key in batch for f in _functions(key, makers[key]))
             found |= shielded(functools.partial(_compiled, batch, text, effort))
-        for key in found:
-            _recent[key] = found[key]
-            _recent.move_to_end(key)
-        while len(_recent) > MEMORY_ENTRIES:
-            _recent.popitem(last=False)
+        _recent.update(found)
     return [found[key] for key in keys]
