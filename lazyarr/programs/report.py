@@ -15,7 +15,7 @@ from typing import NamedTuple
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.trace import Origin
 from lazyarr.jitting.regions import callees, findings
-from lazyarr.jitting.regions.findings import Span
+from lazyarr.jitting.regions.findings import Lines
 from lazyarr.jitting.regions.region import Region
 
 _PERIOD = 0.002
@@ -35,7 +35,7 @@ _ADVICE = {
 
 @exact_equality
 class ProfiledLine(NamedTuple):
-    lines: Span
+    lines: Lines
     doing: str
     callers: tuple[Origin, ...] = ()
 
@@ -57,7 +57,7 @@ def _place(frame: FrameType | None) -> ProfiledLine | None:
         frame = frame.f_back
     if not lines:
         return None
-    span = Span(*lines[0], lines[0][1])
+    span = Lines(*lines[0], lines[0][1])
     return ProfiledLine(span, "importing" if is_importing else "plain", tuple(lines))
 
 
@@ -92,8 +92,8 @@ def reporting() -> Iterator[None]:
 def format_report(seconds: dict[ProfiledLine, float]) -> str:
     total = sum(seconds.values())
     by_kind: dict[str, float] = dict.fromkeys(("compiled", "compiling", "plain"), 0.0)
-    by_line: dict[tuple[Span, str], float] = collections.defaultdict(float)
-    reasons: dict[Span, str] = {}
+    by_line: dict[tuple[Lines, str], float] = collections.defaultdict(float)
+    reasons: dict[Lines, str] = {}
     for (lines, doing, callers), spent in seconds.items():
         by_kind[doing] = by_kind.get(doing, 0.0) + spent
         by_line[lines, doing] += spent

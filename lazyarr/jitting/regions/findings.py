@@ -34,7 +34,7 @@ class Failure:
 
 
 @exact_equality
-class Span(NamedTuple):
+class Lines(NamedTuple):
     filename: str
     first: int
     last: int
@@ -47,17 +47,17 @@ breaks: WeakKeyDictionary[ast.stmt, Break] = WeakKeyDictionary()
 broken_lines: dict[Origin, Break] = {}
 """The very lines that have failed it, which the regions of other callers would meet too."""
 compiled: WeakSet[ast.stmt] = WeakSet()
-reasons: dict[Span, str] = {}
+reasons: dict[Lines, str] = {}
 """Why some lines were left plain, when they were last looked at."""
 
 
-def span_of(filename: str, first: ast.stmt, last: ast.stmt) -> Span:
-    return Span(filename, first.lineno, last.end_lineno or last.lineno)
+def span_of(filename: str, first: ast.stmt, last: ast.stmt) -> Lines:
+    return Lines(filename, first.lineno, last.end_lineno or last.lineno)
 
 
 def note_break(problem: Break) -> None:
     filename, line = problem.origin
-    reasons[Span(filename, line, line)] = problem.reason
+    reasons[Lines(filename, line, line)] = problem.reason
 
 
 def reason_for(origin: Origin) -> str | None:

@@ -92,7 +92,7 @@ class Region:
         body: Block,
         live: Names | None,
         bound: Collection[str],
-        span: findings.Span,
+        span: findings.Lines,
         *,
         is_protected: bool,
     ) -> None:

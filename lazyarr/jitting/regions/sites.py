@@ -77,7 +77,7 @@ class _Site:
     def is_worth_trying(self) -> bool:
         return self._misses < _MAX_MISSES or self.ledger.wait <= 0
 
-    def agrees(self, estimate: Estimate, span: findings.Span, **terms: Any) -> bool:
+    def agrees(self, estimate: Estimate, span: findings.Lines, **terms: Any) -> bool:
         objection = self.ledger.objection(estimate, **terms)
         if objection is not None:
             findings.reasons[span] = objection
@@ -323,7 +323,7 @@ class LoopSite(_Site):
         estimator.block(scope, node.orelse)
         return estimator.problem is None and not is_always_taken
 
-    def _build(self, variables: Variables, namespace: Variables, span: findings.Span) -> Region:
+    def _build(self, variables: Variables, namespace: Variables, span: findings.Lines) -> Region:
         outline, node = self.outline, self.node
         in_reach = {**namespace, **variables}
         make, live = Builder(node.lineno), outline.live_after([node], in_reach)
