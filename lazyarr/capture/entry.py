@@ -27,7 +27,7 @@ from lazyarr.capture.library.float_modes import capturing_modes
 from lazyarr.capture.library.passing import leaves_of
 from lazyarr.capture.memory import sharing
 from lazyarr.capture.outside.distinctness import guard_distinctness
-from lazyarr.capture.outside.guards import Attribute, Equals, Passed, PassesOnly, ResultOf
+from lazyarr.capture.outside.guards import Attribute, Equals, PassedArgument, PassesOnly, ResultOf
 from lazyarr.capture.outside.lifting import lift, lift_fixed
 from lazyarr.capture.outside.replay import Writer
 from lazyarr.capture.outside.state import known_objects
@@ -131,7 +131,7 @@ def _evaluate(
     guard(PassesOnly(len(args), tuple(kwargs)))
     values = []
     for (place, name, static_key), value in zip(arguments, (*args, *kwargs.values())):
-        source = capture.sources.read(Passed(place), name, is_argument=static_key is None)
+        source = capture.sources.read(PassedArgument(place), name, is_argument=static_key is None)
         if static_key is not None:
             guard(Equals(ResultOf(static_key, source), static_key(value)))
         values.append(lift(value, source, is_static=static_key is not None))

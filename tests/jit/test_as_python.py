@@ -364,3 +364,13 @@ def test_nesting_takes_passes_in_proportion():
     compiled = xp.jit(function)
     assert compiled(np.ones(2)) == 2**depth
     assert "plain:" not in str(compiled.explain(np.ones(2)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: (x * 2)[::2], lambda x: np.outer(x, x).T, lambda x: np.convolve(x, x)[:2] + 1],
+)
+def test_a_view_of_a_new_array_keeps_its_base(function):
+    found, expected = xp.jit(function, strict=True)(X), function(X)
+    assert found.strides == expected.strides
+    assert_equal(found.base, expected.base)

@@ -10,7 +10,7 @@ from scipy import special
 
 import lazyarr as xp
 from lazyarr.capture.library import table
-from lazyarr.capture.library.rows import Method
+from lazyarr.capture.library.row_format import ArrayMethod
 
 DTYPES = ["f8", "f4", "i8", "u1", "?", "c16"]
 LAYOUTS = {
@@ -100,7 +100,7 @@ NEVER_EQUAL |= {"__array_namespace__"}
 def function_of(name):
     path, _, last = name.rpartition(".")
     if path == "numpy.ndarray":
-        return Method(last)
+        return ArrayMethod(last)
     return getattr(np.add if path == "numpy.ufunc" else importlib.import_module(path), last)
 
 
@@ -126,7 +126,7 @@ def written(name, text, keywords):
     """Return a function with source that makes this call."""
     function = function_of(name)
     callee = "f"
-    if isinstance(function, Method):
+    if isinstance(function, ArrayMethod):
         callee, text = f"[{text}][0].{function.name}", f"*[{text}][1:],"
     return eval(
         f"lambda a, b, u, v, t: {callee}(*({text}), **{keywords})", {"f": function, "np": np}

@@ -26,7 +26,7 @@ from lazyarr.capture.library import float_modes, rehearsal, scipy_calls, table
 from lazyarr.capture.library.adoption import adopted, refuse_swapped
 from lazyarr.capture.library.packages import is_array_code
 from lazyarr.capture.library.passing import fix_numbers, for_each_type, leaves_of
-from lazyarr.capture.library.rows import Call, Method, Order, Row
+from lazyarr.capture.library.row_format import ArrayMethod, LibraryCall, Order, Row
 from lazyarr.capture.memory import ordering
 from lazyarr.capture.outside.lifting import lift_fixed
 from lazyarr.capture.values import numbers
@@ -63,7 +63,7 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         if not row.takes(kwargs):
             raise Raised(None)
         assert row.implementation is not None
-        return row.implementation(Call(function.__name__, function, args, kwargs, {}))
+        return row.implementation(LibraryCall(function.__name__, function, args, kwargs, {}))
     if is_of_random(function):
         from lazyarr.capture.library.draws import seeds
 
@@ -142,7 +142,7 @@ def _call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         module = getattr(function, "__module__", None) or package_of(function)
         raise CannotCapture(f"it calls {module}.{name}", is_certain=True)
     _refuse_objects(name, leaves := list(leaves_of((args, kwargs))))
-    since, result = now(), scipy_calls.by_source(Call(name, function, args, kwargs, {}))
+    since, result = now(), scipy_calls.by_source(LibraryCall(name, function, args, kwargs, {}))
     scopes.watch([result := adopted(result), *(x for x in leaves if type(x) is Array)], since)
     return _in_c_order_at_best(result, leaves)
 
@@ -178,7 +178,7 @@ def _by_row(row: Row, name: str, function: Any, args: Arguments, kwargs: Keyword
         refuse(f"`{name}` would run the code of one of its arguments")
     arrays = [x for x in leaves if type(x) is Array]
     call = row.bind(name, function, args, kwargs)
-    if not isinstance(function, Method) and _is_ragged_call(function, args, kwargs):
+    if not isinstance(function, ArrayMethod) and _is_ragged_call(function, args, kwargs):
         result = ragged.call(function, tuple(args), kwargs, _call)
     elif row.implementation is None:
         result = _on_known_values(call, arrays)
@@ -204,7 +204,7 @@ def _is_inert(value: Any) -> bool:
     return not callable(value)
 
 
-def _may_fold(call: Call, leaves: Arguments) -> bool:
+def _may_fold(call: LibraryCall, leaves: Arguments) -> bool:
     """A branch or a loop may never be entered, so it gets no costly work done in advance."""
     if not all(map(_is_inert, leaves)):
         return False
@@ -218,7 +218,7 @@ def _may_fold(call: Call, leaves: Arguments) -> bool:
     return bool(size * max(given, 1) <= _MAX_SPECULATED)
 
 
-def _on_known_values(call: Call, arrays: Arguments) -> Any:
+def _on_known_values(call: LibraryCall, arrays: Arguments) -> Any:
     """Call a function that lazyarr lacks."""
     if dispatch.tracer_among(arrays):
         refuse(f"`{call.name}` needs values: call it outside, or through `lazyarr.callback`")
@@ -230,7 +230,7 @@ def _on_known_values(call: Call, arrays: Arguments) -> Any:
     return _in_c_order_at_best(_constant_result(value, call.name), arrays)
 
 
-def _first_by_position(call: Call, row: Row) -> Call:
+def _first_by_position(call: LibraryCall, row: Row) -> LibraryCall:
     """Make `np.squeeze(a=x)` read as `np.squeeze(x)`, as lazyarr's function takes it."""
     args, kwargs = list(call.args), dict(call.kwargs)
     for name in row.parameters.split()[len(args) : 2]:
@@ -240,7 +240,7 @@ def _first_by_position(call: Call, row: Row) -> Call:
     return call._replace(args=args, kwargs=kwargs)
 
 
-def _check_numbers_fit(call: Call, result: Any) -> None:
+def _check_numbers_fit(call: LibraryCall, result: Any) -> None:
     """NumPy raises or saturates at a Python number beyond an integer dtype, where ours wraps."""
     if type(result) is not Array or result.dtype.kind not in "iu":
         return
@@ -271,7 +271,7 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
         if isinstance(owner, Array):
             if (row := table.ROWS.get(f"numpy.ndarray.{name}")) is None:
                 refuse(f"it calls `{name}` on an array")
-            return _by_row(row, name, Method(name), [owner, *given], keywords)
+            return _by_row(row, name, ArrayMethod(name), [owner, *given], keywords)
         if isinstance(owner, ragged.Ragged):
             refuse_swapped(leaves)
         if not _takes_traced_arrays(owner) or name.startswith(_EFFECTS_OF_XARRAY):

@@ -11,7 +11,7 @@ from lazyarr.api.arrays import dispatch, operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context
 from lazyarr.capture.context import python_number, refuse
-from lazyarr.capture.library.rows import Call
+from lazyarr.capture.library.row_format import LibraryCall
 from lazyarr.capture.memory import ordering
 from lazyarr.capture.values import numbers
 from lazyarr.capture.values.callables import Partial
@@ -27,7 +27,7 @@ _OPERATORS = {"divide": operator.truediv} | dict.fromkeys(
 )
 
 
-def ufunc(call: Call) -> Any:
+def ufunc(call: LibraryCall) -> Any:
     function, args = call.function, call.args
     inputs, outs = list(args[: function.nin]), tuple(args[function.nin :])
     if (out := call.kwargs.get("out")) is not None:
@@ -43,7 +43,7 @@ def ufunc(call: Call) -> Any:
     return dispatch.array_ufunc(function, "__call__", inputs, kwargs)
 
 
-def ufunc_method(call: Call) -> Any:
+def ufunc_method(call: LibraryCall) -> Any:
     owner, kwargs = call.function.__self__, dict(call.kwargs)
     if owner is np.floor_divide:
         numbers.check_floor_division(call.args)
@@ -52,7 +52,7 @@ def ufunc_method(call: Call) -> Any:
     return dispatch.array_ufunc(owner, call.function.__name__, call.args, kwargs)
 
 
-def scalar_type(call: Call) -> Any:
+def scalar_type(call: LibraryCall) -> Any:
     """As in `np.float32(x)`."""
     if len(call.named) != 1:
         refuse(f"it calls `np.{call.name}` on several traced values")
@@ -63,12 +63,12 @@ def scalar_type(call: Call) -> Any:
     return wrap(cast(value._node, dtype), Kind.ARRAY if value.ndim else Kind.SCALAR)
 
 
-def _order(call: Call) -> str | None:
+def _order(call: LibraryCall) -> str | None:
     order = call.named.get("order")
     return order.upper() if type(order) is str else None
 
 
-def converted(call: Call) -> Any:
+def converted(call: LibraryCall) -> Any:
     """`asarray` and its kin give the array itself if its dtype and order are already right."""
     source, order = call.args[0], _order(call)
     if call.name in ("ascontiguousarray", "asfortranarray"):
@@ -87,7 +87,7 @@ def converted(call: Call) -> Any:
     return result
 
 
-def reshaped(call: Call) -> Any:
+def reshaped(call: LibraryCall) -> Any:
     source, order = operands.as_array(call.args[0]), _order(call) or "C"
     if order in ("A", "K"):
         if call.name != "reshape" or ordering.hidden_gaps(source):
@@ -103,37 +103,37 @@ def reshaped(call: Call) -> Any:
     return ordering.reshaped(source, result, order, needs_dense=call.name == "ravel")
 
 
-def split(call: Call) -> Any:
+def split(call: LibraryCall) -> Any:
     operator.index(call.named.get("axis", 0))  # ours takes None
     return call.ours()
 
 
-def complex_part(call: Call) -> Any:
+def complex_part(call: LibraryCall) -> Any:
     return ordering.part(call.args[0], call.name) if type(call.args[0]) is Array else call.ours()
 
 
-def empty(call: Call) -> Array:
+def empty(call: LibraryCall) -> Array:
     zeros = call.ours()
     return wrap(EMPTY(shape=zeros.shape, dtype=as_dtype(zeros.dtype)))
 
 
-def argsort(call: Call) -> Any:
+def argsort(call: LibraryCall) -> Any:
     """Among equal values, NumPy's default order is not the stable one."""
     is_default = call.named.get("kind") is None and "stable" not in call.named
     more = {"stable": False} if is_default and len(call.args) < 3 else {}
     return as_function(call._replace(kwargs=call.kwargs | more))
 
 
-def as_function(call: Call) -> Any:
+def as_function(call: LibraryCall) -> Any:
     """Do a method by NumPy's function of its name."""
     return call._replace(function=getattr(np, call.name)).ours()
 
 
-def partition_in_place(call: Call) -> None:
+def partition_in_place(call: LibraryCall) -> None:
     call.args[0][...] = as_function(call)
 
 
-def bincount(call: Call) -> Any:
+def bincount(call: LibraryCall) -> Any:
     """A larger value makes ours raise, and the call then runs plain."""
     x, minlength = call.args[0], call.named.get("minlength", 0)
     if isinstance(x, Array) and x._trace is not None:
@@ -143,7 +143,7 @@ def bincount(call: Call) -> Any:
     return call.ours()
 
 
-def spread(call: Call) -> Any:
+def spread(call: LibraryCall) -> Any:
     result = as_function(call)
     lost = call.named.get("ddof", call.named.get("correction", 0))
     if lost and np.size(call.args[0]) <= lost * result.size:
@@ -151,7 +151,7 @@ def spread(call: Call) -> Any:
     return result
 
 
-def covariance(call: Call) -> Any:
+def covariance(call: LibraryCall) -> Any:
     """NumPy checks the values of the weights."""
     for name in ("fweights", "aweights"):
         if call.named.get(name) is not None:
@@ -162,33 +162,33 @@ def covariance(call: Call) -> Any:
     return call.ours()
 
 
-def cross(call: Call) -> Any:
+def cross(call: LibraryCall) -> Any:
     axes = (call.named.get("axis", call.named.get(name, -1)) for name in ("axisa", "axisb"))
     if any(np.shape(call.named[x])[-1 if n is None else n] != 3 for x, n in zip("ab", axes)):
         refuse("NumPy has deprecated `cross` of vectors in a plane")
     return call.ours()
 
 
-def put_along_axis(call: Call) -> Any:
+def put_along_axis(call: LibraryCall) -> Any:
     if call.named["axis"] is None and np.ndim(call.named["indices"]) != 1:
         refuse("`put_along_axis` without an axis needs a vector of indices")
     return call.ours()
 
 
-def of_arrays(call: Call) -> Any:
+def of_arrays(call: LibraryCall) -> Any:
     """NumPy makes a Python number among the first two arguments an array of its default dtype."""
     strong = [wrap(operands.as_node(x)) if is_python_number(x) else x for x in call.args[:2]]
     return call.ours(*strong, *call.args[2:], **call.kwargs)
 
 
-def pseudo_inverse(call: Call) -> Any:
+def pseudo_inverse(call: LibraryCall) -> Any:
     """NumPy's default cutoff is not the standard's."""
     if "rtol" in call.named or call.named.get("rcond") is not None:
         return call.ours()
     return call.ours(call.args[0], 1e-15, call.named.get("hermitian", False))
 
 
-def least_squares(call: Call) -> Any:
+def least_squares(call: LibraryCall) -> Any:
     """NumPy solves in double precision, whose epsilon sets the default cutoff."""
     a, b = (operands.as_array(call.named[name]) for name in "ab")
     dtype = np.result_type(*(x.dtype if x.dtype.kind in "fc" else float for x in (a, b)))
@@ -200,7 +200,7 @@ def least_squares(call: Call) -> Any:
     return x.astype(dtype), residuals.astype(real), rank.astype(np.int32), values.astype(real)
 
 
-def singular_values(call: Call) -> Any:
+def singular_values(call: LibraryCall) -> Any:
     """With `hermitian`, NumPy takes eigenvectors, whose signs are not those of an SVD's."""
     if not call.named.get("hermitian") or not call.named.get("compute_uv", True):
         return call.ours()
@@ -211,7 +211,7 @@ def singular_values(call: Call) -> Any:
     return vectors, abs(values), (vectors * np.copysign(1, values)[..., None, :]).mT.conj()
 
 
-def skipping_nans(call: Call) -> Any:
+def skipping_nans(call: LibraryCall) -> Any:
     """NumPy warns of a slice that holds only NaN, so Python makes a call that gives one."""
     result = spread(call) if call.name in ("nanstd", "nanvar") else call.ours()
     if result.dtype.kind in "fc":
@@ -219,19 +219,19 @@ def skipping_nans(call: Call) -> Any:
     return result
 
 
-def calling_back(call: Call) -> Any:
+def calling_back(call: LibraryCall) -> Any:
     """The function that it is given is captured like any other, whoever wrote it."""
     return call.ours(Partial(call.args[0], ()), *call.args[1:], **call.kwargs)
 
 
-def item(call: Call) -> Any:
+def item(call: LibraryCall) -> Any:
     array, *index = call.args
     if not index and array.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
     return _listed(array.ravel()[index[0] if index else 0] if len(index) < 2 else array[*index])
 
 
-def to_list(call: Call) -> Any:
+def to_list(call: LibraryCall) -> Any:
     return _listed(call.args[0]) if call.args[0].size <= _MAX_LISTED else call.ours()
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import refuse
-from lazyarr.capture.library.rows import Call, Order, Row
+from lazyarr.capture.library.row_format import LibraryCall, Order, Row
 from lazyarr.capture.memory import ordering, sharing
 from lazyarr.capture.values.constness import NUMBERS, like_tuple
 from lazyarr.ir.dtypes import NDArray, Shape
@@ -70,7 +70,7 @@ def _harmless(shape: Shape) -> NDArray:
 class _Rehearsal:
     """One call on models, with the arrays whose order is unknown in the order `guess`."""
 
-    def __init__(self, call: Call, row: Row, longest: int, guess: str) -> None:
+    def __init__(self, call: LibraryCall, row: Row, longest: int, guess: str) -> None:
         self._longest, self._guess = longest, guess
         self.models: dict[int, tuple[Array, NDArray]] = {}
         names = [x if x[0] != "*" else "" for x in row.parameters.split()]
@@ -119,7 +119,7 @@ class _Rehearsal:
         return next(shown, None), False
 
 
-def conformed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> Any:
+def conformed(call: LibraryCall, row: Row, arrays: Sequence[Array], result: Any) -> Any:
     """Return lazyarr's `result` of a call on `arrays`, with the library's types and memory."""
     results = result if isinstance(result, tuple | list) else [result]
     longest = ordering.longest_model([*arrays, *(x for x in results if type(x) is Array)])
@@ -135,7 +135,7 @@ def conformed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> Any
     return _matched(call, arrays, result, rehearsals, [x.result for x in rehearsals])
 
 
-def _unrehearsed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> Any:
+def _unrehearsed(call: LibraryCall, row: Row, arrays: Sequence[Array], result: Any) -> Any:
     """Return `result`, with only what the row says of its memory."""
     if isinstance(result, tuple | list):
         items = [_unrehearsed(call, row, arrays, x) for x in result]
@@ -150,7 +150,11 @@ def _unrehearsed(call: Call, row: Row, arrays: Sequence[Array], result: Any) -> 
 
 
 def _matched(
-    call: Call, arrays: Sequence[Array], result: Any, runs: list[_Rehearsal], examples: list[Any]
+    call: LibraryCall,
+    arrays: Sequence[Array],
+    result: Any,
+    runs: list[_Rehearsal],
+    examples: list[Any],
 ) -> Any:
     example = examples[0]
     if isinstance(example, tuple | list) and isinstance(result, tuple | list):
@@ -184,7 +188,8 @@ def _matched(
         return source
     if source is not None and result._cell is source._cell:
         return result
-    if result._kind is not Kind.ARRAY or (result.size and _is_among(result, arrays)):
+    is_shared = _is_among(result, arrays)
+    if result._kind is not Kind.ARRAY or (result.size if is_shared else result._view):
         result = wrap(result._node)
     if source is None:
         return result if _is_among(result, arrays) else ordering.ordered_like(result, examples)

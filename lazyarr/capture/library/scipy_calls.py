@@ -11,13 +11,13 @@ from lazyarr.api.arrays import dispatch, operands
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import CannotCapture, Feature, current, refuse
 from lazyarr.capture.library import numpy_calls
-from lazyarr.capture.library.rows import Call
+from lazyarr.capture.library.row_format import LibraryCall
 from lazyarr.capture.values import numbers
 from lazyarr.capture.values.constness import is_python_number
 from lazyarr.ir.trace import NeedsValue
 
 
-def special_ufunc(call: Call) -> Any:
+def special_ufunc(call: LibraryCall) -> Any:
     """SciPy's loops choose the dtype."""
     function, inputs = call.function, call.args[: call.function.nin]
     arrays = [operands.as_array(x) for x in inputs]
@@ -31,17 +31,17 @@ def special_ufunc(call: Call) -> Any:
     return numpy_calls.ufunc(call._replace(args=[*inputs, *call.args[function.nin :]]))
 
 
-def special(call: Call) -> Any:
+def special(call: LibraryCall) -> Any:
     return getattr(dispatch.namespace().special, call.name)(*call.args, **call.kwargs)
 
 
-def polygamma(call: Call) -> Any:
+def polygamma(call: LibraryCall) -> Any:
     x = operands.as_array(call.named["x"])
     wide = x.astype(np.result_type(x.dtype, float))
     return dispatch.namespace().special.polygamma(call.named["n"], wide)
 
 
-def zscore(call: Call) -> Any:
+def zscore(call: LibraryCall) -> Any:
     """SciPy warns of values that are nearly all the same."""
     a, axis = operands.as_array(call.named["a"]), call.named.get("axis", 0)
     mean = a.mean(axis, keepdims=True)
@@ -50,12 +50,12 @@ def zscore(call: Call) -> Any:
     return (a - mean) / spread
 
 
-def fft(call: Call) -> Any:
+def fft(call: LibraryCall) -> Any:
     keywords = {name: x for name, x in call.kwargs.items() if name != "workers"}
     return getattr(dispatch.namespace().fft, call.name)(*call.args, **keywords)
 
 
-def by_source(call: Call) -> Any:
+def by_source(call: LibraryCall) -> Any:
     """Run a library's own Python, which is written for the array API, on the traced arrays."""
     current().features.add(Feature.LAZYARR)
     args, kwargs = dispatch.map_nested(_real_integer, Array, (tuple(call.args), call.kwargs))
@@ -71,7 +71,7 @@ def _real_integer(x: Array) -> Any:
     return x.item() if is_integer and x._trace is current().trace else x
 
 
-def _checked(call: Call) -> dict[str, Any]:
+def _checked(call: LibraryCall) -> dict[str, Any]:
     """Return the arguments that lazyarr's function takes, having made SciPy's checks."""
     named = {name: x for name, x in call.named.items() if not name.startswith("overwrite")}
     if any(call.named[name] for name in call.named.keys() - named.keys()):
@@ -84,22 +84,22 @@ def _checked(call: Call) -> dict[str, Any]:
     return named
 
 
-def linalg(call: Call) -> Any:
+def linalg(call: LibraryCall) -> Any:
     named = _checked(call)
     arrays = [named.pop(name) for name in ("a", "c_and_lower", "b") if name in named]
     return getattr(dispatch.namespace().linalg, call.name)(*arrays, **named)
 
 
-def matrix_exponential(call: Call) -> Any:
+def matrix_exponential(call: LibraryCall) -> Any:
     return dispatch.namespace().linalg.expm(call.named["A"])
 
 
-def cholesky(call: Call) -> Any:
+def cholesky(call: LibraryCall) -> Any:
     named = _checked(call)
     return dispatch.namespace().linalg.cholesky(named["a"], upper=not named.get("lower"))
 
 
-def cho_factor(call: Call) -> Any:
+def cho_factor(call: LibraryCall) -> Any:
     """Some versions of SciPy leave the input in the other triangle."""
     factor, lower = linalg(call)
     if not call.function(np.eye(2) + 1)[0][1, 0]:
@@ -108,13 +108,13 @@ def cho_factor(call: Call) -> Any:
     return np.where(triangle if lower else triangle.T, factor, call.named["a"]), lower
 
 
-def determinant(call: Call) -> Any:
+def determinant(call: LibraryCall) -> Any:
     """SciPy's is in double precision, lest it overflow."""
     a = operands.as_array(_checked(call)["a"])
     return np.linalg.det(a.astype(np.result_type(a.dtype, float)))
 
 
-def inverse(call: Call) -> Any:
+def inverse(call: LibraryCall) -> Any:
     a = operands.as_array(_checked(call)["a"])
     if a.dtype.kind not in "fc":  # SciPy inverts its converted copy in place, which can crash it
         refuse("it gives SciPy's `inv` no floats")
@@ -123,7 +123,7 @@ def inverse(call: Call) -> Any:
     return found
 
 
-def solve(call: Call) -> Any:
+def solve(call: LibraryCall) -> Any:
     """One more right-hand side, of arbitrary numbers, estimates the norm of the inverse."""
     a, b = map(operands.as_array, operator.itemgetter("a", "b")(_checked(call)))
     if current().token is None or not b.size or a.ndim < 2 or not b.ndim:

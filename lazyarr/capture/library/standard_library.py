@@ -28,7 +28,7 @@ from lazyarr.capture.flow.branches import as_value, branch
 from lazyarr.capture.library import prelude, reflection
 from lazyarr.capture.library.adoption import adopted
 from lazyarr.capture.library.float_modes import ErrState
-from lazyarr.capture.library.rows import Order, Row
+from lazyarr.capture.library.row_format import Order, Row
 from lazyarr.capture.outside import lifting
 from lazyarr.capture.values import array_items, iterator, mapping, numbers, operators, sequence
 from lazyarr.capture.values.callables import Intrinsic

@@ -13,7 +13,7 @@ import numpy as np
 
 from lazyarr.capture.library import numpy_calls as ours
 from lazyarr.capture.library import scipy_calls
-from lazyarr.capture.library.rows import Order, Row, by_name
+from lazyarr.capture.library.row_format import Order, Row, by_name
 
 _kept = functools.partial(Row, order=Order.KEPT)
 _view = functools.partial(Row, aliases=True)

@@ -81,7 +81,7 @@ def _literal(value: Any) -> Any:
     return _Literal(value) if type(value) is int and abs(value) < 2**64 else value
 
 
-class Passed(Expression):
+class PassedArgument(Expression):
     """An argument, by its position or keyword."""
 
     can_change = False

@@ -152,10 +152,6 @@ class Writer:
         self._orders[len(self.outputs) - 1] = axes
         return f"{self.constant(_laid_out)}({output}, {axes})"
 
-    def _shows_base(self, array: Array) -> bool:
-        """Return whether an array that shares memory with no other is still made as a view."""
-        return views.is_broadcast(array._view) or (self.is_for_variables and bool(array._view))
-
     def _owner(self, ownership: Ownership, among: frozenset[Cell], otherwise: str) -> str:
         """Return an expression for the one of the caller's arrays that a joined array is."""
         inputs = (self._capture.arrays[x] for x in among)
@@ -186,7 +182,7 @@ class Writer:
             if is_shared and not (ownership and ownership.is_known):
                 refuse("an array that outlives the call may be a view of one from outside")
             first, *more = arrays.values()
-            if not (given or ownership or more or is_listed or self._shows_base(first)):
+            if not (given or ownership or more or is_listed or first._view):
                 yield f"{self._names[id(first)]} = {self._in_order(first)}"
                 continue
             base = given.sources[0].variable if given else self._whole(cell)

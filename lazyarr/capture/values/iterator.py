@@ -22,7 +22,7 @@ MAX_ITEMS = 20_000
 
 
 @exact_equality
-class Recipe(NamedTuple):
+class IteratorRecipe(NamedTuple):
     """An iterator, as the call of a built-in that makes it."""
 
     function: Callable[..., Any]
@@ -37,7 +37,7 @@ class Cursor(Symbolic):
     index: Callable[[], Indexed | None] | None = None
     """Gives all its items by position, if it can. It is None once one has been taken."""
     runs_users_code: bool = False
-    recipe: Recipe | None = None
+    recipe: IteratorRecipe | None = None
     """Until an item has been taken, and if it can be made again."""
     description = "an iterator"
 
@@ -45,7 +45,7 @@ class Cursor(Symbolic):
         scopes.born(self)
 
     def made_by(self, function: Any, *args: Any) -> Cursor:
-        self.recipe = Recipe(function, tuple(map(recipe_of, args)))
+        self.recipe = IteratorRecipe(function, tuple(map(recipe_of, args)))
         return self
 
     def is_instance(self, kind: Any) -> bool:

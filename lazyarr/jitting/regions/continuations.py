@@ -29,7 +29,7 @@ import numpy as np
 from lazyarr.capture.captured import Position
 from lazyarr.capture.flow.scopes import Absent
 from lazyarr.capture.source import syntax
-from lazyarr.capture.values.iterator import Recipe
+from lazyarr.capture.values.iterator import IteratorRecipe
 from lazyarr.ir.equality import exact_equality
 from lazyarr.jitting.declined import Resumption
 from lazyarr.jitting.regions.building import LOAD, STORE, Builder, compile_function
@@ -126,7 +126,7 @@ def _skipping(items: Any, count: int) -> Any:
     """Return the items after the first `count`, without passing over those where it can."""
     if type(items) in (range, np.ndarray, tuple):
         return items[count:]
-    if type(items) is Recipe:
+    if type(items) is IteratorRecipe:
         function, args = items
         if function is enumerate:
             return enumerate(_skipping(args[0], count), args[1] + count)
@@ -134,7 +134,7 @@ def _skipping(items: Any, count: int) -> Any:
             return zip(*(_skipping(part, count) for part in args))
         if function is reversed and type(args[0]) in (range, np.ndarray):
             return args[0][::-1][count:]
-        items = function(*(_skipping(x, 0) if type(x) is Recipe else x for x in args))
+        items = function(*(_skipping(x, 0) if type(x) is IteratorRecipe else x for x in args))
     return itertools.islice(items, count, None)
 
 

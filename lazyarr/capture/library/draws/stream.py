@@ -13,7 +13,7 @@ from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture import context, ragged
 from lazyarr.capture.context import guard, refuse, require
 from lazyarr.capture.library.adoption import adopted
-from lazyarr.capture.library.draws import legacy, methods, native
+from lazyarr.capture.library.draws import legacy, method_calls, native
 from lazyarr.capture.library.draws.loans import Loan, Loans
 from lazyarr.capture.library.passing import fix_numbers, for_each_type, leaves_of
 from lazyarr.capture.memory import ordering
@@ -102,14 +102,14 @@ class Stream(Outside):
         size = arguments.get("size")
         if size and any(map(is_traced, size)):
             return self._run_time_many(method, arguments)
-        spec, kind = methods.result_type(self.value, method, arguments)
+        spec, kind = method_calls.result_type(self.value, method, arguments)
         if method == "choice" and (chosen := self._choice(arguments)) is not None:
             return wrap(chosen._node, kind)
         if math.prod(spec.shape) <= MAX_NATIVE_SIZE and (plan := self._plan(method, arguments)):
             token, value = _called(context.token(), plan, spec.shape)
             context.set_token(token)
         else:
-            value = methods.step(self._input("handle"), method, arguments, spec)
+            value = method_calls.step(self._input("handle"), method, arguments, spec)
         if method == "shuffle":
             arguments["x"][...] = wrap(value)
         if method in ("permutation", "permuted") and len(spec.shape) > 1:
@@ -143,8 +143,8 @@ class Stream(Outside):
         """Check the parameters of a draw that has a C function, and return how to call that."""
         if method == "seed":
             return None
-        given = list(map(operands.as_array, methods.parameters_of(arguments).values()))
-        if method in methods.INTEGERS:
+        given = list(map(operands.as_array, method_calls.parameters_of(arguments).values()))
+        if method in method_calls.INTEGERS:
             is_plain = np.dtype(arguments["dtype"]) == INT64 and all(map(_is_integer, given))
             return self._integers(given, arguments.get("endpoint")) if is_plain else None
         if any(x.dtype.kind not in "iuf" for x in given):
@@ -160,7 +160,7 @@ class Stream(Outside):
             return None
         given = [x.astype(FLOAT64) for x in given]
         if recipe.accepts is not None:
-            _check(recipe, methods.parameters_of(arguments).values(), given)
+            _check(recipe, method_calls.parameters_of(arguments).values(), given)
         state = self._input("spare" if recipe.function in legacy.FUNCTIONS else "address")
         nodes = [x._node for x in (recipe.arguments(*given) if recipe.arguments else given)]
         return native.c_function(recipe.function, recipe.result), [state, *nodes], None
@@ -189,7 +189,7 @@ class Stream(Outside):
         return options[index] if np.ndim(options) else index  # type: ignore[no-any-return]
 
     def _run_time_many(self, method: str, arguments: dict[str, Any]) -> ragged.Ragged:
-        parameters = methods.parameters_of(arguments).values()
+        parameters = method_calls.parameters_of(arguments).values()
         plan = None if any(map(np.ndim, parameters)) else self._plan(method, arguments)
         if plan is None:
             refuse(f"how many numbers `{method}` draws is known only at run time")
@@ -214,7 +214,7 @@ def _argument(name: str, value: Any) -> Any:
     if name == "size":
         lengths = tuple(value) if type(value) in (tuple, list) else (value,)
         return lengths if any(map(is_traced, lengths)) else operands.as_shape(lengths)
-    if name in methods.OPTIONS or type(value) in operands.NUMBERS:
+    if name in method_calls.OPTIONS or type(value) in operands.NUMBERS:
         if not isinstance(value, bool | int | float | str | type | np.dtype):
             refuse(f"`{name}` of this draw is not a constant")
         return value

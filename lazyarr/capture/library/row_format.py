@@ -24,7 +24,7 @@ class Order(enum.Enum):
 
 
 @exact_equality
-class Call(NamedTuple):
+class LibraryCall(NamedTuple):
     name: str
     function: Any
     """The library's own. That of a method takes the array first."""
@@ -36,13 +36,13 @@ class Call(NamedTuple):
     def ours(self, *args: Any, **kwargs: Any) -> Any:
         """Call lazyarr's function of this name: with `args` if there are any, and more keywords."""
         args, kwargs = (args, kwargs) if args else (tuple(self.args), self.kwargs | kwargs)
-        if isinstance(self.function, Method):
+        if isinstance(self.function, ArrayMethod):
             return self.function(*args, **kwargs)
         return dispatch.array_function(self.function, (Array,), args, kwargs)
 
 
 @exact_equality
-class Method(NamedTuple):
+class ArrayMethod(NamedTuple):
     name: str
 
     def __call__(self, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -56,7 +56,7 @@ class Row(NamedTuple):
     parameters: str
     """Those that it takes, in order. `*name` takes all further positions, and those after `|` are
     taken only by keyword. Any other is a break."""
-    implementation: Callable[[Call], Any] | None = Call.ours
+    implementation: Callable[[LibraryCall], Any] | None = LibraryCall.ours
     """None if lazyarr has none. The library's own is then called, but only on known values."""
     order: Order = Order.REHEARSED
     aliases: bool = False
@@ -68,7 +68,9 @@ class Row(NamedTuple):
         names = self.parameters.split()
         return "**" in names or all(keyword in names for keyword in keywords)
 
-    def bind(self, name: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+    def bind(
+        self, name: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> LibraryCall:
         names = self.parameters.split()
         positional = names[: names.index("|")] if "|" in names else names
         last = next((i for i, x in enumerate(names) if x[0] == "*"), None)
@@ -80,7 +82,7 @@ class Row(NamedTuple):
         for key in kwargs:
             if key not in names or key in named:
                 refuse(f"`{name}` is not compiled with the keyword `{key}`")
-        return Call(name, function, args, kwargs, named | kwargs)
+        return LibraryCall(name, function, args, kwargs, named | kwargs)
 
 
 def by_name(prefix: str, groups: dict[str, Row]) -> dict[str, Row]:
