@@ -32,7 +32,7 @@ def test_a_small_jitted_call_imports_no_large_library():
     """).split()
     assert "llvmlite" in modules
     unwanted = {"numba", "scipy", "dask", "opt_einsum", "numpy.random", "numpy.polynomial"}
-    unwanted |= {"optree"}
+    unwanted |= {"optree", "array_api_compat"}
     assert not unwanted & set(modules)
 
 

@@ -1,11 +1,11 @@
 """The primitive that stands for a Dask array. Importing this does not import Dask."""
 
 import math
+import sys
 from collections.abc import Hashable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
-from array_api_compat import is_dask_array
 
 from lazyarr.ir.dtypes import NDArray, as_dtype
 from lazyarr.ir.node import Node, Spec
@@ -40,6 +40,10 @@ def _is_not_local(*, array: Any) -> NoReturn:
 
 
 DASK_ARRAY = _DaskArray(name="dask_array", infer=_spec, numpy=_is_not_local)
+
+
+def is_dask_array(value: Any) -> bool:
+    return issubclass(type(value), getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 def holds_dask_array(value: Any) -> bool:

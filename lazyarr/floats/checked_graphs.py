@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from lazyarr.floats.events import event_at, possible_kinds, where_it_happens, with_graphs
+from lazyarr.floats.events import event_at, possible_kinds, rebuilt, where_it_happens
 from lazyarr.floats.uses import Suspects
 from lazyarr.ir.errstate import IGNORED, KINDS, Event, Modes, Trapped
 from lazyarr.ir.graph import Graph
@@ -21,29 +21,29 @@ def with_checks(graph: Graph, kinds_under: Callable[[Modes], int]) -> Graph:
 
     Its nodes ignore those kinds, so that nothing else reports them.
     """
-    new = {x: x for x in graph.parameters}
     suspects = Suspects[Node](
         graph.nodes, graph.outputs, _moved, BITWISE_INVERT, BITWISE_AND, BITWISE_OR
     )
+
+    def make(node: Node, copy: Node) -> Node:
+        modes, inputs = modes_of(node.origin), list(copy.inputs)
+        source = node.inputs[0] if node.op is PICK else node
+        if kinds := possible_kinds(source) and possible_kinds(source) & kinds_under(modes):
+            copy.origin = under(node.origin, modes.without(kinds))
+        if isinstance(node.op, MultiOp):
+            return copy
+        recording.origin = under(node.origin, IGNORED)
+        events = [event_at(source, kind) for kind in KINDS if kind & kinds]
+        if events and node.op is SCATTER and inputs[1].size * _SPARSE < node.size:
+            trial = node.params["combine"](GATHER(inputs[0], *inputs[2:]), inputs[1])
+            masks = {event: where_it_happens(trial, event.kind) for event in events}
+            inputs[1], events = _checked(inputs[1], masks), []
+            copy = copy.with_inputs(inputs)
+        masks = {event: where_it_happens(copy, event.kind) for event in events}
+        return _checked(copy, suspects.confirmed_at(node, inputs, masks))
+
     with blaming(None):
-        for node in graph.nodes:
-            modes = modes_of(node.origin)
-            source = node.inputs[0] if node.op is PICK else node
-            kinds = possible_kinds(source) and possible_kinds(source) & kinds_under(modes)
-            inputs = [new[x] for x in node.inputs]
-            params = with_graphs(node, lambda inner: with_checks(inner, kinds_under))
-            origin = under(node.origin, modes.without(kinds)) if kinds else node.origin
-            recording.origin = under(node.origin, IGNORED)
-            events = [event_at(source, kind) for kind in KINDS if kind & kinds]
-            if events and node.op is SCATTER and inputs[1].size * _SPARSE < node.size:
-                trial = params["combine"](GATHER(inputs[0], *inputs[2:]), inputs[1])
-                masks = {event: where_it_happens(trial, event.kind) for event in events}
-                inputs[1], events = _checked(inputs[1], masks), []
-            copy = new[node] = Node(node.op, tuple(inputs), params, *node.spec, origin)
-            if not isinstance(node.op, MultiOp):
-                masks = {event: where_it_happens(copy, event.kind) for event in events}
-                new[node] = _checked(copy, suspects.confirmed_at(node, inputs, masks))
-    return Graph(graph.parameters, [new[x] for x in graph.outputs])
+        return rebuilt(graph, make, lambda inner: with_checks(inner, kinds_under))
 
 
 def _moved(movement: Node, mask: Node) -> Node:

@@ -101,16 +101,19 @@ def with_graphs(node: Node, change: Callable[[Graph], Graph]) -> dict[str, Any]:
     return map_nested(change, Graph, node.params) if holds_users_graphs(node) else node.params
 
 
-def rebuilt(graph: Graph, make: Callable[[Node, Callable[..., Node]], Node]) -> Graph:
-    """Return `graph` with `make(node, copy)` for each node, also within the user's inner graphs.
+def rebuilt(
+    graph: Graph, make: Callable[[Node, Node], Node], inner: Callable[[Graph], Graph] | None = None
+) -> Graph:
+    """Return `graph` with `make(node, copy)` for each node. The copy is new, and has new inputs.
 
-    `copy(origin)` gives the node on its new inputs.
+    The user's graphs within it are rebuilt too, by `inner` if that is given.
     """
+    inner = inner or functools.partial(rebuilt, make=make)
     new = {x: x for x in graph.parameters}
     for node in graph.nodes:
         inputs = tuple(new[x] for x in node.inputs)
-        params = with_graphs(node, lambda inner: rebuilt(inner, make))
-        new[node] = make(node, functools.partial(Node, node.op, inputs, params, *node.spec))
+        copy = Node(node.op, inputs, with_graphs(node, inner), *node.spec, node.origin)
+        new[node] = make(node, copy)
     return Graph(graph.parameters, [new[x] for x in graph.outputs])
 
 

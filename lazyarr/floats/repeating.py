@@ -1,6 +1,6 @@
 """Which floating-point errors a second run would meet again, after the first has written."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Sequence, Set
 
 from lazyarr.control.cond import COND
 from lazyarr.control.scan import SCAN
@@ -75,8 +75,9 @@ class Repetition:
         return outputs | {i for i in given if i < carries}
 
     def _only(self, graph: Graph, *, affected: bool) -> Graph:
-        def make(node: Node, copy: Callable[..., Node]) -> Node:
-            is_kept = (node in self._affected) == affected
-            return copy(node.origin if is_kept else under(node.origin, IGNORED))
+        def make(node: Node, copy: Node) -> Node:
+            if (node in self._affected) != affected:
+                copy.origin = under(node.origin, IGNORED)
+            return copy
 
         return rebuilt(graph, make)

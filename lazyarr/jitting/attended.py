@@ -176,23 +176,11 @@ class Attendance:
             self._thrown = error
         if stopped.is_lost and program.written:  # memory has run out
             raise error
-        is_unseen = not program.written and self._state is None
-        if isinstance(error, _Leave) and error.is_published:
-            pass
-        elif checkpoint is not None and not (is_unseen and isinstance(error, WrongGuess)):
-            if self._loans:
-                self._loans.rewind(checkpoint.marks)
-            self._publish(checkpoint)
-        else:
-            if self._loans:
-                self._loans.restore(self._draws)
+        is_published = isinstance(error, _Leave) and error.is_published
+        if not (is_published or self._goes_back(checkpoint, error)) and failure:
             has_steps = call.runnable.is_long and program.commits and not call.is_careful
-            if failure and is_unseen and has_steps and not isinstance(error, WrongGuess):
-                self._is_pausing = False
-                with signals.unswallowed():
-                    careful = program.prepare(self._inputs, is_careful=True)
-                assert isinstance(careful, Call)
-                return self._outcome(careful)
+            if has_steps and self._is_unseen and not isinstance(error, WrongGuess):
+                return self._again_with_care()
         if self._hold.waiting and self._thrown is None:
             self._deliver()
         if self._state is None and self._thrown is not None:
@@ -201,3 +189,26 @@ class Attendance:
         declined.rest = self._state and self._state._replace(thrown=self._thrown)
         declined.is_long = call.runnable.is_long
         return declined
+
+    @property
+    def _is_unseen(self) -> bool:
+        return not self._program.written and self._state is None
+
+    def _goes_back(self, checkpoint: Checkpoint | None, error: BaseException) -> bool:
+        """Return whether it has gone back to a commit, and not to the start of the run."""
+        if checkpoint is None or (self._is_unseen and isinstance(error, WrongGuess)):
+            if self._loans:
+                self._loans.restore(self._draws)
+            return False
+        if self._loans:
+            self._loans.rewind(checkpoint.marks)
+        self._publish(checkpoint)
+        return True
+
+    def _again_with_care(self) -> Any:
+        """Run a variant that has a journal, and so finds the failing step."""
+        self._is_pausing = False
+        with signals.unswallowed():
+            careful = self._program.prepare(self._inputs, is_careful=True)
+        assert isinstance(careful, Call)
+        return self._outcome(careful)

@@ -171,13 +171,13 @@ def _noting_code(making: Sequence[str], storing: Sequence[str], targets: frozens
 def _off_by(graph: Graph, ulp: int, uninitialised: float) -> Graph:
     """Inputs alone would not do: they may be zeros, integers or draws, or finer than the work."""
 
-    def make(node: Node, copy: Callable[..., Node]) -> Node:
+    def make(node: Node, copy: Node) -> Node:
         is_inexact = not isinstance(node.op, MultiOp) and node.dtype.kind in "fc"
         if node.op is EMPTY:
             return constant(uninitialised if is_inexact else ulp > 0, node.dtype, node.shape)
         if is_inexact and _is_rounded(node):
-            return MULTIPLY(copy(node.origin), 1 + ulp * np.finfo(node.dtype).eps)
-        return copy(node.origin)
+            return MULTIPLY(copy, 1 + ulp * np.finfo(node.dtype).eps)
+        return copy
 
     return rebuilt(graph, make)
 

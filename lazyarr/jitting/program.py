@@ -13,7 +13,7 @@ from lazyarr.api.arrays.cell import detached
 from lazyarr.capture.captured import Captured, Replay
 from lazyarr.capture.context import Feature, RunPlain
 from lazyarr.capture.library.float_modes import stop_at_trapped_errors, with_callers_modes
-from lazyarr.capture.outside.signatures import is_dask_array
+from lazyarr.dask.source import is_dask_array
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.interpret import Runner

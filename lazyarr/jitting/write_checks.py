@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from lazyarr.api.arrays import views
 from lazyarr.api.arrays.array import Array
-from lazyarr.capture.outside.signatures import is_dask_array
+from lazyarr.dask.source import is_dask_array
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.lazy.borrowed import is_borrowed
 

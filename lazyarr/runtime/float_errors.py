@@ -145,22 +145,10 @@ class Watch:
     ) -> None:
         """Report what lies behind this thread's alarm. `before` has the overwritten values."""
         callers = current_modes() if self._deliver is as_called else DEFAULT
-        filters, settings = warnings.filters, self._settings
-        if not settings or settings[0] is not filters or settings[1:] != (filters, callers):
-            self._adopt(callers)
-            self._settings = filters, list(filters), callers
-        if not (flags := take_alarms() & self._noticed):
+        if not (flags := self._flags_to_examine(results, callers)):
             return
-        count = self._counts[flags] = self._counts[flags] + 1
-        if self.may_copy and not self.wary and self._is_due(count + 1):
-            self.wary.append(True)
-        from lazyarr.floats.evidence import Evidence, shows, shows_anew
+        from lazyarr.floats.evidence import Evidence, shows
 
-        # A real error must not hide among false alarms, such as those of comparing NaNs.
-        is_new = flags not in self._explained and shows_anew(flags, results)
-        if not (is_new or self._is_due(count) or self._trapped):
-            return
-        self._explained.update([flags] * is_new)
         repeatable: Graph | None = None
         graph = self._graph_for(arguments)
         unrepeatable: Graph | None = graph
@@ -180,6 +168,26 @@ class Watch:
             if self._is_resumable:
                 raise Stopped(trapped) from None
             raise
+
+    def _flags_to_examine(self, results: Sequence[NDArray], callers: Modes) -> int:
+        """Take this thread's alarm, and return its flags if their turn has come."""
+        filters, settings = warnings.filters, self._settings
+        if not settings or settings[0] is not filters or settings[1:] != (filters, callers):
+            self._adopt(callers)
+            self._settings = filters, list(filters), callers
+        if not (flags := take_alarms() & self._noticed):
+            return 0
+        count = self._counts[flags] = self._counts[flags] + 1
+        if self.may_copy and not self.wary and self._is_due(count + 1):
+            self.wary.append(True)
+        from lazyarr.floats.evidence import shows_anew
+
+        # A real error must not hide among false alarms, such as those of comparing NaNs.
+        is_new = flags not in self._explained and shows_anew(flags, results)
+        if not (is_new or self._is_due(count) or self._trapped):
+            return 0
+        self._explained.update([flags] * is_new)
+        return flags
 
     def _adopt(self, callers: Modes) -> None:
         self._counts.clear()

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_array_api_obj
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from lazyarr import on_demand
 from lazyarr.api.arrays import captures
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.arrays.cell import Link
@@ -138,7 +138,7 @@ def is_operand(value: Any) -> bool:
         return False
     if isinstance(value, (Array, *NUMBERS, np.ndarray, np.generic, *_SEQUENCES, range)):
         return True
-    return bool(is_array_api_obj(value))
+    return bool(on_demand.module("array_api_compat").is_array_api_obj(value))
 
 
 def promotion_type(value: Any) -> Any:
