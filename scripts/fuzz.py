@@ -29,6 +29,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from cachetools import LRUCache
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
 FUZZERS = {
@@ -86,7 +87,7 @@ class Child:
             patch.setattr(toolchain, "load", lambda *given: loads.extend(given[0]) or load(*given))
             patch.setattr(toolchain, "_disk", lambda: None)  # few programs would be met again
             patch.setattr(toolchain, "shielded", lambda work: work())  # no signal comes in there
-            patch.setattr(toolchain, "MEMORY_ENTRIES", 4096)
+            patch.setattr(toolchain, "_recent", LRUCache(4096))
             patch.setattr(seeds, "LONG_SHARE", 0.03)
             for seed in self.seeds:
                 if variants[seed % len(variants)] is not pyfuncitem:
