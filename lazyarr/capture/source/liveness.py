@@ -1,6 +1,8 @@
 """Which variables may still be read, so that branches join and loops carry only those."""
 
 import ast
+import builtins
+import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -20,6 +22,14 @@ def read_names(roots: Iterable[ast.AST | None]) -> Names:
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             names.add(node.target.id)
     return frozenset(names)
+
+
+def _quoted_names(roots: Iterable[ast.AST]) -> Names:
+    """Return the words that some code passes to libraries, as in pandas' `query("a > @limit")`."""
+    calls = (node for root in roots for node in ast.walk(root) if isinstance(node, ast.Call))
+    theirs = (call for call in calls if getattr(call.func, "id", "") not in vars(builtins))
+    given = (getattr(part, "value", None) for call in theirs for part in ast.walk(call))
+    return _NONE.union(*(re.findall(r"\w+", text) for text in given if type(text) is str))
 
 
 def _assigned(target: ast.AST) -> Names:
@@ -62,7 +72,9 @@ class Liveness:
             elif isinstance(node, _DEFERRED):
                 self.always |= read_names([node])
             elif isinstance(node, ast.Try):
-                self.always |= read_names([*node.handlers, *node.finalbody])
+                self.always |= read_names([*node.handlers, *node.finalbody]) | _quoted_names(
+                    node.handlers
+                )
         self._block(body, _NONE, _Jumps())
 
     def _read(self, node: ast.AST) -> Names:
