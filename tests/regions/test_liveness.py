@@ -25,20 +25,6 @@ READERS = {
                 if i % 5 == 4:
                     print(table.query("a > @limit").size)
     """,
-    "a query in a handler": """
-        import pandas as pd
-        table = pd.DataFrame({"a": [1.0, 5.0, 9.0]})
-        def inner(x, k):
-            limit = x.sum()
-            for i in range(50):
-                try:
-                    x[i % 4] += x[k[i]]
-                except IndexError:
-                    return table.query("a > @limit").size
-        def f(x):
-            print(end="")
-            return inner(x, np.arange(50))
-    """,
     "a query in a helper": """
         import pandas as pd
         def above(x):
@@ -158,6 +144,21 @@ def test_a_variable_that_can_be_read_has_pythons_value(name, load, ran, capsys):
 
     assert outcome(lazyarr.jit(load(READERS[name]).f)) == outcome(load(READERS[name]).f)
     assert ran
+
+
+def test_a_handler_names_a_variable_of_a_compiled_function_in_text(load):
+    module = load("""
+        import pandas as pd
+        table = pd.DataFrame({"a": [1.0, 5.0, 9.0]})
+        def f(x, k):
+            limit = x.sum()
+            for i in range(50):
+                try:
+                    x[i % 4] += x[k[i]]
+                except IndexError:
+                    return table.query("a > @limit").size
+    """)
+    assert lazyarr.jit(module.f, strict=True)(np.ones(4), np.arange(50)) == 2
 
 
 @pytest.fixture
