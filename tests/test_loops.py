@@ -10,12 +10,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
-from lazyarr.control.merge_scans import merge_scans
 from lazyarr.control.scan import SCAN
 from lazyarr.functional import trees
 from lazyarr.functional.tracing import stage
+from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import Spec
 from lazyarr.ops.reductions import MATMUL
+from lazyarr.routine.merging import merged
+from lazyarr.routine.tapes import SAVE
+from lazyarr.routine.taping import separated
 
 RNG = np.random.default_rng(0)
 
@@ -40,7 +43,7 @@ def graph_of(f, *args):
 
 
 def scans_in(graph):
-    return [node for node in merge_scans(graph).nodes if node.op is SCAN]
+    return [node for node in toposort(merged(separated(graph.outputs))) if node.op is SCAN]
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -284,9 +287,9 @@ def test_any_wiring_differentiates_like_its_unrolling(wiring, steps, reverse):
         return *xp.value_and_grad(loss)(p, loop), xp.jvp(lambda p: loss(p, loop), (p,), (p,))[1]
 
     with xp.config(backend="numpy"):
-        merged = merge_scans(graph_of(lambda p: derivatives(p, looped), POINTS[0]))
-        found = xp.lazy.auto.run_graph(merged, [POINTS[0]])
-        for a, b in zip(found, derivatives(POINTS[0], unrolled), strict=True):
+        found, expected = (derivatives(POINTS[0], loop) for loop in (looped, unrolled))
+    for results in (found, xp.jit(derivatives)(POINTS[0], looped)):
+        for a, b in zip(results, expected, strict=True):
             assert_allclose(a, b, atol=1e-12)
 
 
@@ -312,8 +315,8 @@ def test_gradient_tapes_only_what_it_cannot_recompute():
     forward, backward = scans_in(graph_of(xp.value_and_grad(loss), np.eye(3), np.ones((9, 3))))
     loop = forward.params["loop"]
     assert [node.op for node in loop.body.nodes].count(MATMUL) == 1
-    assert [row.size for row in loop.body.outputs] == [3, 3]  # the carry, and its tape
-    assert backward.params["loop"].reverse
+    assert [x.inputs[1].size for x in loop.body.nodes if x.op is SAVE] == [3]
+    assert backward.params["loop"].directions == {True}
 
 
 def test_gradient_of_indexing_does_not_pass_over_the_whole_table():

@@ -3,11 +3,13 @@
 from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
-from lazyarr.control.graphs import may_fail
+import numpy as np
+
+from lazyarr.control.graphs import dependents, may_fail
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import is_library_call
-from lazyarr.ir.graph import Graph, parameter, substitute, toposort
+from lazyarr.ir.graph import parameter, substitute, toposort
 from lazyarr.ir.node import PICK, Node, Spec
 from lazyarr.ops.effects import COMMIT
 from lazyarr.ops.elementwise import ADD, DIVISION, SUBTRACT, Elementwise
@@ -16,6 +18,14 @@ from lazyarr.ops.reductions import CUMULATIVE, MATMUL, REDUCE
 from lazyarr.ops.sources import CONSTANT
 
 _IN_REGISTERS = 16
+
+# `total + term`, for a carry `total` whose terms a loop may add in any order, as `sum` does.
+UNORDERED_ADD = Elementwise(
+    name="unordered_add",
+    infer=lambda total, term: total.spec,
+    numpy=np.add,
+    jvp=ADD.jvp,
+)
 
 
 def is_costly(node: Node) -> bool:
@@ -49,9 +59,9 @@ def _reshapes(node: Node, sources: Container[Node]) -> bool:
 
 @exact_equality
 class Closed(NamedTuple):
-    """A body as a graph, from the leaves of three tables to the next carries and other outputs."""
+    """A body's next carries and other outputs, and the leaves that they need."""
 
-    graph: Graph
+    outputs: list[Node]
     carries: dict[Node, Node]
     sequences: dict[Node, Node]
     constants: dict[Node, Node]
@@ -70,6 +80,10 @@ class Body:
         self.constants: dict[Node, Node] = {}
         self.updates: dict[Node, Node] = {}
         """For each carry, its value in the next step."""
+        self.index = parameter(Spec((), INT64))
+        """Of a scan's step. It counts down in a sweep that goes backwards."""
+        self.sweeps: dict[Node, int] = {}
+        """For the leaves of a scan, unless it is zero."""
 
     def carry(self, initial: Node) -> Node:
         self.carries[leaf := parameter(initial.spec)] = initial
@@ -96,10 +110,38 @@ class Body:
         self.updates.update(zip(carries, outputs))
         return list(outputs[len(carries) :])
 
-    def close(self, finals: Sequence[Node], outputs: Sequence[Node], *, may_idle: bool) -> Closed:
+    def replace(self, leaves: dict[Node, Node], outputs: Sequence[Node]) -> list[Node]:
+        """Put other nodes in place of some `leaves`. Return the `outputs` with that done."""
+        if not leaves:
+            return list(outputs)
+        outside = {x: x for x in (*self.sequences, *self.constants)}
+        new = substitute([*self.updates.values(), *outputs], outside | leaves)
+        return self.advance([*self.updates], new)
+
+    def reached_by(self, leaves: Iterable[Node]) -> set[Node]:
+        """Return `leaves`, and the carries that come to depend on them."""
+        found, order = set(leaves), toposort(self.updates.values())
+        while True:
+            reached = dependents(order, found)
+            if not (more := {x for x in self.carries if self.updates[x] in reached} - found):
+                return found
+            found |= more
+
+    def carries_beneath(self, roots: Sequence[Node], among: Container[Node]) -> list[Node]:
+        """Return the carries `among` some that `roots` depend on, in this or an earlier step."""
+        return [x for x in self._needed(roots, self.constants) if x in self.carries and x in among]
+
+    def close(
+        self,
+        finals: Sequence[Node],
+        outputs: Sequence[Node],
+        *,
+        may_idle: bool,
+        hoists: bool = True,
+    ) -> Closed:
         """Return the least loop that gives `outputs` in each step, and the `finals` that change.
 
-        Costly work and slices that are the same in every step move out of the loop, unless they
+        If it `hoists`, costly work and slices that are the same in every step move out, unless they
         can fail and the loop `may_idle`, which is to take no step.
         """
         changing = {leaf: x for leaf, x in self.carries.items() if self.updates[leaf] is not leaf}
@@ -107,13 +149,15 @@ class Body:
         fixed |= self.constants
         roots = [*(leaf for leaf in finals if leaf in changing), *outputs]
 
-        varying = {*changing, *self.sequences}
+        varying = {self.index, *changing, *self.sequences}
         movable: dict[Node, Node] = {}
-        nodes = self._needed(roots, stop=fixed)
+        nodes = self._needed(roots, stop=fixed) if hoists else []
         is_pythons = any(node.op is COMMIT for node in nodes)
         for node in nodes:
             if node in varying or node in fixed:
                 continue
+            if sweep := max((self.sweeps.get(x, 0) for x in node.inputs), default=0):
+                self.sweeps[node] = sweep
             if not varying.isdisjoint(node.inputs) or (may_idle and may_fail(node)):
                 varying.add(node)
             elif isinstance(node.op, Elementwise) and node.op.square_jvp:
@@ -132,8 +176,7 @@ class Body:
             for table in (changing, self.sequences, fixed)
         )
         updates = [self.updates[leaf] for leaf in carries]
-        graph = Graph([*carries, *sequences, *constants], [*updates, *outputs])
-        return Closed(graph, carries, sequences, constants)
+        return Closed([*updates, *outputs], carries, sequences, constants)
 
     def _needed(self, roots: Iterable[Node], stop: dict[Node, Node]) -> list[Node]:
         """Return the nodes that `roots` depend on in this or an earlier step, inputs first."""

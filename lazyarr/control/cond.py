@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lazyarr.control.body import shrinks
 from lazyarr.control.graphs import (
     batch_size,
     batched_graph,
     chosen,
-    dependents,
     may_fail,
     spread,
     tangent_graph,
@@ -17,7 +15,7 @@ from lazyarr.control.graphs import (
 )
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.facts import work
-from lazyarr.ir.graph import Graph, build, parameter, toposort
+from lazyarr.ir.graph import Graph, build
 from lazyarr.ir.interpret import Prepare
 from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ops.assembly import GATHER
@@ -168,55 +166,14 @@ def _transpose(
     linear: Sequence[bool],
     predicate: Node,
     *operands: Node,
+    totals: Sequence[Node | None],
     branches: Branches,
 ) -> list[Node | None]:
-    given = [cotangent is not None for cotangent in cotangents]
+    given, added = ([x is not None for x in each] for each in (cotangents, totals[1:]))
     known = chosen(operands, [not flag for flag in linear[1:]])
-    pulled = [transposed_graph(graph, linear[1:], given) for graph in branches]
-    inputs = [*known, *filter(None, cotangents)]
-
-    # A branch of its own works out the residuals, so that a loop's tape can hold just those.
-    residuals = [_residuals(graph, len(known)) for graph in pulled]
-    first, second = (
-        Graph(
-            graph.parameters[: len(known)],
-            [
-                x if own is graph else full_like(x, 0)
-                for own, xs in zip(pulled, residuals)
-                for x in xs
-            ],
-        )
-        for graph in pulled
-    )
-    inputs += cond(predicate, known, (first, second))
-    first, second = (
-        Graph(
-            [
-                *graph.parameters,
-                *(
-                    x if own is graph else parameter(x.spec)
-                    for own, xs in zip(pulled, residuals)
-                    for x in xs
-                ),
-            ],
-            graph.outputs,
-        )
-        for graph in pulled
-    )
+    first, second = (transposed_graph(graph, linear[1:], given, added) for graph in branches)
+    inputs = [*known, *filter(None, cotangents), *filter(None, totals)]
     return spread(cond(predicate, inputs, (first, second)), linear)
-
-
-def _residuals(pulled: Graph, known: int) -> list[Node]:
-    """Return the small parts of large operands that a transposed branch reads.
-
-    Its first `known` parameters are not cotangents.
-    """
-    linear = dependents(pulled.nodes, pulled.parameters[known:])
-
-    def is_residual(node: Node) -> bool:
-        return node not in linear and shrinks(node) and not isinstance(node.op, MultiOp)
-
-    return list(filter(is_residual, toposort(pulled.outputs, stop=is_residual)))
 
 
 def _run(

@@ -2,23 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from lazyarr.control.body import Body
 from lazyarr.control.scan import scan
 from lazyarr.control.while_loop import repeat
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.node import Node
-from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, Elementwise
+from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS
 from lazyarr.ops.sources import constant, known_integer
-
-# `total + term`, for a carry `total` whose terms a loop may add in any order, as `sum` does.
-UNORDERED_ADD = Elementwise(
-    name="unordered_add",
-    infer=lambda total, term: total.spec,
-    numpy=np.add,
-    jvp=ADD.jvp,
-)
 
 
 def new_counter(body: Body) -> Node:
@@ -41,8 +31,8 @@ def counted_loop(
         body.updates[total] = ADD(total, GATHER(body.constant(x), i))
         (result,) = counted_loop(body, i, length, [total])
     """
-    if (steps := known_integer(count)) is not None and again is None:
-        return scan(body, finals, [], max(0, steps))
-    more = LESS(body.updates[counter], body.constant(count))
-    more = more if again is None else BITWISE_AND(more, again)
+    if again is None:
+        steps = known_integer(count)
+        return scan(body, finals, [], count if steps is None else max(0, steps))
+    more = BITWISE_AND(LESS(body.updates[counter], body.constant(count)), again)
     return repeat(body, finals, LESS(0, count), more)[:-1]

@@ -34,15 +34,18 @@ def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
     return found
 
 
-def varying_carries(body: Graph, flags: Flags, count: int) -> list[bool]:
-    """Return `flags` for the parameters, also set for each carry that comes to depend on those."""
-    flags = list(flags)
+def varying_carries(body: Graph, flags: Flags, count: int, first: int = 0) -> list[bool]:
+    """Return `flags` for the parameters, also set for each carry that comes to depend on those.
+
+    The carries are `count` parameters from the position `first`.
+    """
+    flags, carries = list(flags), slice(first, first + count)
     while True:
         reached = dependents(body.nodes, chosen(body.parameters, flags))
-        grown = [flag or update in reached for flag, update in zip(flags, body.outputs[:count])]
-        if grown == flags[:count]:
+        grown = [flag or update in reached for flag, update in zip(flags[carries], body.outputs)]
+        if grown == flags[carries]:
             return flags
-        flags[:count] = grown
+        flags[carries] = grown
 
 
 def total_work(graph: Graph) -> int:
@@ -70,13 +73,19 @@ def tangent_graph(
     return Graph([*graph.parameters, *dots], outputs), nonzero
 
 
-def transposed_graph(graph: Graph, linear: Flags, given: Flags) -> Graph:
-    """Return a graph from the other parameters and `given` cotangents to the `linear` ones'."""
+def transposed_graph(graph: Graph, linear: Flags, given: Flags, added: Flags | None = ()) -> Graph:
+    """Return a graph from the other parameters and `given` cotangents to the `linear` ones'.
+
+    Last, it takes a total for each parameter that is `added`, to which it adds that cotangent.
+    With None, not even the loops inside add to the totals so far.
+    """
     known = [None if flag else x for x, flag in zip(graph.parameters, linear)]
     seeds = [parameter(x.spec) for x in chosen(graph.outputs, given)]
-    pulled = transforms.transpose(graph, known, spread(seeds, given))
+    totals = [parameter(x.spec) for x in chosen(graph.parameters, added or ())]
+    starts = None if added is None else spread(totals, added)
+    pulled = transforms.transpose(graph, known, spread(seeds, given), totals=starts)
     outputs = chosen(map(or_zeros, pulled, graph.parameters), linear)
-    return Graph([*filter(None, known), *seeds], outputs)
+    return Graph([*filter(None, known), *seeds, *totals], outputs)
 
 
 def batch_size(inputs: Iterable[Node], batched: Flags) -> int:

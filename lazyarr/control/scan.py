@@ -1,11 +1,20 @@
-"""The loop with a fixed number of steps, which reads sequences and stacks what it makes."""
+"""The loop whose number of steps is known when it starts. It reads sequences, and stacks rows.
 
+Each carry has a *sweep*: it passes through the steps forwards if that is even, and else backwards.
+Its update may read the carries of earlier sweeps, as they were in the same step. So the transpose
+of a scan is one scan, in which values go one way and cotangents the other. No rule here knows of
+tapes: `routine/taping.py` decides what to store, once all transforms are done.
+"""
+
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.control.body import Body, is_costly, shrinks, stride
+from lazyarr.control.body import UNORDERED_ADD, Body, stride
+from lazyarr.control.cond import cond
 from lazyarr.control.graphs import (
     batch_size,
     batched_graph,
@@ -18,49 +27,115 @@ from lazyarr.control.graphs import (
     varying_carries,
     with_batch_axis,
 )
-from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.equality import exact_equality
-from lazyarr.ir.graph import Graph, substitute, toposort
+from lazyarr.ir.graph import Graph, build, toposort
 from lazyarr.ir.interpret import Prepare
 from lazyarr.ir.node import MultiOp, Node, Spec
-from lazyarr.ops.elementwise import SUBTRACT
-from lazyarr.ops.movement import move_axis
-from lazyarr.ops.sources import constant, full_like
+from lazyarr.ops.assembly import SCATTER
+from lazyarr.ops.elementwise import ADD, LESS, MAXIMUM, MULTIPLY, SUBTRACT, Tangents
+from lazyarr.ops.movement import RESHAPE, move_axis
+from lazyarr.ops.reductions import reduce
+from lazyarr.ops.sources import CONSTANT, constant, full_like, known_integer, or_zeros
 from lazyarr.transforms.accumulation import add_in_place
+
+TYPICAL_STEPS = 100
 
 
 @exact_equality
 class Scan(NamedTuple):
-    """The inputs are carries, sequences and constants. The results are carries and stacks."""
+    """The inputs are the count, carries, sequences and constants, and the results are carries and
+    stacks. In place of the count, the body takes the index of its step."""
 
     body: Graph
     carries: int
     sequences: int
-    steps: int
-    reverse: bool
+    steps: int | None
+    """The count, if it is fixed. Otherwise there are no sequences and no stacks."""
+    sweeps: tuple[int, ...]
+    """For each input. One that is no carry is best not read before its sweep."""
+
+    @property
+    def directions(self) -> set[bool]:
+        """Whether it goes backwards, for each of its carries."""
+        return {bool(sweep % 2) for sweep in self.sweeps[1 : 1 + self.carries]}
 
     def open(self, body: Body, inputs: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-        """Add this loop to `body`. Return its leaves, and the rows that it stacks."""
-        leaves = body.leaves_for(inputs, self.carries, self.sequences)
-        return leaves, body.advance(leaves[: self.carries], self.body(*leaves))
+        """Add this loop to `body`. Return a leaf for each input, and the rows that it stacks."""
+        leaves = [body.index, *body.leaves_for(inputs[1:], self.carries, self.sequences)]
+        body.sweeps.update(zip(leaves, self.sweeps))
+        return leaves, body.advance(leaves[1 : 1 + self.carries], self.body(*leaves))
+
+    def over(
+        self,
+        body: Body,
+        finals: Sequence[Node],
+        rows: Sequence[Node],
+        count: Node,
+        *,
+        hoists: bool = True,
+    ) -> list[Node]:
+        """Return what `scan` does, for a `body` that takes the same steps as this loop."""
+        return _scan(body, finals, rows, count, self.steps, hoists=hoists)
 
 
-def scan(
-    body: Body, finals: Sequence[Node], rows: Sequence[Node], steps: int, reverse: bool = False
-) -> list[Node]:
+def scan(body: Body, finals: Sequence[Node], rows: Sequence[Node], count: int | Node) -> list[Node]:
     """Return the last value of each of the carries `finals`, and then a stack of each row."""
+    if isinstance(count, Node):
+        return _scan(body, finals, rows, count, None, hoists=True)
+    return _scan(body, finals, rows, constant(count, INT64), count, hoists=True)
+
+
+def _scan(
+    body: Body,
+    finals: Sequence[Node],
+    rows: Sequence[Node],
+    count: Node,
+    steps: int | None,
+    *,
+    hoists: bool,
+) -> list[Node]:
     last = dict(body.carries)
+    if hoists:
+        rows = _count_by_index(body, count, rows, last)
     rows_once = list(dict.fromkeys(rows))
     stacks = [constant(0, row.dtype, (0, *row.shape)) for row in rows_once]
-    if steps:
-        closed = body.close(finals, rows_once, may_idle=False)
-        count = len(closed.carries)
-        loop = Scan(closed.graph, count, len(closed.sequences), steps, reverse)
-        results = SCAN.results(*closed.inputs, loop=loop)
+    if steps != 0:
+        needed = [leaf for leaf in finals if leaf in body.carries]
+        closed = body.close(needed, rows_once, may_idle=steps is None, hoists=hoists)
+        leaves = body.index, *closed.carries, *closed.sequences, *closed.constants
+        sweeps = tuple(body.sweeps.get(leaf, 0) for leaf in leaves)
+        graph = Graph(leaves, closed.outputs)
+        loop = Scan(graph, len(closed.carries), len(closed.sequences), steps, sweeps)
+        results = SCAN.results(count, *closed.inputs, loop=loop)
         last.update(zip(closed.carries, results))
-        stacks = list(results[count:])
+        stacks = list(results[loop.carries :])
     stack_of = dict(zip(rows_once, stacks))
     return [*(last[leaf] for leaf in finals), *(stack_of[row] for row in rows)]
+
+
+def _count_by_index(
+    body: Body, count: Node, rows: Sequence[Node], last: dict[Node, Node]
+) -> list[Node]:
+    """Replace each carry that only counts, so that any sweep can work it out. Return the `rows`."""
+
+    def inside(x: Node) -> Node:
+        return x if x.op is CONSTANT else body.constant(x)
+
+    def after(first: Node, step: int, taken: Node) -> Node:
+        taken = taken if step == 1 else MULTIPLY(taken, step)
+        return taken if first.op is CONSTANT and not first.params["value"] else ADD(first, taken)
+
+    counters = {}
+    for leaf, first in list(body.carries.items()):
+        if (step := stride(leaf, body.updates[leaf])) is not None:
+            taken = body.index
+            if body.sweeps.get(leaf, 0) % 2:
+                taken = SUBTRACT(SUBTRACT(inside(count), 1), taken)
+            counters[leaf] = after(inside(first), step, taken)
+            last[leaf] = after(first, step, MAXIMUM(count, 0))
+            del body.carries[leaf], body.updates[leaf]
+    return body.replace(counters, rows)
 
 
 def lane_by_lane(op: MultiOp, batched: Sequence[bool], *inputs: Node, **params: Any) -> list[Node]:
@@ -70,135 +145,207 @@ def lane_by_lane(op: MultiOp, batched: Sequence[bool], *inputs: Node, **params: 
     return scan(body, [], op.results(*leaves, **params), batch_size(inputs, batched))
 
 
-def _infer(*inputs: Node, loop: Scan) -> list[Spec]:
+def _infer(count: Node, *inputs: Node, loop: Scan) -> list[Spec]:
     rows = loop.body.outputs[loop.carries :]
-    stacks = [Spec((loop.steps, *row.shape), row.dtype) for row in rows]
+    stacks = [Spec((loop.steps or 0, *row.shape), row.dtype) for row in rows]
     return [*(x.spec for x in inputs[: loop.carries]), *stacks]
 
 
-def _run(*arrays: NDArray, loop: Scan, prepare: Prepare) -> list[NDArray]:
-    first, second, step = loop.carries, loop.carries + loop.sequences, prepare(loop.body)
-    carries, sequences, constants = arrays[:first], arrays[first:second], arrays[second:]
-    stacks = [np.empty((loop.steps, *row.shape), row.dtype) for row in loop.body.outputs[first:]]
-    for i in reversed(range(loop.steps)) if loop.reverse else range(loop.steps):
-        outputs = step(*carries, *(x[i, ...] for x in sequences), *constants)
-        carries = tuple(outputs[:first])
-        for stack, row in zip(stacks, outputs[first:]):
-            stack[i] = row
-    return [*carries, *stacks]
+@functools.lru_cache(maxsize=64)
+def _passes(loop: Scan) -> list[tuple[bool, list[int], Graph]]:
+    """Return for each pass whether it goes backwards, its outputs, and a graph that gives those."""
+    order = sorted(range(loop.carries), key=lambda i: loop.sweeps[1 + i])
+    runs = itertools.groupby(order, lambda i: bool(loop.sweeps[1 + i] % 2))
+    passes = [(is_backward, list(run)) for is_backward, run in runs] or [(False, [])]
+    passes[-1][1].extend(range(loop.carries, len(loop.body.outputs)))
+    return [
+        (is_backward, own, Graph(loop.body.parameters, [loop.body.outputs[i] for i in own]))
+        for is_backward, own in passes
+    ]
 
 
-def _jvp(
-    tangents: Sequence[Node | None], out: Sequence[Node], *inputs: Node, loop: Scan
-) -> list[Node | None]:
+def _run(count: NDArray, *arrays: NDArray, loop: Scan, prepare: Prepare) -> list[NDArray]:
+    first, second, passes = loop.carries, loop.carries + loop.sequences, _passes(loop)
+    sequences, constants = arrays[first:second], arrays[second:]
+    stacks = (np.empty((int(count), *x.shape), x.dtype) for x in loop.body.outputs[first:])
+    results, earlier = [*arrays[:first], *stacks], dict[int, list[NDArray]]()
+    for is_backward, own, graph in passes:
+        step = prepare(graph)
+        for index in range(int(count))[:: -1 if is_backward else 1]:
+            carries = earlier.pop(index, None) or results[:first]
+            carries = [results[i] if i in own else x for i, x in enumerate(carries)]
+            if graph is not passes[-1][2]:
+                earlier[index] = carries
+            rows = (x[index, ...] for x in sequences)
+            for i, value in zip(own, step(np.array(index, INT64), *carries, *rows, *constants)):
+                if i < first:
+                    results[i] = value
+                else:
+                    results[i][index] = value
+    return results
+
+
+def _jvp(tangents: Tangents, out: Sequence[Node], *inputs: Node, loop: Scan) -> list[Node | None]:
     """Carry tangents beside the values, so that forward mode stores nothing for each step."""
-    count, active = loop.carries, [tangent is not None for tangent in tangents]
+    end, active = 1 + loop.carries, [tangent is not None for tangent in tangents]
     while True:
-        nonzero = tangent_graph(loop.body, active)[1]
-        grown = [a or b for a, b in zip(active, nonzero[:count])]
-        if grown == active[:count]:
+        pushed, nonzero = tangent_graph(loop.body, active)
+        grown = [a or b for a, b in zip(active[1:end], nonzero)]
+        if grown == active[1:end]:
             break
-        active[:count] = grown
-    wanted = [*grown, *nonzero[count:]]
+        active[1:end] = grown
+    wanted = [*grown, *nonzero[loop.carries :]]
 
     body = Body()
     leaves, _ = loop.open(body, inputs)
-    starts = chosen([t or full_like(x, 0) for t, x in zip(tangents, inputs)], active)
-    carries, sequences = sum(grown), sum(active[count : count + loop.sequences])
-    dots = body.leaves_for(starts, carries, sequences)
-    rows = body.advance(dots[:carries], tangent_graph(loop.body, active, wanted)[0](*leaves, *dots))
-    return spread(scan(body, dots[:carries], rows, loop.steps, loop.reverse), wanted)
+    carries, sequences = sum(grown), sum(active[end : end + loop.sequences])
+    dots = body.leaves_for(chosen(map(or_zeros, tangents, inputs), active), carries, sequences)
+    body.sweeps.update(zip(dots, chosen(loop.sweeps, active)))
+    found = map(or_zeros, spread(pushed(*leaves, *dots), nonzero), loop.body.outputs)
+    rows = body.advance(dots[:carries], chosen(found, wanted))
+    return spread(loop.over(body, dots[:carries], rows, inputs[0]), wanted)
 
 
 def _transpose(
-    cotangents: Sequence[Node | None], linear: Sequence[bool], *inputs: Node, loop: Scan
+    cotangents: Tangents, linear: Sequence[bool], *inputs: Node, totals: Tangents, loop: Scan
 ) -> list[Node | None]:
-    """Run the part that is not linear forwards, keeping a tape, and the linear part backwards."""
-    count, fixed_from = loop.carries, loop.carries + loop.sequences
-    flows = varying_carries(loop.body, linear, count)
-    given = [*flows[:count], *(cotangent is not None for cotangent in cotangents[count:])]
-    forward, backward = Body(), Body()
-    known = chosen(loop.open(forward, inputs)[0], [not flag for flag in flows])
-    seeds = [
-        *(
-            backward.carry(c or full_like(x, 0))
-            for c, x in chosen(zip(cotangents, inputs), flows[:count])
-        ),
-        *(backward.row(cotangent) for cotangent in cotangents[count:] if cotangent is not None),
-    ]
-    pulled = transposed_graph(loop.body, flows, given)(*known, *seeds)
-    parts = spread(_read_from_tape(pulled, seeds, forward, backward, loop), flows)
+    """Keep the sweeps that are not linear, and follow them with the others in reverse."""
+    end, fixed_from = 1 + loop.carries, 1 + loop.carries + loop.sequences
+    flows = varying_carries(loop.body, linear, loop.carries, first=1)
+    given = [*flows[1:end], *(cotangent is not None for cotangent in cotangents[loop.carries :])]
+    body, latest = Body(), max(loop.sweeps)
+    known = chosen(loop.open(body, inputs)[0], [not flag for flag in flows])
+    last = max((body.sweeps[leaf] for leaf in known if leaf in body.carries), default=0)
 
-    carries = iter(backward.carries.copy())
-    finals, rows = {}, {}
-    for position, (x, part) in enumerate(zip(inputs, parts)):
-        if part is None:
-            continue
-        if position < count:
-            finals[position] = leaf = next(carries)
-            backward.updates[leaf] = part
-        elif position < fixed_from:
+    carries, sums = {}, {}
+    for position in chosen(range(len(inputs)), flows):
+        x = inputs[position]
+        if position < end:
+            carries[position] = leaf = body.carry(or_zeros(cotangents[position - 1], x))
+            body.sweeps[leaf] = 2 * latest + 1 - loop.sweeps[position]
+        elif position >= fixed_from:
+            sums[position] = body.carry(or_zeros(totals[position], x))
+    seeds = [body.row(cotangent) for cotangent in filter(None, cotangents[loop.carries :])]
+    body.sweeps.update(dict.fromkeys(seeds, latest + 1))
+    # A sum that passed through the inner loops of two sweeps would make each wait for the other.
+    passes_sums = len({body.sweeps[leaf] for leaf in carries.values()}) <= 1
+    arrays = {position: leaf for position, leaf in sums.items() if leaf.shape and passes_sums}
+    added = [i in arrays for i in range(len(inputs))] if passes_sums else None
+    pulled = transposed_graph(loop.body, flows, given, added)
+    parts = spread(pulled(*known, *carries.values(), *seeds, *arrays.values()), flows)
+
+    rows = {}
+    for position, part in enumerate(parts):
+        while part and part.op is RESHAPE and part.shape == part.inputs[0].shape:
+            (part,) = part.inputs
+        if part and (own := carries.get(position) or arrays.get(position)):
+            body.updates[own] = part
+        elif part and (own := sums.get(position)):
+            body.updates[own] = add_in_place(own, part) if own.shape else UNORDERED_ADD(own, part)
+        elif part:
             rows[position] = part
-        else:
-            finals[position] = total = backward.carry(full_like(x, 0))
-            backward.updates[total] = add_in_place(total, part)
-    results = scan(backward, [*finals.values()], [*rows.values()], loop.steps, not loop.reverse)
-    found = dict(zip([*finals, *rows], results))
+    # Sums can go either way. If no cotangent changes, they go with the values, and need no tape.
+    changing = [body.sweeps[leaf] for leaf in carries.values() if body.updates[leaf] is not leaf]
+    last = max(changing, default=last + 2 * (latest + 1))
+    body.sweeps.update(dict.fromkeys(sums.values(), last))
+    deferred = [(i, *found) for i, leaf in arrays.items() for found in _in_registers(body, leaf)]
+
+    finals = carries | sums
+    wanted = [*finals.values(), *(leaf for _, leaf, _ in deferred)]
+    results = loop.over(body, wanted, [*rows.values()], inputs[0])
+    found = dict(zip([*finals, *rows], results[: len(finals)] + results[len(wanted) :]))
+    for (position, _, indices), value in zip(deferred, results[len(finals) :]):
+        found[position] = _add_unless_idle(found[position], value, indices, body, inputs[0])
+    for position, total in enumerate(totals[:fixed_from]):
+        if total is not None:
+            found[position] = add_in_place(total, found[position])
     return [found[position] if flag else None for position, flag in enumerate(linear)]
 
 
-def _read_from_tape(
-    outputs: list[Node], seeds: list[Node], forward: Body, backward: Body, loop: Scan
-) -> list[Node]:
-    """Return `outputs`, with what they need of the `forward` loop as leaves of `backward`.
+def _in_registers(body: Body, total: Node) -> list[tuple[Node, list[Node]]]:
+    """Give a carry of its own to each element of `total` that every step adds to.
 
-    The tape holds carries, and values that are costly or smaller than their operands. The rest is
-    computed again from those and from the sequences and constants, which need no copy. A carry that
-    only counts is counted back down.
+    Return those carries, with their indices.
     """
-    order = toposort(outputs)
-    linear = dependents(order, seeds)
-    carried = dependents(order, forward.carries)
-    varying = carried | dependents(order, forward.sequences)
+    scatters, node = [], body.updates[total]
+    while node.op is SCATTER and node.params["combine"] is ADD:
+        scatters.append(node)
+        node = node.inputs[0]
+    indices = toposort(index for scatter in scatters for index in scatter.inputs[2:])
+    varying = dependents(indices, [body.index, *body.carries, *body.sequences])
+    found = []
+    for scatter in reversed(scatters):
+        _, value, *indices = scatter.inputs
+        if value.shape or not varying.isdisjoint(indices):
+            node = scatter.with_inputs([node, value, *indices])
+            continue
+        leaf = body.carry(full_like(value, 0))
+        body.updates[leaf], body.sweeps[leaf] = UNORDERED_ADD(leaf, value), body.sweeps[total]
+        found.append((leaf, indices))
+    body.updates[total] = node
+    return found
 
-    def is_taped(node: Node) -> bool:
-        if node in linear or node not in varying:
-            return False
-        return node in forward.carries or is_costly(node) or (node in carried and shrinks(node))
 
-    needed = toposort(outputs, stop=is_taped)
-    strides = {x: stride(x, forward.updates[x]) for x in needed if x in forward.carries}
-    counters = {leaf: step for leaf, step in strides.items() if step is not None}
-    taped = [node for node in needed if is_taped(node) and node not in counters]
-    results = scan(forward, [*counters], taped, loop.steps, loop.reverse)
-    stacks = forward.sequences | dict(zip(taped, results[len(counters) :]))
-    leaves = {node: backward.row(stacks[node]) for node in needed if node in stacks}
-    for (counter, step), last in zip(counters.items(), results):
-        leaves[counter] = leaf = backward.carry(SUBTRACT(last, step))
-        backward.updates[leaf] = SUBTRACT(leaf, step)
-    leaves |= {leaf: backward.constant(x) for leaf, x in forward.constants.items()}
-    return substitute(outputs, leaves)
+def _add_unless_idle(
+    total: Node, value: Node, indices: Sequence[Node], body: Body, count: Node
+) -> Node:
+    """Return `total` with `value` added at `indices`, which are valid only if a step is taken."""
+    used = [x for x in toposort(indices) if x in body.constants]
+    operands = [total, value, *(body.constants[leaf] for leaf in used)]
+    locate, specs = Graph(used, indices), [x.spec for x in operands]
+    add = build(lambda x, value, *rest: [SCATTER(x, value, *locate(*rest), combine=ADD)], specs)
+    if known_integer(count) is not None:
+        return add(*operands)[0]
+    return cond(LESS(0, count), operands, (add, build(lambda x, *_: [x], specs)))[0]
+
+
+def _padded(loop: Scan) -> Scan:
+    """Return the loop with one more constant: the index from which its steps do nothing."""
+
+    def step(*leaves: Node) -> list[Node]:
+        *leaves_of_body, count = leaves
+        updates: dict[int, Node] = {}
+        for sweep in sorted(set(loop.sweeps[1 : 1 + loop.carries])):
+            own = [i for i in range(loop.carries) if loop.sweeps[1 + i] == sweep]
+            first, second = (
+                Graph(loop.body.parameters, [results[i] for i in own])
+                for results in (loop.body.outputs, loop.body.parameters[1:])
+            )
+            updates.update(zip(own, cond(LESS(leaves[0], count), leaves_of_body, (first, second))))
+        return [updates[i] for i in range(loop.carries)]
+
+    specs = [x.spec for x in (*loop.body.parameters, loop.body.parameters[0])]
+    return loop._replace(body=build(step, specs), sweeps=(*loop.sweeps, 0))
 
 
 def _batch(batched: Sequence[bool], *inputs: Node, loop: Scan) -> list[Node]:
-    count, size = loop.carries, batch_size(inputs, batched)
-    inside = varying_carries(loop.body, batched, count)
+    end, size = 1 + loop.carries, batch_size(inputs, batched)
+    if batched[0] and not size:
+        return [with_batch_axis(full_like(x, 0), 0) for x in loop.body.outputs]
+    if batched[0]:
+        inputs = reduce(inputs[0], [0], MAXIMUM), *inputs[1:], inputs[0]
+        loop, batched = _padded(loop), [False, *batched[1:], True]
+    inside = varying_carries(loop.body, batched, loop.carries, first=1)
     operands = [
         with_batch_axis(x, size) if needs and not has else x
         for x, has, needs in zip(inputs, batched, inside)
     ]
-    for position in range(count, count + loop.sequences):
+    for position in range(end, end + loop.sequences):
         if batched[position]:
             operands[position] = move_axis(inputs[position], 0, 1)
-    wanted = [*inside[:count], *[True] * (len(loop.body.outputs) - count)]
+    wanted = [*inside[1:end], *[True] * (len(loop.body.outputs) - loop.carries)]
     body = Body()
     lifted = loop._replace(body=batched_graph(loop.body, inside, size, wanted))
     leaves, rows = lifted.open(body, operands)
-    results = scan(body, leaves[:count], rows, loop.steps, loop.reverse)
+    results = loop.over(body, leaves[1:end], rows, inputs[0])
     return [
-        *(x if has else with_batch_axis(x, size) for x, has in zip(results, inside[:count])),
-        *(move_axis(stack, 1, 0) for stack in results[count:]),
+        *(x if has else with_batch_axis(x, size) for x, has in zip(results, inside[1:end])),
+        *(move_axis(stack, 1, 0) for stack in results[loop.carries :]),
     ]
+
+
+def _work(*inputs: Node, loop: Scan) -> int:
+    return (loop.steps or TYPICAL_STEPS) * total_work(loop.body)
 
 
 SCAN: MultiOp = MultiOp(
@@ -208,7 +355,7 @@ SCAN: MultiOp = MultiOp(
     jvp=_jvp,
     transpose=_transpose,
     batch=_batch,
-    work=lambda *inputs, loop: loop.steps * total_work(loop.body),
+    work=_work,
     fallible=True,
     graphs=lambda loop: [loop.body],
     sequential=True,

@@ -14,9 +14,9 @@ from lazyarr.control.graphs import (
     varying_carries,
     with_batch_axis,
 )
-from lazyarr.control.while_derivatives import REPLAY, TYPICAL_STEPS, Recipe
+from lazyarr.control.scan import SCAN, TYPICAL_STEPS, Scan
 from lazyarr.ir.dtypes import INT64, NDArray
-from lazyarr.ir.graph import Graph
+from lazyarr.ir.graph import Graph, parameter
 from lazyarr.ir.interpret import Prepare
 from lazyarr.ir.node import MultiOp, Node, Spec
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, BITWISE_OR, cast
@@ -30,7 +30,8 @@ def repeat(body: Body, finals: Sequence[Node], start: Node, again: Node) -> list
     The first step is taken if `start` is true, and another after each that makes `again` true.
     """
     closed = body.close(finals, [again], may_idle=True)
-    *results, steps = WHILE.results(start, *closed.inputs, body=closed.graph)
+    graph = Graph([*closed.carries, *closed.constants], closed.outputs)
+    *results, steps = WHILE.results(start, *closed.inputs, body=graph)
     last = body.carries | dict(zip(closed.carries, results))
     return [*(last[leaf] for leaf in finals), steps]
 
@@ -49,9 +50,16 @@ def _jvp(
 ) -> list[Node | None]:
     """Once the steps are counted, the loop is a scan, and has the derivatives of one."""
     steps = out[-1]
-    recipe = Recipe(Graph(body.parameters, body.outputs[:-1]))
-    assert REPLAY.jvp is not None
-    return [*REPLAY.jvp([None, *tangents], out, steps, steps, *inputs, recipe=recipe), None]
+    assert SCAN.jvp is not None
+    return [*SCAN.jvp([None, *tangents[1:]], out, steps, *inputs, loop=as_scan(body)), None]
+
+
+def as_scan(body: Graph) -> Scan:
+    """Return the scan that repeats a while loop, given its number of steps."""
+    leaves = [parameter(Spec((), INT64)), *body.parameters]
+    return Scan(
+        Graph(leaves, body.outputs[:-1]), len(body.outputs) - 1, 0, None, (0,) * len(leaves)
+    )
 
 
 def _batch(batched: Sequence[bool], start: Node, *inputs: Node, body: Graph) -> list[Node]:

@@ -83,9 +83,11 @@ def _walk(
         varying.update([node] * (changing is None or not varying.isdisjoint(node.inputs)))
         yield node, is_speculated or node in thrown_away or node not in varying
         for inner in inner_graphs(node) if holds_users_graphs(node) else ():
-            may_be_skipped = is_speculated or node.op.name in ("cond", "while_loop")
             loop = node.params.get("loop")
-            count = loop and loop.carries + loop.sequences
+            is_fixed = loop is not None and loop.steps is not None
+            is_chosen = node.op.name in ("cond", "while_loop", "scan") and not is_fixed
+            may_be_skipped = is_speculated or is_chosen
+            count = 1 + loop.carries + loop.sequences if loop and is_fixed else None
             yield from _walk(inner, is_speculated=may_be_skipped, changing=count)
 
 

@@ -16,6 +16,10 @@ from lazyarr.ops.effects import COMMIT, FOREIGN
 from lazyarr.ops.elementwise import WHERE
 
 
+def _has_open_end(node: Node) -> bool:
+    return node.op is WHILE or (node.op is SCAN and node.params["loop"].steps is None)
+
+
 class Repetition:
     """Divides a graph's errors by whether they depend on the `lost` values of some parameters."""
 
@@ -58,18 +62,22 @@ class Repetition:
     def _through(self, node: Node, given: Set[int]) -> Set[int]:
         """Like `_follow`, for a primitive that holds graphs."""
         bodies: Sequence[Graph] = inner_graphs(node)
-        if node.op in (WHILE, COND):
+        if node.op in (WHILE, COND, SCAN):
             if 0 in given:
                 inside = set(at_any_depth([node]))
                 self._affected |= inside
-                self._may_run &= not any(x.op is WHILE for x in inside)
+                self._may_run &= not any(map(_has_open_end, inside))
                 return set(range(len(bodies[0].outputs)))
             given = {i - 1 for i in given}
+        first = int(node.op is SCAN)  # which also takes an index
         if node.op not in (WHILE, SCAN):
             return set[int]().union(*(self._follow(body, given) for body in bodies))
         (body,) = bodies
         carries = node.params["loop"].carries if node.op is SCAN else len(body.outputs) - 1
-        while not (outputs := self._follow(body, given)) & set(range(carries)) <= given:
+        while True:
+            outputs = self._follow(body, {first + i for i in given})
+            if outputs & set(range(carries)) <= given:
+                break
             given = {*given, *(i for i in outputs if i < carries)}
         self._may_run &= not (node.op is WHILE and carries in outputs)
         return outputs | {i for i in given if i < carries}

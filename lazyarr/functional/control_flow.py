@@ -68,7 +68,8 @@ def scan(
     placeholders = [Placeholder(x.spec, Kind.ARRAY if x.shape else Kind.SCALAR) for x in rows]
     staged = carry.settle(step, trees.flatten((init, xs))[1], placeholders)
     carries, stacked = carry.install(body, staged, rows)
-    results = scanning.scan(body, carries, stacked, steps, bool(reverse))
+    body.sweeps = dict.fromkeys(carries, int(bool(reverse)))
+    results = scanning.scan(body, carries, stacked, steps)
     finals, ys = staged.rebuild(carry.deliver(results))
     return trees.unflatten(carry.tree, finals), ys
 

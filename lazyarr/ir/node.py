@@ -54,6 +54,7 @@ class Op:
 
     Only primitives that a `jvp` applies to tangents need it. The inputs flagged in `linear` have
     a shape and dtype but no value. For a `MultiOp`, `cotangent` is a list with None for zeros.
+    One that is `sequential` also takes `totals`: what it must add each cotangent to, or None.
     """
     batch: Callable[..., Any] | None = None
     """`(batched, *inputs)` gives the results with a new first axis, as the flagged inputs have."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import INT64, NDArray, Shape, checked_shape
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.graph import equivalent
 from lazyarr.ir.length import span
 from lazyarr.ir.node import Node, Op, Spec
 from lazyarr.ops.counting import counting_axes
@@ -202,6 +203,10 @@ def _scatter_jvp(
     combine: Elementwise | None,
 ) -> Node:
     d_base, d_values = or_zeros(tangents[0], base), or_zeros(tangents[1], values)
+    if combine is None and d_values.op in (ADD, SUBTRACT) and not may_repeat(base, indices):
+        old, change = d_values.inputs  # `x[i] += v`, whose transpose need not write
+        if _is_read_of(old, d_base, indices):
+            combine, d_values = ADD, change if d_values.op is ADD else NEGATIVE(change)
     if combine in (None, ADD, SUBTRACT):
         return SCATTER(d_base, d_values, *indices, combine=combine)
 
@@ -220,6 +225,12 @@ def _scatter_jvp(
     if combine is MULTIPLY:
         return ADD(MULTIPLY(d_base, factor), MULTIPLY(base, d_factor))
     return DIVIDE(SUBTRACT(d_base, MULTIPLY(out, d_factor)), factor)
+
+
+def _is_read_of(node: Node, array: Node, indices: Sequence[Node]) -> bool:
+    if node.op is not GATHER or node.inputs[0] is not array or len(node.inputs) != 1 + len(indices):
+        return False
+    return all(map(equivalent, node.inputs[1:], indices))
 
 
 def _product_of_others(base: Node, values: Node, indices: Sequence[Node]) -> Node:

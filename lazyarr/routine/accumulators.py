@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from lazyarr.control.counted import UNORDERED_ADD
+from lazyarr.control.body import UNORDERED_ADD
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_SUBTRACT

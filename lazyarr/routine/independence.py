@@ -29,12 +29,14 @@ from lazyarr.routine.steps import (
     Step,
     Store,
     Swap,
+    Taping,
     View,
     Write,
     walk,
     written_slots,
 )
 
+_SERIAL = Kernels | OutsideCall | Taping
 MAX_STRIDE = 1 << 20
 """An index that moves faster could wrap around between the first step and the last."""
 
@@ -94,7 +96,7 @@ class _Axis(NamedTuple):
 
 def independence(loop: Loop, ranges: Ranges) -> Independence | None:
     steps = list(walk(loop.body))
-    if loop.count is None or loop.again or any(isinstance(s, Kernels | OutsideCall) for s in steps):
+    if loop.count is None or loop.again or any(isinstance(s, _SERIAL) for s in steps):
         return None
     if (folds := accumulations(loop)) is None:
         return None
@@ -130,7 +132,9 @@ def independence(loop: Loop, ranges: Ranges) -> Independence | None:
             return None
         reads_ahead |= verdict
         preconditions += [(axis.form, axis.length) for axis in filter(None, axes)]
-    private = {slot for slot in written - shared if slot not in loop.row_slots}
+    private = {
+        slot for slot in written - shared if not (slot in loop.row_slots or slot.whole.is_tape)
+    }
     return Independence(folds, reads_ahead, list(dict.fromkeys(preconditions)), private)
 
 

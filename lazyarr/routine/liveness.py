@@ -4,12 +4,25 @@ from collections.abc import Sequence
 
 from lazyarr.ir.node import Node
 from lazyarr.ops.effects import CHECK, FOREIGN, KEEP
-from lazyarr.routine.steps import Branch, Commit, Compute, Loop, OutsideCall, Step, bodies, operands
+from lazyarr.routine.steps import (
+    Branch,
+    Commit,
+    Compute,
+    Loop,
+    OutsideCall,
+    Step,
+    Taping,
+    bodies,
+    operands,
+)
+from lazyarr.routine.tapes import RECALL, SAVE, Reel, Tape
+
+_Item = Node | Step | Tape | Reel
 
 
 def drop_dead_steps(body: list[Step], outputs: Sequence[Node]) -> None:
-    needs: dict[Node | Step, list[Node | Step]] = {}
-    pending: list[Node | Step] = [*outputs]
+    needs: dict[_Item, list[_Item]] = {}
+    pending: list[_Item] = [*outputs]
     _link(body, [], needs, pending)
     live = set(pending)
     for item in pending:
@@ -23,8 +36,8 @@ def drop_dead_steps(body: list[Step], outputs: Sequence[Node]) -> None:
 def _link(
     steps: Sequence[Step],
     around: list[Step],
-    needs: dict[Node | Step, list[Node | Step]],
-    roots: list[Node | Step],
+    needs: dict[_Item, list[_Item]],
+    roots: list[_Item],
 ) -> None:
     """Note what each step and value needs. Effects are `roots`: their tokens are gone by now."""
     for step in steps:
@@ -34,6 +47,17 @@ def _link(
             made = step.results.values() if isinstance(step, OutsideCall) else [step.node]
             needs.update((node, [step]) for node in made)
             roots += [step] * (step.node.op in (CHECK, KEEP, FOREIGN))
+        elif isinstance(step, Taping):
+            node = step.node
+            needs[step] += node.inputs
+            needs[node] = [step]
+            if node.op is SAVE:
+                needs[node.params["tape"]] = [step, node.params["tape"].reel]
+            elif node.op is RECALL:
+                needs[step].append(node.params["tape"])
+            else:
+                needs[step] += filter(None, [node.params["reel"].root])
+                needs[node.params["reel"]] = [step]
         elif isinstance(step, Commit):
             needs[step] += operands(step)
             roots.append(step)
@@ -55,7 +79,7 @@ def _link(
             _link(inner, [step], needs, roots)
 
 
-def _sweep(steps: list[Step], live: set[Node | Step]) -> None:
+def _sweep(steps: list[Step], live: set[_Item]) -> None:
     steps[:] = [step for step in steps if step in live]
     for step in steps:
         if isinstance(step, Branch):

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from lazyarr.control.body import stride
 from lazyarr.control.cond import COND
-from lazyarr.control.merge_scans import merge_scans
+from lazyarr.control.graphs import dependents
 from lazyarr.control.scan import SCAN
-from lazyarr.control.while_derivatives import REPLAY, TAPE_LENGTH, with_tapes
 from lazyarr.control.while_loop import WHILE
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.facts import can_fail, is_generated
@@ -18,12 +17,27 @@ from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.effects import CHECK, COMMIT, FOREIGN, KEEP
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, MULTIPLY, SUBTRACT, WHERE
+from lazyarr.ops.movement import viewed
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT
 from lazyarr.ops.sources import CONSTANT, EMPTY, LENGTH, constant, known_integer
 from lazyarr.rewrite import simplify
-from lazyarr.routine.ranges import Ranges
+from lazyarr.routine.merging import is_branch, merged
+from lazyarr.routine.ranges import Ranges, without_floor
 from lazyarr.routine.readers_first import in_place_order
-from lazyarr.routine.steps import TINY, Arm, Branch, Carry, Commit, Compute, Loop, OutsideCall, Step
+from lazyarr.routine.steps import (
+    TINY,
+    Arm,
+    Branch,
+    Carry,
+    Commit,
+    Compute,
+    Loop,
+    OutsideCall,
+    Step,
+    Taping,
+)
+from lazyarr.routine.tapes import AFTER, MAX_ROWS, RECALL, RESERVE, SAVE
+from lazyarr.routine.taping import separated
 
 # The same primitives, but left as they are by rewriting: a routine can really branch, and can
 # leave memory as it finds it.
@@ -65,12 +79,8 @@ class Nesting:
         """For a value that merely waits for an effect, as a token does: the earliest equal one."""
         self.outputs = self._inline(graph, graph.parameters)
 
-    def _inline(
-        self, graph: Graph, arguments: Sequence[Node], length: Node | None = None
-    ) -> list[Node]:
-        """Add the steps of `graph`. Its scans of `TAPE_LENGTH` take `length` steps instead."""
-        if any(node.op is SCAN for node in graph.nodes):
-            graph = merge_scans(graph)
+    def _inline(self, graph: Graph, arguments: Sequence[Node]) -> list[Node]:
+        """Add the steps of `graph`."""
         leaves = {x: parameter(x.spec) for x in arguments if x.op is not CONSTANT}
         copies = {leaf: leaves.get(x, x) for leaf, x in zip(graph.parameters, arguments)}
         for node in graph.nodes:
@@ -80,9 +90,11 @@ class Nesting:
             copies[node] = Node(op, inputs, node.params, node.shape, node.dtype, node.origin)
         outputs, fired = simplify([copies[x] for x in graph.outputs], optional=self._rewrites)
         self.fired += fired
+        if any(node.op is SCAN or is_branch(node) for node in toposort(outputs)):
+            outputs = merged(separated(outputs))
 
         new = {leaf: x for x, leaf in leaves.items()}
-        order = in_place_order(toposort(outputs))
+        order = _with_tapes_at_the_ends(in_place_order(toposort(outputs)))
         picks: dict[Node, dict[int, list[Node]]] = {}
         for node in order:
             if node.op is PICK:
@@ -95,8 +107,10 @@ class Nesting:
             inputs = tuple([new[x] for x in node.inputs])
             if isinstance(node.op, MultiOp):
                 with blaming(node.origin):
-                    results = self._several(node.with_inputs(inputs), list(picks[node]), length)
+                    results = self._several(node.with_inputs(inputs), list(picks[node]))
                 new.update((pick, results[i]) for i, same in picks[node].items() for pick in same)
+            elif node.op in (AFTER, RECALL, RESERVE, SAVE):
+                new[node] = self._taping(node.with_inputs(inputs))
             elif not is_generated(node):
                 new[node] = self._external(node.with_inputs(inputs), [0])[0]
             else:
@@ -129,6 +143,22 @@ class Nesting:
             self._equal[node] = both.pop()
         return node
 
+    def _taping(self, node: Node) -> Node:
+        """The order of steps is now fixed, so nothing need wait any longer."""
+        first = node.inputs[0]
+        if node.op is AFTER:
+            return first
+        if node.op is not RESERVE:
+            low, high = self.ranges.bounds(first)
+            self.ranges.assume(first, (max(low, 0), min(high, MAX_ROWS - 1)))
+            row = node.params["tape"].row  # as a gather or a scatter has, it gets a table
+            node = node.with_inputs(
+                [parameter(Spec((MAX_ROWS, *row.shape), row.dtype)), *node.inputs]
+            )
+        self._scopes[-1].steps.append(Taping(node))
+        self._depths[node] = len(self._scopes) - 1
+        return first if node.op is SAVE else node
+
     def _earliest(self, node: Node) -> Node:
         return self._equal.get(node, node)
 
@@ -142,9 +172,9 @@ class Nesting:
         yield
         self._scopes.pop()
 
-    def _several(self, node: Node, used: list[int], length: Node | None) -> dict[int, Node]:
+    def _several(self, node: Node, used: list[int]) -> dict[int, Node]:
         if node.op is SCAN:
-            return dict(enumerate(self._scan(node, length)))
+            return dict(enumerate(self._scan(node)))
         if node.op is WHILE:
             return dict(enumerate(self._while(node)))
         if node.op in (COND, _BRANCH):
@@ -154,8 +184,6 @@ class Nesting:
                 untouched = [self._parameters[i] for i in self._commits[node.params["number"]]]
                 self._scopes[-1].steps.append(Commit(node, untouched))
             return {0: node.inputs[0]}
-        if node.op is REPLAY and (graph := with_tapes(node.params["recipe"])) is not None:
-            return dict(enumerate(self._inline(graph, node.inputs[1:], node.inputs[0])))
         return self._external(node, used)
 
     def _external(self, node: Node, used: list[int]) -> dict[int, Node]:
@@ -202,14 +230,11 @@ class Nesting:
             self._scopes[-1].steps.append(branch)
         return results
 
-    def _scan(self, node: Node, length: Node | None) -> list[Node]:
-        scan = node.params["loop"]
-        count = length if length and scan.steps == TAPE_LENGTH else constant(scan.steps, INT64)
-        loop = Loop(node.origin, parameter(_INDEX), self._leaf(_INDEX), self._add_constant(count))
-        loop.reverse = scan.reverse
-        finals, rows = self._loop(
-            loop, scan.body, node.inputs, scan.carries, scan.sequences, takes_all=True
-        )
+    def _scan(self, node: Node) -> list[Node]:
+        (count, *inputs), scan = node.inputs, node.params["loop"]
+        loop = Loop(node.origin, parameter(_INDEX), self._leaf(_INDEX), count)
+        loop.reverse = True in scan.directions
+        finals, rows = self._loop(loop, scan.body, inputs, scan.carries, scan.sequences)
         stacks = [self._leaf(Spec((scan.steps, *row.shape), row.dtype)) for row in rows]
         loop.stacks = dict(zip(stacks, rows))
         return [*finals, *stacks]
@@ -219,29 +244,19 @@ class Nesting:
         carries = len(body.outputs) - 1
         loop = Loop(node.origin, parameter(_INDEX), self._leaf(_INDEX), start=start)
         if counted := _as_counted(body, start, inputs):
-            loop.start, loop.count, body = None, self._add_constant(counted[0]), counted[1]
-        finals, flags = self._loop(loop, body, inputs, carries, 0, takes_all=False)
+            count, body = counted
+            loop.start, loop.count = None, count if count in inputs else self._add(count)
+        finals, flags = self._loop(loop, body, inputs, carries, 0)
         loop.again = flags[0] if flags else None
         return [*finals, loop.steps_taken]
 
-    def _add_constant(self, node: Node) -> Node:
-        return self._add(node) if node.op in (CONSTANT, LENGTH) else node
-
     def _loop(
-        self,
-        loop: Loop,
-        body: Graph,
-        inputs: Sequence[Node],
-        carries: int,
-        sequences: int,
-        *,
-        takes_all: bool,
+        self, loop: Loop, body: Graph, inputs: Sequence[Node], carries: int, sequences: int
     ) -> tuple[list[Node], list[Node]]:
         """Fill and add `loop`. Return the last carries, and the other outputs of a step."""
-        firsts, strides = (
-            inputs[:carries],
-            [stride(body.parameters[i], body.outputs[i]) for i in range(carries)],
-        )
+        is_scan = len(body.parameters) > len(inputs)
+        firsts = inputs[:carries]
+        strides = list(map(stride, body.parameters[is_scan:], body.outputs[:carries]))
         self.ranges.add_counter(loop.counter, loop.count)
         self.ranges.assume(loop.steps_taken, (0, self.ranges.bounds(loop.counter)[1] + 1))
         with self._inside(loop.body, is_loop=True):
@@ -254,11 +269,11 @@ class Nesting:
                 loop.rows[self._leaf(Spec(sequence.shape[1:], sequence.dtype))] = sequence
             kept = [x for i, x in enumerate(body.outputs) if i >= carries or strides[i] is None]
             needed = body if len(kept) == len(body.outputs) else Graph(body.parameters, kept)
-            outputs = iter(
-                self._inline(needed, [*leaves, *loop.rows, *inputs[carries + sequences :]])
-            )
+            given = [*leaves, *loop.rows, *inputs[carries + sequences :]]
+            outputs = iter(self._inline(needed, [self._index(loop), *given] if is_scan else given))
         self._scopes[-1].steps.append(loop)
-        finals, taken = [], loop.count if loop.count and takes_all else loop.steps_taken
+        is_fixed = is_scan and loop.count is not None and loop.count.op in (CONSTANT, LENGTH)
+        finals, taken = [], loop.count if loop.count and is_fixed else loop.steps_taken
         for leaf, first, step in zip(leaves, firsts, strides):
             if step is not None:
                 finals.append(self._after(first, step, taken))
@@ -268,11 +283,31 @@ class Nesting:
             finals.append(first if carry.update is leaf else carry.last)
         return finals, list(outputs)
 
+    def _index(self, loop: Loop) -> Node:
+        if not loop.reverse:
+            return loop.counter
+        assert loop.count is not None
+        last = self._add(ADD(without_floor(loop.count), self._add(constant(-1, INT64))))
+        return self._add(SUBTRACT(last, loop.counter))
+
     def _after(self, first: Node, step: int, steps: Node) -> Node:
         if step != 1:
             steps = self._add(MULTIPLY(steps, self._add(constant(step, INT64))))
         is_zero = first.op is CONSTANT and not first.params["value"]
         return steps if is_zero else self._add(ADD(first, steps))
+
+
+def _with_tapes_at_the_ends(order: list[Node]) -> list[Node]:
+    """Put the reads of tapes first and the writes last, so that they part no kernels.
+
+    But a view is saved before its array is written.
+    """
+    taping = [node for node in order if node.op in (RECALL, SAVE)]
+    early = [x for x in taping if x.op is RECALL or not viewed(x.inputs[1]).inputs]
+    first = set(toposort(early))
+    last = {x for x in taping if x not in first and viewed(x.inputs[1]) is x.inputs[1]}
+    last = dependents(order, last)
+    return sorted(order, key=lambda node: (node in last) - (node in first))
 
 
 def _as_counted(body: Graph, start: Node, inputs: Sequence[Node]) -> tuple[Node, Graph] | None:

@@ -14,6 +14,7 @@ from lazyarr.routine.steps import (
     Compute,
     Load,
     Loop,
+    Seek,
     Step,
     Threads,
     Vectors,
@@ -84,7 +85,8 @@ class _Lanes:
         loop = self._loop
         # A user's function might never return from what the idle lanes hold.
         is_opaque = any(isinstance(s, Compute) and s.node.op is VECTORIZED for s in walk(loop.body))
-        if found.private or loop.row_slots or is_opaque:
+        has_rows = loop.row_slots or any(isinstance(step, Seek) for step in walk(loop.body))
+        if found.private or has_rows or is_opaque:
             return None
         self._visit(loop.body, 1.0, 1.0, in_divergent_loop=False)
         ordered = sum(carry.leaf.size for carry, how in found.folds.items() if how.in_order)
@@ -161,7 +163,7 @@ class _Lanes:
             if index in self._varying:
                 is_regular &= self._note_index(index, length, in_divergent_loop)
                 distance += stride * self._ranges.form(index).coefficient(self._loop.counter)
-        return not is_regular or distance not in (0, 1) or node.dtype.kind == "c"
+        return not is_regular or abs(distance) > 1 or node.dtype.kind == "c"
 
     def _note_index(self, index: Node, length: int, in_divergent_loop: bool) -> bool:
         """Return whether a varying index is affine, and can go without a check in each lane."""

@@ -5,14 +5,14 @@ whose last use is its branch. The last reader of an owned value may overwrite it
 writer works on a copy.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from lazyarr.control.while_derivatives import TAPE_LENGTH
 from lazyarr.ir.dtypes import c_strides
 from lazyarr.ir.graph import Graph, toposort
 from lazyarr.ir.node import Node
-from lazyarr.ops.assembly import GATHER
+from lazyarr.ops.assembly import GATHER, SCATTER
 from lazyarr.ops.effects import FOREIGN
 from lazyarr.ops.movement import Movement
 from lazyarr.ops.sources import CONSTANT, IOTA
@@ -28,12 +28,15 @@ from lazyarr.routine.steps import (
     Load,
     Loop,
     OutsideCall,
+    Seek,
     Slot,
     Step,
     Store,
+    Taping,
     View,
     Write,
 )
+from lazyarr.routine.tapes import RECALL, RESERVE, Reel, Tape
 from lazyarr.routine.values import Fused, Task, Values
 from lazyarr.routine.versions import Versions
 from lazyarr.routine.written import NeedsCopy, WrittenArgument
@@ -70,6 +73,16 @@ class Planner:
         """The steps among which each value is made. It is loaded or spilled there too, and so
         only once for all the steps of an inner loop."""
         self.outermost: list[Step] = []
+        self.reservations: dict[Reel, Taping] = {}
+        self._tapes: dict[Tape, Slot] = {}
+
+    def tape(self, tape: Tape) -> Slot:
+        if tape not in self._tapes:
+            steps = tape.reel.steps
+            size = math.prod(tape.row.shape) * tape.rows_per_step * (steps or 1)
+            slot = self._tapes[tape] = Slot(tape.row.dtype, size, is_tape=True, grows=not steps)
+            self.reservations[tape.reel].slots += [slot] * slot.grows
+        return self._tapes[tape]
 
     def registers(self, node: Node) -> None:
         """Have a tiny `node` in registers. A constant is always at hand."""
@@ -140,6 +153,8 @@ class BodyPlanner:
             self._kernels(task.nodes, self._read_elsewhere(task.nodes), self._dying(reads))
         elif isinstance(task, OutsideCall):
             self._external(task)
+        elif isinstance(task, Taping):
+            (self._reserve if task.node.op is RESERVE else self._access_tape)(task)
         elif isinstance(task, Commit):
             self._commit(task)
         elif isinstance(task, Loop):
@@ -306,6 +321,31 @@ class BodyPlanner:
                 call.targets[position] = self.pool.take(result.dtype, result.size)
             self.define(result, call.targets.get(position))
 
+    def _reserve(self, step: Taping) -> None:
+        planner, reel = self.planner, step.node.params["reel"]
+        planner.registers(step.node.inputs[0])
+        planner.reservations[reel] = step
+        planner.reservations[reel.root or reel].rewinds.append(reel)
+        self.steps.append(step)
+        self.define(step.node)
+
+    def _access_tape(self, step: Taping) -> None:
+        planner, node, tape = self.planner, step.node, step.node.params["tape"]
+        (table, position, *saved), slot = node.inputs, planner.tape(tape)
+        planner.registers(position)
+        if (size := math.prod(tape.row.shape)) > TINY:
+            self.steps.append(Seek(row := Slot(slot.dtype, size, row_of=slot), position))
+            if node.op is RECALL:
+                self.define(node, row, owned=False)
+            else:
+                self.put(saved[0], row)
+        elif node.op is RECALL:
+            self.steps.append(Compute(node, View(slot, 0, c_strides(table.shape))))
+            self.define(node)
+        else:
+            planner.registers(saved[0])
+            self.steps.append(Write(SCATTER(table, saved[0], position, combine=None), slot))
+
     def _commit(self, commit: Commit) -> None:
         planner = self.planner
         for node in filter(None, [commit.unless, *(address for address, _ in commit.marks)]):
@@ -325,8 +365,7 @@ class BodyPlanner:
         # A first value that the loop also reads otherwise has more than this one read to come.
         loop.carried_slots = [self.take(carry.first) for carry in stored]
         copies = {leaf: self.take(x, 0) for leaf, x in loop.rows.items() if not values.is_whole(x)}
-        stacks = {stack: self._stack(stack, row) for stack, row in loop.stacks.items()}
-        loop.tapes = [slot for slot in stacks.values() if slot.is_tape]
+        stacks = {stack: self.pool.take(stack.dtype, stack.size) for stack in loop.stacks}
 
         busy = set(self.pool.busy)
         in_registers = [*(c.update for c in loop.carries), *filter(None, [loop.again])]
@@ -356,11 +395,6 @@ class BodyPlanner:
             self.define(node)
         for node, slot in [*zip((c.last for c in stored), loop.carried_slots), *stacks.items()]:
             self.define(node, slot)
-
-    def _stack(self, stack: Node, row: Node) -> Slot:
-        if stack.shape[0] == TAPE_LENGTH:
-            return Slot(row.dtype, row.size, is_tape=True)
-        return self.pool.take(stack.dtype, stack.size)
 
     def _branch(self, branch: Branch, dying: list[Node]) -> None:
         self.planner.registers(branch.predicate)

@@ -132,7 +132,7 @@ class Ranges:
         most = ENDLESS if count is None else min(self.bounds(count)[1], ENDLESS)
         self._bounds[counter] = 0, max(most - 1, 0)
         if count is not None:
-            count = _without_floor(count)
+            count = without_floor(count)
             if self._cannot_wrap(form := self.form(count)):
                 self._last_steps[counter] = form.plus(LinearForm(-1))
 
@@ -211,7 +211,7 @@ def _rule_name(node: Node) -> str:
     return node.op.name.removeprefix("checked_")
 
 
-def _without_floor(count: Node) -> Node:
+def without_floor(count: Node) -> Node:
     """Inside a loop of `maximum(n, 0)` steps, that is `n`."""
     if count.op.name == "maximum":
         for floor, other in (count.inputs, count.inputs[::-1]):

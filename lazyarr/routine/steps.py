@@ -13,6 +13,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin
 from lazyarr.ops.movement import Region
 from lazyarr.routine.ranges import LinearForm, Ranges
+from lazyarr.routine.tapes import Reel
 from lazyarr.schedule.job import Job, Layout
 from lazyarr.schedule.plan import Plan
 
@@ -44,7 +45,9 @@ class Slot:
     row_of: Slot | None = None
     """If it is the current row of a sequence: that sequence's slot."""
     is_tape: bool = False
-    """Whether it grows at run time, by `size` elements for each step of the loop that fills it."""
+    """Whether each step of a loop has rows of its own in it."""
+    grows: bool = False
+    """Whether it does so at run time, by `size` elements for each step."""
     is_swapped: bool = False
     strides: Shape | None = None
     """In elements, for a written argument that is not C-ordered."""
@@ -127,6 +130,24 @@ class Copy:
 class Swap:
     first: Slot
     second: Slot
+
+
+@dataclass(eq=False)
+class Taping:
+    """A primitive of `tapes.py`. Once planned, it is one that reserves rows."""
+
+    node: Node
+    slots: list[Slot] = field(default_factory=list)
+    """Those that must grow."""
+    rewinds: list[Reel] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Seek:
+    """Make `row` the part of its tape that is at a position."""
+
+    row: Slot
+    position: Node
 
 
 @dataclass(eq=False)
@@ -251,7 +272,6 @@ class Loop:
     """For each array that the loop fills: the value of its current row."""
     body: list[Step] = field(default_factory=list)
     row_slots: list[Slot] = field(default_factory=list)
-    tapes: list[Slot] = field(default_factory=list)
     carried_slots: list[Slot] = field(default_factory=list)
     vectors: Vectors | None = None
     threads: Threads | None = None
@@ -283,7 +303,8 @@ class Branch:
     """Once planned, only those in registers, as in the arms."""
 
 
-Step = Compute | Load | Store | Write | Copy | Swap | Kernels | OutsideCall | Commit | Loop | Branch
+Statement = Compute | Load | Store | Write | Copy | Swap | Taping | Seek
+Step = Statement | Kernels | OutsideCall | Commit | Loop | Branch
 
 
 @dataclass(eq=False)
@@ -331,10 +352,12 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
 def operands(step: Step) -> Sequence[Node]:
     """Return the values that `step` itself reads. A loop or branch reads its bodies' results."""
     match step:
-        case Compute() | OutsideCall() | Write():
+        case Compute() | OutsideCall() | Write() | Taping():
             return step.node.inputs
         case Store():
             return [step.node]
+        case Seek():
+            return [step.position]
         case Commit():
             return [*step.node.inputs[1:], *step.untouched]
         case Loop():

@@ -9,19 +9,26 @@ from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import PICK, Node
 from lazyarr.ir.trace import Derived, blaming, format_origin, recording
 from lazyarr.ops.elementwise import ADD, DIVIDE, MULTIPLY, PRODUCT, QUOTIENT, SUBTRACT, Tangents
+from lazyarr.ops.movement import RESHAPE, reshape
 from lazyarr.ops.reductions import MATMUL
 from lazyarr.ops.windows import WINDOW
-from lazyarr.transforms.accumulation import Accumulator, through_window
+from lazyarr.transforms.accumulation import Accumulator, add_in_place, through_window
 from lazyarr.transforms.forward import Linearized, is_differentiable, linearize
 from lazyarr.transforms.masking import Zeros, distinct, protect
 
 
 def transpose(
-    graph: Graph, arguments: Tangents, cotangents: Tangents, zeros: Zeros = Zeros.STRUCTURAL
+    graph: Graph,
+    arguments: Tangents,
+    cotangents: Tangents,
+    zeros: Zeros = Zeros.STRUCTURAL,
+    totals: Tangents | None = (),
 ) -> list[Node | None]:
     """Return a cotangent for each parameter of `graph`, given one for each output.
 
     The graph is linear in the parameters whose argument is None. `zeros` describes `cotangents`.
+    With `totals`, each result is added to its own, by writing only the elements that change.
+    Loops and branches do so too, to the cotangents so far, unless `totals` is None.
     """
     cotangents = distinct(cotangents)
     values = {x: value for x, value in zip(graph.parameters, arguments, strict=True) if value}
@@ -32,10 +39,13 @@ def transpose(
             if all(x in values for x in node.inputs):
                 recording.origin = node.origin
                 values[node] = node.with_inputs([values[x] for x in node.inputs])
+        for node, total in zip(graph.parameters, totals or ()):
+            if total is not None:
+                sums[node].add(total)
         for node, cotangent in zip(graph.outputs, cotangents, strict=True):
             if cotangent is not None and node not in values:
                 recording.origin = Derived(node.origin)
-                sums[node].add(cotangent)
+                sums[_unmarked(node)].add(cotangent)
         for node in reversed(graph.nodes):
             recording.origin = Derived(node.origin)
             if node in of_results:
@@ -51,18 +61,42 @@ def transpose(
                 continue
             if node.op is WINDOW and (scatters := through_window(given, node)) is not None:
                 for scattered in scatters:
-                    sums[node.inputs[0]].add(scattered)
+                    sums[_unmarked(node.inputs[0])].add(scattered)
                 continue
             linear = [x not in values for x in node.inputs]
             _check_linear(node, linear)
             operands = [values.get(x, x) for x in node.inputs]
             assert node.op.transpose is not None
-            parts = node.op.transpose(given, linear, *operands, **node.params)
+            params = node.params
+            if node.op.sequential:
+                adds = (flag and totals is not None for flag in linear)
+                so_far = [_taken(sums, x) if flag else None for x, flag in zip(node.inputs, adds)]
+                params = params | {"totals": so_far}
+            parts = node.op.transpose(given, linear, *operands, **params)
             for x, part, is_linear in zip(node.inputs, parts, linear, strict=True):
                 if is_linear and part is not None:
-                    sums[x].add(part)
+                    sums[_unmarked(x)].add(part)
         results = [sums[x].total(x) if x in sums else None for x in graph.parameters]
     return protect(cotangents, results, zeros, matrices=True)
+
+
+def _unmarked(x: Node) -> Node:
+    """Look beneath the reshapes that `distinct` makes, so that one value has one sum."""
+    while x.op is RESHAPE and x.shape == x.inputs[0].shape:
+        (x,) = x.inputs
+    return x
+
+
+def _taken(sums: dict[Node, Accumulator], x: Node) -> Node | None:
+    """Remove and return the cotangent of `x` so far, with that of any array that it reshapes."""
+    if not x.shape:
+        return None
+    x = _unmarked(x)
+    total = sums.pop(x).total(x) if x in sums else None
+    if x.op is RESHAPE and (beneath := _taken(sums, x.inputs[0])):
+        beneath = reshape(beneath, x.shape)
+        return add_in_place(beneath, total) if total else beneath
+    return total
 
 
 def _check_linear(node: Node, linear: list[bool]) -> None:

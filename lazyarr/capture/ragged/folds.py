@@ -8,7 +8,7 @@ from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.integers import ZERO, Linear, bounded
 from lazyarr.capture.ragged.layout import Extent
 from lazyarr.capture.ragged.loops import MAX_UNROLLED, Counters, State, nest
-from lazyarr.control.counted import UNORDERED_ADD
+from lazyarr.control.body import UNORDERED_ADD
 from lazyarr.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar

@@ -28,6 +28,12 @@ class _Elements(NamedTuple):
     pointers: list[str]
     """One for each lane, or a single one if the lanes are adjacent or there is but one."""
     lanes: int
+    descends: bool = False
+    """Whether adjacent lanes lie in reverse, so that the pointer is the last one's."""
+
+    def in_memory(self, value: Value) -> Value:
+        """Turn lanes into the order of memory, or back."""
+        return value.shuffle(reversed(range(value.lanes))) if self.descends else value
 
 
 def _offsets(shape: Shape, strides: Shape, start: int = 0) -> list[int]:
@@ -106,7 +112,7 @@ class Accesses:
             if mask is None or slot.argument is None:
                 save(pointer, at.lanes // len(pointers))
             else:
-                own = mask.shuffle([lane]) if len(pointers) > 1 else mask
+                own = mask.shuffle([lane]) if len(pointers) > 1 else at.in_memory(mask)
                 memory.each_where(own, pointer, slot.dtype, save)
 
     def evaluate(self, form: LinearForm, known: dict[Node, Value]) -> Value:
@@ -142,6 +148,10 @@ class Accesses:
             distance = sum(distances)
             if not irregular and (not any(distances) or (distance == 1 and dtype.kind != "c")):
                 found.append(_Elements(view.slot, [pointer], frame.lanes if distance else 1))
+                continue
+            if not irregular and distance == -1 and dtype.kind != "c":
+                pointer = memory.advance(self.function, pointer, dtype, 1 - frame.lanes)
+                found.append(_Elements(view.slot, [pointer], frame.lanes, descends=True))
                 continue
             pointers = []
             for lane in range(frame.lanes):
@@ -193,6 +203,7 @@ class Accesses:
             )
             for part in range(1 + (dtype.kind == "c"))
         ]
+        reals = list(map(at.in_memory, reals))
         return reals[0] != 0 if dtype.kind == "b" else joined(reals)
 
     def _write(self, at: _Elements, offset: int, value: Vector) -> None:
@@ -207,11 +218,11 @@ class Accesses:
         elif mask is not None and at.slot.argument is None:  # no other step or thread has these
             value, mask = select(mask, value, self._read(at, offset)), None
         for shift, part in enumerate(parts(value)):
-            part = part.convert("zext", real) if part.dtype.kind == "b" else part
+            part = at.in_memory(part.convert("zext", real) if part.dtype.kind == "b" else part)
             if len(pointers) > 1:
                 memory.store_lanes(part, pointers, shift, tag)
             elif mask is None:
                 memory.store(part, memory.advance(function, pointers[0], real, shift), tag)
             else:
                 pointer = memory.advance(function, pointers[0], real, shift)
-                memory.store_where(mask, part, pointer, tag)
+                memory.store_where(at.in_memory(mask), part, pointer, tag)

@@ -15,7 +15,8 @@ from lazyarr.cpu.loops import INT64, Vector, counting, joined, parts
 from lazyarr.cpu.loops import loop as counted
 from lazyarr.cpu.routine import call_outs
 from lazyarr.cpu.routine.access import Accesses
-from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, RoutineFrame, ThreadFrame
+from lazyarr.cpu.routine.frame import RoutineFrame, ThreadFrame
+from lazyarr.cpu.routine.growing_tapes import GrowingTapes
 from lazyarr.cpu.routine.handover import Callbacks, Commits
 from lazyarr.cpu.routine.registers import compute, select
 from lazyarr.cpu.routine.totals import merged, partial_start
@@ -69,8 +70,7 @@ class StepEmitter:
         self.frame, self.function, self.callbacks = frame, frame.function, callbacks
         self.commits = Commits(frame, callbacks)
         self.accesses = Accesses(frame, self.commits)
-        self.tapes: dict[s.Slot, str] = {}
-        """The variable that holds each tape's capacity in bytes."""
+        self.tapes = GrowingTapes(frame)
 
     def emit(self, steps: Sequence[s.Step]) -> None:
         frame, accesses = self.frame, self.accesses
@@ -95,6 +95,10 @@ class StepEmitter:
                     pointers = frame.pointer(step.first), frame.pointer(step.second)
                     for slot, pointer in zip((step.second, step.first), pointers):
                         self.function.do(f"store ptr {pointer}, ptr {frame.cell(slot)}")
+                case s.Taping():
+                    frame.values[step.node] = [self.tapes.reserve(step)]
+                case s.Seek():
+                    self._seek(step.row, frame.scalar(step.position))
                 case s.Kernels():
                     call_outs.kernels(frame, step, self.commits)
                 case s.OutsideCall():
@@ -157,9 +161,6 @@ class StepEmitter:
     def _loop(self, loop: s.Loop) -> None:
         frame = self.frame
         first, count = frame.integer(0), frame.scalar(loop.count) if loop.count else None
-        for tape in loop.tapes:
-            assert count is not None
-            self._grow(tape, count)
         carried = {carry: frame.value(carry.first) for carry in loop.carries}
         outer = self.commits.entering(loop)
         if frame.lanes > 1 or count is None or not (loop.threads or loop.vectors):
@@ -225,19 +226,12 @@ class StepEmitter:
         function.start_block(after)
         return last
 
-    def _grow(self, tape: s.Slot, count: Value) -> None:
-        function, frame = self.function, self.frame
-        if tape not in self.tapes:
-            self.tapes[tape] = function.alloca("i64")
-            with function.in_entry():
-                function.do(f"store i64 0, ptr {self.tapes[tape]}")
-        needed, capacity = count * frame.integer(tape.nbytes), self.tapes[tape]
-        with function.when((needed > memory.load(function, capacity, INT64, 1)).name, rarely=True):
-            function.call("void", "free", ("ptr", frame.pointer(tape)))
-            pointer = function.call("ptr", "malloc", ("i64", needed.name))
-            function.do(f"store ptr {pointer}, ptr {frame.cell(tape)}")
-            frame.leave_if(function.emit(f"icmp eq ptr {pointer}, null"), OUT_OF_MEMORY)
-            memory.store(needed, capacity)
+    def _seek(self, row: s.Slot, position: Value) -> None:
+        assert row.row_of is not None
+        frame, offset = self.frame, position * self.frame.integer(row.size)
+        frame.rows[row] = memory.advance(
+            self.function, frame.pointer(row.row_of), row.dtype, offset.name
+        )
 
     def _steps(
         self, loop: s.Loop, first: Value, end: Value | None, carried: Carried, lanes: int = 1
@@ -317,11 +311,7 @@ class StepEmitter:
             assert loop.count is not None
             row = frame.scalar(loop.count) - counter - 1
         for slot in loop.row_slots:
-            assert slot.row_of is not None
-            offset = row * frame.integer(slot.size)
-            frame.rows[slot] = memory.advance(
-                self.function, frame.pointer(slot.row_of), slot.dtype, offset.name
-            )
+            self._seek(slot, row)
         if lanes == 1:
             frame.values[loop.counter] = [counter]
             self.emit(loop.body)

@@ -154,13 +154,13 @@ class RoutineFrame:
         return self._pointers[slot]
 
     def _moves(self, slot: Slot) -> bool:
-        return slot.is_swapped or slot.is_tape
+        return slot.is_swapped or slot.grows
 
     def cell(self, slot: Slot) -> str:
         """Return the variable that says where a swapped slot or a tape is now."""
         if slot not in self._pointers:
             self._pointers[slot] = cell = self.function.alloca("ptr")
-            start = "null" if slot.is_tape else self._memory_of(slot)
+            start = "null" if slot.grows else self._memory_of(slot)
             with self.function.in_entry():
                 self.function.do(f"store ptr {start}, ptr {cell}")
         return self._pointers[slot]

@@ -53,8 +53,7 @@ def emit_routine(routine: Routine, callbacks: Callbacks) -> tuple[Function, Tabl
 
     def clean_up(status: str) -> None:
         emitter.commits.end(status)
-        for tape in emitter.tapes:
-            frame.function.call("void", "free", ("ptr", frame.pointer(tape)))
+        emitter.tapes.free()
 
     frame.finish(clean_up)
     return frame.function, frame.tables

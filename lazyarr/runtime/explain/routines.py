@@ -37,7 +37,7 @@ class RoutineListing:
         ) + ("" if seconds is None else f": {1e3 * seconds:.3f} ms")
         own = [slot for slot in self._slots if slot.argument is None and slot.row_of is None]
         peak = sum(slot.nbytes for slot in own) + self._scratch
-        tapes = sum(slot.nbytes for slot in own if slot.is_tape)
+        tapes = sum(slot.nbytes for slot in own if slot.grows)
         memory = f"planned peak memory: {in_units(peak)}"
         memory += f", and {in_units(tapes)} of tape for each step" * bool(tapes)
         fired = ", ".join(f"{name} x{count}" for name, count in routine.fired.most_common())
@@ -83,7 +83,7 @@ class RoutineListing:
         counter = self._value(loop.counter)
         steps = f"range({self._value(loop.count)})" if loop.count else "count()"
         notes = [f"if {self._value(loop.start)}"] if loop.start else []
-        notes += ["rows in reverse"] * loop.reverse + ["shared among threads"] * bool(loop.threads)
+        notes += ["in reverse"] * loop.reverse + ["shared among threads"] * bool(loop.threads)
         notes += [f"{loop.vectors.lanes} lanes"] if loop.vectors else []
         title = f"for {counter} in {steps}:  # {', '.join([*notes, source_line(loop.origin)])}"
         self._boxes.append(
@@ -125,6 +125,11 @@ class RoutineListing:
                 yield (
                     "commit" if step.unless is None else f"if not {self._value(step.unless)}: leave"
                 )
+            case s.Taping(node=node) if step.slots:
+                tapes = ", ".join(map(self._slot, step.slots))
+                yield f"{self._value(node)} = reserve({self._value(node.inputs[0])}, {tapes})"
+            case s.Seek():
+                yield f"row = {self._value(step.position)}"
             case s.Swap():
                 yield f"swap({self._slot(step.first)}, {self._slot(step.second)})"
             case s.Kernels(plan=plan):
