@@ -9,7 +9,9 @@ Every statement that can be compiled is, however small. Further options go to py
 
 import argparse
 import collections
+import gc
 import importlib.util
+import signal
 import sys
 import zlib
 from pathlib import Path
@@ -19,6 +21,7 @@ import pytest
 import lazyarr
 from lazyarr.jitting.checking import Check
 from lazyarr.jitting.regions import policy
+from lazyarr.jitting.regions.region import Region
 
 SUITES = {
     "cpython": (
@@ -42,14 +45,23 @@ SUITES = {
         "signal/signaltools special/basic special/logsumexp stats/stats",
     ),
 }
+LEFT_OUT = {"PtyTests", "test_compile_top_level_await", "test_multiprocess"}
+"""They open a terminal, an event loop's sockets or a pool of processes."""
+MAX_REGION_RUNS = 2000
+"""In one test. Entering a region at each tiny statement would make a long loop take minutes."""
 
 
 def files_of(suite: str) -> list[Path]:
     package, names = SUITES[suite]
     root, paths = Path(importlib.util.find_spec(package).origin).parent, []
     for folder, _, name in (each.rpartition("/") for each in names.split()):
-        paths.append(root / folder / ("tests" if folder else "") / f"test_{name}.py")
+        path = root / folder / ("tests" if folder else "") / f"test_{name}"
+        paths.append(path / "__init__.py" if path.is_dir() else path.with_suffix(".py"))
     return [path for path in paths if path.exists()]
+
+
+def time_out(*_: object) -> None:
+    pytest.fail("it has used up its CPU time")
 
 
 class Plugin:
@@ -62,7 +74,16 @@ class Plugin:
             for item in items
             if zlib.crc32("::".join(item.listnames()[-2:]).encode()) % self.options.every == 0
             and not item.get_closest_marker("slow")
+            and LEFT_OUT.isdisjoint(name.partition("[")[0] for name in item.listnames())
         ]
+
+    @pytest.fixture(autouse=True)
+    def time_limit(self):
+        gc.freeze()  # many tests collect, and would each time walk the syntax trees of all
+        signal.signal(signal.SIGPROF, time_out)
+        signal.setitimer(signal.ITIMER_PROF, self.options.timeout, 1)  # a test may swallow it
+        yield
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Function):
@@ -70,12 +91,19 @@ class Plugin:
         if self.options.plain:
             return (yield)
         checks, run = [], Check.run
+        last, run_region = policy.process.region_runs + MAX_REGION_RUNS, Region.run
+
+        def limited(*given, **named):
+            policy.process.compiles_everything = is_early = policy.process.region_runs < last
+            return run_region(*given, **named) if is_early else None
+
         with (
             pytest.MonkeyPatch.context() as patch,
             lazyarr.config(check=True, backend=self.options.backend),
         ):
             patch.setattr(policy.process, "compiles_everything", True)
             patch.setattr(Check, "run", lambda *given: checks.append(1) or run(*given))
+            patch.setattr(Region, "run", limited)
             patch.setattr(item, "obj", lazyarr.jit(item.obj))
             try:
                 return (yield)
@@ -94,9 +122,10 @@ def main() -> int:
     parser.add_argument("--every", type=int, default=20, help="run one test in this many")
     parser.add_argument("--backend", default="auto", help="`numpy` tests capture alone, sooner")
     parser.add_argument("--plain", action="store_true", help="to see what fails without lazyarr")
+    parser.add_argument("--timeout", type=float, default=60, help="CPU seconds for each test")
     options, others = parser.parse_known_args()
     files = files_of(options.suite)
-    flags = ["-q", "-pno:cacheprovider", "--disable-warnings", "--tb=line"]
+    flags = ["-q", "-pno:cacheprovider", "--disable-warnings", "--tb=line", "--assert=plain"]
     flags += ["--continue-on-collection-errors", f"--rootdir={files[0].parent}"]
     flags += ["-opython_classes=None"] * (options.suite == "cpython")  # the others are mixins
     return pytest.main([*map(str, files), *flags, *others], plugins=[Plugin(options)])
