@@ -11,6 +11,7 @@ import argparse
 import collections
 import gc
 import importlib.util
+import itertools
 import signal
 import sys
 import zlib
@@ -47,8 +48,11 @@ SUITES = {
 }
 LEFT_OUT = {"PtyTests", "test_compile_top_level_await", "test_multiprocess"}
 """They open a terminal, an event loop's sockets or a pool of processes."""
-MAX_REGION_RUNS = 2000
-"""In one test. Entering a region at each tiny statement would make a long loop take minutes."""
+MAX_VISITS = 2000
+"""After a test has weighed or entered this many regions, the rest of it runs as Python.
+
+A visit at each tiny statement would make a loop of many steps take minutes.
+"""
 
 
 def files_of(suite: str) -> list[Path]:
@@ -90,12 +94,12 @@ class Plugin:
         self.counts["ran"] += 1
         if self.options.plain:
             return (yield)
-        checks, run = [], Check.run
-        last, run_region = policy.process.region_runs + MAX_REGION_RUNS, Region.run
+        checks, run, depth = [], Check.run, sys.getrecursionlimit()
+        visits, run_region, postpone = itertools.count(), Region.run, policy.Account.postpone
 
-        def limited(*given, **named):
-            policy.process.compiles_everything = is_early = policy.process.region_runs < last
-            return run_region(*given, **named) if is_early else None
+        def is_early() -> bool:
+            policy.process.compiles_everything = next(visits) < MAX_VISITS
+            return policy.process.compiles_everything
 
         with (
             pytest.MonkeyPatch.context() as patch,
@@ -103,11 +107,15 @@ class Plugin:
         ):
             patch.setattr(policy.process, "compiles_everything", True)
             patch.setattr(Check, "run", lambda *given: checks.append(1) or run(*given))
-            patch.setattr(Region, "run", limited)
+            patch.setattr(
+                Region, "run", lambda *x, **y: run_region(*x, **y) if is_early() else None
+            )
+            patch.setattr(policy.Account, "postpone", lambda *x: (is_early(), postpone(*x)))
             patch.setattr(item, "obj", lazyarr.jit(item.obj))
             try:
                 return (yield)
             finally:
+                sys.setrecursionlimit(depth)
                 self.counts["ran compiled code"] += bool(checks)
 
     def pytest_terminal_summary(self, terminalreporter) -> None:

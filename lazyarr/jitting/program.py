@@ -285,7 +285,7 @@ def _is_within(label: str, name: str) -> bool:
 
 
 def is_lazy_array(operand: Any) -> bool:
-    return isinstance(operand, Array) or is_dask_array(operand)
+    return issubclass(type(operand), Array) or is_dask_array(operand)
 
 
 def _is_chunked(nodes: Sequence[Node]) -> bool:

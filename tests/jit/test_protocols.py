@@ -563,6 +563,34 @@ OTHERS += [
 ]
 
 
+class Length:
+    def __floordiv__(self, other):
+        return 1
+
+    __rfloordiv__ = __mod__ = __rmod__ = __floordiv__
+
+
+class Angle(Length):
+    def __divmod__(self, other):
+        return "turns", "rest"
+
+
+UNITS = types.ModuleType("units")
+COMPILED.append(lambda x: (divmod(x, 2), divmod(7, -2), divmod(float(x[0]), 2)))
+OTHERS += [
+    lambda x: divmod(Length(), 2),
+    lambda x: divmod(2, Length()),
+    lambda x: divmod(Angle(), 2),
+    lambda x: super(Angle, Length()) is None,
+    lambda x: super(Angle, 42) is None,
+    lambda x: super(42, Angle()) is None,
+    lambda x: 0j ** complex(x[0], x[1]),
+    lambda x: float(x[0] - 3) ** (1 + 1j),
+    lambda x: setattr(UNITS, "__class__", 5),
+    lambda x: setattr(UNITS, "__dict__", {}),
+]
+
+
 @pytest.mark.parametrize("function", COMPILED)
 def test_it_compiles_to_what_python_does(function, backend):
     expected, jitted = outcome(function), xp.jit(function, strict=True)
@@ -595,6 +623,28 @@ def test_taking_from_a_shared_list_is_a_break():
 def test_a_method_that_reads_the_world_is_a_break(function):
     with pytest.raises(ValueError, match="cannot compile"):
         xp.jit(function, strict=True)(X)
+
+
+def test_a_result_of_very_many_objects_is_a_break():
+    with pytest.raises(ValueError, match="more than 50,000 objects"):
+        xp.jit(lambda x: [[0] * 300] * 2 + [0] * 60_000, strict=True)(X)
+
+
+@pytest.mark.parametrize("base", [object, types.ModuleType])
+def test_a_proxy_is_asked_nothing_that_python_would_not_ask(base):
+    class Proxy(base):
+        def __getattribute__(self, name):
+            calls.append(name)
+            return 2
+
+        def __call__(self):
+            pass
+
+    proxy = Proxy.__new__(Proxy)
+    calls.clear()
+    assert xp.jit(lambda x, given: (x + 1, given), strict=True)(X, proxy)[1] is proxy
+    assert xp.jit(lambda x, given: x[0] * given.size)(X, proxy) == 6
+    assert calls == ["size"]
 
 
 def test_a_field_outside_init_stays_on_its_class():

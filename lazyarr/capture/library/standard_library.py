@@ -42,7 +42,15 @@ from lazyarr.capture.values.constness import (
 )
 from lazyarr.capture.values.instance import Instance
 from lazyarr.capture.values.objects import Super
-from lazyarr.capture.values.protocol import as_constant, as_key, as_printable, call, of, stored
+from lazyarr.capture.values.protocol import (
+    Rank,
+    as_constant,
+    as_key,
+    as_printable,
+    call,
+    of,
+    stored,
+)
 from lazyarr.capture.values.range_values import make_range
 from lazyarr.ir.trace import quietly
 from lazyarr.ops.elementwise import ROUND
@@ -127,6 +135,15 @@ def _round(number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return numbers.to_int(wrap(ROUND(number._node)) if number.dtype.kind == "f" else number)
     return number.round(operator.index(ndigits))
+
+
+@splitting
+def _divmod(a: Any, b: Any) -> Any:
+    if is_constant((a, b)):
+        return _on_constants(divmod, a, b)
+    if any(of(x).rank > Rank.ARRAY for x in (a, b)):
+        refuse("it calls `divmod` on an object")
+    return operators.binary("floordiv", a, b), operators.binary("mod", a, b)
 
 
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
@@ -249,7 +266,7 @@ _TABLE: dict[Any, Row] = {
     **_each(_convert, int, float, complex, keywords="base real imag"),
     abs: _unary("abs"),
     bool: _row(lambda value=False: as_value(operators.truth(value))),
-    divmod: _row(lambda a, b: (operators.binary("floordiv", a, b), operators.binary("mod", a, b))),
+    divmod: _row(_divmod),
     math.prod: _by(prelude.product, "start"),
     operator.index: _row(splitting(numbers.as_index)),
     operator.not_: _row(operators.negation),

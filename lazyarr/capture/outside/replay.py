@@ -28,6 +28,9 @@ from lazyarr.capture.outside.signatures import is_dask_array
 from lazyarr.capture.values.protocol import Value, of
 from lazyarr.ir.node import Node
 
+_MAX_VALUES = 50_000
+"""Writing and compiling the text for one takes as long as Python takes to make a thousand."""
+
 
 class Writer:
     """Each kind of value spells itself, with these methods."""
@@ -54,6 +57,7 @@ class Writer:
         """The runs, by `id`, that some list in the text holds already."""
         self._first_lines: list[str] = []
         self._in_result = False
+        self._count = 0
 
     def write(self, result: Any, changed: Sequence[Any]) -> Replay:
         """Return the code that stores what has `changed` in outside objects, and gives `result`."""
@@ -76,6 +80,9 @@ class Writer:
 
     def value(self, value: Any) -> str:
         """Return an expression for `value`."""
+        self._count += 1
+        if self._count > _MAX_VALUES:
+            refuse(f"it returns or stores more than {_MAX_VALUES:,} objects: use an array")
         return of(value).spelled(self)
 
     def _result(self, value: Any) -> str:

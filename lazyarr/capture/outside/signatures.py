@@ -27,11 +27,11 @@ def signature(value: Any) -> Any:
         return (value.shape, value.dtype, value.strides) if value.dtype in _SUPPORTED else None
     if kind is float or kind is complex:
         return kind
-    if isinstance(value, np.generic):
+    if issubclass(kind, np.generic):
         return kind if value.dtype in _SUPPORTED and kind is value.dtype.type else None
     if is_dask_array(value):
         return (value.shape, value.dtype, c_byte_strides(value.shape, value.dtype))
-    if isinstance(value, Array):
+    if issubclass(kind, Array):
         if value._kind is not Kind.ARRAY:
             return (
                 value.dtype.type if value._kind is Kind.SCALAR else PYTHON_TYPES[value.dtype.kind]

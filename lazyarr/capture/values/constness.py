@@ -92,7 +92,7 @@ def own_methods(kind: type) -> set[str]:
 def is_plain_tuple(value: Any) -> bool:
     """Return whether `value` is a tuple that its class and its items describe in full."""
     return type(value) is tuple or (
-        isinstance(value, tuple)
+        issubclass(type(value), tuple)
         and _SEQUENCE_METHODS.isdisjoint(own_methods(type(value)))
         and not (type(value).__dictoffset__ and vars(value))
     )
@@ -117,19 +117,22 @@ def is_constant(value: Any) -> bool:
         return True
     if type(value) is slice:
         return is_constant((value.start, value.stop, value.step))
-    if isinstance(value, np.generic):
+    if issubclass(kind, np.generic):
         return not isinstance(value, np.void) and not is_users_class(kind)
     return is_library_function(value)
 
 
 def package_of(value: Any) -> str:
     """Return the top-level package that defines a function, a class or an object's class."""
-    if isinstance(value, types.FunctionType):  # `functools.wraps` changes `__module__`
+    kind = type(value)  # a proxy would be asked for its `__class__` by `isinstance`
+    if kind is types.FunctionType:  # `functools.wraps` changes `__module__`
         module = value.__globals__.get("__name__")
-    elif isinstance(value, type | types.BuiltinFunctionType):
+    elif issubclass(kind, type | types.BuiltinFunctionType):
         module = value.__module__
+    elif issubclass(kind, types.ModuleType):
+        module = object.__getattribute__(value, "__dict__").get("__name__")
     else:
-        module = value.__name__ if isinstance(value, types.ModuleType) else type(value).__module__
+        module = kind.__module__
     package = module.partition(".")[0] if isinstance(module, str) else ""
     if package in sys.stdlib_module_names:
         file = getattr(sys.modules.get(package), "__file__", None) or _STANDARD_LIBRARY
@@ -146,7 +149,7 @@ def home_of(value: Any) -> str:
 
 def is_library_function(value: Any) -> bool:
     """Return whether `value` is a built-in, or a function that NumPy or lazyarr exports."""
-    if isinstance(value, types.BuiltinFunctionType):
+    if issubclass(type(value), types.BuiltinFunctionType):
         return isinstance(value.__self__, types.ModuleType | None)
     if issubclass(type(value), Transparent) or not callable(value):
         return False

@@ -113,6 +113,8 @@ def _inexact(function: Operator, a: Any, b: Any, kinds: str) -> Any:
         check(b != 0, ZeroDivisionError)
     elif function is operator.pow:
         check(wrap(scalar.ISFINITE(result._node)), ArithmeticError)
+        if kinds[1] == "c":
+            check((a != 0) | (b.imag == 0), ZeroDivisionError)
     return result
 
 

@@ -256,8 +256,13 @@ class Super(Symbolic):
     instance: Any
     description = "the result of `super`"
 
+    def __post_init__(self) -> None:
+        self._is_class = isinstance(self.instance, type)
+        self._owner = self.instance if self._is_class else of(self.instance).kind
+        if not any(base is self.after for base in self._owner.__mro__):
+            refuse("it gives `super` a class that is no base of its second argument")
+
     def attribute(self, name: str) -> Any:
-        is_class = isinstance(self.instance, type)
-        kind = self.instance if is_class else of(self.instance).kind
+        kind = self._owner
         classes = kind.__mro__[kind.__mro__.index(self.after) + 1 :]
-        return lookup.bound(kind, name, MISSING if is_class else self.instance, classes)
+        return lookup.bound(kind, name, MISSING if self._is_class else self.instance, classes)

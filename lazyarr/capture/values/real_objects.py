@@ -230,6 +230,6 @@ class ModuleValue(ConstantValue):
         return globals_of(vars(module)).load(name)
 
     def set_attribute(self, name: str, value: Any) -> None:
-        if package_of(self.subject) in FROZEN_PACKAGES:
+        if package_of(self.subject) in FROZEN_PACKAGES or hasattr(types.ModuleType, name):
             return super().set_attribute(name, value)
         globals_of(vars(self.subject)).assign(name, value)
