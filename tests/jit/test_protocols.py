@@ -625,9 +625,10 @@ def test_a_method_that_reads_the_world_is_a_break(function):
         xp.jit(function, strict=True)(X)
 
 
-def test_a_result_of_very_many_objects_is_a_break():
-    with pytest.raises(ValueError, match="more than 50,000 objects"):
-        xp.jit(lambda x: [[0] * 300] * 2 + [0] * 60_000, strict=True)(X)
+@pytest.mark.parametrize("function", [lambda x: [0] * 60_000, lambda x: len(10**6 * (0,))])
+def test_making_very_many_objects_is_a_break(function):
+    with pytest.raises(ValueError, match=r"more than \d+,000 .*: use an array"):
+        xp.jit(function, strict=True)(X)
 
 
 @pytest.mark.parametrize("base", [object, types.ModuleType])

@@ -21,6 +21,17 @@ PROGRAMS = {
             print(x)
             return late if x[0] > 99 else x
     """,
+    "annotations without values": """
+        def f(x):
+            print(x)
+            unused: int
+            shared: float
+            own: float
+            own = x * 2
+            shared = own + 1
+            print((lambda: shared)())
+            return own
+    """,
     "aliases": """
         def f(x):
             y = x[1:]

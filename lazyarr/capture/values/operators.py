@@ -7,6 +7,8 @@ import operator
 from collections.abc import ItemsView
 from typing import Any
 
+import numpy as np
+
 from lazyarr.capture.context import refuse
 from lazyarr.capture.flow import branches, scopes
 from lazyarr.capture.library import prelude
@@ -32,6 +34,8 @@ BINARY: dict[type, str] = {
 }
 UNARY: dict[type, str] = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_MAX_REPEATED = 200_000
+"""Python repeats an item in a nanosecond, and each use of it here takes microseconds."""
 
 
 def function_of(name: str) -> Any:
@@ -68,6 +72,10 @@ def between_builtins(name: str, a: Any, b: Any) -> Any:
         b = as_printable(b, "it formats")
     if any(isinstance(x, ItemsView) and not is_constant(tuple(x)) for x in (a, b)):
         refuse("it makes a set of a dict's items, which are not all constants")
+    for items, count in ((a, b), (b, a)) if name == "mul" else ():
+        is_repeat = isinstance(items, list | tuple) and isinstance(count, int | np.integer)
+        if is_repeat and len(items) * int(count) > _MAX_REPEATED:
+            refuse(f"it makes a sequence of more than {_MAX_REPEATED:,} items: use an array")
     result = natively(function_of(name), a, b)
     return scopes.born(result) if type(result) in (list, set, *DICTS) else result
 

@@ -168,6 +168,12 @@ class Outline:
         kinds = contents(node).kinds
         if self.is_module and ast.AnnAssign in kinds:
             return "it annotates a global"
+        for part in own_nodes([node]) if ast.AnnAssign in kinds else ():
+            match part:  # a region could not declare its variable `nonlocal`
+                case ast.AnnAssign(target=ast.Name(id=name), value=None) if (
+                    name not in self.private
+                ):
+                    return _BARRIERS[ast.Nonlocal]
         if ast.Return in kinds and node in self.protected:
             return "it returns from inside `try` or `with`"
         return next((reason for kind, reason in _BARRIERS.items() if kind in kinds), None)
