@@ -14,6 +14,7 @@ from lazyarr.capture.outside.guards import Source, Sources
 from lazyarr.capture.source.syntax import Definition
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph
+from lazyarr.ir.length import Symbols
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin
 
@@ -101,6 +102,12 @@ class Captured:
     reads: list[str]
     writes: list[str]
     assumptions: dict[str, tuple[bool, Any]]
+    symbols: Symbols | None
+    """If it serves many lengths."""
+    places: list[tuple[int, int | None] | None]
+    """For each symbol that the graph may hold, an input and its axis, or None for its value."""
+    changing_inputs: list[int]
+    """Those whose shapes hold a symbol."""
 
 
 @dataclass
@@ -109,3 +116,4 @@ class Broken:
 
     sources: Sources
     problem: CannotCapture | Raised
+    has_symbols: bool = False

@@ -20,6 +20,7 @@ from lazyarr.capture.outside.guards import Expression, Source, Sources
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.errstate import Event
 from lazyarr.ir.graph import parameter
+from lazyarr.ir.length import Length, Symbols
 from lazyarr.ir.node import Node, Spec, now
 from lazyarr.ir.trace import NeedsValue, Origin, Trace, format_origin, user_line
 from lazyarr.ops.effects import REQUIRE, new_token
@@ -102,6 +103,14 @@ class Experience:
     """For each set of array shapes, the first value of each integer that it read, by label."""
     changing: set[str] = field(default_factory=set)
     """The integers that have had another value since, and so are inputs."""
+    shapes: dict[tuple[str, int], tuple[int | None, ...]] = field(default_factory=dict)
+    """By label and rank, the shape of each array, with None for a length that has changed."""
+    fixed: dict[str, int] = field(default_factory=dict)
+    """The last value of each integer that was a constant."""
+    counts: set[str] = field(default_factory=set)
+    """The integers that have changed and seem to set a shape, and so are lengths."""
+    needs_fixed_shapes: bool = False
+    """Whether a capture has broken only because a length was a symbol."""
     misses: collections.Counter[str] = field(default_factory=collections.Counter)
     """How often each guess has been wrong."""
     max_statements: int = 200_000
@@ -180,8 +189,17 @@ class Capture:
         """By label, whether each guarded value is an array, and what must stay the same."""
         self.integers: dict[str, int] = {}
         """The integers from outside that it has taken as constants."""
+        self.specialised: dict[str, int] = {}
+        """Those that it took as inputs, and whose values it then needed."""
         self.expects_change = False
         """Whether what is being read is the target of `+=` or its kin."""
+        self.makes_symbols = False
+        """Whether lengths that have changed become symbols."""
+        self.symbols: Symbols | None = None
+        self.lengths: dict[int, Length] = {}
+        """The symbols that shapes may hold, by their present values."""
+        self.places: dict[int, tuple[Node, int | None]] = {}
+        """For each of those, an input and the axis that has it, or None for the input's value."""
 
         # Its arrays' memory
         self.memory: WeakKeyDictionary[Cell, Memory] = WeakKeyDictionary()

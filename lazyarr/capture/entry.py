@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -37,6 +38,7 @@ from lazyarr.capture.values.protocol import Symbolic
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import at_any_depth, can_fail
 from lazyarr.ir.graph import PARAMETER, Graph, toposort, tracing
+from lazyarr.ir.length import Length
 from lazyarr.ir.trace import Trace, blaming, recording
 from lazyarr.ops.effects import COMMIT
 from lazyarr.ops.sources import CONSTANT, close_over
@@ -63,15 +65,32 @@ def capture_call(
     experience: Experience,
 ) -> Captured | Broken:
     """Capture `function(*args, **kwargs)`. It has no effects, however it ends."""
+    attempt = functools.partial(_attempt, function, args, kwargs, arguments, experience)
+    found = attempt(makes_symbols=not experience.needs_fixed_shapes)
+    if isinstance(found, Broken) and found.has_symbols:
+        found = attempt(makes_symbols=False)
+        experience.needs_fixed_shapes = isinstance(found, Captured)
+    return found
+
+
+def _attempt(
+    function: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    arguments: Sequence[Argument],
+    experience: Experience,
+    *,
+    makes_symbols: bool,
+) -> Captured | Broken:
     is_second_try, first = False, None
     while True:
         with captures.capturing(borrow=True), tracing("jit") as trace:
             capture = Capture(trace, experience)
-            capture.is_second_try = is_second_try
+            capture.is_second_try, capture.makes_symbols = is_second_try, makes_symbols
             try:
                 with _capturing(capture, scopes.Scope(trace)):
                     result = _evaluate(capture, function, args, kwargs, arguments)
-                    if not _finds_changing_integers(capture):
+                    if not (_finds_counts(capture) or _finds_changing_integers(capture)):
                         return _finish(capture, result)
                 continue
             except (CannotCapture, Raised) as problem:
@@ -79,17 +98,31 @@ def capture_call(
             except (Exception, RecursionError) as error:
                 with blaming(next(reversed(capture.lines), None)):
                     broken = Broken(capture.sources, _without_frames(as_break(error)))
-        if isinstance(broken.problem, Raised):
+        broken.has_symbols = capture.symbols is not None
+        if isinstance(broken.problem, Raised) or broken.has_symbols:
             return broken
         if is_second_try or broken.problem.is_certain or Feature.GUESS not in capture.features:
             return first or broken
         is_second_try, first = True, broken
 
 
+def _finds_counts(capture: Capture) -> bool:
+    """Note the integers that have changed, and either equal a symbol or had to be fixed."""
+    experience = capture.experience
+    likely = {name: x for name, x in capture.integers.items() if x in capture.lengths}
+    likely |= capture.specialised
+    found = {name for name, x in likely.items() if experience.fixed.get(name, x) != x}
+    found -= experience.counts
+    experience.fixed |= capture.integers | capture.specialised
+    experience.counts |= found
+    return bool(found) and capture.makes_symbols
+
+
 def _finds_changing_integers(capture: Capture) -> bool:
     """Note the integers that have changed while the shapes have not: those likely set none."""
     experience = capture.experience
-    shapes = tuple(key for is_array, key in capture.assumptions.values() if is_array)
+    arrays = (x.node.shape for x in capture.arrays.values())
+    shapes = tuple(tuple(None if type(n) is Length else n for n in shape) for shape in arrays)
     if len(experience.integers) > _MAX_REMEMBERED:
         experience.integers.clear()
     first = experience.integers.setdefault(shapes, {})
@@ -154,7 +187,9 @@ def _finish(capture: Capture, result: Any) -> Captured:
     used = set(toposort(outputs, stop=lambda node: node.serial < capture.trace.start))
     sharing.refuse_stale(used)
     arrays = {x.node: x.sources for x in capture.arrays.values()}
+    used.update(node for node, _ in capture.places.values())
     parameters = [node for node in capture.inputs if node in used or node in arrays]
+    places = {x: (parameters.index(node), axis) for x, (node, axis) in capture.places.items()}
     graph, constants = close_over(capture.trace, parameters, outputs)
     if any(node.op is PARAMETER for node in constants):
         refuse("it uses a value from a loop or a transform after its end")
@@ -181,6 +216,9 @@ def _finish(capture: Capture, result: Any) -> Captured:
         writes=[x.sources[0].label for x in written]
         + [label for x in changed for label in x.changes()],
         assumptions=capture.assumptions,
+        symbols=capture.symbols,
+        places=[*map(places.get, capture.symbols.lengths())] if capture.symbols else [],
+        changing_inputs=[i for i, x in enumerate(parameters) if Length in map(type, x.shape)],
     )
 
 

@@ -25,25 +25,14 @@ from lazyarr.ir.dtypes import DType
 _T = TypeVar("_T")
 
 Monomial = tuple[int, ...]
-"""The numbers of the atoms that it multiplies, from the largest. An atom is a symbol, or one of
-`_ATOMS` applied to two lengths."""
+"""The numbers of the atoms that it multiplies, from the largest. An atom is a symbol, or a
+function of other lengths, such as a quotient."""
 Terms = tuple[tuple[Monomial, int], ...]
 """Monomials with their coefficients, from the largest."""
 
+_Call = tuple[Callable[..., int], Sequence[int]]
+
 _INTEGERS = (int, np.integer)
-
-
-def _float_bits(number: int, itemsize: int) -> int:
-    return int.from_bytes(
-        struct.pack("f" if itemsize == 4 else "d", number), sys.byteorder, signed=True
-    )
-
-
-_ATOMS: dict[str, Callable[[int, int], int]] = {
-    "({}) // ({})": operator.floordiv,
-    "max({}, {})": max,
-    "float_bits({}, {})": _float_bits,
-}
 
 
 class Symbols:
@@ -52,10 +41,10 @@ class Symbols:
     def __init__(self) -> None:
         self.sources: list[str] = []
         """For each symbol, the expression by which its owner finds it at a call."""
-        self._atoms: list[int | tuple[str, int, int]] = []
-        """The position of a symbol among `sources`, or a formula and its operands."""
+        self._atoms: list[int | _Call] = []
+        """The position of a symbol among `sources`, or a function and its operands."""
         self._values: list[int] = []
-        self._derived: dict[tuple[str, Any, Any], Length] = {}
+        self._derived: dict[tuple[Any, ...], Length] = {}
         self._ranges: dict[Terms, tuple[float, float]] = {}
         self._excluded: dict[Terms, set[int]] = {}
         self._decisions: list[tuple[Callable[..., Any], Any]] = []
@@ -65,15 +54,15 @@ class Symbols:
         self.sources.append(source)
         return self._atom(len(self.sources) - 1, value)
 
-    def _atom(self, definition: int | tuple[str, int, int], value: int) -> Length:
+    def _atom(self, definition: int | _Call, value: int) -> Length:
         self._atoms.append(definition)
         self._values.append(value)
         return Length(self, (((len(self._atoms) - 1,), 1),), value)
 
-    def derived(self, formula: str, a: int, b: int) -> Length:
-        key = formula, _terms(a), _terms(b)
+    def derived(self, function: Callable[..., int], *operands: int) -> Length:
+        key = function, *map(_terms, operands)
         if key not in self._derived:
-            self._derived[key] = self._atom((formula, a, b), _ATOMS[formula](hint(a), hint(b)))
+            self._derived[key] = self._atom((function, operands), function(*map(hint, operands)))
         return self._derived[key]
 
     def close(self) -> None:
@@ -129,7 +118,7 @@ class Symbols:
                 if isinstance(definition, int):
                     known[number] = values[definition]
                 else:
-                    known[number] = _ATOMS[definition[0]](*map(evaluate, definition[1:]))
+                    known[number] = derived(definition[0], *map(evaluate, definition[1]))
             return known[number]
 
         def evaluate(length: int) -> int:
@@ -174,16 +163,17 @@ class Symbols:
     def _generated(self, forms: Sequence[Terms], body: list[str]) -> Any:
         """Return a function of the symbols whose `body` can use the atoms of `forms`."""
         used = {i for terms in forms for monomial, _ in terms for i in monomial}
-        lines = []
+        lines: list[str] = []
+        names: dict[str, Any] = {}
         for i, atom in reversed(list(enumerate(self._atoms))):
             if i in used and not isinstance(atom, int):
-                operands = list(map(_terms, atom[1:]))
+                operands = list(map(_terms, atom[1]))
                 used.update(i for terms in operands for monomial, _ in terms for i in monomial)
-                lines.append(f"n{i} = {atom[0].format(*map(_text, operands))}")
-        # Only values that fail some other condition can divide by zero.
-        text = "def at({}):\n try:\n  {}\n except ZeroDivisionError:\n  return False"
+                names[f"function{i}"] = atom[0]
+                lines.append(f"n{i} = function{i}({', '.join(map(_text, operands))})")
+        # Only values that fail some other condition can make an atom raise.
+        text = "def at({}):\n try:\n  {}\n except Exception:\n  return False"
         parameters = ", ".join(f"n{i}" for i in self._symbols())
-        names: dict[str, Any] = {"float_bits": _float_bits}
         source = text.format(parameters, "\n  ".join([*reversed(lines), *body]))
         exec(compile(source, __file__ + " (generated)", "exec"), names)
         return names.pop("at")
@@ -260,12 +250,12 @@ def _quotient(a: int, b: int) -> int:
         part = _collected(symbols, {tuple(monomial): term[1] // divisor})
         whole, a = whole + part, a - part * b
     if type(b) is not Length:
-        return whole + (symbols.derived("({}) // ({})", a, b) if type(a) is Length else a // b)
+        return whole + (symbols.derived(operator.floordiv, a, b) if type(a) is Length else a // b)
     # An index is split by strides: `(3 n - 1) // n` must be 2 for the result to be affine.
     carry = hint(a) // hint(b)
     if (carry == 0 or (carry == -1 and hint(whole))) and 0 <= a - carry * b < b:
         return whole + carry
-    return whole + symbols.derived("({}) // ({})", a, b)
+    return whole + symbols.derived(operator.floordiv, a, b)
 
 
 def _divides(monomial: Monomial, coefficient: int, other: Monomial, multiple: int) -> bool:
@@ -355,6 +345,9 @@ class Length(int if TYPE_CHECKING else object):  # type: ignore[misc]
     def __neg__(self) -> int:
         return _product(self, -1)
 
+    def __pos__(self) -> int:
+        return self
+
     def __abs__(self) -> int:
         return -self if self < 0 else self
 
@@ -391,19 +384,28 @@ def same(a: int, b: int) -> int:
     return b
 
 
+def derived(function: Callable[..., int], *numbers: int) -> int:
+    """Return `function(*numbers)` as a length, with no condition. It is called for each value."""
+    symbols = next((x.symbols for x in numbers if type(x) is Length), None)
+    if symbols is None or function is operator.floordiv:
+        return function(*numbers)
+    return symbols.derived(function, *numbers)
+
+
 def larger(a: int, b: int) -> int:
-    """Return `max(a, b)` with no condition, for where the larger may change from call to call."""
-    if type(a - b) is not Length:
-        return max(a, b)
-    return _symbols_of(a, b).derived("max({}, {})", a, b)
+    """Return `max(a, b)`, for where the larger may change from call to call."""
+    return derived(max, a, b) if type(a - b) is Length else max(a, b)
+
+
+def _float_bits(number: int, itemsize: int) -> int:
+    return int.from_bytes(
+        struct.pack("f" if itemsize == 4 else "d", number), sys.byteorder, signed=True
+    )
 
 
 def as_word(length: Length, dtype: DType) -> int:
     """Return the 64 bits that hold `length` as an int64 or a float."""
-    is_float = dtype.kind == "f"
-    return (
-        length.symbols.derived("float_bits({}, {})", length, dtype.itemsize) if is_float else length
-    )
+    return derived(_float_bits, length, dtype.itemsize) if dtype.kind == "f" else length
 
 
 def decided(function: Callable[..., _T], *numbers: int) -> _T:

@@ -124,8 +124,8 @@ class Check:
 
     def _moved(self, seed: int, ulp: int, uninitialised: float) -> State:
         """Run through NumPy with all that is rounded `ulp` off, and fill what `empty` makes."""
-        moves, graph = np.random.default_rng(seed), _off_by(self._program.graph, ulp, uninitialised)
-        runnable = Interpreter(self._program.job(self._arrays)._replace(graph=graph), False)
+        moves, job = np.random.default_rng(seed), self._program.job(self._arrays)
+        runnable = Interpreter(job._replace(graph=_off_by(job.graph, ulp, uninitialised)), False)
         return self._compiled(runnable, [_nudged(x, abs(ulp), moves) for x in self._arrays], None)
 
     def _compiled(self, runnable: Any, given: Sequence[Any], observer: Any) -> State:

@@ -92,7 +92,7 @@ class Compiled:
                     self.latest = known.call
                     return outcome
             with in_turn(self._capturing), signals.unswallowed():
-                if self._traces.candidates(args) is not tried:
+                if self._traces.candidates(args) != tried:
                     continue
                 has_given_up = self._is_thrifty and len(self._breaks) >= _MAX_BREAKS
                 if has_given_up and self._breaks[-1].problem is not None:
@@ -142,7 +142,7 @@ class Compiled:
                 return trace
         else:
             mutable = self.parameters.mutable_names(args, kwargs)
-            trace = GuardedTrace(self.function, captured, Program(captured, mutable))
+            trace = GuardedTrace(self.function, captured, Program(captured, mutable), self._admits)
             self._breaks = []
             self.history.note(captured)
         self._traces.add(args, trace)

@@ -16,9 +16,10 @@ from lazyarr.capture.library.float_modes import stop_at_trapped_errors, with_cal
 from lazyarr.dask.source import is_dask_array
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.graph import Graph
 from lazyarr.ir.interpret import Runner
 from lazyarr.ir.node import Node
-from lazyarr.jitting import write_checks
+from lazyarr.jitting import lengths, write_checks
 from lazyarr.jitting.turns import in_turn
 from lazyarr.lazy.evaluate import evaluate, materialise
 from lazyarr.ops.sources import BUFFER, buffer
@@ -29,6 +30,7 @@ from lazyarr.runtime.settings import Settings, current
 from lazyarr.schedule.job import Job, layout_of
 
 _MAX_RUNNERS = 8
+_FREE_PLANS, _MAX_PLANS = 64, 256
 
 
 @exact_equality
@@ -46,6 +48,9 @@ class Call(NamedTuple):
     """The written inputs whose own memory takes the writes."""
     is_careful: bool = False
 
+    def fits(self, arrays: Sequence[NDArray]) -> bool:
+        return self.runnable.fits is None or self.runnable.fits(arrays)
+
     def run(self) -> Sequence[NDArray]:
         return self.runner(*self.arrays)
 
@@ -55,7 +60,7 @@ class Program:
 
     def __init__(self, captured: Captured, mutable_names: set[str]) -> None:
         stop_at_trapped_errors(captured, has_mutable=bool(mutable_names))
-        self.graph, self.written = captured.graph, captured.written
+        self.written = captured.written
         self.captured, self.sources, self.replay = captured, captured.sources, captured.replay
         self.commits, self.parameters = captured.commits, captured.parameters
         self._constants, replay = captured.constants, captured.replay
@@ -81,12 +86,15 @@ class Program:
         self._still_needed = {i for i, x in enumerate(inputs) if x.is_kept} - {*self.written}
         # As readers, these keep later writes to captured lazyarr arrays out of their memory.
         self._pins = [detached(node) for node in self._constants]
-        self._calls: dict[Hashable, Call] = {}
+        self._calls: dict[Hashable, tuple[Call, ...]] = {}
+        """Several, if each serves some of the lengths."""
+        self._plans, self._is_general = 0, captured.symbols is not None
         self._compiling = threading.RLock()
         self.overwritten = sorted(self._mutable.union(self.written))
-        self.ready: tuple[Settings | None, Runner | None, Runner | None] = None, None, None
-        """For NumPy arrays, under the settings last used: what runs them unattended, if anything
-        can. The last is for arrays that are plainly writable and apart."""
+        self.ready: tuple[Settings | None, Any, Runner | None, Runner | None] = (None,) * 4
+        """For NumPy arrays, under the settings last used: any test of their lengths, and what
+        runs them unattended, if anything can. The last is for arrays that are plainly writable and
+        apart."""
         self._usual: tuple[Settings | None, Any, Any] = None, None, None
 
     @functools.cached_property
@@ -100,13 +108,24 @@ class Program:
         if settings is not current.settings:
             return None
         arrays = [*map(np.asarray, inputs)]
+        if not call.fits(arrays):
+            return None
         if check is not None and not are_apart:
             check(arrays)
         arrays += self._constant_arrays
         return Call(call.runnable, call.runner, call.needs_hold, inputs, arrays, (), call.in_place)
 
-    def prepare(self, inputs: Sequence[Any], *, is_careful: bool = False) -> Call | list[Any]:
-        """Check and compile a call. If Dask must evaluate it, return its results instead."""
+    def prepare(
+        self,
+        inputs: Sequence[Any],
+        *,
+        is_careful: bool = False,
+        admits: Callable[[], bool] = lambda: True,
+    ) -> Call | list[Any]:
+        """Check and compile a call. If Dask must evaluate it, return its results instead.
+
+        `admits` says whether it repays one more plan, once many lengths have needed their own.
+        """
         inputs = tuple(x if is_lazy_array(x) else operands.to_numpy(x) for x in inputs)
         settings = current.settings
         check = self._check(settings)
@@ -117,21 +136,41 @@ class Program:
             return self._inlined(inputs, lazy)
         arrays = self.arrays(inputs)
         in_place = frozenset(i for i in self.written if i not in lazy or _owns_memory(inputs[i]))
-        key = settings, is_careful, in_place if lazy else None, *map(layout_of, arrays)
-        call = self._calls.get(key)
+        is_general = self._is_general and not settings.interprets
+        layouts = lengths.layouts(self.captured, arrays) if is_general else map(layout_of, arrays)
+        key: Hashable = settings, is_careful, in_place if lazy else None, *layouts
+        if self.captured.symbols is not None and not is_general:
+            key = key, *lengths.values(self.captured, arrays)
+        known = self._calls.get(key, ())
+        call = next((x for x in known if x.fits(arrays)), None)
         if call is None:
-            job = self.job(arrays, in_place if lazy else None)._replace(is_careful=is_careful)
+            self._plans += self.captured.symbols is not None and not settings.interprets
+            if self._plans > _FREE_PLANS and not admits():
+                raise RunPlain
+            job = self._job(arrays, in_place if lazy else None)._replace(is_careful=is_careful)
             with in_turn(self._compiling):  # the next thread finds the plan in the cache
-                compiled = watched(job)
+                compiled = self._compiled(job, arrays, is_general=is_general)
+            if compiled.fits is None and is_general:  # so it serves only these lengths
+                return self.prepare(inputs, is_careful=is_careful, admits=admits)
             runner = compiled.runner(has_stores=self._stores)
             call = Call(compiled, runner, self._needs_hold(compiled), in_place=in_place)
             kept = self._calls if len(self._calls) < _MAX_RUNNERS else {}
-            self._calls = {**kept, key: call}
-        if not (lazy or is_careful):
+            self._calls = {**kept, key: (call, *known[:_MAX_PLANS])}
+        if not (lazy or is_careful) and (is_general or self.captured.symbols is None):
             self._usual = settings, check, call
             if not settings.check:
-                self.ready = settings, *self._unattended(call, check)
+                self.ready = settings, call.runnable.fits, *self._unattended(call, check)
         return call._replace(inputs=inputs, arrays=arrays, lazy=lazy, is_careful=is_careful)
+
+    def _compiled(self, job: Job, arrays: Sequence[NDArray], *, is_general: bool) -> Any:
+        if is_general:
+            try:
+                return watched(lengths.for_any_length(job, self.captured, arrays))
+            except Exception:  # a rule that takes only integers
+                if current.settings.debug:
+                    raise
+                self._is_general = False
+        return watched(job._replace(graph=self.graph_for(arrays)))
 
     def _needs_hold(self, compiled: Watched | Interpreter) -> bool:
         if compiled.is_long and (self.has_effects or Feature.HANDLER in self.captured.features):
@@ -209,8 +248,15 @@ class Program:
         materialise([x._cell.node for x in lazy if x.size >= x._cell.node.size])
         return [*map(_memory, inputs), *self._constant_arrays]
 
-    def job(self, arrays: Sequence[NDArray], in_place: frozenset[int] | None = None) -> Job:
-        """Return the job for `arrays`. With `in_place`, no memory but theirs is overwritten."""
+    def graph_for(self, arrays: Sequence[NDArray]) -> Graph:
+        return lengths.with_lengths_of(self.captured, arrays)
+
+    def job(self, arrays: Sequence[NDArray]) -> Job:
+        """Return the job for just the lengths of `arrays`."""
+        return self._job(arrays, None)._replace(graph=self.graph_for(arrays))
+
+    def _job(self, arrays: Sequence[NDArray], in_place: frozenset[int] | None) -> Job:
+        """With `in_place`, no memory but theirs is overwritten."""
         pairs = list(enumerate(self.written, start=len(self._kinds)))
         if in_place is None:
             mutable = {i for i in self._mutable if not write_checks.overlaps_itself(arrays[i])}
@@ -228,7 +274,9 @@ class Program:
         for number, commit in self.commits.items():
             held = {self.parameters[node] for node in (*commit.written, *commit.traded)}
             untouched[number] = tuple(i for _, i in pairs if i not in held)
-        job = Job(self.graph, layouts, tuple(pairs), frozenset(mutable - self._still_needed))
+        job = Job(
+            self.captured.graph, layouts, tuple(pairs), frozenset(mutable - self._still_needed)
+        )
         orders = self.replay.orders if in_place is None else None
         return job._replace(orders=orders, commits=tuple(untouched))
 
@@ -240,7 +288,7 @@ class Program:
 
         to = tracing.destination(inputs[i] for i in lazy if self._is_argument[i])
         stored_as = tracing.destination(inputs[i] for i in lazy)
-        outputs = with_callers_modes(self.graph)(
+        outputs = with_callers_modes(self.graph_for(inputs))(
             *tracing.to_nodes(inputs, stored_as), *self._constants
         )
         count, written = len(self._kinds), [inputs[i] for i in self.written]

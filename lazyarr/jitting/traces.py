@@ -16,6 +16,8 @@ from lazyarr import on_demand
 from lazyarr.capture.captured import Broken, Captured
 from lazyarr.capture.context import CannotCapture
 from lazyarr.capture.outside.guards import Sources
+from lazyarr.capture.outside.symbols import guard_conditions
+from lazyarr.ir.length import hint
 from lazyarr.ir.trace import Origin, user_line
 from lazyarr.jitting import signals
 from lazyarr.jitting.attended import Attendance
@@ -46,9 +48,9 @@ def call(args, kwargs):
 {body}
 """
 _RUN = """\
-settings, {runners} = program.ready
+settings, fits, {runners} = program.ready
 {choice}
-if not (run and is_numpy and settings is current.settings):
+if not (run and is_numpy and settings is current.settings{fits}):
     return trace.attend(args, kwargs, ({variables}), ({inputs}), is_numpy, {are_apart})
 r = None
 try:
@@ -73,8 +75,11 @@ def _generated(sources: Sources, body: str, **names: Any) -> Entry:
 class GuardedTrace:
     """One kind of call. `call` checks the guards, runs the graph and replays the effects."""
 
-    def __init__(self, function: Callable[..., Any], captured: Captured, program: Program) -> None:
+    def __init__(
+        self, function: Callable[..., Any], captured: Captured, program: Program, admits: Entry
+    ) -> None:
         self._function, self.captured, self.program = function, captured, program
+        self._admits = admits
         self._runs = itertools.count(1)
         names = [x.sources[0].variable for x in captured.inputs]
         arrays = [n if x.is_array else f"asarray({n})" for n, x in zip(names, captured.inputs)]
@@ -87,17 +92,23 @@ class GuardedTrace:
             runners="run, direct" if apart else "_, run",
             choice=f"if are_apart := is_numpy and {apart}: run = direct" if apart else "",
             are_apart="are_apart" if apart else "True",
+            fits=f" and fits(({', '.join(arrays)},))" if captured.symbols else "",
             variables="".join(f"{name}, " for name in captured.sources.variables),
             inputs=self._inputs,
             arrays=", ".join(arrays),
             replay=textwrap.indent("\n".join([*replay.making, *replay.storing, *appends]), "    "),
         )
+        pinned = sum(hint(node.nbytes) for node in captured.constants)
+        weight = max(len(captured.graph.nodes) // _NODES_PER_TRACE, pinned // _BYTES_PER_TRACE, 1)
+        self.weight = min(weight, MAX_TRACES // 8)
+        self.serves_many_shapes = captured.symbols is not None and any(
+            place and not fixed for place, fixed in zip(captured.places, captured.symbols.fixed())
+        )
+        if captured.symbols is not None:
+            guard_conditions(captured.symbols, captured.sources)
         self.call = _generated(
             captured.sources, body, program=program, trace=self, current=current, asarray=np.asarray
         )
-        pinned = sum(node.nbytes for node in captured.constants)
-        weight = max(len(captured.graph.nodes) // _NODES_PER_TRACE, pinned // _BYTES_PER_TRACE, 1)
-        self.weight = min(weight, MAX_TRACES // 8)
 
     def attend(
         self,
@@ -115,7 +126,7 @@ class GuardedTrace:
             call = program.usual_call(inputs, are_apart=are_apart) if is_numpy else None
             if call is None:
                 with signals.unswallowed():
-                    call = program.prepare(inputs)
+                    call = program.prepare(inputs, admits=lambda: self._admits(args, kwargs))
         except Exception as error:
             return self.recover(error, None, variables, inputs)
         if not isinstance(call, Call):
@@ -171,7 +182,7 @@ def _plainly_apart(captured: Captured, overwritten: Sequence[int]) -> str:
 class Refusal:
     """A kind of call that cannot be captured."""
 
-    weight = 1
+    weight, serves_many_shapes = 1, False
 
     def __init__(self, broken: Broken) -> None:
         problem = broken.problem
@@ -181,7 +192,8 @@ class Refusal:
 
 
 class Traces:
-    """Traces by the shapes of the arguments, so that a call tries only a few."""
+    """Traces by the shapes of the arguments, so that a call tries only a few, and those that serve
+    many lengths."""
 
     def __init__(self) -> None:
         self._buckets: dict[Hashable, tuple[GuardedTrace | Refusal, ...]] = {}
@@ -191,13 +203,14 @@ class Traces:
         self._lock = threading.Lock()
 
     def candidates(self, args: Sequence[Any]) -> tuple[GuardedTrace | Refusal, ...]:
-        return self._buckets.get(_key(args), ())
+        return self._buckets.get(_key(args), ()) + self._buckets.get(None, ())
 
     def add(self, args: Sequence[Any], trace: GuardedTrace | Refusal) -> None:
         """Keep `trace`, and forget the oldest to make room."""
+        key = None if trace.serves_many_shapes else _key(args)
         with self._lock:
-            self._buckets[_key(args)] = trace, *self.candidates(args)
-            self._by_age.append((_key(args), trace))
+            self._buckets[key] = trace, *self._buckets.get(key, ())
+            self._by_age.append((key, trace))
             while sum(old.weight for _, old in self._by_age) > MAX_TRACES:
                 self._forget(*self._by_age[0])
 
@@ -241,7 +254,7 @@ class History:
 
 
 _ADVICE = {
-    True: "Each shape, dtype and layout needs its own trace: pad to a few sizes",
+    True: "Each dtype and layout needs its own trace, and here each shape: pad to a few sizes",
     False: "Each value needs its own trace, unless it is an array, or a number that sets no shape",
 }
 _OTHER_REASON = "the objects that it reads keep changing their types or nesting"

@@ -66,7 +66,7 @@ def history_of(source: Node) -> Entry:
 
 def compute_now(root: Node) -> tuple[NDArray, Entry] | None:
     """Return new memory with the value of `root`, and its history, if that is small work."""
-    if root.size > SMALL or root.trace is not None or not is_on():
+    if root.trace is not None or root.size > SMALL or not is_on():
         return None
     with graph_lock:
         order: dict[Node, None] = {}

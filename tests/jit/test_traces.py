@@ -194,8 +194,8 @@ def test_an_attribute_of_self_can_be_written():
 @pytest.mark.parametrize(
     ("function", "argument", "message"),
     [
-        (lambda option: option["u"] + 1, lambda i: {"u": np.ones(i)}, r"option\['u'\].*shape"),
-        (lambda option: np.ones(option), lambda i: i, "'option'.*value"),
+        (lambda option: [*option["u"]], lambda i: {"u": np.ones(i)}, r"'u'\].*shape"),
+        (lambda option: np.ones(len(option)), lambda i: "a" * i, "'option'.*value"),
     ],
 )
 def test_retracing_warns_once_and_names_the_argument(function, argument, message):

@@ -95,7 +95,7 @@ def test_ever_new_lengths_get_few_traces(middle, load, counted):
 
 
 def test_a_late_shape_is_compiled_once_it_repays(load, counted):
-    f = load("def f(x):\n    return np.exp(x) * 2 + 1").f
+    f = load("def f(x):\n    return np.exp(x) * 2 + len(str(len(x)))").f
     jitted = lazyarr.jit(f)
     with warnings.catch_warnings(action="ignore"):
         for n in range(1, 40):
@@ -103,13 +103,14 @@ def test_a_late_shape_is_compiled_once_it_repays(load, counted):
     captures, x = counted(Compiled, "capture"), np.ones(50_000)
     jitted(x)
     assert not captures
-    for _ in range(1500):
-        jitted(x)
+    with warnings.catch_warnings(action="ignore"):
+        for _ in range(1500):
+            jitted(x)
     assert len(captures) == 1
 
 
 def test_strict_always_compiles(load, counted):
-    jitted = lazyarr.jit(load("def f(x):\n    return x + 1").f, strict=True)
+    jitted = lazyarr.jit(load("def f(x):\n    return x + len(str(len(x)))").f, strict=True)
     captures = counted(Compiled, "capture")
     with warnings.catch_warnings(action="ignore"):
         for n in range(1, 26):

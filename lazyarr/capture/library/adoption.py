@@ -13,11 +13,13 @@ from lazyarr.capture.context import current, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library.packages import is_array_code
 from lazyarr.capture.memory import ordering
+from lazyarr.capture.values import lengths
 from lazyarr.capture.values.constness import DICTS, like_tuple, natively, package_of
 from lazyarr.capture.values.instance import Instance, OutsideObject
 from lazyarr.capture.values.objects import Object
 from lazyarr.capture.values.protocol import Symbolic, opened
 from lazyarr.ir.dtypes import as_dtype
+from lazyarr.ir.length import Length
 from lazyarr.ops.sources import buffer
 
 _OTHER_ORDER = np.dtype(float).newbyteorder().byteorder
@@ -31,6 +33,8 @@ def adopted(value: Any) -> Any:
         refuse_swapped([value.dtype])
         array = wrap(buffer(np.array(value, as_dtype(value.dtype), order="C")))
         return ordering.laid_out(array, ordering.axes_of(value.shape, value.strides))
+    if type(value) is Length:
+        return lengths.shown(value)
     if isinstance(value, tuple):
         return like_tuple(value, map(adopted, value))
     if type(value) is list:

@@ -10,6 +10,7 @@ from lazyarr.api.arrays import dispatch
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import refuse
 from lazyarr.capture.library.adoption import is_dataclass_instance
+from lazyarr.capture.values import lengths
 from lazyarr.capture.values.choice import Choice, MixedNumber, split
 from lazyarr.capture.values.protocol import Arguments, Keywords, Symbolic, opened
 from lazyarr.ir.trace import NeedsValue
@@ -32,7 +33,7 @@ def for_each_type(action: Callable[[Any, Any], Any], args: Arguments, kwargs: Ke
     def in_list(number: MixedNumber) -> Any:  # in an array, a number's type is its dtype
         return number.as_scalar() if number.has_one_dtype else number
 
-    given, keywords = opened((tuple(args), kwargs))
+    given, keywords = lengths.bare(opened((tuple(args), kwargs)))
     given = tuple(
         dispatch.map_nested(in_list, MixedNumber, x) if type(x) is list else x for x in given
     )

@@ -21,6 +21,7 @@ from lazyarr.capture.library.row_format import LibraryCall, Order, Row
 from lazyarr.capture.memory import ordering, sharing
 from lazyarr.capture.values.constness import NUMBERS, like_tuple
 from lazyarr.ir.dtypes import NDArray, Shape
+from lazyarr.ir.length import Length, hint
 from lazyarr.ir.trace import NeedsValue
 
 SIZES = frozenset(
@@ -83,6 +84,8 @@ class _Rehearsal:
     def _small(self, value: Any, name: str) -> Any:
         if type(value) in (tuple, list):
             return type(value)([self._small(item, name) for item in value])
+        if type(value) is Length:
+            value = hint(value)
         if type(value) is Array:
             is_integer = not value.ndim and value.dtype.kind in "iu"
             if not is_integer or not (name in SIZES or name in AXES):

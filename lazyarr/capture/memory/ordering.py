@@ -6,6 +6,7 @@ partners, so that capture gives up if one is read after the other is written.
 """
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from lazyarr.capture.memory import sharing
 from lazyarr.capture.memory.sharing import Arrangement, Gaps, Viewed
 from lazyarr.capture.outside import signatures
 from lazyarr.ir.dtypes import NDArray, Shape
+from lazyarr.ir.length import hint
 from lazyarr.ops.movement import PERMUTE, inverse
 from lazyarr.ops.windows import WINDOW
 
@@ -50,9 +52,9 @@ def of(array: Array) -> Arrangement:
     is_unknown = (hidden and hidden.axes is None) or views.is_broadcast(array._view)
     if is_unknown and has_order(shape):
         return UNKNOWN
-    shown = signatures.phantom(array, at_origin=True)
+    shown = _placed(array)
     axes = axes_of(shape, shown.strides)
-    return Arrangement(axes, max(hidden_gaps(array), _gaps(shown.transpose(axes))))
+    return Arrangement(axes, max(hidden_gaps(array), _gaps(shown.transposed(axes))))
 
 
 def assign(array: Array, arrangement: Arrangement) -> Array:
@@ -79,7 +81,7 @@ def laid_out(array: Array, axes: Axes | None) -> Array:
 
 
 def hidden_gaps(array: Array) -> Gaps:
-    """Return the gaps that NumPy's array may have and its phantom has not."""
+    """Return the gaps that NumPy's array may have and its strides do not show."""
     hidden = sharing.memory_of(array._cell).hidden
     return hidden.gaps if hidden else Gaps.NONE
 
@@ -88,16 +90,21 @@ def gaps(array: Array, order: str = "C") -> Gaps:
     """Return the gaps that NumPy's array may have, read in that order."""
     if order == "C" and not array._view and array._cell.strides is None:
         return hidden_gaps(array)
-    shown = signatures.phantom(array, at_origin=True)
-    return max(hidden_gaps(array), _gaps(shown if order == "C" else shown.T))
+    shown = _placed(array)
+    return max(hidden_gaps(array), _gaps(shown if order == "C" else shown.transposed()))
 
 
-def _gaps(shown: NDArray) -> Gaps:
-    if shown.flags.c_contiguous:
+def _placed(array: Array) -> views.Placed:
+    cell = array._cell
+    return views.placed(cell.node.shape, array.itemsize, cell.strides, array._view)
+
+
+def _gaps(shown: views.Placed) -> Gaps:
+    if shown.is_c_contiguous:
         return Gaps.NONE
     # With strides of zero, any slice reshapes to a view, which a scaled layout would not.
     is_repeated = any(n > 1 and not stride for n, stride in zip(shown.shape, shown.strides))
-    is_even = not is_repeated and views.can_reshape(shown.shape, shown.strides, (), (shown.size,))
+    is_even = not is_repeated and shown.can_reshape((math.prod(shown.shape),))
     return Gaps.EVEN if is_even else Gaps.ANY
 
 
@@ -117,7 +124,7 @@ def is_c_ordered(array: Array) -> bool:
         step.op in (PERMUTE, WINDOW) for step in array._view
     ):
         return True
-    return axes_of(shape, signatures.phantom(array, at_origin=True).strides) == c(shape)
+    return axes_of(shape, _placed(array).strides) == c(shape)
 
 
 def longest_model(arrays: Iterable[Array]) -> int:
@@ -128,15 +135,15 @@ def longest_model(arrays: Iterable[Array]) -> int:
 
 def model(array: Array, longest: int, guess: str) -> NDArray:
     """Return small zeros that lie as NumPy's array would, or in the order `guess` if unknown."""
-    shape = tuple([min(length, longest) for length in array.shape])
+    shape = tuple([min(hint(n), longest) if n > 1 else int(n) for n in array.shape])
     if is_order_unknown(array):
         return np.zeros(shape, array.dtype, "C" if guess == "C" else "F")
     if not shape or (not array._view and array._cell.strides is None):
         return np.zeros(shape, array.dtype)
-    shown = signatures.phantom(array, at_origin=True)
+    shown = _placed(array)
     axes = axes_of(array.shape, shown.strides)
     lengths = [shape[axis] if shown.strides[axis] else min(shape[axis], 1) for axis in axes]
-    spread = 2 if _gaps(shown.transpose(axes)) else 1
+    spread = 2 if _gaps(shown.transposed(axes)) else 1
     zeros = np.zeros((*lengths, spread), array.dtype)[..., 0].transpose(inverse(axes))
     return zeros if zeros.shape == shape else np.broadcast_to(zeros, shape)
 

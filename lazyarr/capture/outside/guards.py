@@ -206,6 +206,16 @@ class HasSignature(Expression):
         return f"\n    if not ({word(self.operands[1])}): return MISS\n    is_numpy = False"
 
 
+class Meets(Expression):
+    """A test of the values of some symbols, which are given as code."""
+
+    can_change = False
+
+    def spelled(self, word: Word) -> str:
+        test, symbols = self.operands
+        return f"{word(test)}({', '.join(symbols)})"
+
+
 class Sources:
     """The reads and guards of one trace, in the order in which capture met them."""
 

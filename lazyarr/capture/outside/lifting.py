@@ -5,6 +5,7 @@
 | Array, float, NumPy scalar | an input of the graph | shape, dtype and strides, or type |
 | Integer | a constant, and an input once it has been seen to change | value, or type |
 | Other constant, module, class, library function | itself | value or identity |
+| A length that has been seen to change | a symbol | the comparisons that capture makes |
 | Tuple, method, partial | the same, of what its parts become | type, length |
 | Anything else | an `Outside`, whose parts are brought in when they are read | type |
 """
@@ -22,7 +23,7 @@ import numpy as np
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import Feature, InputArray, current, guard, refuse
-from lazyarr.capture.outside import signatures
+from lazyarr.capture.outside import signatures, symbols
 from lazyarr.capture.outside.guards import (
     AllOf,
     AnyOf,
@@ -40,6 +41,7 @@ from lazyarr.capture.outside.guards import (
     Source,
     TypeOf,
 )
+from lazyarr.capture.values import lengths
 from lazyarr.capture.values.callables import BuiltinMethod, Partial
 from lazyarr.capture.values.constness import (
     DICTS,
@@ -68,6 +70,8 @@ def lift(value: Any, source: Source, *, is_static: bool = False) -> Any:
     capture, kind = current(), type(value)
     if issubclass(kind, Symbolic):
         return value
+    if kind is int and not is_static and symbols.is_count(value, source):
+        return lengths.shown(symbols.count_input(value, source))
     if kind is int and not is_static and _is_changing(value, source):
         guard(IsInt64(source))
         return _number_input(value, source, Spec((), INT64), Kind.WEAK)
@@ -167,6 +171,8 @@ def _number_input(value: Any, source: Source, spec: Spec, kind: Kind) -> Array:
         number = signatures.number(value)
         guard(Equals(ResultOf(signatures.number_key, source), constant_key(number)))
         capture.assumptions[source.label] = False, constant_key(number)
+        if type(number) is int:
+            capture.specialised[source.label] = number
         return constant(number, spec.dtype)
 
     capture.trace.stand_ins[node] = specialise
@@ -197,17 +203,12 @@ def _array(value: Any, source: Source, key: tuple[Any, ...]) -> Any:
         return array
     capture.alive.append(value)
     if capture.is_guarded:
-        node = capture.input(source, Spec(shape, as_dtype(dtype)))
-        array = wrap(node)
+        if axes := symbols.changing_axes(source, shape):
+            node, strides = symbols.array_input(source, key, axes)
+        else:
+            node = _array_input(source, key)
+        array, shape = wrap(node), node.shape
         capture.arrays[array._cell] = InputArray(len(capture.arrays), array, node, [source])
-        quick = AllOf(
-            Is(TypeOf(source), np.ndarray),
-            Equals(Attribute(source, "shape"), shape),
-            Equals(Attribute(source, "strides"), strides),
-            Is(Attribute(source, "dtype"), dtype),
-        )
-        _guard_signature(source, key, quick)
-        capture.assumptions[source.label] = True, key
         if type(value) is np.ndarray and dtype.kind in "iu" and value.size <= _MAX_TABLE:
             capture.trace.stand_ins[node] = functools.partial(_specialise_table, value, source)
     else:
@@ -216,6 +217,19 @@ def _array(value: Any, source: Source, key: tuple[Any, ...]) -> Any:
         array._cell.strides = strides
     capture.lifted[id(value)] = array
     return _from_outside(array)
+
+
+def _array_input(source: Source, key: tuple[Any, ...]) -> Node:
+    capture, (shape, dtype, strides) = current(), key
+    quick = AllOf(
+        Is(TypeOf(source), np.ndarray),
+        Equals(Attribute(source, "shape"), shape),
+        Equals(Attribute(source, "strides"), strides),
+        Is(Attribute(source, "dtype"), dtype),
+    )
+    _guard_signature(source, key, quick)
+    capture.assumptions[source.label] = True, key
+    return capture.input(source, Spec(shape, as_dtype(dtype)))
 
 
 def _specialise_table(value: Any, source: Source) -> Node:

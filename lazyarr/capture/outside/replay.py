@@ -27,6 +27,7 @@ from lazyarr.capture.memory.sharing import Ownership, memory_of
 from lazyarr.capture.outside.signatures import is_dask_array
 from lazyarr.capture.values.protocol import Value, of
 from lazyarr.ir.node import Node
+from lazyarr.ops.resizing import Resizing
 
 _MAX_VALUES = 50_000
 """Writing and compiling the text for one takes as long as Python takes to make a thousand."""
@@ -110,6 +111,13 @@ class Writer:
 
     def number(self, node: Node) -> str:
         return self.output(node, Kind.WEAK) + ".item()"
+
+    def resized(self, value: Any) -> str:
+        """Return an expression for a constant that may hold lengths."""
+        if (symbols := self._capture.symbols) is None:
+            return self.constant(value)
+        resized = self.constant(lambda *values: Resizing(symbols, values)(value))
+        return f"{resized}({', '.join(symbols.sources)})"
 
     def unless_absent(self, store: str, value: Any) -> list[str]:
         """Return the lines that store `value`, on the paths on which there is one."""
@@ -201,7 +209,7 @@ class Writer:
             for array in arrays.values():
                 steps, positions = views.split(array._view)
                 place = "".join(f", {self.number(position)}" for position in positions)
-                view = f"{self.constant(_view)}(base, {self.constant(steps)}{place})"
+                view = f"{self.constant(_view)}(base, {self.resized(steps)}{place})"
                 is_itself = not array._view and (given is None or given.array is array)
                 yield f"{self._names[id(array)]} = {'base' if is_itself else view}"
 

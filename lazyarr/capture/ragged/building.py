@@ -27,6 +27,7 @@ from lazyarr.capture.ragged.layout import Extent, Extents
 from lazyarr.capture.ragged.masks import Masked
 from lazyarr.capture.ragged.slices import Slice
 from lazyarr.ir.dtypes import INT64, as_dtype
+from lazyarr.ir.length import hint
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import MINIMUM
 from lazyarr.ops.movement import reshape
@@ -49,8 +50,8 @@ def first_room() -> int:
     """
     capture = context.current()
     if not capture.first_room:
-        steps = [count for count in capture.loop_lengths if count <= MAX_BOUND]
-        sizes = [node.size for node in capture.inputs]
+        steps = [count for count in map(hint, capture.loop_lengths) if count <= MAX_BOUND]
+        sizes = [hint(node.size) for node in capture.inputs]
         capture.first_room = min(2 * max(MIN_ROOM, *steps, *sizes, 0), MAX_BOUND)
     return capture.first_room
 

@@ -10,13 +10,14 @@ from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import current
 from lazyarr.ir.dtypes import BOOL, INT64
 from lazyarr.ir.graph import equivalent
+from lazyarr.ir.length import Length, as_length
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.effects import REQUIRE
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.movement import RESHAPE
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT
-from lazyarr.ops.sources import CONSTANT, constant
+from lazyarr.ops.sources import CONSTANT, constant, known_integer
 
 Bounds = tuple[int, int]
 """The least and the greatest possible value."""
@@ -73,7 +74,7 @@ class Linear:
     @property
     def number(self) -> Any:
         """What the user's code gets for it: a Python integer, traced if it must be."""
-        if not self.terms:
+        if not self.terms and type(self.offset) is not Length:
             return self.offset
         return wrap(self.node, Kind.WEAK)
 
@@ -82,7 +83,7 @@ class Linear:
         return (self - other).constant == 0
 
     def __add__(self, other: Linear | int) -> Linear:
-        if isinstance(other, int):
+        if not isinstance(other, Linear):
             return Linear(self.offset + other, self.terms)
         terms = dict(self.terms)
         for node, factor in other.terms:
@@ -97,7 +98,7 @@ class Linear:
         return self + -other
 
     def __mul__(self, other: Linear | int) -> Linear:
-        if isinstance(other, int):
+        if not isinstance(other, Linear):
             terms = tuple((node, factor * other) for node, factor in self.terms if other)
             return Linear(self.offset * other, terms)
         if not self.terms or not other.terms:
@@ -120,6 +121,8 @@ ZERO, ONE = Linear(0), Linear(1)
 
 
 def _wrapped(value: int) -> int:
+    if ANY_INT64[0] <= value <= ANY_INT64[1]:
+        return value
     return (value - ANY_INT64[0]) % (1 << 64) + ANY_INT64[0]
 
 
@@ -138,7 +141,7 @@ def bounded(node: Node, low: int, high: int) -> Linear:
 def linear(value: Any) -> Linear:
     """Return an integer, traced or not. One beyond 64 bits becomes the nearest that is not."""
     if not isinstance(value, Array):
-        return Linear(min(max(operator.index(value), ANY_INT64[0]), ANY_INT64[1]))
+        return Linear(min(max(as_length(value), ANY_INT64[0]), ANY_INT64[1]))
     if value.ndim or value.dtype.kind not in ("biu" if value._kind is Kind.WEAK else "iu"):
         raise TypeError("only integer scalar arrays can be converted to a scalar index")
     node = value._node
@@ -148,8 +151,8 @@ def linear(value: Any) -> Linear:
 
 
 def _analysed(node: Node, depth: int) -> Linear:
-    if node.op is CONSTANT:
-        return Linear(int(node.params["value"]))
+    if (number := known_integer(node)) is not None:
+        return Linear(number)
     op = node.op
     if depth and node not in _known_bounds and all(x.spec == node.spec for x in node.inputs):
         if op is RESHAPE:

@@ -155,7 +155,7 @@ def _from_front(index: Linear, length: Linear) -> Linear:
 
 def _position(index: Linear, extent: Extent, axis: int) -> Linear:
     index = _from_front(index, extent.length)
-    size = "" if extent.fixed is None else f" with size {extent.fixed}"
+    size = "" if type(extent.fixed) is not int else f" with size {extent.fixed}"
     is_inside = both(less(Linear(-1), index), less(index, extent.length))
     context.require(is_inside, IndexError, f"an index is out of bounds for axis {axis}{size}")
     return index

@@ -15,6 +15,7 @@ from lazyarr.capture.ragged.integers import ZERO, Linear, bounded, linear
 from lazyarr.capture.ragged.layout import Extent, Placement, Stride, fixed_shape
 from lazyarr.capture.ragged.slices import Slice
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.length import Length
 
 
 class Assembly(Hashable, Protocol):
@@ -53,7 +54,7 @@ class _SliceAssembly:
         strides, extents = [], []
         for axis, step, length in zip(self.source_axes, steps, lengths):
             strides.append(None if axis is None else Stride(axis, linear(step)))
-            if isinstance(length, int):
+            if isinstance(length, int | Length):
                 extents.append(Extent(Linear(length), length))
             else:
                 capacity = 1 if axis is None else base.shape[axis]

@@ -12,7 +12,7 @@ from lazyarr.capture import ragged
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.memory import ordering
-from lazyarr.capture.values import numbers, operators
+from lazyarr.capture.values import lengths, numbers, operators
 from lazyarr.capture.values.choice import Choice, MixedNumber, split
 from lazyarr.capture.values.protocol import Indexed, Symbolic, opened
 from lazyarr.ir.node import now
@@ -37,8 +37,8 @@ def _for_each_index(action: Callable[[Any], Any], key: Any) -> Any:
     key = index(key)
     parts = key if type(key) is tuple else (key,)
     if not any(isinstance(part, Choice) for part in parts):
-        return action(key)
-    return split(lambda *chosen: action(index(chosen if key is parts else chosen[0])), *parts)
+        return action(lengths.bare(key))
+    return split(lambda *x: _for_each_index(action, x if key is parts else x[0]), *parts)
 
 
 def _is_ragged(array: Any, key: Any, *value: Any) -> bool:
@@ -86,9 +86,9 @@ def elements(array: Array) -> Indexed:
     def item(position: Any) -> tuple[tuple[Any, ...], Any]:
         rest: list[Any] = []
         for size in reversed(array.shape[1:]):
-            rest.insert(0, operators.binary("mod", position, size or 1))
-            position = operators.binary("floordiv", position, size or 1)
+            rest.insert(0, operators.binary("mod", position, lengths.shown(size or 1)))
+            position = operators.binary("floordiv", position, lengths.shown(size or 1))
         key = (position, *rest)[: array.ndim]
         return key, read(array, key)
 
-    return Indexed(array.size, item)
+    return Indexed(lengths.shown(array.size), item)

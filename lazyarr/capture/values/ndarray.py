@@ -15,7 +15,14 @@ from lazyarr.capture.library import calling
 from lazyarr.capture.memory import ordering, sharing
 from lazyarr.capture.memory.sharing import memory_of
 from lazyarr.capture.outside.guards import IsNot
-from lazyarr.capture.values import array_items, array_operators, iterator, numbers, operators
+from lazyarr.capture.values import (
+    array_items,
+    array_operators,
+    iterator,
+    lengths,
+    numbers,
+    operators,
+)
 from lazyarr.capture.values.callables import BuiltinMethod
 from lazyarr.capture.values.constness import PYTHON_TYPES, natively
 from lazyarr.capture.values.protocol import (
@@ -30,6 +37,7 @@ from lazyarr.capture.values.protocol import (
     opened,
 )
 from lazyarr.ir.graph import PARAMETER
+from lazyarr.ir.length import Length
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import NeedsValue
 from lazyarr.lazy.concrete import value_of
@@ -77,8 +85,8 @@ class _Traced(Native):
         if name not in _FIELDS:
             return BuiltinMethod(array, name)
         if name == "shape":  # NumPy makes a new one each time
-            return (*array.shape,)
-        return ordering.keeping_scalar(array, getattr(array, name))
+            return lengths.shown(array.shape)
+        return lengths.shown(ordering.keeping_scalar(array, getattr(array, name)))
 
     def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
         return calling.call_method(self.subject, name, args, kwargs)
@@ -160,13 +168,15 @@ class ArrayValue(_Traced):
     def truth(self) -> Condition:
         if self.subject.size != 1:
             raise Raised(None)
+        if type(length := lengths.bare(self.subject)) is Length:
+            return bool(length)
         return _folded(operators.is_nonzero(reshape(self.subject._node, ())))
 
     def converted(self, kind: type) -> Any:
         return _CONVERSIONS[kind](self.subject)
 
     def length(self) -> Any:
-        return natively(len, self.subject if self.subject.ndim else 0)
+        return lengths.shown(self.subject.shape[0]) if self.subject.ndim else natively(len, 0)
 
     def constant(self, action: str) -> Any:
         """Floats often change, so a trace is made for the value of one only as a last resort."""
@@ -246,7 +256,7 @@ class RunValue(Native):
         assembly, (first, *rest) = ragged.flatten(self.subject)
         shown = writer.array(first) if self.is_traced else writer.output(first._node, Kind.WEAK)
         parts = ", ".join([shown, *(writer.output(x._node, Kind.WEAK) for x in rest)])
-        return f"{writer.constant(_assembled)}({writer.constant(assembly)}, {parts})"
+        return f"{writer.constant(_assembled)}({writer.resized(assembly)}, {parts})"
 
 
 class RaggedValue(_Traced, RunValue):
@@ -277,6 +287,8 @@ def _folded(node: Node) -> Condition:
 
     On the second try, do so too if it depends only on numbers, whose values then guard the trace.
     """
+    if (answer := lengths.known(node)) is not None:
+        return answer
     capture, nodes = current(), [node]
     for part in nodes:
         if part.op.graphs or part.size > _MAX_FOLDED_SIZE or len(nodes) > _MAX_FOLDED_NODES:

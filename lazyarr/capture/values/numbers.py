@@ -15,8 +15,10 @@ from lazyarr.api.arrays import arithmetic, operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context
 from lazyarr.capture.context import Raised, current, python_number, refuse
+from lazyarr.capture.values import lengths
 from lazyarr.capture.values.constness import number_type
 from lazyarr.ir.dtypes import COMPLEX128, FLOAT64, INT64, DType
+from lazyarr.ir.length import Length
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import quietly
 from lazyarr.ops import elementwise as scalar
@@ -71,6 +73,8 @@ def _integer(number: Any) -> Node:
 
 def binary(function: Operator, a: Any, b: Any) -> Any:
     """Apply an operator to two Python numbers, of which one at least is traced."""
+    if (known := lengths.folded(function, a, b)) is not None:
+        return known
     kinds = _kind(a) + _kind(b)
     if function in COMPARISONS or function in _BITWISE:
         if "c" in kinds and function not in (operator.eq, operator.ne):
@@ -157,6 +161,8 @@ def _integer_power(base: Any, exponent: Any) -> Any:
 
 
 def unary(function: Operator, x: Array) -> Any:
+    if (known := lengths.folded(function, x)) is not None:
+        return known
     if x.dtype.kind == "c" and function is operator.abs:
         check(np.isfinite(abs(x)))
     if x.dtype.kind not in "bi" or function is operator.pos:
@@ -205,7 +211,7 @@ def check_store(array: Any, key: Any, value: Any) -> None:
 
 
 def _is_one_integer(x: Any) -> bool:
-    return type(x) is int or (getattr(x, "ndim", 1) == 0 and x.dtype.kind in "iu")
+    return type(x) in (int, Length) or (getattr(x, "ndim", 1) == 0 and x.dtype.kind in "iu")
 
 
 def _check_real_number(x: Array) -> None:
@@ -226,7 +232,7 @@ def to_int(x: Array) -> Array:
     _check_real_number(x)
     check_fits(x, INT64)
     with quietly():
-        return python_number(cast(x._node, INT64))
+        return python_number(lengths.settled(cast(x._node, INT64)))
 
 
 def to_complex(real: Any = 0.0, imag: Any = 0.0) -> Any:
@@ -252,7 +258,7 @@ def as_index(x: Any) -> Any:
 
 def offset(position: Any, amount: int) -> Any:
     """Add to a position or a length, which is too small to overflow."""
-    return position + amount if amount else position
+    return lengths.shown(lengths.bare(position) + amount) if amount else position
 
 
 def binary_or_plain(function: Operator, a: Any, b: Any) -> Any:

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture import ragged
 from lazyarr.capture.context import Raised, python_number
-from lazyarr.capture.values import iterator, numbers, operators
+from lazyarr.capture.values import iterator, lengths, numbers, operators
 from lazyarr.capture.values.constness import is_constant, natively
 from lazyarr.capture.values.protocol import Condition, Indexed, Symbolic, call
 from lazyarr.capture.values.real_objects import ConstantValue
+from lazyarr.ir.length import Length
 from lazyarr.ops.elementwise import SIGN
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def make_range(*args: Any) -> Any:
     if len(bounds) > 3:
         raise Raised(None)
     if len(bounds) == 3:
-        numbers.check(bounds[2] != 0)
+        numbers.check(lengths.bare(bounds[2]) != 0)
     return TracedRange(*([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]))
 
 
@@ -67,15 +68,16 @@ class TracedRange(Symbolic):
 
     def indexed(self) -> Indexed:
         start, stop, step = self.start, self.stop, self.step
-        if type(step) is int:
-            high, low = (stop, start) if step > 0 else (start, stop)
+        if type(known := lengths.bare(step)) in (int, Length):
+            high, low = (stop, start) if known > 0 else (start, stop)
             span = high if type(low) is int and not low else operators.binary("sub", high, low)
-            stride = abs(step)
+            stride = abs(known)
         else:
             sign = python_number(SIGN(step._node))
             span, stride = operators.binary("sub", stop, start) * sign, step * sign
+        span, stride = lengths.bare((span, stride))
         length = span if type(stride) is int and stride == 1 else (span - 1) // stride + 1
-        return _items(length, start, stop, step)
+        return _items(lengths.shown(length), start, stop, step)
 
     def iterate(self) -> Iterator[Any]:
         return iterator.one_by_one(self.indexed)

@@ -166,7 +166,8 @@ class RoutineFrame:
         return self._pointers[slot]
 
     def _memory_of(self, slot: Slot) -> str:
-        return self.function.alloca(f"[{slot.nbytes} x i8], align 32")
+        nbytes = 1 << slot.nbytes.bit_length() if type(slot.nbytes) is Length else slot.nbytes
+        return self.function.alloca(f"[{nbytes} x i8], align 32")
 
     def tag(self, slot: Slot | None) -> str:
         """Return the metadata that tells LLVM which other accesses this slot's may meet.
