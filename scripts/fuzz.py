@@ -42,7 +42,7 @@ FUZZERS = {
     "regions": "regions/test_random_functions.py",
 }
 OUTCOMES = ["compiled", "plain", "refused", "differing", "crashed"]
-EVENTS = ["raised", "signalled", "warned"]
+EVENTS = ["raised", "signalled", "warned", "stretched"]
 _SEEDS_PER_CHILD = 2500
 _ENDED_FROM_OUTSIDE = pytest.ExitCode.INTERRUPTED, -signal.SIGINT, -signal.SIGTERM
 _HANG_SECONDS = 120

@@ -50,10 +50,13 @@ def compare(rng, source, inputs, assert_same):
     """`inputs()` gives the leading arguments, and `assert_same` compares two lists."""
     function, planned = execute(source, np=np)["f"], oracle.some_signal(rng)
 
-    def prepared(function):
+    def prepared(function, extra=0):
         m = types.SimpleNamespace(steps=0, level=0.0, gain=0.25, log=[0])
         generator = np.random.default_rng(0) if "rng." in source else None
         given, risk, ids = inputs(), np.zeros(40), np.arange(19) * 7 % 5
+
+        if extra:
+            given = [oracle.stretched(x, extra) for x in given]
 
         def state():
             draws = generator and generator.bit_generator.state["state"]["state"]
@@ -69,5 +72,7 @@ def compare(rng, source, inputs, assert_same):
         assert_same(*([result, *run.state()] for result, run in zip(results, runs)))
 
     with oracle.showing(source), guard_pages(rng.choice(SIDES)):
-        compiled = prepared(lazyarr.jit(function, strict=True))
-        oracle.compare(compiled, lambda: prepared(function), assert_same_runs, planned)
+        jitted, stretches = lazyarr.jit(function, strict=True), oracle.some_stretches(rng)
+        stretches = [] if planned else stretches
+        with oracle.after_other_lengths(lambda x: prepared(jitted, x).call(), stretches):
+            oracle.compare(prepared(jitted), lambda: prepared(function), assert_same_runs, planned)

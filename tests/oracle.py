@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from lazyarr.cpu.routine import control, handover
-from lazyarr.jitting import attended
+from lazyarr.jitting import attended, lengths
 from lazyarr.routine import work
 from lazyarr.runtime.compile import GraphCache
 
@@ -69,6 +69,30 @@ def assert_same_ending(found, expected):
         events.add("raised")
     if expected.owed:
         events.add("warned")
+
+
+def stretched(x, extra):
+    """Return a new array like `x`, with each axis longer than 2 longer by `extra`."""
+    if not isinstance(x, np.ndarray):
+        return x
+    return np.resize(x, [max(n + extra, 2) if n > 2 else n for n in x.shape])
+
+
+def some_stretches(rng, share=0.3):
+    """Most programs get none. The others meet two other lengths before their own."""
+    return rng.sample([-2, -1, 1, 2, 4, 6], 2) if rng.random() < share else []
+
+
+@contextlib.contextmanager
+def after_other_lengths(call, stretches):
+    """First make calls with other lengths, so that the one inside may get their trace and plan."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lengths, "TINY", 2)
+        for extra in stretches:
+            with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+                call(extra)
+        events.update(["stretched"] * bool(stretches))
+        yield
 
 
 class Signal(NamedTuple):

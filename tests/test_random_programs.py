@@ -33,6 +33,7 @@ class Program(NamedTuple):
     """Of its guard pages."""
     ending: tuple = ()
     """Lines that may raise or warn, of which the first makes one more result, `risk`."""
+    stretches: tuple = ()
 
     @property
     def source(self):
@@ -69,7 +70,16 @@ class Program(NamedTuple):
         function = execute(self.source, xp=lazyarr)["program"]
         if self.mode in ("jit", "mutable"):
             mutable = tuple(arguments) if self.mode == "mutable" else ()
-            return lazyarr.jit(function, mutable=mutable, strict=True)(*arguments.values())
+            jitted = lazyarr.jit(function, mutable=mutable, strict=True)
+
+            def call(extra):
+                given = {
+                    k: (oracle.stretched(x, extra), way) for k, (x, way) in self.inputs.items()
+                }
+                jitted(*copies(given).values())
+
+            with oracle.after_other_lengths(call, self.stretches):
+                return jitted(*arguments.values())
         arrays = function(*map(lazyarr.asarray, arguments.values()))
         if self.mode == "together":
             return lazyarr.compute(0, *arrays)[1:]
@@ -132,6 +142,7 @@ def check(rng, mode, *, length, nesting=0):
     lines = "\n".join(writer.lines).splitlines()
     program = Program(writer.inputs, lines, results, mode, rng.choice(SIDES), ending(writer, mode))
     rewrites = rng.random() < 0.9
+    program = program._replace(stretches=oracle.some_stretches(rng))
     with override(rewrites=rewrites):
         if (error := program.difference()) is None:
             return
@@ -139,7 +150,7 @@ def check(rng, mode, *, length, nesting=0):
         with np.printoptions(threshold=60):
             inputs = "\n".join(f"{name} = {given!r}" for name, given in program.inputs.items())
         raise AssertionError(
-            f"{mode}, {rewrites=}, {program.side}\n{inputs}\n{program.source}"
+            f"{mode}, {rewrites=}, {program.side}, {program.stretches}\n{inputs}\n{program.source}"
         ) from program.failure()
 
 
