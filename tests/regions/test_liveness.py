@@ -25,6 +25,20 @@ READERS = {
                 if i % 5 == 4:
                     print(table.query("a > @limit").size)
     """,
+    "a query in a handler": """
+        import pandas as pd
+        table = pd.DataFrame({"a": [1.0, 5.0, 9.0]})
+        def inner(x, k):
+            limit = x.sum()
+            print(end="")
+            for i in range(50):
+                try:
+                    x[i % 4] += x[k[i]]
+                except IndexError:
+                    return table.query("a > @limit").size
+        def f(x):
+            return inner(x, np.arange(50))
+    """,
     "a query in a helper": """
         import pandas as pd
         def above(x):

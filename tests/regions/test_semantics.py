@@ -268,6 +268,34 @@ def test_a_loop_is_left_only_for_its_rare_line(load, ran, capsys):
     assert ran == [(2, 5)] * 4
 
 
+HANDLED = {
+    "range": "for i in range(len(k)):",
+    "array": "for i in np.arange(len(k)):",
+    "while": "while (i := i + 1) < len(k):",
+}
+
+
+@pytest.mark.parametrize("loop", HANDLED)
+def test_nested_loops_go_on_after_each_handled_error(loop, load, ran):
+    source = f"""
+        def f(x, k):
+            errors = 0
+            print(end="")
+            for j in range(6):
+                i = -1
+                {HANDLED[loop]}
+                    try:
+                        x[i % 4] += x[k[i]] + j
+                    except IndexError:
+                        errors += 1
+            return x, errors
+    """
+    k = np.arange(12) % 5
+    found, errors = lazyarr.jit(load(source).f)(np.ones(4), k)
+    assert found.tolist() == load(source).f(np.ones(4), k)[0].tolist() and errors == 12
+    assert 0 < len(ran) < 100
+
+
 def test_an_error_is_raised_once_at_its_line(load, capsys):
     module = load("""
         def f(x, k):

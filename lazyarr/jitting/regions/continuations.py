@@ -87,32 +87,35 @@ def _continuation(
 ) -> Callable[[], Any]:
     commit, position = rest.commit, rest.commit.positions[depth]
     namespace, cells, values = rest.states[depth]
-    remaining = iter(values)
+    # Its own names must differ from those of a continuation that it continues.
+    taken = (len(x) - len(x.lstrip(".")) for x in (*position.definition.locals, *cells))
+    dots, remaining = "." * (1 + max(taken, default=0)), iter(values)
     given = {name: x for name, x in zip(position.names, remaining) if not isinstance(x, Absent)}
     arguments = {name: value for name, value in given.items() if name not in cells}
-    arguments |= {f".part{i}": next(remaining) for i in range(len(position.parts))}
+    arguments |= {f"{dots}part{i}": next(remaining) for i in range(len(position.parts))}
     is_at_head = commit.is_head and position.call is None
     for i, block in enumerate(position.blocks):
         if isinstance(block, ast.With):
-            arguments[f".block{i}"] = [x and _Entered(x) for x in next(remaining)]
+            arguments[f"{dots}block{i}"] = [x and _Entered(x) for x in next(remaining)]
             continue
         recipe, first, counter = next(remaining)
         is_next = is_at_head and block is position.path[-1]
-        arguments[f".block{i}"] = _skipping(recipe, first + counter + (not is_next))
+        arguments[f"{dots}block{i}"] = _skipping(recipe, first + counter + (not is_next))
         if one_step and block is position.path[0]:
-            arguments[f".block{i}"] = itertools.islice(arguments[f".block{i}"], is_next)
-            arguments[".unfinished"] = Unfinished(first + counter + 1)
+            arguments[f"{dots}block{i}"] = itertools.islice(arguments[f"{dots}block{i}"], is_next)
+            arguments[f"{dots}unfinished"] = Unfinished(first + counter + 1)
     if one_step:
-        arguments.setdefault(".unfinished", Unfinished(1))
+        arguments.setdefault(f"{dots}unfinished", Unfinished(1))
     if position.call is not None:
         # Unlike a partial, this is opaque to capture.
         inner = itertools.starmap(_continuation(rest, depth + 1, wrap), [()])
-        arguments[".callee"] = inner.__next__
+        arguments[f"{dots}callee"] = inner.__next__
     elif rest.thrown is not None:
-        arguments[".thrown"] = rest.thrown
+        arguments[f"{dots}thrown"] = rest.thrown
     key = depth, tuple(arguments), tuple(cells)
     if key not in commit.codes:
-        body = _Resumer(position, arguments, is_at_head).body()
+        is_of_region = any(x.definition.name == "<region>" for x in commit.positions)
+        body = _Resumer(position, arguments, is_at_head, dots, is_of_region).body()
         body = body if returns else [*body[:-1], Builder(body[-1].lineno)(ast.Pass)]
         commit.codes[key] = _compiled(position.definition, body, arguments, cells)
     code = commit.codes[key]
@@ -157,8 +160,16 @@ class _Entered:
 class _Resumer:
     """Writes the statements of one function that follow a position."""
 
-    def __init__(self, position: Position, arguments: Mapping[str, Any], is_at_head: bool) -> None:
+    def __init__(
+        self,
+        position: Position,
+        arguments: Mapping[str, Any],
+        is_at_head: bool,
+        dots: str,
+        is_of_region: bool,
+    ) -> None:
         self._position, self._arguments, self._is_at_head = position, arguments, is_at_head
+        self._dots, self._is_of_region = dots, is_of_region
 
     def body(self) -> list[ast.stmt]:
         return self._block(self._position.definition.body, 0)
@@ -167,19 +178,28 @@ class _Resumer:
         node = self._position.path[depth]
         return [*self._statement(node, depth), *block[block.index(node) + 1 :]]
 
+    def _resumed(self, node: ast.stmt, **fields: Any) -> ast.stmt:
+        """Return a copy of a statement that is under way.
+
+        If a region has left it, another would fail at the same step, and so on for ever.
+        """
+        return changed(node, **fields, is_resumed=self._is_of_region)
+
     def _given(self, node: ast.stmt) -> str:
-        return f".block{self._position.blocks.index(node)}"
+        return f"{self._dots}block{self._position.blocks.index(node)}"
 
     def _statement(self, node: Any, depth: int) -> list[ast.stmt]:
         path, make = self._position.path, Builder(node.lineno)
         if depth + 1 == len(path):
-            thrown = [make(ast.Raise, make.name(".thrown"))] * (".thrown" in self._arguments)
+            thrown = [make(ast.Raise, make.name(f"{self._dots}thrown"))] * (
+                f"{self._dots}thrown" in self._arguments
+            )
             if not self._is_at_head:
                 return [*thrown, *self._interrupted(node, make)]
             if isinstance(node, ast.While):
                 return [*thrown, self._step(node, node.body, depth)]
             loop = changed(node, iter=make.name(self._given(node)))
-            return [*thrown, changed(loop, orelse=self._stop(make, depth) or node.orelse)]
+            return [*thrown, self._resumed(loop, orelse=self._stop(make, depth) or node.orelse)]
         cases = [case.body for case in getattr(node, "cases", ())]
         blocks = cases or [node.body, getattr(node, "orelse", [])]
         (block,) = (x for x in blocks if path[depth + 1] in x)
@@ -192,19 +212,19 @@ class _Resumer:
                 ast.withitem(self._manager(node, i, make) if is_entered else item.context_expr)
                 for i, (item, is_entered) in enumerate(zip(node.items, managers))
             ]
-            return [changed(node, items=items, body=inner)]
+            return [self._resumed(node, items=items, body=inner)]
         if isinstance(node, ast.Try) and block is node.body:
-            return [changed(node, body=inner)]
+            return [self._resumed(node, body=inner)]
         if isinstance(node, ast.Try) and node.finalbody:
-            return [changed(node, body=inner, handlers=[], orelse=[])]
+            return [self._resumed(node, body=inner, handlers=[], orelse=[])]
         return inner
 
     def _manager(self, node: ast.With, position: int, make: Builder) -> ast.expr:
         return make(ast.Subscript, make.name(self._given(node)), make.constant(position), LOAD)
 
     def _stop(self, make: Builder, depth: int) -> list[ast.stmt]:
-        stops = not depth and ".unfinished" in self._arguments
-        return [make(ast.Return, make.name(".unfinished"))] * stops
+        stops = not depth and f"{self._dots}unfinished" in self._arguments
+        return [make(ast.Return, make.name(f"{self._dots}unfinished"))] * stops
 
     def _step(self, loop: ast.For | ast.While, rest: Block, depth: int) -> ast.stmt:
         """Return what does the `rest` of a step, and then the later steps."""
@@ -212,18 +232,20 @@ class _Resumer:
         if isinstance(loop, ast.For):
             loop = changed(loop, iter=make.name(self._given(loop)))
         once = make(ast.Tuple, [make.constant(0)], LOAD)
-        later = self._stop(make, depth) or [loop]
-        return make(ast.For, make.name(".once", STORE), once, list(rest), later)
+        later = self._stop(make, depth) or [self._resumed(loop)]
+        return self._resumed(make(ast.For, make.name(".once", STORE), once, list(rest), later))
 
     def _interrupted(self, node: ast.stmt, make: Builder) -> list[ast.stmt]:
         position = self._position
-        known = {part: f".part{i}" for i, part in enumerate(position.parts)}
+        known = {part: f"{self._dots}part{i}" for i, part in enumerate(position.parts)}
 
         def rest_of(part: Any, *, is_target: bool = False) -> Any:
             if isinstance(part, list):
                 return [rest_of(item) for item in part]
             if part is position.call and part is not None:
-                call = ast.copy_location(make(ast.Call, make.name(".callee"), [], []), part)
+                call = ast.copy_location(
+                    make(ast.Call, make.name(f"{self._dots}callee"), [], []), part
+                )
                 if part not in known:
                     return call
                 both = make(ast.Tuple, [call, make.name(known[part])], LOAD)
@@ -270,10 +292,13 @@ def _compiled(
     assigned = syntax.bound_names(own)
     unbound = sorted(original.locals - assigned - set(parameters) - set(free))
     shared, globals_ = sorted(assigned.intersection(free)), sorted(original.globals)
+    quoted = sorted(original.liveness.always.intersection(free))
     declarations: list[ast.stmt] = [
         *[make(ast.Nonlocal, shared)] * bool(shared),
         *[make(ast.Global, globals_)] * bool(globals_),
         *(make.when(make.constant(False), [make.assign(x, make.name(x))]) for x in unbound),
+        # A library may look for these in the frame.
+        make.when(make.constant(False), [make(ast.Expr, make.names(quoted))]),
     ]
     node = make.function("<rest>", make.parameters(parameters), [*declarations, *own])
     code = compile_function(node, _like(original), original.class_name, free)

@@ -166,6 +166,8 @@ class Outline:
     def barrier(self, node: ast.stmt) -> str | None:
         """Return why no region can hold a statement, whatever the values."""
         kinds = contents(node).kinds
+        if getattr(node, "is_resumed", False):
+            return "a region has left it"
         if self.is_module and ast.AnnAssign in kinds:
             return "it annotates a global"
         for part in own_nodes([node]) if ast.AnnAssign in kinds else ():
