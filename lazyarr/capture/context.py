@@ -72,6 +72,13 @@ def as_break(error: BaseException) -> CannotCapture:
     return problem
 
 
+class CaptureAgain(CannotCapture):
+    """`Experience` has learnt something that earlier lines would have needed."""
+
+    def __init__(self) -> None:
+        super().__init__("the types or lengths of its lists keep changing", is_certain=True)
+
+
 class UndecidedHandler(CannotCapture):
     """Under a transform. Running the function would not help: it would skip the handler."""
 
@@ -119,6 +126,16 @@ class Experience:
     """The most steps of a loop whose body has to be captured for each."""
     expects_items_to_change: bool = False
     """Whether the integers in a list argument are inputs from the start."""
+    is_thrifty: bool = False
+    """Whether to break where compiled code would surely be slower than Python."""
+    mixed_items: dict[Any, set[Any]] = field(default_factory=dict)
+    """For a type of number, all the types that have shared a list with it."""
+    least_room: int = 0
+    """For a list of numbers that a loop changes, in the call that is being captured."""
+    joins_whole_lists: bool = False
+    """Whether the numbers that a list had before a loop go into its run, since they are changed."""
+    keeps_lists: bool = False
+    """Whether lists of numbers stay lists of items, since their use as buffers has broken."""
 
 
 class Feature(enum.Enum):
@@ -126,6 +143,8 @@ class Feature(enum.Enum):
 
     GUESS = enum.auto()
     """An integer or a loop that a second try would treat otherwise."""
+    BUFFERED_LIST = enum.auto()
+    """A list of numbers that it has put in a buffer, and could have kept as items."""
     HANDLER = enum.auto()
     """A `try` or a `with`, which would see an exception."""
     LAZYARR = enum.auto()
@@ -236,6 +255,8 @@ class Capture:
         self.loop_depth = 0
         self.lesson: Any = None
         """What earlier passes have shown of the innermost native loop."""
+        self.steps_ahead: float = 1
+        """About how often the present line runs, by the counts of the native loops around it."""
         self.can_unroll = False
         """Whether a break would only make a `for` around it be unrolled."""
 
@@ -291,18 +312,18 @@ def require(condition: Node, error: type[Exception] = RunPlain, message: str = "
         set_token(REQUIRE(token(), condition, error=error, message=message))
 
 
-def _guess_name(kind: str) -> str:
+def guess_name(kind: str) -> str:
     return f"{kind} at {format_origin(user_line())}"
 
 
 def misses(kind: str) -> int:
     """Return how often this line's guess of that kind has been wrong for this function."""
-    return current().experience.misses[_guess_name(kind)]
+    return current().experience.misses[guess_name(kind)]
 
 
 def guess(condition: Node, kind: str) -> None:
     """Assume `condition`. A run in which it is false counts a miss, and is captured again."""
-    require(condition, WrongGuess, _guess_name(kind) + "\n")
+    require(condition, WrongGuess, guess_name(kind) + "\n")
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from lazyarr.capture.captured import Broken, Captured, Input
 from lazyarr.capture.context import (
     CannotCapture,
     Capture,
+    CaptureAgain,
     Experience,
     Feature,
     Raised,
@@ -65,11 +66,14 @@ def capture_call(
     experience: Experience,
 ) -> Captured | Broken:
     """Capture `function(*args, **kwargs)`. It has no effects, however it ends."""
+    experience.least_room, keeps_lists = 0, experience.keeps_lists
     attempt = functools.partial(_attempt, function, args, kwargs, arguments, experience)
     found = attempt(makes_symbols=not experience.needs_fixed_shapes)
     if isinstance(found, Broken) and found.has_symbols:
         found = attempt(makes_symbols=False)
         experience.needs_fixed_shapes = isinstance(found, Captured)
+    if isinstance(found, Broken):
+        experience.keeps_lists = keeps_lists
     return found
 
 
@@ -93,6 +97,8 @@ def _attempt(
                     if not (_finds_counts(capture) or _finds_changing_integers(capture)):
                         return _finish(capture, result)
                 continue
+            except CaptureAgain:
+                continue
             except (CannotCapture, Raised) as problem:
                 broken = Broken(capture.sources, _without_frames(problem))
             except (Exception, RecursionError) as error:
@@ -101,9 +107,12 @@ def _attempt(
         broken.has_symbols = capture.symbols is not None
         if isinstance(broken.problem, Raised) or broken.has_symbols:
             return broken
+        if Feature.BUFFERED_LIST in capture.features and not broken.problem.is_certain:
+            experience.keeps_lists, first = True, first or broken
+            continue
         if is_second_try or broken.problem.is_certain or Feature.GUESS not in capture.features:
             return first or broken
-        is_second_try, first = True, broken
+        is_second_try, first = True, first or broken
 
 
 def _finds_counts(capture: Capture) -> bool:
@@ -245,11 +254,14 @@ def evaluated(function: Any) -> Callable[..., Any]:
             return callbacks.call_back(lift_fixed(function), args, kwargs)
         cells = [x._cell for x in leaves_of((args, kwargs)) if isinstance(x, Array)]
         nodes = [cell.node for cell in cells]
-        try:
-            return _inline(function, args, kwargs)
-        except UndecidedHandler as problem:
-            raise ValueError(f"at {problem}") from None
-        except (CannotCapture, Raised, Exception):
+        experience, may_go_on = Experience(), True
+        while may_go_on:
+            try:
+                return _inline(function, args, kwargs, experience)
+            except UndecidedHandler as problem:
+                raise ValueError(f"at {problem}") from None
+            except (CannotCapture, Raised, Exception) as problem:
+                may_go_on = isinstance(problem, CaptureAgain)
             for cell, node in zip(cells, nodes):
                 cell.node = node
         return function(*args, **kwargs)
@@ -257,10 +269,12 @@ def evaluated(function: Any) -> Callable[..., Any]:
     return call
 
 
-def _inline(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _inline(
+    function: Any, args: Sequence[Any], kwargs: dict[str, Any], experience: Experience
+) -> Any:
     trace = recording.trace
     assert trace is not None
-    capture = Capture(trace, Experience())
+    capture = Capture(trace, experience)
     capture.is_guarded = False
     with _capturing(capture, scopes.Scope(Trace(trace.name, trace.start))), blaming(None):
         result = callbacks.call_back(lift_fixed(function), args, kwargs)

@@ -56,7 +56,9 @@ class Compiled:
         self.latest: Entry = lambda args, kwargs: MISS
         self.history = History(self.name)
         self._experience = (
-            Experience(max_statements=_WORTH_UNROLLING) if is_thrifty else Experience()
+            Experience(max_statements=_WORTH_UNROLLING, is_thrifty=True)
+            if is_thrifty
+            else Experience()
         )
         self._traces, self._capturing = Traces(), threading.RLock()
         self._breaks: list[Declined] = []

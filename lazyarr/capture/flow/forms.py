@@ -380,7 +380,10 @@ def describe(value: Any, scope: Scope | None, met: set[int] | None = None) -> Fo
         if (
             behaviour.has_typed_parts
         ):  # its lengths are new objects each time that it is taken apart
-            parts = [loosened(x) if number_type(item) else x for x, item in zip(parts, items)]
+            parts = [
+                loosened(x) if number_type(y) and type(y) is Array else x
+                for x, y in zip(parts, items)
+            ]
         return Structure(type(behaviour), shell, tuple(parts))
     if isinstance(value, Array | slice) and not is_constant(value):
         refuse("a slice or selection that depends on values is kept after a branch or loop")

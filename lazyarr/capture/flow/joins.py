@@ -14,7 +14,7 @@ from lazyarr.capture.flow.forms import Form, Packing, Unpacking
 from lazyarr.capture.flow.scopes import Attributes, Scope
 from lazyarr.capture.memory import sharing
 from lazyarr.capture.values import runs
-from lazyarr.capture.values.constness import are_same
+from lazyarr.capture.values.constness import are_same, number_type
 from lazyarr.control.cond import cond
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.graph import Graph, equivalent
@@ -67,6 +67,12 @@ class Place:
     @property
     def is_tail(self) -> bool:
         return isinstance(self.key, _Tail)
+
+    def covers(self, other: Place) -> bool:
+        """Return whether this is a tail that includes another place."""
+        if not self.is_tail or other.box is not self.box:
+            return False
+        return bool(self.key.start <= (other.key.start if other.is_tail else other.key))
 
     def within(self, contents: Any) -> Any:
         """Return its value, from the contents of its box."""
@@ -124,8 +130,12 @@ def _differences(box: Any, finals: Sequence[Any]) -> list[Place]:
         places = [Place(box, name) for name in {name: 0 for last in finals for name in last} | box]
     elif isinstance(box, list):
         start = min(map(_fixed_length, [box, *finals]))
+        has_tail = any(len(x) != len(box) or _differ(x[start:], box[start:]) for x in finals)
+        is_whole = current().experience.joins_whole_lists or current().token is None
+        if has_tail and is_whole and all(map(number_type, box[:start])):
+            start = 0
         places = [Place(box, index) for index in range(start)]
-        if any(len(last) != len(box) or _differ(last[start:], box[start:]) for last in finals):
+        if has_tail:
             tail = Place(box, _Tail(start))
             tail.example = next(item for last in (*finals, box) for item in last[start:])
             if isinstance(tail.example, runs.Run):

@@ -6,6 +6,7 @@ leaves are unified with those that it started from, and it is captured again unt
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
@@ -125,14 +126,17 @@ def roll(
                 if memory.ownership:
                     memory.ownership.is_carry = True
             outer, listings.step_start = listings.step_start, scope.trace.start
-            capture.lesson = lesson
+            ahead, capture.lesson = capture.steps_ahead, lesson
+            capture.steps_ahead *= _about(count)
             lesson.met.clear()
             try:
                 again = step(counter)
             finally:
-                listings.step_start, capture.lesson = outer, around
+                listings.step_start, capture.lesson, capture.steps_ahead = outer, around, ahead
         known = {place.identity for place in places}
         new = [place for place in joins.changed_places([scope]) if place.identity not in known]
+        if any(x.covers(old) for x in new for old in places):
+            refuse("it changes the items of a list both by known and by unknown positions")
         before = [*layout, *(place.describe(place.value(), None, set()) for place in new)]
         places += new
         listed = listings.count
@@ -183,6 +187,13 @@ def roll(
     ends = joins.assign(places, layout, results, shared)
     for cell, (old, positions) in swapped.items():
         _write_back(cell, old, [ends.cells[position] for position in positions])
+
+
+def _about(count: Node | None) -> float:
+    """A `while` may be a search that reads little, and a traced count is likely a length."""
+    if count is None:
+        return 1
+    return max(count.params["value"], 1) if count.op is CONSTANT else math.inf
 
 
 def _has_effects(scope: scopes.Scope) -> bool:

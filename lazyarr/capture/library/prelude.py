@@ -131,3 +131,14 @@ def item_of_both(first: list[Any], second: list[Any], index: int) -> Any:
     if position < 0:
         raise IndexError("list index out of range")
     return first[position]
+
+
+def push(items: list[Any], most: int | None, is_front: bool, more: Any, /) -> None:
+    """Extend the items of a `deque` at one end."""
+    for item in more:
+        if is_front:
+            items.insert(0, item)
+        else:
+            items.append(item)
+        if most is not None and len(items) > most:
+            items.pop(-1 if is_front else 0)

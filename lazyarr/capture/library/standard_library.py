@@ -7,6 +7,7 @@ effects, sharing and order need no columns here.
 from __future__ import annotations
 
 import cmath
+import collections
 import contextlib
 import copy
 import dataclasses
@@ -22,6 +23,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.api.methods import Flat
 from lazyarr.capture.context import Feature, Raised, current, python_number, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.flow.branches import as_value, branch
@@ -40,7 +42,9 @@ from lazyarr.capture.values.constness import (
     natively,
     number_type,
 )
+from lazyarr.capture.values.deques import new_deque
 from lazyarr.capture.values.instance import Instance
+from lazyarr.capture.values.lists import AnyList
 from lazyarr.capture.values.objects import Super
 from lazyarr.capture.values.protocol import (
     Rank,
@@ -106,10 +110,10 @@ def _extreme(is_max: bool, /, *args: Any, **options: Any) -> Any:
     if not args or (len(args) > 1 and "default" in options):
         raise Raised(None)
     items = args if len(args) > 1 else args[0] if options else _in_any_order(args[0])
-    is_sequence = type(items) in (tuple, list)
-    if not options and of(items).can_index() and (is_sequence or of(items).is_traced):
+    is_iterator = isinstance(items, iterator.Cursor | Flat)
+    if not options and not is_iterator and of(items).can_index() and of(items).kind is not range:
         return call(prelude.extreme_of_sequence, is_max, items)
-    if options or not (is_sequence and items):
+    if options or not (type(items) in (tuple, list) and items):
         return call(prelude.extreme, is_max, items, **options)
     best, *rest = items
     for item in rest:
@@ -152,8 +156,8 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
 
 @splitting
 def _list(items: Any = ()) -> Any:
-    if type(items) is list:
-        return scopes.born(list(items))
+    if isinstance(behaviour := of(items), AnyList):
+        return scopes.born(behaviour.items().copy())
     found = of(items).indexed()
     if found is None:
         return scopes.born(iterator.listed(items))
@@ -278,6 +282,7 @@ _TABLE: dict[Any, Row] = {
     # Containers
     **_each(_dict, *DICTS, keywords="**"),
     **_each(_set, set, frozenset),
+    collections.deque: _row(new_deque, "iterable maxlen"),
     copy.copy: _row(lambda x: of(x).copied(lambda item: item), "x"),
     copy.deepcopy: _row(reflection.deep_copy, "**"),
     len: _row(splitting(lambda value: of(value).length())),

@@ -54,7 +54,7 @@ from lazyarr.capture.values.constness import (
     package_of,
 )
 from lazyarr.capture.values.protocol import Symbolic, of
-from lazyarr.ir.dtypes import INT64, as_dtype
+from lazyarr.ir.dtypes import INT64, NDArray, as_dtype
 from lazyarr.ir.equality import constant_key
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.sources import buffer, constant
@@ -177,6 +177,11 @@ def _number_input(value: Any, source: Source, spec: Spec, kind: Kind) -> Array:
 
     capture.trace.stand_ins[node] = specialise
     return _from_outside(wrap(node, kind))
+
+
+def new_input(array: NDArray, source: Source) -> Array:
+    """Return an input for an array that each call makes afresh, with this shape and dtype."""
+    return _from_outside(wrap(current().input(source, Spec(array.shape, array.dtype))))
 
 
 def _from_outside(array: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture import ragged
-from lazyarr.capture.context import refuse
+from lazyarr.capture.context import Raised, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.memory import ordering
 from lazyarr.capture.values import numbers, operators
@@ -69,6 +69,11 @@ def _beside_other(name: str, a: Any, b: Any) -> Any:
     """Apply an operator to a traced number and something that is no number."""
     if name in ("eq", "ne") and (a is None or b is None or str in (type(a), type(b))):
         return name == "ne"
+    if any(x is None or type(x) is object for x in (a, b)) and name not in ("eq", "ne"):
+        raise Raised(None)
+    items, count = (b, a) if _is_traced(a) else (a, b)
+    if name == "mul" and (result := of(items).repeated(count)) is not None:
+        return result
     return operators.binary(
         name, *(as_constant(x, "it needs") if _is_traced(x) else x for x in (a, b))
     )

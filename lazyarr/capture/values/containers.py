@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from lazyarr.capture.context import Raised, current, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.outside.guards import Item, LengthOf, Source
-from lazyarr.capture.outside.lifting import item_source, lift, refuse_long
+from lazyarr.capture.outside.lifting import item_source, lift
 from lazyarr.capture.outside.state import Outside
 from lazyarr.capture.values import iterator, operators
 from lazyarr.capture.values.callables import builtin_attribute
@@ -93,7 +93,6 @@ class OutsideContainer(Outside):
     def items(self) -> Any:
         """Open it, and return a container of its present items that must not be changed."""
         if self.contents is None:
-            refuse_long(self.value, self.source)
             self.original = self.read_all()
             self.contents = self.original.copy()
         return self.contents

@@ -30,6 +30,7 @@ from lazyarr.capture.values import (
 )
 from lazyarr.capture.values.constness import Transparent, home_of, is_constant
 from lazyarr.capture.values.instance import OutsideObject
+from lazyarr.capture.values.outside_lists import OutsideList
 from lazyarr.capture.values.protocol import Value, behaviour
 from lazyarr.capture.values.range_values import RangeValue
 from lazyarr.capture.values.real_objects import ConstantValue, RealObject
@@ -97,7 +98,7 @@ for _kind, _make in _NATIVE.items():
 calling.STANDARD_ROWS.update(standard_library.ROWS)
 
 _OUTSIDE: dict[type, type[Outside]] = {
-    list: lists.OutsideList,
+    list: OutsideList,
     dict: mapping.OutsideDict,
     OrderedDict: mapping.OutsideDict,
     set: mapping.OutsideSet,

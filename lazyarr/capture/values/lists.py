@@ -1,4 +1,4 @@
-"""Lists: of known length, ending in a run that a loop has appended, or from outside."""
+"""The lists that the function makes: of known length, or ending in a run."""
 
 from __future__ import annotations
 
@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture import context
-from lazyarr.capture.context import Raised, current, guard, refuse
+from lazyarr.capture.context import CaptureAgain, Feature, Raised, current, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import prelude
-from lazyarr.capture.outside.guards import Equals, LengthOf, Source
-from lazyarr.capture.values import iterator, numbers, operators, runs
-from lazyarr.capture.values.choice import MixedNumber, split, splitting
-from lazyarr.capture.values.constness import are_same
-from lazyarr.capture.values.containers import OutsideContainer
+from lazyarr.capture.library.passing import fix_numbers
+from lazyarr.capture.values import iterator, numbers, runs
+from lazyarr.capture.values.choice import Choice, MixedNumber, split
+from lazyarr.capture.values.constness import is_constant, number_type
 from lazyarr.capture.values.protocol import (
     Arguments,
     Indexed,
@@ -37,7 +36,7 @@ if TYPE_CHECKING:
 _ITEM_TYPE = "the type of an item"
 
 
-class _AnyList(Value):
+class AnyList(Value):
     """What needs no look at the items until it takes them."""
 
     reading = frozenset({"copy", "index", "count"})
@@ -53,9 +52,12 @@ class _AnyList(Value):
     def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
         if name not in ("append", "extend") or len(args) != 1 or kwargs:
             return super().call_method(name, args, kwargs)
+        if name == "extend" and runs.is_growing(args[0] if type(args[0]) is list else ()):
+            call(prelude.extended, self.subject, [*args[0]])
+            return None
         take = iterator.listed if args[0] is self.subject else iterator.taken
         for item in take(args[0]) if name == "extend" else args:
-            _append(self.end(), item)
+            append_to(self.end(), item)
         return None
 
     def update(self, name: str, other: Any) -> bool:
@@ -87,7 +89,7 @@ class _AnyList(Value):
         return iterator.Cursor(from_end(len(self.whole()))).made_by(reversed, self.subject)
 
 
-class ListValue(_AnyList, SequenceValue):
+class ListValue(AnyList, SequenceValue):
     writing = frozenset(
         {"insert", "pop", "remove", "clear", "reverse", "__setitem__", "__delitem__"}
     )
@@ -109,6 +111,25 @@ class ListValue(_AnyList, SequenceValue):
         if self.subject:
             raise Raised(None)
         self.subject += ordered
+
+    def set_item(self, key: Any, value: Any) -> None:
+        split(lambda chosen: self._set_item(chosen, value), as_position(key))
+
+    def _set_item(self, key: Any, value: Any) -> None:
+        items = self.subject
+        if (
+            _is_unknown(key)
+            and not runs.is_growing(items)
+            and items
+            and _are_numbers([*items, value])
+        ):
+            scopes.touch(items)[:] = [runs.joined(items, value)]
+        of(items).call_method("__setitem__", [key, value], {})
+
+    def repeated(self, count: Any) -> Any:
+        if len(self.subject) != 1 or count.dtype.kind not in "iu" or not _are_numbers(self.subject):
+            return None
+        return scopes.born([runs.repeated(self.subject[0], numbers.as_index(count))])
 
     def length(self) -> Any:
         growing = [item for item in self.subject if isinstance(item, Run)]
@@ -136,7 +157,7 @@ class ListValue(_AnyList, SequenceValue):
 
     def make(self, writer: Writer, name: str) -> None:
         writer.lines.append(f"{name} = []")
-        writer.lines.append(f"{name} += {_spelled(writer, self.subject)}")
+        writer.lines.append(f"{name} += {spelled_items(writer, self.subject)}")
 
 
 class GrowingList(ListValue):
@@ -145,10 +166,22 @@ class GrowingList(ListValue):
     def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
         if name in ("append", "extend", "__getitem__"):
             return super().call_method(name, args, kwargs)
+        if name == "copy" and not (args or kwargs):
+            return scopes.born(self.subject.copy())
+        experience = current().experience
+        if len(self.subject) > 1 and not experience.joins_whole_lists:
+            experience.joins_whole_lists = True
+            raise CaptureAgain
         run, result = runs.as_run(self.subject), None
         current().listings.lists[id(self.subject)] = None
-        if name == "pop" and not (args or kwargs):
-            run, result = run.popped()
+        end = None if kwargs or not is_constant(tuple(args[:1])) else (*args[:1], -1)[0]
+        if name in ("pop", "__delitem__") and len(args) < 2 and type(end) is int and end in (0, -1):
+            run, result = run.popped(is_first=not end)
+        elif name == "insert" and len(args) == 2 and type(end) is int and not end:
+            runs.note_repeats(args[1], is_copied=True)
+            run = run.prepended(runs.snapshot(args[1]))
+        elif name == "clear" and not (args or kwargs):
+            run = run.emptied()
         elif name == "__setitem__" and not isinstance(args[0], slice):
             runs.note_repeats(args[1], is_copied=True)
             run = run.replaced(numbers.as_index(args[0]), runs.snapshot(args[1]))
@@ -157,8 +190,10 @@ class GrowingList(ListValue):
         scopes.touch(self.subject)[:] = [run]
         return result
 
-    @splitting
     def item(self, key: Any) -> Any:
+        return split(self._item, as_position(key))
+
+    def _item(self, key: Any) -> Any:
         *prefix, last = self.subject
         if type(key) is int and 0 <= key < len(prefix):
             return prefix[key]
@@ -190,7 +225,33 @@ class GrowingList(ListValue):
         return runs.as_run([*prefix, self.subject[-1]]).as_array()
 
 
-def _append(items: list[Any], item: Any) -> None:
+def as_position(key: Any) -> Any:
+    """Which type of integer it is makes no difference to a list."""
+    is_integer = isinstance(key, MixedNumber) and all(dtype.kind in "iu" for dtype, _ in key.types)
+    return key.as_scalar() if is_integer else key
+
+
+def _is_unknown(key: Any) -> bool:
+    """Return whether an index is a traced number whose value no guard is to fix."""
+    if type(key) is not Array or key.ndim or key._trace is None:
+        return False
+    return key._trace is not current().trace or not fix_numbers([key])
+
+
+def _are_numbers(items: list[Any]) -> bool:
+    """Return whether to put these items in a buffer."""
+    capture = current()
+    examples = {id(x) if isinstance(x, Array | Choice) else type(x): x for x in items}.values()
+    options = (y for x in examples for y in of(x).possibilities())
+    if capture.experience.keeps_lists or not all(
+        isinstance(x, MixedNumber) or number_type(x) for x in options
+    ):
+        return False
+    capture.features.add(Feature.BUFFERED_LIST)
+    return True
+
+
+def append_to(items: list[Any], item: Any) -> None:
     if isinstance(item, MixedNumber) and current().loop_depth:
         item = _as_widest(item)
     follows_run = runs.is_growing(items)
@@ -213,69 +274,6 @@ def _as_widest(number: MixedNumber) -> Any:
     return widest
 
 
-def _spelled(writer: Writer, items: list[Any]) -> str:
+def spelled_items(writer: Writer, items: list[Any]) -> str:
     parts = ("*" + writer.run(x, items) if isinstance(x, Run) else writer.value(x) for x in items)
     return f"[{', '.join(parts)}]"
-
-
-class OutsideList(_AnyList, OutsideContainer):
-    def __init__(self, value: Any, source: Source, is_static: bool = False) -> None:
-        super().__init__(value, source, is_static)
-        self.appended: list[Any] = []
-        """Appending takes no knowledge of its other items."""
-
-    def read_all(self) -> Any:
-        guard(Equals(LengthOf(self.source), len(self.value)))
-        return [*map(self.original_item, range(len(self.value)))]
-
-    def items(self) -> list[Any]:
-        contents: list[Any] = OutsideContainer.items(self)
-        return contents + self.appended if self.appended else contents
-
-    def end(self) -> list[Any]:
-        return self.appended
-
-    def writable(self) -> Any:
-        contents = OutsideContainer.items(self)
-        if self.appended:
-            scopes.touch(contents).extend(self.appended)
-            scopes.touch(self.appended).clear()
-        return contents
-
-    @splitting
-    def item(self, key: Any) -> Any:
-        appended = self.appended
-        is_fixed = not any(isinstance(item, Run) for item in appended)
-        if self.contents is None and type(key) is int and is_fixed:
-            if -len(appended) <= key < 0:
-                return appended[key]
-            position = key + len(appended) if key < 0 else key
-            if -len(self.value) <= position < len(self.value):
-                return self.original_item(position)
-        return of(self.items()).item(key)
-
-    def length(self) -> Any:
-        if self.contents is None:
-            return operators.binary("add", self.original_length(), of(self.appended).length())
-        return super().length()
-
-    def boxes(self) -> list[Any]:
-        return [self.contents, self.appended]
-
-    def _has_other_items(self) -> bool:
-        old, new = self.original, self.contents
-        return new is not None and (len(old) != len(new) or not all(map(are_same, old, new)))
-
-    def is_changed(self) -> bool:
-        return bool(self.appended) or self._has_other_items()
-
-    def stores(self, writer: Writer) -> Iterator[str]:
-        target, old, new = self.source.variable, self.original, self.contents
-        if self._has_other_items():
-            writer.containers.append(target)
-            if len(old) != len(new) or any(isinstance(x, Run) for x in new):
-                yield f"{target}[:] = {_spelled(writer, new)}"
-            else:
-                yield from self.item_stores(writer, dict(enumerate(old)), enumerate(new))
-        if self.appended:
-            writer.append(target, _spelled(writer, self.appended))

@@ -11,7 +11,7 @@ from lazyarr.capture.context import Raised, current, guard, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import prelude
 from lazyarr.capture.outside.guards import Equals, KeysOf
-from lazyarr.capture.outside.lifting import guard_constant
+from lazyarr.capture.outside.lifting import guard_constant, refuse_long
 from lazyarr.capture.values import iterator, operators
 from lazyarr.capture.values.choice import splitting
 from lazyarr.capture.values.constness import are_same, is_constant, natively, number_type
@@ -114,6 +114,7 @@ class DictView(Container):
 
 class OutsideDict(_AnyDict, OutsideContainer):
     def read_all(self) -> Any:
+        refuse_long(self.value, self.source)
         keys = tuple(self.value)
         if not is_constant(keys):
             refuse(f"the keys of `{self.source.label}` are not all constants")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import ragged
 from lazyarr.capture.context import Feature, Raised, current, guard, refuse
@@ -255,7 +256,7 @@ class RunValue(Native):
     def spelled(self, writer: Writer) -> str:
         assembly, (first, *rest) = ragged.flatten(self.subject)
         shown = writer.array(first) if self.is_traced else writer.output(first._node, Kind.WEAK)
-        parts = ", ".join([shown, *(writer.output(x._node, Kind.WEAK) for x in rest)])
+        parts = ", ".join([shown, *(writer.output(operands.as_node(x), Kind.WEAK) for x in rest)])
         return f"{writer.constant(_assembled)}({writer.resized(assembly)}, {parts})"
 
 

@@ -129,6 +129,9 @@ class Value:
         """Return whether `list += self` goes to `__radd__`, which Python tries first."""
         return False
 
+    def repeated(self, count: Any) -> Any:
+        """Multiply by a traced integer, or give None if that needs its value."""
+
     def equals(self, other: Any) -> Any:
         """Answer `==` between built-in values that are not both constants, or give None."""
 

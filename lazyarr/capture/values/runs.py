@@ -1,191 +1,268 @@
-"""The items that a loop or a branch appends to a list: buffers, and a count."""
+"""The items of a list whose number or order only a run knows: a ring of buffers, and a count."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context
-from lazyarr.capture.context import current, python_number, refuse, require
+from lazyarr.capture.context import CaptureAgain, Raised, WrongGuess, current, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import prelude
-from lazyarr.capture.memory import ordering, sharing
+from lazyarr.capture.memory import sharing
 from lazyarr.capture.memory.sharing import memory_of
-from lazyarr.capture.ragged import Ragged, building, delayed, integers, layout
-from lazyarr.capture.ragged.integers import ZERO, Linear, bounded, less
+from lazyarr.capture.ragged import Ragged, building, delayed, layout, loops
+from lazyarr.capture.ragged.integers import (
+    ZERO,
+    Linear,
+    both,
+    bounded,
+    choose,
+    known,
+    less,
+    linear,
+    maximum,
+    minimum,
+)
 from lazyarr.capture.ragged.layout import Extent
 from lazyarr.capture.ragged.parts import Divisible
+from lazyarr.capture.values import item_types, numbers
+from lazyarr.capture.values.choice import type_code
+from lazyarr.capture.values.item_types import ItemType, type_of_item, values_in
 from lazyarr.capture.values.protocol import call, of
 from lazyarr.ir.dtypes import FLOAT64, NDArray
 from lazyarr.ir.equality import exact_equality
-from lazyarr.ir.node import Node, Spec
+from lazyarr.ir.node import Node
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.assembly import GATHER
-from lazyarr.ops.sources import EMPTY
+from lazyarr.ops.effects import REQUIRE
+from lazyarr.ops.sources import EMPTY, buffer
 
 MAX_FIRST_BYTES = 1 << 26
+_ROOM_WITHOUT_JIT = 1 << 16
+"""A transform alone cannot capture again, so it has only one guess."""
 _ROOM = "room for lists"
 _ANY_LINE = ("", 0)
 """All of a function's lists grow together, since one list is appended to from many lines."""
+_FEW = 16
+"""More items than this are put in a run at once."""
 
 
 @exact_equality
-class _Field(NamedTuple):
-    """The type of a number or an array."""
+class _RunAssembly(NamedTuple):
+    item_type: ItemType
 
-    spec: Spec
-    kind: Kind
-
-
-@exact_equality
-class _ItemType(NamedTuple):
-    """The type of an item: one field, or a tuple of them."""
-
-    fields: tuple[_Field, ...]
-    is_tuple: bool
-
-    def traced(self, arrays: Sequence[Array]) -> Run:
-        return Run(self, arrays[:-1], arrays[-1])
+    def traced(self, arrays: Sequence[Any]) -> Run:
+        return Run(self.item_type, arrays[:-2], *arrays[-2:])
 
     def plain(self, values: Sequence[NDArray]) -> list[Any]:
-        count = int(values[-1])
-        columns = [_as_objects(x[:count], field) for x, field in zip(values, self.fields)]
-        return list(zip(*columns)) if self.is_tuple else columns[0]
-
-
-def _as_objects(column: NDArray, field: _Field) -> list[Any]:
-    if field.kind is Kind.ARRAY:
-        return [np.array(row) for row in column]
-    return column.tolist() if field.kind is Kind.WEAK else list(column)
-
-
-def _values(item: Any) -> tuple[Any, ...]:
-    return item if type(item) is tuple and item else (item,)
-
-
-def _field(value: Any) -> _Field:
-    if isinstance(value, Array):
-        if not ordering.is_c_ordered(value):
-            refuse("a loop appends an array that is not in C order: append its `copy()`")
-        return _Field(Spec(value.shape, value.dtype), value._kind)
-    if type(value) not in operands.NUMBERS and not isinstance(value, np.number | np.bool_):
-        refuse(f"how often it appends a {type(value).__name__} depends on values")
-    if type(value) is int and not integers.ANY_INT64[0] <= value <= integers.ANY_INT64[1]:
-        refuse("it appends an integer of more than 64 bits")
-    kind = Kind.SCALAR if isinstance(value, np.generic) else Kind.WEAK
-    return _Field(operands.as_node(value).spec, kind)
-
-
-def _type_of(item: Any) -> _ItemType:
-    return _ItemType(tuple(map(_field, _values(item))), _values(item) is item)
+        *columns, length, start = values
+        if int(start):
+            positions = np.arange(int(start), int(start + length))
+            columns = [x.take(positions, 0, mode="wrap") for x in columns]
+        return self.item_type.objects([x[: int(length)] for x in columns])
 
 
 class Run(Divisible):
-    """Items of one type, whose number is known only at run time. It never changes."""
+    """Items of one type. It never changes. `length` and `start` are Python's, traced or not."""
 
-    def __init__(self, item_type: _ItemType, columns: Sequence[Array], length: Array) -> None:
-        self._type, self._columns = item_type, list(columns)
-        self.length = length
-        """A Python integer."""
+    def __init__(
+        self, item_type: ItemType, columns: Sequence[Array], length: Any, start: Any = 0
+    ) -> None:
+        self.item_type, self.columns = item_type, list(columns)
+        self.length, self._start = length, start
+        self._capacity = columns[0].shape[0]
 
-    def parts(self) -> tuple[_ItemType, list[Array]]:
-        return self._type, [*self._columns, self.length]
+    def parts(self) -> tuple[_RunAssembly, list[Any]]:
+        return _RunAssembly(self.item_type), [*self.columns, self.length, self._start]
 
     @property
     def has_arrays(self) -> bool:
-        return any(field.kind is Kind.ARRAY for field in self._type.fields)
+        return not all(field.types for field in self.item_type.fields)
 
     @property
     def example(self) -> Any:
         """An item of the same type, whose values mean nothing."""
-        return self._item(
-            EMPTY(shape=spec.shape, dtype=spec.dtype) for spec, _ in self._type.fields
-        )
+        specs = self.item_type.columns
+        return self.item_type.item(EMPTY(shape=shape, dtype=dtype) for shape, dtype in specs)
+
+    def _within(self, number: Any, most: int) -> Linear:
+        return Linear(number) if type(number) is int else bounded(number._node, 0, most)
 
     @property
-    def _extent(self) -> Extent:
-        capacity = self._columns[0].shape[0]
-        return Extent(bounded(self.length._node, 0, capacity), capacity)
+    def _count(self) -> Linear:
+        return self._within(self.length, self._capacity)
 
-    def _item(self, nodes: Iterator[Node]) -> Any:
-        values = tuple(wrap(node, field.kind) for node, field in zip(nodes, self._type.fields))
-        for value in values:
-            if value._kind is Kind.ARRAY:
-                reason = "it writes to an array in a list whose length depends on values"
-                sharing.forbid_writes(value._cell, reason)
-        return values if self._type.is_tuple else values[0]
-
-    def _with(self, index: Linear, item: Any, length: Linear) -> Run:
-        if _type_of(item) != self._type:
-            refuse("the items that it appends to a list differ in type or shape")
-        nodes = map(operands.as_node, _values(item))
-        columns = [delayed.put(x._node, node, [index]) for x, node in zip(self._columns, nodes)]
-        return Run(self._type, list(map(wrap, columns)), python_number(length.node))
+    def _slot(self, offset: Linear) -> Linear:
+        """Return where the item lies that is `offset` after the first, by less than a turn."""
+        if type(self._start) is int and not self._start:
+            return offset
+        slot, last = self._within(self._start, self._capacity - 1) + offset, self._capacity - 1
+        return bounded(choose(less(Linear(last), slot), slot - self._capacity, slot).node, 0, last)
 
     def _position(self, index: Any) -> Linear:
-        return layout.select((self._extent,), [index])[0].origin[0]
+        index, count = linear(index), self._count
+        index = choose(less(index, ZERO), index + count, index)
+        is_inside = both(less(Linear(-1), index), less(index, count))
+        return self._slot(_checked(index, is_inside, IndexError, "list index out of range"))
+
+    def _with(self, slot: Linear, item: Any, length: Linear, start: Any) -> Run:
+        pairs = zip(self.columns, self.item_type.nodes(item))
+        columns = [wrap(delayed.put(column._node, node, [slot])) for column, node in pairs]
+        return Run(self.item_type, columns, length.number, start)
 
     def appended(self, item: Any) -> Run:
-        length, capacity = self._extent.length, self._extent.capacity
-        if context.current().token is None:
-            refuse("the length of a list depends on values, inside a transformed function")
-        with blaming(_ANY_LINE):
-            context.guess(less(length, Linear(capacity)), _ROOM)
-        return self._with(integers.minimum(length, Linear(capacity - 1)), item, length + 1)
+        count = _with_room(self._count, self._capacity - 1)
+        slot = self._slot(minimum(count, Linear(self._capacity - 1)))
+        return self._with(slot, item, count + 1, self._start)
+
+    def prepended(self, item: Any) -> Run:
+        count, slot = (
+            _with_room(self._count, self._capacity - 1),
+            self._slot(Linear(self._capacity - 1)),
+        )
+        return self._with(slot, item, count + 1, slot.number)
 
     def replaced(self, index: Any, item: Any) -> Run:
-        return self._with(self._position(index), item, self._extent.length)
+        return self._with(self._position(index), item, self._count, self._start)
 
     def item(self, index: Any) -> Any:
-        position = self._position(index).node
-        return self._item(GATHER(column._node, position) for column in self._columns)
+        slot = self._position(index).node
+        return self.item_type.item(GATHER(column._node, slot) for column in self.columns)
 
-    def popped(self) -> tuple[Run, Any]:
-        """Return the run without its last item, and that item."""
-        last = self.item(-1)
-        shorter = integers.maximum(self._extent.length - 1, ZERO)
-        return Run(self._type, self._columns, python_number(shorter.node)), last
+    def popped(self, *, is_first: bool) -> tuple[Run, Any]:
+        """Return the run without its first or its last item, and that item."""
+        item, shorter = self.item(0 if is_first else -1), maximum(self._count - 1, ZERO)
+        start = self._slot(Linear(1)).number if is_first else self._start
+        return Run(self.item_type, self.columns, shorter.number, start), item
 
-    def as_array(self, dtype: Any = None) -> Ragged:
+    def emptied(self) -> Run:
+        return Run(self.item_type, self.columns, 0)
+
+    def as_array(self) -> Any:
         """Return what `np.array` makes of the list."""
-        shapes = {spec.shape for spec, _ in self._type.fields}
+        if type(self._start) is not int or self._start:
+            unwound = scopes.born([empty_run(self.example)])
+            return call(prelude.extended, unwound, [self])[-1].as_array()
+        fields, is_tuple = self.item_type
+        shapes = {field.spec.shape for field in fields}
         if len(shapes) > 1:
             raise ValueError("setting an array element with a sequence: the items differ in shape")
-        extents = (self._extent, *layout.fixed_extents(shapes.pop()))
-        common = np.result_type(*(spec.dtype for spec, _ in self._type.fields))
-        if len(extents) > 1 or self._type.is_tuple or (dtype is None and common != FLOAT64):
-            require(less(ZERO, extents[0].length))  # an empty list gives one axis of float64
-        if dtype is not None and not np.can_cast(common, dtype):
-            refuse(f"it converts a list of run-time length from {common} to {np.dtype(dtype)}")
-        wanted = common if dtype is None else np.dtype(dtype)
-        columns = [delayed.corner(column._node, extents).astype(wanted) for column in self._columns]
-        if not self._type.is_tuple:
+        extents = (Extent(self._count, self._capacity), *layout.fixed_extents(shapes.pop()))
+        common = np.result_type(*(field.spec.dtype for field in fields))
+        if len(extents) > 1 or is_tuple or common != FLOAT64:
+            numbers.check(self.length > 0)  # an empty list gives one axis of float64
+        remaining, parts = iter(self.columns), []
+        for field in fields:
+            parts.append(next(remaining))
+            if len(field.types) > 1:
+                self._check_widest(field, next(remaining))
+        if type(self.length) is int:
+            arrays = [x[: self.length].astype(common) for x in parts]
+            return np.stack(arrays, 1) if is_tuple else arrays[0]
+        columns = [delayed.corner(x._node, extents).astype(common) for x in parts]
+        if not is_tuple:
             return Ragged(columns[0])
         axes = [0, None, *range(1, len(extents))]
         return Ragged(building.concatenate([column.with_axes(axes) for column in columns], 1))
 
+    def _check_widest(self, field: item_types.Field, tags: Array) -> None:
+        """NumPy's array has the dtype of the column only if some item has."""
+        widest = [type_code(x) for x in field.types if x[0] == field.spec.dtype]
+        if len(widest) < len(field.types):
+            if current().token is None or not widest:
+                refuse("the dtype of an array that it makes from a list depends on values")
+            used = Ragged(delayed.corner(tags._node, (Extent(self._count, self._capacity),)))
+            numbers.check(((used == widest[0]) | (used == widest[-1])).any())
 
-def empty_run(example: Any) -> Run:
-    """Return a run without items, to which ones like `example` can be appended."""
-    item_type = _type_of(example)
-    specs = [field.spec for field in item_type.fields]
-    capacity = _capacity(sum(math.prod(shape) * dtype.itemsize for shape, dtype in specs))
-    columns = [wrap(EMPTY(shape=(capacity, *shape), dtype=dtype)) for shape, dtype in specs]
-    return Run(item_type, columns, python_number(ZERO.node))
+
+def _checked(number: Linear, condition: Node, error: type[Exception], message: str) -> Linear:
+    """Return `number`, and fail unless `condition` holds. A transform has no token for that."""
+    if (holds := known(condition)) is False and error is IndexError:
+        raise Raised(None)
+    if holds or current().token is not None:
+        context.require(condition, error, message)
+        return number
+    return bounded(REQUIRE(number.node, condition, error=error, message=message), *number.bounds)
 
 
-def _capacity(item_bytes: int) -> int:
-    first = min(building.first_room(), math.ceil(MAX_FIRST_BYTES / max(item_bytes, 1)))
+def _with_room(count: Linear, most: int) -> Linear:
+    fits = less(count, Linear(most + 1))
+    if not current().is_guarded:
+        message = f"without jit, a list that values make grow holds at most {most + 1:,} items"
+        return _checked(count, fits, ValueError, message)
     with blaming(_ANY_LINE):
-        capacity = int(first * building.GROWTH ** context.misses(_ROOM))
-    if capacity * item_bytes > delayed.MAX_TEMPORARY_BYTES:
+        return _checked(count, fits, WrongGuess, context.guess_name(_ROOM) + "\n")
+
+
+def growth() -> int:
+    """Return by how much this function's lists have outgrown the first guess at their room."""
+    with blaming(_ANY_LINE):
+        return int(building.GROWTH ** context.misses(_ROOM))
+
+
+def reserve(room: int) -> None:
+    """Have all lists of numbers start with as much room as one from outside has."""
+    capture = current()
+    if max(capture.experience.least_room, capture.first_room or room) < room:
+        capture.experience.least_room = room
+        raise CaptureAgain
+
+
+def _capacity(item_type: ItemType, least: int = 0) -> int:
+    """All the runs of one type get the same, so that they can be joined."""
+    capture = current()
+    size = max(sum(math.prod(shape) * dtype.itemsize for shape, dtype in item_type.columns), 1)
+    first = building.first_room() if capture.is_guarded else _ROOM_WITHOUT_JIT
+    capacity = min(first, math.ceil(MAX_FIRST_BYTES / size)) * growth()
+    has_arrays = any(field.spec.shape for field in item_type.fields)
+    if not has_arrays and (capacity := max(capacity, capture.experience.least_room)) < least:
+        capture.experience.least_room = least + least // 4
+        raise CaptureAgain
+    if capacity * size > delayed.MAX_TEMPORARY_BYTES:
         refuse("a list that it appends to has grown too long")
     return capacity
+
+
+def empty_run(example: Any, least: int = 0) -> Run:
+    """Return a run without items, to which ones like `example` can be appended."""
+    item_type = type_of_item(example)
+    capacity = _capacity(item_type, least)
+    columns = [EMPTY(shape=(capacity, *shape), dtype=dtype) for shape, dtype in item_type.columns]
+    return Run(item_type, [*map(wrap, columns)], 0)
+
+
+def repeated(number: Any, count: Any) -> Run:
+    """Return a run that has one number `count` times."""
+    run = empty_run(number, count if type(count) is int else 0)
+    length, values = (
+        _with_room(maximum(linear(count), ZERO), run._capacity),
+        run.item_type.nodes(number),
+    )
+
+    def fill(position: Linear, columns: Sequence[Node]) -> Sequence[Node]:
+        return [delayed.put(*pair, [position]) for pair in zip(columns, values)]
+
+    steps = minimum(length, Linear(run._capacity))
+    columns = loops.loop(steps, [column._node for column in run.columns], fill)
+    return Run(run.item_type, [*map(wrap, columns)], length.number)
+
+
+def _of_constants(items: Sequence[Any], example: Any) -> Run:
+    """Return a run of numbers that are known now, with as few nodes as for one."""
+    run = empty_run(example, len(items))
+    for number in dict(zip(map(type, items), items)).values():
+        run.item_type.nodes(number)  # mixes their types, or breaks
+    if len({*map(id, items)}) == 1:
+        return repeated(items[0], len(items))
+    given = item_types.as_columns(run.item_type.fields[0], items, len(items))
+    for column, values in zip(run.columns, given):
+        column[: len(items)] = wrap(buffer(values))
+    return Run(run.item_type, run.columns, len(items))
 
 
 def is_growing(items: Sequence[Any]) -> bool:
@@ -208,7 +285,9 @@ def as_run(items: Sequence[Any]) -> Run:
 def joined(items: Sequence[Any], example: Any) -> Run:
     """Return one run for some items like `example`, of which the first may be a run."""
     has_run = bool(items) and isinstance(items[0], Run)
-    run: Run = items[0] if has_run else empty_run(example)
+    if len(items) > _FEW and item_types.number_types(items):
+        return _of_constants(items, example)
+    run: Run = items[0] if has_run else empty_run(example, len(items))
     refuse_among(items[has_run:])
     for item in items[has_run:]:
         run = run.appended(snapshot(item))
@@ -224,12 +303,12 @@ def append(items: list[Any], item: Any) -> None:
     scopes.touch(items)[-1] = run.appended(snapshot(item))
     if is_new:
         current().listings.lists.setdefault(id(items), items)
-        memory_of(item._cell).listing = id(items), run.length._node
+        memory_of(item._cell).listing = id(items), linear(run.length).node
 
 
 def snapshot(item: Any) -> Any:
     """Return an item for a run, which holds its values and not the array itself."""
-    for part in _values(item):
+    for part in values_in(item):
         if type(part) is Array and part._kind is Kind.ARRAY:
             if part._cell in current().arrays or memory_of(part._cell).ownership:
                 refuse("how often it appends an array from outside depends on values")
