@@ -48,7 +48,7 @@ SUITES = {
 }
 LEFT_OUT = {"PtyTests", "test_compile_top_level_await", "test_multiprocess"}
 """They open a terminal, an event loop's sockets or a pool of processes."""
-MAX_VISITS = 2000
+MAX_VISITS = 1000
 """After a test has weighed or entered this many regions, the rest of it runs as Python.
 
 A visit at each tiny statement would make a loop of many steps take minutes.

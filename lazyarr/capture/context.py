@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.outside.guards import Expression, Source, Sources
 from lazyarr.ir.equality import exact_equality
-from lazyarr.ir.errstate import Event
+from lazyarr.ir.errstate import DEFAULT, Event, Modes
 from lazyarr.ir.graph import parameter
 from lazyarr.ir.length import Length, Symbols
 from lazyarr.ir.node import Node, Spec, now
@@ -236,6 +236,7 @@ class Capture:
         self.raises: list[Raised] = []
         """The exceptions that a run can end in. A `RunPlain` names one by its position."""
         self.constant_errors: list[Event] = []
+        self.callers_modes: Modes = DEFAULT
         self.commits: list[Commit] = []
         self.streams: list[Any] = []
         """The generators that it has drawn from, in order."""

@@ -22,6 +22,10 @@ DTYPES: tuple[DType, ...] = tuple(
     for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16")
 )
 _NATIVE = {variant: dtype for dtype in DTYPES for variant in (dtype, dtype.newbyteorder())}
+ALIASES = frozenset(
+    x for x in np.typecodes["AllInteger"] if _NATIVE[np.dtype(x)].char != np.dtype(x).char
+)
+"""The codes of types such as `longlong`, whose dtype equals another but has its own class."""
 _KIND_NAMES = {"U": "string", "S": "string", "T": "string", "O": "object", "V": "structured"}
 
 MAX_DIMENSIONS = 64

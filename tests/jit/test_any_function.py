@@ -559,6 +559,14 @@ def test_a_byte_order_that_is_asked_for_is_given(function, dtype):
     assert xp.jit(function)(X, dtype).tobytes() == function(X, dtype).tobytes()
 
 
+@pytest.mark.parametrize("dtype", [np.longlong, "Q", np.dtype("q")])
+def test_an_integer_type_that_equals_another_keeps_its_class(dtype):
+    assert type(xp.jit(lambda x: abs(x).astype(dtype)[0])(X)) is np.dtype(dtype).type
+    first = xp.jit(lambda x: x[0])
+    for kind in (np.int64, dtype, np.uint64):
+        assert type(first(np.ones(3, kind))) is np.dtype(kind).type
+
+
 def test_copies_keep_a_byte_order():
     def copies(x):
         return x.copy(), x[[0, 1]], np.zeros_like(x), x + 1, x.dtype

@@ -588,6 +588,9 @@ OTHERS += [
     lambda x: float(x[0] - 3) ** (1 + 1j),
     lambda x: setattr(UNITS, "__class__", 5),
     lambda x: setattr(UNITS, "__dict__", {}),
+    lambda x: np.var(x, ddof=1, correction=0),
+    lambda x: x.flat[None],
+    lambda x: x.flat[x[0] > 0],
 ]
 
 
@@ -646,6 +649,22 @@ def test_a_proxy_is_asked_nothing_that_python_would_not_ask(base):
     assert xp.jit(lambda x, given: (x + 1, given), strict=True)(X, proxy)[1] is proxy
     assert xp.jit(lambda x, given: x[0] * given.size)(X, proxy) == 6
     assert calls == ["size"]
+
+
+def test_an_unused_value_raises_under_the_callers_errstate():
+    def check(x):
+        np.sqrt(x)
+
+    jitted = xp.jit(check, strict=True)
+    with np.errstate(invalid="raise"):
+        jitted(abs(X))
+        with pytest.raises(FloatingPointError):
+            jitted(X)
+
+
+def test_ndmin_may_change_between_calls():
+    jitted = xp.jit(lambda x, count: np.array(x[0], ndmin=count), strict=True)
+    assert [jitted(X, count).ndim for count in (3, 0, 1, 2)] == [3, 0, 1, 2]
 
 
 def test_a_field_outside_init_stays_on_its_class():

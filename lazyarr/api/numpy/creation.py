@@ -49,7 +49,7 @@ def array(
     ndmin: int = 0,
 ) -> Array:
     """Return a new array with the values of `object`, and at least `ndmin` axes."""
-    x = asarray(object, dtype, order, copy=copy)
+    x, ndmin = asarray(object, dtype, order, copy=copy), operator.index(ndmin)
     return x if x.ndim >= ndmin else x.reshape((1,) * (ndmin - x.ndim) + x.shape)
 
 

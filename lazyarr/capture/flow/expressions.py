@@ -26,14 +26,12 @@ from lazyarr.capture.values.protocol import (
     of,
     stored,
 )
-from lazyarr.ir.errstate import CALLERS
-from lazyarr.ir.trace import recording
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:
     handler: Callable[[Frame, Any], Any] = _HANDLERS.get(type(node), _unsupported)
     value = frame.evaluated[node] = handler(frame, node)
-    if recording.modes is not CALLERS and type(node) in (ast.BinOp, ast.Call):
+    if type(node) in (ast.BinOp, ast.Call):
         float_modes.keep_if_it_raises(value)
     return value
 

@@ -18,11 +18,17 @@ from lazyarr.capture.values.constness import DICTS, like_tuple, natively, packag
 from lazyarr.capture.values.instance import Instance, OutsideObject
 from lazyarr.capture.values.objects import Object
 from lazyarr.capture.values.protocol import Symbolic, opened
-from lazyarr.ir.dtypes import as_dtype
+from lazyarr.ir.dtypes import ALIASES, as_dtype
 from lazyarr.ir.length import Length
 from lazyarr.ops.sources import buffer
 
 _OTHER_ORDER = np.dtype(float).newbyteorder().byteorder
+_ALIASES = {
+    spelling: kind.__name__
+    for code in ALIASES
+    for kind in [np.dtype(code).type]
+    for spelling in (code, kind, kind.__name__)
+}
 
 
 def adopted(value: Any) -> Any:
@@ -30,7 +36,7 @@ def adopted(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         if type(value) is not np.ndarray:
             refuse(f"it makes an array of type {type(value).__name__}")
-        refuse_swapped([value.dtype])
+        refuse_dtype_variants([value.dtype])
         array = wrap(buffer(np.array(value, as_dtype(value.dtype), order="C")))
         return ordering.laid_out(array, ordering.axes_of(value.shape, value.strides))
     if type(value) is Length:
@@ -55,12 +61,15 @@ def is_dataclass_instance(value: Any) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type | Symbolic)
 
 
-def refuse_swapped(values: Sequence[Any]) -> None:
-    """A graph has only the machine's byte order, and bytes that go to a file would differ."""
+def refuse_dtype_variants(values: Sequence[Any]) -> None:
+    """A graph has only the machine's byte order, and one class for each size of integer."""
     for x in values if current().token is not None else ():
         is_name = type(x) in (str, bytes) and x[:1] in (_OTHER_ORDER, _OTHER_ORDER.encode())
         if is_name or (isinstance(x, np.dtype) and not x.isnative):
             refuse(f"the dtype {x} is not in this machine's byte order")
+        spelling = x.type if isinstance(x, np.dtype) else x
+        if type(spelling) in (str, type) and spelling in _ALIASES:
+            refuse(f"it uses the dtype {_ALIASES[spelling]}")
 
 
 class _Lazyarrs(Object):

@@ -23,7 +23,7 @@ from lazyarr.capture import ragged
 from lazyarr.capture.context import CannotCapture, Feature, Raised, current, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import float_modes, rehearsal, scipy_calls, table
-from lazyarr.capture.library.adoption import adopted, refuse_swapped
+from lazyarr.capture.library.adoption import adopted, refuse_dtype_variants
 from lazyarr.capture.library.packages import is_array_code
 from lazyarr.capture.library.passing import fix_numbers, for_each_type, leaves_of
 from lazyarr.capture.library.row_format import ArrayMethod, LibraryCall, Order, Row
@@ -168,7 +168,7 @@ def _refuse_objects(name: str, leaves: Arguments) -> None:
     for leaf in leaves:
         if isinstance(leaf, Symbolic) and not leaf.is_function:
             refuse(f"it passes {leaf.description} to `{name}`")
-    refuse_swapped(leaves)
+    refuse_dtype_variants(leaves)
 
 
 def _by_row(row: Row, name: str, function: Any, args: Arguments, kwargs: Keywords) -> Any:
@@ -273,7 +273,7 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
                 refuse(f"it calls `{name}` on an array")
             return _by_row(row, name, ArrayMethod(name), [owner, *given], keywords)
         if isinstance(owner, ragged.Ragged):
-            refuse_swapped(leaves)
+            refuse_dtype_variants(leaves)
         if not _takes_traced_arrays(owner) or name.startswith(_EFFECTS_OF_XARRAY):
             refuse(f"it calls `{name}`, which may have effects")
         result = adopted(getattr(owner, name)(*given, **keywords))

@@ -17,6 +17,7 @@ from lazyarr.ir.errstate import CALLERS, LISTEN, SETTINGS, Modes, current_modes
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import EagerChoice, blaming, modes_of, recording, under, user_line
+from lazyarr.ops.effects import KEEP
 from lazyarr.runtime.float_errors import kinds_by_modes
 
 _ONLY_FOR_PYTHON = object()
@@ -27,7 +28,7 @@ _ONLY_FOR_PYTHON = object()
 def capturing_modes(capture: Capture) -> Iterator[None]:
     """A trace serves any caller. A transform's graph serves one, whose settings it records."""
     previous = recording.modes
-    callers = previous or current_modes()
+    callers = capture.callers_modes = previous or current_modes()
     recording.modes = CALLERS if capture.is_guarded else callers
     token = SETTINGS.set(LISTEN)
     try:
@@ -65,9 +66,11 @@ class ErrState(Symbolic):
 
 
 def keep_if_it_raises(value: Any) -> None:
-    """Under the function's own `errstate`, a value may be computed only to see if it raises."""
+    """Under an `errstate`, a value may be computed only to see if it raises."""
     capture, modes = current(), recording.modes
-    if type(value) is Array and capture.token is not None and modes and "raise" in modes[:4]:
+    if type(value) is not Array or capture.token is None or not modes:
+        return
+    if "raise" in (capture.callers_modes if modes is CALLERS else modes)[:4]:
         node = value._cell.node
         capture.scopes[-1].fallible += [node] * bool(node.inputs and node.dtype.kind in "fc")
 
@@ -118,11 +121,10 @@ def with_callers_modes(graph: Graph) -> Graph:
 
 
 def _needs_checks(node: Node) -> bool:
-    """The arm that `where` does not pick may raise no flag, and Python raises for it."""
+    """An unused value or arm of `where` may raise no flag, and Python raises for it."""
     op = node.op
-    return bool(
-        op.sequential or op.runs_users_code or op.graphs or type(node.origin) is EagerChoice
-    )
+    may_be_unused = op is KEEP or type(node.origin) is EagerChoice
+    return bool(op.sequential or op.runs_users_code or op.graphs or may_be_unused)
 
 
 def _traps(callers: Modes | None = None) -> tuple[int, int]:

@@ -82,7 +82,9 @@ def lift(value: Any, source: Source, *, is_static: bool = False) -> Any:
     if is_constant(value):
         guard_constant(value, source)
         return value
-    if not issubclass(kind, Transparent):
+    if kind is np.ndarray:  # a break must not count against arrays of other dtypes
+        guard(Is(ResultOf(signatures.signature, source), None))
+    elif not issubclass(kind, Transparent):
         if (method := _bound(value, source)) is not None:
             return method
         if _is_library_object(value):

@@ -13,7 +13,7 @@ from lazyarr.ir.equality import constant_key
 from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.movement import RESHAPE
 
-_SUPPORTED = frozenset(DTYPES) | {dtype.newbyteorder() for dtype in DTYPES}
+_SUPPORTED = frozenset(dtype.char for dtype in DTYPES)
 _NO_MEMORY = np.empty(1, np.complex128)
 
 
@@ -24,11 +24,12 @@ def signature(value: Any) -> Any:
     """
     kind = type(value)
     if kind is np.ndarray:
-        return (value.shape, value.dtype, value.strides) if value.dtype in _SUPPORTED else None
+        dtype = value.dtype
+        return (value.shape, dtype, value.strides) if dtype.char in _SUPPORTED else None
     if kind is float or kind is complex:
         return kind
     if issubclass(kind, np.generic):
-        return kind if value.dtype in _SUPPORTED and kind is value.dtype.type else None
+        return kind if value.dtype.char in _SUPPORTED and kind is value.dtype.type else None
     if is_dask_array(value):
         return (value.shape, value.dtype, c_byte_strides(value.shape, value.dtype))
     if issubclass(kind, Array):

@@ -20,6 +20,7 @@ from lazyarr.capture.values import lookup
 from lazyarr.capture.values.choice import replacing
 from lazyarr.capture.values.objects import Object
 from lazyarr.capture.values.protocol import Symbolic, of, opened, stored
+from lazyarr.ir.dtypes import ALIASES
 
 if TYPE_CHECKING:
     from lazyarr.capture.outside.replay import Writer
@@ -82,7 +83,9 @@ class OutsideObject(_WithFields, Outside):
             reason = f"it uses {self.description}, which has arithmetic of its own"
             raise CannotCapture(reason, is_certain=True)
         if self.kind is np.ndarray:
-            refuse(f"it uses `{self.source.label}`, an array of dtype {self.value.dtype}")
+            dtype = self.value.dtype
+            name = dtype.type.__name__ if dtype.char in ALIASES else dtype
+            refuse(f"it uses `{self.source.label}`, an array of dtype {name}")
 
     @property
     def _own(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazyarr.api.arrays import operands
+from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import CannotCapture, Raised, current, refuse
 from lazyarr.capture.library import calling
 from lazyarr.capture.library.adoption import adopted
@@ -20,7 +21,7 @@ from lazyarr.capture.outside.lifting import lift_fixed
 from lazyarr.capture.outside.state import globals_of
 from lazyarr.capture.values import array_items, array_operators, iterator, operators
 from lazyarr.capture.values.callables import BuiltinMethod
-from lazyarr.capture.values.choice import splitting
+from lazyarr.capture.values.choice import split, splitting
 from lazyarr.capture.values.constness import (
     FROZEN_PACKAGES,
     are_same,
@@ -112,6 +113,22 @@ class ArrayHolder(RealObject):
 
 
 class FlatValue(RealObject):
+    def _key(self, key: Any) -> Any:
+        kind = of(key).kind
+        is_flag = kind in (bool, np.bool_) or (
+            type(key) is Array and not key.ndim and key.dtype == bool
+        )
+        if is_flag or key is None or issubclass(kind, tuple):
+            refuse("it indexes `flat` by a key that NumPy takes otherwise for an array")
+        return key
+
+    @splitting
+    def item(self, key: Any) -> Any:
+        return super().item(self._key(key))
+
+    def set_item(self, key: Any, value: Any) -> None:
+        split(lambda option: RealObject.set_item(self, self._key(option), value), key)
+
     def can_index(self) -> bool:
         return True
 
