@@ -590,6 +590,7 @@ OTHERS += [
     lambda x: setattr(UNITS, "__dict__", {}),
     lambda x: np.var(x, ddof=1, correction=0),
     lambda x: x.flat[None],
+    lambda x: np.fft.fftfreq(4, float(x[0] - 3)),
     lambda x: x.flat[x[0] > 0],
 ]
 

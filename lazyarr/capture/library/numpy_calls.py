@@ -153,6 +153,12 @@ def spread(call: LibraryCall) -> Any:
     return result
 
 
+def frequencies(call: LibraryCall) -> Any:
+    if is_python_number(spacing := call.named.get("d")):  # NumPy then divides as Python does
+        numbers.check(spacing != 0, ZeroDivisionError)
+    return call.ours()
+
+
 def covariance(call: LibraryCall) -> Any:
     """NumPy checks the values of the weights."""
     for name in ("fweights", "aweights"):

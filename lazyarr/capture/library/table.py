@@ -192,7 +192,7 @@ _NUMPY = {
     "fft.fft fft.hfft fft.ifft fft.ihfft fft.irfft fft.rfft": _kept("a n axis norm"),
     "fft.fft2 fft.fftn fft.ifft2 fft.ifftn": _kept("a s axes norm"),
     "fft.irfft2 fft.irfftn fft.rfft2 fft.rfftn": _kept("a s axes norm"),
-    "fft.fftfreq fft.rfftfreq": Row("n d device"),
+    "fft.fftfreq fft.rfftfreq": Row("n d device", ours.frequencies),
     "fft.fftshift fft.ifftshift": _kept("x axes"),
     # Only on known values, or on arrays of run-time shape
     "argwhere flatnonzero i0 poly roots sort_complex unique_values": _known("a"),
