@@ -15,6 +15,12 @@ from lazyarr.api.arrays.evaluation import compute as compute
 from lazyarr.api.callback import callback as callback
 from lazyarr.api.dask import to_dask as to_dask
 from lazyarr.api.explain import explain as explain
+from lazyarr.api.numpy.averages import average as average
+from lazyarr.api.numpy.averages import corrcoef as corrcoef
+from lazyarr.api.numpy.averages import cov as cov
+from lazyarr.api.numpy.averages import cumprod as cumprod
+from lazyarr.api.numpy.averages import cumsum as cumsum
+from lazyarr.api.numpy.averages import ptp as ptp
 from lazyarr.api.numpy.binning import bincount as bincount
 from lazyarr.api.numpy.binning import digitize as digitize
 from lazyarr.api.numpy.binning import histogram as histogram
@@ -178,12 +184,6 @@ from lazyarr.api.numpy.spellings import transpose as transpose
 from lazyarr.api.numpy.spellings import true_divide as true_divide
 from lazyarr.api.numpy.spellings import uint as uint
 from lazyarr.api.numpy.spellings import uintp as uintp
-from lazyarr.api.numpy.statistics import average as average
-from lazyarr.api.numpy.statistics import corrcoef as corrcoef
-from lazyarr.api.numpy.statistics import cov as cov
-from lazyarr.api.numpy.statistics import cumprod as cumprod
-from lazyarr.api.numpy.statistics import cumsum as cumsum
-from lazyarr.api.numpy.statistics import ptp as ptp
 from lazyarr.api.packing import join_dims as join_dims
 from lazyarr.api.packing import pack as pack
 from lazyarr.api.packing import split_dims as split_dims

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from lazyarr.cpu.routine import control, handover
-from lazyarr.jitting import attended, lengths
+from lazyarr.jitting import attended, length_graphs
 from lazyarr.routine import work
 from lazyarr.runtime.compile import GraphCache
 
@@ -87,7 +87,7 @@ def some_stretches(rng, share=0.3):
 def after_other_lengths(call, stretches):
     """First make calls with other lengths, so that the one inside may get their trace and plan."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lengths, "TINY", 2)
+        patch.setattr(length_graphs, "TINY", 2)
         for extra in stretches:
             with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
                 call(extra)

@@ -48,7 +48,7 @@ def test_no_module_would_replace_a_public_function():
 def test_no_circle_of_imports_has_over_ten_files():
     """Imports for types, and those inside functions, count too."""
     graph = grimp.build_graph("lazyarr", cache_dir=None)
-    modules = sorted(name for name in graph.modules if ".capture" not in name)
+    modules = sorted(graph.modules)
     imported = map(graph.find_modules_directly_imported_by, modules)
     imports = np.array([[name in names for name in modules] for names in imported])
     _, circles = connected_components(imports, connection="strong")

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
 from lazyarr.cpu.llvm.toolchain import statistics
-from lazyarr.cpu.masks import skippable_arms
+from lazyarr.cpu.position_masks import skippable_arms
 from lazyarr.runtime.settings import override
 from lazyarr.schedule import buffers, in_place, verify
 from lazyarr.schedule.code import loop_depths

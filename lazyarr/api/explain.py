@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lazyarr.api.arrays import operands, replay
+from lazyarr.api.arrays import operands, rerecording
 from lazyarr.api.dask import refuse_to_explain
 from lazyarr.lazy.concrete import without_parameters
 from lazyarr.lazy.evaluate import job_for
@@ -20,7 +20,7 @@ def explain(*arrays: Any, profile: bool = False) -> Explanation:
         arrays: The arrays to compute.
         profile: Also run the plan, and show each kernel's time and memory bandwidth.
     """
-    pending = replay.recorded([operands.as_array(x) for x in arrays])
+    pending = rerecording.recorded([operands.as_array(x) for x in arrays])
     roots = [without_parameters(x._node, "explain()") for x in pending]
     refuse_to_explain(roots)
     job, values = job_for(list(dict.fromkeys(roots)))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from lazyarr.cpu import memory
 from lazyarr.cpu.journal import JournalWriter, Words
 from lazyarr.cpu.llvm.builder import Value
-from lazyarr.cpu.loops import INT64, NestFrame, Vector, counting, joined, parts
+from lazyarr.cpu.nest_loops import INT64, NestFrame, Vector, counting, joined, parts
 from lazyarr.ir.dtypes import DType
 from lazyarr.schedule.code import (
     Address,

@@ -16,7 +16,11 @@ import numpy as np
 from lazyarr.cpu import math as functions
 from lazyarr.cpu.addressing import Cursors, Stored
 from lazyarr.cpu.llvm.builder import Function, Value, constant, scalar_type
-from lazyarr.cpu.loops import (
+from lazyarr.cpu.math.failing_lanes import attempt
+from lazyarr.cpu.math.lanes import rarely
+from lazyarr.cpu.matmul import emit_matmul
+from lazyarr.cpu.memory import differs, stored_dtype
+from lazyarr.cpu.nest_loops import (
     INT64,
     NestFrame,
     Overlap,
@@ -27,11 +31,7 @@ from lazyarr.cpu.loops import (
     parts,
     smaller,
 )
-from lazyarr.cpu.masks import skippable_arms
-from lazyarr.cpu.math.failing_lanes import attempt
-from lazyarr.cpu.math.lanes import rarely
-from lazyarr.cpu.matmul import emit_matmul
-from lazyarr.cpu.memory import differs, stored_dtype
+from lazyarr.cpu.position_masks import skippable_arms
 from lazyarr.cpu.reduction_totals import across_lanes, compensated_loop
 from lazyarr.floats.events import LOUD_FUNCTIONS
 from lazyarr.ir.dtypes import UINT64

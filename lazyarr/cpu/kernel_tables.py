@@ -10,7 +10,7 @@ from lazyarr.cpu.words import table
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
-from lazyarr.schedule.buffers import Buffer, Memory
+from lazyarr.schedule.buffers import Buffer, BufferLayout
 from lazyarr.schedule.nest import Nest, NestCall, Pointer, as_call
 from lazyarr.schedule.plan import Plan
 from lazyarr.schedule.stage import Stage
@@ -85,7 +85,7 @@ class KernelTables:
     def __init__(
         self,
         kernels: Sequence[Kernel],
-        memory: Memory,
+        memory: BufferLayout,
         bases: dict[Buffer, int],
         journaled: Mapping[Stage, Set[Buffer]],
     ) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lazyarr.cpu import memory
 from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Function, Value, constant, vector_type
-from lazyarr.cpu.loops import NestFrame, Overlap, loop, smaller
+from lazyarr.cpu.nest_loops import NestFrame, Overlap, loop, smaller
 from lazyarr.schedule.code import (
     Nest,
     ReadMemory,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from lazyarr.cpu import math
 from lazyarr.cpu.llvm.builder import Function, Value
-from lazyarr.cpu.loops import Vector, joined, loop, parts, smaller
+from lazyarr.cpu.nest_loops import Vector, joined, loop, parts, smaller
 from lazyarr.ops.elementwise import Elementwise
 
 _BLOCK = 32

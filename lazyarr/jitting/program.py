@@ -19,7 +19,7 @@ from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.interpret import Runner
 from lazyarr.ir.node import Node
-from lazyarr.jitting import lengths, write_checks
+from lazyarr.jitting import length_graphs, write_checks
 from lazyarr.jitting.turns import in_turn
 from lazyarr.lazy.evaluate import evaluate, materialise
 from lazyarr.ops.sources import BUFFER, buffer
@@ -137,10 +137,12 @@ class Program:
         arrays = self.arrays(inputs)
         in_place = frozenset(i for i in self.written if i not in lazy or _owns_memory(inputs[i]))
         is_general = self._is_general and not settings.interprets
-        layouts = lengths.layouts(self.captured, arrays) if is_general else map(layout_of, arrays)
+        layouts = (
+            length_graphs.layouts(self.captured, arrays) if is_general else map(layout_of, arrays)
+        )
         key: Hashable = settings, is_careful, in_place if lazy else None, *layouts
         if self.captured.symbols is not None and not is_general:
-            key = key, *lengths.values(self.captured, arrays)
+            key = key, *length_graphs.values(self.captured, arrays)
         known = self._calls.get(key, ())
         call = next((x for x in known if x.fits(arrays)), None)
         if call is None:
@@ -165,7 +167,7 @@ class Program:
     def _compiled(self, job: Job, arrays: Sequence[NDArray], *, is_general: bool) -> Any:
         if is_general:
             try:
-                return watched(lengths.for_any_length(job, self.captured, arrays))
+                return watched(length_graphs.for_any_length(job, self.captured, arrays))
             except Exception:  # a rule that takes only integers
                 if current.settings.debug:
                     raise
@@ -249,7 +251,7 @@ class Program:
         return [*map(_memory, inputs), *self._constant_arrays]
 
     def graph_for(self, arrays: Sequence[NDArray]) -> Graph:
-        return lengths.with_lengths_of(self.captured, arrays)
+        return length_graphs.with_lengths_of(self.captured, arrays)
 
     def job(self, arrays: Sequence[NDArray]) -> Job:
         """Return the job for just the lengths of `arrays`."""

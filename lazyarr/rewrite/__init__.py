@@ -8,14 +8,14 @@ from lazyarr.ir.node import Node, Op
 from lazyarr.nested import map_nested
 from lazyarr.ops.assembly import SCATTER
 from lazyarr.ops.movement import PERMUTE
-from lazyarr.rewrite import algebra, lowering, permutes, reshapes, writes
+from lazyarr.rewrite import algebra, lowering, permutes, reshapes, write_rules
 from lazyarr.rewrite.engine import Rule, rewrite
 
-_USUAL = [*lowering.RULES, *reshapes.RULES, *writes.RULES, *algebra.RULES]
-_TIDYING = [Rule((Op,), lowering.drop_empty), *reshapes.RULES, *writes.RULES]
+_USUAL = [*lowering.RULES, *reshapes.RULES, *write_rules.RULES, *algebra.RULES]
+_TIDYING = [Rule((Op,), lowering.drop_empty), *reshapes.RULES, *write_rules.RULES]
 _BEFORE_CONSTANTS_FOLD = [
     Rule((SCATTER,), lowering.drop_empty),
-    Rule((SCATTER,), writes.scatter_without_transposing),
+    Rule((SCATTER,), write_rules.scatter_without_transposing),
     Rule((PERMUTE,), reshapes.collapse_movements),
 ]
 
@@ -55,7 +55,7 @@ def simplify(
 
 def _rewritten(outputs: Sequence[Node], rules: Sequence[Rule]) -> tuple[list[Node], Counter[str]]:
     early = Counter[str]()
-    if writes.has_permuted_constant(toposort(outputs)):
+    if write_rules.has_permuted_constant(toposort(outputs)):
         outputs, early = rewrite(outputs, _BEFORE_CONSTANTS_FOLD, merge=False)
     outputs, fired = rewrite(outputs, rules, merge=True)
     return outputs, early + fired

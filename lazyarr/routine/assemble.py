@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from lazyarr.ir.node import Node
+from lazyarr.routine.dead_steps import drop_dead_steps
 from lazyarr.routine.forwarding import forward_stores
 from lazyarr.routine.kept_commits import settle_commits
-from lazyarr.routine.liveness import drop_dead_steps
 from lazyarr.routine.nesting import Nesting
 from lazyarr.routine.parallel import parallelise
 from lazyarr.routine.planner import BodyPlanner, Planner

@@ -22,7 +22,7 @@ def is_branch(node: Node) -> bool:
 
 
 @dataclass(eq=False)
-class _Family:
+class _Siblings:
     members: list[Node]
     bits: int
     """One for each member."""
@@ -64,10 +64,10 @@ def _identity(node: Node) -> Hashable:
     return CONSTANT.key(node) if node.op is CONSTANT else node
 
 
-def _families(order: Sequence[Node]) -> list[_Family]:
+def _families(order: Sequence[Node]) -> list[_Siblings]:
     """Group the loops and branches that are alike, and do not depend on each other."""
-    families: list[_Family] = []
-    alike: dict[Hashable, list[_Family]] = defaultdict(list)
+    families: list[_Siblings] = []
+    alike: dict[Hashable, list[_Siblings]] = defaultdict(list)
     beneath: dict[Node, int] = {}
     for node in order:
         below = 0
@@ -86,12 +86,12 @@ def _families(order: Sequence[Node]) -> list[_Family]:
                 family.bits, family.beneath = family.bits | bit, family.beneath | below
                 break
         else:
-            candidates.append(_Family([node], bit, below))
+            candidates.append(_Siblings([node], bit, below))
             families.append(candidates[-1])
     return families
 
 
-def _with_relatives(bits: int, families: Sequence[_Family]) -> int:
+def _with_relatives(bits: int, families: Sequence[_Siblings]) -> int:
     """Return what a node that depends on `bits` will wait for, once families are joined."""
     before = 0
     while bits != before:

@@ -36,7 +36,7 @@ from lazyarr.routine.undoing import add_undoing, history, undoing_sweep
 
 
 @exact_equality
-class _Place(NamedTuple):
+class _TapePlace(NamedTuple):
     """Where a step's values go."""
 
     position: Node
@@ -84,7 +84,7 @@ def _loop(
     picks: Sequence[Node],
     given_late: Sequence[bool],
     given_perishable: Sequence[bool],
-    outer: _Place | None,
+    outer: _TapePlace | None,
 ) -> tuple[dict[Node, Node], Node]:
     """Return the `picks` of a separated scan, and something that waits for its early loop."""
     loop, count, body = node.params["loop"], node.inputs[0], Body()
@@ -139,18 +139,20 @@ def _sweep_if_undone(
     return undoing_sweep(body, carry, late) if is_less else None
 
 
-def _place(body: Body, count: Node, steps: int | None, outer: _Place | None) -> tuple[Node, _Place]:
+def _place(
+    body: Body, count: Node, steps: int | None, outer: _TapePlace | None
+) -> tuple[Node, _TapePlace]:
     """Return what the early loop must wait for, and the place of each of its steps."""
     if outer is None:
         reel = Reel(None, steps)
-        return RESERVE(count, reel=reel), _Place(body.index, reel, 1)
+        return RESERVE(count, reel=reel), _TapePlace(body.index, reel, 1)
     if steps is None:
         reel, rows = Reel(outer.reel.root or outer.reel, None), 1
         first = RESERVE(count, outer.position, reel=reel)
     else:
         reel, rows = outer.reel, outer.rows_per_step * steps
         first = MULTIPLY(outer.position, steps)
-    return first, _Place(ADD(body.constant(first), body.index), reel, rows)
+    return first, _TapePlace(ADD(body.constant(first), body.index), reel, rows)
 
 
 def _branch(
@@ -158,7 +160,7 @@ def _branch(
     picks: Sequence[Node],
     given_late: Sequence[bool],
     given_perishable: Sequence[bool],
-    outer: _Place,
+    outer: _TapePlace,
 ) -> tuple[dict[Node, Node], Node]:
     """Like `_loop`. The rows of the arm that is not taken stay unwritten."""
     leaves = [parameter(x.spec) for x in node.inputs[1:]]
@@ -198,7 +200,7 @@ def _divide(
     late: Collection[Node],
     perishable: Collection[Node],
     varying: Collection[Node],
-    place: _Place,
+    place: _TapePlace,
     carried: Collection[Node] = (),
 ) -> tuple[list[Node], list[Node]]:
     """Return the `outputs` of a late step, and what the early step must do for them.
@@ -238,7 +240,7 @@ def _with_inner_steps_divided(
     late: Collection[Node],
     perishable: Collection[Node],
     varying: Collection[Node],
-    place: _Place,
+    place: _TapePlace,
 ) -> tuple[list[Node], list[Node]]:
     order = toposort(outputs)
     kinds, saves = _Kinds(order, late, perishable, varying), []

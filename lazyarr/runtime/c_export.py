@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Mapping
 
-from lazyarr.cpu.routine.entry import entry_point
+from lazyarr.cpu.routine.c_entry import entry_point
 from lazyarr.cpu.routine.lapack import on_the_calling_thread
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.trace import format_origin

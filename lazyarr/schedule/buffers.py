@@ -63,7 +63,7 @@ class _StageAccess(NamedTuple):
 
 
 @dataclass
-class Memory:
+class BufferLayout:
     buffers: dict[Storage, Buffer] = field(default_factory=dict)
     window_start: dict[Storage, int] = field(default_factory=dict)
     """For a storage of which only a tile exists at a time: the first element of the first."""
@@ -128,7 +128,7 @@ class _FreeList:
 
 class _Assignment:
     def __init__(self, steps: Sequence[Kernel | Uses], donated: set[Storage], reuse: bool) -> None:
-        self.memory = Memory()
+        self.memory = BufferLayout()
         self.donated, self.reuse = donated, reuse
         self.uses = [_uses(step) for step in steps]
         self.last = {storage: i for i, uses in enumerate(self.uses) for storage in uses}
@@ -289,7 +289,7 @@ def assign(
     written: set[Storage],
     *,
     reuse: bool,
-) -> Memory:
+) -> BufferLayout:
     """Give every storage a buffer. `written` parameters are kept for what is bound for them."""
     assignment = _Assignment(steps, donated, reuse)
     assignment.add_parameters(parameters, written)
@@ -298,7 +298,7 @@ def assign(
     return assignment.memory
 
 
-def lay_out_temporaries(memory: Memory) -> None:
+def lay_out_temporaries(memory: BufferLayout) -> None:
     arena = Arena()
     for buffer in dict.fromkeys(memory.buffers.values()):
         if buffer.dtype is None and buffer.result is None and not buffer.is_scratch:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from lazyarr.ir.facts import work
 from lazyarr.ops.vectorized import VECTORIZED
-from lazyarr.schedule.buffers import Buffer, Memory
+from lazyarr.schedule.buffers import Buffer, BufferLayout
 from lazyarr.schedule.fusion import LibraryCall
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.stage import Stage
@@ -47,7 +47,11 @@ def may_run_long(steps: Sequence[Kernel | LibraryCall]) -> bool:
 
 
 def journaling(
-    steps: Sequence[Kernel | LibraryCall], memory: Memory, kept: Set[Buffer], *, fails_later: bool
+    steps: Sequence[Kernel | LibraryCall],
+    memory: BufferLayout,
+    kept: Set[Buffer],
+    *,
+    fails_later: bool,
 ) -> Journaling:
     """Return how to keep the `kept` buffers restorable while a failure or long work is ahead."""
     found, work_ahead = Journaling(), 0

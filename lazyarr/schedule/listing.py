@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from lazyarr.schedule.buffers import Buffer, Memory
+from lazyarr.schedule.buffers import Buffer, BufferLayout
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
     Access,
@@ -31,7 +31,7 @@ def _formula(instruction: Apply | BoundsCheck, arguments: list[str]) -> str:
 
 
 def listing(
-    kernel: Kernel, part: Part, memory: Memory, names: Mapping[Buffer, str]
+    kernel: Kernel, part: Part, memory: BufferLayout, names: Mapping[Buffer, str]
 ) -> Iterator[str]:
     stage, (order, vector, lanes, jam, unrolled) = part.stage, part.choice
     runs = [part.loops[i] for i in order]

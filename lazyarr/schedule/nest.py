@@ -10,7 +10,7 @@ from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.length import Length, as_word
 from lazyarr.ops.elementwise import ADD, CAST
 from lazyarr.schedule import traffic
-from lazyarr.schedule.buffers import Buffer, Memory
+from lazyarr.schedule.buffers import Buffer, BufferLayout
 from lazyarr.schedule.code import (
     Address,
     CheckIndex,
@@ -63,7 +63,7 @@ class NestCall(NamedTuple):
     numbers: list[int]
 
 
-def as_call(part: Part, memory: Memory) -> NestCall:
+def as_call(part: Part, memory: BufferLayout) -> NestCall:
     """Split `part` into code and data.
 
     `y[i, j] = x[i, j] * 0.5` gives a nest that loads through pointer 0, multiplies by a number
@@ -73,7 +73,7 @@ def as_call(part: Part, memory: Memory) -> NestCall:
 
 
 class _CallWriter:
-    def __init__(self, part: Part, memory: Memory) -> None:
+    def __init__(self, part: Part, memory: BufferLayout) -> None:
         self.stage, self.memory = part.stage, memory
         self.choice, self.target = part.choice, part.target
         order, vector = part.choice.order, part.choice.vector

@@ -12,7 +12,7 @@ from lazyarr.ir.trace import blaming
 from lazyarr.ops.elementwise import CAST
 from lazyarr.ops.movement import RESHAPE, whole
 from lazyarr.rewrite import simplify
-from lazyarr.schedule.buffers import Memory, Uses, assign, lay_out_temporaries
+from lazyarr.schedule.buffers import BufferLayout, Uses, assign, lay_out_temporaries
 from lazyarr.schedule.chains import alone
 from lazyarr.schedule.fusion import Fusion, LibraryCall
 from lazyarr.schedule.hazards import is_write
@@ -53,7 +53,7 @@ class Plan:
     """Where each output ends up."""
     places: dict[Node, StoredValue]
     """Where the nodes are that library calls read and write."""
-    memory: Memory
+    memory: BufferLayout
     in_place: set[Node]
     """The updates and scatters that change their array where it lies."""
     donated: set[Storage]

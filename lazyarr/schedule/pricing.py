@@ -18,7 +18,7 @@ _MISS_LATENCY = 3
 
 
 @exact_equality
-class Choice(NamedTuple):
+class LoopChoice(NamedTuple):
     order: tuple[int, ...]
     """The loops from outermost to innermost. Folded ones come last."""
     vector: int | None
@@ -67,7 +67,7 @@ def is_by_lane(touch: AccessProfile, vector: int) -> bool:
     return bool(touch.lookup_loops >> vector & 1) or not -1 <= stride <= MAX_SHUFFLED_STRIDE
 
 
-def price(profile: StageProfile, choice: Choice) -> float:
+def price(profile: StageProfile, choice: LoopChoice) -> float:
     """Estimate half-cycles for one call: of the loops, the arithmetic, and each access."""
     order, vector, lanes, jam, unrolled = choice
     registers, line = max(1, lanes // profile.native_lanes), profile.cache_line

@@ -20,7 +20,7 @@ from lazyarr.schedule.pricing import (
     ENOUGH_STREAMS,
     LONG,
     AccessProfile,
-    Choice,
+    LoopChoice,
     StageProfile,
     is_by_lane,
     price,
@@ -47,14 +47,14 @@ class Freedom(NamedTuple):
     """Its length is the same in every tile."""
 
 
-def choose(stage: Stage, extents: Shape, target: Target, freedom: Freedom) -> Choice:
+def choose(stage: Stage, extents: Shape, target: Target, freedom: Freedom) -> LoopChoice:
     """Choose for `stage`, when a call runs its loops to `extents`.
 
     For a sum along rows of 1,000, that is vectors along each row, and four rows at a time. For
     rows of 5, it is vectors across the rows.
     """
     if not extents:
-        return Choice((), None, 1)
+        return LoopChoice((), None, 1)
     if stage.sums_chunks:  # the same code for any number of chunks, one after another
         profile = _profile(stage, (*extents[:-1], LONG), target)
         return _cheapest(profile._replace(kind=NestKind.CUMULATIVE), Freedom())
@@ -63,7 +63,7 @@ def choose(stage: Stage, extents: Shape, target: Target, freedom: Freedom) -> Ch
         lanes = 2 * target.vector_bytes // stage.instructions[0].dtype.itemsize
         while lanes > extents[order[-2]]:
             lanes //= 2
-        return Choice(tuple(order), order[-2], lanes)
+        return LoopChoice(tuple(order), order[-2], lanes)
     return _cheapest(_profile(stage, extents, target), freedom)
 
 
@@ -140,11 +140,11 @@ def _most_live(stage: Stage, varies: list[int]) -> int:
 
 
 @functools.lru_cache(maxsize=1024)
-def _cheapest(profile: StageProfile, freedom: Freedom) -> Choice:
+def _cheapest(profile: StageProfile, freedom: Freedom) -> LoopChoice:
     """Short loops may have any length for which the choice is the same."""
     touches = profile.touches
 
-    def choice(*numbers: int) -> Choice:
+    def choice(*numbers: int) -> LoopChoice:
         if Length not in map(type, given):
             return _search(profile, freedom)
         count = len(profile.extents)
@@ -156,7 +156,7 @@ def _cheapest(profile: StageProfile, freedom: Freedom) -> Choice:
     return decided(choice, *given)
 
 
-def _search(profile: StageProfile, freedom: Freedom) -> Choice:
+def _search(profile: StageProfile, freedom: Freedom) -> LoopChoice:
     priced = functools.partial(price, profile)
     rolled = list(_candidates(profile))
     best = min(rolled, key=priced)
@@ -170,7 +170,7 @@ def _search(profile: StageProfile, freedom: Freedom) -> Choice:
     return min([best, *longer], key=lambda c: priced(c) * (1 if c is best else _CODE_PENALTY))
 
 
-def _jammed(profile: StageProfile, choice: Choice) -> Iterator[Choice]:
+def _jammed(profile: StageProfile, choice: LoopChoice) -> Iterator[LoopChoice]:
     """Yield the ways to unroll and jam the loop around a long fold that fit in the registers."""
     if profile.kind is not NestKind.REDUCE or profile.folded.count(True) != 1:
         return
@@ -184,7 +184,7 @@ def _jammed(profile: StageProfile, choice: Choice) -> Iterator[Choice]:
             yield choice._replace(lanes=lanes, jam=jam)
 
 
-def _unrolled(profile: StageProfile, choices: list[Choice]) -> Iterator[Choice]:
+def _unrolled(profile: StageProfile, choices: list[LoopChoice]) -> Iterator[LoopChoice]:
     """Yield the choices whose innermost loop is a few whole vectors, with those written out."""
     last = len(profile.extents) - 1
     for choice in choices if last and not profile.folded[last] else ():
@@ -197,16 +197,16 @@ def _unrolled(profile: StageProfile, choices: list[Choice]) -> Iterator[Choice]:
             yield choice._replace(unrolled=steps)
 
 
-def _candidates(profile: StageProfile) -> Iterator[Choice]:
+def _candidates(profile: StageProfile) -> Iterator[LoopChoice]:
     loops = range(len(profile.extents))
     kept = [loop for loop in loops if not profile.folded[loop]]
     folded = [loop for loop in loops if profile.folded[loop]]
-    yield Choice((*kept, *folded), None, 1)
+    yield LoopChoice((*kept, *folded), None, 1)
     if profile.is_small:
         last, lanes = len(loops) - 1, profile.native_lanes
         is_plain = not any(is_by_lane(touch, last) for touch in profile.touches)
         if is_plain and _can_be_vector(profile, last) and profile.extents[last] >= lanes:
-            yield Choice((*kept, *folded), last, lanes)
+            yield LoopChoice((*kept, *folded), last, lanes)
         return
     for vector in reversed(loops):
         if not _can_be_vector(profile, vector):
@@ -230,7 +230,7 @@ def _candidates(profile: StageProfile) -> Iterator[Choice]:
         if profile.extents[vector] < LONG // 4:
             widths.add(min(most, 2 * profile.native_lanes))
         for order in orders:
-            yield from (Choice(order, vector, lanes) for lanes in sorted(widths) if lanes > 1)
+            yield from (LoopChoice(order, vector, lanes) for lanes in sorted(widths) if lanes > 1)
 
 
 def _most_registers(profile: StageProfile, vector: int) -> int:

@@ -14,7 +14,7 @@ from lazyarr.schedule.instructions import (
     StoreElement,
 )
 from lazyarr.schedule.partials import size_of, through_partials
-from lazyarr.schedule.pricing import Choice
+from lazyarr.schedule.pricing import LoopChoice
 from lazyarr.schedule.simd import Freedom, choose
 from lazyarr.schedule.stage import Stage, runs
 from lazyarr.schedule.target import Target
@@ -42,7 +42,7 @@ class Part(NamedTuple):
     """Its first loop is the kernel's batch, and its second the kernel's rows."""
     loops: list[list[int]]
     """The runs of the stage's loops that a call goes through, each as one loop."""
-    choice: Choice
+    choice: LoopChoice
     """Refers to positions in `loops`."""
     target: Target
 
@@ -79,7 +79,7 @@ class Kernel:
 def tile(chain: Chain, target: Target) -> list[Kernel]:
     """Return the kernel for `chain`, between any that clear and combine its partial results."""
     if not chain.stages[0].extents:  # one element: long traces have tens of thousands of these
-        part = Part(chain.stages[0].with_loops([[], []]), [], Choice((), None, 1), target)
+        part = Part(chain.stages[0].with_loops([[], []]), [], LoopChoice((), None, 1), target)
         return [Kernel([part], 1, 1, 1, 1, part.stage.work)]
     kernel = _cut_into_tiles(_with_batch_and_rows(chain, target), chain.passes_values, target)
     shared = [

@@ -22,7 +22,7 @@ from lazyarr.ops.reductions import REDUCE, reduce
 from lazyarr.ops.sources import full_like
 
 
-class _Holds(enum.Enum):
+class _FlagSubject(enum.Enum):
     """What a flag is on. Zeros mean that nothing moves in some, and nothing in the others."""
 
     TANGENT = enum.auto()
@@ -53,24 +53,27 @@ _UNKNOWN: Elementwise = Elementwise(
 
 
 def _flag_jvp(
-    tangents: Tangents, out: Node, t: Node, x: Node, mask: Node, *, order: int, holds: _Holds
+    tangents: Tangents, out: Node, t: Node, x: Node, mask: Node, *, order: int, holds: _FlagSubject
 ) -> Node | None:
     dt, dx, _ = tangents
     passed = dt and _FLAG(dt, x, mask, order=order, holds=holds)
     if dx is None:
         return passed
-    if holds is _Holds.TANGENT:
+    if holds is _FlagSubject.TANGENT:
         mask = _moving(mask, t)
     if order == 1:
-        return add_tangents(passed, _UNKNOWN(dx, mask, always=holds is not _Holds.COTANGENT))
+        return add_tangents(passed, _UNKNOWN(dx, mask, always=holds is not _FlagSubject.COTANGENT))
     zeros = scalar.masked(full_like(dx, 0), dx)
-    return add_tangents(passed, _FLAG(zeros, x, mask, order=order - 1, holds=_Holds.ZEROS))
+    return add_tangents(passed, _FLAG(zeros, x, mask, order=order - 1, holds=_FlagSubject.ZEROS))
 
 
 def _flag_transpose(
-    cotangent: Node, linear: Any, t: Node, x: Node, mask: Node, *, order: int, holds: _Holds
+    cotangent: Node, linear: Any, t: Node, x: Node, mask: Node, *, order: int, holds: _FlagSubject
 ) -> list[Node | None]:
-    other = {_Holds.TANGENT: _Holds.COTANGENT, _Holds.COTANGENT: _Holds.TANGENT}.get(holds, holds)
+    other = {
+        _FlagSubject.TANGENT: _FlagSubject.COTANGENT,
+        _FlagSubject.COTANGENT: _FlagSubject.TANGENT,
+    }.get(holds, holds)
     return [_FLAG(cotangent, x, mask, order=order, holds=other), None, None]
 
 
@@ -98,7 +101,7 @@ def doubted(kink: Node, mask: Node, order: int, given: Mapping[Node, Tangents]) 
 
     def flagged(node: Node, mask: Node) -> Node:
         flags = {
-            x: t and _FLAG(t, x, _spread(mask, node, x), order=order, holds=_Holds.TANGENT)
+            x: t and _FLAG(t, x, _spread(mask, node, x), order=order, holds=_FlagSubject.TANGENT)
             for x, t in zip(node.inputs, given[node])
         }
         return anew(node, [flags[x] for x in node.inputs])

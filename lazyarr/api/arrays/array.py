@@ -233,7 +233,7 @@ class Array:
         return float(self).is_integer()
 
     # The other methods are built on the functions, which are built on this class. So they are
-    # defined above those, in `operators.py`, `methods.py` and `protocols.py`, with `method`.
+    # defined above those, in `operator_methods.py` and its neighbours, with `method`.
     if TYPE_CHECKING:
 
         def compute(self) -> NDArray:

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from lazyarr.api.arrays import moving, operands
 from lazyarr.api.arrays.array import Array, wrap
-from lazyarr.api.arrays.parts import diagonal_of
+from lazyarr.api.arrays.part_views import diagonal_of
 from lazyarr.api.linalg.matrices import check_matrices, floating
 from lazyarr.api.linalg.systems import inv
 from lazyarr.api.standard.manipulation import moveaxis, stack, unstack

@@ -9,6 +9,7 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.arrays.operands import as_array, as_axes, promoted
+from lazyarr.api.numpy.averages import as_inexact
 from lazyarr.api.numpy.editing import pad
 from lazyarr.api.numpy.metadata import iscomplexobj
 from lazyarr.api.numpy.shapes import (
@@ -18,7 +19,6 @@ from lazyarr.api.numpy.shapes import (
     ravel,
     sliding_window_view,
 )
-from lazyarr.api.numpy.statistics import as_inexact
 from lazyarr.api.standard.creation import ones_like, zeros_like
 from lazyarr.api.standard.data_types import result_type
 from lazyarr.api.standard.elementwise import isfinite, isnan

@@ -8,8 +8,8 @@ import numpy as np
 from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.arrays.moving import copied
 from lazyarr.api.arrays.operands import NUMBERS, as_array, as_node
+from lazyarr.api.numpy.averages import as_inexact
 from lazyarr.api.numpy.editing import select
-from lazyarr.api.numpy.statistics import as_inexact
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.elementwise import equal, isfinite, isnan, less_equal, subtract
 from lazyarr.ir.trace import quiet

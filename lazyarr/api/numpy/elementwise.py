@@ -7,7 +7,7 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, result
 from lazyarr.api.arrays.operands import as_array, promoted
-from lazyarr.api.numpy.statistics import as_inexact
+from lazyarr.api.numpy.averages import as_inexact
 from lazyarr.api.standard.arguments import Out
 from lazyarr.api.standard.elementwise import (
     atan2,

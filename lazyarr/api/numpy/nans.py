@@ -7,7 +7,7 @@ from typing import Any
 from lazyarr.api.arrays.array import Array, result
 from lazyarr.api.arrays.operands import as_array
 from lazyarr.api.callback import required
-from lazyarr.api.numpy.statistics import as_inexact, cumprod, cumsum
+from lazyarr.api.numpy.averages import as_inexact, cumprod, cumsum
 from lazyarr.api.standard import searching, statistical
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.elementwise import isnan

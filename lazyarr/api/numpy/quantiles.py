@@ -11,10 +11,10 @@ from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.arrays.moving import broadcasted, permuted
 from lazyarr.api.arrays.operands import NUMBERS, as_array, as_axes, as_integers, common_shape
 from lazyarr.api.callback import required
+from lazyarr.api.numpy.averages import as_inexact
 from lazyarr.api.numpy.creation import indices
 from lazyarr.api.numpy.fallback import by_numpy
 from lazyarr.api.numpy.shapes import flat_or_along, split
-from lazyarr.api.numpy.statistics import as_inexact
 from lazyarr.api.standard.arguments import deliver_exactly
 from lazyarr.api.standard.creation import full
 from lazyarr.api.standard.elementwise import ceil, floor, isnan, minimum

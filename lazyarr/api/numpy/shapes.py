@@ -14,7 +14,7 @@ from lazyarr.api.arrays.array import Array, view_of
 from lazyarr.api.arrays.cell import is_capturing
 from lazyarr.api.arrays.moving import broadcasted, copied, permuted, with_unit_axes
 from lazyarr.api.arrays.operands import as_array, as_integers, as_shape, for_viewing
-from lazyarr.api.arrays.parts import diagonal_of
+from lazyarr.api.arrays.part_views import diagonal_of
 from lazyarr.api.arrays.views import ViewStep
 from lazyarr.api.numpy.fallback import by_numpy
 from lazyarr.api.standard.creation import zeros

@@ -18,7 +18,7 @@ from lazyarr.api.arrays import operands, selection
 from lazyarr.api.arrays.arithmetic import elementwise
 from lazyarr.api.arrays.array import Array, Kind, result, wrap
 from lazyarr.api.arrays.moving import broadcasted
-from lazyarr.api.arrays.parts import part_of
+from lazyarr.api.arrays.part_views import part_of
 from lazyarr.api.standard.arguments import Out, deliver
 from lazyarr.api.standard.data_types import astype
 from lazyarr.api.standard.ufuncs import Options, apply, ufunc

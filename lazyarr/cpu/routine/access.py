@@ -7,8 +7,8 @@ import numpy as np
 
 from lazyarr.cpu import memory
 from lazyarr.cpu.llvm.builder import Value
-from lazyarr.cpu.loops import Vector, joined, parts
 from lazyarr.cpu.math.lanes import rarely
+from lazyarr.cpu.nest_loops import Vector, joined, parts
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.routine.handover import Commits
 from lazyarr.cpu.routine.registers import combined, select

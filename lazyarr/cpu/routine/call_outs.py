@@ -9,7 +9,7 @@ from lazyarr.cpu import memory
 from lazyarr.cpu.driver import CALL_PYTHON, RUN_SEGMENT
 from lazyarr.cpu.kernel_tables import KernelTables, Segment, number_bases
 from lazyarr.cpu.llvm.builder import Value, scalar_type
-from lazyarr.cpu.loops import INT64
+from lazyarr.cpu.nest_loops import INT64
 from lazyarr.cpu.routine import lapack
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.routine.handover import Commits

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from lazyarr.cpu import memory
 from lazyarr.cpu.driver import shared_steps_tables
 from lazyarr.cpu.llvm.builder import BOOL, Function, Phi, Value, constant
-from lazyarr.cpu.loops import INT64, Vector, counting, joined, parts
-from lazyarr.cpu.loops import loop as counted
+from lazyarr.cpu.nest_loops import INT64, Vector, counting, joined, parts
+from lazyarr.cpu.nest_loops import loop as counted
 from lazyarr.cpu.routine import call_outs
 from lazyarr.cpu.routine.access import Accesses
 from lazyarr.cpu.routine.frame import RoutineFrame, ThreadFrame

@@ -11,7 +11,7 @@ from lazyarr.cpu import memory
 from lazyarr.cpu.driver import ROUTINE_HEADER_WORDS
 from lazyarr.cpu.journal import CONTROL_WORDS
 from lazyarr.cpu.llvm.builder import Function, Value, constant
-from lazyarr.cpu.loops import INT64, Vector, filled, joined, parts
+from lazyarr.cpu.nest_loops import INT64, Vector, filled, joined, parts
 from lazyarr.ir.dtypes import DType
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.length import Length, larger

@@ -2,7 +2,7 @@
 
 from lazyarr.cpu import memory
 from lazyarr.cpu.llvm.builder import Value
-from lazyarr.cpu.loops import INT64
+from lazyarr.cpu.nest_loops import INT64
 from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, RoutineFrame
 from lazyarr.routine.steps import Slot, Taping
 from lazyarr.routine.tapes import MAX_ROWS, Reel

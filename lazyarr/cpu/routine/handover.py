@@ -11,7 +11,7 @@ from lazyarr.cpu import journal, memory
 from lazyarr.cpu.driver import CALL_PYTHON
 from lazyarr.cpu.journal import JournalWriter, Words
 from lazyarr.cpu.llvm.builder import Value
-from lazyarr.cpu.loops import INT64, parts
+from lazyarr.cpu.nest_loops import INT64, parts
 from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, MainFrame, Record, RoutineFrame
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.length import Length

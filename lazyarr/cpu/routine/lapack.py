@@ -16,8 +16,8 @@ import numpy as np
 
 from lazyarr.cpu import memory
 from lazyarr.cpu.llvm.builder import Value
-from lazyarr.cpu.loops import INT32, INT64, Vector, filled, joined, parts
 from lazyarr.cpu.math import apply
+from lazyarr.cpu.nest_loops import INT32, INT64, Vector, filled, joined, parts
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.shield import shielded
 from lazyarr.ir.dtypes import FLOAT64, DType, c_strides, real_dtype

@@ -7,8 +7,8 @@ import numpy as np
 
 from lazyarr.cpu import math
 from lazyarr.cpu.llvm.builder import Value, constant, vector_type
-from lazyarr.cpu.loops import INT64, Vector, filled, joined, parts
 from lazyarr.cpu.math.failing_lanes import attempt
+from lazyarr.cpu.nest_loops import INT64, Vector, filled, joined, parts
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.node import Node

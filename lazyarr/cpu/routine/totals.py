@@ -2,8 +2,8 @@
 
 import functools
 
-from lazyarr.cpu.loops import Vector, filled, joined, parts
 from lazyarr.cpu.math.failing_lanes import attempt
+from lazyarr.cpu.nest_loops import Vector, filled, joined, parts
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.routine.registers import combined, select
 from lazyarr.routine.steps import Accumulation

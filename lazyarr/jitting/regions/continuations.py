@@ -32,8 +32,8 @@ from lazyarr.capture.source import syntax
 from lazyarr.capture.values.iterator import IteratorRecipe
 from lazyarr.ir.equality import exact_equality
 from lazyarr.jitting.declined import Resumption
-from lazyarr.jitting.regions.building import LOAD, STORE, Builder, compile_function
 from lazyarr.jitting.regions.outline import Block, changed
+from lazyarr.jitting.regions.syntax_building import LOAD, STORE, Builder, compile_function
 
 Cells = dict[str, types.CellType]
 

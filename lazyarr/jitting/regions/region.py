@@ -15,9 +15,9 @@ from lazyarr.capture.source import syntax
 from lazyarr.capture.source.liveness import Names, read_names
 from lazyarr.jitting import signals
 from lazyarr.jitting.regions import findings
-from lazyarr.jitting.regions.building import Builder, compile_function
 from lazyarr.jitting.regions.findings import Break, Failure
 from lazyarr.jitting.regions.outline import Block, Outline, live_before
+from lazyarr.jitting.regions.syntax_building import Builder, compile_function
 
 if TYPE_CHECKING:
     from lazyarr.jitting.regions.region_traces import RegionTraces

@@ -12,9 +12,9 @@ from lazyarr.ir.trace import recording
 from lazyarr.jitting.compiled import Compiled
 from lazyarr.jitting.declined import Declined, Resumption
 from lazyarr.jitting.regions import findings, policy
-from lazyarr.jitting.regions.building import Builder, compile_tree
 from lazyarr.jitting.regions.findings import Break, Failure
 from lazyarr.jitting.regions.outline import inner_codes
+from lazyarr.jitting.regions.syntax_building import Builder, compile_tree
 from lazyarr.jitting.traces import WARN_AT_TRACES, Refusal
 
 _FORGIVEN_FAILURES = 2

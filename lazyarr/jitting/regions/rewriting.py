@@ -20,7 +20,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from lazyarr.jitting.regions import findings
-from lazyarr.jitting.regions.building import LOAD, STORE, Builder
 from lazyarr.jitting.regions.outline import (
     Block,
     Outline,
@@ -32,6 +31,7 @@ from lazyarr.jitting.regions.outline import (
 )
 from lazyarr.jitting.regions.region import NOTHING, RESULT, RETURNED
 from lazyarr.jitting.regions.sites import STEPPED, LoopSite, StatementSite
+from lazyarr.jitting.regions.syntax_building import LOAD, STORE, Builder
 
 _OUTCOME = ".outcome"
 _NO_REGIONS = "its function mentions `locals`, `vars`, `eval`, `except*` or a `__private` variable"

@@ -16,7 +16,6 @@ import numpy as np
 from lazyarr.capture.source.liveness import read_names
 from lazyarr.jitting import signals
 from lazyarr.jitting.regions import findings, policy
-from lazyarr.jitting.regions.building import STORE, Builder
 from lazyarr.jitting.regions.estimate import (
     Estimate,
     Estimator,
@@ -43,6 +42,7 @@ from lazyarr.jitting.regions.region import (
     Variables,
     variables_of,
 )
+from lazyarr.jitting.regions.syntax_building import STORE, Builder
 from lazyarr.runtime.settings import current
 
 RESTING = Outcome(-1, {})

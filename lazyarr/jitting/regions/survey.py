@@ -15,10 +15,10 @@ from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.trace import Origin
 from lazyarr.jitting.compiled import Compiled
 from lazyarr.jitting.regions import callees, findings
-from lazyarr.jitting.regions.building import compile_function
 from lazyarr.jitting.regions.estimate import estimate_call
 from lazyarr.jitting.regions.findings import Break, Failure
 from lazyarr.jitting.regions.outline import Block, Outline, blocks_of, changed
+from lazyarr.jitting.regions.syntax_building import compile_function
 from lazyarr.jitting.traces import Refusal
 
 _MAX_CAPTURES = 24

@@ -15,16 +15,16 @@ from typing import Any
 from lazyarr.capture.source import syntax
 from lazyarr.jitting import signals
 from lazyarr.jitting.regions import callees, policy
-from lazyarr.jitting.regions.building import (
+from lazyarr.jitting.regions.estimate import Estimator, KnownNames
+from lazyarr.jitting.regions.outline import Outline, inner_codes
+from lazyarr.jitting.regions.region import variables_of
+from lazyarr.jitting.regions.rewriting import Rewriter
+from lazyarr.jitting.regions.syntax_building import (
     Builder,
     compile_function,
     compile_tree,
     with_objects,
 )
-from lazyarr.jitting.regions.estimate import Estimator, KnownNames
-from lazyarr.jitting.regions.outline import Outline, inner_codes
-from lazyarr.jitting.regions.region import variables_of
-from lazyarr.jitting.regions.rewriting import Rewriter
 
 _IDLE_AFTER, _IDLE_FOR = 16, 256
 _SOLVERS = frozenset({"solve_ivp", "odeint", "minimize", "least_squares", "root", "fsolve"})

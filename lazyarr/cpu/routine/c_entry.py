@@ -11,7 +11,7 @@ from lazyarr.cpu import memory
 from lazyarr.cpu.driver import CALL_PYTHON
 from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function
-from lazyarr.cpu.loops import INT64
+from lazyarr.cpu.nest_loops import INT64
 from lazyarr.cpu.routine.routine_function import NativeRoutine
 from lazyarr.cpu.threads import ALONE
 from lazyarr.ir.dtypes import NDArray
