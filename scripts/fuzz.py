@@ -39,6 +39,7 @@ FUZZERS = {
     "loops": "test_parallel_loops.py",
     "slices": "ragged/test_random_slices.py",
     "gradients": "ragged/test_random_gradients.py",
+    "adjoints": "ragged/test_random_adjoints.py",
     "regions": "regions/test_random_functions.py",
 }
 OUTCOMES = ["compiled", "plain", "refused", "differing", "crashed"]

@@ -229,8 +229,11 @@ class Capture:
         """The capacity that arrays of unknown length get at first, once one has needed it."""
 
         # Its effects, and the ways in which a run can end
-        self.token: Node | None = new_token()
-        """Orders checks and draws. It is None inside a transform, whose graph must be pure."""
+        self.checks = new_token()
+        """Orders checks and draws. A transformed function has its own, for checks alone."""
+        self.is_transformed = False
+        self.can_start_over = True
+        """Whether anyone would act on a `RunPlain` or a `WrongGuess`."""
         self.infallible: list[range] = []
         """The serials of nodes that are known not to fail, whatever their primitive says."""
         self.raises: list[Raised] = []
@@ -260,6 +263,11 @@ class Capture:
         """About how often the present line runs, by the counts of the native loops around it."""
         self.can_unroll = False
         """Whether a break would only make a `for` around it be unrolled."""
+
+    @property
+    def token(self) -> Node | None:
+        """What the next effect waits for. None inside a transform, whose graph must be pure."""
+        return None if self.is_transformed else self.checks
 
     def input(self, source: Source, spec: Spec) -> Node:
         """Return a parameter whose value each call takes from `source`: an array or a number."""
@@ -301,7 +309,7 @@ def token() -> Node:
 
 
 def set_token(node: Node) -> None:
-    current().token = node
+    current().checks = node
 
 
 def require(condition: Node, error: type[Exception] = RunPlain, message: str = "") -> None:
@@ -310,7 +318,9 @@ def require(condition: Node, error: type[Exception] = RunPlain, message: str = "
     A failed run is rolled back. The call then raises `error`, or runs as plain Python.
     """
     if condition.op is not CONSTANT or not condition.params["value"]:
-        set_token(REQUIRE(token(), condition, error=error, message=message))
+        if issubclass(error, RunPlain) and not current().can_start_over:
+            refuse("only Python can judge the values here, inside a transformed function")
+        set_token(REQUIRE(current().checks, condition, error=error, message=message))
 
 
 def guess_name(kind: str) -> str:

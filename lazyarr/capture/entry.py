@@ -18,6 +18,7 @@ from lazyarr.capture.context import (
     Feature,
     Raised,
     UndecidedHandler,
+    WrongGuess,
     active,
     as_break,
     guard,
@@ -190,8 +191,8 @@ def _finish(capture: Capture, result: Any) -> Captured:
     written = [x for x in capture.arrays.values() if x.array._cell.node is not x.node]
     outputs = [*writer.outputs, *(x.array._cell.node for x in written)]
     scope = capture.scopes[0]
-    scope.token = capture.token
-    if (token := scope.final_token(outputs)) is not None and token.op is not CONSTANT:
+    scope.token = capture.checks
+    if (token := scope.final_token(outputs)).op is not CONSTANT:
         outputs.append(token)
     used = set(toposort(outputs, stop=lambda node: node.serial < capture.trace.start))
     sharing.refuse_stale(used)
@@ -260,6 +261,8 @@ def evaluated(function: Any) -> Callable[..., Any]:
                 return _inline(function, args, kwargs, experience)
             except UndecidedHandler as problem:
                 raise ValueError(f"at {problem}") from None
+            except WrongGuess as guess:
+                experience.misses[str(guess).partition("\n")[0]] += 1
             except (CannotCapture, Raised, Exception) as problem:
                 may_go_on = isinstance(problem, CaptureAgain)
             for cell, node in zip(cells, nodes):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from lazyarr.api.arrays import dispatch
-from lazyarr.api.arrays.array import Array
+from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.flow.frames import Closure, Frame
@@ -18,7 +19,14 @@ from lazyarr.capture.memory import sharing
 from lazyarr.capture.source.liveness import read_names
 from lazyarr.capture.values.choice import Choice, MixedNumber
 from lazyarr.capture.values.protocol import of, opened
+from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
+from lazyarr.lazy.concrete import value_of
+from lazyarr.ops.assembly import update
+from lazyarr.ops.effects import new_token
+from lazyarr.ops.elementwise import MULTIPLY, WHERE, cast
+from lazyarr.ops.movement import broadcast, select
+from lazyarr.ops.sources import CONSTANT
 
 
 def call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -28,8 +36,10 @@ def call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         refuse("a library calls a function outside the trace")
     if trace is capture.scopes[-1].trace:
         return _call(function, args, kwargs)
-    token, depth = capture.token, capture.loop_depth
-    capture.token, capture.loop_depth = None, 0
+    outer = capture.checks, capture.is_transformed, capture.can_start_over, capture.loop_depth
+    capture.checks, capture.is_transformed, capture.loop_depth = new_token(), True, 0
+    is_known = trace.eager and trace is capture.trace
+    capture.can_start_over = capture.is_guarded or is_known
     capture.scopes.append(scope := scopes.Scope(trace, is_transform=True))
     trace.before_write = sharing.before_write
     try:
@@ -37,11 +47,32 @@ def call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         if capture.stale:  # later is too late: a derivative would take it for a constant
             leaves = leaves_of(result)
             sharing.refuse_stale(scope.nodes([x._node for x in leaves if type(x) is Array]))
-        return result
+        if capture.checks.op is CONSTANT:
+            return result
+        if is_known:
+            value_of(capture.checks, "a check")
+            return result
+        return dispatch.map_nested(functools.partial(_once_checked, capture.checks), Array, result)
     finally:
         trace.before_write = None
         capture.scopes.pop()
-        capture.token, capture.loop_depth = token, depth
+        capture.checks, capture.is_transformed, capture.can_start_over, capture.loop_depth = outer
+
+
+def _once_checked(token: Node, x: Array) -> Array:
+    """Return `x` such that neither it nor its derivative is had without the checks.
+
+    One element waits for them, which costs nothing in a loop that writes `x` in place.
+    """
+    node = x._node
+    if not node.size:
+        return x
+    corner = (range(1),) * node.ndim
+    first = select(node, corner)
+    passed = broadcast(token, first.shape)
+    is_real = node.dtype.kind == "f"  # whose zeros would be taken for masked ones after a `where`
+    first = MULTIPLY(first, cast(passed, node.dtype)) if is_real else WHERE(passed, first, 0)
+    return wrap(update(node, first, corner), x._kind)
 
 
 def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

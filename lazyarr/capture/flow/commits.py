@@ -62,7 +62,7 @@ def commit(
         marks = [mark for stream in capture.streams for mark in stream.marks()]
     except CannotCapture:
         return
-    (capture.token,) = COMMIT.results(
+    (capture.checks,) = COMMIT.results(
         capture.token,
         unless or constant(True, BOOL),
         *values,

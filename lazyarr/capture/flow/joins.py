@@ -203,11 +203,12 @@ def join_arms(condition: Node, paths: Sequence[Scope]) -> None:
     layout = [place.unify(a, b) for place, a, b in zip(places, *found)]
     packings = [packed(layout, row, scope) for row, scope in zip(values, paths)]
     outputs = [packing.nodes for packing in packings]
-    if capture.token is not None:
-        outputs = [[*x, scope.final_token(x) or capture.token] for x, scope in zip(outputs, paths)]
+    has_checks = capture.token or any(scope.token is not capture.checks for scope in paths)
+    if has_checks:
+        outputs = [[*x, scope.final_token(x)] for x, scope in zip(outputs, paths)]
     results = _chosen(condition, paths, outputs)
-    if capture.token is not None:
-        capture.token = results.pop()
+    if has_checks:
+        capture.checks = results.pop()
     if any(scope.fallible for scope in paths):
         scopes.innermost().fallible += [x for x in results if x.serial > paths[1].trace.start][:1]
     assign(places, layout, results, packings[0].shared() | packings[1].shared())

@@ -115,9 +115,8 @@ def roll(
         with scopes.tentatively() as scope:
             counter = None if count is None else new_counter(body)
             carries = [body.carry(node) for node in first.nodes]
-            if capture.token is not None:
-                capture.token = body.carry(capture.token)
-                carries.append(capture.token)
+            capture.checks = body.carry(capture.checks)
+            carries.append(capture.checks)
             for leaf in body.carries:
                 leaf.trace = scope.trace
             heads = joins.assign(places, layout, carries, shared)
@@ -165,7 +164,7 @@ def roll(
     lesson.learn(variables, layout)
     swapped = _swapped_inputs(places, layout, heads, last, shared, may_peel)
     flag = again if isinstance(again, Node) else constant(again, BOOL)
-    updates = last.nodes + list(filter(None, [scope.final_token([*last.nodes, flag])]))
+    updates = [*last.nodes, scope.final_token([*last.nodes, flag])]
     body.updates.update(zip(carries, updates, strict=True))
     nodes = scope.nodes([*updates, flag])
     body.constants.update((node, node) for node in nodes if scope.is_older(node))
@@ -180,8 +179,7 @@ def roll(
         results = counted_loop(body, counter, count, carries, None if again is True else flag)
     else:
         results = repeat(body, carries, _after_checks(start), flag)[:-1]
-    if capture.token is not None:
-        capture.token = results.pop()
+    capture.checks = results.pop()
     if scope.fallible:
         scopes.innermost().fallible += [x for x in results if x.serial > scope.trace.start][:1]
     ends = joins.assign(places, layout, results, shared)
@@ -209,8 +207,8 @@ def _within(token: Node, steps: Node, most: int) -> Node:
 
 def _after_checks(start: Condition) -> Node:
     """A check before a loop may be what keeps it from running for ever."""
-    node, token = start if isinstance(start, Node) else constant(start, BOOL), current().token
-    return node if token is None or token.op is CONSTANT else BITWISE_AND(node, token)
+    node, token = start if isinstance(start, Node) else constant(start, BOOL), current().checks
+    return node if token.op is CONSTANT else BITWISE_AND(node, token)
 
 
 def _changes_shape(form: Form) -> bool:

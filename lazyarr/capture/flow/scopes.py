@@ -21,7 +21,7 @@ from lazyarr.ir.graph import PARAMETER, toposort, tracing
 from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ir.trace import Trace, recording
 from lazyarr.ops.assembly import GATHER, indices_of
-from lazyarr.ops.effects import keep
+from lazyarr.ops.effects import keep, new_token
 from lazyarr.ops.movement import viewed
 from lazyarr.ops.sources import BUFFER, CONSTANT, External, constant
 
@@ -57,7 +57,7 @@ class Scope:
     """Each older box that it has written, with its contents at the start."""
     after: dict[int, Any] = field(default_factory=dict)
     """Their contents at the end."""
-    token: Node | None = None
+    token: Node = field(default_factory=new_token)
     """The token at the end."""
     fallible: list[Node] = field(default_factory=list)
     """Its operations that can raise, which must run even if nothing uses their results."""
@@ -90,10 +90,10 @@ class Scope:
     def nodes(self, outputs: Sequence[Node]) -> list[Node]:
         return toposort(outputs, stop=self.is_older)
 
-    def final_token(self, outputs: Sequence[Node]) -> Node | None:
+    def final_token(self, outputs: Sequence[Node]) -> Node:
         """Return the token, made to depend on the fallible nodes that `outputs` do not need."""
         token = self.token
-        if token is not None and (self.fallible or self.picks):
+        if not current().is_transformed and (self.fallible or self.picks):
             needed = self._computed_for([token, *outputs])
             for node in reversed(self.fallible):
                 if node not in needed:
@@ -171,7 +171,7 @@ def tentatively() -> Iterator[Scope]:
     capture, origin = current(), recording.origin
     if len(capture.scopes) > MAX_DEPTH:
         refuse("branches on values are nested too deeply, as in a recursion on values")
-    token, modes = capture.token, recording.modes
+    token, modes = capture.checks, recording.modes
     with tracing(capture.scopes[-1].trace.name) as trace:
         recording.origin, trace.before_write = origin, capture.scopes[0].trace.before_write
         capture.scopes.append(scope := Scope(trace))
@@ -180,7 +180,7 @@ def tentatively() -> Iterator[Scope]:
         finally:
             capture.scopes.pop()
             recording.modes = modes  # a break may come from inside `with np.errstate`
-            scope.token, capture.token = capture.token, token
+            scope.token, capture.checks = capture.checks, token
             for key, (box, old) in scope.before.items():
                 scope.after[key] = contents(box)
                 fill(box, old)
@@ -190,7 +190,7 @@ def tentatively() -> Iterator[Scope]:
 def resumed(scope: Scope) -> Iterator[None]:
     """Go back to the end of a scope, to read what it left."""
     capture, trace = current(), recording.trace
-    token, capture.token = capture.token, scope.token
+    token, capture.checks = capture.checks, scope.token
     capture.scopes.append(scope)
     recording.trace, scope.trace.closed = scope.trace, False
     for key, (box, _) in scope.before.items():
@@ -202,7 +202,7 @@ def resumed(scope: Scope) -> Iterator[None]:
             fill(box, old)
         recording.trace, scope.trace.closed = trace, True
         capture.scopes.pop()
-        scope.token, capture.token = capture.token, token
+        scope.token, capture.checks = capture.checks, token
 
 
 def watch(value: Any, since: int) -> None:

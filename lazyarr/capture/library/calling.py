@@ -33,6 +33,7 @@ from lazyarr.capture.values import numbers
 from lazyarr.capture.values.constness import is_constant, is_python_number, natively, package_of
 from lazyarr.capture.values.protocol import Arguments, Keywords, Symbolic, of
 from lazyarr.ir.node import now
+from lazyarr.ir.trace import recording
 
 _EFFECTS_OF_XARRAY = ("to_", "plot", "load", "close", "random", "pipe")
 # These are quicker as nodes than as memory.
@@ -122,7 +123,7 @@ def _is_ragged_call(function: Any, args: Any, kwargs: Keywords) -> bool:
     """Integers from outside that set a shape become constants, and so do not make it ragged."""
     leaves = list(leaves_of((args, kwargs)))
     if not any(isinstance(x, ragged.Ragged) for x in leaves):
-        if current().token is None or not ragged.takes(function, args, kwargs):
+        if (recording.trace and recording.trace.eager) or not ragged.takes(function, args, kwargs):
             return False
         return not fix_numbers(leaves[:3] if function is np.arange else leaves_of(args[0]))
     return bool(ragged.takes(function, args, kwargs))

@@ -143,7 +143,7 @@ def _assume(condition: Node, kind: str) -> bool:
     """Return whether what follows may count on `condition`: it may until it has once been false."""
     if known(condition) is not None:
         return bool(known(condition))
-    if context.misses(kind):
+    if context.misses(kind) or not context.current().can_start_over:
         return False
     context.guess(condition, kind)
     return True

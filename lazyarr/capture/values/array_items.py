@@ -9,13 +9,14 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture import ragged
-from lazyarr.capture.context import current, refuse
+from lazyarr.capture.context import refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.memory import ordering
 from lazyarr.capture.values import lengths, numbers, operators
 from lazyarr.capture.values.choice import Choice, MixedNumber, split
 from lazyarr.capture.values.protocol import Indexed, Symbolic, opened
 from lazyarr.ir.node import now
+from lazyarr.ir.trace import recording
 
 
 def index(key: Any) -> Any:
@@ -42,10 +43,12 @@ def _for_each_index(action: Callable[[Any], Any], key: Any) -> Any:
 
 
 def _is_ragged(array: Any, key: Any, *value: Any) -> bool:
-    # Without jit, a transform keeps its own rules for masks.
+    # A derivative that is taken at known values can select by them.
     parts = key if type(key) is tuple else (key,)
     has_mask = any(isinstance(part, Array) and part.dtype.kind == "b" for part in parts)
-    return not (has_mask and current().token is None) and ragged.indexes(array, key, *value)
+    return not (has_mask and recording.trace and recording.trace.eager) and ragged.indexes(
+        array, key, *value
+    )
 
 
 def read(array: Any, key: Any) -> Any:

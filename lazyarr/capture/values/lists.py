@@ -264,7 +264,9 @@ def append_to(items: list[Any], item: Any) -> None:
 
 def _as_widest(number: MixedNumber) -> Any:
     """A run's items have one type. Guess that a total which began as `0` has been added to."""
-    if current().token is None or context.misses(_ITEM_TYPE):
+    if current().is_transformed:
+        return number.as_scalar()
+    if context.misses(_ITEM_TYPE):
         return number
     tag, widest = max(
         number.alternatives(),

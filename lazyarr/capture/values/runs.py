@@ -10,7 +10,7 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context
-from lazyarr.capture.context import CaptureAgain, Raised, WrongGuess, current, refuse
+from lazyarr.capture.context import CaptureAgain, Raised, current, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import prelude
 from lazyarr.capture.memory import sharing
@@ -39,7 +39,6 @@ from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.assembly import GATHER
-from lazyarr.ops.effects import REQUIRE
 from lazyarr.ops.sources import EMPTY, buffer
 
 MAX_FIRST_BYTES = 1 << 26
@@ -108,7 +107,10 @@ class Run(Divisible):
         index, count = linear(index), self._count
         index = choose(less(index, ZERO), index + count, index)
         is_inside = both(less(Linear(-1), index), less(index, count))
-        return self._slot(_checked(index, is_inside, IndexError, "list index out of range"))
+        if known(is_inside) is False:
+            raise Raised(None)
+        context.require(is_inside, IndexError, "list index out of range")
+        return self._slot(index)
 
     def _with(self, slot: Linear, item: Any, length: Linear, start: Any) -> Run:
         pairs = zip(self.columns, self.item_type.nodes(item))
@@ -180,23 +182,15 @@ class Run(Divisible):
             numbers.check(((used == widest[0]) | (used == widest[-1])).any())
 
 
-def _checked(number: Linear, condition: Node, error: type[Exception], message: str) -> Linear:
-    """Return `number`, and fail unless `condition` holds. A transform has no token for that."""
-    if (holds := known(condition)) is False and error is IndexError:
-        raise Raised(None)
-    if holds or current().token is not None:
-        context.require(condition, error, message)
-        return number
-    return bounded(REQUIRE(number.node, condition, error=error, message=message), *number.bounds)
-
-
 def _with_room(count: Linear, most: int) -> Linear:
     fits = less(count, Linear(most + 1))
-    if not current().is_guarded:
+    if not current().can_start_over:
         message = f"without jit, a list that values make grow holds at most {most + 1:,} items"
-        return _checked(count, fits, ValueError, message)
+        context.require(fits, ValueError, message)
+        return count
     with blaming(_ANY_LINE):
-        return _checked(count, fits, WrongGuess, context.guess_name(_ROOM) + "\n")
+        context.guess(fits, _ROOM)
+    return count
 
 
 def growth() -> int:
