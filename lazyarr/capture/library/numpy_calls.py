@@ -156,7 +156,7 @@ def spread(call: LibraryCall) -> Any:
 def frequencies(call: LibraryCall) -> Any:
     if is_python_number(spacing := call.named.get("d")):  # NumPy then divides as Python does
         numbers.check(spacing != 0, ZeroDivisionError)
-    return call.ours()
+    return getattr(dispatch.namespace().fft, call.name)(*call.args, **call.kwargs)
 
 
 def covariance(call: LibraryCall) -> Any:

@@ -265,7 +265,7 @@ _SCIPY = {
     "fft.irfft fft.rfft": Row("x n axis norm | workers", scipy_calls.fft),
     "fft.fft2 fft.fftn fft.ifft2 fft.ifftn": Row("x s axes norm | workers", scipy_calls.fft),
     "fft.irfft2 fft.irfftn fft.rfft2 fft.rfftn": Row("x s axes norm | workers", scipy_calls.fft),
-    "fft.fftfreq fft.rfftfreq": Row("n d", scipy_calls.fft),
+    "fft.fftfreq fft.rfftfreq": Row("n d", ours.frequencies),
     "fft.fftshift fft.ifftshift": Row("x axes", scipy_calls.fft),
     "linalg.cho_factor": Row("a lower overwrite_a check_finite", scipy_calls.cho_factor),
     "linalg.cho_solve": Row("c_and_lower b overwrite_b check_finite", scipy_calls.linalg),
