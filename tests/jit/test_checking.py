@@ -177,3 +177,9 @@ def test_a_long_loop_is_compared_in_single_steps(compared, function):
         expected = xp.jit(function, strict=True)(np.ones(7), 5_000_000)
     assert_allclose(xp.jit(function)(np.ones(7), 5_000_000), expected)
     assert 4 <= len(compared) <= 8
+
+
+def test_an_error_of_constants_is_warned_of_once():
+    with pytest.warns(RuntimeWarning, match="divide by zero") as caught:
+        xp.jit(lambda x: x + np.divide(1, 0.0), strict=True)(np.ones(3))
+    assert len(caught) == 1

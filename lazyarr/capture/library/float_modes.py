@@ -18,6 +18,7 @@ from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import EagerChoice, blaming, modes_of, recording, under, user_line
 from lazyarr.ops.effects import KEEP
+from lazyarr.runtime import settings
 from lazyarr.runtime.float_errors import kinds_by_modes
 
 _ONLY_FOR_PYTHON = object()
@@ -89,6 +90,8 @@ def _report_constant_errors(capture: Capture, callers: Modes) -> None:
         _guard(capture.sources, callers)
         if any(event.kind & event.modes.within(callers).trapped() for event in events):
             raise Raised(None)
+        if settings.current.settings.check:  # Python will make the call, and warn
+            return
     errstate.report(events, callers)
 
 

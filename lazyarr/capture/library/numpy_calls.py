@@ -144,8 +144,6 @@ def bincount(call: LibraryCall) -> Any:
 
 
 def spread(call: LibraryCall) -> Any:
-    if "ddof" in call.named and "correction" in call.named:
-        refuse("it gives both `ddof` and `correction`")
     result = as_function(call)
     lost = call.named.get("ddof", call.named.get("correction", 0))
     if lost and np.size(call.args[0]) <= lost * result.size:

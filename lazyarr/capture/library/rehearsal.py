@@ -19,7 +19,7 @@ from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import refuse
 from lazyarr.capture.library.row_format import LibraryCall, Order, Row
 from lazyarr.capture.memory import ordering, sharing
-from lazyarr.capture.values.constness import NUMBERS, like_tuple
+from lazyarr.capture.values.constness import NUMBERS, like_tuple, package_of
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.length import Length, hint
 from lazyarr.ir.trace import NeedsValue
@@ -33,6 +33,8 @@ POSITIONS = frozenset({"kth", "obj", "indices", "ind", "k", "offset", "shift"})
 AXES = frozenset(
     {"axis", "axes", "axis1", "axis2", "axisa", "axisb", "axisc", "source", "destination", "start"}
 )
+_OPTIONS = frozenset({"order", "casting", "device", "kind", "correction", "side", "method"})
+"""An error that names one of these is not about lengths or values."""
 
 
 class _InThisThread:
@@ -131,11 +133,22 @@ def conformed(call: LibraryCall, row: Row, arrays: Sequence[Array], result: Any)
             rehearsals = [_Rehearsal(call, row, longest, way) for way in ordering.guesses(arrays)]
     except (TypeError, OverflowError, NotImplementedError) as error:
         refuse(f"`{call.name}` raises {type(error).__name__}: {error}")
-    except (ValueError, IndexError) as error:  # the models' lengths or values may be to blame
-        if any(name in str(error) for name in call.named.keys() & {"order", "casting", "device"}):
-            refuse(f"`{call.name}` raises ValueError: {error}")
+    except (ValueError, IndexError) as error:
+        if not _may_blame_models(error, call, arrays, longest):
+            refuse(f"`{call.name}` raises {type(error).__name__}: {error}")
         return _unrehearsed(call, row, arrays, result)
     return _matched(call, arrays, result, rehearsals, [x.result for x in rehearsals])
+
+
+def _may_blame_models(
+    error: Exception, call: LibraryCall, arrays: Sequence[Array], longest: int
+) -> bool:
+    """Return whether the real arguments may escape an error that their models have met."""
+    if any(name in str(error) for name in call.named.keys() & _OPTIONS):
+        return False
+    judges_values = isinstance(error, np.linalg.LinAlgError) or package_of(call.function) == "scipy"
+    is_cut = any(not x.ndim or max(map(hint, x.shape)) > longest for x in arrays)
+    return judges_values or is_cut or not call.named.keys().isdisjoint(SIZES | POSITIONS)
 
 
 def _unrehearsed(call: LibraryCall, row: Row, arrays: Sequence[Array], result: Any) -> Any:

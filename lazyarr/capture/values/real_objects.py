@@ -113,6 +113,11 @@ class ArrayHolder(RealObject):
 
 
 class FlatValue(RealObject):
+    def __init__(self, subject: Any) -> None:
+        super().__init__(subject)
+        if subject.base.ndim > 32:
+            refuse("NumPy's `flat` takes at most 32 axes")
+
     def _key(self, key: Any) -> Any:
         kind = of(key).kind
         is_flag = kind in (bool, np.bool_) or (
