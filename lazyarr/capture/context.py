@@ -36,8 +36,10 @@ if TYPE_CHECKING:
 class Raised(BaseException):
     """The function raises `exception` here, or, if that is None, one that Python must make."""
 
-    def __init__(self, exception: BaseException | None) -> None:
+    def __init__(self, exception: BaseException | None, likeness: Exception | None = None) -> None:
         self.exception = exception
+        self.likeness = exception if isinstance(exception, Exception) else likeness
+        """What a transform raises for it, since Python cannot take over there."""
         self.origin: Origin = user_line()
 
 
@@ -76,7 +78,7 @@ class CaptureAgain(CannotCapture):
     """`Experience` has learnt something that earlier lines would have needed."""
 
     def __init__(self) -> None:
-        super().__init__("the types or lengths of its lists keep changing", is_certain=True)
+        super().__init__("what capture learns of it keeps changing", is_certain=True)
 
 
 class UndecidedHandler(CannotCapture):
@@ -95,7 +97,7 @@ Check = Callable[[Node, type[Exception]], None]
 
 
 class RunPlain(Exception):
-    """Raised by a graph whose call only Python can finish. The run is rolled back."""
+    """Raised by a graph whose call only Python can finish."""
 
 
 class WrongGuess(RunPlain):
@@ -134,6 +136,8 @@ class Experience:
     """For a list of numbers that a loop changes, in the call that is being captured."""
     joins_whole_lists: bool = False
     """Whether the numbers that a list had before a loop go into its run, since they are changed."""
+    tracks_identity: bool = False
+    """Whether joins find out which arrays are one object, since two such outlive the call."""
     keeps_lists: bool = False
     """Whether lists of numbers stay lists of items, since their use as buffers has broken."""
 
@@ -202,6 +206,8 @@ class Capture:
         self.arrays: dict[Cell, InputArray] = {}
         self.lifted: dict[Hashable, Any] = {}
         """What stands for each outside object, by its `id`."""
+        self.origins: dict[int, tuple[Any, Source]] = {}
+        """By `id`, the stand-ins for objects that cannot change, each with its source."""
         self.alive: list[Any] = []
         """Objects whose `id` must stay taken."""
         self.assumptions: dict[str, tuple[bool, Any]] = {}
@@ -232,6 +238,7 @@ class Capture:
         self.checks = new_token()
         """Orders checks and draws. A transformed function has its own, for checks alone."""
         self.is_transformed = False
+        """If so there are no effects, and numbers have NumPy's meaning where Python's raise."""
         self.can_start_over = True
         """Whether anyone would act on a `RunPlain` or a `WrongGuess`."""
         self.infallible: list[range] = []
@@ -263,11 +270,6 @@ class Capture:
         """About how often the present line runs, by the counts of the native loops around it."""
         self.can_unroll = False
         """Whether a break would only make a `for` around it be unrolled."""
-
-    @property
-    def token(self) -> Node | None:
-        """What the next effect waits for. None inside a transform, whose graph must be pure."""
-        return None if self.is_transformed else self.checks
 
     def input(self, source: Source, spec: Spec) -> Node:
         """Return a parameter whose value each call takes from `source`: an array or a number."""
@@ -305,7 +307,10 @@ def python_number(node: Node) -> Array:
 
 def token() -> Node:
     """Return the token for the next effect, which then gives its own to `set_token`."""
-    return current().token or refuse("it has an effect inside a transformed function")
+    capture = current()
+    if capture.is_transformed:
+        refuse("it has an effect inside a transformed function")
+    return capture.checks
 
 
 def set_token(node: Node) -> None:
@@ -315,12 +320,21 @@ def set_token(node: Node) -> None:
 def require(condition: Node, error: type[Exception] = RunPlain, message: str = "") -> None:
     """Fail the run, if it gets here, unless all of `condition` is true.
 
-    A failed run is rolled back. The call then raises `error`, or runs as plain Python.
+    Python then takes over at the last commit. A call with lazy arrays raises `error`.
     """
     if condition.op is not CONSTANT or not condition.params["value"]:
         if issubclass(error, RunPlain) and not current().can_start_over:
             refuse("only Python can judge the values here, inside a transformed function")
         set_token(REQUIRE(current().checks, condition, error=error, message=message))
+
+
+def require_or_raise(condition: Node, likeness: Exception, message: str = "") -> None:
+    """Leave the run to Python unless `condition` holds. If nobody can, raise `likeness`."""
+    if current().can_start_over:
+        return require(condition, RunPlain, message)
+    if current().on_check is not None:
+        raise UndecidedHandler
+    require(condition, type(likeness), str(likeness))
 
 
 def guess_name(kind: str) -> str:

@@ -7,6 +7,8 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lazyarr.api.arrays import captures
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.captured import Broken, Captured, Input
@@ -30,7 +32,14 @@ from lazyarr.capture.library.float_modes import capturing_modes
 from lazyarr.capture.library.passing import leaves_of
 from lazyarr.capture.memory import sharing
 from lazyarr.capture.outside.distinctness import guard_distinctness
-from lazyarr.capture.outside.guards import Attribute, Equals, PassedArgument, PassesOnly, ResultOf
+from lazyarr.capture.outside.guards import (
+    Attribute,
+    Equals,
+    NoneMapped,
+    PassedArgument,
+    PassesOnly,
+    ResultOf,
+)
 from lazyarr.capture.outside.lifting import lift, lift_fixed
 from lazyarr.capture.outside.replay import Writer
 from lazyarr.capture.outside.state import known_objects
@@ -206,6 +215,8 @@ def _finish(capture: Capture, result: Any) -> Captured:
     inside = at_any_depth(graph.nodes) if capture.commits else ()
     numbers = [node.params["number"] for node in inside if node.op is COMMIT]
     guard_distinctness(changed)
+    if plain := [x for cell, x in capture.arrays.items() if not sharing.memory_of(cell).is_mapped]:
+        guard(NoneMapped(np.memmap, *(x.sources[0] for x in plain)))
     _guard_settings(capture, graph)
     kept = writer.kept_inputs()
     return Captured(

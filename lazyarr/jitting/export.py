@@ -14,7 +14,7 @@ from lazyarr.capture.context import Feature, current, refuse
 from lazyarr.capture.library.adoption import adopted
 from lazyarr.capture.outside.lifting import lift_fixed
 from lazyarr.capture.values.choice import MixedNumber
-from lazyarr.capture.values.protocol import Symbolic, of, opened
+from lazyarr.capture.values.protocol import AS_TREE, Symbolic, of, opened
 from lazyarr.functional import trees
 from lazyarr.functional.tracing import is_array, is_numeric
 from lazyarr.ir.dtypes import as_dtype
@@ -53,7 +53,7 @@ def _output(path: str, leaf: Any) -> Node:
 
 
 def _flattened(value: Any) -> tuple[list[Any], trees.Tree]:
-    return trees.flatten(opened(value), lambda x: isinstance(x, Symbolic))
+    return trees.flatten(opened(value, AS_TREE), lambda x: isinstance(x, Symbolic))
 
 
 def _outputs(function: Callable[..., Any], arguments: tuple[Any, ...]) -> list[Array]:

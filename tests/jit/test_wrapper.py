@@ -90,11 +90,7 @@ def test_recursion_goes_as_deep_as_in_python():
 
 def test_strict_names_a_line_inside_a_transform():
     def energy(x):
-        kept = []
-        for value in x:
-            if value > 0:
-                kept.append(value * value)
-        return sum(kept)
+        return np.linalg.eig(np.outer(x, x))[0].sum()
 
-    with pytest.raises(ValueError, match=r"test_wrapper.py:\d+.*length of a list"):
+    with pytest.raises(ValueError, match=r"test_wrapper.py:\d+.*eig"):
         strictly(xp.grad(energy))(X)

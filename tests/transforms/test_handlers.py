@@ -71,3 +71,28 @@ def test_a_handler_is_not_taken_for_lazyarrs_own_error():
 
     with pytest.raises(ValueError, match="float"):
         xp.grad(noisy)(3.0)
+
+
+def validated(x):
+    assert x[0] < 10, "too large"
+    if x[1] < 0:
+        raise KeyError(f"{x[1]} is negative")
+    for _ in range(200):
+        x = x * 1.001
+        if not np.isfinite(x).all():
+            raise OverflowError("it has blown up")
+    return x @ x
+
+
+@pytest.mark.parametrize("outer", [lambda f: f, xp.jit])
+def test_a_check_that_raises_does_not_stop_a_transform(outer):
+    x, slope = np.array([1.0, 2.0]), outer(xp.grad(validated))
+    assert np.allclose(slope(x), 2 * x * 1.001**400)
+    assert np.allclose(outer(xp.vmap(validated))(np.stack([x, x])), validated(x))
+    for bad, error, text in [
+        ([11.0, 1.0], AssertionError, "too large"),
+        ([1.0, -1.0], KeyError, "is negative"),
+        ([1.0, np.inf], OverflowError, "blown up"),
+    ]:
+        with pytest.raises(error, match=text):
+            np.asarray(slope(np.array(bad)))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lazyarr.capture import context
-from lazyarr.capture.context import Raised, RunPlain, current
+from lazyarr.capture.context import Raised, current
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.flow.scopes import DEAD, Attributes, Scope
 from lazyarr.capture.values.protocol import Condition
@@ -60,7 +60,8 @@ def _unless_raised(condition: Any, raised: Raised, arm: Arm) -> Any:
 
 
 def fail_unless(condition: Node, raised: Raised) -> None:
+    likeness = raised.likeness or ValueError("the function raises on this path")
     raises = current().raises
     raises.append(raised)
     with blaming(raised.origin):
-        context.require(condition, RunPlain, f"{len(raises) - 1}\n")
+        context.require_or_raise(condition, likeness, f"{len(raises) - 1}\n")

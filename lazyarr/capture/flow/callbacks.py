@@ -18,7 +18,7 @@ from lazyarr.capture.library.passing import leaves_of
 from lazyarr.capture.memory import sharing
 from lazyarr.capture.source.liveness import read_names
 from lazyarr.capture.values.choice import Choice, MixedNumber
-from lazyarr.capture.values.protocol import of, opened
+from lazyarr.capture.values.protocol import AS_TREE, of, opened
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
 from lazyarr.lazy.concrete import value_of
@@ -76,7 +76,7 @@ def _once_checked(token: Node, x: Array) -> Array:
 
 
 def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    result = opened(of(function).call(*adopted((tuple(args), kwargs))))
+    result = opened(of(function).call(*adopted((tuple(args), kwargs))), AS_TREE)
     result = dispatch.map_nested(_as_scalar, MixedNumber, result)
     if any(isinstance(leaf, Choice) for leaf in leaves_of(result)):
         refuse("the type or shape that a transformed function returns depends on values")
@@ -85,7 +85,7 @@ def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 def _as_scalar(number: MixedNumber) -> Any:
     """A transform takes the widest type, but NumPy would see the one that the call has."""
-    return number.as_scalar() if number.has_one_dtype or current().token is None else number
+    return number.as_scalar() if number.has_one_dtype or current().is_transformed else number
 
 
 def compiled(function: Closure) -> Any:

@@ -47,7 +47,7 @@ def commit(
     """Commit, if that can be done, before `node` or at the head of a step of it."""
     capture = current()
     frame.owes_commit &= role == "exit"
-    if capture.token is None or not capture.is_guarded:
+    if capture.is_transformed or not capture.is_guarded:
         return
     try:
         writer = _StateWriter()
@@ -63,7 +63,7 @@ def commit(
     except CannotCapture:
         return
     (capture.checks,) = COMMIT.results(
-        capture.token,
+        capture.checks,
         unless or constant(True, BOOL),
         *values,
         *(address for address, _ in marks),

@@ -24,7 +24,7 @@ from lazyarr.capture.memory.sharing import Arrangement, Ownership, memory_of
 from lazyarr.capture.values.choice import MixedNumber, OneOf, type_code
 from lazyarr.capture.values.constness import NumberType, are_same, is_constant, number_type
 from lazyarr.capture.values.protocol import Value, of
-from lazyarr.ir.dtypes import INT64, DType
+from lazyarr.ir.dtypes import BOOL, INT64, DType
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.elementwise import EQUAL, WHERE, cast
 from lazyarr.ops.movement import broadcast
@@ -35,6 +35,10 @@ NO_INPUT = -1
 _MAX_OPTIONS = 6
 
 
+Edge = tuple[int, int | Cell]
+"""The position of an array's node, and that of another or an older cell that it may be."""
+
+
 class Packing:
     """Collects nodes for several values, and notes which of their arrays may share memory."""
 
@@ -42,6 +46,24 @@ class Packing:
         self.nodes: list[Node] = []
         self.cells: dict[int, Cell] = {}
         """By the position of the array's node."""
+        self.unsure: set[int] = set()
+        """The positions that hold a view, or one of several arrays."""
+        self.older: list[Edge] = []
+
+    def edges(self, shared: set[tuple[int, int]]) -> list[Edge]:
+        """Return the pairs of arrays whose identity is to be followed."""
+        return [*self.older, *sorted(shared)] if current().experience.tracks_identity else []
+
+    def with_flags(self, edges: Sequence[Edge]) -> list[Node]:
+        return [*self.nodes, *filter(None, map(self.sameness, edges))]
+
+    def sameness(self, edge: Edge) -> Node | None:
+        first, second = (self.cells.get(x) if type(x) is int else x for x in edge)
+        if not (isinstance(first, Cell) and isinstance(second, Cell)):
+            return constant(False, BOOL)
+        found = sharing.sameness(first, second)
+        is_apart = found is not None and found.op is CONSTANT and not found.params["value"]
+        return found if is_apart or self.unsure.isdisjoint(edge) else None
 
     def shared(self) -> set[tuple[int, int]]:
         partners = {i: sharing.partners(cell, with_ended=True) for i, cell in self.cells.items()}
@@ -62,9 +84,13 @@ class Unpacking:
         self.position, node = next(self._nodes)
         return node
 
-    def share(self, pairs: set[tuple[int, int]]) -> None:
+    def share(self, pairs: set[tuple[int, int]], edges: Sequence[Edge]) -> None:
+        """Link the arrays that may share memory. The last nodes tell, for `edges`, if they do."""
         for i, j in pairs:
             sharing.pair(self.cells[i], self.cells[j])
+        for first, second in edges:
+            other = self.cells[second] if isinstance(second, int) else second
+            sharing.note_sameness(self.cells[first], other, self.take())
 
 
 class Form:
@@ -203,7 +229,10 @@ class Tensor(Form):
 
     def pack(self, value: Array, into: Packing) -> None:
         cell, memory = value._cell, memory_of(value._cell)
+        if value._view or len(into.nodes) in into.cells:
+            into.unsure.add(len(into.nodes))
         into.cells[len(into.nodes)] = cell
+        into.older += [(len(into.nodes), other) for other in self.partners]
         into.nodes.append(value._node)
         if self.inputs and memory.ownership and not value._view:
             into.nodes.append(memory.ownership.tag)

@@ -141,8 +141,8 @@ def bound(value: OneOf) -> Any:
     if len(value.options) > 2:
         return replacing(value, UNBOUND, _unbound)
     missing = int(value.options[1] is UNBOUND)
-    if context.current().token is not None:
-        context.require(NOT_EQUAL(value.tag, missing))
+    likeness = UnboundLocalError("a variable has no value on this path")
+    context.require_or_raise(NOT_EQUAL(value.tag, missing), likeness)
     return value.options[1 - missing]
 
 

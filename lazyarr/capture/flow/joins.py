@@ -10,7 +10,7 @@ from typing import Any
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.flow import forms, scopes
-from lazyarr.capture.flow.forms import Form, Packing, Unpacking
+from lazyarr.capture.flow.forms import Edge, Form, Packing, Unpacking
 from lazyarr.capture.flow.scopes import Attributes, Scope
 from lazyarr.capture.memory import sharing
 from lazyarr.capture.values import runs
@@ -131,7 +131,7 @@ def _differences(box: Any, finals: Sequence[Any]) -> list[Place]:
     elif isinstance(box, list):
         start = min(map(_fixed_length, [box, *finals]))
         has_tail = any(len(x) != len(box) or _differ(x[start:], box[start:]) for x in finals)
-        is_whole = current().experience.joins_whole_lists or current().token is None
+        is_whole = current().experience.joins_whole_lists or current().is_transformed
         if has_tail and is_whole and all(map(number_type, box[:start])):
             start = 0
         places = [Place(box, index) for index in range(start)]
@@ -186,12 +186,13 @@ def assign(
     layout: Sequence[Form],
     nodes: Sequence[Node],
     shared: set[tuple[int, int]],
+    edges: Sequence[Edge],
 ) -> Unpacking:
     """Give each place its value from `nodes`."""
     source = Unpacking(nodes)
     for place, form in zip(places, layout, strict=True):
         place.assign(form, source)
-    source.share(shared)
+    source.share(shared, edges)
     return source
 
 
@@ -202,8 +203,13 @@ def join_arms(condition: Node, paths: Sequence[Scope]) -> None:
     values, found = zip(*(described(places, scope) for scope in paths))
     layout = [place.unify(a, b) for place, a, b in zip(places, *found)]
     packings = [packed(layout, row, scope) for row, scope in zip(values, paths)]
-    outputs = [packing.nodes for packing in packings]
-    has_checks = capture.token or any(scope.token is not capture.checks for scope in paths)
+    shared = packings[0].shared() | packings[1].shared()
+    edges = dict.fromkeys(edge for packing in packings for edge in packing.edges(shared))
+    known = [edge for edge in edges if all(packing.sameness(edge) for packing in packings)]
+    outputs = [packing.with_flags(known) for packing in packings]
+    has_checks = not capture.is_transformed or any(
+        scope.token is not capture.checks for scope in paths
+    )
     if has_checks:
         outputs = [[*x, scope.final_token(x)] for x, scope in zip(outputs, paths)]
     results = _chosen(condition, paths, outputs)
@@ -211,7 +217,7 @@ def join_arms(condition: Node, paths: Sequence[Scope]) -> None:
         capture.checks = results.pop()
     if any(scope.fallible for scope in paths):
         scopes.innermost().fallible += [x for x in results if x.serial > paths[1].trace.start][:1]
-    assign(places, layout, results, packings[0].shared() | packings[1].shared())
+    assign(places, layout, results, shared, known)
 
 
 def _chosen(condition: Node, paths: Sequence[Scope], outputs: Sequence[list[Node]]) -> list[Node]:

@@ -173,7 +173,7 @@ class _ForLoop(_LoopStatement):
         if items is None:
             return self.unroll(of(iterable).iterate(), is_pure=of(iterable).is_pure())
         if type(items.length) is int and self._is_short(items.length):
-            return self.unroll(map(items.item, range(items.length)), is_pure=True)
+            return self.unroll(range(items.length), items.item)
         self.roll_from(0, items)
 
     def _over_list(self, items: list[Any]) -> None:
@@ -186,7 +186,7 @@ class _ForLoop(_LoopStatement):
                 count += 1
                 yield items[count - 1]
 
-        self.unroll(known(), is_pure=True)
+        self.unroll(known())
         if (ended := self.has_ended()) is not True and (rest := of(items).indexed()):
             self.unless(ended, lambda: self.roll_from(count, rest))
         elif ended is not True:
@@ -208,11 +208,19 @@ class _ForLoop(_LoopStatement):
         statements.assign(self.frame, self.node.target, item)
         self.body()
 
-    def unroll(self, items: Iterable[Any], *, is_pure: bool, first: int = 0) -> None:
+    def unroll(
+        self,
+        items: Iterable[Any],
+        fetch: Callable[[Any], Any] = lambda item: item,
+        *,
+        is_pure: bool = True,
+        first: int = 0,
+    ) -> None:
+        """`fetch` may run the user's code, since it is called only in a step that is taken."""
         for count, item in enumerate(items):
             if count > self.most_unrolled:
                 refuse(f"it would have to unroll a loop of more than {count - 1:,} steps")
-            self.unless(self.has_ended(), lambda: self.step(item, first + count))  # noqa: B023
+            self.unless(self.has_ended(), lambda: self.step(fetch(item), first + count))  # noqa: B023
             if (ended := self.has_ended()) is True:
                 break
             if ended is not False and not is_pure:
@@ -260,7 +268,7 @@ class _ForLoop(_LoopStatement):
             self.unless(self._lacks(items, 0), peeled)
         else:
             if not is_rolled:
-                self.unroll(map(items.item, range(first, items.length)), is_pure=True, first=first)
+                self.unroll(range(first, items.length), items.item, first=first)
 
     @staticmethod
     def _lacks(items: Indexed, position: Any) -> Condition:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Sequence
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture.context import RunPlain, current, refuse
 from lazyarr.capture.flow import forms, joins, scopes
-from lazyarr.capture.flow.forms import Form, Packing, Unpacking
+from lazyarr.capture.flow.forms import Edge, Form, Packing, Unpacking
 from lazyarr.capture.flow.joins import Place
 from lazyarr.capture.flow.scopes import Absent, Attributes
 from lazyarr.capture.memory import sharing
@@ -106,20 +106,24 @@ def roll(
     layout = lesson.start(around or lesson, variables, seeds)
     places = lesson.places
     shared: set[tuple[int, int]] = set()
+    lost: set[Edge] = set()
     commits = len(capture.commits)
     for _ in range(_MAX_PASSES):
         del capture.commits[commits:]
         first = joins.packed(layout, [place.value() for place in places])
         shared |= first.shared()
+        edges = [
+            x for x in dict.fromkeys(first.edges(shared)) if first.sameness(x) and x not in lost
+        ]
         body, streams = Body(), len(capture.streams)
         with scopes.tentatively() as scope:
             counter = None if count is None else new_counter(body)
-            carries = [body.carry(node) for node in first.nodes]
+            carries = [body.carry(node) for node in first.with_flags(edges)]
             capture.checks = body.carry(capture.checks)
             carries.append(capture.checks)
             for leaf in body.carries:
                 leaf.trace = scope.trace
-            heads = joins.assign(places, layout, carries, shared)
+            heads = joins.assign(places, layout, carries, shared, edges)
             for memory in map(memory_of, heads.cells.values()):
                 memory.may_be_listed = True
                 if memory.ownership:
@@ -155,7 +159,8 @@ def roll(
             layout, shared = wider, set()
             continue
         layout, last = wider, joins.packed(wider, values, scope)
-        if last.shared() <= shared:
+        lost |= {edge for edge in edges if not last.sameness(edge)}
+        if last.shared() <= shared and lost.isdisjoint(edges):
             break
         shared |= last.shared()
     else:
@@ -164,17 +169,18 @@ def roll(
     lesson.learn(variables, layout)
     swapped = _swapped_inputs(places, layout, heads, last, shared, may_peel)
     flag = again if isinstance(again, Node) else constant(again, BOOL)
-    updates = [*last.nodes, scope.final_token([*last.nodes, flag])]
+    updates = last.with_flags(edges)
+    updates.append(scope.final_token([*updates, flag]))
     body.updates.update(zip(carries, updates, strict=True))
     nodes = scope.nodes([*updates, flag])
     body.constants.update((node, node) for node in nodes if scope.is_older(node))
     has_commit = any(commit.is_head for commit in capture.commits[commits:])
-    if is_statement and capture.token is not None and not has_commit and _has_effects(scope):
+    if is_statement and not capture.is_transformed and not has_commit and _has_effects(scope):
         most = _UNSEEN_WORK // (1 + sum(work(x) for x in nodes if not scope.is_older(x)))
         if count is None or again is not True:
             body.updates[carries[-1]] = _within(updates[-1], counter or new_counter(body), most)
         elif count.op is not CONSTANT or count.params["value"] > most:
-            count = WHERE(_within(capture.token, count, most), count, constant(0, INT64))
+            count = WHERE(_within(capture.checks, count, most), count, constant(0, INT64))
     if count is not None and counter is not None:
         results = counted_loop(body, counter, count, carries, None if again is True else flag)
     else:
@@ -182,7 +188,7 @@ def roll(
     capture.checks = results.pop()
     if scope.fallible:
         scopes.innermost().fallible += [x for x in results if x.serial > scope.trace.start][:1]
-    ends = joins.assign(places, layout, results, shared)
+    ends = joins.assign(places, layout, results, shared, edges)
     for cell, (old, positions) in swapped.items():
         _write_back(cell, old, [ends.cells[position] for position in positions])
 

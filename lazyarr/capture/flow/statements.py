@@ -90,7 +90,8 @@ def choose(
         elif resumes and is_second:
             frame.set_flags(False, *FLAGS)
         if block and not isinstance(condition, bool) and _ends_in_unknown_error(block):
-            raise Raised(None)
+            locate(frame, last := block[-1])
+            raise Raised(None, _likeness(frame, last) if isinstance(last, ast.Raise) else None)
         run_block(frame, block or ())
         if not isinstance(condition, bool):
             frame.forget_all_but(live)
@@ -137,7 +138,7 @@ def _raises(block: Block) -> bool:
 
 
 def _ends_in_unknown_error(block: Block) -> bool:
-    """Such a block is not captured: a run that gets there is rolled back, and Python runs it."""
+    """Such a block is not captured: a run that gets there leaves it to Python."""
     return _raises(block) and len(block) > 1
 
 
@@ -257,7 +258,7 @@ def _exception(frame: Frame, node: ast.expr | None) -> BaseException | None:
     kind = expressions.evaluate(frame, call.func)
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
         return None
-    if any(hasattr(getattr(kind, name), "__code__") for name in ("__init__", "__new__")):
+    if not _takes_any_text(kind):
         return None
     return kind(*(arg.value for arg in call.args if isinstance(arg, ast.Constant)))
 
@@ -265,10 +266,26 @@ def _exception(frame: Frame, node: ast.expr | None) -> BaseException | None:
 _PLAIN_SYNTAX = (ast.Call, ast.Name, ast.Attribute, ast.Constant, ast.Load)
 
 
+def _likeness(frame: Frame, node: ast.Raise) -> Exception | None:
+    """Return an exception of its class or a base of that, with the statement as its text."""
+    name = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
+    if current().can_start_over or not isinstance(name, ast.Name | ast.Attribute):
+        return None
+    kind = expressions.evaluate(frame, name)
+    bases = kind.__mro__ if isinstance(kind, type) else ()
+    is_plain = (x for x in bases if issubclass(x, Exception) and _takes_any_text(x))
+    return next(is_plain, ValueError)(ast.unparse(node))
+
+
+def _takes_any_text(kind: Any) -> bool:
+    has_own_code = any(hasattr(getattr(kind, name), "__code__") for name in ("__init__", "__new__"))
+    return not has_own_code and not issubclass(kind, UnicodeError | ExceptionGroup)
+
+
 def _raise(frame: Frame, node: ast.Raise) -> None:
     if node.exc is None and frame.handling:
         raise frame.handling[-1]
-    raise Raised(None if node.cause else _exception(frame, node.exc))
+    raise Raised(None if node.cause else _exception(frame, node.exc), _likeness(frame, node))
 
 
 def _assert(frame: Frame, node: ast.Assert) -> None:
@@ -276,7 +293,8 @@ def _assert(frame: Frame, node: ast.Assert) -> None:
         return
     parts = [] if node.msg is None else [node.msg]
     texts = [part.value for part in parts if isinstance(part, ast.Constant)]
-    raised = Raised(AssertionError(*texts) if len(texts) == len(parts) else None)
+    likeness = AssertionError(ast.unparse(node))
+    raised = Raised(AssertionError(*texts) if len(texts) == len(parts) else None, likeness)
     if holds is False:
         raise raised
     if current().commits:
@@ -289,7 +307,7 @@ def _try(frame: Frame, node: ast.Try) -> None:
     current().features.add(Feature.HANDLER)
 
     def attempt() -> None:
-        if node.handlers and current().token is None:
+        if node.handlers and current().is_transformed:
             from lazyarr.capture.flow import handlers
 
             return handlers.run_body(frame, node, node.body)

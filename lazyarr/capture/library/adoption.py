@@ -63,7 +63,7 @@ def is_dataclass_instance(value: Any) -> bool:
 
 def refuse_dtype_variants(values: Sequence[Any]) -> None:
     """A graph has only the machine's byte order, and one class for each size of integer."""
-    for x in values if current().token is not None else ():
+    for x in values if not current().is_transformed else ():
         is_name = type(x) in (str, bytes) and x[:1] in (_OTHER_ORDER, _OTHER_ORDER.encode())
         if is_name or (isinstance(x, np.dtype) and not x.isnative):
             refuse(f"the dtype {x} is not in this machine's byte order")

@@ -106,7 +106,8 @@ def _lazyarr(function: Any, args: Arguments, kwargs: Keywords) -> Any:
             return _in_operands_order(result, leaves_of(given))
         return result
 
-    return for_each_type(action, args, kwargs)
+    is_of_arrays = module.startswith("lazyarr.api") and name != "callback"
+    return for_each_type(action, args, kwargs, is_tree=not is_of_arrays)
 
 
 def _in_operands_order(result: Array, leaves: Iterable[Any]) -> Array:
@@ -162,7 +163,7 @@ def _in_c_order_at_best(result: Any, leaves: Iterable[Any]) -> Any:
 def _takes_traced_arrays(value: Any) -> bool:
     """SciPy skips its checks for lazy arrays, which is right only where Python's would be lazy."""
     package = package_of(value)
-    return package != "numpy" and (package not in ("scipy", "uarray") or current().token is None)
+    return package != "numpy" and (package not in ("scipy", "uarray") or current().is_transformed)
 
 
 def _refuse_objects(name: str, leaves: Arguments) -> None:

@@ -69,7 +69,7 @@ class ErrState(Symbolic):
 def keep_if_it_raises(value: Any) -> None:
     """Under an `errstate`, a value may be computed only to see if it raises."""
     capture, modes = current(), recording.modes
-    if type(value) is not Array or capture.token is None or not modes:
+    if type(value) is not Array or capture.is_transformed or not modes:
         return
     if "raise" in (capture.callers_modes if modes is CALLERS else modes)[:4]:
         node = value._cell.node

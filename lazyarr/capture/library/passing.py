@@ -12,7 +12,7 @@ from lazyarr.capture.context import refuse
 from lazyarr.capture.library.adoption import is_dataclass_instance
 from lazyarr.capture.values import lengths
 from lazyarr.capture.values.choice import Choice, MixedNumber, split
-from lazyarr.capture.values.protocol import Arguments, Keywords, Symbolic, opened
+from lazyarr.capture.values.protocol import Arguments, Keywords, Opening, Symbolic, opened
 from lazyarr.ir.trace import NeedsValue
 
 
@@ -27,13 +27,15 @@ def leaves_of(value: Any) -> Iterator[Any]:
         yield value
 
 
-def for_each_type(action: Callable[[Any, Any], Any], args: Arguments, kwargs: Keywords) -> Any:
+def for_each_type(
+    action: Callable[[Any, Any], Any], args: Arguments, kwargs: Keywords, *, is_tree: bool = False
+) -> Any:
     """Call `action` on opened arguments, with a branch for each type that they may have."""
 
     def in_list(number: MixedNumber) -> Any:  # in an array, a number's type is its dtype
         return number.as_scalar() if number.has_one_dtype else number
 
-    given, keywords = lengths.bare(opened((tuple(args), kwargs)))
+    given, keywords = lengths.bare(opened((tuple(args), kwargs), Opening(is_tree)))
     given = tuple(
         dispatch.map_nested(in_list, MixedNumber, x) if type(x) is list else x for x in given
     )
@@ -46,7 +48,7 @@ def for_each_type(action: Callable[[Any, Any], Any], args: Arguments, kwargs: Ke
     def decided(*options: Any) -> Any:
         table = {id(choice): option for choice, option in zip(choices, options)}
         again = dispatch.map_nested(lambda x: table.get(id(x), x), Symbolic, (given, keywords))
-        return for_each_type(action, *again)
+        return for_each_type(action, *again, is_tree=is_tree)
 
     return split(decided, *choices)
 

@@ -9,6 +9,8 @@ import types
 import typing
 from typing import Any
 
+import numpy as np
+
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture.context import Raised, current, guard, refuse
 from lazyarr.capture.flow import scopes
@@ -47,8 +49,15 @@ def _classes(kinds: Any) -> list[Any]:
     return [kinds]
 
 
+def _refuse_mapped(value: Any) -> None:
+    if isinstance(value, Array) and sharing.may_be_mapped(value._cell):
+        refuse("it asks for the class of a memory map")
+
+
 @splitting
 def is_instance(value: Any, kinds: Any) -> bool:
+    if np.memmap in _classes(kinds):
+        _refuse_mapped(value)
     return any(of(value).is_instance(kind) for kind in _classes(kinds))
 
 
@@ -58,6 +67,7 @@ def is_subclass(kind: Any, kinds: Any) -> Any:
 
 @splitting
 def type_of(value: Any, *more: Any) -> Any:
+    _refuse_mapped(value)
     return refuse("it makes a class") if more else lift_fixed(of(value).kind)
 
 

@@ -112,6 +112,7 @@ class _Rehearsal:
                 model[...] = _harmless(model.shape)
             elif model.flags.writeable and name not in POSITIONS:
                 model[...] = _harmless(model.shape) > 0.5 if model.ndim > 1 else 1
+            model = model.view(np.memmap) if sharing.may_be_mapped(array._cell) else model
             self.models[id(array)] = array, model
         return self.models[id(array)][1]
 
@@ -184,6 +185,10 @@ def _matched(
         return items if isinstance(example, list) else like_tuple(example, items)
     if type(result) is not Array:
         return result
+    if isinstance(example, np.ndarray) and sharing.may_be_mapped(result._cell):
+        if type(example) is np.memmap and runs[0].source_of(example)[0] is not None:
+            return result
+        refuse(f"`{call.name}` gives another class for a memory map")
     is_number = type(example) in NUMBERS
     if not is_number and type(example) is not np.ndarray and not isinstance(example, np.generic):
         refuse(f"`{call.name}` gives a {type(example).__name__}")

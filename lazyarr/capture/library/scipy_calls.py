@@ -126,7 +126,7 @@ def inverse(call: LibraryCall) -> Any:
 def solve(call: LibraryCall) -> Any:
     """One more right-hand side, of arbitrary numbers, estimates the norm of the inverse."""
     a, b = map(operands.as_array, operator.itemgetter("a", "b")(_checked(call)))
-    if current().token is None or not b.size or a.ndim < 2 or not b.ndim:
+    if current().is_transformed or not b.size or a.ndim < 2 or not b.ndim:
         return np.linalg.solve(a, b)
     columns = b[:, None] if b.ndim == 1 else b
     probe = np.sin(np.arange(1.0, a.shape[-1] + 1) ** 2)[:, None]
@@ -139,6 +139,6 @@ def solve(call: LibraryCall) -> Any:
 
 def _check_condition(a: Array, inverted: Any, margin: int) -> None:
     """Leave to Python a matrix that SciPy may warn is ill-conditioned."""
-    if a.size and current().token is not None:
+    if a.size and not current().is_transformed:
         first, second = (abs(x).sum(-2).max(-1) for x in (a, inverted))
         numbers.check(first * second < 1 / (margin * float(np.finfo(inverted.dtype).eps)))

@@ -224,6 +224,13 @@ def _ndenumerate(array: Any) -> iterator.Cursor:
     return iterator.by_position(array_items.elements(array)).made_by(np.ndenumerate, array)
 
 
+@splitting
+def _is_iterable(y: Any) -> bool:
+    if of(y).is_traced:
+        return bool(y.ndim)
+    return of(y).kind in (list, tuple, *DICTS) or bool(_on_constants(np.iterable, y))
+
+
 def _ndindex(*shape: Any) -> iterator.Cursor:
     return iterator.iter_(tuple(np.ndindex(*as_constant(shape, "it counts to"))))
 
@@ -332,6 +339,7 @@ _TABLE: dict[Any, Row] = {
     np.isscalar: _row(
         splitting(lambda element: issubclass(of(element).kind, np.ScalarType)), "element"
     ),
+    np.iterable: _row(_is_iterable, "y"),
     np.ndenumerate: _row(_ndenumerate, "**"),
     np.ndindex: _row(_ndindex),
     np.poly1d: _row(_polynomial, "**"),

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 from weakref import WeakSet
 
@@ -18,11 +19,13 @@ from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.flow.scopes import touch
+from lazyarr.ir.dtypes import BOOL
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import parameter
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.elementwise import NOT_EQUAL
+from lazyarr.ops.sources import constant
 
 
 class Gaps(enum.IntEnum):
@@ -77,7 +80,7 @@ class Ownership:
 
     def is_seldom_input(self) -> bool:
         """Return whether to guess, at a write, that it is none of them."""
-        can_check = self.is_known and current().token is not None
+        can_check = self.is_known and not current().is_transformed
         return can_check and not self.is_carry and not context.misses("alias")
 
 
@@ -89,6 +92,8 @@ class Memory:
     ownership: Ownership | None = None
     choices: frozenset[Cell] = frozenset()
     """Links, both ways, an array that a branch or loop has chosen and those that it may be."""
+    same_as: Mapping[Cell, Node] = MappingProxyType({})
+    """For some of those, whether it is that very array. If not, the two share nothing."""
     viewed: Viewed | None = None
     """For a copy that stands for one of NumPy's views, what it would show."""
     view_copies: Collection[Cell] = ()
@@ -97,6 +102,8 @@ class Memory:
     """Why a write could not reach all that shares it, if so."""
     listing: tuple[int, Node] | None = None
     """If a loop has put it in a list: the list's `id`, and the position there."""
+    is_mapped = False
+    """Whether it is a caller's `np.memmap`, whose class NumPy passes on."""
     may_be_listed = False
     """Whether a list may hold it already: it is a carry, or has been appended."""
 
@@ -129,6 +136,22 @@ def partners(cell: Cell, *, with_ended: bool = False) -> set[Cell]:
 def pair(first: Cell, second: Cell) -> None:
     memory_of(first).choices |= {second}
     memory_of(second).choices |= {first}
+
+
+def sameness(first: Cell, second: Cell) -> Node | None:
+    """Return whether two cells are one array, unless they may share memory in another way."""
+    if first is second or second not in partners(first, with_ended=True):
+        return constant(first is second, BOOL)
+    return memory_of(first).same_as.get(second)
+
+
+def note_sameness(first: Cell, second: Cell, is_same: Node) -> None:
+    for one, other in (first, second), (second, first):
+        memory_of(one).same_as = {**memory_of(one).same_as, other: is_same}
+
+
+def may_be_mapped(cell: Cell) -> bool:
+    return any(memory_of(x).is_mapped for x in (cell, *partners(cell)))
 
 
 def stand_for_view(copy: Cell, viewed: Viewed) -> None:

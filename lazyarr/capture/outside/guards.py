@@ -206,6 +206,16 @@ class HasSignature(Expression):
         return f"\n    if not ({word(self.operands[1])}): return MISS\n    is_numpy = False"
 
 
+class NoneMapped(Expression):
+    """None of these arrays is a `np.memmap`, which only the slow test of a signature admits."""
+
+    can_change = False
+
+    def spelled(self, word: Word) -> str:
+        kind, *arrays = map(word, self.operands)
+        return f"is_numpy or {kind} not in map(type, ({', '.join(arrays)},))"
+
+
 class Meets(Expression):
     """A test of the values of some symbols, which are given as code."""
 

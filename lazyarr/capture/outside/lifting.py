@@ -23,6 +23,7 @@ import numpy as np
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import Feature, InputArray, current, guard, refuse
+from lazyarr.capture.memory.sharing import memory_of
 from lazyarr.capture.outside import signatures, symbols
 from lazyarr.capture.outside.guards import (
     AllOf,
@@ -67,6 +68,14 @@ _MAX_TABLE = 256
 
 def lift(value: Any, source: Source, *, is_static: bool = False) -> Any:
     """Return what stands for an outside value, and guard all that capture will assume of it."""
+    found = _stand_in(value, source, is_static)
+    is_array = type(found) is Array and found._kind is Kind.ARRAY
+    if found is not value and not is_array and id(value) not in current().lifted:
+        current().origins[id(found)] = found, source
+    return found
+
+
+def _stand_in(value: Any, source: Source, is_static: bool) -> Any:
     capture, kind = current(), type(value)
     if issubclass(kind, Symbolic):
         return value
@@ -215,6 +224,7 @@ def _array(value: Any, source: Source, key: tuple[Any, ...]) -> Any:
         else:
             node = _array_input(source, key)
         array, shape = wrap(node), node.shape
+        memory_of(array._cell).is_mapped = type(value) is np.memmap
         capture.arrays[array._cell] = InputArray(len(capture.arrays), array, node, [source])
         if type(value) is np.ndarray and dtype.kind in "iu" and value.size <= _MAX_TABLE:
             capture.trace.stand_ins[node] = functools.partial(_specialise_table, value, source)

@@ -20,7 +20,7 @@ from lazyarr.api.arrays import operands, views
 from lazyarr.api.arrays.array import Array, Kind, view_of, wrap
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture.captured import Replay
-from lazyarr.capture.context import current, refuse
+from lazyarr.capture.context import CaptureAgain, current, refuse
 from lazyarr.capture.flow.scopes import UNBOUND, UNCHANGED
 from lazyarr.capture.memory import ordering, sharing
 from lazyarr.capture.memory.sharing import Ownership, memory_of
@@ -84,7 +84,11 @@ class Writer:
         self._count += 1
         if self._count > _MAX_VALUES:
             refuse(f"it returns or stores more than {_MAX_VALUES:,} objects: use an array")
-        return of(value).spelled(self)
+        if (known := self._capture.origins.get(id(value))) is None:
+            return of(value).spelled(self)
+        for item in value if isinstance(value, tuple) else ():  # its arrays are kept
+            self.value(item)
+        return known[1].variable
 
     def _result(self, value: Any) -> str:
         return self.value(value)
@@ -185,19 +189,24 @@ class Writer:
     def _arrays(self) -> Iterator[str]:
         """Yield the lines that name the arrays whose identity and memory matter."""
         capture = self._capture
+        bases: dict[Cell, str] = {}
         for cell, arrays in self._kept.items():
             self._in_result = cell not in self._stored
             given, ownership = capture.arrays.get(cell), memory_of(cell).ownership
             is_listed = given is None and bool(memory_of(cell).read_only)
             partners = sharing.partners(cell)
-            others = partners - capture.arrays.keys()
-            if given is None and any(x in self._kept for x in others):
+            twins = [x for x in partners if x in bases and x not in capture.arrays and not given]
+            if not all(x in memory_of(cell).same_as for x in twins):
+                if not (capture.experience.tracks_identity or self.is_for_variables):
+                    capture.experience.tracks_identity = True
+                    raise CaptureAgain
                 refuse("two arrays that outlive the call may share memory")
             is_shared = given is None and bool(partners & capture.arrays.keys())
             if is_shared and not (ownership and ownership.is_known):
                 refuse("an array that outlives the call may be a view of one from outside")
             first, *more = arrays.values()
-            if not (given or ownership or more or is_listed or first._view):
+            bases[cell] = self._names[id(first)]
+            if not (given or ownership or more or is_listed or twins or first._view):
                 yield f"{self._names[id(first)]} = {self._in_order(first)}"
                 continue
             base = given.sources[0].variable if given else self._whole(cell)
@@ -205,13 +214,16 @@ class Writer:
                 base = self._listed(cell, base)
             if ownership:
                 base = self._owner(ownership, ownership.inputs, base)
-            yield f"base = {base}"
+            for twin in twins:
+                base = f"{bases[twin]} if {self.number(memory_of(cell).same_as[twin])} else {base}"
+            name = bases[cell] = f"base{len(bases)}"
+            yield f"{name} = {base}"
             for array in arrays.values():
                 steps, positions = views.split(array._view)
                 place = "".join(f", {self.number(position)}" for position in positions)
-                view = f"{self.constant(_view)}(base, {self.resized(steps)}{place})"
+                view = f"{self.constant(_view)}({name}, {self.resized(steps)}{place})"
                 is_itself = not array._view and (given is None or given.array is array)
-                yield f"{self._names[id(array)]} = {'base' if is_itself else view}"
+                yield f"{self._names[id(array)]} = {name if is_itself else view}"
 
 
 def _laid_out(array: Any, axes: ordering.Axes) -> Any:

@@ -24,7 +24,7 @@ from lazyarr.capture.outside.guards import (
 from lazyarr.capture.outside.lifting import guard_identity, lift
 from lazyarr.capture.values.choice import replacing
 from lazyarr.capture.values.constness import is_constant
-from lazyarr.capture.values.protocol import Symbolic, stored
+from lazyarr.capture.values.protocol import Native, Symbolic, Value, stored
 
 if TYPE_CHECKING:
     from lazyarr.capture.outside.replay import Writer
@@ -60,10 +60,15 @@ class Outside(Symbolic):
     def description(self) -> str:
         return f"`{self.source.label}`, of type {self.kind.__name__}"
 
-    def is_same(self, other: Any) -> Any:
+    @property
+    def family(self) -> object:
+        return self.kind
+
+    def tell_apart(self, other: Value) -> None:
         if isinstance(other, Outside):
             guard(IsNot(self.source, other.source))
-        return False
+        elif isinstance(other, Native) and callable(other.subject):
+            guard(IsNot(self.source, other.subject))
 
     def pinned(self) -> Any:
         """Return the object itself. The trace then serves no other."""

@@ -28,7 +28,7 @@ def is_looped(x: Form) -> bool:
     shape, capture = layout.fixed_shape(x.extents), current()
     if shape is None or isinstance(x, Masked):
         return True
-    return math.prod(shape) in SHORT and capture.loop_depth > 0 and capture.token is not None
+    return math.prod(shape) in SHORT and capture.loop_depth > 0 and not capture.is_transformed
 
 
 def ordinary(value: Any) -> Any:

@@ -15,17 +15,22 @@ from lazyarr.capture.values.protocol import Arguments, Keywords, Symbolic, Value
 if TYPE_CHECKING:
     from lazyarr.capture.outside.replay import Writer
 
-SURELY_NOT_CALLABLE = (np.ndarray, list, tuple, dict, str, int, float)
+COMMON_DATA = (np.ndarray, list, tuple, dict, str, int, float)
+"""The classes that a function or an iterator is often told from, and surely is none of."""
 
 
 class Passing(Symbolic):
     description = "a method or a function"
 
+    @property
+    def family(self) -> object:
+        return Passing
+
     def is_callable(self) -> bool:
         return True
 
     def is_instance(self, kind: Any) -> bool:
-        return kind not in SURELY_NOT_CALLABLE and super().is_instance(kind)
+        return kind not in COMMON_DATA and super().is_instance(kind)
 
 
 @dataclass(eq=False)

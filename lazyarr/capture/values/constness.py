@@ -16,7 +16,7 @@ from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture.context import Raised, current, refuse
 from lazyarr.ir.dtypes import DType
 from lazyarr.ir.equality import constant_key
-from lazyarr.ir.errstate import Event, heard, take_heard
+from lazyarr.ir.errstate import DEFAULT, Event, heard, take_heard
 from lazyarr.ir.trace import modes_of, user_line
 
 NUMBERS = (bool, int, float, complex)
@@ -195,8 +195,11 @@ def natively(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         raise
     if heard:  # no run will meet these floating-point errors again
         capture, origin, events = current(), user_line(), take_heard()
-        if len(capture.scopes) == 1:  # a branch or a loop may never be entered
-            capture.constant_errors += [Event(*each, *origin, modes_of(origin)) for each in events]
+        found = [Event(*each, *origin, modes_of(origin)) for each in events]
+        if all(scope.is_transform for scope in capture.scopes[1:]):
+            capture.constant_errors += found
+        elif any(event.kind & event.modes.within(DEFAULT).noticed() for event in found):
+            refuse("constants give a floating-point error, in code that may never run")
     return result
 
 

@@ -14,7 +14,7 @@ from lazyarr.capture.values import iterator, operators
 from lazyarr.capture.values.callables import builtin_attribute
 from lazyarr.capture.values.choice import split
 from lazyarr.capture.values.constness import DICTS, are_same, natively
-from lazyarr.capture.values.protocol import Arguments, Condition, Keywords, Native, of
+from lazyarr.capture.values.protocol import Arguments, Condition, Keywords, Native, Opening, of
 from lazyarr.ir.equality import constant_key
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class Container(Native):
 
     reading: ClassVar[frozenset[str]]
     writing: ClassVar[frozenset[str]] = frozenset()
+    is_unique = True
 
     def arguments(self, name: str, args: Arguments) -> Arguments:
         raise NotImplementedError
@@ -143,8 +144,8 @@ class OutsideContainer(Outside):
     def constant(self, action: str) -> Any:
         return of(self.items()).constant(action)
 
-    def opened(self, depth: int) -> Any:
-        return of(self.items()).opened(depth)
+    def opened(self, opening: Opening) -> Any:
+        return of(self.items()).opened(opening)
 
     def copied(self, part: Any) -> Any:
         return of(self.items()).copied(part)

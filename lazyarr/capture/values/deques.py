@@ -20,6 +20,7 @@ from lazyarr.capture.values.protocol import (
     Condition,
     Indexed,
     Keywords,
+    Opening,
     Symbolic,
     as_constant,
     call,
@@ -41,6 +42,7 @@ def new_deque(iterable: Any = (), maxlen: Any = None) -> Deque:
 class Deque(Symbolic):
     items: list[Any]
     maxlen: int | None
+    is_unique = True
 
     @property
     def kind(self) -> type:
@@ -90,8 +92,8 @@ class Deque(Symbolic):
     def backwards(self) -> Any:
         return iterator.backwards_by_position(self) if self.can_index() else super().backwards()
 
-    def opened(self, depth: int) -> Any:
-        return of(self.items).opened(depth)
+    def opened(self, opening: Opening) -> Any:
+        return of(self.items).opened(opening)
 
     def parts(self) -> tuple[Hashable, Sequence[Any]]:
         return (self.kind, self.maxlen), [self.items]

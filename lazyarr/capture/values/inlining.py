@@ -23,7 +23,7 @@ class InlinedFunction(Closure, Symbolic):
     keyword_defaults: Keywords
     wrapped: Any = None
     """The function whose name `functools.wraps` has given it."""
-    is_function = True
+    is_function = is_unique = True
 
     @property
     def kind(self) -> type:

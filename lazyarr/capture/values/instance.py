@@ -18,8 +18,9 @@ from lazyarr.capture.outside.guards import Attribute, Equals, Item, KeysOf, Lack
 from lazyarr.capture.outside.state import Outside
 from lazyarr.capture.values import lookup
 from lazyarr.capture.values.choice import replacing
+from lazyarr.capture.values.constness import own_methods, package_of
 from lazyarr.capture.values.objects import Object
-from lazyarr.capture.values.protocol import Symbolic, of, opened, stored
+from lazyarr.capture.values.protocol import Opening, Symbolic, of, opened, stored
 from lazyarr.ir.dtypes import ALIASES
 
 if TYPE_CHECKING:
@@ -30,17 +31,20 @@ class _WithFields(Object):
     def field_names(self) -> Collection[str]:
         raise NotImplementedError
 
-    def opened(self, depth: int) -> Any:
-        if not dataclasses.is_dataclass(self.kind):
+    def opened(self, opening: Opening) -> Any:
+        is_taken_apart = opening.is_tree or package_of(self.kind) == "lazyarr"
+        if not (is_taken_apart and dataclasses.is_dataclass(self.kind)):
             return self
         instance = object.__new__(self.kind)
         for name in self.field_names():
-            object.__setattr__(instance, name, opened(Object.attribute(self, name), depth))
+            object.__setattr__(instance, name, opened(Object.attribute(self, name), opening))
         return instance
 
 
 class Instance(_WithFields, Symbolic):
     """An object that the function made."""
+
+    is_unique = True
 
     def __init__(self, kind: type, attributes: Any = ()) -> None:
         self._kind, self.attributes = kind, scopes.born(Attributes(attributes))
@@ -104,6 +108,7 @@ class OutsideObject(_WithFields, Outside):
         if hasattr(self.value, name) if is_slot else name in self._own:
             # Should it go from the dict, a plain read would run the user's code.
             is_shadowing = not is_slot and (has_fallback or lookup.is_descriptor(entry))
+            lookup.guard_absence(kind.__mro__, name)  # a property would come first
             value = object.__getattribute__(self.value, name)
             return self.read(name, value, Item(variables, name) if is_shadowing else None)
         if kind.__dictoffset__:
@@ -113,10 +118,9 @@ class OutsideObject(_WithFields, Outside):
     def guard_missing(self, name: str) -> None:
         guard(Not(ResultOf(hasattr, self.source, name)))
 
-    def has_read(self, name: str) -> bool:
-        return name in self.reads
-
     def store(self, name: str, value: Any) -> None:
+        if "__del__" in own_methods(type(self._own.get(name))):
+            refuse(f"it replaces `{self.label_of(name)}`, which has a finaliser")
         _keep_order(self.assigned, self._own, name)
         self.assign(name, value)
 

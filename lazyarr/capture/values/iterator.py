@@ -12,7 +12,7 @@ from lazyarr.capture.context import Raised, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.flow.scopes import UNBOUND
 from lazyarr.capture.values import numbers, operators
-from lazyarr.capture.values.callables import SURELY_NOT_CALLABLE
+from lazyarr.capture.values.callables import COMMON_DATA
 from lazyarr.capture.values.choice import split
 from lazyarr.capture.values.constness import is_constant, natively
 from lazyarr.capture.values.protocol import Indexed, Symbolic, call, of
@@ -40,6 +40,7 @@ class Cursor(Symbolic):
     recipe: IteratorRecipe | None = None
     """Until an item has been taken, and if it can be made again."""
     description = "an iterator"
+    is_unique = True
 
     def __post_init__(self) -> None:
         scopes.born(self)
@@ -49,7 +50,7 @@ class Cursor(Symbolic):
         return self
 
     def is_instance(self, kind: Any) -> bool:
-        return kind not in SURELY_NOT_CALLABLE and super().is_instance(kind)
+        return kind not in COMMON_DATA and super().is_instance(kind)
 
     def is_pure(self) -> bool:
         return not self.runs_users_code

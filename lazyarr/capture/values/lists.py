@@ -19,6 +19,7 @@ from lazyarr.capture.values.protocol import (
     Arguments,
     Indexed,
     Keywords,
+    Opening,
     Value,
     as_constant,
     call,
@@ -142,8 +143,8 @@ class ListValue(AnyList, SequenceValue):
     def constant(self, action: str) -> Any:
         return [as_constant(x, action) for x in self.subject]
 
-    def opened(self, depth: int) -> Any:
-        return [opened(x, depth) for x in self.whole()]
+    def opened(self, opening: Opening) -> Any:
+        return [opened(x, opening) for x in self.whole()]
 
     def copied(self, part: Callable[[Any], Any]) -> Any:
         return scopes.born([*map(part, self.whole())])
@@ -219,7 +220,7 @@ class GrowingList(ListValue):
     def backwards(self) -> Any:
         return iterator.backwards_by_position(self.subject)
 
-    def opened(self, depth: int) -> Any:
+    def opened(self, opening: Opening) -> Any:
         # A library reads only the values, so which arrays the items are does not matter.
         prefix = [x.copy() if type(x) is Array else x for x in self.subject[:-1]]
         return runs.as_run([*prefix, self.subject[-1]]).as_array()

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lazyarr.capture.context import current, guard, refuse
-from lazyarr.capture.outside.guards import Attribute, Has, Item, Lacks, Source
+from lazyarr.capture.outside.guards import Has, Item, Lacks, Source
 from lazyarr.capture.outside.lifting import lift_fixed
 from lazyarr.capture.outside.state import Outside
 from lazyarr.capture.values.callables import BuiltinMethod, Partial
@@ -94,15 +94,14 @@ def lifted_entry(kind: type, name: str, classes: Sequence[type] | None = None) -
 
     def original() -> Any:
         home, entry = find(bases, name)
-        is_itself = type(entry) in (types.FunctionType, property) or not is_descriptor(entry)
+        is_itself = type(entry) is property or not is_descriptor(entry)
         if is_itself and entry is not MISSING and not classes:
             # Python's own lookup also notices an override in a subclass.
             return state_of(kind).read(name, entry)
         guard_absence(bases, name)
         if entry is MISSING:
             absent(name)
-        state = state_of(home)
-        return state.read(name, entry, Item(Attribute(state.source, "__dict__"), name))
+        return state_of(home).read(name, entry, Item(_entries(home), name))
 
     state = assigner(bases, name)
     return original() if state is None else state.assigned_or(name, original)

@@ -21,6 +21,7 @@ from lazyarr.capture.values.objects import Object
 from lazyarr.capture.values.protocol import (
     Arguments,
     Keywords,
+    Opening,
     Rank,
     Value,
     as_constant,
@@ -86,8 +87,8 @@ class DictValue(_AnyDict, Container):
     def constant(self, action: str) -> Any:
         return self._with(lambda item: as_constant(item, action))
 
-    def opened(self, depth: int) -> Any:
-        return self._with(lambda item: opened(item, depth))
+    def opened(self, opening: Opening) -> Any:
+        return self._with(lambda item: opened(item, opening))
 
     def copied(self, part: Callable[[Any], Any]) -> Any:
         return scopes.born(self._with(part))
@@ -170,10 +171,9 @@ class SetValue(Container):
     def arguments(self, name: str, args: Arguments) -> Arguments:
         return [as_constant(x, "it compares") for x in iterator.used_up(args)]
 
-    def is_same(self, other: Any) -> Any:
-        if type(other) is self.kind is frozenset:
+    def tell_apart(self, other: Value) -> None:
+        if self.kind is frozenset:
             refuse("it asks whether two frozensets are the same object")
-        return False
 
     def update(self, name: str, other: Any) -> bool:
         if self.kind is not set or of(other).rank > Rank.BUILTIN or type(other) not in _SETS:

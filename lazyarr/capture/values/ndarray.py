@@ -12,6 +12,7 @@ from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import ragged
 from lazyarr.capture.context import Feature, Raised, current, guard, refuse
+from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import calling
 from lazyarr.capture.memory import ordering, sharing
 from lazyarr.capture.memory.sharing import memory_of
@@ -33,8 +34,10 @@ from lazyarr.capture.values.protocol import (
     Keywords,
     Native,
     Rank,
+    Value,
     absent,
     as_constant,
+    of,
     opened,
 )
 from lazyarr.ir.graph import PARAMETER
@@ -69,8 +72,8 @@ class _Traced(Native):
         return np.ndarray
 
     def is_instance(self, kind: Any) -> bool:
-        if kind is Array:
-            return True
+        if kind is Array:  # one trace serves NumPy's arrays and lazyarr's
+            return current().is_transformed or refuse("it asks whether an array is lazyarr's")
         if not isinstance(kind, type) or type(kind).__module__.startswith("lazyarr"):
             return isinstance(self.subject if self.kind is np.ndarray else self.kind(0), kind)
         return issubclass(self.kind, kind)
@@ -83,6 +86,8 @@ class _Traced(Native):
             if hasattr(self.kind, name):
                 refuse(f"the attribute `{name}` of an array is not compiled")
             absent(name)
+        if name == "flat":
+            return scopes.born(array.flat)
         if name not in _FIELDS:
             return BuiltinMethod(array, name)
         if name == "shape":  # NumPy makes a new one each time
@@ -127,10 +132,10 @@ class _Traced(Native):
 
 
 class ArrayValue(_Traced):
-    def is_same(self, other: Any) -> Any:
-        if not isinstance(other, Array):
-            return False
-        one, another = self.subject._cell, other._cell
+    def tell_apart(self, other: Value) -> None:
+        if not isinstance(other, ArrayValue):
+            return
+        one, another = self.subject._cell, other.subject._cell
         may_be_listed = memory_of(one).read_only and memory_of(another).read_only
         firsts, seconds = ({cell, *sharing.partners(cell)} for cell in (one, another))
         if may_be_listed or (firsts & seconds) - ({one} & {another}):
@@ -138,9 +143,8 @@ class ArrayValue(_Traced):
         given = current().arrays
         inputs = ([x for cell, x in given.items() if cell in cells] for cells in (firsts, seconds))
         for first, second in itertools.product(*inputs):
-            if first is not second:
+            if first.number < second.number:
                 guard(IsNot(first.sources[0], second.sources[0]))
-        return False
 
     def attribute(self, name: str) -> Any:
         if name in ("real", "imag"):
@@ -223,8 +227,10 @@ class TracedNumber(TracedScalar):
         return PYTHON_TYPES[self.subject.dtype.kind]
 
     def attribute(self, name: str) -> Any:
-        if not hasattr(self.kind, name) and current().token is not None:  # not under a transform
+        if not hasattr(self.kind, name) and not current().is_transformed:  # not under a transform
             absent(name)
+        if name in ("real", "imag") and self.kind is bool:
+            return of(self.converted(int)).attribute(name)
         return super().attribute(name)
 
     def adds_first(self) -> bool:

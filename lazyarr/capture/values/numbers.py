@@ -1,6 +1,6 @@
 """Python's own arithmetic on traced numbers, which raises or grows where NumPy's would not.
 
-Where Python would do either, the graph fails a check, and the call is rolled back and run plain.
+Where Python would do either, the graph fails a check, and Python takes over.
 """
 
 import math
@@ -35,13 +35,14 @@ _CHECKED = {
 }
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _BITWISE = (operator.and_, operator.or_, operator.xor)
+_STRUCTURED = ("scan", "while_loop", "fori_loop", "cond")
 COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 
 
 def check(condition: Any, error: type[Exception] = Exception) -> None:
     """Leave the call to Python unless `condition` holds. A transform takes NumPy's meaning."""
     if isinstance(condition, Array):
-        if current().token is not None:
+        if not current().is_transformed:
             context.require(condition._node)
         elif (listener := current().on_check) is not None:
             listener(condition._node, error)
@@ -51,7 +52,7 @@ def check(condition: Any, error: type[Exception] = Exception) -> None:
 
 def check_floor_division(*values: Any) -> None:
     """At an infinity, lazyarr gives the standard's result, which is not NumPy's or Python's."""
-    for x in values if current().token is not None else ():
+    for x in values if not current().is_transformed else ():
         if isinstance(x, list | tuple):
             check_floor_division(*x)
         elif type(x) is float or getattr(x, "dtype", INT64).kind == "f":
@@ -101,7 +102,7 @@ def binary(function: Operator, a: Any, b: Any) -> Any:
         return _integer_power(a, b)
     if not isinstance(b, Array) and b >= 64:
         refuse("it shifts an integer by 64 bits or more")
-    if current().token is None and function is operator.lshift:  # which must not wrap unchecked
+    if current().is_transformed and function is operator.lshift:  # which must not wrap unchecked
         return binary(operator.mul, a, binary_or_plain(operator.pow, 2, b))
     check((b >= 0) & (b < 64))
     result = function(a, b)
@@ -148,10 +149,10 @@ def _integer_power(base: Any, exponent: Any) -> Any:
             result = binary(operator.mul, result, base) if step else +base
         return result
     is_unit = type(base) is int and abs(base) == 1
-    exponent = exponent % 2 if is_unit and current().token is None else exponent
+    exponent = exponent % 2 if is_unit and current().is_transformed else exponent
     fits = (exponent >= 0) & (abs(to_float(base)) ** to_float(exponent) < 2.0**62)
     safe = scalar.MAXIMUM(_integer(exponent), 0)
-    if current().token is None and not is_unit:  # Python cannot take over inside a transform
+    if current().is_transformed and not is_unit:  # Python cannot take over inside a transform
         if current().can_unroll:
             refuse("a power of integers may be a fraction, or longer than 64 bits")
         message = "inside a transform, a power of integers must be an integer of 62 bits"
@@ -167,8 +168,9 @@ def unary(function: Operator, x: Array) -> Any:
         check(np.isfinite(abs(x)))
     if x.dtype.kind not in "bi" or function is operator.pos:
         return function(x)
-    if function is operator.invert:  # a transform's condition has no other way to say `not`
-        return function(x if current().token is None else python_number(_integer(x)))
+    if function is operator.invert:  # in a structured loop, a carry has no other way to say `not`
+        is_structured = any(scope.trace.name in _STRUCTURED for scope in current().scopes)
+        return function(x if is_structured else python_number(_integer(x)))
     negative = CHECKED_SUBTRACT(_integer(0), _integer(x))
     is_negation = function is operator.neg
     return python_number(negative if is_negation else scalar.MAXIMUM(negative, _integer(x)))

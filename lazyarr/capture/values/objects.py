@@ -111,12 +111,8 @@ class Object(Value):
         elif lookup.is_data_descriptor(entry) or not kind.__dictoffset__:
             refuse(f"it assigns `{name}` of {self.description}")
         else:
-            if not self.has_read(name):
-                guard_absence(kind.__mro__, name)
+            guard_absence(kind.__mro__, name)
             self.store(name, value)
-
-    def has_read(self, name: str) -> bool:
-        return False
 
     def special(self, name: str) -> Any:
         self.check_usable()
@@ -173,6 +169,8 @@ class Object(Value):
             refuse(f"it formats {second.description}")
         reflected = operators.MIRRORED.get(name, f"r{name}")
         attempts = [(first, f"i{name}", b)] * in_place + [(first, name, b), (second, reflected, a)]
+        if are_objects and first.kind is second.kind and name not in operators.MIRRORED:
+            attempts.pop()
         for owner, method_name, other in attempts:
             if owner.rank >= Rank.OBJECT and (
                 (result := _attempt(owner.subject, method_name, other)) is not NotImplemented

@@ -114,4 +114,8 @@ def _identical(a: Any, b: Any) -> Any:
         if all(is_python_number(x) and of(x).kind is bool for x in (a, b)):
             return a == b
         refuse("it asks whether two numbers are the same object")
-    return of(a).is_same(b)
+    first, second = of(a), of(b)
+    if first.family is second.family:
+        first.tell_apart(second)
+        second.tell_apart(first)
+    return False

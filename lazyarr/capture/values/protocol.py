@@ -49,6 +49,16 @@ class Indexed(NamedTuple):
         return self.length_now() if self.length_now else self.length
 
 
+@exact_equality
+class Opening(NamedTuple):
+    is_tree: bool
+    """Whether it is for a transform, which takes dataclasses apart and calls none of their code."""
+    depth: int = 0
+
+
+_FOR_NUMPY, AS_TREE = Opening(is_tree=False), Opening(is_tree=True)
+
+
 class Value:
     """Each method takes and gives values as variables hold them."""
 
@@ -57,6 +67,8 @@ class Value:
     rank = Rank.BUILTIN
     is_traced = False
     """Whether it is an array or a number that is known only at run time."""
+    is_unique = False
+    """Whether capture has made it, or makes only one stand-in for it."""
     is_function = False
     """Whether a library may be given it, to call it back."""
 
@@ -74,9 +86,15 @@ class Value:
     def is_instance(self, kind: Any) -> bool:
         return kind in self.kind.__mro__ or issubclass(self.kind, kind)
 
-    def is_same(self, other: Any) -> Any:
-        """Answer `is`, for a value that is another one to capture."""
-        return False
+    @property
+    def family(self) -> object:
+        """Two values of different families are surely two objects."""
+        return type(self)
+
+    def tell_apart(self, other: Value) -> None:
+        """Prove or guard that another value of its family is another object, or break."""
+        if not self.is_unique:
+            refuse(f"it asks whether {self.description} is the same object as another")
 
     def possibilities(self) -> Sequence[Any]:
         """Return all that it may be, if that depends on the path."""
@@ -115,7 +133,7 @@ class Value:
     # Operators, by the names in `operator`
 
     def truth(self) -> Condition:
-        return True
+        refuse(f"it tests {self.description}")
 
     def operate(self, name: str, a: Any, b: Any, in_place: bool) -> Any:
         """Apply an operator, of which this is the operand of highest rank, and above `BUILTIN`."""
@@ -194,7 +212,7 @@ class Value:
         """For a container, return a real one that has all its items."""
         return self.subject
 
-    def opened(self, depth: int) -> Any:
+    def opened(self, opening: Opening) -> Any:
         """Return it for a library, with real containers in place of those that stand for some."""
         return self.subject
 
@@ -246,6 +264,10 @@ class Native(Value):
     def kind(self) -> type:
         return type(self.subject)
 
+    @property
+    def family(self) -> object:
+        return self.kind
+
     def is_instance(self, kind: Any) -> bool:
         return isinstance(self.subject, kind)
 
@@ -256,6 +278,9 @@ class Symbolic(Value):
     @property
     def subject(self) -> Any:
         return self
+
+    def truth(self) -> Condition:
+        return True
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return current().call_back(self, args, kwargs)
@@ -283,10 +308,10 @@ def stored(value: Any) -> Any:
     return of(value).stored()
 
 
-def opened(value: Any, depth: int = 0) -> Any:
-    if depth > 200:
+def opened(value: Any, opening: Opening = _FOR_NUMPY) -> Any:
+    if opening.depth > 200:
         refuse("its containers are nested too deeply, or hold themselves")
-    return of(value).opened(depth + 1)
+    return of(value).opened(Opening(opening.is_tree, opening.depth + 1))
 
 
 def as_constant(value: Any, action: str) -> Any:

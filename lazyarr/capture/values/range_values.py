@@ -12,7 +12,7 @@ from lazyarr.capture import ragged
 from lazyarr.capture.context import Raised, python_number
 from lazyarr.capture.values import iterator, lengths, numbers, operators
 from lazyarr.capture.values.constness import is_constant, natively
-from lazyarr.capture.values.protocol import Condition, Indexed, Symbolic, call
+from lazyarr.capture.values.protocol import Condition, Indexed, Opening, Symbolic, call
 from lazyarr.capture.values.real_objects import ConstantValue
 from lazyarr.ir.length import Length
 from lazyarr.ops.elementwise import SIGN
@@ -54,6 +54,10 @@ class TracedRange(Symbolic):
     def kind(self) -> type:
         return range
 
+    @property
+    def family(self) -> object:
+        return range
+
     def attribute(self, name: str) -> Any:
         return getattr(self, name) if name in ("start", "stop", "step") else super().attribute(name)
 
@@ -85,7 +89,7 @@ class TracedRange(Symbolic):
     def backwards(self) -> Any:
         return iterator.backwards_by_position(self)
 
-    def opened(self, depth: int) -> Any:
+    def opened(self, opening: Opening) -> Any:
         return range(*map(operator.index, (self.start, self.stop, self.step)))
 
     def spelled(self, writer: Writer) -> str:

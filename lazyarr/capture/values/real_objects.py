@@ -14,6 +14,7 @@ import numpy as np
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import CannotCapture, Raised, current, refuse
+from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import calling
 from lazyarr.capture.library.adoption import adopted
 from lazyarr.capture.library.packages import is_array_code
@@ -36,6 +37,7 @@ from lazyarr.capture.values.protocol import (
     Keywords,
     Native,
     Rank,
+    Value,
     as_constant,
     as_key,
     as_printable,
@@ -53,6 +55,8 @@ _FIELD_WITH_ATTRIBUTE = re.compile(r"{[^{}:]*\.")
 
 class RealObject(Native):
     """One that lazyarr or NumPy has made, such as `np.r_`, or the result of `grad`."""
+
+    is_unique = True
 
     def attribute(self, name: str) -> Any:
         value = natively(getattr, self.subject, name)
@@ -137,14 +141,24 @@ class FlatValue(RealObject):
     def can_index(self) -> bool:
         return True
 
-    def indexed(self) -> Indexed | None:
-        array = self.subject.base
+    def iterable(self) -> Any:
+        """It is an iterator, which keeps its place. So it is compiled only for one use."""
+        flat, array = self.subject, self.subject.base
+        if scopes.innermost().births.pop(id(flat), None) is None:
+            refuse("it goes through `flat` again, or in a branch or loop that did not take it")
         if (elements := array.ravel())._cell is array._cell:
-            return of(elements).indexed()
-        return array_items.elements(array).mapped(lambda _, pair: pair[1])
+            items = Indexed(of(elements).length(), of(elements).item)
+        else:
+            items = array_items.elements(array).mapped(lambda _, pair: pair[1])
+        cursor = iterator.by_position(items)
+        cursor.recipe = flat
+        return cursor
+
+    def indexed(self) -> Indexed | None:
+        return of(self.iterable()).indexed()
 
     def iterate(self) -> Iterator[Any]:
-        return iterator.one_by_one(self.indexed)
+        return of(self.iterable()).iterate()
 
     def backwards(self) -> Any:
         raise Raised(None)
@@ -157,6 +171,8 @@ class FlatValue(RealObject):
 
 class SliceValue(RealObject):
     """A slice with a bound that is no constant."""
+
+    is_unique = False
 
     @property
     def _bounds(self) -> tuple[Any, Any, Any]:
@@ -175,11 +191,9 @@ class SliceValue(RealObject):
 
 
 class ConstantValue(RealObject):
-    def is_same(self, other: Any) -> Any:
-        is_interned = isinstance(other, str | bytes | int | float | complex)
-        if is_interned and are_same(self.subject, other):
+    def tell_apart(self, other: Value) -> None:
+        if are_same(self.subject, other.subject):  # its guard holds for any that is equal
             refuse(f"it asks whether two {self.kind.__name__}s are the same object")
-        return False
 
     def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
         owner = self.subject

@@ -176,7 +176,7 @@ class Run(Divisible):
         """NumPy's array has the dtype of the column only if some item has."""
         widest = [type_code(x) for x in field.types if x[0] == field.spec.dtype]
         if len(widest) < len(field.types):
-            if current().token is None or not widest:
+            if current().is_transformed or not widest:
                 refuse("the dtype of an array that it makes from a list depends on values")
             used = Ragged(delayed.corner(tags._node, (Extent(self._count, self._capacity),)))
             numbers.check(((used == widest[0]) | (used == widest[-1])).any())

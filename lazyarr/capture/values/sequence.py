@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture.context import Raised, refuse
@@ -19,6 +21,7 @@ from lazyarr.capture.values.choice import splitting
 from lazyarr.capture.values.constness import (
     TEXT_METHODS,
     is_constant,
+    is_users_class,
     like_tuple,
     natively,
     number_type,
@@ -33,6 +36,7 @@ from lazyarr.capture.values.protocol import (
     Indexed,
     Keywords,
     Native,
+    Opening,
     Rank,
     Value,
     as_constant,
@@ -48,6 +52,7 @@ if TYPE_CHECKING:
 
 MAX_CHOICES = 16
 _FIELD = type(vars(Indexed)["length"])
+_OF_ARRAYS = {*dir(np.ndarray)} - {*dir(tuple), "__module__"}
 _COPYING = {"__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getnewargs__"}
 _NO_OPERATORS = frozenset({"__contains__", "__reversed__", "__call__", "__bool__", "__getattr__"})
 
@@ -118,12 +123,7 @@ def matches(item: Any, wanted: Any) -> Any:
 
 class TupleValue(SequenceValue):
     reading = frozenset({"index", "count"})
-    has_identity = False
-
-    def is_same(self, other: Any) -> Any:
-        if type(other) is self.kind:
-            refuse("it asks whether two tuples are the same object")
-        return False
+    has_identity = is_unique = False
 
     def contains(self, item: Any) -> Any:
         is_known = is_constant(item) and is_constant(self.subject)
@@ -136,8 +136,8 @@ class TupleValue(SequenceValue):
             return super().constant(action)
         return like_tuple(self.subject, (as_constant(x, action) for x in self.subject))
 
-    def opened(self, depth: int) -> Any:
-        return like_tuple(self.subject, (opened(x, depth) for x in self.subject))
+    def opened(self, opening: Opening) -> Any:
+        return like_tuple(self.subject, (opened(x, opening) for x in self.subject))
 
     def copied(self, part: Callable[[Any], Any]) -> Any:
         if own_methods(self.kind) & _COPYING:
@@ -188,6 +188,13 @@ class NamedTupleValue(TupleValue):
         if name in self.reading and (home is tuple or package_of(entry) == "collections"):
             return BuiltinMethod(self.subject, name)
         return _Subclassed(self.subject).attribute(name)
+
+    def opened(self, opening: Opening) -> Any:
+        """NumPy looks for its own methods and attributes on any object."""
+        names = (x for base in self.kind.__mro__ if is_users_class(base) for x in vars(base))
+        if not opening.is_tree and any(x == "__getattr__" or x in _OF_ARRAYS for x in names):
+            refuse(f"it gives NumPy {self.description}, which has attributes like an array's")
+        return super().opened(opening)
 
     def operate(self, name: str, a: Any, b: Any, in_place: bool) -> Any:
         return _Subclassed(self.subject).operate(name, a, b, in_place)
