@@ -29,7 +29,7 @@ def test_call(name):
 def test_call_under_jit(name, compiled):
     function, inputs = CALLS[name]
     traced = xp.jit(lambda *arrays: function(xp, *arrays))
-    assert_agrees(name, traced(*(x.copy() for x in inputs)))
+    assert_agrees(name, traced(*(xp.asarray(x, copy=True) for x in inputs)))
 
 
 @pytest.mark.parametrize("name", sorted(IN_TRANSFORMS))

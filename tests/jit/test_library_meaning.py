@@ -3,6 +3,8 @@
 import tracemalloc
 import warnings
 
+import array_api_compat as compat
+import array_api_extra as xpx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -213,3 +215,18 @@ def test_a_sparse_matrix_that_may_differ_from_its_arrays_is_a_break():
 def test_a_draw_takes_no_none_for_a_parameter():
     with pytest.raises(ValueError, match="`loc` of this draw is None"):
         xp.jit(lambda rng: rng.normal(None, 2.0), strict=True)(np.random.default_rng(0))
+
+
+def test_a_library_takes_numpys_arrays_for_numpys():
+    def normalised(x):
+        namespace = compat.array_namespace(x)
+        names = namespace.__name__, x.__array_namespace__().__name__
+        kinds = compat.is_numpy_array(x), compat.is_lazy_array(x), compat.device(x)
+        return names, kinds, namespace.sum(x * x, axis=0)
+
+    def centred(x):
+        return xpx.apply_where(x > 1, (x,), lambda v: v - v.mean(), fill_value=0.0)
+
+    x = np.arange(4.0)
+    assert xp.jit(normalised, strict=True)(x) == normalised(x)
+    assert_allclose(xp.jit(centred)(x), centred(x))

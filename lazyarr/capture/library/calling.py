@@ -140,6 +140,11 @@ def _call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         function = getattr(sys.modules["scipy.special._ufuncs"], name)
     if row is not None:
         return _by_row(row, name, function, args, kwargs)
+    if not current().is_transformed and _asks_about_arrays(function):
+        if Feature.LAZYARR in current().features:
+            refuse("it asks which library an array is of, and uses lazyarr's beside NumPy's")
+        models = dispatch.map_nested(_empty_like, Array, (tuple(args), kwargs))
+        return _constant_result(natively(function, *models[0], **models[1]), name)
     if not _takes_traced_arrays(function):
         module = getattr(function, "__module__", None) or package_of(function)
         raise CannotCapture(f"it calls {module}.{name}", is_certain=True)
@@ -161,9 +166,26 @@ def _in_c_order_at_best(result: Any, leaves: Iterable[Any]) -> Any:
 
 
 def _takes_traced_arrays(value: Any) -> bool:
-    """SciPy skips its checks for lazy arrays, which is right only where Python's would be lazy."""
-    package = package_of(value)
-    return package != "numpy" and (package not in ("scipy", "uarray") or current().is_transformed)
+    """These libraries do other things for lazy arrays, which only a transform's would be."""
+    package, path = package_of(value), str(getattr(value, "__module__", "")).split(".")
+    tells_lazy_arrays = package in ("scipy", "uarray") or "array_api_extra" in path
+    return package != "numpy" and (current().is_transformed or not tells_lazy_arrays)
+
+
+def _asks_about_arrays(function: Any) -> bool:
+    """Return whether it is one of those that tell which library and device an array has."""
+    is_helper = str(getattr(function, "__module__", "")).endswith(
+        "array_api_compat.common._helpers"
+    )
+    return is_helper and function.__name__.startswith(("is_", "array_namespace", "device"))
+
+
+def _empty_like(array: Array) -> Any:
+    return (
+        np.zeros((0,) * array.ndim, array.dtype)
+        if of(array).kind is np.ndarray
+        else of(array).kind()
+    )
 
 
 def _refuse_objects(name: str, leaves: Arguments) -> None:

@@ -95,6 +95,9 @@ class _Traced(Native):
         return lengths.shown(ordering.keeping_scalar(array, getattr(array, name)))
 
     def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
+        if name == "__array_namespace__" and not current().is_transformed:
+            args, kwargs = as_constant((tuple(args), kwargs), "it asks for the namespace of")
+            return natively(np.empty(0).__array_namespace__, *args, **kwargs)
         return calling.call_method(self.subject, name, args, kwargs)
 
     def operate(self, name: str, a: Any, b: Any, in_place: bool) -> Any:

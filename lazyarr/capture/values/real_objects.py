@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazyarr.api.arrays import operands
-from lazyarr.api.arrays.array import Array
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import CannotCapture, Raised, current, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import calling
@@ -105,6 +105,11 @@ class ArrayHolder(RealObject):
     """An object of a library that is written for the array API, around traced arrays."""
 
     rank = Rank.LIBRARY
+
+    def attribute(self, name: str) -> Any:
+        """Where it holds a lazy scalar, it would hold one of NumPy's arrays."""
+        value = super().attribute(name)
+        return wrap(value._node) if type(value) is Array and value._kind is Kind.SCALAR else value
 
     def operate(self, name: str, a: Any, b: Any, in_place: bool) -> Any:
         if in_place:
