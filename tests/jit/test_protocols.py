@@ -576,6 +576,7 @@ class Angle(Length):
 
 
 UNITS = types.ModuleType("units")
+COMPILED.append(lambda x: (x.flat[[0, 2]], x.flat[1:], x.flat[x.argmax()]))
 COMPILED.append(lambda x: (divmod(x, 2), divmod(7, -2), divmod(float(x[0]), 2)))
 OTHERS += [
     lambda x: divmod(Length(), 2),
@@ -592,8 +593,9 @@ OTHERS += [
     lambda x: np.sort(np.tile(x, 9), kind="stable", stable=True),
     lambda x: np.ravel_multi_index((x[:0].astype(int),) * 2, (0, 3), mode="wrap"),
     lambda x: x[:1].astype(int).choose([2] * 70),
-    lambda x: x[:1].reshape([1] * 40).flat[0],
+    lambda x: x[:1].reshape([1] * 40).flat is None,
     lambda x: x.flat[None],
+    lambda x: x.flat[[True] * 6],
     lambda x: np.fft.fftfreq(4, float(x[0] - 3)),
     lambda x: x.flat[x[0] > 0],
 ]

@@ -152,6 +152,8 @@ class ArrayValue(_Traced):
     def attribute(self, name: str) -> Any:
         if name in ("real", "imag"):
             return ordering.part(self.subject, name)
+        if name == "flat" and self.subject.ndim > 32:
+            refuse("NumPy's `flat` takes at most 32 axes")
         return super().attribute(name)
 
     def set_attribute(self, name: str, value: Any) -> None:

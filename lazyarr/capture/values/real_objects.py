@@ -122,18 +122,14 @@ class ArrayHolder(RealObject):
 
 
 class FlatValue(RealObject):
-    def __init__(self, subject: Any) -> None:
-        super().__init__(subject)
-        if subject.base.ndim > 32:
-            refuse("NumPy's `flat` takes at most 32 axes")
-
     def _key(self, key: Any) -> Any:
+        """Return a key that means the same to NumPy's `flat` as to a vector."""
         kind = of(key).kind
-        is_flag = kind in (bool, np.bool_) or (
-            type(key) is Array and not key.ndim and key.dtype == bool
-        )
+        if kind is list:
+            return [*map(self._key, of(key).whole())]
+        is_flag = kind is bool or (getattr(key, "dtype", None) == np.bool_ and not key.ndim)
         if is_flag or key is None or issubclass(kind, tuple):
-            refuse("it indexes `flat` by a key that NumPy takes otherwise for an array")
+            refuse("it indexes `flat` by a tuple, None or single booleans")
         return key
 
     @splitting
