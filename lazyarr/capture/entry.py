@@ -155,6 +155,8 @@ def _without_frames(problem: Any) -> Any:
     """A traceback would keep the call's arguments alive."""
     error = problem
     while error is not None and not current.settings.debug:
+        if isinstance(error.__context__, Raised):  # any other may be the caller's own
+            _without_frames(error.__context__)
         error.__traceback__ = error.__context__ = None
         error = error.__cause__
     return problem

@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import lazyarr as xp
 from lazyarr.jitting import traces
+from lazyarr.runtime.compile import without_collection
 
 X = np.array([1.0, 2.0, 3.0])
 SCALE = 2.0
@@ -236,6 +237,23 @@ def test_a_discarded_function_frees_what_it_captured(backend):
     references = use_once()
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+def test_an_exception_that_capture_handles_keeps_nothing_alive():
+    def f(x):
+        try:
+            try:
+                raise KeyError
+            except IndexError:
+                return x
+        except KeyError:
+            return x + 1
+
+    with without_collection():
+        held = weakref.ref(argument := np.ones(3))
+        xp.jit(f, strict=True)(argument)
+        del argument
+        assert held() is None
 
 
 @pytest.mark.parametrize("copy", [xp.array, lambda a: xp.asarray(a, copy=True)])

@@ -43,7 +43,7 @@ def branch(condition: Condition, first: Arm, second: Arm) -> Any:
                 scope.before[id(holder)] = holder, dict(holder)
                 holder["value"] = value
         except Raised as raised:
-            return _unless_raised(avoided(condition), raised, other)
+            return _unless_raised(avoided(condition), raised.with_traceback(None), other)
         paths.append(scope)
     scopes.born(holder)
     joins.join_arms(condition, paths)

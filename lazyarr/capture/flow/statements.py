@@ -313,8 +313,8 @@ def _try(frame: Frame, node: ast.Try) -> None:
             return handlers.run_body(frame, node, node.body)
         try:
             run_block(frame, node.body)
-        except Raised as raised:
-            handle(frame, node, raised)
+        except Raised as raised:  # its frames hold it, and would keep the caller's variables alive
+            handle(frame, node, raised.with_traceback(None))
         else:
             if node.orelse:
                 skipping = operators.truth(frame.variables[SKIPPING])
