@@ -34,7 +34,7 @@ def test_shows_who_overwrites_whom():
 def test_profile_times_each_step_and_changes_no_argument():
     @xp.jit
     def step(u):
-        u[1:] += xp.sort(u)[:-1]
+        u[1:] += xp.sort(u + 0j).real[:-1]
 
     u = np.arange(200.0)[::-2]
     text = str(step.explain(u, profile=True))

@@ -86,7 +86,7 @@ def test_loops_writes_and_failures():
 
 def test_what_needs_python_is_refused_by_its_line():
     def spectrum(x):
-        return np.abs(np.fft.rfft(x))
+        return np.linalg.eigvalsh(np.outer(x, x))
 
     def noisy(x):
         print(x)

@@ -32,6 +32,7 @@ class Segment(NamedTuple):
     is_parallel: bool
     work: int
     kernels: list[Kernel]
+    calls_blas: bool = False
 
 
 @exact_equality
@@ -59,6 +60,10 @@ def number_bases(plan: Plan) -> dict[Buffer, int]:
 
 
 def _emit(nest: Nest, name: str) -> Function:
+    if nest.native:
+        from lazyarr.cpu.native import emit_native
+
+        return emit_native(nest, name)
     from lazyarr.cpu.emit import emit  # with the vector math, which a warm cache never needs
 
     return emit(nest, name)
@@ -162,4 +167,10 @@ class KernelTables:
         for kernel, first, end in steps:
             words += self._address + 8 * self._starts[kernel], first, end
         is_parallel = work >= _REPAYS_WAKING and any(end - first > 1 for _, first, end in steps)
-        return Segment(*table(words), is_parallel, work, [step[0] for step in steps])
+        kernels = [step[0] for step in steps]
+        return Segment(*table(words), is_parallel, work, kernels, any(map(calls_blas, kernels)))
+
+
+def calls_blas(kernel: Kernel) -> bool:
+    native = kernel.parts[0].stage.native
+    return native is not None and native.calls_blas

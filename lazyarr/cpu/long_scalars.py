@@ -16,8 +16,8 @@ import numpy as np
 
 from lazyarr.cpu.llvm import numba_functions
 from lazyarr.cpu.scalars import ScalarFunction
+from lazyarr.cpu.threads import thread_count
 from lazyarr.ir.dtypes import NDArray
-from lazyarr.ops.rows import thread_count
 
 _SLICE_SECONDS = 0.005
 _ALONE_SECONDS = 0.001

@@ -5,8 +5,9 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,23 @@ def usable_cpus() -> int:
         if outermost.isdecimal():
             limit = int(outermost) or limit
     return 1 if limit == 1 else min(limit, cpu_count())
+
+
+_allowed = ContextVar[Callable[[], int]]("threads", default=lambda: 1)
+
+
+@contextmanager
+def on_threads(count: Callable[[], int]) -> Iterator[None]:
+    """Let the library calls inside use up to `count()` threads, asked only for large work."""
+    token = _allowed.set(count)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+def thread_count() -> int:
+    return _allowed.get()()
 
 
 class _Workers:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from lazyarr.ir.graph import Graph
+from lazyarr.ir.native import Native
 from lazyarr.ir.node import Fact, Node
 
 
@@ -15,15 +16,20 @@ def is_generated(node: Node) -> bool:
     return not node.inputs or _holds(node.op.generated, node)
 
 
+def native_step(node: Node) -> Native | None:
+    rule = node.op.native
+    return None if rule is None else rule(*node.inputs, **node.params)
+
+
 def is_library_call(node: Node) -> bool:
-    """Return whether no kernel computes `node`, unless its primitive expands."""
+    """Return whether `node` is a native step or a call of NumPy, which nothing fuses with."""
     expands = node.op.expand is not None and _holds(node.op.expands, node)
     return not expands and not is_generated(node)
 
 
 def can_fail(node: Node) -> bool:
     """Return whether evaluating `node` can raise."""
-    return _holds(node.op.fallible, node) or is_library_call(node)
+    return _holds(node.op.fallible, node) or (not node.op.native and is_library_call(node))
 
 
 def is_reproducible(node: Node) -> bool:

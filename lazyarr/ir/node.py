@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from lazyarr.ir.dtypes import BOOL, DType, Shape
 from lazyarr.ir.equality import exact_equality, params_key
+from lazyarr.ir.native import Native
 from lazyarr.ir.trace import Origin, Trace, user_line
 
 
@@ -65,7 +66,9 @@ class Op:
     work: Callable[..., int] | None = None
     """Estimates the number of scalar steps, where the sizes of the operands would mislead."""
     generated: Fact = False
-    """Whether kernels compute it. If not, it expands, or its `numpy` rule runs between kernels."""
+    """Whether kernels compute it. If not, it expands, is native, or runs its `numpy` rule."""
+    native: Callable[..., Native | None] | None = None
+    """Gives the function that computes it as a kernel of its own, if there is one."""
     sequential: bool = False
     """Whether it is a step of a routine, and never part of a plan of kernels."""
     exact: Fact = False

@@ -1,16 +1,18 @@
 """Finding the values of given ranks along the last axis, without sorting. NaN ranks last."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from lazyarr.ir.dtypes import INT64, NDArray
+from lazyarr.ir.native import Native, along
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.elementwise import no_slope
 from lazyarr.ops.movement import all_batched, broadcast, reshape
-from lazyarr.ops.rows import across_rows
-from lazyarr.ops.sorting import ARGSORT
+from lazyarr.ops.numpy_functions import select_function, sort_function
+from lazyarr.ops.sorting import ARGSORT, ordering
 from lazyarr.ops.sources import IOTA
 
 _MOST_RANKS = 24
@@ -35,17 +37,21 @@ def _settle(rows: NDArray, ranks: list[int]) -> None:
 
 
 def _select(x: NDArray, ranks: NDArray) -> NDArray:
-    def select(rows: NDArray, wanted: NDArray, out: NDArray) -> None:
-        rows, distinct = np.array(rows, order="C"), np.unique(wanted)
-        if distinct.size > _MOST_RANKS:
-            rows.sort()
-        else:
-            _settle(rows, distinct.tolist())
-        out[...] = np.take_along_axis(rows, wanted, -1)
+    rows, distinct = np.array(x, order="C"), np.unique(ranks)
+    if distinct.size > _MOST_RANKS:
+        rows.sort()
+    else:
+        _settle(rows, distinct.tolist())
+    return np.take_along_axis(rows, ranks, -1)
 
-    values = np.empty(ranks.shape, x.dtype)
-    across_rows(select, x, ranks, values)
-    return values
+
+def _native_select(x: Node, ranks: Node) -> Native | None:
+    if ranks.shape[-1] > _MOST_RANKS:
+        step = ordering("select_by_sorting", x, sort_function(x.dtype))
+    else:
+        step = ordering("select", x, select_function(x.dtype))
+    rows, picks = (along(x.shape, x.ndim - 1, loop) for loop in range(2))
+    return step and replace(step, loops=(rows, picks, picks))
 
 
 def _in_each_row(x: Node, positions: Node) -> Node:
@@ -69,6 +75,7 @@ SELECT: Op = Op(
     name="select",
     infer=lambda x, ranks: (ranks.shape, x.dtype),
     numpy=_select,
+    native=_native_select,
     jvp=_select_jvp,
     batch=lambda batched, *inputs: SELECT(*all_batched(batched, inputs)),
     work=lambda x, ranks: x.size,
@@ -76,14 +83,13 @@ SELECT: Op = Op(
 )
 
 
-def _partition(x: NDArray, *, kth: tuple[int, ...]) -> NDArray:
-    def partition(rows: NDArray, out: NDArray) -> None:
-        out[...] = rows
-        out.partition(np.array(kth, INT64))
-
-    values = np.empty(x.shape, x.dtype)
-    across_rows(partition, x, values)
-    return values
+def _native_partition(x: Node, *, kth: tuple[int, ...], of_indices: bool = False) -> Native | None:
+    """NumPy has vectorised functions for a single rank only."""
+    if len(kth) != 1:
+        return None
+    method = "argpartition" if of_indices else "partition"
+    function = select_function(x.dtype, of_indices=of_indices)
+    return ordering(method, x, function, kth[0] + x.shape[-1] * (kth[0] < 0), copies=of_indices)
 
 
 def _partition_jvp(tangents: Sequence[Node], out: Node, x: Node, *, kth: tuple[int, ...]) -> Node:
@@ -91,19 +97,11 @@ def _partition_jvp(tangents: Sequence[Node], out: Node, x: Node, *, kth: tuple[i
     return _select_jvp(tangents, out, x, ARGSORT(ARGSORT(out, stable=True), stable=False))
 
 
-def _argpartition(x: NDArray, *, kth: tuple[int, ...]) -> NDArray:
-    def argpartition(rows: NDArray, out: NDArray) -> None:
-        out[...] = rows.argpartition(np.array(kth, INT64))
-
-    order = np.empty(x.shape, INT64)
-    across_rows(argpartition, x, order)
-    return order
-
-
 PARTITION: Op = Op(
     name="partition",
     infer=lambda x, *, kth: x.spec,
-    numpy=_partition,
+    numpy=lambda x, *, kth: np.partition(x, np.array(kth, INT64)),
+    native=_native_partition,
     jvp=_partition_jvp,
     batch=lambda batched, x, *, kth: PARTITION(x, kth=kth),
     mapped_axes=_leading_axes,
@@ -112,7 +110,8 @@ PARTITION: Op = Op(
 ARGPARTITION: Op = Op(
     name="argpartition",
     infer=lambda x, *, kth: (x.shape, INT64),
-    numpy=_argpartition,
+    numpy=lambda x, *, kth: np.argpartition(x, np.array(kth, INT64)),
+    native=lambda x, *, kth: _native_partition(x, kth=kth, of_indices=True),
     jvp=no_slope,
     batch=lambda batched, x, *, kth: ARGPARTITION(x, kth=kth),
     mapped_axes=_leading_axes,

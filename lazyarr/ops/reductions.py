@@ -8,6 +8,7 @@ import numpy as np
 
 from lazyarr.ir.dtypes import DType, NDArray
 from lazyarr.ir.length import span
+from lazyarr.ir.native import Native
 from lazyarr.ir.node import Node, Op, Spec
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import (
@@ -27,7 +28,17 @@ from lazyarr.ops.elementwise import (
     folds_exactly,
     masked,
 )
-from lazyarr.ops.movement import BROADCAST, broadcast, flip, move_axis, permute, reshape, slice_axis
+from lazyarr.ops.movement import (
+    BROADCAST,
+    broadcast,
+    flip,
+    move_axis,
+    permute,
+    reshape,
+    slice_axis,
+    viewed,
+)
+from lazyarr.ops.numpy_functions import InnerLoop, inner_loop
 from lazyarr.ops.sources import constant
 
 
@@ -181,6 +192,12 @@ def _batch_matmul(batched: Sequence[bool], a: Node, b: Node) -> Node:
     return move_axis(reshape(MATMUL(tall, b), (*stack, size, rows, b.shape[-1])), len(stack), 0)
 
 
+_NEVER_THREADED, _REPAYS_BANDS, _LARGE_GRAM = 1 << 14, 1 << 19, 1 << 26
+_MANY_MATRICES = 16
+_BAND = 256
+"""BLAS packs the whole other factor anew for each band, which this many rows repay."""
+
+
 def is_thin(a: Node, b: Node) -> bool:
     """Return whether a matrix product cannot fill register tiles, and is better as a sum."""
     rows, (steps, columns) = a.shape[-2], b.shape[-2:]
@@ -193,6 +210,31 @@ def _needs_blas(a: Node, b: Node) -> bool:
     steps, columns = b.shape[-2:]
     is_large = columns >= 128 and steps * columns * b.dtype.itemsize > 1 << 20
     return not is_thin(a, b) and (is_large or b.dtype.kind == "c")
+
+
+def _blas_product(a: Node, b: Node) -> Native | None:
+    """Call BLAS on one thread for each matrix, or for each band of a large one."""
+    if not _needs_blas(a, b) or not (function := inner_loop(np.matmul, a.dtype)):
+        return None
+    *stack, rows, columns = *a.shape[:-1], b.shape[-1]
+    each = rows * columns * a.shape[-1] * (4 if a.dtype.kind == "c" else 1) // 4
+    if each > _LARGE_GRAM and rows == columns and viewed(a) is viewed(b):
+        return None  # NumPy may halve the work by symmetry, which bands could not
+    loops, inner, least = tuple(range(len(stack))), [1, 2, 3], 1
+    if each > _REPAYS_BANDS and math.prod(stack) < _MANY_MATRICES:
+        inner = [0, 1, 2] if rows >= columns else [2, 1, 0]
+        least = min(max(rows, columns) // 2, _BAND)
+    i, k, j = (len(stack) + loop - min(inner) for loop in inner)
+    m, n, p = inner
+    return Native(
+        InnerLoop((m, n, p), ((m, n), (n, p), (m, p))),
+        ((*loops, i, k), (*loops, k, j), (*loops, i, j)),
+        len(stack) + (0 in inner),
+        each * math.prod(stack),
+        function,
+        least_tile=least,
+        calls_blas=each > _NEVER_THREADED,
+    )
 
 
 # `combine` is ADD, MULTIPLY, MAXIMUM, MINIMUM, BITWISE_AND, BITWISE_OR or BITWISE_XOR. The sorted
@@ -237,6 +279,7 @@ MATMUL: Op = Op(
     batch=_batch_matmul,
     work=lambda a, b: a.size * b.shape[-1] // 16 + a.size + b.size,
     generated=lambda a, b: not _needs_blas(a, b),
+    native=_blas_product,
     exact=lambda a, b: a.dtype.kind in "biu",
 )
 

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lazyarr.ir.dtypes import INT64, NDArray, Shape
+from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.native import Native, along
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.assembly import GATHER, concat
 from lazyarr.ops.elementwise import MAXIMUM, no_slope
 from lazyarr.ops.movement import all_batched, broadcast, reshape
+from lazyarr.ops.numpy_functions import sort_function
 from lazyarr.ops.reductions import identity, reduce
-from lazyarr.ops.rows import across_rows
 from lazyarr.ops.sources import IOTA, constant
 from lazyarr.ops.terms import Term, count, isnan, on_terms, where
 
@@ -21,6 +23,8 @@ from lazyarr.ops.terms import Term, count, isnan, on_terms, where
 _MAX_LENGTH, _MAX_RANKED_IN_BULK, _MAX_STABLE_NETWORK = 32, 16, 12
 _BULK = 1024
 _SAMPLE = 1024
+_WORK = 40
+"""The time for each element of a sort, in additions."""
 
 
 def _precedes(x: Term, y: Term, *, or_equal: bool) -> Term:
@@ -99,28 +103,45 @@ def _expand_argsort(x: Term, *, stable: bool) -> Term | None:
 
 def _sort(x: NDArray, *, stable: bool) -> NDArray:
     # The stable sort is many times slower. It matters only where equal values can be told apart.
-    def sort(rows: NDArray, out: NDArray) -> None:
-        kind = rows.dtype.kind
-        out[...] = rows
-        out.sort(
-            stable=stable
-            and (kind == "c" or (kind == "f" and bool(np.signbit(rows[rows == 0]).any())))
-        )
-
-    across_rows(sort, x, result := np.empty(x.shape, x.dtype))
-    return result
+    kind, out = x.dtype.kind, np.array(x, order="C")
+    out.sort(stable=stable and (kind == "c" or (kind == "f" and bool(np.signbit(x[x == 0]).any()))))
+    return out
 
 
 def _argsort(x: NDArray, *, stable: bool) -> NDArray:
-    def argsort(rows: NDArray, out: NDArray) -> None:
-        # Floats are seldom equal, and without ties the quicker sort gives the same order.
-        guesses = stable and rows.dtype.kind == "f" and _ascends(np.sort(rows[..., :_SAMPLE]))
-        out[...] = np.argsort(rows, stable=stable and not guesses)
-        if guesses and not _ascends(np.take_along_axis(rows, out, -1)):
-            out[...] = np.argsort(rows, stable=True)
+    # Floats are seldom equal, and without ties the quicker sort gives the same order.
+    guesses = stable and x.dtype.kind == "f" and _ascends(np.sort(x[..., :_SAMPLE]))
+    order = np.argsort(x, stable=stable and not guesses)
+    if guesses and not _ascends(np.take_along_axis(x, order, -1)):
+        return np.argsort(x, stable=True)
+    return order
 
-    across_rows(argsort, x, result := np.empty(x.shape, INT64))
-    return result
+
+@exact_equality
+class Ordering(NamedTuple):
+    """Code that orders each row. Its first numbers are NumPy's functions."""
+
+    method: str
+
+
+def ordering(method: str, x: Node, *numbers: int | None, copies: bool = True) -> Native | None:
+    """Return the native step for the rows of `x`, if none of the `numbers` is missing."""
+    found = tuple([number for number in numbers if number is not None])
+    if x.dtype.kind == "c" or len(found) < len(numbers):
+        return None
+    loops, scratch = along(x.shape, x.ndim - 1), x.shape[-1] * x.dtype.itemsize * copies
+    return Native(Ordering(method), (loops, loops), x.ndim - 1, _WORK * x.size, found, scratch)
+
+
+def _native_sort(x: Node, *, stable: bool) -> Native | None:
+    method = "stable_sort" if stable and x.dtype.kind == "f" else "sort"
+    return ordering(method, x, sort_function(x.dtype), copies=False)
+
+
+def _native_argsort(x: Node, *, stable: bool) -> Native | None:
+    quick, merging = (sort_function(x.dtype, of_indices=True, stable=s) for s in (False, True))
+    method = "stable_argsort" if stable else "argsort"
+    return ordering(method, x, quick, merging, sort_function(INT64))
 
 
 def _ascends(rows: NDArray) -> bool:
@@ -143,6 +164,7 @@ SORT: Op = Op(
     name="sort",
     infer=lambda x, *, stable: x.spec,
     numpy=_sort,
+    native=_native_sort,
     expand=on_terms(_expand_sort),
     expands=_sorts_inline,
     jvp=_sort_jvp,
@@ -154,6 +176,7 @@ ARGSORT: Op = Op(
     name="argsort",
     infer=lambda x, *, stable: (x.shape, INT64),
     numpy=_argsort,
+    native=_native_argsort,
     expand=on_terms(_expand_argsort),
     expands=_ranks_inline,
     jvp=no_slope,

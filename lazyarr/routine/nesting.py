@@ -11,7 +11,7 @@ from lazyarr.control.graphs import dependents
 from lazyarr.control.scan import SCAN
 from lazyarr.control.while_loop import WHILE
 from lazyarr.ir.dtypes import INT64
-from lazyarr.ir.facts import can_fail, is_generated
+from lazyarr.ir.facts import can_fail, is_generated, native_step
 from lazyarr.ir.graph import Graph, equivalent, parameter, toposort
 from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ir.trace import blaming
@@ -111,7 +111,7 @@ class Nesting:
                 new.update((pick, results[i]) for i, same in picks[node].items() for pick in same)
             elif node.op in (AFTER, RECALL, RESERVE, SAVE):
                 new[node] = self._taping(node.with_inputs(inputs))
-            elif not is_generated(node):
+            elif not (is_generated(node) or native_step(node)):
                 new[node] = self._external(node.with_inputs(inputs), [0])[0]
             else:
                 new[node] = self._add(node.with_inputs(inputs))

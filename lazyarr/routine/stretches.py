@@ -9,7 +9,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
 from lazyarr.ops.elementwise import DIVISION, Elementwise
 from lazyarr.ops.movement import Movement
-from lazyarr.ops.reductions import MATMUL, REDUCE
+from lazyarr.ops.reductions import REDUCE
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine.steps import TINY
 
@@ -54,7 +54,7 @@ def unrolled(nodes: Sequence[Node], escaping: Container[Node]) -> set[Node]:
             terms.discard(node)
 
     def is_tiny(node: Node) -> bool:
-        if node.size > TINY or node.op is MATMUL or is_element_write(node):
+        if node.size > TINY or node.op.native or is_element_write(node):
             return False
         operands = node.inputs[isinstance(node.op, Movement) or node.op is GATHER :]
         return all(x.size <= TINY or x in terms for x in operands)

@@ -1,4 +1,4 @@
-"""Holds BLAS and LAPACK to the `threads` setting."""
+"""Holds BLAS and LAPACK to the `threads` setting, or to one thread under our own threads."""
 
 import contextlib
 import functools
@@ -31,21 +31,35 @@ def _libraries(imported: int) -> Any:
     return shielded(find)
 
 
+_unlimited: list[tuple[Any, int]] = []
+"""While there is a limit: each library, with the threads that it had before."""
+
+
 @contextlib.contextmanager
 def _at_most(threads: int) -> Iterator[None]:
-    libraries = _libraries(len(sys.modules))
-    counts = [library.num_threads or 1 for library in libraries.lib_controllers]
-    if max(counts, default=1) <= threads or not _in_charge.acquire(blocking=False):
+    """An inner limit replaces an outer one: a routine may call Python for a large factorisation."""
+    libraries = _libraries(len(sys.modules)).lib_controllers
+    if not _in_charge.acquire(blocking=False):
         yield
         return
+    outer, changed = _unlimited[:], []
     try:
-        with libraries.limit(limits=min(threads, *counts)):
-            yield
+        counts = [(library, library.num_threads or 1) for library in libraries]
+        had = {library.filepath: count for library, count in (*counts, *outer)}
+        _unlimited[:] = [(library, had[library.filepath]) for library in libraries]
+        for (library, count), (_, most) in zip(counts, _unlimited):
+            if count != min(threads, most):
+                changed.append((library, count))
+                library.set_num_threads(min(threads, most))
+        yield
     finally:
+        for library, count in changed:
+            library.set_num_threads(count)
+        _unlimited[:] = outer
         _in_charge.release()
 
 
 def limited_blas(threads: int | None = None) -> contextlib.AbstractContextManager[None]:
     """Return the context for a library call. It does nothing unless there is a limit."""
     threads = threads or current.settings.threads
-    return _UNLIMITED if threads is None else _at_most(threads)
+    return _at_most(threads or sys.maxsize) if threads or _unlimited else _UNLIMITED

@@ -44,6 +44,7 @@ if TYPE_CHECKING:  # a program with no loop need not wait for the loop compiler
 _BYTE = np.dtype(np.uint8)
 _REPLAYED_WORK = 1 << 24
 _TINY_WORK = 20_000
+_ANY_BLAS = contextlib.nullcontext()
 
 
 class Executable:
@@ -72,6 +73,7 @@ class Executable:
         else:
             self._load_routine(plan, prepare)
         segments = [step for step in self.steps if isinstance(step, Segment)]
+        self._calls_blas |= any(segment.calls_blas for segment in segments)
         self._is_parallel = any(segment.is_parallel for segment in segments)
         self.is_atomic = len(self.steps) == len(segments) == 1 and not self._converted
         """Whether it is one native call, so that no signal handler can find it half done."""
@@ -208,7 +210,10 @@ class Executable:
     def run_step(self, step: Segment | LibraryCall, bases: list[NDArray], threads: int) -> None:
         if isinstance(step, LibraryCall):
             self._calls.run(step, bases, self._resized)
-        elif status := pool.run(threads if step.is_parallel else 1, step.table, *bases):
+            return
+        with limited_blas(1) if step.calls_blas else _ANY_BLAS:
+            status = pool.run(threads if step.is_parallel else 1, step.table, *bases)
+        if status:
             raise self._error(status, bases)
 
     def _run_routine(
@@ -226,7 +231,7 @@ class Executable:
         try:
             segment = self.steps[0]
             assert isinstance(segment, Segment)
-            with limited_blas() if self._calls_blas else contextlib.nullcontext():
+            with limited_blas(1) if self._calls_blas else _ANY_BLAS:
                 status = pool.run(threads, segment.table, *bases)
         except BaseException as error:
             self._stop(error, bases)

@@ -5,21 +5,19 @@ from contextlib import contextmanager
 from typing import Any
 
 from lazyarr.cpu.flags import alarms, sound, take_alarms
-from lazyarr.cpu.threads import pool, usable_cpus
+from lazyarr.cpu.threads import on_threads, pool, usable_cpus
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.errstate import LISTEN, SETTINGS, heard, take_heard
 from lazyarr.ir.facts import work
 from lazyarr.ir.interpret import Prepare, apply
 from lazyarr.ir.node import Node
-from lazyarr.ops.rows import on_threads
+from lazyarr.ops.linalg.stacks import repays_threads
 from lazyarr.runtime.allocator import with_room
 from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.settings import current
 
 _LEAST_SHARED_WORK = 1 << 16
 """A library does less than this on one thread, sooner than our workers could sleep and wake."""
-_LEAST_SHARED_FACTORISATION = 1 << 23
-"""Below this, LAPACK's threads gain less than they then take from our kernels by spinning."""
 
 
 @contextmanager
@@ -36,7 +34,7 @@ def library_call(node: Node, prepare: Prepare) -> Callable[[Node, Sequence[NDArr
     """Return what gives the value of `node`, perhaps with other lengths, from its operands."""
     may_have_effects = node.op.runs_users_code or node.op.graphs
     is_brief = all(x < _LEAST_SHARED_WORK for x in (work(node), *(x.size for x in node.inputs)))
-    is_serial = node.op.calls_lapack and work(node) < _LEAST_SHARED_FACTORISATION
+    is_serial = node.op.calls_lapack and not repays_threads(node)
 
     def call(node: Node, operands: Sequence[NDArray]) -> Any:
         token = SETTINGS.set(LISTEN)

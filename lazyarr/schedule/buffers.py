@@ -13,6 +13,7 @@ from typing import NamedTuple
 from lazyarr.ir.dtypes import DType, Shape
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.length import larger
+from lazyarr.ir.native import Native
 from lazyarr.schedule.chains import Touch, are_aligned, window
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
@@ -69,6 +70,7 @@ class BufferLayout:
     """For a storage of which only a tile exists at a time: the first element of the first."""
     overwrites: dict[Storage, Storage] = field(default_factory=dict)
     """For a storage that is written over one that the same kernel reads: that one."""
+    scratch: dict[Native, Buffer] = field(default_factory=dict)
     slots: int = 0
     temporary_bytes: int = 0
     scratch_bytes: int = 0
@@ -152,7 +154,12 @@ class _Assignment:
         buffers, uses = self.memory.buffers, self.uses[index]
         new = [storage for storage in uses if storage not in buffers]
         dying = {s: None for s in uses if self.last[s] == index and not s.is_output}
-        if isinstance(step, Kernel) and step.tiles > 1:
+        if isinstance(step, Kernel) and (native := step.stages[0].native):
+            arena = Arena()
+            offset = arena.reserve(native.scratch)
+            self.memory.scratch[native] = Buffer(native.scratch, is_scratch=True, offset=offset)
+            self.memory.scratch_bytes = larger(self.memory.scratch_bytes, arena.nbytes)
+        elif isinstance(step, Kernel) and step.tiles > 1:
             self._assign_scratch(step, {s: uses[s] for s in new if s in dying})
         for storage in new:
             if storage in buffers:

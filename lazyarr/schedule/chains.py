@@ -54,6 +54,8 @@ def _are_apart(first: Touch, second: Touch) -> bool:
 
 def _shareable_loops(stage: Stage) -> int:
     """Return how many of the stage's leading loops may be cut into tiles."""
+    if stage.native:
+        return 0
     if stage.kind is NestKind.MATMUL:
         return len(stage.extents) - 2
     if stage.kind is NestKind.CUMULATIVE or stage.sums_chunks:

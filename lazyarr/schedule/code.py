@@ -3,6 +3,7 @@
 Nests are hashable, and equal ones are compiled once.
 """
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from lazyarr.ir.dtypes import DType
@@ -79,6 +80,15 @@ class WriteMemory(NamedTuple):
 
 
 @exact_equality
+class NativeCode(NamedTuple):
+    code: Hashable
+    numbers: Passed
+    """The first of its own."""
+    scratch: int
+    """Which of the call's pointers that is."""
+
+
+@exact_equality
 class Nest(NamedTuple):
     """Loops in their final order. Loop `i` runs `numbers[2 i] + numbers[2 i + 1] * rows` times."""
 
@@ -95,6 +105,7 @@ class Nest(NamedTuple):
     writes: tuple[WriteMemory, ...]
     journaled: tuple[int, ...] = ()
     """The pointers whose elements it saves before storing, and then that of the control block."""
+    native: NativeCode | None = None
 
 
 def loop_depths(nest: Nest) -> list[int]:

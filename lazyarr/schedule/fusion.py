@@ -15,9 +15,10 @@ from typing import NamedTuple
 from lazyarr.ir.affine import ZERO, Affine, Index, counters, flatten, within
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.equality import exact_equality
-from lazyarr.ir.facts import is_library_call
+from lazyarr.ir.facts import is_library_call, native_step
 from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.length import larger
+from lazyarr.ir.native import Native
 from lazyarr.ir.node import PICK, MultiOp, Node
 from lazyarr.ops.assembly import CONCAT, GATHER, piece_regions
 from lazyarr.ops.counting import counted_within
@@ -248,6 +249,8 @@ class Fusion:
             self._store_fold(node, reader)
         elif is_write(node):
             self._store_write(node)
+        elif native := native_step(node):
+            self._store_native(node, native)
         elif op is MATMUL and not is_library_call(node):
             self._store_matmul(node)
         else:
@@ -355,6 +358,16 @@ class Fusion:
             operands, lengths = [], ()
         operands += [self._want(group, x, group.index) for x in guards]
         group.sinks[0] = Sink(target, (self._want(group, value, group.index), *operands), lengths)
+
+    def _store_native(self, node: Node, native: Native) -> None:
+        arrays = list(zip((*node.inputs, node), native.loops))
+        lengths = {loop: n for x, loops in arrays for loop, n in zip(loops, x.shape)}
+        shape = tuple([lengths[loop] for loop in range(len(lengths))])
+        inner = tuple(range(native.separate, len(shape)))
+        group = self._start(NestKind.NATIVE, unsplit(shape), inner)
+        group.native = native
+        *operands, result = (Element(x, tuple([group.index[i] for i in at])) for x, at in arrays)
+        group.sinks.append(Sink(result, tuple([self._load(group, *x) for x in operands])))
 
     def _store_matmul(self, node: Node) -> None:
         a, b = node.inputs

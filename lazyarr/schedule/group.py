@@ -11,6 +11,7 @@ from typing import NamedTuple
 from lazyarr.ir.affine import Affine, Index, flatten
 from lazyarr.ir.dtypes import Shape, c_strides
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.native import Native
 from lazyarr.ir.node import Node
 from lazyarr.schedule.factors import Factors
 
@@ -27,6 +28,7 @@ class NestKind(enum.Enum):
     CUMULATIVE = "cumulative"
     SCATTER = "scatter"
     MATMUL = "matmul"
+    NATIVE = "native"
 
 
 @exact_equality
@@ -53,7 +55,7 @@ class Sink(NamedTuple):
 
     target: Element
     operands: tuple[Element, ...]
-    """The value, then any indices and any guard. For a matrix product, its two factors."""
+    """The value, then any indices and any guard. For a product or native step, its operands."""
     lengths: Shape = ()
     """For each index of a scatter, the length of its axis."""
 
@@ -80,6 +82,7 @@ class Group:
     """Rough size of the code."""
     streams: set[Hashable] = field(default_factory=set)
     """The separate runs of memory that it is known to load."""
+    native: Native | None = None
 
     @property
     def iterations(self) -> int:

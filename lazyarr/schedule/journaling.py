@@ -12,6 +12,7 @@ from lazyarr.schedule.stage import Stage
 from lazyarr.schedule.tiling import Kernel
 
 _SECOND_OF_WORK = 1 << 32
+_WRITE_UNSEEN = (NestKind.MATMUL, NestKind.NATIVE)
 
 
 @dataclass
@@ -67,7 +68,7 @@ def journaling(
                     is_long = access.lookups and stage.iterations > storage.size
                     if not fails_later:
                         found.final.add(step)
-                    elif stage.kind is NestKind.MATMUL or (is_long and not storage.strides):
+                    elif stage.kind in _WRITE_UNSEEN or (is_long and not storage.strides):
                         found.ahead.add(buffer)
                     else:
                         found.by_store.setdefault(stage, set()).add(buffer)

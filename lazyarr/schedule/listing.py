@@ -79,6 +79,9 @@ def listing(
         value = " * ".join(values[operand] for operand in operands)
         if stage.kind is NestKind.MATMUL:
             value = f"add over the folded loop of {value}  # in register tiles"
+        elif stage.native and access.value:
+            operands_text = ", ".join(values)
+            value = f"{access.value.op} over the folded loops of {operands_text}  # native"
         name = store.combine.name if store.combine else ""
         sign = _SYMBOLS.get(name, name)
         yield f"{indent}{element(access)} {sign}= {value}"

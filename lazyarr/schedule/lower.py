@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from lazyarr.ir.affine import Affine, dot
 from lazyarr.ir.dtypes import INT64, Shape, c_strides
@@ -30,7 +31,7 @@ from lazyarr.schedule.instructions import (
     StoreElement,
 )
 from lazyarr.schedule.ranges import IndexRanges
-from lazyarr.schedule.stage import Stage
+from lazyarr.schedule.stage import Stage, runs
 
 Locate = Callable[[Node], tuple[Node, Storage]]
 """Gives the node that owns a stored node's memory, and that memory."""
@@ -51,11 +52,27 @@ def lower(group: Group, locate: Locate) -> list[Stage]:
     `roll(p, 1, axis=0) * w`, of shape (n, 3), gives one stage for the first row and one for the
     others. The axis of three is unrolled unless all the accesses run straight through it.
     """
+    if group.native:
+        return [_native_stage(group, locate)]
     if not any(group.cuts.get(variable) for variable in group.short):
         stages = _boxes(group, locate, unrolled=())
         if not group.short or all(_needs_no_unrolling(stage, group) for stage in stages):
             return [_in_memory_order(stage) for stage in stages]
     return [_in_memory_order(stage) for stage in _boxes(group, locate, sorted(group.short))]
+
+
+def _native_stage(group: Group, locate: Locate) -> Stage:
+    """Return a stage with a batch, rows, any other loops over problems, and all inner loops."""
+    assert group.native is not None
+    (stage,), count = _boxes(group, locate, unrolled=()), group.native.separate
+    loops = [[variable for variable, _ in position.terms] for position in group.index]
+    separate = sum(map(len, loops[:count]))
+    outer = runs(separate, [stage.can_merge(loop) for loop in range(separate - 1)])
+    rows, batch = (outer.pop() if outer else [] for _ in range(2))
+    stage = stage.with_loops([batch, rows, *outer, *loops[count:]])
+    folded = (False,) * (2 + len(outer)) + (True,) * len(loops[count:])
+    loads = [stage.instructions[operand] for operand in stage.stores[0].operands]
+    return replace(stage, folded=folded, instructions=loads, native=group.native)
 
 
 def _needs_no_unrolling(stage: Stage, group: Group) -> bool:

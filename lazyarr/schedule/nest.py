@@ -14,6 +14,7 @@ from lazyarr.schedule.buffers import Buffer, BufferLayout
 from lazyarr.schedule.code import (
     Address,
     CheckIndex,
+    NativeCode,
     Nest,
     NestInstruction,
     Passed,
@@ -108,6 +109,11 @@ class _CallWriter:
             instructions=instructions,
             writes=tuple([self._write(s, stored[s.access], in_place) for s in stage.stores]),
         )
+        if native := stage.native:
+            code = NativeCode(native.code, Passed(len(self.numbers)), len(self.pointers))
+            nest = nest._replace(native=code)
+            self.numbers += native.numbers
+            self.pointers.append(Pointer(self.memory.scratch[native], 0, 0, 0, 0))
         return NestCall(nest, self.pointers, self.numbers)
 
     def _write(self, store: StoreElement, address: Address, in_place: bool) -> WriteMemory:
@@ -179,7 +185,8 @@ class _CallWriter:
             if depth == self.vector:
                 is_fixed = -1 <= stride <= MAX_SHUFFLED_STRIDE
             else:
-                is_fixed = stride == 0 or (stride == 1 and depth == len(self.loops) - 1)
+                is_inner = depth == len(self.loops) - 1 or self.stage.native is not None
+                is_fixed = stride == 0 or (stride == 1 and is_inner)
             strides.append(int(stride) if is_fixed else self._shared_number(depth, stride))
         lookups = tuple(
             [

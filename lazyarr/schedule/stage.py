@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from lazyarr.ir.dtypes import Shape
+from lazyarr.ir.native import Native
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin
 from lazyarr.schedule.group import NestKind
@@ -41,6 +42,8 @@ class Stage:
     origins: dict[Origin, None] = field(default_factory=dict)
     sums_chunks: bool = False
     """Whether its folded loop runs over the partial results of another kernel."""
+    native: Native | None = None
+    """Its function, which has all of the folded loops to itself."""
     _accesses: list[tuple[Storage, Access, bool]] | None = field(default=None, init=False)
     _step_cost: int | None = field(default=None, init=False)
 
@@ -63,6 +66,8 @@ class Stage:
     @property
     def work(self) -> int:
         """Rough running time, in additions."""
+        if self.native:
+            return self.native.work
         if self.kind is NestKind.MATMUL:
             return self.iterations // 2
         if self._step_cost is None:
@@ -94,6 +99,7 @@ class Stage:
             self.blame,
             self.origins,
             self.sums_chunks,
+            self.native,
         )
 
     def with_loops(self, groups: Sequence[Sequence[int]]) -> Stage:

@@ -44,7 +44,8 @@ def into_kernels(
             continue
         kernels = tile(chain, target)
         main = kernels[0] if len(kernels) == 1 else max(kernels, key=lambda kernel: kernel.work)
-        if chunk_work(main) <= MAX_CHUNK_WORK or 2 * main.chunks >= MOST_CHUNKS:
+        is_whole = chain.stages[0].native is not None
+        if is_whole or chunk_work(main) <= MAX_CHUNK_WORK or 2 * main.chunks >= MOST_CHUNKS:
             result += kernels
             continue
         if not users:

@@ -78,6 +78,8 @@ class Kernel:
 
 def tile(chain: Chain, target: Target) -> list[Kernel]:
     """Return the kernel for `chain`, between any that clear and combine its partial results."""
+    if chain.stages[0].native:
+        return [_native_kernel(chain.stages[0], target)]
     if not chain.stages[0].extents:  # one element: long traces have tens of thousands of these
         part = Part(chain.stages[0].with_loops([[], []]), [], LoopChoice((), None, 1), target)
         return [Kernel([part], 1, 1, 1, 1, part.stage.work)]
@@ -111,6 +113,19 @@ def tile(chain: Chain, target: Target) -> list[Kernel]:
             before += tile(alone(partials.clear), target)
             after += tile(alone(partials.combine), target)
     return [*before, kernel, *after]
+
+
+def _native_kernel(stage: Stage, target: Target) -> Kernel:
+    assert stage.native is not None
+    (batch, rows, *_), loops = stage.extents, range(len(stage.extents) - 1)
+    chunks = max(min(stage.work // _CHUNK_WORK, _ENOUGH_TILES), _interruptible_chunks(stage.work))
+    length = rows
+    if chunks > 1:
+        length = min(rows, max(_power_of_two(batch * rows // chunks), stage.native.least_tile))
+    part = Part(stage, [[loop + 1] for loop in loops], LoopChoice(tuple(loops), None, 1), target)
+    kernel = Kernel([part], batch, rows, length, 1, stage.work)
+    kernel.tiles_per_chunk = -(-kernel.tiles // max(chunks, 1))
+    return kernel
 
 
 def _tile_bytes(target: Target, passes_values: bool) -> int:

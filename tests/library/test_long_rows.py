@@ -1,6 +1,4 @@
-"""Selection, and library calls whose rows are shared among threads."""
-
-import threading
+"""Selection, partitions and transforms of long rows."""
 
 import numpy as np
 import pytest
@@ -11,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lazyarr as xp
 from lazyarr.ops.fft import FFT
 from lazyarr.ops.order_statistics import SELECT
-from lazyarr.ops.rows import across_rows, on_threads
 
 RNG = np.random.default_rng(0)
 LONG = RNG.normal(size=(3, 700, 2))
@@ -64,29 +61,11 @@ def test_numpys_partitions_keep_its_order(kth):
     assert_array_equal(slopes, [np.isin(row, np.partition(row, kth)[:5]) for row in x.T])
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_rows_are_shared_up_to_the_limit(threads):
-    x, out = RNG.normal(size=(2, 300, 400)), np.empty((2, 300, 400))
-    everyone = threading.Barrier(threads, timeout=30)
-
-    def accumulate(rows, totals):
-        everyone.wait()
-        np.cumsum(rows, axis=1, out=totals)
-        callers.append(threading.get_ident())
-
-    callers = []
-    with on_threads(lambda: threads):
-        across_rows(accumulate, x, out, axis=1)
-    assert len(callers) == len(set(callers)) == threads
-    assert_array_equal(out, x.cumsum(axis=1))
-
-
 @pytest.mark.parametrize("kind", ["fft", "ifft", "rfft", "irfft"])
-def test_fourier_transforms_on_threads(kind):
+def test_fourier_transforms_of_several_axes(kind):
     x = RNG.normal(size=(40, 50, 65)) * (1 if kind == "rfft" else 1 + 2j)
     before, n = x.copy(), 128 if kind == "irfft" else 65
-    with on_threads(lambda: 3):
-        found = FFT.numpy(x, kind=kind, n=n, axis=2, others=(0, 1), norm="ortho")
+    found = FFT.numpy(x, kind=kind, n=n, axis=2, others=(0, 1), norm="ortho")
     assert_allclose(found, getattr(np.fft, kind + "n")(x, norm="ortho"), atol=1e-12, strict=True)
     assert_array_equal(x, before)
 

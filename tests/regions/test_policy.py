@@ -122,7 +122,7 @@ def test_library_calls_stay_plain(load, ran):
     module = load("""
         def f(a):
             for i in range(20):
-                b = np.fft.ifft2(np.fft.fft2(a))
+                b = np.sort(np.sort(a).T)
                 print(i)
             return b
     """)

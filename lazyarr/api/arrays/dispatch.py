@@ -30,8 +30,6 @@ _MODULES = {
     "numpy.linalg": "lazyarr.linalg",
     "numpy.lib.stride_tricks": "lazyarr.lib.stride_tricks",
 }
-# Where code that calls NumPy gets NumPy's result, which our function of that name does not give.
-_AS_IN_NUMPY = dict.fromkeys((np.partition, np.argpartition), "lazyarr.api.numpy.partitions")
 _ATOMS = frozenset({bool, int, float, str, type(None)})
 UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 _UFUNC_MODULES = {"numpy": "lazyarr", "scipy.special._ufuncs": "lazyarr.special"}
@@ -191,12 +189,7 @@ def _call(
 
 def array_function(function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]) -> Any:
     module, name = function.__module__, function.__name__
-    if not _are_known(types):
-        ours = None
-    elif function in _AS_IN_NUMPY:
-        ours = getattr(importlib.import_module(_AS_IN_NUMPY[function]), name)
-    else:
-        ours = _ours(_MODULES.get(module), name)
+    ours = _ours(_MODULES.get(module), name) if _are_known(types) else None
     return _call(f"{module}.{name}", ours, function, args, kwargs)
 
 

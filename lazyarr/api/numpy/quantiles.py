@@ -23,7 +23,9 @@ from lazyarr.api.standard.searching import where
 from lazyarr.api.standard.sorting import argsort, sort
 from lazyarr.api.standard.taking import take_along_axis
 from lazyarr.ir.length import Length
-from lazyarr.ops.order_statistics import SELECT
+from lazyarr.ir.node import Op
+from lazyarr.ops.movement import move_axis
+from lazyarr.ops.order_statistics import ARGPARTITION, PARTITION, SELECT
 
 _LONG_ROW = 512
 """From this length on, selecting a few values is quicker than sorting them all."""
@@ -165,27 +167,28 @@ percentile = _quantile_function("percentile", 100)
 nanpercentile = _quantile_function("nanpercentile", 100)
 
 
-def partition_axis(a: Any, kth: Any, axis: int | None) -> tuple[Array, int]:
-    """Return the array to partition and its axis, which must have the ranks `kth`."""
+def _partitioned(op: Op, a: Any, kth: Any, axis: int | None, order: None) -> Array:
+    if order is not None:
+        raise ValueError("cannot specify order: lazyarr arrays have no fields")
     x, axis = flat_or_along(a, axis)
-    n = x.shape[axis]
+    n, last = x.shape[axis], x.ndim - 1
     if x.size and not all(-n <= k < n for k in as_integers(kth)):
         raise ValueError(f"kth(={kth}) out of bounds ({n})")
-    return x, axis
+    return wrap(move_axis(op(move_axis(x._node, axis, last), kth=as_integers(kth)), last, axis))
 
 
 def partition(
     a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
-    """Return `a` with the values of rank `kth` in their sorted places. It sorts the rest too."""
-    return sort(*partition_axis(a, kth, axis), order=order)
+    """Return `a` with the values of rank `kth` in their sorted places, in NumPy's order."""
+    return _partitioned(PARTITION, a, kth, axis, order)
 
 
 def argpartition(
     a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
-    """Return the indices that would partition `a`, which here are those that sort it."""
-    return argsort(*partition_axis(a, kth, axis), order=order)
+    """Return the indices that would partition `a`."""
+    return _partitioned(ARGPARTITION, a, kth, axis, order)
 
 
 def lexsort(keys: Any, axis: int = -1) -> Array:

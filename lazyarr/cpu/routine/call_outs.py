@@ -7,7 +7,7 @@ import numpy as np
 
 from lazyarr.cpu import memory
 from lazyarr.cpu.driver import CALL_PYTHON, RUN_SEGMENT
-from lazyarr.cpu.kernel_tables import KernelTables, Segment, number_bases
+from lazyarr.cpu.kernel_tables import KernelTables, Segment, calls_blas, number_bases
 from lazyarr.cpu.llvm.builder import Value, scalar_type
 from lazyarr.cpu.nest_loops import INT64
 from lazyarr.cpu.routine import lapack
@@ -67,6 +67,7 @@ def kernels(frame: RoutineFrame, step: Kernels, commits: Commits) -> None:
         commits.save(slots[base - 1])
     tables.alive.append(program := KernelTables(steps, plan.memory, base_of, saved.by_store))
     tables.is_parallel |= any(kernel.chunks > 1 for kernel in steps)
+    tables.calls_blas |= any(map(calls_blas, steps))
     bases = ["null", *(_start(frame, view) for view in step.arguments)]
     bases += map(frame.pointer, slots[len(step.arguments) :])
     bases.append(frame.scratch(plan.memory.temporary_bytes, plan.memory.scratch_bytes))

@@ -25,14 +25,13 @@ from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.length import Length
 from lazyarr.ir.node import Node, Op
 from lazyarr.ops.linalg.determinants import DET, SLOGDET
+from lazyarr.ops.linalg.stacks import repays_threads
 from lazyarr.ops.linalg.systems import CHOLESKY, SOLVE, SOLVE_TRIANGULAR
+from lazyarr.ops.numpy_functions import capsule_pointer
 from lazyarr.routine.steps import OutsideCall
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
-)
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
 _LEAST_THREADED = 1024
@@ -157,7 +156,7 @@ class _MatrixProblem:
                 x = _variable(frame, frame.integer(x).convert("trunc", INT32))
             pointers.append(f"ptr {x.pointer}")
         capsule = _exported()[("z" if self.dtype.kind == "c" else "d") + name]
-        address = frame.number(_capsule_pointer(capsule, _capsule_name(capsule)), "ptr")
+        address = frame.number(capsule_pointer(capsule, _capsule_name(capsule)), "ptr")
         frame.function.do(f"call void {address}({', '.join(pointers)})")
 
     def deliver(self, element: Callable[[Value, Value], Vector]) -> None:
@@ -269,7 +268,7 @@ def call_natively(
     node = step.node
     if node.op not in _EMITTERS or not all(0 < x.size < 2**31 for x in node.inputs):
         return False
-    if not _exported():
+    if (repays_threads(node) and not _is_serial.get()) or not _exported():
         return False
     sources = []
     for x, pointer, view in zip(node.inputs, operands, step.operands):

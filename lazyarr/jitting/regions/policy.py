@@ -165,7 +165,7 @@ class Account:
         self._interval = 1
 
 
-_IN_LIBRARIES = "its time goes to library calls, such as BLAS and FFTs, which are compiled already"
+_IN_LIBRARIES = "its time goes to library calls, such as BLAS and sorts, which are compiled already"
 
 
 class Gate:

@@ -207,7 +207,11 @@ def call(name: str, module: str, args: Sequence[Any], kwargs: dict[str, Any]) ->
         return Price(result, 300)
     if name in _FACTORISATIONS:
         return Price(result, 4000, 0.3 * size * min(largest[-2:], default=1), steps=15)
-    if "fft" in module or name in _SORTS:
+    if "fft" in module:  # compiled, it takes about a third of the time
+        return Price(
+            result, 4000 + 0.2 * size * math.log2(size + 1), 0.1 * size * math.log2(size + 1)
+        )
+    if name in _SORTS:
         return Price(result, 2000, 3000 + size * math.log2(size + 1))
     if name == "hstack" and len(largest) > 2:
         result = Shaped((largest[1], largest[0] * largest[2], *largest[3:]))

@@ -7,12 +7,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.facts import work
 from lazyarr.ir.node import MultiOp, Node, Op
 from lazyarr.ops.linalg.small import is_small
 from lazyarr.ops.movement import all_batched, move_axis, reshape
 from lazyarr.ops.terms import Term, diagonal_number, on_terms, where
 
 _Op = TypeVar("_Op", bound=Op)
+_LEAST_SHARED_WORK = 1 << 23
+
+
+def repays_threads(call: Node) -> bool:
+    """Return whether LAPACK's threads gain more than they then take from kernels by spinning."""
+    return work(call) >= _LEAST_SHARED_WORK
 
 
 def diagonals(x: Term) -> Term:
