@@ -50,7 +50,7 @@ from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import at_any_depth, can_fail
 from lazyarr.ir.graph import PARAMETER, Graph, toposort, tracing
 from lazyarr.ir.length import Length
-from lazyarr.ir.trace import Trace, blaming, recording
+from lazyarr.ir.trace import NeedsValue, Trace, blaming, recording
 from lazyarr.ops.effects import COMMIT
 from lazyarr.ops.sources import CONSTANT, close_over
 from lazyarr.runtime.settings import current
@@ -269,6 +269,7 @@ def evaluated(function: Any) -> Callable[..., Any]:
         cells = [x._cell for x in leaves_of((args, kwargs)) if isinstance(x, Array)]
         nodes = [cell.node for cell in cells]
         experience, may_go_on = Experience(), True
+        cause: BaseException | None = None
         while may_go_on:
             try:
                 return _inline(function, args, kwargs, experience)
@@ -277,10 +278,19 @@ def evaluated(function: Any) -> Callable[..., Any]:
             except WrongGuess as guess:
                 experience.misses[str(guess).partition("\n")[0]] += 1
             except (CannotCapture, Raised, Exception) as problem:
-                may_go_on = isinstance(problem, CaptureAgain)
+                may_go_on, cause = isinstance(problem, CaptureAgain), problem
             for cell, node in zip(cells, nodes):
                 cell.node = node
-        return function(*args, **kwargs)
+            recording.trace.has_skipped = False
+        try:
+            return function(*args, **kwargs)
+        except ValueError as error:  # NumPy may have reworded it
+            refusal = next((x for x in (error, error.__cause__) if isinstance(x, NeedsValue)), None)
+            if refusal is not None and isinstance(cause, CannotCapture):
+                refusal.args = (
+                    f"the function was run, since capture stops at {cause}. Then {refusal}",
+                )
+            raise
 
     return call
 

@@ -28,7 +28,7 @@ from lazyarr.functional.tracing import (
 from lazyarr.functional.trees import Tree
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import Node
-from lazyarr.ir.trace import recording
+from lazyarr.ir.trace import Trace, recording
 
 
 class Transformed:
@@ -204,7 +204,12 @@ def trace_call(
                 "differentiate with respect to it"
             )
 
+    traces: list[Trace] = []
+
     def partial(*chosen: Any) -> tuple[Any, Any]:
+        assert recording.trace is not None
+        traces.append(recording.trace)
+        recording.trace.skips_effects = True
         given = dict(zip(positions, chosen))
         arguments = [given[i] if i in given else as_fixed(x, reading) for i, x in enumerate(args)]
         result = evaluated(function)(*arguments, **as_fixed(kwargs, reading))
@@ -215,7 +220,22 @@ def trace_call(
 
     primals = list(filter(None, nodes))
     staged = stage_on(name, partial, tree, primals, map(kind_of, leaves))
-    if keep and recording.trace is None:
+    has_effects = any(trace.has_skipped for trace in traces)
+    if (keep or has_effects) and recording.trace is None:
         primals = list(map(operands.snapshot, primals))
         staged.captured[:] = map(operands.snapshot, staged.captured)
+    if has_effects:
+        _run_for_effects(function, args, kwargs)
     return TracedCall(staged, primals, tree, to)
+
+
+def _run_for_effects(function: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> None:
+    """Make the prints, draws and writes that tracing has left out, on copies of the arguments."""
+
+    def copied(argument: Any) -> Any:
+        leaves, tree = trees.flatten(argument)
+        if not any(map(is_data, leaves)):
+            return argument
+        return trees.unflatten(tree, [x.copy() if is_data(x) else x for x in leaves])
+
+    evaluated(function)(*map(copied, args), **{name: copied(x) for name, x in kwargs.items()})

@@ -86,6 +86,9 @@ class Trace:
     start: int
     """Nodes with a lower serial were recorded before the trace began."""
     closed: bool = False
+    skips_effects: bool = False
+    """Whether capture may leave the effects out, since the function will be run for them."""
+    has_skipped: bool = False
     eager: bool = False
     """Whether it is differentiating at known values, so that Python may branch on them."""
     operations: int = 0

@@ -66,7 +66,7 @@ def test_a_handler_around_a_loop_is_refused(wrap):
 
 def test_a_handler_is_not_taken_for_lazyarrs_own_error():
     def noisy(x):
-        print(end="")
+        eval("0")
         return safe_log(x)
 
     with pytest.raises(ValueError, match="float"):

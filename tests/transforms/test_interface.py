@@ -131,7 +131,7 @@ def test_cotangents_of_any_slices_add_up(keys):
 
 def uncaptured(function):
     def run(*args):
-        print(end="")
+        eval("0")
         return function(*args)
 
     return run

@@ -8,6 +8,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from lazyarr.api.arrays import dispatch
 from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture.context import current, refuse
@@ -47,6 +49,9 @@ def call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         if capture.stale:  # later is too late: a derivative would take it for a constant
             leaves = leaves_of(result)
             sharing.refuse_stale(scope.nodes([x._node for x in leaves if type(x) is Array]))
+        if scope.before:  # which are undone
+            _refuse_overlap([box for box, _ in scope.before.values()])
+            result = dispatch.map_nested(lambda x: wrap(x._node, x._kind), Array, result)
         if capture.checks.op is CONSTANT:
             return result
         if is_known:
@@ -55,8 +60,19 @@ def call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
         return dispatch.map_nested(functools.partial(_once_checked, capture.checks), Array, result)
     finally:
         trace.before_write = None
+        for box, old in scope.before.values():
+            scopes.fill(box, old)
         capture.scopes.pop()
         capture.checks, capture.is_transformed, capture.can_start_over, capture.loop_depth = outer
+
+
+def _refuse_overlap(changed: Sequence[Any]) -> None:
+    """Without `jit`, no run checks that an array which is written shows in no other."""
+    capture, boxes = current(), {*map(id, changed)}
+    given = [x for x in capture.alive if isinstance(x, np.ndarray) and id(x) in capture.lifted]
+    written = [x for x in given if id(capture.lifted[id(x)]._cell) in boxes]
+    if any(x is not y and np.may_share_memory(x, y) for x in written for y in given):
+        refuse("it writes to an array that shares memory with another")
 
 
 def _once_checked(token: Node, x: Array) -> Array:

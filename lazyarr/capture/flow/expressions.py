@@ -4,18 +4,25 @@ from __future__ import annotations
 import __future__
 
 import ast
+import functools
 import sys
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.flow import comprehensions, scopes, statements
 from lazyarr.capture.flow.branches import as_value, branch, negated
 from lazyarr.capture.flow.frames import Caller, Frame
 from lazyarr.capture.library import float_modes
+from lazyarr.capture.outside.state import Outside
 from lazyarr.capture.source import syntax
 from lazyarr.capture.values import inlining, iterator, operators
-from lazyarr.capture.values.constness import DICTS
+from lazyarr.capture.values.callables import Message
+from lazyarr.capture.values.choice import split
+from lazyarr.capture.values.constness import DICTS, package_of
 from lazyarr.capture.values.protocol import (
     Arguments,
     Condition,
@@ -123,8 +130,9 @@ def _dict(frame: Frame, node: ast.Dict) -> Any:
 
 def _call(frame: Frame, node: ast.Call) -> Any:
     function = evaluate(frame, node.func)
-    if function is print:  # before its arguments, whose formatting would guard their values
+    if function is print and not scopes.can_skip_effects():  # its arguments may guard values
         raise CannotCapture("it prints", is_certain=True)
+    function = _as_message(function)
     if function is super and not node.args:
         parameters = frame.definition.node.args
         first = [*parameters.posonlyargs, *parameters.args][0].arg
@@ -137,6 +145,8 @@ def _call(frame: Frame, node: ast.Call) -> Any:
         args = [comprehensions.comprehend(frame, generator, generator.elt, True)]
     elif unpacks_last := node.keywords and [*map(type, node.args)] == [ast.Starred]:
         args = [evaluate(frame, node.args[0].value)]  # type: ignore[attr-defined]
+    elif isinstance(function, Message) and ast.Starred not in map(type, node.args):
+        args = [_unshown(frame, x) for x in node.args]
     else:
         args = _items(frame, node.args)
     kwargs: dict[str, Any] = {}
@@ -149,6 +159,45 @@ def _call(frame: Frame, node: ast.Call) -> Any:
     args = iterator.listed(args[0]) if unpacks_last else args
     statements.locate(frame, node)
     return call_from(Caller(frame, node, function), args, kwargs)
+
+
+def _as_message(function: Any) -> Any:
+    """Return `print`, or a function of `warnings` or `logging`, as capture knows it."""
+    real = function.value if isinstance(function, Outside) else function
+    is_function = type(real) in (types.FunctionType, types.BuiltinFunctionType)
+    if real is print or (is_function and package_of(real) in ("logging", "_warnings")):
+        from lazyarr.capture.library import messages
+
+        if (known := messages.known(of(function).real_function())) is not None:
+            return known
+    return function
+
+
+def _unshown(frame: Frame, node: ast.expr) -> Any:
+    """Evaluate an argument whose text nobody will see. Making that must have been harmless."""
+    is_skipped = scopes.can_skip_effects()  # and so will be made when the function is run
+    match node:
+        case ast.JoinedStr(values=parts):
+            for part in (x for x in parts if isinstance(x, ast.FormattedValue)):
+                value = evaluate(frame, part.value)
+                if not is_skipped:
+                    split(functools.partial(_formatted_like, frame, part), value)
+        case ast.BinOp(left=ast.Constant(value=str()), op=ast.Mod()) if is_skipped:
+            evaluate(frame, node.right)
+        case ast.Call(ast.Attribute(ast.Constant(value=str()), "format"), keywords=[]) if (
+            is_skipped
+        ):
+            _items(frame, node.args)
+        case _:
+            return evaluate(frame, node)
+    return ""
+
+
+def _formatted_like(frame: Frame, node: ast.FormattedValue, value: Any) -> None:
+    if of(value).is_traced:
+        kind = of(value).kind
+        value = range(0) if kind is np.ndarray else kind(0)  # which takes no specification either
+    _text(frame, node, value)
 
 
 def call_from(caller: Caller, args: Arguments, kwargs: Keywords) -> Any:
@@ -195,8 +244,7 @@ def _named(frame: Frame, node: ast.NamedExpr) -> Any:
     return value
 
 
-def _formatted(frame: Frame, node: ast.FormattedValue) -> str:
-    value = evaluate(frame, node.value)
+def _text(frame: Frame, node: ast.FormattedValue, value: Any) -> str:
     spec = evaluate(frame, node.format_spec) if node.format_spec else ""
     value = as_printable(value, "it formats")
     if node.conversion > 0:
@@ -248,7 +296,7 @@ _HANDLERS: dict[type, Callable[[Frame, Any], Any]] = {
     ast.Set: _set,
     ast.Dict: _dict,
     ast.JoinedStr: lambda frame, node: "".join(evaluate(frame, part) for part in node.values),
-    ast.FormattedValue: _formatted,
+    ast.FormattedValue: lambda frame, node: _text(frame, node, evaluate(frame, node.value)),
     ast.GeneratorExp: lambda frame, node: comprehensions.comprehend(frame, node, node.elt),
     ast.ListComp: lambda frame, node: call(
         list, comprehensions.comprehend(frame, node, node.elt, True)

@@ -154,12 +154,27 @@ def fill(box: Any, new: Any) -> None:
         box.update(new)
 
 
+def _transforming() -> Trace | None:
+    return next((x.trace for x in reversed(current().scopes) if x.is_transform), None)
+
+
+def can_skip_effects() -> bool:
+    return (trace := _transforming()) is not None and trace.skips_effects
+
+
+def skips_effect() -> bool:
+    """Return whether to leave an effect out. The transform then runs the function for it."""
+    if (trace := _transforming()) is not None:
+        trace.has_skipped = trace.skips_effects
+    return can_skip_effects()
+
+
 def touch(box: T) -> T:
     """Return `box`, which the caller is about to change."""
     scopes = current().scopes
     scope = scopes[-1]
     if len(scopes) > 1 and id(box) not in scope.before and not scope.made(box):
-        if scope.is_transform:
+        if scope.is_transform and not skips_effect():
             refuse(f"the function under {scope.trace.name} changes something that it captured")
         scope.before[id(box)] = box, contents(box)
     return box

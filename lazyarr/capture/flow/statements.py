@@ -19,8 +19,8 @@ from lazyarr.capture.source import syntax
 from lazyarr.capture.source.liveness import Names, read_names
 from lazyarr.capture.values import iterator, operators
 from lazyarr.capture.values.choice import split
-from lazyarr.capture.values.constness import FROZEN_PACKAGES, is_constant
-from lazyarr.capture.values.protocol import Condition, as_constant, call, of
+from lazyarr.capture.values.constness import FROZEN_PACKAGES
+from lazyarr.capture.values.protocol import Condition, call, of
 from lazyarr.ir.trace import located, recording
 
 Block = Sequence[ast.stmt]
@@ -425,27 +425,51 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
 
 
 def _match(frame: Frame, node: ast.Match) -> None:
-    subject = expressions.evaluate(frame, node.subject)
-    if not is_constant(subject):
-        refuse("`match` is compiled only on constants")
-    for case in node.cases:
-        if _fits(frame, case.pattern, subject):
-            allowed = case.guard is None or expressions.condition(frame, case.guard)
-            if not isinstance(allowed, bool):
-                refuse("the guard of a `case` depends on values")
-            if allowed:
-                return run_block(frame, case.body)
+    subject, live = expressions.evaluate(frame, node.subject), _live_after(frame, [node])
+
+    def arm(action: Callable[[], None]) -> None:
+        action()
+        frame.forget_all_but(live)
+
+    def among(cases: Sequence[ast.match_case]) -> None:
+        if cases:
+            case, *others = cases
+            holds = _fits(frame, case.pattern, subject)
+            if (test := case.guard) is not None:
+                holds = operators.truth(
+                    branch(
+                        holds,
+                        lambda: branches.as_value(expressions.condition(frame, test)),
+                        lambda: False,
+                    )
+                )
+            taken, rest = (
+                functools.partial(run_block, frame, case.body),
+                functools.partial(among, others),
+            )
+            if isinstance(holds, bool):
+                return taken() if holds else rest()
+            branch(holds, lambda: arm(taken), lambda: arm(rest))
+
+    among(node.cases)
 
 
-def _fits(frame: Frame, pattern: ast.pattern, subject: Any) -> bool:
+def _fits(frame: Frame, pattern: ast.pattern, subject: Any) -> Condition:
     match pattern:
         case ast.MatchValue(value=value):
-            wanted = as_constant(expressions.evaluate(frame, value), "it matches")
-            return bool(subject == wanted)
+            return operators.truth(
+                operators.binary("eq", subject, expressions.evaluate(frame, value))
+            )
         case ast.MatchSingleton(value=value):
-            return subject is value
-        case ast.MatchOr(patterns=patterns):
-            return any(_fits(frame, option, subject) for option in patterns)
+            return operators.truth(operators.identical(subject, value))
+        case ast.MatchOr(patterns=[first, *others]):
+            rest = ast.MatchOr(others) if len(others) > 1 else others[0]
+            found = branch(
+                _fits(frame, first, subject),
+                lambda: True,
+                lambda: branches.as_value(_fits(frame, rest, subject)),
+            )
+            return operators.truth(found)
         case ast.MatchAs(pattern=None, name=name):
             if name:
                 frame.store(name, subject)

@@ -37,16 +37,16 @@ def product(items: Any, /, *, start: Any = 1) -> Any:
 
 
 def extreme(is_max: bool, items: Any, key: Any = None, default: Any = _NOTHING) -> Any:
-    best = best_key = _NOTHING
+    best = None
     for item in items:
         item_key = item if key is None else key(item)
-        if best is _NOTHING or (item_key > best_key if is_max else item_key < best_key):
-            best, best_key = item, item_key
-    if best is _NOTHING:
+        if best is None or (item_key > best[1] if is_max else item_key < best[1]):
+            best = item, item_key
+    if best is None:
         if default is _NOTHING:
             raise ValueError(f"{items} is empty")
         return default
-    return best
+    return best[0]
 
 
 def any_true(items: Any) -> bool:
@@ -142,3 +142,57 @@ def push(items: list[Any], most: int | None, is_front: bool, more: Any, /) -> No
             items.append(item)
         if most is not None and len(items) > most:
             items.pop(-1 if is_front else 0)
+
+
+def is_before(first: Any, second: Any, is_strict: bool) -> Any:
+    """Compare two tuples or lists."""
+    for item, other in zip(first, second):
+        if not matches(item, other):
+            return item < other if is_strict else item <= other
+    return len(first) < len(second) if is_strict else len(first) <= len(second)
+
+
+def bisection(
+    is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None
+) -> Any:
+    if lo < 0:
+        raise ValueError("lo must be non-negative")
+    lo, hi = int(lo), len(a) if hi is None or hi == -1 else int(hi)
+    while lo < hi:
+        middle = (lo + hi) // 2
+        item = a[middle] if key is None else key(a[middle])
+        if not x < item if is_right else item < x:
+            lo = middle + 1
+        else:
+            hi = middle
+    return lo
+
+
+def is_close(a: Any, b: Any, *, rel_tol: Any = 1e-09, abs_tol: Any = 0.0) -> Any:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    a, b, relative = float(+a), float(+b), float(+rel_tol)  # `+` rejects text
+    if a == b or a - a != 0 or b - b != 0:
+        return a == b
+    gap = abs(a - b)
+    return gap <= abs(relative * a) or gap <= abs(relative * b) or gap <= float(abs_tol)
+
+
+def accumulated(items: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    total = _NOTHING if initial is None else initial
+    if total is not _NOTHING:
+        yield total
+    for item in items:
+        total = item if total is _NOTHING else total + item if func is None else func(total, item)
+        yield total
+
+
+def vectorised(function: Any, dtype: Any, numpy: Any, *args: Any) -> Any:
+    """Do what `np.vectorize` does, which learns the dtype from a call of its own."""
+    arrays = [x.ravel() for x in numpy.broadcast_arrays(*args)]
+    if dtype is None:
+        dtype = numpy.asarray(function(*[x[0] for x in arrays])).dtype
+    result = numpy.empty(len(arrays[0]), dtype)
+    for i in range(len(result)):
+        result[i] = function(*[x[i].item() for x in arrays])
+    return result.reshape(numpy.broadcast_shapes(*[x.shape for x in args])).copy()

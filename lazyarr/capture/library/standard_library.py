@@ -6,6 +6,7 @@ effects, sharing and order need no columns here.
 
 from __future__ import annotations
 
+import bisect
 import cmath
 import collections
 import contextlib
@@ -31,8 +32,17 @@ from lazyarr.capture.library import prelude, reflection
 from lazyarr.capture.library.adoption import adopted
 from lazyarr.capture.library.float_modes import ErrState
 from lazyarr.capture.library.row_format import Order, Row
+from lazyarr.capture.memory import ordering
 from lazyarr.capture.outside import lifting
-from lazyarr.capture.values import array_items, iterator, mapping, numbers, operators, sequence
+from lazyarr.capture.values import (
+    array_items,
+    iterator,
+    mapping,
+    numbers,
+    operators,
+    runs,
+    sequence,
+)
 from lazyarr.capture.values.callables import Intrinsic
 from lazyarr.capture.values.choice import splitting
 from lazyarr.capture.values.constness import (
@@ -47,6 +57,7 @@ from lazyarr.capture.values.instance import Instance
 from lazyarr.capture.values.lists import AnyList
 from lazyarr.capture.values.objects import Super
 from lazyarr.capture.values.protocol import (
+    Indexed,
     Rank,
     as_constant,
     as_key,
@@ -167,7 +178,10 @@ def _list(items: Any = ()) -> Any:
         return scopes.born([stored(found.item(i)) for i in range(found.length)])
     if isinstance(items, range) and len(items) <= iterator.MAX_ITEMS:
         return scopes.born(list(items))
-    return call(prelude.extended, scopes.born([]), iterator.Cursor(None, lambda: found))
+    made = call(prelude.extended, scopes.born([]), iterator.Cursor(None, lambda: found))
+    if type(found.length) is int and not found.lists and runs.is_growing(made) and len(made) == 1:
+        made[0] = runs.Run(made[0].item_type, made[0].columns, found.length)
+    return made
 
 
 def _set(kind: type, items: Any = (), /) -> Any:
@@ -182,10 +196,9 @@ def _dict(kind: type, items: Any = (), /, **more: Any) -> Any:
 def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     values = iterator.listed(_in_any_order(items) if key is None else items)
     reverse = as_constant(reverse, "it sorts by")
-    kinds = {number_type(x) if type(x) is Array else None for x in values}
-    if key is None and len(kinds) == 1 and (kind := kinds.pop()) and kind[0].kind in "iuf":
-        return _sorted_numbers(values, kind[1], reverse)
     keys = values if key is None else [call(key, value) for value in values]
+    if any(type(x) is Array for x in keys) and all(map(number_type, keys)):
+        return _sorted_by_numbers(values, keys, reverse)
     if (key is None and all(type(x) is tuple and x and type(x[0]) is str for x in values)) and (
         len({x[0] for x in values}) == len(values)
     ):
@@ -195,13 +208,63 @@ def _sorted(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[An
     return scopes.born([values[i] for i in order])
 
 
-def _sorted_numbers(values: list[Array], kind: Kind, reverse: bool) -> list[Any]:
-    array = call(np.array, values)
+def _sorted_by_numbers(values: list[Any], keys: list[Any], reverse: bool) -> list[Any]:
+    types = {number_type(x) for x in keys}
+    dtypes = {x[0] for x in types if x}
+    if len(dtypes) > 1 or dtypes.pop().kind not in "iuf":
+        refuse("it sorts by numbers of several sizes or kinds")
+    array = call(np.array, keys)
     numbers.check(array == array)  # Python's order depends on where a NaN is
     step = natively(sorted, [-1, 1], reverse=reverse)[1]  # Python may reject `reverse`
-    turn = slice(None, None, step)
-    ordered = call(np.sort, array[turn], stable=True)[turn]
-    return scopes.born([wrap(ordered[i]._node, kind) for i in range(len(values))])
+    turn, kinds = slice(None, None, step), {number_type(x) for x in values}
+    if len(kinds) > 1 or (kind := kinds.pop()) is None:
+        order = call(np.argsort, array[turn], stable=True)[turn]
+        return scopes.born([of(values[turn]).item(order[i]) for i in range(len(values))])
+    if keys is values:
+        ordered = call(np.sort, array[turn], stable=True)[turn]
+    else:
+        ordered = call(np.array, values)[turn][call(np.argsort, array[turn], stable=True)][turn]
+    return scopes.born([wrap(ordered[i]._node, kind[1]) for i in range(len(values))])
+
+
+def _product(*iterables: Any, repeat: Any = 1) -> iterator.Cursor:
+    """That of ranges can be fetched by position."""
+    cursor = iterator.rearranged(itertools.product, *iterables, repeat=repeat)
+    factors = iterables * as_constant(repeat, "it repeats by")
+    if factors and all(type(x) is range for x in factors):
+        size = math.prod(map(len, factors))
+
+        def item(position: Any) -> tuple[Any, ...]:
+            found: list[Any] = []
+            for factor in reversed(factors):
+                position, own = position // (len(factor) or 1), position % (len(factor) or 1)
+                found.insert(0, factor.start + factor.step * own)
+            return tuple(found)
+
+        cursor.index = lambda: Indexed(size, item)
+        cursor.made_by(itertools.product, *factors)
+    return cursor
+
+
+def _from_iterator(iter: Any, dtype: Any, count: Any = -1) -> Any:
+    if as_constant(count, "it counts to") != -1:
+        refuse("it gives `fromiter` a count")
+    array = call(np.array, call(list, iter), dtype)
+    return array if array.ndim == 1 else refuse("it gives `fromiter` sequences")
+
+
+def _vectorize(pyfunc: Any, otypes: Any = None) -> Intrinsic:
+    otypes = as_constant(otypes, "it vectorizes for")
+    if otypes is not None and len(otypes) != 1:
+        refuse("it vectorizes a function with several results")
+
+    def vectorised(*args: Any) -> Any:
+        arrays = [call(np.asarray, x) for x in args]
+        if not all(type(x) is Array and x.size and ordering.is_c_ordered(x) for x in arrays):
+            refuse("it calls a vectorized function on no elements, or on some not in C order")
+        return call(prelude.vectorised, pyfunc, otypes and otypes[0], np, *arrays)
+
+    return Intrinsic(vectorised)
 
 
 def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -278,6 +341,7 @@ _TABLE: dict[Any, Row] = {
     abs: _unary("abs"),
     bool: _row(lambda value=False: as_value(operators.truth(value))),
     divmod: _row(_divmod),
+    math.isclose: _by(prelude.is_close, "a b rel_tol abs_tol"),
     math.prod: _by(prelude.product, "start"),
     operator.index: _row(splitting(numbers.as_index)),
     operator.not_: _row(operators.negation),
@@ -289,6 +353,8 @@ _TABLE: dict[Any, Row] = {
     # Containers
     **_each(_dict, *DICTS, keywords="**"),
     **_each(_set, set, frozenset),
+    bisect.bisect_left: _row(functools.partial(call, prelude.bisection, False), "a x lo hi key"),
+    bisect.bisect_right: _row(functools.partial(call, prelude.bisection, True), "a x lo hi key"),
     collections.deque: _row(new_deque, "iterable maxlen"),
     copy.copy: _row(lambda x: of(x).copied(lambda item: item), "x"),
     copy.deepcopy: _row(reflection.deep_copy, "**"),
@@ -302,7 +368,7 @@ _TABLE: dict[Any, Row] = {
     tuple: _row(splitting(lambda items=(): tuple(map(stored, iterator.listed(items))))),
     # Iterators, and what uses them up
     **_each(iterator.rearranged, itertools.chain, itertools.islice, itertools.pairwise),
-    **_each(iterator.rearranged, itertools.product, itertools.zip_longest, keywords="**"),
+    **_each(iterator.rearranged, itertools.zip_longest, keywords="**"),
     **_each(iterator.rearranged, itertools.combinations, itertools.permutations, keywords="r"),
     **_each(iterator.rearranged, itertools.count, keywords="start step"),
     all: _by(prelude.all_true),
@@ -310,6 +376,8 @@ _TABLE: dict[Any, Row] = {
     enumerate: _row(iterator.enumerate_, "iterable start"),
     filter: _by(prelude.filtered),
     functools.reduce: _by(prelude.reduced),
+    itertools.accumulate: _by(prelude.accumulated, "func initial"),
+    itertools.product: _row(_product, "repeat"),
     iter: _row(iterator.iter_),
     map: _by(prelude.mapped),
     max: _row(functools.partial(_extreme, True), "key default"),
@@ -336,6 +404,8 @@ _TABLE: dict[Any, Row] = {
     typing.cast: _row(lambda typ, val: val, "typ val"),
     # NumPy's, which take or give Python's objects
     np.errstate: _row(ErrState, "**"),
+    np.fromiter: _row(_from_iterator, "**"),
+    np.vectorize: _row(_vectorize, "**"),
     np.isscalar: _row(
         splitting(lambda element: issubclass(of(element).kind, np.ScalarType)), "element"
     ),

@@ -83,6 +83,10 @@ class Intrinsic(Passing):
         return self.action(*args, **kwargs)
 
 
+class Message(Intrinsic):
+    """One that only shows its arguments, so that an f-string among them needs no text."""
+
+
 def builtin_attribute(owner: Value, name: str) -> Any:
     """Return an attribute of a native class whose instances have only methods."""
     kind = owner.kind

@@ -17,19 +17,40 @@ from lazyarr.capture.outside import signatures
 from lazyarr.capture.outside.guards import Attribute, Equals, Item, KeysOf, Lacks, Not, ResultOf
 from lazyarr.capture.outside.state import Outside
 from lazyarr.capture.values import lookup
+from lazyarr.capture.values.callables import Intrinsic
 from lazyarr.capture.values.choice import replacing
-from lazyarr.capture.values.constness import own_methods, package_of
+from lazyarr.capture.values.constness import is_users_class, own_methods, package_of
 from lazyarr.capture.values.objects import Object
-from lazyarr.capture.values.protocol import Opening, Symbolic, of, opened, stored
+from lazyarr.capture.values.protocol import Opening, Symbolic, call, of, opened, stored
 from lazyarr.ir.dtypes import ALIASES
 
 if TYPE_CHECKING:
     from lazyarr.capture.outside.replay import Writer
 
 
+_COPYING = (
+    *("__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__"),
+    *("__getnewargs__", "__getnewargs_ex__", "__new__", "__del__", "__getattr__"),
+)
+
+
+def _unsure() -> None:
+    refuse("which attributes an object has depends on values")
+
+
 class _WithFields(Object):
     def field_names(self) -> Collection[str]:
         raise NotImplementedError
+
+    def copied(self, part: Callable[[Any], Any]) -> Any:
+        kind = self.kind
+        is_plain = all(
+            is_users_class(base) and "__slots__" not in vars(base) for base in kind.__mro__[:-1]
+        )
+        if not is_plain or any(lookup.special_method(self, name) is not None for name in _COPYING):
+            return super().copied(part)
+        self.check_usable()
+        return Instance(kind, {x: part(self.own_attribute(x, _unsure)) for x in self.field_names()})
 
     def opened(self, opening: Opening) -> Any:
         is_taken_apart = opening.is_tree or package_of(self.kind) == "lazyarr"
@@ -57,6 +78,10 @@ class Instance(_WithFields, Symbolic):
     def own_attribute(self, name: str, otherwise: Callable[[], Any]) -> Any:
         return replacing(self.attributes.get(name, UNBOUND), UNBOUND, otherwise)
 
+    def attribute(self, name: str) -> Any:
+        is_plain = type(lookup.find(self.kind.__mro__, name)[1]) is types.GetSetDescriptorType
+        return _Variables(self) if name == "__dict__" and is_plain else super().attribute(name)
+
     def store(self, name: str, value: Any) -> None:
         _keep_order(self.attributes, (), name)
         scopes.touch(self.attributes)[name] = stored(value)
@@ -77,6 +102,28 @@ class Instance(_WithFields, Symbolic):
         for key, item in self.attributes.items():
             store = f"object.__setattr__({name}, {writer.constant(key)}, {{}})"
             writer.lines.extend(writer.unless_absent(store, item))
+
+
+@dataclasses.dataclass(eq=False)
+class _Variables(Symbolic):
+    """The `__dict__` of an instance, which can only be filled."""
+
+    owner: Instance
+    description = "an object's `__dict__`"
+
+    def attribute(self, name: str) -> Any:
+        return Intrinsic(self._update) if name == "update" else super().attribute(name)
+
+    def _update(self, items: Any = (), /, **more: Any) -> None:
+        for name, value in call(dict, items, **more).items():
+            self.set_item(name, value)
+
+    def set_item(self, key: Any, value: Any) -> None:
+        if type(key) is not str or lookup.is_data_descriptor(
+            lookup.find(self.owner.kind.__mro__, key)[1]
+        ):
+            refuse("it puts into an object's `__dict__` what is no plain attribute")
+        self.owner.store(key, value)
 
 
 class OutsideObject(_WithFields, Outside):
@@ -125,7 +172,8 @@ class OutsideObject(_WithFields, Outside):
         self.assign(name, value)
 
     def field_names(self) -> Collection[str]:
-        names = [field.name for field in dataclasses.fields(self.value)] + [*self._own]
+        fields = dataclasses.fields(self.value) if dataclasses.is_dataclass(self.value) else ()
+        names = [*self._own, *(field.name for field in fields)]
         if self.kind.__dictoffset__:
             guard(Equals(KeysOf(Attribute(self.source, "__dict__")), tuple(self._own)))
         return dict.fromkeys([*(x for x in names if hasattr(self.value, x)), *self.assigned])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import types
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -101,6 +101,7 @@ _OUTSIDE: dict[type, type[Outside]] = {
     list: OutsideList,
     dict: mapping.OutsideDict,
     OrderedDict: mapping.OutsideDict,
+    defaultdict: mapping.OutsideDefaultDict,
     set: mapping.OutsideSet,
     types.CellType: ClosureCell,
     types.FunctionType: outside_functions.OutsideFunction,
@@ -123,6 +124,18 @@ def _by_package(value: Any) -> type[Outside]:
         from lazyarr.capture.library.draws.stream import Stream
 
         return Stream
+    if package == "random" and kind.__name__ == "Random":
+        from lazyarr.capture.library.draws.python_random import PythonRandom
+
+        return PythonRandom
+    if package == "logging" and kind.__name__ in ("Logger", "RootLogger"):
+        from lazyarr.capture.library.messages import Logger
+
+        return Logger
+    if package == "pandas" and kind.__name__ in ("DataFrame", "Series"):
+        from lazyarr.capture.library.tables import Table
+
+        return Table
     if package == "scipy":
         from lazyarr.capture.library import scipy_objects
 

@@ -115,6 +115,9 @@ class DictView(Container):
 
 class OutsideDict(_AnyDict, OutsideContainer):
     def read_all(self) -> Any:
+        return self.items_as(self.kind)
+
+    def items_as(self, kind: type) -> Any:
         refuse_long(self.value, self.source)
         keys = tuple(self.value)
         if not is_constant(keys):
@@ -123,7 +126,7 @@ class OutsideDict(_AnyDict, OutsideContainer):
             guard(Equals(KeysOf(self.source), keys))
         else:
             guard_constant(keys, current().sources.derived(tuple, self.source))
-        return self.kind((key, self.original_item(key)) for key in keys)
+        return kind((key, self.original_item(key)) for key in keys)
 
     @splitting
     def item(self, key: Any) -> Any:
@@ -155,6 +158,29 @@ class OutsideDict(_AnyDict, OutsideContainer):
             yield f"{self.source.variable}.clear()"
             old = {}
         yield from self.item_stores(writer, old, new.items())
+
+
+class OutsideDefaultDict(OutsideDict):
+    """Its items are kept in a plain dict, so it cannot be copied or passed on whole."""
+
+    def read_all(self) -> Any:
+        return self.items_as(dict)
+
+    @splitting
+    def item(self, key: Any) -> Any:
+        if not self.contains(key):
+            if (factory := self.read("default_factory", self.value.default_factory)) is None:
+                raise Raised(KeyError(as_key(key)))
+            self.set_item(key, call(factory))
+        return super().item(key)
+
+    def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
+        return self.whole() if name == "copy" else super().call_method(name, args, kwargs)
+
+    def whole(self, *_: Any) -> Any:
+        refuse(f"it uses all of {self.description}")
+
+    constant = opened = copied = whole  # type: ignore[assignment]
 
 
 class SetValue(Container):

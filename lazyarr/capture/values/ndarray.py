@@ -234,9 +234,18 @@ class TracedNumber(TracedScalar):
     def attribute(self, name: str) -> Any:
         if not hasattr(self.kind, name) and not current().is_transformed:  # not under a transform
             absent(name)
+        if name == "bit_length" and self.kind is int:
+            return BuiltinMethod(self.subject, name)
         if name in ("real", "imag") and self.kind is bool:
             return of(self.converted(int)).attribute(name)
         return super().attribute(name)
+
+    def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
+        if name != "bit_length" or args or kwargs:
+            return super().call_method(name, args, kwargs)
+        size = abs(numbers.to_float(self.subject))
+        numbers.check(size < 2.0**44)  # so that rounding cannot reach the next power of two
+        return numbers.to_int(np.log2(2 * size + 1))
 
     def adds_first(self) -> bool:
         return False

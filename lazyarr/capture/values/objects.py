@@ -35,6 +35,10 @@ from lazyarr.capture.values.protocol import (
     of,
 )
 
+_LIKE_AN_ARRAY = (
+    *("__len__", "__getitem__", "__getattr__", "__float__", "__buffer__", "__array__"),
+    *("__array_ufunc__", "__array_priority__", "__array_interface__", "__array_wrap__"),
+)
 _RESULTS = {f"__{kind.__name__}__": kind for kind in (bool, int, float, complex)}
 
 
@@ -163,6 +167,8 @@ class Object(Value):
         are_objects = min(first.rank, second.rank) >= Rank.OBJECT
         if are_objects and first.kind is not second.kind and issubclass(second.kind, first.kind):
             refuse("it applies an operator to instances of a class and its subclass")
+        if name not in operators.MIRRORED and _is_scalar_for(first, second):
+            first = of(a := first.call_method("item", (), {}))
         if (first.is_traced and not is_python_number(a)) or isinstance(a, np.generic):
             refuse(f"it applies an operator to an array and {second.description}")
         if isinstance(a, str | bytes) and name == "mod":
@@ -218,6 +224,12 @@ class Object(Value):
         if not isinstance(iterator, Cursor):
             refuse(f"it iterates over {self.description}")
         return iterator
+
+
+def _is_scalar_for(number: Value, other: Value) -> bool:
+    """Return whether NumPy would hand the object one of its scalars as a Python number."""
+    is_scalar = number.rank in (Rank.SCALAR, Rank.ARRAY) and issubclass(number.kind, np.number)
+    return is_scalar and not any(lookup.class_has(other.kind, name) for name in _LIKE_AN_ARRAY)
 
 
 def _attempt(owner: Any, name: str, other: Any) -> Any:

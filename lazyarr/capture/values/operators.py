@@ -85,6 +85,10 @@ def _compare_builtins(name: str, a: Any, b: Any) -> Any:
         return negation(_compare_builtins("eq", a, b))
     if name == "eq" and (answer := of(a).equals(b)) is not None:
         return answer
+    are_alike = (isinstance(a, tuple) and isinstance(b, tuple)) or type(a) is type(b) is list
+    if name != "eq" and are_alike:
+        first, second = (a, b) if name[0] == "l" else (b, a)
+        return call(prelude.is_before, first, second, name[1] == "t")
     if name == "eq" and any(x is None or type(x) in (*NUMBERS, str) for x in (a, b)):
         return False
     return natively(function_of(name), *as_constant((a, b), "it compares"))

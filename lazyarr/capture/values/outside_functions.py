@@ -14,7 +14,7 @@ import numpy as np
 from lazyarr.capture.context import CannotCapture, current, guard, refuse
 from lazyarr.capture.library import calling, prelude
 from lazyarr.capture.library.packages import is_array_code, is_within
-from lazyarr.capture.outside.guards import Attribute, Is, Item
+from lazyarr.capture.outside.guards import Attribute, Is, Item, Not
 from lazyarr.capture.outside.lifting import guard_constant, lift, lift_fixed
 from lazyarr.capture.outside.state import ClosureCell, Globals, globals_of
 from lazyarr.capture.source import syntax
@@ -22,7 +22,7 @@ from lazyarr.capture.values import iterator
 from lazyarr.capture.values.constness import FROZEN_PACKAGES, is_constant, package_of
 from lazyarr.capture.values.inlining import InlinedFunction
 from lazyarr.capture.values.instance import OutsideObject
-from lazyarr.capture.values.protocol import Arguments, Keywords, Symbolic, of
+from lazyarr.capture.values.protocol import Arguments, Keywords, Symbolic, call, of
 from lazyarr.capture.values.real_objects import RealObject
 
 _CONTEXT_MANAGER = contextlib.contextmanager(iter).__code__
@@ -43,6 +43,8 @@ class OutsideFunction(OutsideObject):
         if value.__code__ is _CONTEXT_MANAGER:
             self._guard_code()
             return _Managed(of(self.read("__wrapped__", value.__wrapped__)).call(args, kwargs))
+        if package_of(value) == "random":  # down to the two methods that are native
+            return self._inlined.call(args, kwargs)
         if current().packages and not is_within(value) and package_of(value) in FROZEN_PACKAGES:
             raise CannotCapture(
                 f"it calls {value.__module__}.{value.__qualname__}", is_certain=True
@@ -113,8 +115,18 @@ class LibraryCallable(OutsideObject):
         if is_array_code(self.value) or calling.is_of_random(self.value):
             return calling.call(self.pinned(), args, kwargs)
         if isinstance(self.value, np.vectorize):
-            raise CannotCapture(f"it calls {self.description}", is_certain=True)
+            return self._vectorised(args, kwargs)
         return super().call(args, kwargs)
+
+    def _vectorised(self, args: Arguments, kwargs: Keywords) -> Any:
+        if self.kind is not np.vectorize or kwargs:
+            raise CannotCapture(f"it calls {self.description}", is_certain=True)
+        names = "pyfunc", "otypes", "cache", "signature"
+        function, otypes, cache, signature = map(self.attribute, names)
+        guard(Not(Attribute(self.source, "excluded")))
+        if self.value.excluded or cache or signature is not None:
+            refuse("it calls a vectorized function with `excluded`, `cache` or `signature`")
+        return call(call(np.vectorize, function, otypes=otypes), *args)
 
 
 class _Managed(Symbolic):

@@ -15,7 +15,7 @@ import numpy as np
 _BINOMIAL_BYTES = 256
 _SPARE = struct.Struct("Pid")
 """What a `RandomState` holds: its bit generator, whether it has a spare Gaussian, and that."""
-_TWISTER_WORDS = 624
+TWISTER_WORDS = 624
 
 _open: dict[int, tuple[Loans, Loan]] = {}
 
@@ -46,7 +46,7 @@ class Loan:
 
     def __init__(self, generator: Any) -> None:
         self.generator, self.bits = generator, generator._bit_generator
-        self.handle = id(self)
+        self.handle, self.lock = id(self), self.bits.lock
         self.address: int = self.bits.ctypes.bit_generator.value
         self.spare = (
             id(generator) + _spare_offset() if type(generator) is np.random.RandomState else 0
@@ -65,7 +65,7 @@ class Loan:
     @property
     def position(self) -> int:
         """The address of a Mersenne twister's position among its words."""
-        return self.state + 4 * _TWISTER_WORDS
+        return self.state + 4 * TWISTER_WORDS
 
     @property
     def gaussian(self) -> int:
@@ -101,6 +101,9 @@ class Loan:
         else:
             self.bits.state = pickle.loads(state)
 
+    def twist(self) -> None:
+        self.bits.random_raw(TWISTER_WORDS, output=False)
+
     def rewind(self, marks: Sequence[bytes], starts: list[Any]) -> None:
         """Go back to `marks`, which lie somewhere after one of the snapshots in `starts`."""
         words = self.marked_words or {}
@@ -108,7 +111,7 @@ class Loan:
             self.restore(starts.pop(0))
             if ctypes.string_at(self.state, 8) == marks[0]:
                 break
-            self.bits.random_raw(_TWISTER_WORDS, output=False)
+            self.twist()
             starts.append(self.snapshot())
         for name, mark in zip(words, marks):
             ctypes.memmove(getattr(self, name), mark, len(mark))
@@ -119,7 +122,7 @@ class Loans:
 
     def __init__(self, *loans: Loan) -> None:
         self._loans = loans
-        self._locks = sorted({loan.bits.lock for loan in loans}, key=id)
+        self._locks = sorted({loan.lock for loan in loans}, key=id)
 
     def __enter__(self) -> None:
         self._lock()

@@ -10,9 +10,12 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import CannotCapture, Feature, current, refuse, require
+from lazyarr.capture.flow import scopes
 from lazyarr.capture.library.draws.stream import Stream
 from lazyarr.capture.outside.guards import ResultOf
 from lazyarr.capture.outside.lifting import lift_fixed
+from lazyarr.capture.values.constness import natively
+from lazyarr.capture.values.protocol import as_constant
 from lazyarr.ir.dtypes import INT64
 
 _SEEDS = 1 << 32
@@ -34,6 +37,13 @@ def _made(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Stream:
     (seed,) = (*args, *kwargs.values()) or (None,)
     if isinstance(seed, Stream) and function.__name__ == "default_rng" and not seed.is_legacy:
         return seed
+    if capture.is_transformed and not kwargs.keys() - {"seed"} and seed is not None:
+        seed = as_constant(seed, "it seeds a generator with")
+        stream = Stream(
+            generator := natively(function, seed), capture.sources.fixed(generator, "a generator")
+        )
+        stream.known_in = scopes.innermost()
+        return stream
     if len(capture.scopes) > 1 or kwargs.keys() - {"seed"}:
         refuse("it makes a random generator inside a loop, a branch or a transform")
     sources = capture.sources
@@ -66,5 +76,5 @@ def _known(generator: Any) -> Stream:
     sources = current().sources
     source = sources.derived(copy.deepcopy, sources.fixed(generator, "a new generator"))
     stream = Stream(generator, source)
-    stream.is_known = True
+    stream.known_in = scopes.innermost()
     return stream

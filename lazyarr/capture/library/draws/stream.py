@@ -1,9 +1,10 @@
 """What stands for a generator in the user's code."""
 
+import copy
 import functools
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from lazyarr.api.arrays import dispatch, operands
 from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture import context, ragged
 from lazyarr.capture.context import guard, refuse, require
+from lazyarr.capture.flow import scopes
+from lazyarr.capture.flow.scopes import Scope
 from lazyarr.capture.library.adoption import adopted
 from lazyarr.capture.library.draws import legacy, method_calls, native
 from lazyarr.capture.library.draws.loans import Loan, Loans
@@ -22,6 +25,7 @@ from lazyarr.capture.outside.state import Outside
 from lazyarr.capture.ragged import building, delayed, slices
 from lazyarr.capture.ragged.array import is_traced
 from lazyarr.capture.ragged.loops import Counters, State, nest
+from lazyarr.capture.values import numbers
 from lazyarr.capture.values.callables import builtin_attribute
 from lazyarr.capture.values.constness import is_constant
 from lazyarr.capture.values.protocol import Arguments, Keywords
@@ -36,6 +40,14 @@ from lazyarr.ops.sources import constant
 MAX_NATIVE_SIZE = 4096
 """For more numbers than this, the time that a call of the method takes no longer counts."""
 _NOT_DRAWS = "bytes get_state multivariate_hypergeometric random_integers set_state spawn"
+_CHANGE_STATE = ("seed", "set_state", "shuffle", "spawn")
+_SCALED: dict[str, tuple[str, Callable[..., Any]]] = {
+    "exponential": ("standard_exponential", lambda z, scale: scale * z),
+    "lognormal": ("standard_normal", lambda z, mean, sigma: np.exp(mean + sigma * z)),
+    "normal": ("standard_normal", lambda z, loc, scale: loc + scale * z),
+    "uniform": ("random", lambda z, low, high: low + (high - low) * z),
+}
+"""The draws that NumPy makes from a standard one, so that they have derivatives."""
 _Plan = tuple[CFunction, list[Node], Node | None]
 """A function, its arguments, and what to add to its result."""
 
@@ -47,26 +59,52 @@ def _signature(is_legacy: bool, method: str) -> inspect.Signature:
     return signature.replace(parameters=list(signature.parameters.values())[1:])
 
 
-class Stream(Outside):
+class Borrowed(Outside):
+    """A generator of random numbers, which a run borrows."""
+
+    loan = Loan
+
+    @functools.cached_property
+    def _inputs(self) -> dict[str, Node]:
+        return {}
+
+    def marks(self) -> list[tuple[Node, int]]:
+        """Return the addresses and lengths of the words that tell how far it has advanced."""
+        if (words := self.loan(self.value).marked_words) is None:
+            refuse("the state of its generator is not known")
+        return [(self.input(name), count) for name, count in words.items()]
+
+    def input(self, name: str) -> Node:
+        """Return one of the integers of this generator's loan."""
+        capture = context.current()
+        sources, label = capture.sources, self.source.label
+        loan = sources.derived(self.loan, self.source)
+        if not self._inputs:
+            capture.streams.append(self)
+            loans = (sources.derived(x.loan, x.source) for x in capture.streams)
+            sources.loans = sources.read(ResultOf(Loans, *loans), label).variable
+        if name not in self._inputs:
+            source = sources.read(Attribute(loan, name), label)
+            self._inputs[name] = capture.input(source, Spec((), INT64))
+        return self._inputs[name]
+
+
+class Stream(Borrowed):
     """A `Generator` or a `RandomState`, which each call finds at `source`."""
 
     def __init__(self, value: Any, source: Source, is_static: bool = False) -> None:
         super().__init__(value, source)
-        self.is_known = False
-        """Whether `value` has the state that it will have at this point of every call."""
+        self.known_in: Scope | None = None
+        """The scope in which `value` has the state that it will have there at every call."""
         self.is_legacy = type(value) is np.random.RandomState
-        self._inputs: dict[str, Node] = {}
 
     def attribute(self, name: str) -> Any:
         return builtin_attribute(self, name)
 
     def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
         def action(given: Arguments, keywords: Keywords) -> Any:
-            leaves = leaves_of((given, keywords))
-            self.is_known &= len(context.current().scopes) == 1 and all(map(is_constant, leaves))
-            if self.is_known and name not in ("seed", "set_state", "shuffle", "spawn"):
-                return adopted(getattr(self.value, name)(*given, **keywords))
-            self.is_known = False
+            if (drawn := self._known_draw(name, given, keywords)) is not None:
+                return drawn
             sizes = [keywords.get("size"), *(given if name in ("rand", "randn", "random") else ())]
             if name == "shuffle" and type(given[0]) is list:
                 refuse("it shuffles a list")
@@ -79,11 +117,40 @@ class Stream(Outside):
 
         return for_each_type(action, args, kwargs)
 
+    def _known_draw(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
+        """Return a draw as a constant, if the state is known. In a transform it must be."""
+        capture = context.current()
+        if self.known_in is None and not capture.is_guarded and scopes.skips_effect():
+            self.known_in = next(x for x in reversed(capture.scopes) if x.is_transform)
+            self.value = copy.deepcopy(self.value)  # the run for the effects draws the same again
+        is_known = self.known_in is scopes.innermost() and name not in _CHANGE_STATE
+        if is_known and all(map(is_constant, leaves_of((args, kwargs)))):
+            return adopted(getattr(self.value, name)(*args, **kwargs))
+        if not capture.is_transformed:
+            self.known_in = None
+            return None
+        if not is_known or name not in _SCALED:
+            refuse("it draws inside a transformed function, with a state or parameters that vary")
+        bound = _signature(self.is_legacy, name).bind(*args, **kwargs)
+        bound.apply_defaults()
+        *parameters, size = bound.arguments.values()
+        standard, formula = _SCALED[name]
+        size = operands.common_shape(*map(np.shape, parameters)) or None if size is None else size
+        spread = parameters[-1] if name != "uniform" else parameters[1] - parameters[0]
+        numbers.check(spread >= 0, ValueError)
+        return formula(adopted(getattr(self.value, standard)(size)), *parameters)
+
     def draw(self, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Record a call of a method, and return its result."""
         if method.startswith("_") or method in _NOT_DRAWS.split():
             refuse(f"`{method}` of a random generator runs only in Python")
         context.token()
+        if type(out := kwargs.get("out")) is Array and "size" not in kwargs and not self.is_legacy:
+            drawn = self.draw(method, args, kwargs | {"out": None, "size": out.shape})
+            if drawn.dtype != out.dtype or ordering.of(out) != ordering.of(drawn):
+                refuse("it draws into an array of another dtype, or one that is not C-contiguous")
+            out[...] = drawn
+            return out
         if method in ("rand", "randn") and self.is_legacy and not kwargs:
             method, args = (
                 {"rand": "random", "randn": "standard_normal"}[method],
@@ -109,7 +176,7 @@ class Stream(Outside):
             token, value = _called(context.token(), plan, spec.shape)
             context.set_token(token)
         else:
-            value = method_calls.step(self._input("handle"), method, arguments, spec)
+            value = method_calls.step(self.input("handle"), method, arguments, spec)
         if method == "shuffle":
             arguments["x"][...] = wrap(value)
         if method in ("permutation", "permuted") and len(spec.shape) > 1:
@@ -119,25 +186,8 @@ class Stream(Outside):
         return None if method in ("seed", "shuffle") else wrap(value, kind)
 
     def marks(self) -> list[tuple[Node, int]]:
-        """Return the addresses and lengths of the words that tell how far it has advanced."""
-        if (words := Loan(self.value).marked_words) is None:
-            refuse("the state of its generator is not known")
         guard(Is(TypeOf(Attribute(self.source, "_bit_generator")), type(self.value._bit_generator)))
-        return [(self._input(name), count) for name, count in words.items()]
-
-    def _input(self, name: str) -> Node:
-        """Return one of the integers of this generator's loan."""
-        capture = context.current()
-        sources, label = capture.sources, self.source.label
-        loan = sources.derived(Loan, self.source)
-        if not self._inputs:
-            capture.streams.append(self)
-            loans = (sources.derived(Loan, x.source) for x in capture.streams)
-            sources.loans = sources.read(ResultOf(Loans, *loans), label).variable
-        if name not in self._inputs:
-            source = sources.read(Attribute(loan, name), label)
-            self._inputs[name] = capture.input(source, Spec((), INT64))
-        return self._inputs[name]
+        return super().marks()
 
     def _plan(self, method: str, arguments: dict[str, Any]) -> _Plan | None:
         """Check the parameters of a draw that has a C function, and return how to call that."""
@@ -152,7 +202,7 @@ class Stream(Outside):
         if method == "binomial" and not self.is_legacy and _is_integer(given[0]):
             n, p = given[0].astype(INT64), given[1].astype(FLOAT64)
             require(((n >= 0) & (p >= 0) & (p <= 1))._node)
-            nodes = [self._input("address"), p._node, n._node, self._input("binomial")]
+            nodes = [self.input("address"), p._node, n._node, self.input("binomial")]
             return native.c_function("binomial", INT64), nodes, None
         recipe = (native.RANDOM_STATE if self.is_legacy else native.GENERATOR).get(method)
         is_plain = np.dtype(arguments.get("dtype")) == FLOAT64
@@ -161,14 +211,14 @@ class Stream(Outside):
         given = [x.astype(FLOAT64) for x in given]
         if recipe.accepts is not None:
             _check(recipe, method_calls.parameters_of(arguments).values(), given)
-        state = self._input("spare" if recipe.function in legacy.FUNCTIONS else "address")
+        state = self.input("spare" if recipe.function in legacy.FUNCTIONS else "address")
         nodes = [x._node for x in (recipe.arguments(*given) if recipe.arguments else given)]
         return native.c_function(recipe.function, recipe.result), [state, *nodes], None
 
     def _integers(self, bounds: list[Array], endpoint: Any) -> _Plan:
         low, high = (x.astype(INT64) for x in [wrap(constant(0, INT64)), *bounds][-2:])
         require((low <= high if endpoint else low < high)._node)
-        span, state = (high - low - (0 if endpoint else 1))._node, self._input("address")
+        span, state = (high - low - (0 if endpoint else 1))._node, self.input("address")
         if self.is_legacy:  # it masks and rejects, where a `Generator` uses Lemire's method
             return native.c_function("interval", INT64), [state, span], low._node
         zero = constant(0, INT64)
