@@ -205,7 +205,11 @@ class Capture:
         self.inputs: dict[Node, Source] = {}
         self.arrays: dict[Cell, InputArray] = {}
         self.lifted: dict[Hashable, Any] = {}
-        """What stands for each outside object, by its `id`."""
+        """What stands for each outside object, by its `id`. What holds the attributes of a constant
+        has a key of its own, since the constant stands for itself."""
+        self.class_views: dict[int, Any] = {}
+        """By the `id` of a class, one live view of its dict, so that equal guards are merged."""
+        self.fixed_classes: set[int] = set()
         self.origins: dict[int, tuple[Any, Source]] = {}
         """By `id`, the stand-ins for objects that cannot change, each with its source."""
         self.alive: list[Any] = []

@@ -154,8 +154,8 @@ def _guard_class_of(value: Any) -> None:
     """Enums' members and named tuples count as constants only while their classes stay the same."""
     kind = value if isinstance(value, type) else type(value)
     capture = current()
-    if issubclass(kind, enum.Enum | tuple) and ("class", id(kind)) not in capture.lifted:
-        capture.lifted["class", id(kind)] = kind
+    if issubclass(kind, enum.Enum | tuple) and id(kind) not in capture.fixed_classes:
+        capture.fixed_classes.add(id(kind))
         for base in filter(is_users_class, kind.__mro__):
             guard(Equals(capture.sources.fixed(vars(base), base.__name__), dict(vars(base))))
 

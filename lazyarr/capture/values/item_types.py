@@ -78,7 +78,10 @@ class Field(NamedTuple):
         tags, parts = next(columns), {}
         for number in self.types:
             part = (values if number[0].kind == "c" else values.real)[tags == type_code(number)]
-            parts[type_code(number)] = iter(_objects(part.astype(number[0]), number))
+            found = _objects(part.astype(number[0]), number)
+            if len(found) == len(tags):
+                return found
+            parts[type_code(number)] = iter(found)
         return [*map(next, map(parts.__getitem__, tags.tolist()))]
 
 
@@ -162,13 +165,15 @@ def number_types(items: Sequence[Any]) -> set[NumberType] | None:
 def as_columns(field: Field, items: Sequence[Any], capacity: int) -> list[NDArray]:
     """Return columns that start with some numbers. Raise if the field cannot hold them."""
     codes = {python_type(number): type_code(number) for number in field.types}
-    if len(codes) == 1 and operator.countOf(map(type, items), *codes) < len(items):
+    is_alike = operator.countOf(map(type, items), first := type(items[0])) == len(items)
+    if not (is_alike or len(codes) > 1) or first not in codes:
         raise TypeError("the list has other types")
     columns = [np.empty(capacity, dtype) for _, dtype in field.columns]
     values, *tags = (column[: len(items)] for column in columns)
     values[:] = np.fromiter(items, values.dtype, len(items))
     for column in tags:
-        column[:] = np.fromiter(map(codes.__getitem__, map(type, items)), INT64, len(items))
+        each = map(codes.__getitem__, map(type, items))
+        column[:] = codes[first] if is_alike else np.fromiter(each, INT64, len(items))
         whole = [code for kind, code in codes.items() if np.dtype(kind).kind in "iu"]
         if values.dtype.kind in "fc" and np.any(
             abs(values[np.isin(column, whole)]) >= EXACT_INTEGERS

@@ -54,7 +54,7 @@ def state_of(kind: type) -> Outside:
 def _entries(kind: type) -> Source:
     """Return the source of a live view of a class's dict."""
     capture = current()
-    view = capture.lifted.setdefault(("entries", id(kind)), vars(kind))
+    view = capture.class_views.setdefault(id(kind), vars(kind))
     return capture.sources.fixed(view, f"vars({kind.__name__})")
 
 
