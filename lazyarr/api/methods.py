@@ -183,7 +183,7 @@ def view(self: Array, dtype: Any = None, type: Any = None) -> Any:
     if dtype is None or np.dtype(dtype) == self.dtype:
         return view_of(self)
     as_dtype(dtype)
-    values = self._values("view(dtype)")
+    values = self._peek("view(dtype)")
     if self._kind is not Kind.ARRAY:
         return operands.as_array(values.astype(self.dtype).view(dtype)[()])
     memory = views.read_numpy(self._cell.share(), self._view)

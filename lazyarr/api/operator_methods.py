@@ -140,7 +140,7 @@ def __rdivmod__(self: Array, other: Any, /) -> tuple[Array, Array]:
 @method
 def __contains__(self: Array, value: Any, /) -> bool:
     matches: Any = self == value
-    return matches is not False and bool(matches.any()._values("the `in` operator"))
+    return matches is not False and bool(matches.any()._peek("the `in` operator"))
 
 
 def _get_item(self: Array, key: Any, /) -> Array:

@@ -14,7 +14,7 @@ VERSION = 1
 def reduced(x: Array) -> tuple[Any, ...]:
     """Return what `pickle` stores: the version, then built-in values only."""
     little_endian = x.dtype.newbyteorder("<")
-    data = x._values("pickling").astype(little_endian, copy=False).tobytes()
+    data = x._peek("pickling").astype(little_endian, copy=False).tobytes()
     is_scalar = x._kind is not Kind.ARRAY
     return restore, (VERSION, x.dtype.name, x.shape, data, is_scalar)
 

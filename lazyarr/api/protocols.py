@@ -143,7 +143,7 @@ def __repr__(self: Array) -> str:
         return f"Array(<traced>, shape={self.shape}, dtype={self.dtype})"
     if edges := dask.summary(self, ", ", "Array("):
         return f"Array({edges}, shape={self.shape}, dtype={self.dtype})"
-    return "A" + repr(self._values("printing").astype(self.dtype, copy=False))[1:]
+    return "A" + repr(self._peek("printing").astype(self.dtype, copy=False))[1:]
 
 
 @method
@@ -160,5 +160,5 @@ def __format__(self: Array, spec: str) -> str:
         return repr(self)
     if not spec and (edges := dask.summary(self)):
         return edges
-    values = self._values("printing")
+    values = self._peek("printing")
     return format(values, spec) if spec else str(values)

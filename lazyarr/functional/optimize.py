@@ -360,7 +360,7 @@ def _frozen(options: Any) -> bytes:
     if not isinstance(options, Mapping):
         raise TypeError(f"options must be a dict, not {type(options).__name__}")
     plain = {
-        name: value._values("an option of a solver")[()] if isinstance(value, Array) else value
+        name: value._peek("an option of a solver")[()] if isinstance(value, Array) else value
         for name, value in options.items()
     }
     try:

@@ -83,7 +83,7 @@ class Reads:
 
     def _array(self, value: Any) -> Maker:
         is_lazy = isinstance(value, Array)
-        array = value._values("capture by a vectorized function") if is_lazy else value
+        array = value._peek("capture by a vectorized function") if is_lazy else value
         self._seen.append(seen := _seen(value, array))
         if isinstance(value, Array | np.ndarray | np.void):
             self._arrays.append((value, seen))

@@ -149,7 +149,7 @@ class Array:
             raise TypeError("iteration over a 0-d array")
         return map(self.__getitem__, range(shape[0]))
 
-    def _values(self, action: str) -> NDArray:
+    def _peek(self, action: str) -> NDArray:
         """Return the values for a quick look: the caller must neither write nor keep them."""
         if (memory := self._cell.memory) is not None:
             shown = memory if self._lens is None else views.through(self._lens, memory)
@@ -169,7 +169,7 @@ class Array:
     def _number(self, action: str) -> NDArray:
         if self.shape:
             raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
-        return self._values(action)
+        return self._peek(action)
 
     def __bool__(self, /) -> bool:
         if self._kind is SCALAR and (value := self._cell.memory) is not None:
@@ -179,7 +179,7 @@ class Array:
                 f"the truth value of an array with {self.size} elements is ambiguous: "
                 "use any(x), all(x) or x.size > 0"
             )
-        return bool(self._values("bool()"))
+        return bool(self._peek("bool()"))
 
     def __int__(self, /) -> int:
         return int(self._number("int()"))
@@ -195,7 +195,7 @@ class Array:
     def __index__(self, /) -> int:
         if self.ndim or self.dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
-        return int(self._values("use as a Python integer"))
+        return int(self._peek("use as a Python integer"))
 
     def __floor__(self) -> int:
         return int(math.floor(self._number("math.floor()").item()))  # noqa: RUF046
@@ -214,19 +214,19 @@ class Array:
 
     def item(self, *index: Any) -> Any:
         """Evaluate one element, as a Python number."""
-        return self._values("item()").item(*index)
+        return self._peek("item()").item(*index)
 
     def tolist(self) -> Any:
         """Evaluate the array, as nested lists of Python numbers."""
-        return self._values("tolist()").tolist()
+        return self._peek("tolist()").tolist()
 
     def tobytes(self, order: Any = "C") -> bytes:
         """Evaluate the array, as raw bytes."""
-        return self._values("tobytes()").astype(self.dtype, copy=False).tobytes(order)
+        return self._peek("tobytes()").astype(self.dtype, copy=False).tobytes(order)
 
     def tofile(self, *args: Any, **kwargs: Any) -> None:
         """Evaluate the array, and write it to a file as NumPy does."""
-        self._values("tofile()").astype(self.dtype, copy=False).tofile(*args, **kwargs)
+        self._peek("tofile()").astype(self.dtype, copy=False).tofile(*args, **kwargs)
 
     def is_integer(self) -> bool:
         """Evaluate whether a scalar is a whole number."""

@@ -73,7 +73,7 @@ def refuse_traced(values: Any) -> None:
 
 def _peeked(x: Array) -> Any:
     """Return what NumPy code would hold in place of `x`, read-only."""
-    values = np.broadcast_to(x._values("NumPy"), x.shape)
+    values = np.broadcast_to(x._peek("NumPy"), x.shape)
     if x._kind is Kind.ARRAY:
         return values
     return values.item() if x._is_python_number else values[()]
@@ -105,7 +105,7 @@ def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwar
         if x._kind is not Kind.ARRAY:
             return _peeked(x)
         if id(x) not in lent:
-            lent[id(x)] = x, np.array(x._values(name), dtype=x.dtype)
+            lent[id(x)] = x, np.array(x._peek(name), dtype=x.dtype)
             before[id(x)] = lent[id(x)][1].tobytes()
         return lent[id(x)][1]
 

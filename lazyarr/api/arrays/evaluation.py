@@ -50,7 +50,7 @@ def _without_evaluation(x: Array) -> NDArray | None:
     if values is not None or x._cell.memory is None or x.size > SMALL or x._trace is not None:
         return values
     node = None if x._view or x._cell.link else x._node
-    values = np.array(x._values("compute()"), order="C")
+    values = np.array(x._peek("compute()"), order="C")
     if node is not None:
         x._cell.replace(node, buffer(values, borrowed=True))
     return values

@@ -44,7 +44,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
         return zeros(length, dtype=int)
     x = x.astype(int, casting="same_kind")
     if x._node.trace is None or not length:
-        lowest, highest = stack([x.min(), x.max()])._values("bincount without minlength=")
+        lowest, highest = stack([x.min(), x.max()])._peek("bincount without minlength=")
         if lowest < 0:
             raise ValueError("bincount takes no negative values")
         return _tallied(x, max(length, int(highest) + 1), weights)

@@ -35,7 +35,7 @@ def deliver(answer: Array, out: Out, where: Any = True, casting: Any = "same_kin
         node = WHERE(mask, broadcast(cast(node, old.dtype), old.shape), old)
     if is_lazy:
         return store_result(target, wrap(node))
-    np.copyto(target, wrap(node)._values("writing to a NumPy array"), casting="unsafe")
+    np.copyto(target, wrap(node)._peek("writing to a NumPy array"), casting="unsafe")
     return target  # type: ignore[no-any-return]
 
 
@@ -62,7 +62,7 @@ def check_order(order: str | None) -> None:
 
 def known(value: Any, action: str) -> NDArray:
     """Return the values of an argument that decides a shape, for reading only."""
-    return operands.as_array(value)._values(action)
+    return operands.as_array(value)._peek(action)
 
 
 def stored(values: NDArray) -> Array:

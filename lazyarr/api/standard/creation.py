@@ -206,7 +206,7 @@ def _bound(value: Any) -> Any:
     x = operands.as_array(value)
     if x.ndim:
         raise TypeError(f"the arguments of arange must be scalars, but one has shape {x.shape}")
-    number = x._values("arange()")[()]
+    number = x._peek("arange()")[()]
     return number.item() if x._kind is Kind.WEAK or x.dtype.kind in "biu" else number
 
 

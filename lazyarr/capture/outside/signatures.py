@@ -57,7 +57,7 @@ def number(value: Any) -> Any:
     """Return a number, or the value of a lazyarr array that stands for one."""
     if not isinstance(value, Array):
         return value
-    return value.item() if value._kind is Kind.WEAK else value._values("jit")[()]
+    return value.item() if value._kind is Kind.WEAK else value._peek("jit")[()]
 
 
 def number_key(value: Any) -> object:
