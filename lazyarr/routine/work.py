@@ -6,7 +6,7 @@ from lazyarr.ir.facts import work
 from lazyarr.ops.effects import FOREIGN
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import Movement
-from lazyarr.ops.vectorized import VECTORIZED
+from lazyarr.ops.vectorized import USERS_LOOP, VECTORIZED
 from lazyarr.routine.ranges import Ranges
 from lazyarr.routine.steps import (
     Branch,
@@ -26,7 +26,6 @@ from lazyarr.schedule.tiling import Kernel
 
 _UNKNOWN_STEPS = 16
 _CALL, _LIBRARY_CALL, _ANY_TIME = 20, 1000, 1 << 20
-_USERS_LOOP = 1 << 16
 _SECONDS_OF_WORK = 1 << 33
 _KEEPS_THE_GIL = 100_000
 
@@ -36,7 +35,7 @@ def own_work(step: Step) -> int:
     match step:
         case Compute(node=node):
             if node.op is VECTORIZED and node.params["function"].has_loops:
-                return node.size * _USERS_LOOP
+                return node.size * USERS_LOOP
             if isinstance(node.op, Elementwise):
                 return node.size * node.op.cost * (4 if node.dtype.kind == "c" else 1)
             return 0 if isinstance(node.op, Movement) else work(node) * (2 if step.table else 1)

@@ -72,7 +72,9 @@ def _native_stage(group: Group, locate: Locate) -> Stage:
     stage = stage.with_loops([batch, rows, *outer, *loops[count:]])
     folded = (False,) * (2 + len(outer)) + (True,) * len(loops[count:])
     loads = [stage.instructions[operand] for operand in stage.stores[0].operands]
-    return replace(stage, folded=folded, instructions=loads, native=group.native)
+    node = group.sinks[0].target.node
+    blame = {0: node} if can_fail(node) else {}
+    return replace(stage, folded=folded, instructions=loads, blame=blame, native=group.native)
 
 
 def _needs_no_unrolling(stage: Stage, group: Group) -> bool:

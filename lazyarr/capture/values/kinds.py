@@ -136,6 +136,10 @@ def _by_package(value: Any) -> type[Outside]:
         from lazyarr.capture.library.tables import Table
 
         return Table
+    if package == "numba" and kind.__name__ == "CPUDispatcher":
+        from lazyarr.capture.library.numba_calls import NumbaFunction
+
+        return NumbaFunction
     if package == "scipy":
         from lazyarr.capture.library import scipy_objects
 

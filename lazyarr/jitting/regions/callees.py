@@ -162,6 +162,8 @@ def price_of_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     if kind is np.ufunc:
         price = sizes.call(function.__name__, "", args, kwargs)
         return price._replace(result=Shaped(sizes.broadcast(args)))
+    if kind.__name__ == "CPUDispatcher":  # numba compiles an entry to it, which takes a while
+        return Price(UNKNOWN, 200, sum(map(sizes.size_of, args)), steps=50)
     if kind in (types.BuiltinFunctionType, types.MethodType):
         owner = function.__self__
         if type(owner) not in (types.ModuleType, types.NoneType):
