@@ -40,6 +40,7 @@ FUZZERS = {
     "slices": "ragged/test_random_slices.py",
     "gradients": "ragged/test_random_gradients.py",
     "adjoints": "ragged/test_random_adjoints.py",
+    "selections": "ragged/test_random_selections.py",
     "regions": "regions/test_random_functions.py",
 }
 OUTCOMES = ["compiled", "plain", "refused", "differing", "crashed"]

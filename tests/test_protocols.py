@@ -101,8 +101,8 @@ def test_what_we_lack_is_left_to_numpy_whose_writes_arrive():
 @pytest.mark.parametrize(
     ("program", "name"),
     [
-        (lambda x: np.polyfit(x[0], x[1], 1), "polyfit.*callback"),
-        (lambda x: xp.polyfit(x[0], x[1], 1), "polyfit.*callback"),
+        (lambda x: np.polymul(x[0], x[1]), "polymul.*callback"),
+        (lambda x: xp.polymul(x[0], x[1]), "polymul.*callback"),
         (lambda x: np.frexp(x), "frexp"),
         (lambda x: np.add.reduceat(x, [0]), "add.reduceat"),
         (lambda x: np.pad(x, 1, "median"), "pad with mode='median'"),

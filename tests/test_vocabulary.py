@@ -235,5 +235,5 @@ def test_each_function_of_piecewise_sees_only_its_own_elements():
 
     x = np.arange(5.0)
     assert centred(lazyarr, lazyarr.asarray(x)).tolist() == centred(np, x).tolist()
-    with pytest.raises(ValueError, match="boolean selection"):
-        lazyarr.vmap(lambda row: centred(lazyarr, row))(x[None])
+    mapped = lazyarr.vmap(lambda row: centred(lazyarr, row))(np.stack([x, 3 * x]))
+    assert mapped.tolist() == [centred(np, row).tolist() for row in (x, 3 * x)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import operands, selection
+from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.callback import required
 from lazyarr.ir.dtypes import FLOAT64
@@ -38,8 +38,6 @@ def _floating(*values: Any) -> list[Node]:
 
 
 def _record(name: str, function: Callable[..., Node], *values: Any, **params: Any) -> Array:
-    if any(isinstance(value, selection.Selection) for value in values):
-        return selection.map_over(lambda *full: _record(name, function, *full, **params), values)
     nodes = _floating(*values)
     if nodes[0].dtype.kind == "c" and function not in (XLOGY, XLOG1PY):
         raise TypeError(

@@ -140,6 +140,8 @@ class Experience:
     """Whether joins find out which arrays are one object, since two such outlive the call."""
     keeps_lists: bool = False
     """Whether lists of numbers stay lists of items, since their use as buffers has broken."""
+    unites_lengths: bool = False
+    """Whether a choice between arrays of two lengths is one array, since two have broken."""
 
 
 class Feature(enum.Enum):
@@ -149,6 +151,8 @@ class Feature(enum.Enum):
     """An integer or a loop that a second try would treat otherwise."""
     BUFFERED_LIST = enum.auto()
     """A list of numbers that it has put in a buffer, and could have kept as items."""
+    CHOSEN_LENGTH = enum.auto()
+    """A variable that holds one of several arrays, which differ in length."""
     HANDLER = enum.auto()
     """A `try` or a `with`, which would see an exception."""
     LAZYARR = enum.auto()
@@ -235,6 +239,8 @@ class Capture:
         self.stale: set[Node] = set()
         self.listings = Listings()
         self.loop_lengths: list[int] = []
+        self.rooms: set[int] = set()
+        """The capacities that arrays have been given because a loop changes their length."""
         self.first_room = 0
         """The capacity that arrays of unknown length get at first, once one has needed it."""
 
@@ -353,6 +359,14 @@ def misses(kind: str) -> int:
 def guess(condition: Node, kind: str) -> None:
     """Assume `condition`. A run in which it is false counts a miss, and is captured again."""
     require(condition, WrongGuess, guess_name(kind) + "\n")
+
+
+def guess_size(condition: Node, kind: str) -> None:
+    """Like `guess`. Where nobody would capture again, a wrong guess is an error."""
+    if current().can_start_over:
+        return guess(condition, kind)
+    message = "values have given an array a size for which this transform needs `jit` around it"
+    return require(condition, ValueError, message)
 
 
 @contextlib.contextmanager

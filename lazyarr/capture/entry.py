@@ -76,14 +76,14 @@ def capture_call(
     experience: Experience,
 ) -> Captured | Broken:
     """Capture `function(*args, **kwargs)`. It has no effects, however it ends."""
-    experience.least_room, keeps_lists = 0, experience.keeps_lists
+    experience.least_room, tactics = 0, (experience.keeps_lists, experience.unites_lengths)
     attempt = functools.partial(_attempt, function, args, kwargs, arguments, experience)
     found = attempt(makes_symbols=not experience.needs_fixed_shapes)
     if isinstance(found, Broken) and found.has_symbols:
         found = attempt(makes_symbols=False)
         experience.needs_fixed_shapes = isinstance(found, Captured)
     if isinstance(found, Broken):
-        experience.keeps_lists = keeps_lists
+        experience.keeps_lists, experience.unites_lengths = tactics
     return found
 
 
@@ -117,6 +117,9 @@ def _attempt(
         broken.has_symbols = capture.symbols is not None
         if isinstance(broken.problem, Raised) or broken.has_symbols:
             return broken
+        if Feature.CHOSEN_LENGTH in capture.features and not broken.problem.is_certain:
+            experience.unites_lengths, first = True, first or broken
+            continue
         if Feature.BUFFERED_LIST in capture.features and not broken.problem.is_certain:
             experience.keeps_lists, first = True, first or broken
             continue

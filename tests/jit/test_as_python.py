@@ -148,7 +148,7 @@ class Seven:
         lambda x: int(x[0]) >> 70,
         lambda x: float(x[0] * 1j),
         lambda x: x[0] // math.inf,
-        lambda x: np.unique(x)[0],
+        lambda x: np.roots(x)[0],
         lambda x: np.trim_zeros(x)[0],
         lambda x: eval("x[0]", {"x": x}),
     ],

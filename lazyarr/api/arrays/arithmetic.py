@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import operands, selection, sparse_operands
+from lazyarr.api.arrays import operands, sparse_operands
 from lazyarr.api.arrays.array import WEAK, Array, Kind, result, wrap
 from lazyarr.api.arrays.cell import is_capturing
 from lazyarr.ir.dtypes import BOOL, FLOAT32, INT64, UINT64, DType, Shape, checked_shape
@@ -58,8 +58,6 @@ def elementwise(op: Elementwise, *values: Any, as_numpy: bool = False) -> Array:
         if type(value) is Array:
             node = value._node
             types.append(operands.promotion_type(value) if value._kind is WEAK else node.dtype)
-        elif isinstance(value, selection.Selection):
-            return selection.map_over(functools.partial(elementwise, op, as_numpy=as_numpy), values)
         else:
             node = operands.as_node(value)
             types.append(node.dtype)

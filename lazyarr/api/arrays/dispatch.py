@@ -21,7 +21,7 @@ from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.length import Length
 from lazyarr.ir.trace import NeedsValue, format_origin, user_line
 from lazyarr.lazy.concrete import without_parameters
-from lazyarr.nested import found_in
+from lazyarr.nested import found_in as found_in
 from lazyarr.nested import map_nested as map_nested
 
 _MODULES = {

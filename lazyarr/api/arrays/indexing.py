@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import index_parsing, moving, operands, selection, views, writing
+from lazyarr.api.arrays import index_parsing, moving, operands, views, writing
 from lazyarr.api.arrays.array import Array, Kind, viewed, wrap
 from lazyarr.api.arrays.cell import Cell, unescaped
 from lazyarr.ir.dtypes import BOOL, NDArray, Shape
@@ -35,8 +35,6 @@ def get_item(x: Array, index: Any) -> Array:
         if key.element and not view.shape:
             return _element(view)
         return moving.copied(view) if key.copies else view
-    if (found := _only_mask(key)) and found[1].trace is not None and not found[1].trace.eager:
-        return selection.Selection(moving.copied(view), found[1], found[0])
     axes, indices = index_parsing.index_arrays(key)
     view = moving.permuted(view, _indexed_first(axes, view.ndim))
     gathered = unescaped(views.gathered(view._cell.node, view._view, indices))
@@ -86,11 +84,6 @@ def set_item(x: Array, index: Any, value: Any, *, combine: Elementwise | None = 
             _assign(view, _fitted(_assigned(view, value), view.shape))
         return
     mask = _only_mask(key) if combine is None else None
-    if isinstance(value, selection.Selection):
-        if not mask or not value.matches(selection.Selection(view, mask[1], mask[0])):
-            value.refuse()
-        _assign_where(view, *mask, _assigned(view, value.everything))
-        return
     node = _assigned(view, value)
     if mask:
         # A value that is the same for every selected position needs no count of them.
@@ -135,7 +128,7 @@ def store_result(x: Array, result: Array) -> Array:
 
 def writable(x: Array) -> Array:
     """Return `x`, or for a scalar an array without axes whose writes reach it."""
-    if x._kind is Kind.ARRAY or isinstance(x, selection.Selection):
+    if x._kind is Kind.ARRAY:
         return x
     if x._kind is Kind.WEAK:
         raise TypeError("a traced Python number does not support item assignment")

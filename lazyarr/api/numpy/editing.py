@@ -9,10 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from lazyarr.api.arrays.array import Array, wrap
-from lazyarr.api.arrays.dispatch import refuse_traced, through_numpy
+from lazyarr.api.arrays.dispatch import refuse_traced, through_numpy, tracer_among
 from lazyarr.api.arrays.moving import copied
 from lazyarr.api.arrays.operands import NUMBERS, as_array, as_node, promoted
-from lazyarr.api.arrays.selection import Selection
 from lazyarr.api.callback import required
 from lazyarr.api.numpy.fallback import by_numpy
 from lazyarr.api.numpy.shapes import flat_or_along, part, ravel, resize
@@ -30,6 +29,7 @@ from lazyarr.api.standard.manipulation import (
 from lazyarr.api.standard.searching import where
 from lazyarr.ir.dtypes import BOOL, NDArray, Shape, c_strides
 from lazyarr.ir.length import Length
+from lazyarr.ops.effects import REQUIRE
 from lazyarr.ops.sources import full_like
 
 _FEW_RUNS = 8
@@ -105,12 +105,29 @@ def _rearranged(x: Array, axis: int, positions: NDArray) -> Array:
     return concat([part(x, axis, run) for run in runs], axis=axis)
 
 
+def _traced_position(obj: Any, length: int, beyond: int) -> Array | None:
+    """Return one integer that is being traced as a position from the front, or else None."""
+    if type(obj) is not Array or obj.ndim or obj.dtype.kind != "i" or not tracer_among(obj):
+        return None
+    index = obj.astype(int)
+    if not length + beyond:
+        raise IndexError("an index is out of bounds for an axis with size 0")
+    is_inside = (index >= -length) & (index < length + beyond)
+    index = wrap(
+        REQUIRE(index._node, is_inside._node, error=IndexError, message="an index is out of bounds")
+    )
+    return where(index < 0, index + length, index)
+
+
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
-    """Return `arr` without the positions `obj`, which are evaluated."""
+    """Return `arr` without the positions `obj`, which are evaluated if there are several."""
     x, axis = flat_or_along(arr, axis)
     if type(obj) in (int, Length) and -x.shape[axis] <= obj < x.shape[axis]:
         start = obj % x.shape[axis]
         return concat([part(x, axis, slice(start)), part(x, axis, slice(start + 1, None))], axis)
+    if (start := _traced_position(obj, x.shape[axis], 0)) is not None:
+        places = arange(x.shape[axis] - 1)
+        return x[(*[slice(None)] * axis, places + (places >= start))]
     kept = through_numpy(
         "numpy.delete at traced positions", np.delete, np.arange(x.shape[axis]), obj
     )
@@ -118,12 +135,21 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
-    """Return `arr` with `values` before the positions `obj`, which are evaluated."""
+    """Return `arr` with `values` before the positions `obj`, which are evaluated if several."""
     x, axis = flat_or_along(arr, axis)
     n, new = x.shape[axis], wrap(as_node(values, x.dtype))
-    if type(obj) in (int, Length) and -n <= obj <= n:
+    start = _traced_position(obj, n, 1)
+    if start is not None or (type(obj) in (int, Length) and -n <= obj <= n):
         new = moveaxis(new.reshape((1,) * (x.ndim - new.ndim) + new.shape), 0, axis)
         new = broadcast_to(new, (*x.shape[:axis], new.shape[axis], *x.shape[axis + 1 :]))
+        if start is not None:
+            places, count = arange(n + new.shape[axis]) - start, new.shape[axis]
+            places = where(
+                places < 0,
+                places + start,
+                where(places < count, places + n, places + start - count),
+            )
+            return concat([x, new], axis)[(*[slice(None)] * axis, places)]
         return concat([part(x, axis, slice(obj)), new, part(x, axis, slice(obj, None))], axis)
     name = "numpy.insert at traced positions"
     positions = np.arange(n)[obj] if isinstance(obj, slice) else through_numpy(name, np.array, obj)
@@ -241,21 +267,23 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kwargs: Any) -> Array:
     """Return, for each element, the last function or number whose condition holds.
 
-    One more function than conditions gives the default. Each is called on its own elements, so
-    the conditions are evaluated, and in a transform the functions must be elementwise.
+    One more function than conditions gives the default. Each is called on its own elements.
     """
     x = as_array(x)
+    chosen = wrap(full_like(x._node, 0))
+    for mask, piece in zip(masks_of_pieces(x, condlist, len(funclist)), funclist):
+        if not callable(piece):
+            chosen[mask] = piece
+        elif (own := x[mask]).size:
+            chosen[mask] = piece(own, *args, **kwargs)
+    return chosen
+
+
+def masks_of_pieces(x: Array, condlist: Any, count: int) -> list[Array]:
     is_many = isinstance(condlist, list | tuple) or np.ndim(condlist)
     is_one = not is_many or (x.ndim and not np.ndim(condlist[0]))
     conditions = [condlist] if is_one else list(condlist)
-    if len(funclist) - len(conditions) not in (0, 1):
+    if count - len(conditions) not in (0, 1):
         raise ValueError(f"{len(conditions)} conditions need that many functions, or one more")
     masks = [wrap(as_node(condition, BOOL)) for condition in conditions]
-    masks.append(~functools.reduce(operator.or_, masks, as_array(False)))
-    chosen = wrap(full_like(x._node, 0))
-    for mask, piece in zip(masks, funclist):
-        if not callable(piece):
-            chosen[mask] = piece
-        elif isinstance(own := x[mask], Selection) or own.size:
-            chosen[mask] = piece(own, *args, **kwargs)
-    return chosen
+    return [*masks, ~functools.reduce(operator.or_, masks, as_array(False))]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from lazyarr.api.arrays import operands, selection
+from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, result, wrap
 from lazyarr.api.standard.inspection import check_device
 from lazyarr.ir.dtypes import DType, as_dtype
@@ -75,8 +75,6 @@ def astype(
 ) -> Array:
     """Return `x` cast to `dtype`. With `copy=False`, an array of that dtype is returned itself."""
     check_device(device)
-    if isinstance(x, selection.Selection):
-        return selection.map_over(lambda everything: astype(everything, dtype), [x])
     target = as_dtype(dtype)
     is_view = not copy and isinstance(x, np.ndarray) and x.dtype == target
     x = operands.as_array(operands.for_viewing(x) if is_view else x)

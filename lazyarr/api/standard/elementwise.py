@@ -14,7 +14,7 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lazyarr.api.arrays import operands, selection
+from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.arithmetic import elementwise
 from lazyarr.api.arrays.array import Array, Kind, result, wrap
 from lazyarr.api.arrays.moving import broadcasted
@@ -458,8 +458,6 @@ def _logical(op: Elementwise, x1: ArrayLike, x2: ArrayLike) -> Array:
 
 
 def _part(op: Elementwise, x: Array) -> Array:
-    if isinstance(x, selection.Selection):
-        return selection.map_over(partial(_part, op), [x])
     if x.dtype.kind == "c":
         return part_of(op, x)
     zeros = wrap(full_like(x._node, 0), x._kind)
@@ -467,8 +465,6 @@ def _part(op: Elementwise, x: Array) -> Array:
 
 
 def _round(x: Array, decimals: int) -> Array:
-    if isinstance(x, selection.Selection):
-        return selection.map_over(partial(_round, decimals=decimals), [x])
     if x.dtype.kind == "c":
         parts = (_round(part(x), decimals)._node for part in (real, imag))
         return result(scalar.COMPLEX(*parts))
@@ -484,8 +480,6 @@ def _round(x: Array, decimals: int) -> Array:
 
 
 def _copy(x: Array) -> Array:
-    if isinstance(x, selection.Selection):
-        return x
     return result(operands.snapshot(x._node))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
-from lazyarr.api.arrays import operands, selection
+from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.api.arrays.operands import NUMBERS
 from lazyarr.api.standard.arguments import Axes, Out, deliver_exactly, known, positions, stored
@@ -79,8 +79,6 @@ def where(
         if x1 is not x2:
             raise ValueError("either both or neither of x1 and x2 should be given")
         return nonzero(condition)
-    if selection.Selection in (type(condition), type(x1), type(x2)):
-        return selection.map_over(where, (condition, x1, x2))
     mask = operands.as_node(condition, BOOL)
     choices: list[Any] = [x if type(x) in NUMBERS else operands.as_array(x) for x in (x1, x2)]
     dtype = _common_dtype(*map(operands.promotion_type, choices))

@@ -18,6 +18,8 @@ from lazyarr.capture.flow.frames import Closure, Frame
 from lazyarr.capture.library.adoption import adopted
 from lazyarr.capture.library.passing import leaves_of
 from lazyarr.capture.memory import sharing
+from lazyarr.capture.ragged import Ragged
+from lazyarr.capture.ragged.forms import ordinary
 from lazyarr.capture.source.liveness import read_names
 from lazyarr.capture.values.choice import Choice, MixedNumber
 from lazyarr.capture.values.protocol import AS_TREE, of, opened
@@ -45,7 +47,7 @@ def call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
     capture.scopes.append(scope := scopes.Scope(trace, is_transform=True))
     trace.before_write = sharing.before_write
     try:
-        result = _call(function, args, kwargs)
+        result = dispatch.map_nested(_of_fixed_shape, Ragged, _call(function, args, kwargs))
         if capture.stale:  # later is too late: a derivative would take it for a constant
             leaves = leaves_of(result)
             sharing.refuse_stale(scope.nodes([x._node for x in leaves if type(x) is Array]))
@@ -73,6 +75,12 @@ def _refuse_overlap(changed: Sequence[Any]) -> None:
     written = [x for x in given if id(capture.lifted[id(x)]._cell) in boxes]
     if any(x is not y and np.may_share_memory(x, y) for x in written for y in given):
         refuse("it writes to an array that shares memory with another")
+
+
+def _of_fixed_shape(value: Ragged) -> Array:
+    if not isinstance(array := ordinary(value.store()), Array):
+        refuse("the shape that a transformed function returns depends on values")
+    return array
 
 
 def _once_checked(token: Node, x: Array) -> Array:

@@ -414,8 +414,8 @@ def describe(value: Any, scope: Scope | None, met: set[int] | None = None) -> Fo
                 for x, y in zip(parts, items)
             ]
         return Structure(type(behaviour), shell, tuple(parts))
-    if isinstance(value, Array | slice) and not is_constant(value):
-        refuse("a slice or selection that depends on values is kept after a branch or loop")
+    if isinstance(value, slice) and not is_constant(value):
+        refuse("a slice that depends on values is kept after a branch or loop")
     return Same(value)
 
 

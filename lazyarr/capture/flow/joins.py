@@ -9,7 +9,7 @@ from typing import Any
 
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture.context import current, refuse
-from lazyarr.capture.flow import forms, scopes
+from lazyarr.capture.flow import forms, growing, scopes
 from lazyarr.capture.flow.forms import Edge, Form, Packing, Unpacking
 from lazyarr.capture.flow.scopes import Attributes, Scope
 from lazyarr.capture.memory import sharing
@@ -164,11 +164,14 @@ def _changed(places: list[Place], finals: Sequence[Any]) -> list[Place]:
     ]
 
 
-def described(places: Sequence[Place], scope: Scope) -> tuple[list[Any], list[Form]]:
+def described(
+    places: Sequence[Place], scope: Scope, grown: Sequence[growing.Growing] = ()
+) -> tuple[list[Any], list[Form]]:
     """Return the value that `scope` left in each place, and its form."""
     met: set[int] = set()
     with scopes.resumed(scope):
-        values = [place.value() for place in places]
+        housed = {id(each.place): each.housed(each.place.value()) for each in grown}
+        values = [housed[id(x)] if id(x) in housed else x.value() for x in places]
         return values, [place.describe(x, scope, met) for place, x in zip(places, values)]
 
 
@@ -202,6 +205,9 @@ def join_arms(condition: Node, paths: Sequence[Scope]) -> None:
     places = changed_places(paths)
     values, found = zip(*(described(places, scope) for scope in paths))
     layout = [place.unify(a, b) for place, a, b in zip(places, *found)]
+    if grown := [x for x in map(growing.found, places, layout) if x]:
+        values, found = zip(*(described(places, scope, grown) for scope in paths))
+        layout = [place.unify(a, b) for place, a, b in zip(places, *found)]
     packings = [packed(layout, row, scope) for row, scope in zip(values, paths)]
     shared = packings[0].shared() | packings[1].shared()
     edges = dict.fromkeys(edge for packing in packings for edge in packing.edges(shared))
@@ -218,6 +224,8 @@ def join_arms(condition: Node, paths: Sequence[Scope]) -> None:
     if any(scope.fallible for scope in paths):
         scopes.innermost().fallible += [x for x in results if x.serial > paths[1].trace.start][:1]
     assign(places, layout, results, shared, known)
+    for each in grown:
+        each.finish()
 
 
 def _chosen(condition: Node, paths: Sequence[Scope], outputs: Sequence[list[Node]]) -> list[Node]:

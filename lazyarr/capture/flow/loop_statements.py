@@ -250,7 +250,11 @@ class _ForLoop(_LoopStatement):
         known = len(current().commits)
         try:
             is_rolled = self.roll(
-                step, can_unroll, count=operands.as_node(count, INT64), may_peel=not first
+                step,
+                can_unroll,
+                count=operands.as_node(count, INT64),
+                may_peel=not first,
+                is_long=not can_unroll or count > _UNROLLED_IF_SIMPLE,
             )
         except _ListChanges:
             del current().commits[known:]

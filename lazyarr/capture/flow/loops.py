@@ -9,11 +9,13 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture.context import RunPlain, current, refuse
-from lazyarr.capture.flow import forms, joins, scopes
+from lazyarr.capture.flow import forms, growing, joins, scopes
 from lazyarr.capture.flow.forms import Edge, Form, Packing, Unpacking
+from lazyarr.capture.flow.growing import Growing
 from lazyarr.capture.flow.joins import Place
 from lazyarr.capture.flow.scopes import Absent, Attributes
 from lazyarr.capture.memory import sharing
@@ -25,11 +27,12 @@ from lazyarr.control.counted import counted_loop, new_counter
 from lazyarr.control.while_loop import repeat
 from lazyarr.ir.dtypes import BOOL, INT64
 from lazyarr.ir.facts import work
+from lazyarr.ir.length import hint
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin, recording
 from lazyarr.ops.effects import REQUIRE
 from lazyarr.ops.elementwise import BITWISE_AND, EQUAL, LESS_EQUAL, WHERE
-from lazyarr.ops.sources import CONSTANT, constant
+from lazyarr.ops.sources import CONSTANT, constant, known_integer
 
 Step = Callable[[Node | None], Condition]
 """Captures the body, given the counter if there is one. Returns whether the loop may go on."""
@@ -94,15 +97,60 @@ def roll(
     start: Condition = True,
     may_peel: bool = False,
     is_statement: bool = False,
+    is_long: bool = True,
 ) -> None:
     """Capture a loop of `count` steps, or one that takes its first step if `start` holds.
 
     `seeds` are places that the body probably changes, which saves a pass, and `variables` those of
-    its function. A loop that `is_statement` is the user's own, whose steps others may see.
+    its function. A loop that `is_statement` is the user's own, whose steps others may see. Unless
+    it `is_long`, arrays that grow by known amounts are a break, so that it is unrolled.
     """
+    around = current().lesson
+    lesson = around.next_inner() if around else _Lesson()
+    grown: list[Growing] = []
+    before: list[tuple[Place, Any]] = []
+
+    def housed_step(counter: Node | None) -> Condition:
+        again = step(counter)
+        for each in grown:
+            each.house()
+        return again
+
+    def may_grow(place: Place, first: Form, last: Form, form: Form) -> Growing | None:
+        steps = hint(known_integer(count) or 0) if count is not None else 0
+        is_new = all(each.place.identity != place.identity for each in grown)
+        is_due = is_long or growing.depends_on_values(first, last)
+        return growing.found(place, form, steps, is_due=is_due) if is_new else None
+
+    try:
+        options = count, start, may_peel, is_statement
+        while new := _roll(housed_step, variables, seeds, lesson, may_grow, *options):
+            before += [(each.place, each.place.value()) for each in new]
+            grown += new
+            for each in new:
+                each.house()
+    except BaseException:
+        for place, value in before:
+            place.box[place.key] = value
+        raise
+    for each in grown:
+        each.finish()
+
+
+def _roll(
+    step: Step,
+    variables: Attributes,
+    seeds: Sequence[Place],
+    lesson: _Lesson,
+    may_grow: Callable[[Place, Form, Form, Form], Growing | None],
+    count: Node | None,
+    start: Condition,
+    may_peel: bool,
+    is_statement: bool,
+) -> list[Growing]:
+    """Capture the loop, or else return the arrays that need room first."""
     capture = current()
     listings, around = capture.listings, capture.lesson
-    lesson = around.next_inner() if around else _Lesson()
     layout = lesson.start(around or lesson, variables, seeds)
     places = lesson.places
     shared: set[tuple[int, int]] = set()
@@ -150,6 +198,9 @@ def roll(
         wider = [place.unify(a, b) for place, a, b in zip(places, before, found)]
         if may_peel and any(map(_changes_shape, wider)):
             raise FirstStepDiffers
+        if needing_room := list(filter(None, map(may_grow, places, before, found, wider))):
+            del capture.commits[commits:]
+            return needing_room
         # A place that has only become dead, or has one value whenever it is read, needs no pass.
         is_settled = wider[: len(layout)] == layout and all(
             old is forms.NOTHING and form is forms.NOTHING
@@ -191,6 +242,7 @@ def roll(
     ends = joins.assign(places, layout, results, shared, edges)
     for cell, (old, positions) in swapped.items():
         _write_back(cell, old, [ends.cells[position] for position in positions])
+    return []
 
 
 def _about(count: Node | None) -> float:

@@ -12,7 +12,7 @@ import functools
 import math
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from lazyarr.api.arrays.array import Array
 from lazyarr.capture import ragged
 from lazyarr.capture.context import CannotCapture, Feature, Raised, current, refuse
 from lazyarr.capture.flow import scopes
-from lazyarr.capture.library import float_modes, rehearsal, scipy_calls, table
+from lazyarr.capture.library import float_modes, postponing, prelude, rehearsal, scipy_calls, table
 from lazyarr.capture.library.adoption import adopted, refuse_dtype_variants
 from lazyarr.capture.library.packages import is_array_code
 from lazyarr.capture.library.passing import fix_numbers, for_each_type, leaves_of
@@ -40,6 +40,11 @@ _EFFECTS_OF_XARRAY = ("to_", "plot", "load", "close", "random", "pipe")
 _CREATION = frozenset(
     {"zeros", "ones", "empty", "full", "arange", "eye", "identity", "indices", "tri"}
 )
+_PURE_MODULES = ("lazyarr.fft", "lazyarr.linalg", "lazyarr.special")
+_SPECIAL_FOLDS = ("log_softmax", "logsumexp", "softmax")
+_METHODS_AS_FUNCTIONS = frozenset({"compress", "dot", "nonzero", "repeat"})
+RAGGED_METHODS = _METHODS_AS_FUNCTIONS | frozenset(table.LIKE_FUNCTIONS.split()) - {"put", "ravel"}
+"""Those of an array of run-time shape that are called as NumPy's functions of the same name."""
 _MAX_SPECULATED = 1 << 20
 """The most elements to compute now for code that may never run."""
 _STORED = frozenset({"a", "object", "real", "fill_value", "value", "val", "values"})
@@ -94,11 +99,19 @@ def _lazyarr(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if name in ("callback", "vectorize") and args:
         args = [of(args[0]).real_function(), *args[1:]]
     current().features.add(Feature.LAZYARR)
+    if name == "piecewise":
+        return of(lift_fixed(prelude.piecewise)).call(args, kwargs)
 
     def action(given: Arguments, keywords: Keywords) -> Any:
-        twin = getattr(np, name, None) if getattr(function, "__module__", "") == "lazyarr" else None
+        home = getattr(function, "__module__", "")
+        twin = getattr(np, name, None) if home == "lazyarr" else None
         if twin is not None and _is_ragged_call(twin, given, keywords):
-            return ragged.call(twin, tuple(given), keywords, _call)
+            return _call(twin, given, keywords)
+        if home in _PURE_MODULES and ragged.holds_ragged((given, keywords)):
+            if home == "lazyarr.special" and name not in _SPECIAL_FOLDS and not keywords:
+                return ragged.apply(function, *given)
+            if keywords.get("out") is None:
+                return postponing.call(LibraryCall(name, function, given, keywords, {}))
         since, result = now(), adopted(function(*given, **keywords))
         row = None if twin is None or "order" in keywords else table.row_of(twin)
         is_kept = row and row.order is Order.KEPT and not getattr(twin, "signature", None)
@@ -203,20 +216,43 @@ def _by_row(row: Row, name: str, function: Any, args: Arguments, kwargs: Keyword
     arrays = [x for x in leaves if type(x) is Array]
     call = row.bind(name, function, args, kwargs)
     if not isinstance(function, ArrayMethod) and _is_ragged_call(function, args, kwargs):
-        result = ragged.call(function, tuple(args), kwargs, _call)
-    elif row.implementation is None:
-        result = _on_known_values(call, arrays)
-    elif all(map(is_constant, leaves)) and name not in _CREATION and _may_fold(call, leaves):
-        with rehearsal.warnings_as_breaks(name):
-            return _constant_result(natively(function, *args, **kwargs), name)
+        result = _or_postponed(call, row, lambda: ragged.call(function, (*args,), kwargs, _call))
+    elif name in table.SIZED_BY_VALUES and any(x._trace for x in arrays):
+        result = _or_postponed(call, row, lambda: _recorded(call, row, leaves))
     else:
-        result = adopted(row.implementation(_first_by_position(call, row)))
-        _check_numbers_fit(call, call.named.get(row.writes) if result is None else result)
-        if row.order is not Order.OWN:
-            result = rehearsal.conformed(call, row, arrays, result)
-            result = scopes.born(result) if type(result) is list else result
+        result = _recorded(call, row, leaves)
     scopes.watch([result, *arrays], since)
     return result
+
+
+def _or_postponed(call: LibraryCall, row: Row, record: Callable[[], Any]) -> Any:
+    """Return `record()`, or if that needs a shape or values, let each run call the library."""
+    writes = [x for name, x in call.named.items() if name == row.writes or "overwrite" in name]
+    is_out = len(call.args) > getattr(call.function, "nin", math.inf)
+    if is_out or any(x is not None and x is not False for x in writes):
+        return record()
+    try:
+        return record()
+    except (CannotCapture, ValueError) as error:
+        if getattr(error, "is_certain", False):
+            raise
+    result = postponing.call(call, aliases=row.aliases)
+    return scopes.born(result) if type(result) is list else result
+
+
+def _recorded(call: LibraryCall, row: Row, leaves: Arguments) -> Any:
+    name, arrays = call.name, [x for x in leaves if type(x) is Array]
+    if row.implementation is None:
+        return _on_known_values(call, arrays)
+    if all(map(is_constant, leaves)) and name not in _CREATION and _may_fold(call, leaves):
+        with rehearsal.warnings_as_breaks(name):
+            return _constant_result(natively(call.function, *call.args, **call.kwargs), name)
+    result = adopted(row.implementation(_first_by_position(call, row)))
+    _check_numbers_fit(call, call.named.get(row.writes) if result is None else result)
+    if row.order is Order.OWN:
+        return result
+    result = rehearsal.conformed(call, row, arrays, result)
+    return scopes.born(result) if type(result) is list else result
 
 
 def _is_inert(value: Any) -> bool:
@@ -304,7 +340,12 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
         scopes.watch([result, owner, *given], since)
         return result
 
-    if isinstance(owner, Array) and name in ("dot", "nonzero", "compress", "repeat"):
+    is_ragged = isinstance(owner, ragged.Ragged)
+    if is_ragged and name == "sort":
+        return of(owner).set_item(..., call(np.sort, [owner, *args], kwargs))
+    if name in (
+        RAGGED_METHODS if is_ragged else _METHODS_AS_FUNCTIONS if isinstance(owner, Array) else ()
+    ):
         return call(
             getattr(np, name),
             [*args[:1], owner, *args[1:]] if name == "compress" else [owner, *args],

@@ -3,6 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy
+
+from lazyarr.api.numpy.editing import masks_of_pieces
+
 _NOTHING = object()
 
 
@@ -196,3 +200,15 @@ def vectorised(function: Any, dtype: Any, numpy: Any, *args: Any) -> Any:
     for i in range(len(result)):
         result[i] = function(*[x[i].item() for x in arrays])
     return result.reshape(numpy.broadcast_shapes(*[x.shape for x in args])).copy()
+
+
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
+    x = numpy.asarray(x)
+    chosen, flat = numpy.zeros(x.size, x.dtype), x.ravel()
+    for own, piece in zip(masks_of_pieces(x, condlist, len(funclist)), funclist):
+        mask = numpy.broadcast_to(own.T, x.T.shape).T.ravel()
+        if not callable(piece):
+            chosen[mask] = piece
+        elif mask.any():
+            chosen[mask] = piece(flat[mask], *args, **kwargs)
+    return chosen.reshape(x.shape)

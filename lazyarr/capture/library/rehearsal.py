@@ -48,26 +48,36 @@ class _InThisThread:
 
 
 @contextlib.contextmanager
-def warnings_as_breaks(name: str) -> Iterator[None]:
-    """Python must warn at each call. `catch_warnings` would make it repeat what it has shown."""
+def warnings_as(action: str) -> Iterator[None]:
+    """`catch_warnings` would make Python repeat the warnings that it has shown."""
     filters: Any = warnings.filters
-    filters.insert(0, entry := ("error", _InThisThread(), Warning, None, 0))
+    filters.insert(0, entry := (action, _InThisThread(), Warning, None, 0))
     try:
         yield
-    except Warning as warning:
-        refuse(f"`{name}` warns: {warning}")
     finally:
         with contextlib.suppress(ValueError):
             filters.remove(entry)
 
 
-@functools.lru_cache(256)
-def _harmless(shape: Shape) -> NDArray:
+@contextlib.contextmanager
+def warnings_as_breaks(name: str) -> Iterator[None]:
+    """Python must warn at each call."""
+    try:
+        with warnings_as("error"):
+            yield
+    except Warning as warning:
+        refuse(f"`{name}` warns: {warning}")
+
+
+def harmless(shape: Shape) -> NDArray:
     """Return floats that most functions take: rising in (0, 1), or positive definite."""
     if len(shape) < 2:
         return np.linspace(0.25, 0.75, shape[0]) if shape else np.array(0.5)
     ramp: NDArray = np.indices(shape).sum(0) / (20 * sum(shape) + 1)
     return np.eye(shape[-2], shape[-1]) * 0.5 + 0.25 + ramp
+
+
+_harmless = functools.lru_cache(256)(harmless)
 
 
 class _Rehearsal:

@@ -226,13 +226,19 @@ _NUMPY = {
     "unique": _known("ar return_index return_inverse return_counts axis equal_nan sorted"),
 }
 
+SIZED_BY_VALUES = frozenset(
+    {"bincount", "compress", "delete", "extract", "insert", "linspace", "polyfit", "repeat", "tile"}
+    | {"intersect1d", "setdiff1d", "setxor1d", "union1d"}
+    | {"unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"}
+)
+"""Where these need values that a trace lacks, each run calls NumPy."""
 _FUNCTIONS = by_name("", _NUMPY)
-_LIKE_FUNCTIONS = (
+LIKE_FUNCTIONS = (
     "all any argmax argmin argsort choose cumprod cumsum diagonal max mean min prod put ravel "
     "round searchsorted squeeze std swapaxes take trace var"
 )
 _ARRAY_METHODS = {
-    **{name: _FUNCTIONS[name] for name in _LIKE_FUNCTIONS.split()},
+    **{name: _FUNCTIONS[name] for name in LIKE_FUNCTIONS.split()},
     "argpartition": _kept("a kth axis kind", ours.as_function),
     "astype": _view("a dtype order casting subok copy", ours.converted),
     "clip": _kept("a min max out"),

@@ -11,10 +11,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind
+from lazyarr.api.arrays.cell import Cell
 from lazyarr.api.arrays.dispatch import map_nested
 from lazyarr.capture.context import CannotCapture, refuse
 from lazyarr.capture.flow import scopes
-from lazyarr.capture.memory import ordering
+from lazyarr.capture.memory import ordering, sharing
 from lazyarr.capture.ragged import building, forms, functions, indexing, layout, slices, statistics
 from lazyarr.capture.ragged.forms import Form
 from lazyarr.capture.ragged.masks import Masked
@@ -37,13 +38,18 @@ def _compute(function: Function, *values: Any) -> Any:
     )
 
 
+def apply(function: Function, *values: Any) -> Any:
+    """Apply an elementwise function, or `matmul`."""
+    return _following(wrapped(_compute(function, *values)), function, values)
+
+
 def _operators(function: Function) -> tuple[Function, Function, Function]:
     """Return the plain, reflected and in-place methods of an operator."""
-
-    def apply(*values: Any) -> Any:
-        return _following(wrapped(_compute(function, *values)), function, values)
-
-    return apply, lambda self, other: apply(other, self), lambda *both: in_place(function, *both)
+    return (
+        lambda *values: apply(function, *values),
+        lambda self, other: apply(function, other, self),
+        lambda *both: in_place(function, *both),
+    )
 
 
 def _method(function: Any) -> Function:
@@ -186,7 +192,7 @@ def wrapped(value: Any) -> Any:
     return Ragged(value) if isinstance(value, Form) else value
 
 
-def _order_of(x: Any) -> str | None:
+def order_of(x: Any) -> str | None:
     """Return "C", "F" for a matrix in Fortran order, "" if there is no order, or else None."""
     if not isinstance(x, Array | Ragged) or x.ndim < 2:
         return ""
@@ -199,14 +205,14 @@ def _order_of(x: Any) -> str | None:
     axes = [stride.axis for stride in x._form.placement.strides if stride]
     if len(axes) < 2:
         return ""
-    if (order := _order_of(x._form.base)) is None:
+    if (order := order_of(x._form.base)) is None:
         return None
     if axes == sorted(axes, reverse=order == "F"):
         return "C"
     return "F" if x.ndim == 2 else None
 
 
-def _ordered(result: Any, order: str | None) -> Any:
+def ordered(result: Any, order: str | None) -> Any:
     if order != "C" and isinstance(result, Ragged):
         result._order = order if result.ndim == 2 else None
     elif order != "C" and type(result) is Array and not result._view:
@@ -218,11 +224,22 @@ def _following(result: Any, function: Any, inputs: Sequence[Any]) -> Any:
     """Through run-time shapes, only C order and the Fortran order of matrices are followed."""
     if getattr(result, "ndim", 0) < 2 or function in _IN_C_ORDER or function in functions.VIEWS:
         return result
-    orders = {_order_of(y) for x in inputs for y in (x if type(x) in (tuple, list) else [x])} - {""}
+    orders = {order_of(y) for x in inputs for y in (x if type(x) in (tuple, list) else [x])} - {""}
     is_elementwise = isinstance(function, np.ufunc | type(abs))
     if orders <= {"C"} or (is_elementwise and "C" in orders and result.ndim == 2):
         return result
-    return _ordered(result, "F" if is_elementwise and orders == {"F"} else None)
+    return ordered(result, "F" if is_elementwise and orders == {"F"} else None)
+
+
+def cell_of(x: Array | Ragged) -> Cell:
+    return x.store().base._cell if isinstance(x, Ragged) else x._cell
+
+
+def viewing(copy: Any, source: Array | Ragged) -> Any:
+    """Return `copy`, which now stands for what may be a view of `source`."""
+    if isinstance(source, Array) or isinstance(source._form, Slice):  # or else it has no name
+        sharing.stand_for_view(cell_of(copy), sharing.Viewed(cell_of(source)))
+    return copy
 
 
 def _key(key: Any) -> indexing.Key:
@@ -239,12 +256,12 @@ def get_item(x: Array | Ragged, key: Any) -> Any:
     # NumPy puts the axes that arrays index first in memory.
     items = key if type(key) is tuple else (key,)
     is_picked = [type(i) is list or getattr(i, "ndim", 0) > 0 for i in items]
-    is_plain = all(_order_of(i) in ("", "C") and i is not None and i is not ... for i in items)
+    is_plain = all(order_of(i) in ("", "C") and i is not None and i is not ... for i in items)
     if is_plain and x.ndim == result.ndim == 2 and sum(is_picked) == 1:
-        return _ordered(result, "C" if is_picked[0] else "F")
+        return ordered(result, "C" if is_picked[0] else "F")
     is_leading = is_picked == sorted(is_picked, reverse=True)
-    is_c = is_leading and all(_order_of(i) in ("", "C") for i in (x, *items))
-    return _ordered(result, "C" if is_c else None)
+    is_c = is_leading and all(order_of(i) in ("", "C") for i in (x, *items))
+    return ordered(result, "C" if is_c else None)
 
 
 def set_item(x: Array | Ragged, key: Any, value: Any) -> None:
@@ -320,7 +337,11 @@ def _by_loops(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     if is_written and args and isinstance(args[0], Ragged):
         given, args[0]._is_sole = (args[0].store(), *given[1:]), False
     answer = functions.implementation(function, given, named)(*given, **named)
-    return args[0] if given and answer is given[0] else _following(wrapped(answer), function, args)
+    if given and answer is given[0]:
+        return args[0]
+    result = _following(wrapped(answer), function, args)
+    is_copy = function is np.reshape and cell_of(result) is not cell_of(args[0])
+    return viewing(result, args[0]) if is_copy else result
 
 
 def _among(values: Any) -> list[Ragged]:

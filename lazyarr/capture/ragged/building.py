@@ -1,5 +1,6 @@
 """NumPy's functions that make, join and rearrange arrays, for shapes known only at run time."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -11,12 +12,18 @@ from numpy.lib.array_utils import normalize_axis_index
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture import context
-from lazyarr.capture.ragged import delayed, forms, indexing, layout, slices, writes
+from lazyarr.capture.ragged import delayed, forms, growth, indexing, layout, slices, writes
+from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.forms import Form, apply, as_delayed, finished
+from lazyarr.capture.ragged.growth import GROWTH as GROWTH
+from lazyarr.capture.ragged.growth import MIN_ROOM
 from lazyarr.capture.ragged.indexing import EVERYTHING
 from lazyarr.capture.ragged.integers import (
+    ONE,
     ZERO,
     Linear,
+    both,
+    choose,
     equal,
     less,
     linear,
@@ -36,9 +43,6 @@ from lazyarr.ops.sources import constant
 
 MAX_BOUND = 1 << 26
 """A bound on a length that is looser than this is no use as a capacity."""
-MIN_ROOM = 1 << 10
-GROWTH = 16
-"""By how much a guess of a capacity grows each time that it proves too small."""
 _ROOM = "room"
 
 
@@ -174,20 +178,98 @@ def ravel(a: Form) -> Any:
     return flatten(a)
 
 
-def reshape_vector(a: Form, shape: Any) -> Any:
-    """Add axes of length one to a vector, as `x.reshape(-1, 1)` does."""
+def reshaped(a: Form, shape: Any) -> Any:
+    """A vector that only gets axes of length one gives a view, and anything else a copy."""
     lengths = list(map(linear, shape if isinstance(shape, tuple | list) else [shape]))
     long = [length for length in lengths if length.constant != 1]
-    if len(a.extents) != 1 or len(long) != 1:
-        context.refuse("this `reshape` needs a fixed shape")
-    if long[0].constant != -1:
-        context.require(equal(long[0], a.extents[0].length))
-    return forms.with_axes(a, [0 if length is long[0] else None for length in lengths])
+    if len(a.extents) == len(long) == 1:
+        if long[0].constant != -1:
+            context.require(equal(long[0], a.extents[0].length))
+        return forms.with_axes(a, [0 if length is long[0] else None for length in lengths])
+    if layout.fixed_shape(a.extents) is not None and all(x.constant is not None for x in lengths):
+        context.refuse("this `reshape` is one of an ordinary array")
+    flat = as_delayed(a if len(a.extents) == 1 else flatten(a))
+    total, most = flat.extents[0][:2]
+    if sum(length.constant == -1 for length in lengths) == 1:
+        rest = -functools.reduce(operator.mul, lengths)
+        context.require(less(ZERO, rest))
+        lengths = [total // maximum(rest, ONE) if x.constant == -1 else x for x in lengths]
+    most //= math.prod(max(length.constant or 1, 1) for length in lengths)
+    extents: Extents = ()
+    steps = [ONE]
+    for length in reversed(lengths):
+        capacity = most if length.constant is None else max(length.constant, 0)
+        context.require(both(less(Linear(-1), length), less(length, Linear(capacity + 1))))
+        extents = Extent(minimum(maximum(length, ZERO), Linear(capacity)), capacity), *extents
+        steps.insert(0, steps[0] * extents[0].length)
+    context.require(equal(steps[0], total), ValueError, "cannot reshape array")
+    placement = layout.Placement((ZERO,), tuple(layout.Stride(0, step) for step in steps[1:]))
+    return finished(delayed.corner(delayed.evaluated(flat.viewed(placement, extents)), extents))
 
 
-def append(arr: Any, values: Any) -> Slice:
-    pieces = [as_delayed(piece) for piece in (arr, values)]
-    return concatenate([flatten(x) if x.extents else x.with_axes([None]) for x in pieces])
+def _vector(value: Any) -> Any:
+    x = as_delayed(value)
+    return flatten(x) if x.extents else x.with_axes([None])
+
+
+def append(arr: Any, values: Any, axis: int | None = None) -> Slice:
+    if axis is not None:
+        return concatenate([arr, values], axis)
+    return concatenate([_vector(arr), _vector(values)])
+
+
+def _with_rank(value: Any, ndim: int) -> Delayed:
+    x = as_delayed(value)
+    return x.with_axes([*[None] * (ndim - len(x.extents)), *range(len(x.extents))])
+
+
+def hstack(tup: Sequence[Any]) -> Slice:
+    pieces = [_with_rank(x, 1) for x in tup]
+    return concatenate(pieces, int(len(pieces[0].extents) > 1))
+
+
+def vstack(tup: Sequence[Any]) -> Slice:
+    return concatenate([_with_rank(x, 2) for x in tup])
+
+
+def _cut(arr: Form, obj: Any, axis: int | None, gap: int) -> tuple[Delayed, Delayed, int]:
+    """Return the parts of `arr` before the position `obj` and from `gap` places after it."""
+    if (
+        isinstance(obj, slice | Form | list | bool)
+        or np.ndim(obj)
+        or np.result_type(obj).kind != "i"
+    ):
+        context.refuse("this `delete` or `insert` takes one position")
+    x = as_delayed(_vector(arr) if axis is None and len(arr.extents) > 1 else arr)
+    axis = normalize_axis_index(axis or 0, len(x.extents))
+    length, capacity = x.extents[axis][:2]
+    start = linear(obj)
+    start = choose(less(start, ZERO), start + length, start)
+    is_inside = both(less(Linear(-1), start), less(start + gap, length + 1))
+    context.require(is_inside, IndexError, f"an index is out of bounds for axis {axis}")
+    start, place = minimum(maximum(start, ZERO), length), layout.identity(len(x.extents))
+    parts = []
+    for first, count in ((ZERO, start), (start + gap, maximum(length - start - gap, ZERO))):
+        origin = tuple(first if a == axis else ZERO for a in range(len(x.extents)))
+        extents = (*x.extents[:axis], Extent(count, capacity), *x.extents[axis + 1 :])
+        parts.append(x.viewed(place._replace(origin=origin), extents))
+    return parts[0], parts[1], axis
+
+
+def delete(arr: Form, obj: Any, axis: int | None = None) -> Slice:
+    before, after, axis = _cut(arr, obj, axis, 1)
+    return _joined([before, after], axis, before.extents[axis].capacity)
+
+
+def insert(arr: Form, obj: Any, values: Any, axis: int | None = None) -> Slice:
+    before, after, axis = _cut(arr, obj, axis, 0)
+    new = indexing.assigned(values, arr.dtype).astype(arr.dtype)
+    if axis or len(new.extents) > len(before.extents):
+        context.refuse("this `insert` is along the first axis")
+    new = _with_rank(new, len(before.extents))
+    whole = before._replace(extents=(new.extents[0], *before.extents[1:]))
+    new = delayed.aligned([whole, new], onto_first=True)[1]
+    return _joined([before, new, after], 0, before.extents[0].capacity + new.extents[0].capacity)
 
 
 def sort(a: Form) -> Slice:
@@ -241,12 +323,20 @@ def concatenate(arrays: Sequence[Any], axis: int = 0) -> Slice:
     if not ndim or any(len(piece.extents) != ndim for piece in pieces):
         raise ValueError("all the input arrays must have the same number of dimensions, not zero")
     axis = normalize_axis_index(axis, ndim)
-    extents = list(pieces[0].extents)
+    return _joined(pieces, axis, sum(piece.extents[axis].capacity for piece in pieces))
+
+
+def _joined(pieces: Sequence[Delayed], axis: int, capacity: int) -> Slice:
+    extents, ndim = list(pieces[0].extents), len(pieces[0].extents)
     message = "all the input array dimensions except for the concatenation axis must match exactly"
     for piece in pieces[1:]:
         for i, (mine, theirs) in enumerate(zip(extents, piece.extents)):
-            joined = Extent(mine.length + theirs.length, mine.capacity + theirs.capacity)
+            joined = Extent(mine.length + theirs.length, capacity)
             extents[i] = joined if i == axis else layout.match(mine, theirs, ValueError, message)
+    if room := growth.room_among([piece.extents[axis] for piece in pieces]):
+        extents[axis] = growth.within(extents[axis].length, room)
+    elif extents[axis].length.bounds[1] > capacity:
+        extents[axis] = Extent(minimum(extents[axis].length, Linear(capacity)), capacity)
     dtype = np.result_type(*(piece.dtype for piece in pieces))
     whole = slices.owning(delayed.new_storage(tuple(extents), dtype), tuple(extents))
     start = ZERO

@@ -18,6 +18,7 @@ from lazyarr.ops.reductions import identity
 from lazyarr.ops.sources import constant
 
 _ROWS_PER_PASS, _MAX_JAMMED_NODES = 4, 8
+_LONG = 1024
 _WIDER = {"float32": FLOAT64, "complex64": COMPLEX128}
 
 
@@ -84,6 +85,9 @@ def position_of(x: Delayed, axes: Sequence[int], extremum: Elementwise) -> Delay
     """Return the flat index along `axes` of the first extreme element, or of the first NaN."""
     kept = [axis for axis in range(len(x.extents)) if axis not in axes]
     extents = tuple(x.extents[axis] for axis in kept)
+    if len(x.extents) == 1 and x.extents[0].capacity > _LONG:  # two passes that take vectors
+        parts = [x, delayed.whole(fold(x, axes, extremum).at({})), delayed.coordinate(x.extents, 0)]
+        return fold(delayed.combine(_position_if_best, parts, x.extents), axes, scalar.MINIMUM)
 
     def compare(counters: Counters, state: State) -> State:
         (best, position), value, flat = state, x.at(counters), ZERO
@@ -102,6 +106,11 @@ def position_of(x: Delayed, axes: Sequence[int], extremum: Elementwise) -> Delay
 
     (storage,) = nest(x.lengths(kept), [delayed.new_storage(extents, INT64)], one_result)
     return delayed.corner(storage, extents)
+
+
+def _position_if_best(value: Node, best: Node, position: Node) -> Node:
+    is_best = scalar.BITWISE_OR(scalar.EQUAL(value, best), scalar.NOT_EQUAL(value, value))
+    return scalar.WHERE(is_best, position, constant(identity(scalar.MINIMUM, INT64), INT64))
 
 
 def running(x: Delayed, axis: int, combine: Elementwise) -> Delayed:

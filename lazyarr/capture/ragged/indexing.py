@@ -58,9 +58,9 @@ def set_item(x: Slice | Array, key: Key, value: Any) -> None:
     if not any(map(_is_array, items)):
         view = target.viewed(*layout.select(target.extents, items))
         if not (isinstance(value, Slice) and view.shows_same(value)):  # the end of `x[i:] += v`
-            writes.assign(view, _assigned(value, view.dtype))
+            writes.assign(view, assigned(value, view.dtype))
         return
-    given = _assigned(value, target.dtype)
+    given = assigned(value, target.dtype)
     if _is_mask(items[0]) and all(map(_is_everything, items[1:])) and not given.extents:
         mask = _fitted_mask(items[0], target.extents)
         ndim, extra = len(mask.extents), len(target.extents) - len(mask.extents)
@@ -82,7 +82,7 @@ def combine_at(combine: Elementwise, x: Any, key: Any, value: Any, /) -> None:
     if not is_plain or np.result_type(x.dtype, kind) != x.dtype:
         refuse(f"this `{combine.name}.at` needs fixed shapes")
     target = as_slice(x)
-    writes.scatter(target.base, _positions(target, items), _assigned(value, x.dtype), combine)
+    writes.scatter(target.base, _positions(target, items), assigned(value, x.dtype), combine)
 
 
 def nonzero(x: Form | Array) -> Sequence[Form]:
@@ -178,7 +178,7 @@ def _set_masked(x: Slice | Array, items: list[Any], value: Any) -> bool:
         return False
     else:
         node = (
-            _assigned(value, view.dtype).at({})
+            assigned(value, view.dtype).at({})
             if not np.ndim(value)
             else cast(value._node, view.dtype)
         )
@@ -187,7 +187,7 @@ def _set_masked(x: Slice | Array, items: list[Any], value: Any) -> bool:
     return True
 
 
-def _assigned(value: Any, dtype: DType) -> Delayed:
+def assigned(value: Any, dtype: DType) -> Delayed:
     if not isinstance(value, Form) and not np.ndim(value := forms.operand(value)):
         element = wrap(constant(0, dtype))
         element[...] = value  # which refuses a Python integer that does not fit

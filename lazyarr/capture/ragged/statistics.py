@@ -13,7 +13,17 @@ from lazyarr.capture.context import refuse, require
 from lazyarr.capture.ragged import delayed, folds, forms, layout
 from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.forms import Form, apply, as_delayed, finished
-from lazyarr.capture.ragged.integers import ONE, ZERO, Linear, less
+from lazyarr.capture.ragged.integers import (
+    ONE,
+    ZERO,
+    Linear,
+    choose,
+    less,
+    linear,
+    maximum,
+    minimum,
+)
+from lazyarr.capture.ragged.loops import State, loop
 from lazyarr.capture.ragged.masks import Masked
 from lazyarr.ir.dtypes import BOOL, FLOAT64, DType, as_dtype
 from lazyarr.ops import elementwise as scalar
@@ -95,6 +105,32 @@ def position(extremum: Elementwise, name: str) -> Callable[..., Any]:
         return _result(found, len(a.extents), axes, keepdims)
 
     return function
+
+
+def searchsorted(a: Form, v: Any, side: str = "left") -> Array:
+    """Bisect for one number."""
+    if _ranks(a, v := forms.operand(v)) != [1, 0] or side not in ("left", "right"):
+        refuse("this `searchsorted` takes a vector and a number")
+    x, key = as_delayed(a), wrap(operands.as_node(v))
+    length, capacity = x.extents[0][:2]
+    if "c" in (x.dtype.kind, key.dtype.kind) or not capacity:
+        refuse("this `searchsorted` takes real numbers")
+
+    def halve(_: Linear, state: State) -> State:
+        low, high = map(wrap, state)
+        middle = (low + high) >> 1
+        item = wrap(x.at({0: minimum(linear(middle), maximum(length - 1, ZERO))}))
+        first, second = (item, key) if side == "left" else (key, item)
+        is_less = (first < second) | ((second != second) & (first == first))
+        goes_up = ((is_less if side == "left" else ~is_less) & (low < high))._node
+        return [
+            scalar.WHERE(goes_up, (middle + 1)._node, state[0]),
+            scalar.WHERE(goes_up, state[1], middle._node),
+        ]
+
+    steps = next(count for count in range(64) if capacity < 1 << count)
+    count = choose(less(ZERO, length), Linear(steps), ZERO)
+    return result(loop(count, [ZERO.node, length.node], halve)[0])
 
 
 def running(combine: Elementwise) -> Callable[..., Any]:

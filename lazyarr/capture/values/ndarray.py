@@ -283,6 +283,17 @@ class RunValue(Native):
 class RaggedValue(_Traced, RunValue):
     """An array whose shape only a run knows."""
 
+    def tell_apart(self, other: Value) -> None:
+        if isinstance(other, _Traced) and other.kind is np.ndarray:
+            one, another = (ragged.cell_of(x.subject) for x in (self, other))
+            if another in sharing.partners(one):
+                refuse("whether two arrays are the same object depends on values")
+
+    def attribute(self, name: str) -> Any:
+        if name in calling.RAGGED_METHODS or name == "sort":
+            return BuiltinMethod(self.subject, name)
+        return super().attribute(name)
+
     def truth(self) -> Condition:
         return bool(self.subject)
 

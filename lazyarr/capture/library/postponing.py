@@ -1,0 +1,251 @@
+"""Calls that the library makes when the graph runs, since only then are their shapes known.
+
+Two rehearsals with different lengths and values show which axes of the results seem fixed, and how
+long the others may get. Those are guesses, which each run checks.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.api.arrays.dispatch import found_in, map_nested, namespace
+from lazyarr.capture import context
+from lazyarr.capture.context import CannotCapture, RunPlain, current, refuse
+from lazyarr.capture.library import rehearsal
+from lazyarr.capture.library.passing import leaves_of
+from lazyarr.capture.library.row_format import LibraryCall
+from lazyarr.capture.memory import sharing
+from lazyarr.capture.ragged import delayed, forms, growth
+from lazyarr.capture.ragged.array import Ragged, cell_of, order_of, ordered, unwrapped, viewing
+from lazyarr.capture.ragged.cut_calls import CUT_CALL, OTHER_TYPES, Callee, Cuts, Function, Result
+from lazyarr.capture.ragged.integers import Linear, bounded
+from lazyarr.capture.ragged.layout import Extent
+from lazyarr.capture.values import lengths
+from lazyarr.capture.values.constness import NUMBERS, is_constant
+from lazyarr.ir.dtypes import NDArray, as_dtype
+from lazyarr.ir.length import Length, hint, larger
+from lazyarr.ir.node import Node, Spec
+from lazyarr.ir.trace import modes_of, user_line
+from lazyarr.ops.elementwise import NOT_EQUAL
+
+Operand = Array | Ragged
+_VALUES = (np.ndarray, np.generic, Array, *NUMBERS)
+_MODEL_LENGTHS = (12, 24), (840, 1680)
+"""They have many divisors."""
+_WORTH_A_PAUSE = 1 << 15
+"""On fewer elements, leaving a native loop for a call costs more than Python's step would."""
+
+
+def _fitted_polynomial(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = 1.0) -> Any:
+    xp = namespace()
+    weights = xp.reshape(xp.asarray(w), (-1, 1))
+    powers = xp.vander(x, int(deg) + 1) * weights
+    scale = xp.linalg.norm(powers, axis=0)
+    found = xp.linalg.lstsq(powers / scale, xp.reshape(y, (len(y), -1)) * weights, rcond)[0]
+    return xp.reshape(found / scale[:, None], (-1, *y.shape[1:]))
+
+
+_DIFFERENTIABLE: dict[Any, Any] = {np.polyfit: _fitted_polynomial}
+"""For functions of which lazyarr has no lazy version."""
+
+
+def _function_of_arrays(function: Any, arguments: Any, kinds: list[Kind]) -> Function:
+    """Return a function that puts its arrays where `arguments` have an `_Open` place."""
+    modes: Any = dict(zip(("divide", "over", "under", "invalid"), modes_of(user_line())))
+
+    def call(*arrays: Any) -> Any:
+        given = map(_as_given, arrays, kinds)
+        args, kwargs = map_nested(lambda _: next(given), _Open, arguments)
+        with np.errstate(**modes):
+            return function(*args, **kwargs)
+
+    return call
+
+
+class _Open:
+    pass
+
+
+def _as_given(x: Any, kind: Kind) -> Any:
+    if kind is Kind.ARRAY or type(x) is Array:
+        return x
+    return x.item() if kind is Kind.WEAK else x[()]
+
+
+def _flat(function: Function) -> Function:
+    return lambda *arrays: found_in(function(*arrays), _VALUES)
+
+
+def _is_open(extent: Extent) -> bool:
+    return type(extent.fixed) is not int
+
+
+def _model(x: Operand, length: int, *, is_second: bool) -> NDArray:
+    """Return values in rising order. The second has other whole numbers, and floats with ties."""
+    if isinstance(x, Array) and x._trace is None:
+        return np.array(x)
+    shape = tuple(length if _is_open(n) else n.capacity for n in forms.extents_of(unwrapped(x)))
+    if x.dtype.kind in "fc":
+        values = rehearsal.harmless(shape)
+        return np.array(np.round(values * 4) / 4 if is_second else values, x.dtype)
+    size, count = math.prod(shape), 2 + is_second
+    values = np.arange(size) * count // size if shape else np.array(count - 1)
+    return values.reshape(shape).astype(x.dtype)
+
+
+def _order(x: Operand) -> Any:
+    return order_of(x) or "C"
+
+
+def _rehearsed(
+    name: str, function: Function, operands: Sequence[Operand]
+) -> tuple[list[list[NDArray]], list[Any]]:
+    """Return two sets of models and their results. An open length may have to equal a fixed one."""
+    fixed = (hint(n) for x in operands if isinstance(x, Array) for n in x.shape)
+    for pair in (_MODEL_LENGTHS[0], *((n, n) for n in dict.fromkeys(fixed)), _MODEL_LENGTHS[1]):
+        models = [
+            [np.asarray(_model(x, n, is_second=i > 0), order=_order(x)) for x in operands]
+            for i, n in enumerate(pair)
+        ]
+        try:
+            with rehearsal.warnings_as("ignore"), np.errstate(all="ignore"):
+                return models, [function(*each) for each in models]
+        except (ValueError, IndexError, TypeError, ArithmeticError) as error:
+            problem = f"{type(error).__name__}: {error}"
+    refuse(f"`{name}` has a shape that only a run knows, and on examples it raises {problem}")
+
+
+def _guess(result: int, axis: int) -> str:
+    return f"length of axis {axis} of result {result}"
+
+
+def _result(position: int, examples: Sequence[NDArray], given: int, capacity: int) -> Result:
+    """`given` is the longest axis of the models, and `capacity` the most that it stands for."""
+    pairs = list(zip(*(x.shape for x in examples)))
+    misses = [context.misses(_guess(position, i)) - (a == b) for i, (a, b) in enumerate(pairs)]
+    is_free = tuple(missed >= 0 for missed in misses)
+    least = math.ceil(growth.MIN_ROOM ** (1 / max(sum(is_free), 1)))
+    shape = tuple(
+        larger(capacity * -(-max(pair) // given), least) * growth.GROWTH**missed
+        if missed >= 0
+        else pair[0]
+        for pair, missed in zip(pairs, misses)
+    )
+    spec = Spec(shape, as_dtype(examples[0].dtype))
+    if hint(math.prod(shape)) * spec.dtype.itemsize > delayed.MAX_TEMPORARY_BYTES:
+        refuse(f"this array of run-time shape could be as large as {shape}")
+    return Result(spec, is_free)
+
+
+def _check(misfit: Node, results: Sequence[Result]) -> None:
+    error = RunPlain if current().can_start_over else ValueError
+    context.require(NOT_EQUAL(misfit, OTHER_TYPES), error, "values have changed a result's type")
+    axes = (_guess(i, axis) for i, x in enumerate(results) for axis in range(len(x.is_free)))
+    for number, kind in enumerate(axes):
+        context.guess_size(NOT_EQUAL(misfit, number), kind)
+
+
+def _stored(x: Operand, counts: list[Node]) -> tuple[Node, Cuts]:
+    """Return an array that has `x` in its corner, and add the lengths of that to `counts`."""
+    if isinstance(x, Array):
+        return x._node, ()
+    value, first = forms.as_delayed(x.form), len(counts)
+    counts += [extent.length.node for extent in value.extents]
+    return forms.storage_of(value), tuple(range(first, len(counts)))
+
+
+def call(made: LibraryCall, *, aliases: bool = False) -> Any:
+    """Record a call that writes to none of its arguments. With `aliases`, it may give views."""
+    name, capture = made.name, current()
+    arguments = map_nested(lengths.shown, Length, (tuple(made.args), made.kwargs))
+    operands: list[Operand] = found_in(arguments, Operand)
+    for leaf in leaves_of(arguments):
+        is_plain = is_constant(leaf) and (isinstance(leaf, type) or not callable(leaf))
+        if not (is_plain or isinstance(leaf, Operand)):
+            refuse(f"`{name}` with these arguments needs a fixed shape")
+    if modes_of(user_line()).call is not None or capture.on_check is not None:
+        refuse(f"`{name}` needs a fixed shape where errors have a handler")
+    size = sum(math.prod(n.capacity for n in forms.extents_of(unwrapped(x))) for x in operands)
+    if (
+        capture.experience.is_thrifty
+        and capture.lesson
+        and not capture.is_transformed
+        and hint(size) < _WORTH_A_PAUSE
+    ):
+        raise CannotCapture(f"a native loop would pause for `{name}` at each step", is_certain=True)
+    arguments = map_nested(lambda _: _Open(), Operand, arguments)
+    kinds = [x._kind if isinstance(x, Array) else Kind.ARRAY for x in operands]
+    function = _function_of_arrays(made.function, arguments, kinds)
+    models, answers = _rehearsed(name, function, operands)
+    examples = [list(map(np.asarray, found_in(x, _VALUES))) for x in answers]
+    layouts = [[(x.ndim, x.dtype) for x in each] for each in examples]
+    if layouts[0] != layouts[1] or not 0 < len(examples[0]) == len([*leaves_of(answers[0])]):
+        refuse(f"what `{name}` gives depends on a shape that only a run knows")
+
+    axes = [
+        (extent, length)
+        for x, model in zip(operands, models[1])
+        for extent, length in zip(forms.extents_of(unwrapped(x)), model.shape)
+    ]
+    axes = [pair for pair in axes if _is_open(pair[0])] or axes
+    given = max([1, *(length for _, length in axes)])
+    capacity = functools.reduce(larger, (extent.capacity for extent, _ in axes), 1)
+    results = tuple(_result(i, pair, given, capacity) for i, pair in enumerate(zip(*examples)))
+    smooth = _function_of_arrays(
+        _DIFFERENTIABLE.get(made.function, made.function), arguments, kinds
+    )
+    counts: list[Node] = []
+    arrays, cuts = zip(*(_stored(x, counts) for x in operands))
+    callee = Callee(name, _flat(function), _flat(smooth))
+    nodes = CUT_CALL.results(*counts, *arrays, callee=callee, cuts=cuts, results=results)
+    _check(nodes[-1], results)
+    found, position = iter(nodes[len(results) :]), itertools.count()
+
+    def standing_for(example: Any) -> Any:
+        i = next(position)
+        if not isinstance(example, np.ndarray | Array):
+            return wrap(nodes[i], Kind.SCALAR if isinstance(example, np.generic) else Kind.WEAK)
+        value = _array(nodes[i], results[i], found)
+        return _with_memory(value, [x[i] for x in examples], operands, models[0], aliases)
+
+    return map_nested(standing_for, _VALUES, answers[0])
+
+
+def _array(node: Node, result: Result, found: Iterator[Node]) -> Operand:
+    if not any(result.is_free):
+        return wrap(node)
+    extents = (
+        Extent(bounded(next(found), 0, n) if flag else Linear(n), n)
+        for n, flag in zip(node.shape, result.is_free)
+    )
+    return Ragged(delayed.corner(node, tuple(extents)))
+
+
+def _with_memory(
+    value: Operand,
+    examples: list[NDArray],
+    operands: Sequence[Operand],
+    models: list[NDArray],
+    aliases: bool,
+) -> Any:
+    """Give `value` the order in memory that the library's result has, and what it shares."""
+    orders = {
+        "C" if x.flags.c_contiguous else "F" if x.flags.f_contiguous else None for x in examples
+    }
+    if value.ndim > 1:
+        is_known = len(orders) == 1 and None not in map(order_of, operands)
+        value = ordered(value, orders.pop() if is_known else None)
+    for x, model in zip(operands, models):
+        if examples[0] is model:
+            return x
+        if np.may_share_memory(examples[0], model) or (aliases and order_of(x) is None):
+            value = viewing(value, x)
+            break
+    if not examples[0].flags.writeable:
+        sharing.forbid_writes(cell_of(value), "it writes to an array that is read-only")
+    return value
