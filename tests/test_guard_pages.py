@@ -77,8 +77,8 @@ def tape(nbytes):
         return x
 
     def call(self, result, callee, *arguments):
-        if callee == "realloc":
-            arguments = arguments[0], ("i64", self.emit(f"sub i64 {arguments[1][1]}, {nbytes}"))
+        if callee == "malloc":
+            arguments = [("i64", self.emit(f"sub i64 {arguments[0][1]}, {nbytes}"))]
         return original(self, result, callee, *arguments)
 
     original, Function.call = Function.call, call

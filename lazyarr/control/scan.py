@@ -9,6 +9,7 @@ tapes: `routine/taping.py` decides what to store, once all transforms are done.
 import functools
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,6 @@ from lazyarr.control.graphs import (
     batch_size,
     batched_graph,
     chosen,
-    dependents,
     spread,
     tangent_graph,
     total_work,
@@ -31,15 +31,16 @@ from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph, build, toposort
 from lazyarr.ir.interpret import Prepare
-from lazyarr.ir.node import MultiOp, Node, Spec
-from lazyarr.ops.assembly import SCATTER
+from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ops.elementwise import ADD, LESS, MAXIMUM, MULTIPLY, SUBTRACT, Tangents
 from lazyarr.ops.movement import RESHAPE, move_axis
 from lazyarr.ops.reductions import reduce
-from lazyarr.ops.sources import CONSTANT, constant, full_like, known_integer, or_zeros
+from lazyarr.ops.sources import CONSTANT, EMPTY, constant, full_like, or_zeros
 from lazyarr.transforms.accumulation import add_in_place
 
 TYPICAL_STEPS = 100
+_SCRATCH = replace(EMPTY, name="scratch_tangent")
+_WORTH_KEEPING = 256
 
 
 @exact_equality
@@ -54,6 +55,8 @@ class Scan(NamedTuple):
     """The count, if it is fixed. Otherwise there are no sequences and no stacks."""
     sweeps: tuple[int, ...]
     """For each input. One that is no carry is best not read before its sweep."""
+    is_block: bool = False
+    """Whether it takes some of the steps of a longer loop, to keep a tape short."""
 
     @property
     def directions(self) -> set[bool]:
@@ -199,11 +202,32 @@ def _jvp(tangents: Tangents, out: Sequence[Node], *inputs: Node, loop: Scan) -> 
     body = Body()
     leaves, _ = loop.open(body, inputs)
     carries, sequences = sum(grown), sum(active[end : end + loop.sequences])
-    dots = body.leaves_for(chosen(map(or_zeros, tangents, inputs), active), carries, sequences)
+    dots = body.leaves_for(chosen(map(_start, tangents, inputs), active), carries, sequences)
     body.sweeps.update(zip(dots, chosen(loop.sweeps, active)))
     found = map(or_zeros, spread(pushed(*leaves, *dots), nonzero), loop.body.outputs)
-    rows = body.advance(dots[:carries], chosen(found, wanted))
+    rows = _keeping_scratch(body, body.advance(dots[:carries], chosen(found, wanted)))
     return spread(loop.over(body, dots[:carries], rows, inputs[0]), wanted)
+
+
+def _start(tangent: Node | None, x: Node) -> Node:
+    is_scratch = tangent is None and x.op is EMPTY and x.size >= _WORTH_KEEPING
+    return _SCRATCH(**x.params) if is_scratch else or_zeros(tangent, x)
+
+
+def _keeping_scratch(body: Body, rows: Sequence[Node]) -> list[Node]:
+    """Carry the tangent of each array that an inner loop fills in part. Return the new `rows`.
+
+    A step then clears the part of its cotangent that it used, and not all that there is room for.
+    """
+    leaves: dict[Node, Node] = {}
+    for pick in toposort([*body.updates.values(), *rows]) if not any(body.sweeps.values()) else ():
+        if pick.op is PICK and (inner := pick.inputs[0]).op is SCAN:
+            starts = inner.inputs[1 : 1 + inner.params["loop"].carries]
+            for start in starts[pick.params["index"] :][:1]:
+                if start.op is _SCRATCH and start not in leaves:
+                    leaves[start] = leaf = body.carry(start)
+                    body.updates[leaf] = pick
+    return body.replace(leaves, rows)
 
 
 def _transpose(
@@ -248,55 +272,14 @@ def _transpose(
     changing = [body.sweeps[leaf] for leaf in carries.values() if body.updates[leaf] is not leaf]
     last = max(changing, default=last + 2 * (latest + 1))
     body.sweeps.update(dict.fromkeys(sums.values(), last))
-    deferred = [(i, *found) for i, leaf in arrays.items() for found in _in_registers(body, leaf)]
 
     finals = carries | sums
-    wanted = [*finals.values(), *(leaf for _, leaf, _ in deferred)]
-    results = loop.over(body, wanted, [*rows.values()], inputs[0])
-    found = dict(zip([*finals, *rows], results[: len(finals)] + results[len(wanted) :]))
-    for (position, _, indices), value in zip(deferred, results[len(finals) :]):
-        found[position] = _add_unless_idle(found[position], value, indices, body, inputs[0])
+    results = loop.over(body, [*finals.values()], [*rows.values()], inputs[0])
+    found = dict(zip([*finals, *rows], results))
     for position, total in enumerate(totals[:fixed_from]):
         if total is not None:
             found[position] = add_in_place(total, found[position])
     return [found[position] if flag else None for position, flag in enumerate(linear)]
-
-
-def _in_registers(body: Body, total: Node) -> list[tuple[Node, list[Node]]]:
-    """Give a carry of its own to each element of `total` that every step adds to.
-
-    Return those carries, with their indices.
-    """
-    scatters, node = [], body.updates[total]
-    while node.op is SCATTER and node.params["combine"] is ADD:
-        scatters.append(node)
-        node = node.inputs[0]
-    indices = toposort(index for scatter in scatters for index in scatter.inputs[2:])
-    varying = dependents(indices, [body.index, *body.carries, *body.sequences])
-    found = []
-    for scatter in reversed(scatters):
-        _, value, *indices = scatter.inputs
-        if value.shape or not varying.isdisjoint(indices):
-            node = scatter.with_inputs([node, value, *indices])
-            continue
-        leaf = body.carry(full_like(value, 0))
-        body.updates[leaf], body.sweeps[leaf] = UNORDERED_ADD(leaf, value), body.sweeps[total]
-        found.append((leaf, indices))
-    body.updates[total] = node
-    return found
-
-
-def _add_unless_idle(
-    total: Node, value: Node, indices: Sequence[Node], body: Body, count: Node
-) -> Node:
-    """Return `total` with `value` added at `indices`, which are valid only if a step is taken."""
-    used = [x for x in toposort(indices) if x in body.constants]
-    operands = [total, value, *(body.constants[leaf] for leaf in used)]
-    locate, specs = Graph(used, indices), [x.spec for x in operands]
-    add = build(lambda x, value, *rest: [SCATTER(x, value, *locate(*rest), combine=ADD)], specs)
-    if known_integer(count) is not None:
-        return add(*operands)[0]
-    return cond(LESS(0, count), operands, (add, build(lambda x, *_: [x], specs)))[0]
 
 
 def _padded(loop: Scan) -> Scan:

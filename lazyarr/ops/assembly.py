@@ -29,6 +29,7 @@ from lazyarr.ops.elementwise import (
     masked,
 )
 from lazyarr.ops.movement import (
+    RESHAPE,
     Region,
     all_batched,
     along,
@@ -203,10 +204,9 @@ def _scatter_jvp(
     combine: Elementwise | None,
 ) -> Node:
     d_base, d_values = or_zeros(tangents[0], base), or_zeros(tangents[1], values)
-    if combine is None and d_values.op in (ADD, SUBTRACT) and not may_repeat(base, indices):
-        old, change = d_values.inputs  # `x[i] += v`, whose transpose need not write
-        if _is_read_of(old, d_base, indices):
-            combine, d_values = ADD, change if d_values.op is ADD else NEGATIVE(change)
+    change = None if combine else _change_to(d_base, d_values, indices)
+    if change and not may_repeat(base, indices):  # the transpose of a sum need not write
+        combine, d_values = ADD, change
     if combine in (None, ADD, SUBTRACT):
         return SCATTER(d_base, d_values, *indices, combine=combine)
 
@@ -227,10 +227,23 @@ def _scatter_jvp(
     return DIVIDE(SUBTRACT(d_base, MULTIPLY(out, d_factor)), factor)
 
 
-def _is_read_of(node: Node, array: Node, indices: Sequence[Node]) -> bool:
-    if node.op is not GATHER or node.inputs[0] is not array or len(node.inputs) != 1 + len(indices):
-        return False
-    return all(map(equivalent, node.inputs[1:], indices))
+def _change_to(array: Node, new: Node, indices: Sequence[Node]) -> Node | None:
+    """Return `v`, if `new` is `array[indices] + v`."""
+    total = _unshaped(new)
+    if total.op not in (ADD, SUBTRACT):
+        return None
+    old, change = _unshaped(total.inputs[0]), total.inputs[1]
+    if old.op is not GATHER or old.inputs[0] is not array or len(old.inputs) != 1 + len(indices):
+        return None
+    if not all(map(equivalent, old.inputs[1:], indices)):
+        return None
+    return reshape(change if total.op is ADD else NEGATIVE(change), new.shape)
+
+
+def _unshaped(node: Node) -> Node:
+    while node.op is RESHAPE:
+        (node,) = node.inputs
+    return node
 
 
 def _product_of_others(base: Node, values: Node, indices: Sequence[Node]) -> Node:

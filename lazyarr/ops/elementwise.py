@@ -183,14 +183,14 @@ def _gaussian(x: Node, scale: float) -> Node:
     return MULTIPLY(EXP(NEGATIVE(MULTIPLY(x, x))), scale / math.sqrt(math.pi))
 
 
-def _share(out: Node, x: Node, other: Node) -> Node:
-    """Return how much of a maximum or minimum is due to `x`. A tie is shared equally."""
-    return WHERE(EQUAL(x, other), 0.5, cast(EQUAL(x, out), x.dtype))
-
-
 def _extremum_jvp(tangents: Tangents, out: Node, x: Node, y: Node) -> Node | None:
-    dx, dy = tangents
-    return add_tangents(dx and masked(_share(out, x, y), dx), dy and masked(_share(out, y, x), dy))
+    """A tie is shared equally."""
+    tie = EQUAL(x, y)
+    dx, dy = (
+        tangent and masked(WHERE(tie, 0.5, cast(EQUAL(operand, out), x.dtype)), tangent)
+        for tangent, operand in zip(tangents, (x, y))
+    )
+    return add_tangents(dx, dy)
 
 
 def _complex_dtype(dtype: DType) -> DType:

@@ -9,6 +9,7 @@ from lazyarr.routine.kept_commits import settle_commits
 from lazyarr.routine.nesting import Nesting
 from lazyarr.routine.parallel import parallelise
 from lazyarr.routine.planner import BodyPlanner, Planner
+from lazyarr.routine.register_sums import sum_in_registers
 from lazyarr.routine.steps import Copy, Routine, Slot
 from lazyarr.routine.values import Values
 from lazyarr.routine.versions import Versions
@@ -30,6 +31,7 @@ def make_routine(
             position = refusal.slot.argument
             layouts = (Layout(None) if i == position else x for i, x in enumerate(job.layouts))
             job = job._replace(layouts=tuple(layouts))
+    sum_in_registers(routine.body, routine.ranges)
     parallelise(routine.body, routine.ranges, vector_bytes)
     settle_commits(routine)
     forward_stores(routine.body, routine.ranges)

@@ -2,9 +2,10 @@
 
 Steps are independent if every carry in registers only accumulates, and each step touches its own
 part of every array that the loop writes. Vectors also allow a total that must keep its order, and
-reads of elements that only a later step writes.
+elements that two steps touch, if the earlier step gets there first when they go side by side.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,7 +13,9 @@ from typing import NamedTuple
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
+from lazyarr.ir.trace import Derived
 from lazyarr.ops.assembly import SCATTER
+from lazyarr.ops.elementwise import ADD
 from lazyarr.routine.accumulators import accumulations
 from lazyarr.routine.ranges import ENDLESS, LinearForm, Ranges
 from lazyarr.routine.steps import (
@@ -49,6 +52,14 @@ class Indexing(NamedTuple):
     shape: Shape
     indices: Sequence[Node]
     writes: bool
+    commutes: bool = False
+    """Whether it adds to a cotangent, whose terms have no order of their own."""
+
+
+def adds_cotangent(step: Step) -> bool:
+    if not isinstance(step, Write) or step.node.op is not SCATTER:
+        return False
+    return step.node.params["combine"] is ADD and isinstance(step.node.origin, Derived)
 
 
 def indexing(step: Step) -> Indexing | None:
@@ -56,7 +67,9 @@ def indexing(step: Step) -> Indexing | None:
         table, *indices = step.node.inputs
         return Indexing(step.table, table.shape, indices, False)
     if isinstance(step, Write) and step.node.op is SCATTER:
-        return Indexing(step.view, step.node.shape, step.node.inputs[2:], True)
+        return Indexing(
+            step.view, step.node.shape, step.node.inputs[2:], True, adds_cotangent(step)
+        )
     return None
 
 
@@ -78,7 +91,7 @@ def defined(steps: Sequence[Step]) -> Iterator[Node]:
 class Independence(NamedTuple):
     folds: dict[Carry, Accumulation]
     reads_ahead: bool
-    """Whether a step reads what a later one overwrites, so that they must keep their order."""
+    """Whether two steps touch one element, so that they must keep their order."""
     preconditions: list[tuple[LinearForm, int]]
     """The indices that tell steps apart, with their axes' lengths. They must not wrap around."""
     private: set[Slot]
@@ -125,10 +138,14 @@ def independence(loop: Loop, ranges: Ranges) -> Independence | None:
             access
             for access in touching
             if access.writes
-            or not all(_is_beside(access, write, varying, ranges) for write in writes)
+            or not all(is_beside(access, write, varying, ranges) for write in writes)
         ]
         axes = [_moving_axis(access, loop.counter, inside, ranges) for access in group]
-        if (verdict := _overlap(group, axes, loop.counter)) is None or (verdict and not is_flat):
+        verdict = _overlap(group, axes, loop.counter)
+        if verdict is not False and all(access.commutes for access in group):
+            reads_ahead = True
+            continue
+        if verdict is None or (verdict and not is_flat):
             return None
         reads_ahead |= verdict
         preconditions += [(axis.form, axis.length) for axis in filter(None, axes)]
@@ -165,7 +182,7 @@ def _may_meet(load: Load, write: Indexing, ranges: Ranges) -> bool:
     return lowest < (last + 1) * row and highest >= first * row
 
 
-def _is_beside(read: Indexing, write: Indexing, varying: set[Node], ranges: Ranges) -> bool:
+def is_beside(read: Indexing, write: Indexing, varying: set[Node], ranges: Ranges) -> bool:
     """Return whether `read` stays in a row that `write` never reaches, as a pivot's does."""
     if (read.view, read.shape) != (write.view, write.shape):
         return False
@@ -195,7 +212,7 @@ def _moving_axis(
 
 
 def _overlap(group: list[Indexing], axes: list[_Axis | None], counter: Node) -> bool | None:
-    """Return False if steps touch different elements, True if they only read ahead, else None.
+    """Return False if steps touch different elements, True if lanes may take them, else None.
 
     Memory is taken as periods, each one step of the axes outside the moving one. In each period,
     step `t` touches a window that starts at `t` times a fixed distance. With rows of 10,
@@ -224,8 +241,13 @@ def _overlap(group: list[Indexing], axes: list[_Axis | None], counter: Node) -> 
     distance = stride * moving[0].form.coefficient(counter)
     if distance < 0:
         distance, windows = -distance, [(-high, -low) for low, high in windows]
-    first_write = next(i for i, access in enumerate(group) if access.writes)
-    lowest = min(low for low, _ in windows)
-    if max(high for _, high in windows) < lowest + distance:
+    if max(high for _, high in windows) < min(low for low, _ in windows) + distance:
         return False
-    return True if max(high for _, high in windows[first_write:]) < lowest + distance else None
+    # Lanes take each access together, so none may meet what an earlier one does in a later step.
+    for (first, (low, _)), (second, (_, high)) in itertools.combinations_with_replacement(
+        zip(group, windows), 2
+    ):
+        commute = first is not second and first.commutes and second.commutes
+        if (first.writes or second.writes) and not commute and high >= low + distance:
+            return None
+    return True

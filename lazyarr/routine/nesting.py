@@ -10,7 +10,7 @@ from lazyarr.control.cond import COND
 from lazyarr.control.graphs import dependents
 from lazyarr.control.scan import SCAN
 from lazyarr.control.while_loop import WHILE
-from lazyarr.ir.dtypes import INT64
+from lazyarr.ir.dtypes import BOOL, INT64
 from lazyarr.ir.facts import can_fail, is_generated, native_step
 from lazyarr.ir.graph import Graph, equivalent, parameter, toposort
 from lazyarr.ir.node import PICK, MultiOp, Node, Spec
@@ -122,6 +122,8 @@ class Nesting:
         if self.ranges.add(node) and node.op in _UNCHECKED:
             node = Node(_UNCHECKED[node.op], node.inputs, {}, *node.spec, node.origin)
             self.ranges.add(node)
+        if known := self._known(node):
+            return known
         depth = len(self._scopes) - 1
         if node.op is CONSTANT or all(x.size <= TINY for x in (node, *node.inputs)):
             key = node.op, node.inputs, node.op.key(node)
@@ -142,6 +144,20 @@ class Nesting:
         elif node.op is WHERE and len(both := set(map(self._earliest, node.inputs[1:]))) == 1:
             self._equal[node] = both.pop()
         return node
+
+    def _known(self, node: Node) -> Node | None:
+        """Return a simpler equal of a choice that bounds decide, as that of an index's sign."""
+        if node.shape or node.op not in (LESS, BITWISE_AND, WHERE):
+            return None
+        first, *others = node.inputs
+        if node.op is LESS and first.dtype == INT64:
+            (least, most), (low, high) = map(self.ranges.bounds, node.inputs)
+            return self._add(constant(most < low, BOOL)) if most < low or least >= high else None
+        if node.op is LESS or first.op is not CONSTANT or first.dtype != BOOL:
+            return None
+        if node.op is WHERE:
+            return others[not first.params["value"]]
+        return others[0] if first.params["value"] else first
 
     def _taping(self, node: Node) -> Node:
         """The order of steps is now fixed, so nothing need wait any longer."""

@@ -28,6 +28,7 @@ REPAYS_THREADS = 30_000
 _BY_LANE = (scalar.FLOOR_DIVIDE, scalar.REMAINDER, scalar.FMOD, scalar.POW)
 """On integers, vector units lack these."""
 _LONG = 16
+_ACROSS_LANES = 4
 _WAITS_FOR_ADDITIONS = 14
 """A step with less work than this takes as long as its addition to a running total does."""
 
@@ -138,12 +139,12 @@ class _Lanes:
                         varying.add(result)
             elif not isinstance(step, Commit):
                 self._scalar_cost += scalar_runs * own_work(step)
-                if self._is_by_lane(step, in_divergent_loop):
+                if self._is_by_lane(step, runs, in_divergent_loop):
                     self._lane_cost += runs * (own_work(step) + 0.5)
                 else:
                     self._vector_cost += runs * own_work(step)
 
-    def _is_by_lane(self, step: Step, in_divergent_loop: bool) -> bool:
+    def _is_by_lane(self, step: Step, runs: float, in_divergent_loop: bool) -> bool:
         if isinstance(step, Load):
             return False
         node: Node = step.node  # type: ignore[union-attr]
@@ -163,6 +164,8 @@ class _Lanes:
             if index in self._varying:
                 is_regular &= self._note_index(index, length, in_divergent_loop)
                 distance += stride * self._ranges.form(index).coefficient(self._loop.counter)
+        if access.commutes and is_regular and not distance:  # the lanes are added up first
+            self._vector_cost += runs * _ACROSS_LANES
         return not is_regular or abs(distance) > 1 or node.dtype.kind == "c"
 
     def _note_index(self, index: Node, length: int, in_divergent_loop: bool) -> bool:

@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 
+from lazyarr.control.scan import SCAN
 from lazyarr.ir.node import PICK, Node
 from lazyarr.ops.movement import viewed
 from lazyarr.routine.steps import TINY
 from lazyarr.schedule.order import readers_first
+
+
+def _may_write(call: Node) -> Sequence[Node]:
+    return call.inputs[1 : 1 + call.params["loop"].carries] if call.op is SCAN else call.inputs
 
 
 def in_place_order(nodes: Sequence[Node]) -> list[Node]:
@@ -19,7 +24,7 @@ def in_place_order(nodes: Sequence[Node]) -> list[Node]:
         if node.op is PICK and node.size > TINY and node.inputs[0].op.sequential:
             specs.setdefault(node.inputs[0], set()).add(node.spec)
     written = {
-        call: {viewed(x) for x in call.inputs if x.spec in results}
+        call: {viewed(x) for x in _may_write(call) if x.spec in results}
         for call, results in specs.items()
     }
     for call, arrays in written.items():

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from lazyarr.control.body import is_costly, shrinks
 from lazyarr.control.graphs import chosen, dependents, varying_carries
 from lazyarr.control.scan import SCAN, Scan
-from lazyarr.ir.facts import inner_graphs
+from lazyarr.ir.facts import inner_graphs, work
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import PICK, Node
 from lazyarr.ops.assembly import SCATTER, UPDATE, indices_of
@@ -31,8 +31,8 @@ def is_worth_saving(node: Node) -> bool:
     return is_costly(node) and not is_position
 
 
-def likely_runs(node: Node) -> int:
-    """Return about how often a loop or a branch runs its body."""
+def likely_runs(node: Node, share: int = _SHARE_OF_AN_AXIS) -> int:
+    """Return about how often a loop or a branch runs its body: once in `share` of an axis."""
     if node.op is not SCAN:
         return 1
     loop = node.params["loop"]
@@ -40,13 +40,24 @@ def likely_runs(node: Node) -> int:
         return loop.steps
     moving = dependents(loop.body.nodes, loop.body.parameters[:1])
     lengths = [
-        length // _SHARE_OF_AN_AXIS + 2
+        length // share + 2
         for x in loop.body.nodes
         if (indices := indices_of(x))
         for position, length in zip(indices, x.inputs[0].shape)
         if position in moving
     ]
     return min(lengths, default=_UNKNOWN_STEPS)
+
+
+def likely_work(nodes: Sequence[Node]) -> int:
+    """Return about how many additions `nodes` take."""
+    return sum(
+        likely_runs(x, 2) * max(likely_work(graph.nodes) for graph in inner_graphs(x))
+        if holds_steps(x)
+        else work(x.inputs[1] if x.op in (SCATTER, UPDATE) else x) * getattr(x.op, "cost", 1)
+        for x in nodes
+        if x.op is not PICK
+    )
 
 
 def late_inputs(loop: Scan, given: Sequence[bool]) -> list[bool]:
@@ -88,13 +99,16 @@ def saved_from(array: Node, outputs: Sequence[Node], leaves: Collection[Node]) -
         return node not in late and (node in versions or is_worth_saving(node) or shrinks(node))
 
     own = inner = 0
+    derived = dependents([x for x in order if not holds_steps(x)], versions) - versions
     for node in toposort(late.intersection(outputs), stop=is_saved):
         read = [i for i, x in enumerate(node.inputs) if x in versions]
-        if not read or node in versions:
+        if node in derived and is_saved(node):
+            own += node.size
+        elif not read or node in versions:
             continue
-        if node in late and holds_steps(node):
+        elif node in late and holds_steps(node):
             flags = [x in late for x in node.inputs]
             inner += sum(min(array.size, elements_read(node, flags, i)) for i in read)
         else:
-            own += node.size if is_saved(node) else array.size
+            own += array.size
     return own, inner

@@ -24,6 +24,10 @@ class Reel:
     """That of the outermost loop, whose start rewinds all. None if this is that one."""
     steps: int | None
     """The number of steps in all, if that is fixed."""
+    likely_bytes: int = 0
+    """Of a root: how much all tapes may take for each of its steps."""
+    least_bytes: int = 0
+    """The part of that which is on its own tapes, and so is certain."""
 
 
 @dataclass(eq=False)

@@ -7,10 +7,10 @@ left for the late loop to separate, whose steps then each fill a short tape and 
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
-from lazyarr.control.body import Body, shrinks
+from lazyarr.control.body import Body
 from lazyarr.control.graphs import chosen, dependents
 from lazyarr.control.scan import SCAN
 from lazyarr.ir.equality import exact_equality
@@ -21,6 +21,7 @@ from lazyarr.ops.elementwise import ADD, MULTIPLY
 from lazyarr.ops.movement import viewed
 from lazyarr.ops.sources import full_like
 from lazyarr.rewrite import tidied
+from lazyarr.routine.blocks import in_blocks, is_block
 from lazyarr.routine.merging import branch_like
 from lazyarr.routine.steps import TINY
 from lazyarr.routine.tape_sizes import (
@@ -42,6 +43,8 @@ class _TapePlace(NamedTuple):
     position: Node
     reel: Reel
     rows_per_step: int
+    likely_steps: int = 1
+    """For each of the outermost loop's."""
 
 
 def goes_both_ways(node: Node) -> bool:
@@ -55,13 +58,23 @@ def separated(outputs: Sequence[Node]) -> list[Node]:
         loop = node.params["loop"]
         loop = loop._replace(body=tidied(loop.body))
         node = Node(SCAN, node.inputs, {"loop": loop}, *node.spec, node.origin)
-        early = max(chosen(loop.sweeps[1 : 1 + loop.carries], _early_carries(node)))
-        unneeded = _unread_by(node, _early_carries(node))
-        late = [sweep > early and flag for sweep, flag in zip(loop.sweeps, unneeded)]
         with blaming(node.origin):
-            results, _ = _loop(node, picks, late, [False] * len(late), None)
+            results, reel = _outermost(node, picks)
+            if blocked := in_blocks(node, _early_carries(node), reel):
+                results, _ = _outermost(blocked, picks)
         outputs = substitute(outputs, results)
     return list(outputs)
+
+
+def _outermost(node: Node, picks: Sequence[Node]) -> tuple[dict[Node, Node], Reel]:
+    loop, carries = node.params["loop"], _early_carries(node)
+    early, read = (
+        max(chosen(loop.sweeps[1:], carries)),
+        toposort(chosen(loop.body.outputs, carries)),
+    )
+    late = [x > early and leaf not in read for x, leaf in zip(loop.sweeps, loop.body.parameters)]
+    reel = Reel(None, loop.steps)
+    return _loop(node, picks, late, [False] * len(late), reel)[0], reel
 
 
 def _picks(order: Sequence[Node], whole: Node) -> list[Node]:
@@ -73,18 +86,12 @@ def _early_carries(node: Node) -> list[bool]:
     return [not x for x in late_inputs(loop, [False] * len(node.inputs))[1 : 1 + loop.carries]]
 
 
-def _unread_by(node: Node, carries: Sequence[bool]) -> list[bool]:
-    body = node.params["loop"].body
-    read = set(toposort(chosen(body.outputs, carries)))
-    return [leaf not in read for leaf in body.parameters]
-
-
 def _loop(
     node: Node,
     picks: Sequence[Node],
     given_late: Sequence[bool],
     given_perishable: Sequence[bool],
-    outer: _TapePlace | None,
+    outer: _TapePlace | Reel,
 ) -> tuple[dict[Node, Node], Node]:
     """Return the `picks` of a separated scan, and something that waits for its early loop."""
     loop, count, body = node.params["loop"], node.inputs[0], Body()
@@ -97,13 +104,13 @@ def _loop(
     finals = [leaf for pick, leaf in wanted.items() if pick not in row_picks]
     rows = [wanted[pick] for pick in row_picks]
 
-    restored = {}
-    for carry in early:
-        if sweep := _sweep_if_undone(body, carry, late, rows, likely_runs(node) if outer else 0):
+    restored, inner_steps = {}, likely_runs(node) if isinstance(outer, _TapePlace) else 0
+    for carry in early if not any(map(is_block, loop.body.nodes)) else ():
+        if sweep := _sweep_if_undone(body, carry, late, rows, inner_steps):
             restored[carry], rows = add_undoing(body, carry, carry, sweep, late, rows)
             late.add(restored[carry])
 
-    start, place = _place(body, count, loop.steps, outer)
+    start, place = _place(body, node, outer)
     late_finals = [leaf for leaf in finals if leaf in late] + [*restored.values()]
     needed = body.carries_beneath([*late_finals, *rows], among=late)
     perishable = [*early, *chosen(leaves, given_perishable)]
@@ -118,7 +125,7 @@ def _loop(
     early_finals = [token, *restored, *(leaf for leaf in finals if leaf not in late)]
     last = dict(zip(early_finals, loop.over(body, early_finals, [], count, hoists=False)))
     body.carries.update((leaf, last[carry]) for carry, leaf in restored.items())
-    count = count if outer or not saves else AFTER(count, last[token])
+    count = count if inner_steps or not saves else AFTER(count, last[token])
     found = loop.over(body, late_finals, rows, count, hoists=False)
     last.update(zip(late_finals, found))
     stacks = dict(zip(row_picks, found[len(late_finals) :]))
@@ -139,20 +146,19 @@ def _sweep_if_undone(
     return undoing_sweep(body, carry, late) if is_less else None
 
 
-def _place(
-    body: Body, count: Node, steps: int | None, outer: _TapePlace | None
-) -> tuple[Node, _TapePlace]:
+def _place(body: Body, node: Node, outer: _TapePlace | Reel) -> tuple[Node, _TapePlace]:
     """Return what the early loop must wait for, and the place of each of its steps."""
-    if outer is None:
-        reel = Reel(None, steps)
-        return RESERVE(count, reel=reel), _TapePlace(body.index, reel, 1)
+    count, steps = node.inputs[0], node.params["loop"].steps
+    if isinstance(outer, Reel):
+        return RESERVE(count, reel=outer), _TapePlace(body.index, outer, 1)
     if steps is None:
         reel, rows = Reel(outer.reel.root or outer.reel, None), 1
         first = RESERVE(count, outer.position, reel=reel)
     else:
         reel, rows = outer.reel, outer.rows_per_step * steps
         first = MULTIPLY(outer.position, steps)
-    return first, _TapePlace(ADD(body.constant(first), body.index), reel, rows)
+    position = ADD(body.constant(first), body.index)
+    return first, _TapePlace(position, reel, rows, outer.likely_steps * likely_runs(node, 2))
 
 
 def _branch(
@@ -210,29 +216,48 @@ def _divide(
     """
     outputs, saves = _with_inner_steps_divided(outputs, late, perishable, varying, place)
     kinds = _Kinds(toposort(outputs), late, perishable, varying)
+    recalled: dict[Node, Node] = {}
+    alike: dict[Hashable, Node] = {}
+    for node in _least_to_save(outputs, kinds):
+        if node.inputs or node in carried:
+            if (key := (node.op, node.op.key(node), *node.inputs)) not in alike:
+                tape = Tape(node.spec, place.reel, place.rows_per_step)
+                (place.reel.root or place.reel).likely_bytes += place.likely_steps * node.nbytes
+                place.reel.least_bytes += place.rows_per_step * node.nbytes
+                saves.append(SAVE(place.position, node, tape=tape))
+                alike[key] = RECALL(place.position, tape=tape)
+            recalled[node] = alike[key]
+    return substitute(outputs, recalled), saves
+
+
+def _least_to_save(outputs: Sequence[Node], kinds: _Kinds) -> list[Node]:
+    """Return perishable values from which `outputs` are cheap to make: costly ones and small."""
     whole: set[Node] = set()
 
+    def is_essential(node: Node) -> bool:
+        return node in kinds.perishable and (not node.inputs or node in kinds.costly)
+
     def is_saved(node: Node) -> bool:
-        if node not in kinds.perishable:
-            return False
-        if not node.inputs:
-            return node in perishable
-        return node in kinds.costly or (shrinks(node) and viewed(node.inputs[0]) not in whole)
+        is_smaller = node in kinds.perishable and any(node.nbytes < x.nbytes for x in node.inputs)
+        return is_essential(node) or (is_smaller and viewed(node.inputs[0]) not in whole)
 
     # The parts of an array that a stencil reads are more than the array.
     parts = Counter[Node]()
-    for node in filter(is_saved, toposort(outputs, stop=is_saved)):
-        if node.inputs and node not in kinds.costly:
-            parts[viewed(node.inputs[0])] += node.size
-    whole.update(source for source, size in parts.items() if size >= source.size)
+    for node in toposort(outputs, stop=is_saved):
+        if is_saved(node) and not is_essential(node):
+            parts[viewed(node.inputs[0])] += node.nbytes
+    whole.update(source for source, size in parts.items() if size >= source.nbytes)
 
-    recalled = {}
-    for node in filter(is_saved, toposort(outputs, stop=is_saved)):
-        if node.inputs or node in carried:
-            tape = Tape(node.spec, place.reel, place.rows_per_step)
-            saves.append(SAVE(place.position, node, tape=tape))
-            recalled[node] = RECALL(place.position, tape=tape)
-    return substitute(outputs, recalled), saves
+    # What can be made from others that are saved need not be.
+    wanted = set(filter(is_saved, toposort(outputs, stop=is_saved)))
+    lacking, saved = set(), []
+    for node in toposort(outputs):
+        if is_essential(node) or not lacking.isdisjoint(node.inputs):
+            if node in wanted:
+                saved.append(node)
+            else:
+                lacking.add(node)
+    return saved
 
 
 def _with_inner_steps_divided(
@@ -249,7 +274,7 @@ def _with_inner_steps_divided(
         if node in new or node not in kinds.late or not node.inputs:
             continue
         new[node] = copy = node.with_inputs([new.get(x, x) for x in node.inputs])
-        if not holds_steps(node) or node.inputs[0] in kinds.late:
+        if not holds_steps(node) or is_block(node) or node.inputs[0] in kinds.late:
             continue
         flags = [x in kinds.late for x in node.inputs]
         is_read_in_part = [

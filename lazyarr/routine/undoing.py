@@ -48,10 +48,10 @@ def _position(node: Node, graph: Graph) -> int | None:
 
 
 def undoing_sweep(body: Body, carry: Node, late: Collection[Node]) -> int | None:
-    """Return the sweep in which to undo the writes to `carry`, if all `late` ones can read that."""
+    """Return the sweep in which to undo the writes to `carry`, if all `late` ones go that way."""
     own = body.sweeps[carry]
-    sweep = min((body.sweeps[leaf] for leaf in late if leaf in body.carries), default=own + 1)
-    return sweep if sweep > own and (sweep - own) % 2 else None
+    sweeps = [body.sweeps[leaf] for leaf in late if leaf in body.carries] or [own + 1]
+    return min(sweeps) if all(x > own and (x - own) % 2 for x in sweeps) else None
 
 
 def add_undoing(

@@ -52,6 +52,7 @@ class _FreeBlocks(ctypes.Structure):
 
 
 _pool = _FreeBlocks(least_bytes=POOLED_BYTES)
+_handler = memory_handler.Handler(b"lazyarr", 1)
 
 
 @functools.cache
@@ -59,10 +60,17 @@ def _pooling() -> contextvars.Context:
     """Return a context in which new arrays draw on the pool."""
     memory_handler.keep_forever(_pool)
     _pool.beneath = ctypes.addressof(memory_handler.default_handler().allocator)
-    handler, context = memory_handler.Handler(b"lazyarr", 1), contextvars.Context()
-    driver().attach_pool(ctypes.addressof(handler.allocator), ctypes.addressof(_pool))
-    context.run(memory_handler.set_handler, memory_handler.as_capsule(handler))
+    context = contextvars.Context()
+    driver().attach_pool(ctypes.addressof(_handler.allocator), ctypes.addressof(_pool))
+    context.run(memory_handler.set_handler, memory_handler.as_capsule(_handler))
     return context
+
+
+def native_pool() -> tuple[int, int]:
+    """Return the address of the pool's allocator, and the fewest bytes to ask it for."""
+    _pooling()
+    _pool.most_idle_bytes = _most_idle_bytes()
+    return ctypes.addressof(_handler.allocator), min(POOLED_BYTES, sys.maxsize)
 
 
 def with_room(attempt: Callable[[], _T]) -> _T:

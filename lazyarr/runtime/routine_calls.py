@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from lazyarr.cpu import journal
+from lazyarr.cpu.routine.growing_tapes import Pool
 from lazyarr.cpu.routine.handover import Callbacks
 from lazyarr.cpu.routine.routine_function import load_routine
 from lazyarr.ir.dtypes import NDArray, c_strides
@@ -17,6 +18,7 @@ from lazyarr.ir.node import MultiOp, Node
 from lazyarr.ops.resizing import Resize, Resizing, unchanged
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.routine.steps import OutsideCall, Routine
+from lazyarr.runtime.allocator import native_pool
 from lazyarr.runtime.copies import original_of, store_boxes, store_changes
 from lazyarr.runtime.libraries import library_call
 from lazyarr.runtime.stops import Checkpoint, Observer
@@ -36,7 +38,7 @@ class RoutineCalls:
         """For the control block of each run that has one: its observer, bases and lengths."""
         outside = functools.partial(_python_call, prepare, routine.job.symbols)
         pause = self._pause if routine.job.is_resumable else None
-        self.native = load_routine(routine, Callbacks(outside, pause))
+        self.native = load_routine(routine, Callbacks(outside, Pool(*native_pool()), pause))
         self._parameters, layouts = routine.job.graph.parameters, routine.job.layouts
         self._converted = [i for _, i in routine.job.writes if layouts[i] == Layout(None)]
         self._records = {record.number: record for record in self.native.tables.records.values()}

@@ -187,11 +187,17 @@ def _jammed(profile: StageProfile, choice: LoopChoice) -> Iterator[LoopChoice]:
 def _unrolled(profile: StageProfile, choices: list[LoopChoice]) -> Iterator[LoopChoice]:
     """Yield the choices whose innermost loop is a few whole vectors, with those written out."""
     last = len(profile.extents) - 1
+    most = _MAX_UNROLLED
+    if last and any(touch.lookup_loops and touch.strides[last] == 1 for touch in profile.touches):
+        # Rows that are looked up gain the most, even from vectors of half the width.
+        most, half = 6 * most, profile.native_lanes // 2
+        choices = choices + [x._replace(lanes=half) for x in choices if x.lanes == 2 * half > 2]
     for choice in choices if last and not profile.folded[last] else ():
         steps, rest = divmod(profile.extents[last], choice.lanes)
         is_short = (
             profile.extents[last] < LONG // 4
-            and steps * max(profile.instructions, 4) <= _MAX_UNROLLED
+            and steps * max(profile.instructions, 4) <= most
+            and 4 * steps <= _MAX_UNROLLED
         )
         if choice.vector == choice.order[-1] == last and is_short and not rest:
             yield choice._replace(unrolled=steps)

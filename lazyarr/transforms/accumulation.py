@@ -1,10 +1,9 @@
 """Adding up the cotangents of one value, without a full-size array for each small part."""
 
-from lazyarr.ir.dtypes import INT64, Shape
 from lazyarr.ir.length import length_of, span
 from lazyarr.ir.node import Node
-from lazyarr.ops.assembly import CONCAT, SCATTER, UPDATE, Scattered, concat, piece_regions, update
-from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, MULTIPLY, WHERE
+from lazyarr.ops.assembly import CONCAT, SCATTER, UPDATE, concat, piece_regions, update
+from lazyarr.ops.elementwise import ADD
 from lazyarr.ops.movement import (
     PERMUTE,
     RESHAPE,
@@ -12,16 +11,14 @@ from lazyarr.ops.movement import (
     Patch,
     Region,
     along,
-    broadcast,
     compose,
-    inverse,
     permute,
     region_shape,
-    reshape,
     select,
     whole,
 )
-from lazyarr.ops.sources import CONSTANT, IOTA, constant, full_like, or_zeros
+from lazyarr.ops.sources import CONSTANT, constant, full_like, or_zeros
+from lazyarr.transforms.scatters import Scatter
 
 _MAX_LOOK = 64  # nodes, which keeps a long program's transposition linear
 
@@ -34,17 +31,27 @@ class Accumulator:
         self.sparse: list[Node] = []
         """Parts of full size that are mostly zero, which is how those of a view arrive."""
         self.patches: dict[Region, Node] = {}
-        self.scattered: list[Scattered] = []
+        self.scatters: list[Scatter] = []
 
-    def add(self, part: Node | Patch | Scattered) -> None:
+    def add(self, part: Node | Patch | Scatter) -> None:
         if isinstance(part, Node) and part.op in (PERMUTE, RESHAPE) and _is_sparse(part):
             self.sparse.append(part)
         elif isinstance(part, Node):
             self.dense = _plus(self.dense, part)
-        elif isinstance(part, Scattered):
-            self.scattered.append(part)
+        elif isinstance(part, Scatter):
+            self.scatters.append(part)
         elif part.value.size:
             self.patches[part.region] = _plus(self.patches.get(part.region), part.value)
+
+    def take_beneath(self, view: Node) -> list[Scatter]:
+        """Remove the scatters that are better added to the input of `view`, and return them so."""
+        moved = [(scatter, scatter.beneath(view)) for scatter in self.scatters]
+        self.scatters = [old for old, new in moved if not new]
+        return [new for _, new in moved if new]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.dense or self.sparse or self.patches or self.scatters)
 
     def total(self, like: Node) -> Node:
         total, patches = self.dense, self.patches
@@ -63,8 +70,8 @@ class Accumulator:
             else:
                 total = update(total, ADD(select(total, region), value), region)
         total = or_zeros(total, like)
-        for values, indices in self.scattered:
-            total = SCATTER(total, values, *indices, combine=ADD)
+        for scatter in self.scatters:
+            total = scatter.added_to(total)
         assert total.spec == like.spec, (like, total)
         return total
 
@@ -90,55 +97,6 @@ def add_in_place(total: Node, part: Node) -> Node:
     for scatter in reversed(scatters):
         total = scatter.with_inputs([total, *scatter.inputs[1:]])
     return total
-
-
-def through_window(total: Node, window: Node) -> list[Scattered] | None:
-    """Return the cotangent `total` of `window` as scatters into its input, if it is only scatters.
-
-    `x[i : i + n]` gathers one of all the windows of `x`, which together are `n` times its size.
-    """
-    axes, parts = list(range(total.ndim)), []  # for each axis of `total`, that of `window`
-    while total.op is PERMUTE:
-        axes = [axes[axis] for axis in inverse(total.params["axes"])]
-        (total,) = total.inputs
-    shape = total.shape
-    while total.op is RESHAPE:
-        (total,) = total.inputs
-    while _is_scatter(total):
-        total, values, *indices = total.inputs
-        own = shape if total.shape[: len(indices)] == shape[: len(indices)] else total.shape
-        if own[: (last := len(shape) - 1)] != shape[:last]:
-            return None
-        values = reshape(values, indices[0].shape + own[len(indices) :])
-        given = [_spread(index, 0, values.shape) for index in indices]
-        for axis in range(indices[0].ndim, values.ndim):
-            given.append(_spread(IOTA(length=values.shape[axis]), axis, values.shape))
-        if own != shape:  # the last axis has been reshaped into several
-            flat = constant(0, INT64, values.shape)
-            for part, length in zip(given[last:], own[last:]):
-                flat = ADD(MULTIPLY(flat, length), _from_front(part, length, shape[-1]))
-            given[last:] = [flat]
-        index, axis = [given[i] for i in inverse(axes)], window.params["axis"]
-        end = window.inputs[0].shape[axis]
-        start, offset = (
-            _from_front(index[i], window.shape[i], end)
-            if axes.index(i) < len(indices)
-            else index[i]
-            for i in (axis, window.ndim - 1)
-        )
-        index[axis] = ADD(start, offset)
-        parts.append(Scattered(values, tuple(index[:-1])))
-    return parts if _is_zero(total) else None
-
-
-def _spread(x: Node, first_axis: int, shape: Shape) -> Node:
-    after = len(shape) - first_axis - x.ndim
-    return broadcast(reshape(x, (1,) * first_axis + x.shape + (1,) * after), shape)
-
-
-def _from_front(index: Node, length: int, outside: int) -> Node:
-    index = WHERE(LESS(index, 0), ADD(index, length), index)
-    return WHERE(BITWISE_AND(LESS(-1, index), LESS(index, length)), index, outside)
 
 
 def _add_to_region(total: Node, value: Node, region: Region) -> Node:

@@ -8,13 +8,14 @@ from typing import Any
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import PICK, Node
 from lazyarr.ir.trace import Derived, blaming, format_origin, recording
+from lazyarr.ops.assembly import Scattered
 from lazyarr.ops.elementwise import ADD, DIVIDE, MULTIPLY, PRODUCT, QUOTIENT, SUBTRACT, Tangents
-from lazyarr.ops.movement import RESHAPE, reshape
+from lazyarr.ops.movement import RESHAPE, Movement, reshape
 from lazyarr.ops.reductions import MATMUL
-from lazyarr.ops.windows import WINDOW
-from lazyarr.transforms.accumulation import Accumulator, add_in_place, through_window
+from lazyarr.transforms.accumulation import Accumulator, add_in_place
 from lazyarr.transforms.forward import Linearized, is_differentiable, linearize
 from lazyarr.transforms.masking import Zeros, distinct, protect
+from lazyarr.transforms.scatters import scatter_into
 
 
 def transpose(
@@ -52,16 +53,17 @@ def transpose(
                 count = len(node.op.infer(*node.inputs, **node.params))
                 given: Any = list(map(of_results.pop(node).get, range(count)))
             elif node in sums:
-                given = sums.pop(node).total(node)
+                own = sums.pop(node)
+                for scatter in own.take_beneath(node) if isinstance(node.op, Movement) else ():
+                    sums[_unmarked(node.inputs[0])].add(scatter)
+                if own.is_empty:
+                    continue
+                given = own.total(node)
             else:
                 continue
             if node.op is PICK:
                 picked, index = of_results[node.inputs[0]], node.params["index"]
                 picked[index] = ADD(picked[index], given) if index in picked else given
-                continue
-            if node.op is WINDOW and (scatters := through_window(given, node)) is not None:
-                for scattered in scatters:
-                    sums[_unmarked(node.inputs[0])].add(scattered)
                 continue
             linear = [x not in values for x in node.inputs]
             _check_linear(node, linear)
@@ -75,7 +77,8 @@ def transpose(
             parts = node.op.transpose(given, linear, *operands, **params)
             for x, part, is_linear in zip(node.inputs, parts, linear, strict=True):
                 if is_linear and part is not None:
-                    sums[_unmarked(x)].add(part)
+                    is_gathered = isinstance(part, Scattered)
+                    sums[_unmarked(x)].add(scatter_into(x.shape, part) if is_gathered else part)
         results = [sums[x].total(x) if x in sums else None for x in graph.parameters]
     return protect(cotangents, results, zeros, matrices=True)
 

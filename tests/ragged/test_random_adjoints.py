@@ -1,12 +1,14 @@
 """Derivatives of random nests of loops, which read and write elements and slices in place."""
 
 import random
+from unittest import mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import lazyarr
+from lazyarr.routine import blocks
 from tests import oracle
 from tests.guard_pages import SIDES, guard_pages
 from tests.seeds import SALT, seeds, sized
@@ -133,7 +135,8 @@ def test_derivatives_agree_with_a_complex_step(compiled, seed):
     def compiled_call(function, *arguments):
         return lazyarr.jit(function, strict=True)(*arguments)
 
-    with oracle.showing(source, seed, n, extra), guard_pages(rng.choice(SIDES)):
+    in_blocks = mock.patch.object(blocks, "_block_steps", return_value=rng.choice([0, 0, 4]))
+    with oracle.showing(source, seed, n, extra), guard_pages(rng.choice(SIDES)), in_blocks:
         slope = compiled_call(gradient, p, order)
         along = loss(p + STEP * 1j * direction, order).imag / STEP
         assert np.vdot(slope, direction) == pytest.approx(along, rel=1e-7, abs=1e-8)

@@ -28,7 +28,8 @@ def is_looped(x: Form) -> bool:
     shape, capture = layout.fixed_shape(x.extents), current()
     if shape is None or isinstance(x, Masked):
         return True
-    return math.prod(shape) in SHORT and capture.loop_depth > 0 and not capture.is_transformed
+    may_be_batched = any(x.is_transform and "grad" not in x.trace.name for x in capture.scopes)
+    return math.prod(shape) in SHORT and capture.loop_depth > 0 and not may_be_batched
 
 
 def ordinary(value: Any) -> Any:

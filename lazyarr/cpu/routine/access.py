@@ -8,7 +8,8 @@ import numpy as np
 from lazyarr.cpu import memory
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.math.lanes import rarely
-from lazyarr.cpu.nest_loops import Vector, joined, parts
+from lazyarr.cpu.nest_loops import Vector, filled, joined, parts
+from lazyarr.cpu.reduction_totals import across_lanes
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.routine.handover import Commits
 from lazyarr.cpu.routine.registers import combined, select
@@ -16,6 +17,8 @@ from lazyarr.ir.dtypes import UINT64, Shape
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import UPDATE
+from lazyarr.ops.elementwise import ADD
+from lazyarr.routine.independence import adds_cotangent
 from lazyarr.routine.ranges import LinearForm
 from lazyarr.routine.steps import Slot, View, Write
 
@@ -87,12 +90,35 @@ class Accesses:
         places = ((start, offset) for start in starts for offset in row)
         masks = self._masks(step)
         for (start, offset), element, mask in zip(places, self.frame.value(value), masks):
+            if adds_cotangent(step) and start.lanes != self.frame.lanes * (
+                len(start.pointers) == 1
+            ):
+                self._add_lanes(start, offset, element, mask, is_journaled)
+                continue
             if combine is not None:
                 element = combined(combine.name, self._read(start, offset), element)
             if is_journaled:
                 self._save(start, offset, mask)
             with self.frame.masked(mask):
                 self._write(start, offset, element)
+
+    def _add_lanes(
+        self, at: _Elements, offset: int, value: Vector, mask: Value | None, is_journaled: bool
+    ) -> None:
+        """Add lanes that may meet in one element: all at once, or else one after another."""
+        value = value.splat(self.frame.lanes)
+        if mask is not None:
+            value = select(mask, value, filled(self.function, value.dtype, value.lanes, -0.0))
+        if len(at.pointers) == 1:
+            terms = [across_lanes(ADD, value)]
+        else:
+            terms = [joined([x.shuffle([i]) for x in parts(value)]) for i in range(value.lanes)]
+        with self.frame.masked(None):
+            for pointer, term in zip(at.pointers, terms):
+                one = _Elements(at.slot, [pointer], 1)
+                if is_journaled:
+                    self._save(one, offset, None)
+                self._write(one, offset, combined("add", self._read(one, offset), term))
 
     def _masks(self, step: Write) -> Sequence[Value | None]:
         """Return which lanes store each element, or None if all do."""

@@ -70,7 +70,7 @@ class StepEmitter:
         self.frame, self.function, self.callbacks = frame, frame.function, callbacks
         self.commits = Commits(frame, callbacks)
         self.accesses = Accesses(frame, self.commits)
-        self.tapes = GrowingTapes(frame)
+        self.tapes = GrowingTapes(frame, callbacks.pool)
 
     def emit(self, steps: Sequence[s.Step]) -> None:
         frame, accesses = self.frame, self.accesses

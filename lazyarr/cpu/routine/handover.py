@@ -13,6 +13,7 @@ from lazyarr.cpu.journal import JournalWriter, Words
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.nest_loops import INT64, parts
 from lazyarr.cpu.routine.frame import OUT_OF_MEMORY, MainFrame, Record, RoutineFrame
+from lazyarr.cpu.routine.growing_tapes import Pool
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.length import Length
 from lazyarr.ir.node import Node
@@ -30,11 +31,12 @@ _OWN_MEMORY_ONLY = " memory(inaccessiblemem: readwrite)"
 
 @exact_equality
 class Callbacks(NamedTuple):
-    """The Python functions that a routine calls. Each takes an address."""
+    """What a routine calls: the pool of memory, and Python functions that take an address."""
 
     outside: Callable[[s.OutsideCall], Callable[[int], None]]
     """Gives one for a table of addresses: each operand that is in memory, then each target. The
     values of the job's symbols follow."""
+    pool: Pool
     pause: Callable[[int], None] | None = None
     """For the control block, at a commit that has just been recorded."""
 
