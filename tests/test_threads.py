@@ -111,3 +111,18 @@ def test_threads_whose_first_journals_come_at_once(tmp_path):
     (tmp_path / "rows.py").write_text(textwrap.dedent(program))
     found = run_python("import rows", cwd=tmp_path, LAZYARR_CACHE_DIR=str(tmp_path / "cache"))
     assert found == str([2000.0] * 4)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads a function that the wheels export")
+def test_openblas_stops_spinning_once_kernels_use_threads():
+    program = """
+        import ctypes, os, numpy as np, lazyarr as xp
+        timeout = ctypes.CDLL(np._core._multiarray_umath.__file__).openblas_thread_timeout
+        x = np.random.default_rng(0).random((600, 600))
+        before, product = timeout(), x @ x
+        with xp.config(threads=2):
+            xp.jit(np.tanh)(x)
+        assert (before, timeout()) == (0, 16) and (x @ x == product).all()
+        assert os.system('test -z "$OPENBLAS_THREAD_TIMEOUT"') == 0
+    """
+    run_python(program, OPENBLAS_THREAD_TIMEOUT=None)

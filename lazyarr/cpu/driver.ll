@@ -12,6 +12,7 @@
 ; mode:    1 releases the GIL, 2 is a routine, 4 may be stopped between chunks by a signal
 ;
 ; `word(table, position)` stands for a load of that word, and `at(table, position)` for its address.
+; `read_clock` and `sleep` do nothing on Windows, which has no fine clock of a thread's time.
 ; `FLAGS` stands for the mask of the floating-point errors, and `OVERFLOW` and so on for its bits.
 
 ; Returns this thread's floating-point flags, and clears them, which is slow and seldom needed.
@@ -214,21 +215,91 @@ leave:
   ret void
 }
 
+define internal i64 @nanoseconds(i32 %clock) nounwind {
+entry:
+  %time = alloca [2 x i64]
+  store [2 x i64] zeroinitializer, ptr %time
+  read_clock(i32 %clock, ptr %time)
+  %seconds = word(%time, 0)
+  %rest = word(%time, 1)
+  %whole = mul i64 %seconds, 1000000000
+  %sum = add i64 %whole, %rest
+  ret i64 %sum
+}
+
+; A worker that shares its core holds up the others whenever it is put aside in a chunk. So each
+; millisecond it asks how long it has really run. If it has lost over a quarter of the time, it
+; sleeps, for twice as long as last time. `watch` holds both clocks at the last look, and that span.
+; Returns whether it should rather wait to be woken, since no plan needs it.
+define internal i1 @give_way(ptr %watch, i1 %is_busy) nounwind {
+entry:
+  %now = call i64 @nanoseconds(i32 WALL_CLOCK)
+  %then = word(%watch, 0)
+  %passed = sub i64 %now, %then
+  %is_due = icmp sgt i64 %passed, 1000000
+  br i1 %is_due, label %judge, label %leave
+judge:
+  %used = call i64 @nanoseconds(i32 THREAD_CLOCK)
+  %used_before = word(%watch, 1)
+  %last_rest = word(%watch, 2)
+  store i64 %used, ptr %used_before.at
+  %ran = sub i64 %used, %used_before
+  %lost = sub i64 %passed, %ran
+  %quarter = lshr i64 %passed, 2
+  %is_crowded = icmp sgt i64 %lost, %quarter
+  %doubled = shl i64 %last_rest, 1
+  %at_least = call i64 @llvm.smax.i64(i64 %doubled, i64 1000)
+  %longer = call i64 @llvm.smin.i64(i64 %at_least, i64 128000)
+  %eighth = lshr i64 %last_rest, 3
+  %shorter = sub i64 %last_rest, %eighth
+  %rest = select i1 %is_crowded, i64 %longer, i64 %shorter
+  store i64 %rest, ptr %last_rest.at
+  br i1 %is_crowded, label %crowded, label %restart
+crowded:
+  br i1 %is_busy, label %sleep, label %leave
+sleep:
+  %microseconds = trunc i64 %rest to i32
+  sleep(i32 %microseconds)
+  br label %restart
+restart:
+  %start = call i64 @nanoseconds(i32 WALL_CLOCK)
+  store i64 %start, ptr %watch
+  br label %leave
+leave:
+  %retires = phi i1 [false, %entry], [true, %crowded], [false, %restart]
+  ret i1 %retires
+}
+
 ; Works, and returns when it has been idle for a while and no plan that may use it is running.
 define internal i64 @work(ptr %pool, i64 %thread, i64 %patience) nounwind {
 entry:
   %active_at = at(%pool, 25)
   %stale = call i32 @take_flags()
+  %watch = alloca [3 x i64]
+  %now = call i64 @nanoseconds(i32 WALL_CLOCK)
+  %used = call i64 @nanoseconds(i32 THREAD_CLOCK)
+  %used_at = at(%watch, 1)
+  store [3 x i64] zeroinitializer, ptr %watch
+  store i64 %now, ptr %watch
+  store i64 %used, ptr %used_at
   br label %poll
 poll:
-  %polls = phi i64 [0, %entry], [%next_polls, %poll]
-  %idle = phi i64 [0, %entry], [%next_idle, %poll]
+  %polls = phi i64 [0, %entry], [%next_polls, %go_on]
+  %idle = phi i64 [0, %entry], [%next_idle, %go_on]
   %next_polls = add i64 %polls, 1
   %worked = call i1 @take_chunks(ptr %pool, i64 %thread)
   call void @relax(i64 %polls)
   %active = load atomic i64, ptr %active_at monotonic, align 8
   %is_needed = icmp sgt i64 %active, %thread
   %is_busy = or i1 %worked, %is_needed
+  %phase = and i64 %next_polls, 63
+  %has_yielded = icmp eq i64 %phase, 0
+  %looks = or i1 %worked, %has_yielded
+  br i1 %looks, label %look, label %go_on
+look:
+  %retires = call i1 @give_way(ptr %watch, i1 %is_busy)
+  br i1 %retires, label %leave, label %go_on
+go_on:
   %longer = add i64 %idle, 1
   %next_idle = select i1 %is_busy, i64 0, i64 %longer
   %stays = icmp slt i64 %next_idle, %patience
@@ -452,6 +523,8 @@ answer:
 }
 
 declare i32 @yield()
+declare i32 @clock_gettime(i32, ptr)
+declare i32 @usleep(i32)
 declare i32 @fetestexcept(i32)
 declare i32 @feclearexcept(i32)
 declare ptr @PyEval_SaveThread()

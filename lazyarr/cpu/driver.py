@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import re
+import time
 from collections.abc import Callable, Sequence
 from importlib import resources
 from typing import NamedTuple
@@ -51,6 +52,10 @@ def _source() -> str:
     text = re.sub(r"(%\w+) = word\((.*)\)", r"\1.at = at(\2)\n\1 = load i64, ptr \1.at", text)
     text = re.sub(r"= at\((.*), (.*)\)", r"= getelementptr i64, ptr \1, i64 \2", text)
     text = text.replace("@yield", "@SwitchToThread" if host().windows else "@sched_yield")
+    for name, function in (("read_clock", "clock_gettime"), ("sleep", "usleep")):
+        text = text.replace(f"  {name}(", ";" if host().windows else f"  call i32 @{function}(")
+    text = text.replace("WALL_CLOCK", str(getattr(time, "CLOCK_MONOTONIC", 0)))
+    text = text.replace("THREAD_CLOCK", str(getattr(time, "CLOCK_THREAD_CPUTIME_ID", 0)))
     text = text.replace("FLAGS", str(sum(masks())))
     for name, mask in zip(("BY_ZERO", "OVERFLOW", "UNDERFLOW", "INVALID"), masks()):
         text = text.replace(name, str(mask))

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.cpu.blas_spin import shorten_spin
 from lazyarr.cpu.driver import driver
 from lazyarr.cpu.quota import cpu_count
 from lazyarr.cpu.shield import shielded
@@ -68,6 +69,7 @@ class _Workers:
             return driver().run(segment, ALONE, *arguments)
         with self.in_use:
             words = self.words
+            shorten_spin(our_threads=1 + len(self.alarms))
             try:
                 self._caller = threading.get_ident()
                 words[_THREADS] = words[_ACTIVE] = threads
