@@ -6,19 +6,16 @@ and `t` is below `n - s - 1`. So `j` is from 1 to `n - 1`, and indexes `n` eleme
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Container
+from collections.abc import Container
 from typing import NamedTuple
 
-import numpy as np
-
-from lazyarr.ir.dtypes import INT64, DType
+from lazyarr.ir.bounds import RULES, Bounds, limits, of_result
+from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import viewed
 from lazyarr.ops.sources import CONSTANT, IOTA, known_integer
 
-Bounds = tuple[int, int]
 ENDLESS = 1 << 62
 """More steps than any loop takes."""
 
@@ -47,46 +44,6 @@ class LinearForm(NamedTuple):
 ZERO = LinearForm(0)
 
 
-@functools.cache
-def limits(dtype: DType) -> Bounds:
-    return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
-
-
-def _product(x: Bounds, y: Bounds) -> Bounds:
-    corners = [a * b for a in x for b in y]
-    return min(corners), max(corners)
-
-
-def _quotient(x: Bounds, y: Bounds) -> Bounds | None:
-    if y[0] <= 0:
-        return None
-    corners = [a // b for a in x for b in y]
-    return min(corners), max(corners)
-
-
-def _masked(x: Bounds, y: Bounds) -> Bounds | None:
-    tops = [high for low, high in (x, y) if low >= 0]
-    return (0, min(tops)) if tops else None
-
-
-_RULES: dict[str, Callable[..., Bounds | None]] = {
-    "add": lambda x, y: (x[0] + y[0], x[1] + y[1]),
-    "subtract": lambda x, y: (x[0] - y[1], x[1] - y[0]),
-    "negative": lambda x: (-x[1], -x[0]),
-    "multiply": _product,
-    "floor_divide": _quotient,
-    "remainder": lambda x, y: (0, y[1] - 1) if y[0] > 0 else None,
-    "bitwise_and": _masked,
-    "bitwise_right_shift": lambda x, y: (min(x[0], 0), max(x[1], 0)),
-    "abs": lambda x: (0, max(-x[0], x[1])),
-    "maximum": lambda x, y: (max(x[0], y[0]), max(x[1], y[1])),
-    "minimum": lambda x, y: (min(x[0], y[0]), min(x[1], y[1])),
-    "where": lambda condition, x, y: (min(x[0], y[0]), max(x[1], y[1])),
-    "check": lambda condition, x: x,
-    "cast": lambda x: x,
-}
-
-
 class Ranges:
     """Facts about integers without axes, which hold wherever those can be read."""
 
@@ -106,12 +63,11 @@ class Ranges:
         node = viewed(node)
         if node.op is IOTA:
             return 0, node.size - 1
-        rule = _RULES.get(node.op.name) if node.shape and depth else None
-        if rule is None or any(x.dtype.kind not in "biu" for x in node.inputs):
+        is_followed = node.shape and depth and node.op.name in RULES
+        if not is_followed or any(x.dtype.kind not in "biu" for x in node.inputs):
             return self.bounds(node)
-        least, most = limits(node.dtype)
-        found = rule(*(self.element_bounds(x, depth - 1) for x in node.inputs))
-        return found if found and least <= found[0] and found[1] <= most else (least, most)
+        operands = (self.element_bounds(x, depth - 1) for x in node.inputs)
+        return of_result(node.op.name, node.dtype, *operands)
 
     def form(self, node: Node) -> LinearForm:
         if (number := known_integer(node)) is not None:
@@ -139,12 +95,12 @@ class Ranges:
     def add(self, node: Node) -> bool:
         """Learn about a new node. Return whether its exact value is known to fit its dtype."""
         name = _rule_name(node)
-        if node.shape or node.dtype.kind not in "iu" or name not in _RULES:
+        if node.shape or node.dtype.kind not in "iu" or name not in RULES:
             return False
         if any(x.dtype.kind not in "biu" for x in node.inputs):
             return False
         least, most = limits(node.dtype)
-        bounds = _RULES[name](*map(self.bounds, node.inputs))
+        bounds = RULES[name](*map(self.bounds, node.inputs))
         if node.dtype == INT64 and (form := self._combined(node)) is not None:
             self._forms[node] = form
             if bounds and self._cannot_wrap(form) and self._is_exact(node):

@@ -8,6 +8,7 @@ from typing import Any
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import current
+from lazyarr.ir.bounds import RULES, Bounds, limits, of_result, within
 from lazyarr.ir.dtypes import BOOL, INT64
 from lazyarr.ir.graph import equivalent
 from lazyarr.ir.length import Length, as_length
@@ -19,16 +20,16 @@ from lazyarr.ops.movement import RESHAPE
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT
 from lazyarr.ops.sources import CONSTANT, constant, known_integer
 
-Bounds = tuple[int, int]
-"""The least and the greatest possible value."""
-ANY_INT64: Bounds = (-(1 << 63), (1 << 63) - 1)
+ANY_INT64 = limits(INT64)
 
 _MAX_DEPTH = 8
-_ARITHMETIC: dict[Any, Any] = {
+_EXACT: dict[Any, Any] = {
     scalar.ADD: operator.add,
     scalar.SUBTRACT: operator.sub,
     scalar.MULTIPLY: operator.mul,
     scalar.NEGATIVE: operator.neg,
+    scalar.MINIMUM: lambda x, y: minimum(x, y),
+    scalar.MAXIMUM: lambda x, y: maximum(x, y),
     CHECKED_ADD: operator.add,
     CHECKED_SUBTRACT: operator.sub,
     CHECKED_MULTIPLY: operator.mul,
@@ -59,7 +60,7 @@ class Linear:
         for node, factor in self.terms:
             ends = [factor * end for end in _known_bounds.get(node, ANY_INT64)]
             low, high = low + min(ends), high + max(ends)
-        return _unless_wrapped(low, high)
+        return within(INT64, (low, high))
 
     @property
     def node(self) -> Node:
@@ -103,9 +104,7 @@ class Linear:
             return Linear(self.offset * other, terms)
         if not self.terms or not other.terms:
             return self * other.offset if self.terms else other * self.offset
-        corners = [a * b for a in self.bounds for b in other.bounds]
-        product = scalar.MULTIPLY(self.node, other.node)
-        return bounded(product, *_unless_wrapped(min(corners), max(corners)))
+        return _applied(scalar.MULTIPLY, self, other)
 
     def __floordiv__(self, divisor: Linear) -> Linear:
         """Divide by a positive number."""
@@ -113,8 +112,13 @@ class Linear:
             return self
         if not self.terms and not divisor.terms:
             return Linear(self.offset // divisor.offset)
-        corners = [a // max(b, 1) for a in self.bounds for b in divisor.bounds]
-        return bounded(scalar.FLOOR_DIVIDE(self.node, divisor.node), min(corners), max(corners))
+        bounds = of_result(
+            "floor_divide",
+            INT64,
+            self.bounds,
+            (max(divisor.bounds[0], 1), max(divisor.bounds[1], 1)),
+        )
+        return bounded(scalar.FLOOR_DIVIDE(self.node, divisor.node), *bounds)
 
 
 ZERO, ONE = Linear(0), Linear(1)
@@ -126,8 +130,9 @@ def _wrapped(value: int) -> int:
     return (value - ANY_INT64[0]) % (1 << 64) + ANY_INT64[0]
 
 
-def _unless_wrapped(low: int, high: int) -> Bounds:
-    return (low, high) if ANY_INT64[0] <= low and high <= ANY_INT64[1] else ANY_INT64
+def _applied(op: scalar.Elementwise, *operands: Linear) -> Linear:
+    bounds = of_result(op.name, INT64, *(x.bounds for x in operands))
+    return bounded(op(*(x.node for x in operands)), *bounds)
 
 
 def bounded(node: Node, low: int, high: int) -> Linear:
@@ -154,30 +159,20 @@ def _analysed(node: Node, depth: int) -> Linear:
     if (number := known_integer(node)) is not None:
         return Linear(number)
     op = node.op
-    if depth and node not in _known_bounds and all(x.spec == node.spec for x in node.inputs):
-        if op is RESHAPE:
-            return _analysed(node.inputs[0], depth)
-        if op in _ARITHMETIC or op in (scalar.MINIMUM, scalar.MAXIMUM, scalar.REMAINDER):
-            parts = [_analysed(source, depth - 1) for source in node.inputs]
-            if op in _ARITHMETIC:
-                return _ARITHMETIC[op](*parts)  # type: ignore[no-any-return]
-            if op is not scalar.REMAINDER:
-                return minimum(*parts) if op is scalar.MINIMUM else maximum(*parts)
-            if parts[1].bounds[0] > 0:
-                return bounded(node, 0, parts[1].bounds[1] - 1)
-        elif op is scalar.FLOOR_DIVIDE:
-            dividend, divisor = (_analysed(source, depth - 1) for source in node.inputs)
-            if divisor.bounds[0] > 0:
-                return dividend // divisor
-    elif depth and op is REQUIRE:
-        return _analysed(node.inputs[0], depth - 1)
-    elif depth and op is scalar.WHERE and node not in _known_bounds:
-        return bounded(node, *_either(*(_analysed(x, depth - 1) for x in node.inputs[1:])))
-    return Linear(0, ((node, 1),))
-
-
-def _either(first: Linear, second: Linear) -> Bounds:
-    return min(first.bounds[0], second.bounds[0]), max(first.bounds[1], second.bounds[1])
+    if not depth or (node in _known_bounds and op is not REQUIRE):
+        return Linear(0, ((node, 1),))
+    if op is REQUIRE or (op is RESHAPE and node.inputs[0].spec == node.spec):
+        return _analysed(node.inputs[0], depth - (op is REQUIRE))
+    inputs = node.inputs[op is scalar.WHERE :]
+    if (op not in _EXACT and op.name not in RULES) or any(x.spec != node.spec for x in inputs):
+        return Linear(0, ((node, 1),))
+    parts = [_analysed(source, depth - 1) for source in inputs]
+    if op in _EXACT:
+        return _EXACT[op](*parts)  # type: ignore[no-any-return]
+    if op is scalar.FLOOR_DIVIDE and parts[1].bounds[0] > 0:
+        return parts[0] // parts[1]
+    condition = [(0, 1)] * (op is scalar.WHERE)
+    return bounded(node, *of_result(op.name, INT64, *condition, *(x.bounds for x in parts)))
 
 
 def _is_at_most(first: Linear, second: Linear) -> bool:
@@ -224,7 +219,8 @@ def either(first: Node, second: Node) -> Node:
 def choose(condition: Node, first: Linear, second: Linear) -> Linear:
     if known(condition) is not None:
         return first if known(condition) else second
-    return bounded(scalar.WHERE(condition, first.node, second.node), *_either(first, second))
+    bounds = of_result("where", INT64, (0, 1), first.bounds, second.bounds)
+    return bounded(scalar.WHERE(condition, first.node, second.node), *bounds)
 
 
 def minimum(first: Linear, second: Linear) -> Linear:
@@ -232,7 +228,7 @@ def minimum(first: Linear, second: Linear) -> Linear:
         return first
     if _is_at_most(second, first):
         return second
-    return bounded(scalar.MINIMUM(first.node, second.node), *map(min, first.bounds, second.bounds))
+    return _applied(scalar.MINIMUM, first, second)
 
 
 def maximum(first: Linear, second: Linear) -> Linear:
@@ -240,7 +236,7 @@ def maximum(first: Linear, second: Linear) -> Linear:
         return second
     if _is_at_most(second, first):
         return first
-    return bounded(scalar.MAXIMUM(first.node, second.node), *map(max, first.bounds, second.bounds))
+    return _applied(scalar.MAXIMUM, first, second)
 
 
 def note_counter(counter: Array, start: Any, stop: Any, step: Any) -> None:
