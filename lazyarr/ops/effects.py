@@ -6,6 +6,7 @@ takes and gives back. It is always true.
 
 import ctypes
 import functools
+import math
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -120,12 +121,16 @@ class CFunction(NamedTuple):
     name: str
     address: int
     result: DType
+    fills: bool = False
+    """Whether it returns nothing, and also takes a count and the address of that many results."""
 
 
 @functools.cache
 def _callable(function: CFunction, dtypes: tuple[DType, ...]) -> Callable[..., Any]:
-    types = map(np.ctypeslib.as_ctypes_type, (function.result, *dtypes))
-    return ctypes.CFUNCTYPE(*types)(function.address)
+    result, *types = map(np.ctypeslib.as_ctypes_type, (function.result, *dtypes))
+    if function.fills:
+        return ctypes.CFUNCTYPE(None, *types, ctypes.c_int64, ctypes.c_void_p)(function.address)
+    return ctypes.CFUNCTYPE(result, *types)(function.address)
 
 
 def _call(token: NDArray, *arrays: NDArray, function: CFunction, shape: Shape) -> Sequence[NDArray]:
@@ -133,6 +138,9 @@ def _call(token: NDArray, *arrays: NDArray, function: CFunction, shape: Shape) -
         _callable(function, tuple(x.dtype for x in arrays)),
         np.empty(shape, function.result),
     )
+    if function.fills:
+        call(*(x.item() for x in arrays), result.size, result.ctypes.data)
+        return token, result
     operands = [np.broadcast_to(x, shape) for x in arrays]
     for index in np.ndindex(shape):
         result[index] = call(*(x[index].item() for x in operands))
@@ -145,7 +153,7 @@ FOREIGN = MultiOp(
     name="foreign",
     infer=lambda token, *arguments, function, shape: [token.spec, Spec(shape, function.result)],
     numpy=_call,
-    work=lambda *inputs, function, shape: 8 * int(np.prod(shape)),
+    work=lambda *inputs, function, shape: 8 * math.prod(shape),
     sequential=True,
     fallible=True,
 )

@@ -143,7 +143,7 @@ def _foreign(frame: RoutineFrame, step: OutsideCall) -> None:
         step.node.params["shape"],
     )
 
-    def call(index: Sequence[str]) -> Value:
+    def call(index: Sequence[str], *more: str) -> Value:
         arguments = []
         for node, view in list(zip(step.node.inputs, step.operands))[1:]:
             if view is None:
@@ -165,6 +165,9 @@ def _foreign(frame: RoutineFrame, step: OutsideCall) -> None:
                 f"{element.type} {widening * (node.dtype.itemsize < 4)} {element.name}"
             )
         address = frame.number(callee.address, "ptr")
+        if callee.fills:
+            function.do(f"call void {address}({', '.join([*arguments, *more])})")
+            return frame.integer(0)
         text = f"call {scalar_type(callee.result)} {address}({', '.join(arguments)})"
         return Value(function, callee.result, 1, function.emit(text + OWN_MEMORY_ONLY))
 
@@ -180,7 +183,11 @@ def _foreign(frame: RoutineFrame, step: OutsideCall) -> None:
             result = result.convert("zext", stored) if result.dtype.kind == "b" else result
             memory.store(result, memory.advance(function, frame.pointer(target), stored, done.name))
 
-    if not shape:
+    if callee.fills:
+        size, slot = math.prod(shape), step.targets.get(1)
+        out = frame.pointer(slot) if slot else frame.scratch(size * callee.result.itemsize)
+        call([], f"i64 {frame.number(size)}", f"ptr {out}")
+    elif not shape:
         result = call([])
         if 1 in step.results:
             frame.values[step.results[1]] = [result]

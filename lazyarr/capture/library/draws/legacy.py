@@ -11,7 +11,7 @@ from lazyarr.cpu.llvm import toolchain
 from lazyarr.cpu.llvm.builder import Function
 
 # Marsaglia's polar method makes two Gaussians from a point in the unit disc, and keeps one.
-_HELPERS = """
+HELPERS = """
 %bits = type { ptr, ptr, ptr, ptr }
 %state = type { ptr, i32, double }
 
@@ -99,7 +99,7 @@ def compiled(name: str) -> toolchain.Code:
 
     def make(symbol: str) -> Function:
         function = Function(symbol, "double", ["i64", *["double"] * count])
-        function.declare(_HELPERS)
+        function.declare(HELPERS)
         function.declare("declare double @log(double)")
         function.declare("declare double @llvm.sqrt.f64(double)")
         function.do(f"ret double {body(function)}")

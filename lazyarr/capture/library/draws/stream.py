@@ -38,7 +38,9 @@ from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import constant
 
 MAX_NATIVE_SIZE = 4096
-"""For more numbers than this, the time that a call of the method takes no longer counts."""
+"""For more numbers than this, a call of the method is as quick, and outside a loop as good."""
+_BULK = 32
+"""Fewer numbers than this are as quick one by one."""
 _NOT_DRAWS = "bytes get_state multivariate_hypergeometric random_integers set_state spawn"
 _CHANGE_STATE = ("seed", "set_state", "shuffle", "spawn")
 _SCALED: dict[str, tuple[str, Callable[..., Any]]] = {
@@ -172,7 +174,10 @@ class Stream(Borrowed):
         spec, kind = method_calls.result_type(self.value, method, arguments)
         if method == "choice" and (chosen := self._choice(arguments)) is not None:
             return wrap(chosen._node, kind)
-        if math.prod(spec.shape) <= MAX_NATIVE_SIZE and (plan := self._plan(method, arguments)):
+        is_native = context.current().loop_depth or math.prod(spec.shape) <= MAX_NATIVE_SIZE
+        if math.prod(spec.shape) >= _BULK and (drawn := self._in_bulk(method, arguments, spec)):
+            value = drawn
+        elif is_native and (plan := self._plan(method, arguments)):
             token, value = _called(context.token(), plan, spec.shape)
             context.set_token(token)
         else:
@@ -186,8 +191,36 @@ class Stream(Borrowed):
         return None if method in ("seed", "shuffle") else wrap(value, kind)
 
     def marks(self) -> list[tuple[Node, int]]:
-        guard(Is(TypeOf(Attribute(self.source, "_bit_generator")), type(self.value._bit_generator)))
+        self._guard_bits()
         return super().marks()
+
+    def _in_bulk(self, method: str, arguments: dict[str, Any], spec: Spec) -> Node | None:
+        """Return a draw that is one call of a function which fills an array, if there is one."""
+        from lazyarr.capture.library.draws import bulk
+
+        given = list(map(operands.as_array, method_calls.parameters_of(arguments).values()))
+        standard, formula = _SCALED.get(method, (method, lambda z: z))
+        if is_integer := method in method_calls.INTEGERS:
+            standard = "integers"
+        if method == "lognormal" or (is_integer and any(x.ndim for x in given)):
+            return None  # the C library's `exp` has other bits than ours
+        function = bulk.filler(self.value, standard)
+        if function is None or not (plan := self._plan(method, arguments)):
+            return None
+        self._guard_bits()
+        _, (state, *others), offset = plan
+        if is_integer:
+            low, span = (offset, others[0]) if self.is_legacy else others[:2]
+            filling: _Plan = function, [state, span], low
+        else:
+            filling = function, [state], None
+        token, value = _called(context.token(), filling, spec.shape)
+        context.set_token(token)
+        floats = (x.astype(FLOAT64) for x in given)
+        return value if is_integer else operands.as_node(formula(wrap(value), *floats))
+
+    def _guard_bits(self) -> None:
+        guard(Is(TypeOf(Attribute(self.source, "_bit_generator")), type(self.value._bit_generator)))
 
     def _plan(self, method: str, arguments: dict[str, Any]) -> _Plan | None:
         """Check the parameters of a draw that has a C function, and return how to call that."""
