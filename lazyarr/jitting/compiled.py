@@ -8,6 +8,7 @@ from lazyarr import on_demand
 from lazyarr.capture.captured import Broken
 from lazyarr.capture.context import CannotCapture, Experience, WrongGuess
 from lazyarr.capture.entry import capture_call
+from lazyarr.ir.facts import at_any_depth
 from lazyarr.jitting import signals
 from lazyarr.jitting.declined import MISS, Declined
 from lazyarr.jitting.parameters import Parameters
@@ -30,6 +31,7 @@ _MAX_BREAKS = 8
 _MAX_GUESSES = 24
 _WORTH_UNROLLING = 10_000
 """Statements. More would take many seconds to compile, for little gain."""
+_FEW_NODES = 100
 REGIONS = "lazyarr.jitting.regions"
 """Imported on demand: a function that is compiled whole never needs it."""
 
@@ -51,6 +53,7 @@ class Compiled:
         self.function = function
         self._is_thrifty = is_thrifty
         self._gate: Gate | None = None
+        self._is_small = False
         self.name: str = getattr(function, "__qualname__", type(function).__name__)
         self.parameters = parameters or Parameters(function, (), ())
         self.latest: Entry = lambda args, kwargs: MISS
@@ -113,6 +116,8 @@ class Compiled:
         """Return whether to capture a call that no trace serves."""
         if not self._is_thrifty or any(map(is_lazy_array, (*args, *kwargs.values()))):
             return True
+        if self.history.count == 1 and self._is_small and not self._breaks:
+            return True  # it costs less than the import of what would judge it
         if self.history.count or self._breaks:
             self._gate = self._gate or on_demand.module(REGIONS).Gate()
             return self._gate.admits(self.function, args, kwargs, has_broken=bool(self._breaks))
@@ -143,6 +148,7 @@ class Compiled:
             if not self._is_thrifty:  # its guards may also cover calls that would compile
                 return trace
         else:
+            self._is_small = sum(1 for _ in at_any_depth(captured.graph.nodes)) < _FEW_NODES
             mutable = self.parameters.mutable_names(args, kwargs)
             trace = GuardedTrace(self.function, captured, Program(captured, mutable), self._admits)
             self._breaks = []

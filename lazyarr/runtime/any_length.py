@@ -1,7 +1,7 @@
 """A job whose shapes hold symbols: it is planned once, and its tables are filled at each call."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from lazyarr.cpu.words import TableSymbols
 from lazyarr.ir.dtypes import NDArray
@@ -25,21 +25,21 @@ class AnyLength:
         holds, self._lengths = symbols.test(), symbols.reader()
 
         @functools.lru_cache(_REMEMBERED)
-        def at(lengths: tuple[int, ...]) -> Executable | None:
-            return resized(lengths) if holds(0, *lengths) else None
+        def at(lengths: tuple[int, ...]) -> tuple[Executable, Runner] | None:
+            return ((copy := resized(lengths)), copy.runner()) if holds(0, *lengths) else None
 
-        self._at: Callable[[tuple[int, ...]], Executable | None] = at
+        self._at = at
 
     def fits(self, arrays: Sequence[NDArray]) -> bool:
         return self._at(self._lengths(arrays)) is not None
 
-    def _executable(self, arrays: Sequence[NDArray]) -> Executable:
-        executable = self._at(self._lengths(arrays))
-        assert executable is not None, "a plan was run on lengths that it does not serve"
-        return executable
+    def _sized(self, arrays: Sequence[NDArray]) -> tuple[Executable, Runner]:
+        found = self._at(self._lengths(arrays))
+        assert found is not None, "a plan was run on lengths that it does not serve"
+        return found
 
     def runner(self, *, has_stores: bool = False) -> Runner:
-        return lambda *arrays: self._executable(arrays).plain_runner(*arrays)
+        return lambda *arrays: self._sized(arrays)[1](*arrays)
 
     def observed(self, observer: Observer | None, arrays: Sequence[NDArray]) -> Sequence[NDArray]:
-        return self._executable(arrays).observed(observer, arrays)
+        return self._sized(arrays)[0].observed(observer, arrays)

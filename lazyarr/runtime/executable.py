@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
-import functools
 import itertools
 import math
 import operator
@@ -134,7 +132,8 @@ class Executable:
         fill = symbols.filler((shapes, tuple(self._positions), self._workspace))
 
         def resized(lengths: Sequence[int]) -> Executable:
-            new = copy.copy(self)
+            new = object.__new__(Executable)  # `copy.copy` takes several times as long
+            new.__dict__.update(self.__dict__)
             block, (shapes, new._positions, new._workspace) = fill(lengths)
             new._new_results = [Spec(x, old.dtype) for x, old in zip(shapes, self._new_results)]
             new.steps = [
@@ -143,7 +142,8 @@ class Executable:
                 else x
                 for x in self.steps
             ]
-            new._resized, new._block = Resizing(symbols, (0, *lengths)), block
+            new._resized = lambda value: Resizing(symbols, (0, *lengths))(value)
+            new._block = block
             return new
 
         return resized
@@ -277,10 +277,6 @@ class Executable:
                 is_unbroken=has_stores and bool(self.job.writes),
             )
         return self._transposition.around(run) if self._transposition else run
-
-    @functools.cached_property
-    def plain_runner(self) -> Runner:
-        return self.runner()
 
     def _fail(self, status: int, bases: Sequence[NDArray]) -> NoReturn:
         try:

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
 
 import lazyarr as xp
-from lazyarr.jitting import program
+from lazyarr.jitting import program, regions
 from tests.guard_pages import guard_pages
 from tests.ragged.compare import assert_same
 
@@ -288,7 +288,7 @@ def test_plans_that_do_not_repay_are_left_to_python(monkeypatch):
     jitted = xp.jit(lambda x: x * 2)
     jitted(data(20))
     jitted(data(21))
-    monkeypatch.setattr(jitted._compiled._gate, "admits", lambda *_, **__: False)
+    monkeypatch.setattr(regions.Gate, "admits", lambda *_, **__: False)
     with warnings.catch_warnings(action="error"):
         for n in range(2, 16):
             assert_array_equal(jitted(data(n)), data(n) * 2)
