@@ -315,6 +315,202 @@ def newton_by_element(targets):
     return roots
 
 
+def gemver(a, u, v, y):
+    for i in range(len(a)):
+        a[i] += u[i] * v
+    x = np.zeros(len(a))
+    for i in range(len(a)):
+        x += y[i] * a[i]
+    return a @ x
+
+
+def matrix_product_by_elements(a, b):
+    c = np.zeros((len(a), b.shape[1]))
+    for i in range(len(a)):
+        for j in range(b.shape[1]):
+            for k in range(len(b)):
+                c[i, j] += a[i, k] * b[k, j]
+    return c
+
+
+def inverse_of_a_triangle(lower):
+    out = np.zeros_like(lower)
+    for i in range(len(lower)):
+        out[i, i] = 1 / lower[i, i]
+        for j in range(i):
+            out[i, j] = -(lower[i, j:i] @ out[j:i, j]) / lower[i, i]
+    return out
+
+
+def ldl(a):
+    lower, d = np.eye(len(a)), np.zeros(len(a))
+    for j in range(len(a)):
+        scaled = lower[j, :j] * d[:j]
+        d[j] = a[j, j] - lower[j, :j] @ scaled
+        lower[j + 1 :, j] = (a[j + 1 :, j] - lower[j + 1 :, :j] @ scaled) / d[j]
+    return lower, d
+
+
+def gauss_jordan(a):
+    for k in range(len(a)):
+        a[k] /= a[k, k]
+        for i in range(len(a)):
+            if i != k:
+                a[i] -= a[i, k] * a[k]
+
+
+def many_tridiagonals(diagonal, right):
+    for row in range(len(right)):
+        for i in range(1, right.shape[1]):
+            factor = 1 / diagonal[row, i - 1]
+            diagonal[row, i] -= factor
+            right[row, i] -= factor * right[row, i - 1]
+        for i in range(right.shape[1] - 2, -1, -1):
+            right[row, i] = (right[row, i] - right[row, i + 1]) / diagonal[row, i]
+
+
+def red_black(u, steps):
+    for _ in range(steps):
+        for colour in range(2):
+            for i in range(1, len(u) - 1):
+                s = 1 + (i + colour) % 2
+                around = u[i - 1, s:-1:2] + u[i + 1, s:-1:2]
+                u[i, s:-1:2] = np.tanh(around + u[i, s - 1 : -2 : 2] + u[i, s + 1 :: 2]) / 3
+
+
+def stencil_by_elements(u, steps):
+    v = u.copy()
+    for _ in range(steps):
+        for i in range(1, len(u) - 1):
+            for j in range(1, len(u) - 1):
+                bend = u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] - 4 * u[i, j]
+                v[i, j] = u[i, j] + 0.1 * bend + 0.01 * u[i, j] * (1 - u[i, j])
+        u[:] = v
+
+
+def convolution_by_elements(image, kernel):
+    out = np.zeros((len(image) - 4, len(image) - 4))
+    for i in range(len(out)):
+        for j in range(len(out)):
+            out[i, j] = np.sum(image[i : i + 5, j : j + 5] * kernel)
+    return out
+
+
+def polynomial_product(a, b):
+    out = np.zeros(len(a) + len(b) - 1)
+    for i in range(len(a)):
+        out[i : i + len(b)] += a[i] * b
+    return out
+
+
+def expanding_score(x):
+    out = np.zeros_like(x)
+    for t in range(2, len(x)):
+        out[t] = (x[t] - x[:t].mean()) / x[:t].std()
+    return out
+
+
+def drawdown(prices):
+    worst = np.zeros_like(prices)
+    for t in range(1, len(prices)):
+        worst[t] = prices[:t].max() - prices[t]
+    return worst
+
+
+def forward_algorithm(moves, emissions):
+    alpha = np.zeros_like(emissions)
+    alpha[0] = emissions[0]
+    for t in range(1, len(alpha)):
+        for j in range(len(moves)):
+            alpha[t, j] = emissions[t, j] * np.sum(alpha[t - 1] * moves[:, j])
+        alpha[t] /= alpha[t].sum()
+    return alpha
+
+
+def least_mean_squares(x, wanted):
+    w, errors = np.zeros(32), np.zeros_like(x)
+    for t in range(32, len(x)):
+        errors[t] = wanted[t] - w @ x[t - 32 : t]
+        w += 0.01 * errors[t] * x[t - 32 : t]
+    return errors
+
+
+def neighbours_within(points):
+    density = np.zeros(len(points))
+    for i in range(len(points)):
+        distance = np.sum((points - points[i]) ** 2, axis=1)
+        density[i] = np.sum(np.exp(-distance[distance < 1]))
+    return density
+
+
+def cloud_in_cell(x, y):
+    grid = np.zeros((65, 65))
+    for k in range(len(x)):
+        i, j = int(64 * x[k]), int(64 * y[k])
+        s, t = 64 * x[k] - i, 64 * y[k] - j
+        grid[i : i + 2, j : j + 2] += np.outer([1 - s, s], [1 - t, t])
+    return grid
+
+
+def butterflies(x):
+    half = 1
+    while half < len(x):
+        for start in range(0, len(x), 2 * half):
+            low = x[start : start + half].copy()
+            x[start : start + half] += 0.5 * x[start + half : start + 2 * half]
+            x[start + half : start + 2 * half] -= 0.5 * low
+        half *= 2
+
+
+def folding(score):
+    n = len(score)
+    table = np.zeros((n, n))
+    for i in range(n - 2, -1, -1):
+        for j in range(i + 1, n):
+            table[i, j] = score[i, j] + np.max(table[i, i:j] + table[i + 1 : j + 1, j]) / 2
+    return table
+
+
+def blocked_product(a, b):
+    c = np.zeros_like(a)
+    for i in range(0, len(a), 20):
+        for j in range(0, len(a), 20):
+            for k in range(0, len(a), 20):
+                c[i : i + 20, j : j + 20] += a[i : i + 20, k : k + 20] @ b[k : k + 20, j : j + 20]
+    return c
+
+
+def coordinate_descent(a, y):
+    w, rest = np.zeros(len(a)), y.copy()
+    for _ in range(5):
+        for j in range(len(a)):
+            new = w[j] + a[j] @ rest / (a[j] @ a[j])
+            new = np.sign(new) * max(abs(new) - 0.01, 0.0)
+            rest -= (new - w[j]) * a[j]
+            w[j] = new
+    return w
+
+
+def first_passages(steps):
+    ends = np.zeros(len(steps))
+    for path in range(len(steps)):
+        x = 0.0
+        for t in range(steps.shape[1]):
+            x = 0.99 * x + steps[path, t] - 0.01 * x**3
+            if x > 6:
+                break
+        ends[path] = x
+    return ends
+
+
+def early_stopping_rows(a):
+    for i in range(1, len(a)):
+        j = 1
+        while j < a.shape[1] and a[i, j] < 0.97:
+            a[i, j] = np.sin(a[i, j - 1] * a[i - 1, j])
+            j += 1
+
+
 def _segments(rng, rows):
     return np.concatenate([[0], np.cumsum(rng.integers(1, 30, rows))])
 
@@ -379,5 +575,30 @@ PROGRAMS = {
         (divided_differences, lambda rng, n: tuple(rng.random((2, 200 * n)) / 100)),
         (insertion_sort, lambda rng, n: (rng.random(200 * n),)),
         (newton_by_element, lambda rng, n: (5 * rng.random(5000 * n),)),
+        (gemver, lambda rng, n: (rng.random((80 * n, 80 * n)), *rng.random((3, 80 * n)))),
+        (matrix_product_by_elements, lambda rng, n: tuple(rng.random((2, 20 * n, 20 * n)))),
+        (inverse_of_a_triangle, lambda rng, n: (_dominant(rng, 30 * n),)),
+        (ldl, lambda rng, n: (_definite(rng, 40 * n),)),
+        (gauss_jordan, lambda rng, n: (_dominant(rng, 20 * n + 1)[:-1],)),
+        (many_tridiagonals, lambda rng, n: tuple(3 + rng.random((2, 40 * n, 40 * n)))),
+        (red_black, lambda rng, n: (rng.random((20 * n, 20 * n)), n)),
+        (stencil_by_elements, lambda rng, n: (rng.random((15 * n, 15 * n)), 10 * n)),
+        (convolution_by_elements, lambda rng, n: (rng.random((30 * n,) * 2), rng.random((5, 5)))),
+        (polynomial_product, lambda rng, n: tuple(rng.random((2, 300 * n)))),
+        (expanding_score, lambda rng, n: (rng.normal(size=300 * n),)),
+        (drawdown, lambda rng, n: (np.cumsum(rng.normal(size=300 * n)),)),
+        (forward_algorithm, lambda rng, n: (rng.random((40, 40)), rng.random((200 * n, 40)))),
+        (least_mean_squares, lambda rng, n: tuple(rng.normal(size=(2, 5000 * n)))),
+        (neighbours_within, lambda rng, n: (rng.normal(size=(100 * n, 3)),)),
+        (cloud_in_cell, lambda rng, n: tuple(rng.uniform(0.01, 0.99, (2, 20_000 * n)))),
+        (butterflies, lambda rng, n: (rng.random(64 << n),)),
+        (folding, lambda rng, n: (rng.random((25 * n, 25 * n)),)),
+        (blocked_product, lambda rng, n: tuple(rng.random((2, 40 * n, 40 * n)))),
+        (
+            coordinate_descent,
+            lambda rng, n: (rng.normal(size=(20 * n, 100 * n)), rng.normal(size=100 * n)),
+        ),
+        (first_passages, lambda rng, n: (rng.normal(size=(200 * n, 200)),)),
+        (early_stopping_rows, lambda rng, n: (rng.random((100 * n, 50 * n)),)),
     ]
 }

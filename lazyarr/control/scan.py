@@ -100,7 +100,7 @@ def _scan(
 ) -> list[Node]:
     last = dict(body.carries)
     if hoists:
-        rows = _count_by_index(body, count, rows, last)
+        rows = count_by_index(body, count, rows, last)
     rows_once = list(dict.fromkeys(rows))
     stacks = [constant(0, row.dtype, (0, *row.shape)) for row in rows_once]
     if steps != 0:
@@ -117,7 +117,7 @@ def _scan(
     return [*(last[leaf] for leaf in finals), *(stack_of[row] for row in rows)]
 
 
-def _count_by_index(
+def count_by_index(
     body: Body, count: Node, rows: Sequence[Node], last: dict[Node, Node]
 ) -> list[Node]:
     """Replace each carry that only counts, so that any sweep can work it out. Return the `rows`."""

@@ -18,18 +18,20 @@ from lazyarr.control.scan import SCAN, TYPICAL_STEPS, Scan
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.graph import Graph, parameter
 from lazyarr.ir.interpret import Prepare
-from lazyarr.ir.node import MultiOp, Node, Spec
+from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, BITWISE_OR, cast
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import constant
 
 
-def repeat(body: Body, finals: Sequence[Node], start: Node, again: Node) -> list[Node]:
+def repeat(
+    body: Body, finals: Sequence[Node], start: Node, again: Node, *, hoists: bool = True
+) -> list[Node]:
     """Return the last value of each of the carries `finals`, and then the number of steps.
 
     The first step is taken if `start` is true, and another after each that makes `again` true.
     """
-    closed = body.close(finals, [again], may_idle=True)
+    closed = body.close(finals, [again], may_idle=True, hoists=hoists)
     graph = Graph([*closed.carries, *closed.constants], closed.outputs)
     *results, steps = WHILE.results(start, *closed.inputs, body=graph)
     last = body.carries | dict(zip(closed.carries, results))
@@ -54,11 +56,23 @@ def _jvp(
     return [*SCAN.jvp([None, *tangents[1:]], out, steps, *inputs, loop=as_scan(body)), None]
 
 
-def as_scan(body: Graph) -> Scan:
+def counted_by(node: Node) -> Node | None:
+    """Return the while loop whose number of steps is the count of a scan, if there is one."""
+    count = node.inputs[0]
+    if count.op is not PICK or (loop := count.inputs[0]).op is not WHILE:
+        return None
+    return loop if count.params["index"] == len(loop.params["body"].outputs) - 1 else None
+
+
+def as_scan(body: Graph, *, with_flag: bool = False) -> Scan:
     """Return the scan that repeats a while loop, given its number of steps."""
     leaves = [parameter(Spec((), INT64)), *body.parameters]
     return Scan(
-        Graph(leaves, body.outputs[:-1]), len(body.outputs) - 1, 0, None, (0,) * len(leaves)
+        Graph(leaves, body.outputs[: None if with_flag else -1]),
+        len(body.outputs) - 1,
+        0,
+        None,
+        (0,) * len(leaves),
     )
 
 

@@ -432,6 +432,14 @@ def _identity(x: Any) -> Any:
 
 
 STOP_GRADIENT = _function("stop_gradient", None, numpy=_identity, expand=_identity, jvp=no_slope)
+# The first operand, with the slope of the second.
+SLOPED_AS = _function(
+    "sloped_as",
+    None,
+    numpy=lambda value, other: value,
+    expand=lambda value, other: value,
+    jvp=lambda tangents, out, value, other: tangents[1],
+)
 
 
 def _product(*factors: NDArray, absorbing: tuple[bool, bool]) -> NDArray:

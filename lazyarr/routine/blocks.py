@@ -43,7 +43,8 @@ def in_blocks(node: Node, early: Sequence[bool], reel: Reel) -> Node | None:
 
     `early` tells the carries of its first sweep from those of its second.
     """
-    loop, (count, *inputs) = node.params["loop"], node.inputs
+    loop: Scan = node.params["loop"]
+    count, *inputs = node.inputs
     late = [not flag for flag in early]
     is_plain = not loop.sequences and len(loop.body.outputs) == loop.carries
     if loop.is_block or not is_plain or len({*chosen(loop.sweeps[1:], late)}) > 1:

@@ -57,7 +57,7 @@ def _link(
                 needs[step].append(node.params["tape"])
             else:
                 needs[step] += filter(None, [node.params["reel"].root])
-                needs[node.params["reel"]] = [step]
+                needs.setdefault(node.params["reel"], []).append(step)
         elif isinstance(step, Commit):
             needs[step] += operands(step)
             roots.append(step)

@@ -39,7 +39,7 @@ from lazyarr.routine.steps import (
     written_slots,
 )
 
-_SERIAL = Kernels | OutsideCall | Taping
+_SERIAL = Kernels | OutsideCall
 MAX_STRIDE = 1 << 20
 """An index that moves faster could wrap around between the first step and the last."""
 
@@ -76,7 +76,7 @@ def indexing(step: Step) -> Indexing | None:
 def defined(steps: Sequence[Step]) -> Iterator[Node]:
     """Yield the values in registers that `steps` make, at any depth."""
     for step in walk(steps):
-        if isinstance(step, Compute | Load):
+        if isinstance(step, Compute | Load | Taping):
             yield step.node
         elif isinstance(step, OutsideCall):
             yield from step.results.values()
@@ -128,7 +128,7 @@ def independence(loop: Loop, ranges: Ranges) -> Independence | None:
 
     inside = set(defined(loop.body)).union(carry.leaf for carry in loop.carries)
     is_flat = not any(isinstance(step, Loop) for step in steps)
-    reads_ahead, preconditions = False, []
+    reads_ahead, preconditions = any(isinstance(step, Taping) for step in steps), []
     for touching in accesses.values():
         writes = [access for access in touching if access.writes]
         if any(_may_meet(load, write, ranges) for load in loads for write in writes):

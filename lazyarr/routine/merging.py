@@ -7,14 +7,18 @@ array that both write needs no copy.
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from lazyarr.control.body import Body
-from lazyarr.control.scan import SCAN
-from lazyarr.ir.graph import Graph, parameter, toposort
+from lazyarr.control.counted import new_counter
+from lazyarr.control.scan import SCAN, count_by_index
+from lazyarr.control.while_loop import as_scan, counted_by, repeat
+from lazyarr.ir.graph import Graph, parameter, substitute, toposort
 from lazyarr.ir.node import PICK, Node
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.rewrite import tidied
+from lazyarr.routine.steps import TINY
 
 
 def is_branch(node: Node) -> bool:
@@ -32,6 +36,7 @@ class _Siblings:
 
 def merged(outputs: Sequence[Node]) -> list[Node]:
     """Return the same values, from fewer or lighter loops. Each must go one way only."""
+    outputs = _into_while_loops(outputs)
     order, picks = toposort(outputs), defaultdict(list)
     for node in order:
         if node.op is PICK:
@@ -54,6 +59,41 @@ def merged(outputs: Sequence[Node]) -> list[Node]:
         else:
             new[node] = node.with_inputs([new[x] for x in node.inputs]) if node.inputs else node
     return [new[node] for node in outputs]
+
+
+def replays_writes(node: Node) -> bool:
+    """Return whether a scan repeats a while loop that writes one of the scan's own arrays."""
+    if (loop := counted_by(node)) is None:
+        return False
+    ours = node.inputs[1 : 1 + node.params["loop"].carries]
+    return any(
+        x.size > TINY and x in ours for x in loop.inputs[1 : len(loop.params["body"].outputs)]
+    )
+
+
+def _into_while_loops(outputs: Sequence[Node]) -> Sequence[Node]:
+    """Let each while loop take the steps of a scan that goes its way, and waits only to count."""
+    order = toposort(outputs)
+    for node in (x for x in order if x.op is SCAN and replays_writes(x)):
+        count, loop = node.inputs[0], node.inputs[0].inputs[0]
+        if True in node.params["loop"].directions or loop in toposort(node.inputs[1:]):
+            continue
+        body, last = Body(), dict[Node, Node]()
+        form = as_scan(tidied(loop.params["body"]), with_flag=True)
+        leaves, flag = form.open(body, [count, *loop.inputs[1:]])
+        own = leaves[1 : 1 + form.carries]
+        each = [own + count_by_index(body, count, flag, last)]
+        (*finals, again), theirs = _opened_once(body, [node], each)
+        (again,) = body.replace({body.index: new_counter(body)}, [again])
+        wanted = [leaf for leaf in (*finals, *theirs) if leaf not in last]
+        with blaming(loop.origin):
+            *results, steps = repeat(body, wanted, loop.inputs[0], again, hoists=False)
+        found = dict(zip([*wanted, *last], results + substitute([*last.values()], {count: steps})))
+        new = {loop: [*map(found.get, finals), steps], node: [*map(found.get, theirs)]}
+        picks = (x for x in order if x.op is PICK and x.inputs[0] in new)
+        changes: dict[Node, Any] = {x: new[x.inputs[0]][x.params["index"]] for x in picks}
+        return _into_while_loops(substitute(outputs, changes))
+    return outputs
 
 
 def _has_unread(node: Node, picks: Sequence[Node]) -> bool:
@@ -111,8 +151,8 @@ def _repeats(first: Node, second: Node) -> bool:
     ours, theirs = ({*map(_identity, node.inputs)} for node in (first, second))
     if loops[0].steps and not (loops[0].carries and loops[1].carries):
         return ours <= theirs or theirs <= ours
-    _, (ours, theirs) = joined_loops([first, second])
-    return not {*ours[: loops[0].carries]}.isdisjoint(theirs[: loops[1].carries])
+    _, (own, others) = joined_loops([first, second])
+    return not {*own[: loops[0].carries]}.isdisjoint(others[: loops[1].carries])
 
 
 def _joined(members: Sequence[Node], picks: Sequence[Node], new: dict[Node, Node]) -> list[Node]:
@@ -156,16 +196,22 @@ def joined_branches(nodes: Sequence[Node]) -> tuple[dict[Node, Node], list[list[
 
 def joined_loops(nodes: Sequence[Node]) -> tuple[Body, list[list[Node]]]:
     """Return one body for scans with the same steps, and the carries and rows of each in it."""
-    body, each = Body(), []
+    body = Body()
+    return body, _opened_once(body, nodes, [])
+
+
+def _opened_once(body: Body, nodes: Sequence[Node], each: list[list[Node]]) -> list[list[Node]]:
+    """Add scans to `body`, and their results to `each`. Return that, with no work done twice."""
+    are_several = len(nodes) + len(each) > 1
     for node in nodes:
         loop = node.params["loop"]
-        loop = loop._replace(body=tidied(loop.body)) if len(nodes) > 1 else loop
+        loop = loop._replace(body=tidied(loop.body)) if are_several else loop
         leaves, rows = loop.open(body, node.inputs)
         each.append([*leaves[1 : 1 + loop.carries], *rows])
     roots = [*body.updates.values(), *(x for results in each for x in results)]
-    kept = iter(_without_repeats(body, roots) if len(nodes) > 1 else roots)
+    kept = iter(_without_repeats(body, roots) if are_several else roots)
     body.updates = {leaf: next(kept) for leaf in body.updates}
-    return body, [[next(kept) for _ in results] for results in each]
+    return [[next(kept) for _ in results] for results in each]
 
 
 def _without_repeats(body: Body, roots: Sequence[Node]) -> list[Node]:

@@ -36,7 +36,7 @@ from lazyarr.routine.steps import (
     Step,
     Taping,
 )
-from lazyarr.routine.tapes import AFTER, MAX_ROWS, RECALL, RESERVE, SAVE
+from lazyarr.routine.tapes import AFTER, EXTEND, MAX_ROWS, RECALL, RESERVE, SAVE
 from lazyarr.routine.taping import separated
 
 # The same primitives, but left as they are by rewriting: a routine can really branch, and can
@@ -91,7 +91,7 @@ class Nesting:
         outputs, fired = simplify([copies[x] for x in graph.outputs], optional=self._rewrites)
         self.fired += fired
         if any(node.op is SCAN or is_branch(node) for node in toposort(outputs)):
-            outputs = merged(separated(outputs))
+            outputs = merged(separated(outputs, is_in_loop=any(x.is_loop for x in self._scopes)))
 
         new = {leaf: x for x, leaf in leaves.items()}
         order = _with_tapes_at_the_ends(in_place_order(toposort(outputs)))
@@ -109,7 +109,7 @@ class Nesting:
                 with blaming(node.origin):
                     results = self._several(node.with_inputs(inputs), list(picks[node]))
                 new.update((pick, results[i]) for i, same in picks[node].items() for pick in same)
-            elif node.op in (AFTER, RECALL, RESERVE, SAVE):
+            elif node.op in (AFTER, EXTEND, RECALL, RESERVE, SAVE):
                 new[node] = self._taping(node.with_inputs(inputs))
             elif not (is_generated(node) or native_step(node)):
                 new[node] = self._external(node.with_inputs(inputs), [0])[0]
@@ -164,7 +164,7 @@ class Nesting:
         first = node.inputs[0]
         if node.op is AFTER:
             return first
-        if node.op is not RESERVE:
+        if node.op in (RECALL, SAVE):
             low, high = self.ranges.bounds(first)
             self.ranges.assume(first, (max(low, 0), min(high, MAX_ROWS - 1)))
             row = node.params["tape"].row  # as a gather or a scatter has, it gets a table
@@ -173,6 +173,8 @@ class Nesting:
             )
         self._scopes[-1].steps.append(Taping(node))
         self._depths[node] = len(self._scopes) - 1
+        if node.op is RESERVE and node.params["reel"].steps:
+            return self._add(constant(0, INT64))
         return first if node.op is SAVE else node
 
     def _earliest(self, node: Node) -> Node:
@@ -323,7 +325,8 @@ def _with_tapes_at_the_ends(order: list[Node]) -> list[Node]:
     first = set(toposort(early))
     last = {x for x in taping if x not in first and viewed(x.inputs[1]) is x.inputs[1]}
     last = dependents(order, last)
-    return sorted(order, key=lambda node: (node in last) - (node in first))
+    room = set(toposort(node for node in order if node.op is EXTEND))
+    return sorted(order, key=lambda x: -2 if x in room else (x in last) - (x in first))
 
 
 def _as_counted(body: Graph, start: Node, inputs: Sequence[Node]) -> tuple[Node, Graph] | None:

@@ -16,11 +16,13 @@ from lazyarr.routine.steps import (
     Loop,
     Seek,
     Step,
+    Taping,
     Threads,
     Vectors,
     bodies,
     walk,
 )
+from lazyarr.routine.tapes import EXTEND
 from lazyarr.routine.work import own_work, step_work, typical_steps
 
 REPAYS_THREADS = 30_000
@@ -86,7 +88,10 @@ class _Lanes:
         loop = self._loop
         # A user's function might never return from what the idle lanes hold.
         is_opaque = any(isinstance(s, Compute) and s.node.op is VECTORIZED for s in walk(loop.body))
-        has_rows = loop.row_slots or any(isinstance(step, Seek) for step in walk(loop.body))
+        has_rows = loop.row_slots or any(
+            isinstance(step, Seek) or (isinstance(step, Taping) and step.node.op is EXTEND)
+            for step in walk(loop.body)
+        )
         if found.private or has_rows or is_opaque:
             return None
         self._visit(loop.body, 1.0, 1.0, in_divergent_loop=False)
@@ -137,6 +142,8 @@ class _Lanes:
                 for result, *values in zip(step.results, *(arm.results for arm in step.arms)):
                     if not varying.isdisjoint([step.predicate, *values]):
                         varying.add(result)
+            elif isinstance(step, Taping):
+                varying.add(step.node)
             elif not isinstance(step, Commit):
                 self._scalar_cost += scalar_runs * own_work(step)
                 if self._is_by_lane(step, runs, in_divergent_loop):

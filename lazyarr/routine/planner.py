@@ -36,7 +36,7 @@ from lazyarr.routine.steps import (
     View,
     Write,
 )
-from lazyarr.routine.tapes import RECALL, RESERVE, Reel, Tape
+from lazyarr.routine.tapes import RECALL, Reel, Tape
 from lazyarr.routine.values import Fused, Task, Values
 from lazyarr.routine.versions import Versions
 from lazyarr.routine.written import NeedsCopy, WrittenArgument
@@ -73,7 +73,7 @@ class Planner:
         """The steps among which each value is made. It is loaded or spilled there too, and so
         only once for all the steps of an inner loop."""
         self.outermost: list[Step] = []
-        self.reservations: dict[Reel, Taping] = {}
+        self.reservations: dict[Reel, list[Taping]] = {}
         self._tapes: dict[Tape, Slot] = {}
 
     def tape(self, tape: Tape) -> Slot:
@@ -81,7 +81,7 @@ class Planner:
             steps = tape.reel.steps
             size = math.prod(tape.row.shape) * tape.rows_per_step * (steps or 1)
             slot = self._tapes[tape] = Slot(tape.row.dtype, size, is_tape=True, grows=not steps)
-            self.reservations[tape.reel].slots += [slot] * slot.grows
+            self.reservations[tape.reel][-1].slots += [slot] * slot.grows
         return self._tapes[tape]
 
     def registers(self, node: Node) -> None:
@@ -154,7 +154,7 @@ class BodyPlanner:
         elif isinstance(task, OutsideCall):
             self._external(task)
         elif isinstance(task, Taping):
-            (self._reserve if task.node.op is RESERVE else self._access_tape)(task)
+            (self._reserve if "reel" in task.node.params else self._access_tape)(task)
         elif isinstance(task, Commit):
             self._commit(task)
         elif isinstance(task, Loop):
@@ -324,8 +324,8 @@ class BodyPlanner:
     def _reserve(self, step: Taping) -> None:
         planner, reel = self.planner, step.node.params["reel"]
         planner.registers(step.node.inputs[0])
-        planner.reservations[reel] = step
-        planner.reservations[reel.root or reel].rewinds.append(reel)
+        planner.reservations.setdefault(reel, []).append(step)
+        planner.reservations[reel.root or reel][0].rewinds.append(reel)
         self.steps.append(step)
         self.define(step.node)
 

@@ -10,13 +10,14 @@ from collections.abc import Collection, Sequence
 from lazyarr.control.body import is_costly, shrinks
 from lazyarr.control.graphs import chosen, dependents, varying_carries
 from lazyarr.control.scan import SCAN, Scan
-from lazyarr.ir.facts import inner_graphs, work
+from lazyarr.ir.facts import at_any_depth, inner_graphs, work
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import PICK, Node
 from lazyarr.ops.assembly import SCATTER, UPDATE, indices_of
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import Movement
 from lazyarr.routine.merging import is_branch
+from lazyarr.routine.steps import TINY
 
 _UNKNOWN_STEPS, _SHARE_OF_AN_AXIS = 16, 8
 
@@ -35,7 +36,7 @@ def likely_runs(node: Node, share: int = _SHARE_OF_AN_AXIS) -> int:
     """Return about how often a loop or a branch runs its body: once in `share` of an axis."""
     if node.op is not SCAN:
         return 1
-    loop = node.params["loop"]
+    loop: Scan = node.params["loop"]
     if loop.steps is not None:
         return loop.steps
     moving = dependents(loop.body.nodes, loop.body.parameters[:1])
@@ -66,6 +67,15 @@ def late_inputs(loop: Scan, given: Sequence[bool]) -> list[bool]:
     turn = min((x for x in sweeps if (x - min(sweeps)) % 2), default=max(loop.sweeps) + 1)
     flags = [False, *(flag or x >= turn for flag, x in zip(given[1:], sweeps))]
     return varying_carries(loop.body, [*flags, *given[len(flags) :]], loop.carries, first=1)
+
+
+def rewrites_an_array(node: Node) -> bool:
+    """Return whether a loop in `node` writes an array in one sweep, and goes on in another."""
+    for scan in (x for x in at_any_depth([node]) if x.op is SCAN):
+        sweeps = scan.params["loop"].sweeps[1 : 1 + scan.params["loop"].carries]
+        if any(x.size > TINY and own < max(sweeps) for x, own in zip(scan.inputs[1:], sweeps)):
+            return True
+    return False
 
 
 def elements_read(node: Node, late: Sequence[bool], position: int) -> int:

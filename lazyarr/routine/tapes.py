@@ -48,6 +48,8 @@ def _primitive(name: str, infer: Any = lambda *_, **__: ((), INT64)) -> Op:
 
 # `(count, *outer position, reel=)` makes room for `count` steps, and gives the first's position.
 RESERVE = _primitive("reserve")
+# `(count, index, reel=)` makes room for more steps, of a loop that could not count them ahead.
+EXTEND = _primitive("extend")
 # `(position, value, tape=)` gives something to wait for.
 SAVE = _primitive("save")
 # `(position, tape=)` gives what was saved there.

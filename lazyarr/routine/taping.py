@@ -22,7 +22,7 @@ from lazyarr.ops.movement import viewed
 from lazyarr.ops.sources import full_like
 from lazyarr.rewrite import tidied
 from lazyarr.routine.blocks import in_blocks, is_block
-from lazyarr.routine.merging import branch_like
+from lazyarr.routine.merging import branch_like, replays_writes
 from lazyarr.routine.steps import TINY
 from lazyarr.routine.tape_sizes import (
     elements_read,
@@ -32,7 +32,7 @@ from lazyarr.routine.tape_sizes import (
     likely_runs,
     saved_from,
 )
-from lazyarr.routine.tapes import AFTER, RECALL, RESERVE, SAVE, Reel, Tape
+from lazyarr.routine.tapes import AFTER, EXTEND, RECALL, RESERVE, SAVE, Reel, Tape
 from lazyarr.routine.undoing import add_undoing, history, undoing_sweep
 
 
@@ -51,7 +51,7 @@ def goes_both_ways(node: Node) -> bool:
     return node.op is SCAN and len(node.params["loop"].directions) > 1
 
 
-def separated(outputs: Sequence[Node]) -> list[Node]:
+def separated(outputs: Sequence[Node], *, is_in_loop: bool = False) -> list[Node]:
     """Return the same values, from scans that each go one way. Inner graphs may hold others."""
     while node := next(filter(goes_both_ways, order := toposort(outputs)), None):
         picks = _picks(order, node)
@@ -59,21 +59,23 @@ def separated(outputs: Sequence[Node]) -> list[Node]:
         loop = loop._replace(body=tidied(loop.body))
         node = Node(SCAN, node.inputs, {"loop": loop}, *node.spec, node.origin)
         with blaming(node.origin):
-            results, reel = _outermost(node, picks)
+            results, reel = _outermost(node, picks, is_in_loop)
             if blocked := in_blocks(node, _early_carries(node), reel):
-                results, _ = _outermost(blocked, picks)
+                results, _ = _outermost(blocked, picks, is_in_loop)
         outputs = substitute(outputs, results)
     return list(outputs)
 
 
-def _outermost(node: Node, picks: Sequence[Node]) -> tuple[dict[Node, Node], Reel]:
+def _outermost(
+    node: Node, picks: Sequence[Node], is_in_loop: bool
+) -> tuple[dict[Node, Node], Reel]:
     loop, carries = node.params["loop"], _early_carries(node)
     early, read = (
         max(chosen(loop.sweeps[1:], carries)),
         toposort(chosen(loop.body.outputs, carries)),
     )
     late = [x > early and leaf not in read for x, leaf in zip(loop.sweeps, loop.body.parameters)]
-    reel = Reel(None, loop.steps)
+    reel = Reel(None, None if is_in_loop else loop.steps)  # each lane of a loop needs its own rows
     return _loop(node, picks, late, [False] * len(late), reel)[0], reel
 
 
@@ -119,6 +121,8 @@ def _loop(
     outputs, saves = _divide(outputs, late, perishable, varying, place, early)
     rows = body.advance(needed, outputs)
 
+    if saves and replays_writes(node):
+        saves.append(EXTEND(full_like(count, 1), body.index, reel=place.reel))
     token = body.carry(start)
     body.updates[token] = AFTER(token, *saves)
     body.sweeps[token] = body.sweeps[early[0]] if early else 0
@@ -149,8 +153,11 @@ def _sweep_if_undone(
 def _place(body: Body, node: Node, outer: _TapePlace | Reel) -> tuple[Node, _TapePlace]:
     """Return what the early loop must wait for, and the place of each of its steps."""
     count, steps = node.inputs[0], node.params["loop"].steps
+    if replays_writes(node):  # it will be one with the loop that counts
+        count = full_like(count, 0)
     if isinstance(outer, Reel):
-        return RESERVE(count, reel=outer), _TapePlace(body.index, outer, 1)
+        first = RESERVE(count, reel=outer)
+        return first, _TapePlace(ADD(body.constant(first), body.index), outer, 1)
     if steps is None:
         reel, rows = Reel(outer.reel.root or outer.reel, None), 1
         first = RESERVE(count, outer.position, reel=reel)
@@ -250,7 +257,7 @@ def _least_to_save(outputs: Sequence[Node], kinds: _Kinds) -> list[Node]:
 
     # What can be made from others that are saved need not be.
     wanted = set(filter(is_saved, toposort(outputs, stop=is_saved)))
-    lacking, saved = set(), []
+    lacking, saved = set[Node](), []
     for node in toposort(outputs):
         if is_essential(node) or not lacking.isdisjoint(node.inputs):
             if node in wanted:

@@ -16,7 +16,7 @@ from lazyarr.ir.trace import Derived, blaming
 from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
 from lazyarr.ops.movement import RESHAPE, reshape, select
 from lazyarr.routine.merging import branch_like, is_branch, joined_branches, joined_loops
-from lazyarr.routine.tape_sizes import holds_steps, likely_runs
+from lazyarr.routine.tape_sizes import holds_steps, likely_runs, rewrites_an_array
 
 
 def history(array: Node) -> tuple[list[Node], int]:
@@ -94,6 +94,8 @@ def _undone(
             starts = sorted(ages[x] for x in node.inputs[:end] if ages.get(x, 0) >= len(back))
             age = next((i for i in starts if _derives_from(node, versions[i - 1])), None)
             fixed_from = end if node.op is SCAN else 0
+            if rewrites_an_array(node):  # which it must do early, or else that is saved whole
+                fixed_from = len(node.inputs)
             inputs = [
                 version(ages[x]) if x in ages and i >= fixed_from and ages[x] != age else x
                 for i, x in enumerate(node.inputs)

@@ -64,6 +64,7 @@ class Writer:
             f"{first} / (2 + np.sin({second}))",
             f"{self.part(span)} @ {self.part(span)} / n",
             f"np.sum({self.vector(span)}) / n",
+            f"np.max(np.sin({self.part(self.pick(f'{self.index()}:', ':'))}))",
             f"np.sum(np.cos({self.part(':')}[{self.mask()}])) / n",
             f"np.sum(np.cumsum({self.part(':')}[{self.mask()}])) / n**2",
         )
@@ -101,7 +102,7 @@ class Writer:
         self.lines.append(f"{indent}for {i} in range({steps}):")
         self.depth += 1
         self.block(indent + "    ", budget)
-        if self.rng.random() < 0.15:
+        if self.rng.random() < 0.25:
             self.lines += [
                 f"{indent}    if np.real({self.element()}) > 0.8:",
                 f"{indent}        break",

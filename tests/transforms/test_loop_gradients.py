@@ -66,6 +66,9 @@ def test_a_gradient_agrees_with_differences(name):
         ("gauss_seidel", 60),
         ("seidel_nine_points", 60),
         ("max_pool", 0),
+        ("many_tridiagonals", 0),
+        ("early_stopping_rows", 0),
+        ("insertion_sort", 0),
     ],
 )
 def test_no_step_goes_through_more_than_a_row(routine_of, name, most):
@@ -97,12 +100,34 @@ def test_the_function_is_computed_once_with_its_tape(routine_of):
     assert len(loops_of(routine_of("back_substitution", 1))) == 4
 
 
+def test_a_while_loop_fills_its_tape_as_it_counts(routine_of):
+    assert len(loops_of(routine_of("early_stopping_rows", 1))) == 4
+
+
+def test_ties_in_a_slice_share_its_slope_equally():
+    def loss(x, end):
+        return np.max(x[:end])
+
+    slope = xp.jit(xp.grad(loss), strict=True)(np.array([2.0, 1, 2, 2, 5]), np.int64(4))
+    assert_allclose(slope, [1 / 3, 0, 1 / 3, 1 / 3, 0])
+
+
 def test_a_choice_is_saved_and_not_its_operands(routine_of):
     assert {tape.dtype for tape in tapes_of(routine_of("floyd_warshall", 7))} == {np.dtype(bool)}
 
 
 @pytest.mark.parametrize(
-    "name", ["lu_by_elements", "autocorrelation", "american_put", "durbin", "triangular_product"]
+    "name",
+    [
+        "drawdown",
+        "newton_by_element",
+        "first_passages",
+        "lu_by_elements",
+        "autocorrelation",
+        "american_put",
+        "durbin",
+        "triangular_product",
+    ],
 )
 def test_the_way_back_has_vectors(routine_of, name):
     outermost = [x for x in routine_of(name, 3).body if isinstance(x, steps.Loop)][-1]

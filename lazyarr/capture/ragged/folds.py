@@ -1,7 +1,7 @@
 """Loops that fold, scan or compress a delayed array."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lazyarr.capture.ragged import delayed, layout
 from lazyarr.capture.ragged.delayed import Delayed
@@ -11,11 +11,12 @@ from lazyarr.capture.ragged.loops import MAX_UNROLLED, Counters, State, nest
 from lazyarr.control.body import UNORDERED_ADD
 from lazyarr.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
 from lazyarr.ir.node import Node
+from lazyarr.ir.trace import quietly
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.elementwise import Elementwise, cast
 from lazyarr.ops.reductions import identity
-from lazyarr.ops.sources import constant
+from lazyarr.ops.sources import constant, full_like
 
 _ROWS_PER_PASS, _MAX_JAMMED_NODES = 4, 8
 _LONG = 1024
@@ -53,6 +54,30 @@ def fold(x: Delayed, axes: Sequence[int], combine: Elementwise) -> Delayed:
         return delayed.corner(_row_by_row(x, kept, combine, filled), extents).astype(dtype)
     (storage,) = nest(x.lengths(kept), [delayed.new_storage(extents, dtype)], one_result)
     return delayed.corner(storage, extents)
+
+
+def extremum(x: Delayed, axes: Sequence[int], combine: Elementwise) -> Delayed:
+    """Like `fold`, with the slope that is shared among ties. That needs no running extremum."""
+    best = fold(x, axes, combine)
+    kept = iter(range(len(x.extents)))
+    spread = best.with_axes(
+        [None if axis in axes else next(kept) for axis in range(len(x.extents))]
+    )
+
+    def among_winners(value: Callable[[Node], Node]) -> Delayed:
+        def term(element: Node, most: Node) -> Node:
+            wins = scalar.BITWISE_OR(scalar.EQUAL(element, most), scalar.ISNAN(element))
+            return scalar.WHERE(wins, value(element), 0)
+
+        terms = delayed.combine(term, [x, spread._replace(extents=x.extents)], x.extents)
+        return fold(terms, axes, scalar.ADD)
+
+    def sloped(most: Node, total: Node, count: Node) -> Node:
+        return scalar.SLOPED_AS(scalar.STOP_GRADIENT(most), scalar.DIVIDE(total, count))
+
+    with quietly():
+        parts = among_winners(lambda x: x), among_winners(lambda x: full_like(x, 1))
+        return delayed.combine(sloped, [best, *parts], best.extents)
 
 
 def _row_by_row(x: Delayed, kept: list[int], combine: Elementwise, totals: Node) -> Node:

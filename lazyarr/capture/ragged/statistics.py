@@ -9,7 +9,7 @@ import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result, wrap
-from lazyarr.capture.context import refuse, require
+from lazyarr.capture.context import current, refuse, require
 from lazyarr.capture.ragged import delayed, folds, forms, layout
 from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.forms import Form, apply, as_delayed, finished
@@ -59,7 +59,9 @@ def _result(folded: Delayed, ndim: int, axes: list[int], keepdims: bool) -> Any:
 def _reduce(x: Form, combine: Elementwise, axis: Any, dtype: DType, keepdims: bool) -> Any:
     axes, ndim = _axes(x, axis), len(forms.extents_of(x))
     if not isinstance(x, Masked) or not x.mask.size:
-        return _result(folds.fold(as_delayed(x).astype(dtype), axes, combine), ndim, axes, keepdims)
+        chooses = combine in (scalar.MAXIMUM, scalar.MINIMUM) and dtype.kind == "f"
+        fold = folds.extremum if chooses and current().is_transformed else folds.fold
+        return _result(fold(as_delayed(x).astype(dtype), axes, combine), ndim, axes, keepdims)
     combine = folds.for_dtype(combine, dtype)
     x, lead = Masked(cast(x.values, dtype), x.mask), x.mask.ndim
     trailing = [axis + lead - 1 for axis in axes if axis]

@@ -93,7 +93,7 @@ class Accesses:
             if adds_cotangent(step) and start.lanes != self.frame.lanes * (
                 len(start.pointers) == 1
             ):
-                self._add_lanes(start, offset, element, mask, is_journaled)
+                self._add_lanes(start, offset, element, mask, bool(is_journaled))
                 continue
             if combine is not None:
                 element = combined(combine.name, self._read(start, offset), element)
