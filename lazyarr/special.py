@@ -3,6 +3,7 @@
 from lazyarr.api import overrides as _overrides
 from lazyarr.api.special import (
     betainc,
+    betaincc,
     betaln,
     digamma,
     entr,
@@ -38,6 +39,7 @@ from lazyarr.api.special import (
 
 __all__ = [
     "betainc",
+    "betaincc",
     "betaln",
     "digamma",
     "entr",

@@ -19,7 +19,7 @@ from lazyarr.ops.slopes import EXPIT
 from lazyarr.ops.sources import constant
 from lazyarr.ops.special import normal
 from lazyarr.ops.special.bessel import BESSEL_I
-from lazyarr.ops.special.beta import BETAINC, BETALN
+from lazyarr.ops.special.beta import BETAINC, BETAINCC, BETALN
 from lazyarr.ops.special.distributions import GAMMAINC, STDTR
 from lazyarr.ops.special.gamma import GAMMA, POLYGAMMA, POLYGAMMAS, checked_order
 from lazyarr.ops.special.logistic import ENTR, LOG_EXPIT, LOGIT, REL_ENTR, XLOG1PY, XLOGY
@@ -162,6 +162,11 @@ def betaln(a: Operand, b: Operand, /) -> Array:
 def betainc(a: Operand, b: Operand, x: Operand, /) -> Array:
     """Return the regularised incomplete beta function. It runs between kernels."""
     return _record("betainc", BETAINC, a, b, x, slope=None)
+
+
+def betaincc(a: Operand, b: Operand, x: Operand, /) -> Array:
+    """Return `1 - betainc(a, b, x)`, exact far into the tail."""
+    return _record("betaincc", BETAINCC, a, b, x)
 
 
 def expit(x: Operand, /) -> Array:

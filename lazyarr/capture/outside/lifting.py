@@ -289,8 +289,8 @@ def _bound(value: Any, source: Source) -> Any:
         return None
     guard(Is(TypeOf(source), kind))
     owner = _lift_part(value, source, "__self__")
-    is_cython = type(value.__self__).__module__.startswith("numpy.random")
-    if kind is types.MethodType and not is_cython:
+    is_librarys = type(value.__self__).__module__.startswith(("numpy.random", "scipy.stats"))
+    if kind is types.MethodType and not is_librarys:
         return Partial(_lift_part(value, source, "__func__"), (owner,))
     return BuiltinMethod(owner, _lift_part(value, source, "__name__"))
 

@@ -135,25 +135,30 @@ def _fraction(a: NDArray, b: NDArray, x: NDArray, y: NDArray) -> NDArray:
     raise ArithmeticError(f"betainc did not converge for a={a[0].real}, b={b[0].real}")
 
 
-def _inside(a: NDArray, b: NDArray, x: NDArray, slope: int | None) -> NDArray:
+def _inside(a: NDArray, b: NDArray, x: NDArray, slope: int | None, upper: bool) -> NDArray:
     front = _front_values(a, b, x)
     result = np.empty_like(x)
     normal = np.minimum(a, b) > _NEARLY_NORMAL
     for chosen, method in ((normal, _by_normal), (~normal, _by_fraction)):
         if chosen.any():
-            result[chosen] = method(a[chosen], b[chosen], x[chosen], front[chosen], slope)
+            result[chosen] = method(a[chosen], b[chosen], x[chosen], front[chosen], slope, upper)
     return result
 
 
-def _by_normal(a: NDArray, b: NDArray, x: NDArray, front: NDArray, slope: int | None) -> NDArray:
+def _by_normal(
+    a: NDArray, b: NDArray, x: NDArray, front: NDArray, slope: int | None, upper: bool
+) -> NDArray:
     if slope is not None:  # a parameter shifts the logit of x by its logarithm
         return front / (-a, b)[slope]
-    excess = a * (1 - x) - b * x
+    sign = -1 if upper else 1
+    excess = sign * (a * (1 - x) - b * x)
     tail: NDArray = 0.5 * ERFC.numpy(np.copysign(np.sqrt(_deviance_values(a, b, x)), excess))
-    return tail + front * (1 / a - 1 / b) / 3
+    return tail + sign * front * (1 / a - 1 / b) / 3
 
 
-def _by_fraction(a: NDArray, b: NDArray, x: NDArray, front: NDArray, slope: int | None) -> NDArray:
+def _by_fraction(
+    a: NDArray, b: NDArray, x: NDArray, front: NDArray, slope: int | None, upper: bool
+) -> NDArray:
     mirrored = x * (b + 1) >= (1 - x) * (a + 1)
     parameters = [a, b]
     if slope is not None:  # the fraction is analytic, so a tiny imaginary step gives its slope
@@ -164,31 +169,33 @@ def _by_fraction(a: NDArray, b: NDArray, x: NDArray, front: NDArray, slope: int 
     )
     tail = np.where(front == 0, 0, front / fraction.real)
     if slope is None:
-        return np.clip(np.where(mirrored, 1 - tail, tail), 0, 1)
+        return np.clip(np.where(mirrored != upper, 1 - tail, tail), 0, 1)
     rate = _log_slope_values[slope](a, b, x)
     rate -= fraction.imag / fraction.real / _COMPLEX_STEP / (a, b)[slope]
     return np.where(mirrored, -tail, tail) * rate
 
 
-def _by_scipy(a: NDArray, b: NDArray, x: NDArray, slope: int | None) -> Any:
+def _by_scipy(a: NDArray, b: NDArray, x: NDArray, slope: int | None, upper: bool) -> Any:
     """For parameters at which the fraction's terms leave the range of floats."""
     if slope is not None or importlib.util.find_spec("scipy") is None:
         return math.nan
-    return importlib.import_module("scipy.special").betainc(a, b, x)
+    return getattr(importlib.import_module("scipy.special"), "betainc" + "c" * upper)(a, b, x)
 
 
-def _betainc(a: NDArray, b: NDArray, x: NDArray, *, slope: int | None) -> NDArray:
+def _betainc(
+    a: NDArray, b: NDArray, x: NDArray, *, slope: int | None, upper: bool = False
+) -> NDArray:
     dtype = x.dtype
     a, b, x = (v.astype(FLOAT64) for v in (a, b, x))
     all_at_zero, all_at_one = (a == 0) | (b == math.inf), (b == 0) | (a == math.inf)
     valid = (a >= 0) & (b >= 0) & (x >= 0) & (x <= 1) & ~((a == b) & all_at_zero)
     edge = np.where(all_at_zero, x > 0, x == 1) & (slope is None)
-    result = np.where(valid, edge, math.nan)
+    result = np.where(valid, edge != upper, math.nan)
     inside = valid & ~all_at_zero & ~all_at_one & (x > 0) & (x < 1)
     extreme = inside & ((np.minimum(a, b) < 1 / _EXTREME) | (np.maximum(a, b) > _EXTREME))
     for chosen, method in ((inside & ~extreme, _inside), (extreme, _by_scipy)):
         if chosen.any():
-            result[chosen] = method(a[chosen], b[chosen], x[chosen], slope)
+            result[chosen] = method(a[chosen], b[chosen], x[chosen], slope, upper)
     return result.astype(dtype)
 
 
@@ -226,5 +233,13 @@ BETAINC: Op = Op(
     numpy=_betainc,
     jvp=on_terms(_betainc_jvp),
     batch=lambda batched, *inputs, slope: BETAINC(*all_batched(batched, inputs), slope=slope),
+    mapped_axes=lambda call, position: range(call.ndim),
+)
+BETAINCC: Op = Op(
+    name="betaincc",
+    infer=lambda a, b, x: x.spec,
+    numpy=functools.partial(_betainc, slope=None, upper=True),
+    jvp=on_terms(lambda *given: -_betainc_jvp(*given, slope=None)),
+    batch=lambda batched, *inputs: BETAINCC(*all_batched(batched, inputs)),
     mapped_axes=lambda call, position: range(call.ndim),
 )
