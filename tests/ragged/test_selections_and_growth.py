@@ -32,6 +32,8 @@ np.einsum("ij,ik->jk", a[m], a[m])
 np.delete(x, np.flatnonzero(m))
 np.delete(a[m], -1, 0) * np.insert(x[m], k[0], 2.0)[2:, None]
 np.insert(a, k[1] - 3, x[:3], axis=0)[:, 0] + np.delete(x, k[0]).sum()
+np.r_[0, x[m], 1.5] + np.nan_to_num(x[m], nan=1).sum()
+a[m].reshape(-1, 1, order="F") * np.concatenate([a[m], a[m]], None)[0]
 np.linspace(0, x[0], m.sum())
 """.strip().splitlines()
 STEPPED = """

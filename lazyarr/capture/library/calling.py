@@ -43,7 +43,7 @@ _CREATION = frozenset(
 _PURE_MODULES = ("lazyarr.fft", "lazyarr.linalg", "lazyarr.special")
 _SPECIAL_FOLDS = ("log_softmax", "logsumexp", "softmax")
 _METHODS_AS_FUNCTIONS = frozenset({"compress", "dot", "nonzero", "repeat"})
-RAGGED_METHODS = _METHODS_AS_FUNCTIONS | frozenset(table.LIKE_FUNCTIONS.split()) - {"put", "ravel"}
+RAGGED_METHODS = {*_METHODS_AS_FUNCTIONS, *table.LIKE_FUNCTIONS.split(), "reshape"} - {"put"}
 """Those of an array of run-time shape that are called as NumPy's functions of the same name."""
 _MAX_SPECULATED = 1 << 20
 """The most elements to compute now for code that may never run."""
@@ -228,12 +228,14 @@ def _by_row(row: Row, name: str, function: Any, args: Arguments, kwargs: Keyword
 def _or_postponed(call: LibraryCall, row: Row, record: Callable[[], Any]) -> Any:
     """Return `record()`, or if that needs a shape or values, let each run call the library."""
     writes = [x for name, x in call.named.items() if name == row.writes or "overwrite" in name]
+    if call.name == "nan_to_num" and call.named.get("copy", True) is True:
+        writes = []
     is_out = len(call.args) > getattr(call.function, "nin", math.inf)
     if is_out or any(x is not None and x is not False for x in writes):
         return record()
     try:
         return record()
-    except (CannotCapture, ValueError) as error:
+    except (CannotCapture, TypeError, ValueError) as error:
         if getattr(error, "is_certain", False):
             raise
     result = postponing.call(call, aliases=row.aliases)
@@ -341,6 +343,8 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
         return result
 
     is_ragged = isinstance(owner, ragged.Ragged)
+    if is_ragged and name == "reshape" and len(args) != 1:
+        args = [tuple(args)]
     if is_ragged and name == "sort":
         return of(owner).set_item(..., call(np.sort, [owner, *args], kwargs))
     if name in (
@@ -359,4 +363,6 @@ def indexed_helper(owner: Any, key: Any) -> Any:
     name = next((name for name in ("r_", "c_", "mgrid", "ogrid") if owner is vars(np)[name]), None)
     if name is None or is_constant(key):
         return owner[key] if owner is np.s_ else adopted(owner[key])
+    if ragged.holds_ragged(key):
+        return postponing.call(LibraryCall(name, owner.__getitem__, [key], {}, {}))
     return _in_c_order_at_best(adopted(getattr(dispatch.namespace(), name)[key]), leaves_of(key))

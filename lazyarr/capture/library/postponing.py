@@ -37,6 +37,7 @@ Operand = Array | Ragged
 _VALUES = (np.ndarray, np.generic, Array, *NUMBERS)
 _MODEL_LENGTHS = (12, 24), (840, 1680)
 """They have many divisors."""
+_LARGEST_MODEL = 1 << 24
 _WORTH_A_PAUSE = 1 << 15
 """On fewer elements, leaving a native loop for a call costs more than Python's step would."""
 
@@ -50,8 +51,12 @@ def _fitted_polynomial(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = 
     return xp.reshape(found / scale[:, None], (-1, *y.shape[1:]))
 
 
-_DIFFERENTIABLE: dict[Any, Any] = {np.polyfit: _fitted_polynomial}
-"""For functions of which lazyarr has no lazy version."""
+_DIFFERENTIABLE: dict[Any, Any] = {
+    np.polyfit: _fitted_polynomial,
+    np.c_.__getitem__: lambda key: namespace().c_[key],
+    np.r_.__getitem__: lambda key: namespace().r_[key],
+}
+"""For functions that would not hand traced arrays over to lazyarr."""
 
 
 def _function_of_arrays(function: Any, arguments: Any, kinds: list[Kind]) -> Function:
@@ -85,11 +90,16 @@ def _is_open(extent: Extent) -> bool:
     return type(extent.fixed) is not int
 
 
-def _model(x: Operand, length: int, *, is_second: bool) -> NDArray:
+def _model(x: Operand, length: int | None, *, is_second: bool) -> NDArray:
     """Return values in rising order. The second has other whole numbers, and floats with ties."""
     if isinstance(x, Array) and x._trace is None:
         return np.array(x)
-    shape = tuple(length if _is_open(n) else n.capacity for n in forms.extents_of(unwrapped(x)))
+    extents = forms.extents_of(unwrapped(x))
+    shape = tuple(
+        hint(n.capacity) if length is None or not _is_open(n) else length for n in extents
+    )
+    if any(map(_is_open, extents)) and math.prod(shape) > _LARGEST_MODEL:
+        raise ValueError("an example would be too large")
     if x.dtype.kind in "fc":
         values = rehearsal.harmless(shape)
         return np.array(np.round(values * 4) / 4 if is_second else values, x.dtype)
@@ -105,18 +115,20 @@ def _order(x: Operand) -> Any:
 def _rehearsed(
     name: str, function: Function, operands: Sequence[Operand]
 ) -> tuple[list[list[NDArray]], list[Any]]:
-    """Return two sets of models and their results. An open length may have to equal a fixed one."""
-    fixed = (hint(n) for x in operands if isinstance(x, Array) for n in x.shape)
-    for pair in (_MODEL_LENGTHS[0], *((n, n) for n in dict.fromkeys(fixed)), _MODEL_LENGTHS[1]):
-        models = [
-            [np.asarray(_model(x, n, is_second=i > 0), order=_order(x)) for x in operands]
-            for i, n in enumerate(pair)
-        ]
+    """Return two sets of models and their results. An open length may have to equal another."""
+    extents = (n for x in operands for n in forms.extents_of(unwrapped(x)))
+    problem = ""
+    others = sorted({hint(n.capacity) for n in extents if n.fixed is not None})
+    for pair in (_MODEL_LENGTHS[0], *((n, n) for n in others), (None, None), _MODEL_LENGTHS[1]):
         try:
+            models = [
+                [np.asarray(_model(x, n, is_second=i > 0), order=_order(x)) for x in operands]
+                for i, n in enumerate(pair)
+            ]
             with rehearsal.warnings_as("ignore"), np.errstate(all="ignore"):
                 return models, [function(*each) for each in models]
-        except (ValueError, IndexError, TypeError, ArithmeticError) as error:
-            problem = f"{type(error).__name__}: {error}"
+        except Exception as error:
+            problem = problem or f"{type(error).__name__}: {error}"
     refuse(f"`{name}` has a shape that only a run knows, and on examples it raises {problem}")
 
 
