@@ -22,6 +22,7 @@ from lazyarr.schedule.instructions import (
     Storage,
     StoreElement,
 )
+from lazyarr.schedule.journaling import checked_first
 from lazyarr.schedule.lower import lower
 from lazyarr.schedule.stage import Stage
 
@@ -165,7 +166,9 @@ class StorageAssignment:
                 region, target = node.params.get("region"), self.place(node)
                 boxes = _complement(region, node.shape) if region else [(whole(node.shape), ())]
                 self.steps += [copy_stage(source, target, node.shape, *box) for box in boxes]
-        self.steps += lower(task, self.place)
+        for stage in lower(task, self.place):
+            is_callers = stage.stores[0].access.storage in self._reserved
+            self.steps += checked_first(stage) if is_callers else [stage]
 
     def _move_away(self, node: Node) -> Storage:
         """Give the remaining readers of `node` a copy, and return the storage that it had."""

@@ -1,17 +1,30 @@
 """Finds the stores of a plan that a failure must be able to undo: those that a check follows."""
 
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.facts import work
+from lazyarr.ir.graph import parameter
+from lazyarr.ir.node import Spec
+from lazyarr.ops.elementwise import MAXIMUM
 from lazyarr.ops.vectorized import VECTORIZED
 from lazyarr.schedule.buffers import Buffer, BufferLayout
 from lazyarr.schedule.fusion import LibraryCall
 from lazyarr.schedule.group import NestKind
+from lazyarr.schedule.instructions import (
+    Access,
+    BoundsCheck,
+    Fold,
+    LoadElement,
+    Storage,
+    StoreElement,
+)
 from lazyarr.schedule.stage import Stage
 from lazyarr.schedule.tiling import Kernel
 
 _SECOND_OF_WORK = 1 << 32
+_LONG_SCATTER = 4096
 _WRITE_UNSEEN = (NestKind.MATMUL, NestKind.NATIVE)
 
 
@@ -20,7 +33,7 @@ class Journaling:
     by_store: dict[Stage, set[Buffer]] = field(default_factory=dict)
     """The buffers whose elements each stage saves as it overwrites them."""
     ahead: set[Buffer] = field(default_factory=set)
-    """Those saved before the plan: a product fills them, or a scatter longer than they are."""
+    """Those saved before the plan: a product or native step fills them, or a long scatter."""
     final: set[Kernel] = field(default_factory=set)
     """The kernels whose stores to those buffers cannot be undone."""
 
@@ -45,6 +58,27 @@ def may_run_long(steps: Sequence[Kernel | LibraryCall]) -> bool:
         or any(node.op is VECTORIZED for stage in stages for node in stage.blame.values())
         or any(node.op.runs_users_code for node in calls)
     )
+
+
+def checked_first(stage: Stage) -> list[Stage]:
+    """Return `stage`, after a pass that only checks its indices if that can save a journal."""
+    store, checks = stage.stores[0], [stage.instructions[i] for i in stage.blame]
+    assert store.access.storage is not None
+    is_long = (
+        store.access.lookups and _LONG_SCATTER <= stage.iterations <= store.access.storage.size
+    )
+    if not (is_long and checks and all(isinstance(x, BoundsCheck) for x in checks)):
+        return [stage]
+    everything, count = (True,) * len(stage.extents), len(stage.instructions)
+    largest = Access(Storage(INT64, 1), 0, (0,) * len(everything), (), parameter(Spec((), INT64)))
+    fold = Fold(INT64, MAXIMUM, (min(stage.blame),))
+    instructions, stores = [*stage.instructions, fold], [StoreElement(largest, (count,))]
+    check = replace(
+        stage, kind=NestKind.REDUCE, folded=everything, instructions=instructions, stores=stores
+    )
+    # Reading its result makes the scatter wait for all of it.
+    waiting = [*stage.instructions, LoadElement(INT64, largest)]
+    return [check, replace(stage, instructions=waiting, blame={})]
 
 
 def journaling(

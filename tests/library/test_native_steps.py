@@ -146,3 +146,25 @@ def test_a_sort_into_an_argument_is_undone_after_a_failure():
     with pytest.raises(IndexError):
         xp.jit(overwrite, strict=True)(x, y, np.array([50]))
     assert_array_equal(x, y[::-1])
+
+
+@settings(cases, max_examples=25)
+@given(seeds, st.sampled_from([0, 0.002, 0.3, 1]), st.sampled_from([(1024,), (1500,), (37, 41)]))
+def test_selections_by_long_masks(seed, density, shape):
+    def selections(x, mask):
+        return np.flatnonzero(mask), x[mask], *np.nonzero(mask)
+
+    rng = np.random.default_rng(seed)
+    x, mask = laid_out(rng, rng.random(shape)), laid_out(rng, rng.random(shape) < density)
+    found = natively(selections, x, mask, side=SIDES[seed % 4])
+    for ours, theirs in zip(found, selections(x, mask), strict=True):
+        assert_array_equal(ours, theirs, strict=True)
+
+
+def test_selections_by_long_masks_under_transforms():
+    def ramp(x):
+        return np.cumsum(x[x > 0]).sum()
+
+    x = np.random.default_rng(0).normal(size=(3, 1100))
+    later = np.cumsum((x > 0)[:, ::-1], 1)[:, ::-1]
+    assert_allclose(xp.jit(xp.vmap(xp.grad(ramp)), strict=True)(x), later * (x > 0))

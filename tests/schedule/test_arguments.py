@@ -166,3 +166,20 @@ def test_any_order_of_axes_gives_numpys_values(program, random):
         result = compile(job if random.random() < 0.8 else job._replace(orders=None))(*found)[0]
     assert_array_equal(result, program(np, *expected), strict=True)
     assert_array_equal(found[0], expected[0])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda m, x: m.diff(x),
+        lambda m, x: m.round(x, 1),
+        lambda m, x: m.stack([x, x], axis=1),
+        lambda m, x: m.dstack([x, x]),
+        lambda m, x: m.fft.fftshift(x),
+    ],
+)
+def test_lazyarrs_functions_return_fortran_order_without_transposing(call):
+    x = np.asfortranarray(np.random.default_rng(0).random((70, 90)))
+    found, expected = xp.jit(lambda x: call(xp, x), strict=True)(x), call(np, x)
+    assert found.strides == expected.strides
+    assert (found == expected).all()

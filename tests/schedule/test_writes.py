@@ -198,3 +198,20 @@ def test_long_ufunc_at_leaves_the_gaps_of_a_strided_argument():
     xp.jit(count, mutable="x")(memory[::2], np.arange(700_000) % 7)
     assert_array_equal(memory[::2], 100_000)
     assert np.signbit(memory[1::2]).all()
+
+
+@pytest.mark.parametrize("bad", [0, 4321, 9999])
+def test_a_long_scatter_checks_first_and_needs_no_journal(bad):
+    def put(x, where):
+        x[where * 2] = where
+
+    compiled, where = xp.jit(put, strict=True), np.arange(10_000)[::-1].copy()
+    ours, theirs = np.zeros((2, 20_000))
+    with xp.config(debug=True):
+        compiled(ours, where), put(theirs, where)
+        assert str(compiled.explain(ours, where)).count("below_20000") == 2
+        where[bad] = 10_000
+        with pytest.raises(IndexError):
+            compiled(untouched := np.zeros(20_000), where)
+    assert (ours == theirs).all()
+    assert not untouched.any()

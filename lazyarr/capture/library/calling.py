@@ -113,10 +113,13 @@ def _lazyarr(function: Any, args: Arguments, kwargs: Keywords) -> Any:
             if keywords.get("out") is None:
                 return postponing.call(LibraryCall(name, function, given, keywords, {}))
         since, result = now(), adopted(function(*given, **keywords))
+        twin = getattr(np.fft, name, None) if home == "lazyarr.fft" else twin
         row = None if twin is None or "order" in keywords else table.row_of(twin)
-        is_kept = row and row.order is Order.KEPT and not getattr(twin, "signature", None)
-        if is_kept and type(result) is Array and not result._view and result._node.serial > since:
-            return _in_operands_order(result, leaves_of(given))
+        if row and type(result) is Array and not result._view and result._node.serial > since:
+            if row.order is Order.KEPT and not getattr(twin, "signature", None):
+                result = _in_operands_order(result, leaves_of(given))
+            if row.order is not Order.OWN and ordering.is_c_ordered(result):
+                rehearsal.prefer_order(LibraryCall(name, twin, given, keywords, {}), row, result)
         return result
 
     is_of_arrays = module.startswith("lazyarr.api") and name != "callback"

@@ -17,6 +17,7 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import refuse
+from lazyarr.capture.library.passing import leaves_of
 from lazyarr.capture.library.row_format import LibraryCall, Order, Row
 from lazyarr.capture.memory import ordering, sharing
 from lazyarr.capture.values.constness import NUMBERS, like_tuple, package_of
@@ -149,6 +150,18 @@ def conformed(call: LibraryCall, row: Row, arrays: Sequence[Array], result: Any)
             refuse(f"`{call.name}` raises {type(error).__name__}: {error}")
         return _unrehearsed(call, row, arrays, result)
     return _matched(call, arrays, result, rehearsals, [x.result for x in rehearsals])
+
+
+def prefer_order(call: LibraryCall, row: Row, result: Array) -> None:
+    """Let one of lazyarr's own results be returned in NumPy's order, which needs no transposing."""
+    arrays = [x for x in leaves_of(call.args) if type(x) is Array]
+    if all(map(ordering.is_c_ordered, arrays)) or not ordering.has_order(result.shape):
+        return
+    with contextlib.suppress(Exception), warnings_as("ignore"), np.errstate(all="ignore"):
+        example = _Rehearsal(call, row, ordering.longest_model(arrays), "C").result
+        if example.ndim == result.ndim:
+            axes = ordering.axes_of(example.shape, example.strides)
+            sharing.memory_of(result._cell).quickest_order = axes
 
 
 def _may_blame_models(

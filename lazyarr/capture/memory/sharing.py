@@ -102,6 +102,8 @@ class Memory:
     """Why a write could not reach all that shares it, if so."""
     listing: tuple[int, Node] | None = None
     """If a loop has put it in a list: the list's `id`, and the position there."""
+    quickest_order: tuple[int, ...] | None = None
+    """For a result of lazyarr's own functions, which may be returned in any order."""
     is_mapped = False
     """Whether it is a caller's `np.memmap`, whose class NumPy passes on."""
     may_be_listed = False

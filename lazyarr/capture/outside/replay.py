@@ -161,9 +161,9 @@ class Writer:
         whole._cell = cell
         return self._in_order(whole)
 
-    def _in_order(self, array: Array) -> str:
+    def _in_order(self, array: Array, axes: ordering.Axes | None = None) -> str:
         """Return an expression for a new array that lies in memory as NumPy's would."""
-        if (axes := ordering.of(array).axes) is None:
+        if (axes := axes or ordering.of(array).axes) is None:
             refuse("an array that it keeps has an unknown order in memory: take its `copy()`")
         output = self.output(array._node, Kind.ARRAY)
         if axes == ordering.c(array.shape):
@@ -207,7 +207,7 @@ class Writer:
             first, *more = arrays.values()
             bases[cell] = self._names[id(first)]
             if not (given or ownership or more or is_listed or twins or first._view):
-                yield f"{self._names[id(first)]} = {self._in_order(first)}"
+                yield f"{bases[cell]} = {self._in_order(first, memory_of(cell).quickest_order)}"
                 continue
             base = given.sources[0].variable if given else self._whole(cell)
             if is_listed:

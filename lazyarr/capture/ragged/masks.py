@@ -17,10 +17,14 @@ from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.graph import equivalent, toposort
 from lazyarr.ir.node import Node, now
+from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.elementwise import WHERE, cast
 from lazyarr.ops.movement import broadcast, reshape
+from lazyarr.ops.nonzero import NONZERO
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import IOTA
+
+_LONG_MASK = 1024
 
 
 @exact_equality
@@ -49,6 +53,9 @@ class Masked(NamedTuple):
         return first, *layout.fixed_extents(self.trailing)
 
     def compacted(self) -> Delayed:
+        is_counted = self.coordinate is not None and self.mask.ndim > 1  # its values need no memory
+        if not (self.trailing or is_counted) and self.mask.size >= _LONG_MASK:
+            return self._by_positions()
         values, mask = (
             delayed.corner(node, layout.fixed_extents(node.shape))
             for node in (self.values, self.mask)
@@ -57,6 +64,17 @@ class Masked(NamedTuple):
             values = delayed.coordinate(mask.extents, self.coordinate)
         with infallible():
             return folds.compress([values], mask, self.count)[0]
+
+    def _by_positions(self) -> Delayed:
+        """Find the selected places first, so that a sparse mask costs little."""
+        size, extents = self.mask.size, self.extents
+        positions = delayed.corner(NONZERO(reshape(self.mask, (size,))), extents)
+        if self.coordinate is not None:
+            return positions
+        with infallible():
+            table = delayed.whole(reshape(self.values, (size,)))
+            chosen = delayed.combine(GATHER, [table, positions], extents)
+            return delayed.corner(delayed.evaluated(chosen), extents)
 
     def filled(self, others: Node) -> Node:
         """Return the values where they are selected, and `others` elsewhere."""

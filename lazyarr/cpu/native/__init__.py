@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from lazyarr.cpu.llvm.builder import Function
-from lazyarr.cpu.native import fft, inner_loops, numba_calls, sorting
+from lazyarr.cpu.native import fft, inner_loops, numba_calls, sorting, true_bits
 from lazyarr.cpu.native.tile import Tile, for_each_tile
 from lazyarr.ops.fft import Butterflies
+from lazyarr.ops.nonzero import TrueBits
 from lazyarr.ops.numpy_functions import InnerLoop
 from lazyarr.ops.sorting import Ordering
 from lazyarr.ops.vectorized import NumbaCall
@@ -17,6 +18,7 @@ _EMITTERS: dict[type, Callable[[Tile, Any], None]] = {
     InnerLoop: inner_loops.emit,
     NumbaCall: numba_calls.emit,
     Ordering: sorting.emit,
+    TrueBits: true_bits.emit,
 }
 
 

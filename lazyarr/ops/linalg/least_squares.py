@@ -19,6 +19,14 @@ def _kept(s: NDArray, rtol: NDArray) -> NDArray:
 
 
 def _least_squares(a: NDArray, b: NDArray, rtol: NDArray) -> NDArray:
+    if (
+        a.ndim == 2
+        and a.size
+        and b.size
+        and 0 < rtol < 1
+        and all(np.isfinite(x).all() for x in (a, b))
+    ):
+        return np.linalg.lstsq(a, b, float(rtol))[0]  # which forms no singular vectors
     u, s, vh = np.linalg.svd(a, full_matrices=False)
     coefficients = np.where(_kept(s, rtol)[..., None], (u.conj().mT @ b) / s[..., None], 0)
     solution: NDArray = vh.conj().mT @ coefficients
