@@ -238,6 +238,8 @@ class Capture:
         self.memory: WeakKeyDictionary[Cell, Memory] = WeakKeyDictionary()
         self.stale: set[Node] = set()
         self.listings = Listings()
+        self.sequences: dict[int, Any] = {}
+        """By `id`, the arrays that a library is given in place of a list."""
         self.loop_lengths: list[int] = []
         self.rooms: set[int] = set()
         """The capacities that arrays have been given because a loop changes their length."""
@@ -278,6 +280,9 @@ class Capture:
         """What earlier passes have shown of the innermost native loop."""
         self.steps_ahead: float = 1
         """About how often the present line runs, by the counts of the native loops around it."""
+        self.work: float = 0
+        """About how many simple expressions Python would have evaluated by now."""
+        self.longest_list = 0
         self.can_unroll = False
         """Whether a break would only make a `for` around it be unrolled."""
 
@@ -309,6 +314,14 @@ def refuse(reason: str) -> NoReturn:
 def guard(condition: Expression) -> None:
     """Let the trace serve only the calls for which `condition` holds."""
     current().sources.guard(condition)
+
+
+def for_sequence(array: Any) -> Any:
+    return current().sequences.setdefault(id(array), array)
+
+
+def is_sequence(array: Any) -> bool:
+    return id(array) in current().sequences
 
 
 def python_number(node: Node) -> Array:

@@ -285,6 +285,7 @@ def evaluated(function: Any) -> Callable[..., Any]:
             for cell, node in zip(cells, nodes):
                 cell.node = node
             recording.trace.has_skipped = False
+        recording.trace.skips_effects = False  # running it has them
         try:
             return function(*args, **kwargs)
         except ValueError as error:  # NumPy may have reworded it

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.flow import comprehensions, scopes, statements
 from lazyarr.capture.flow.branches import as_value, branch, negated
@@ -34,12 +35,18 @@ from lazyarr.capture.values.protocol import (
     stored,
 )
 
+_ELEMENTS_PER_EXPRESSION = 8
+
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:
     handler: Callable[[Frame, Any], Any] = _HANDLERS.get(type(node), _unsupported)
     value = frame.evaluated[node] = handler(frame, node)
-    if type(node) in (ast.BinOp, ast.Call):
+    if is_operation := type(node) in (ast.BinOp, ast.Call):
         float_modes.keep_if_it_raises(value)
+    if (capture := current()).longest_list and not frame.function.is_builtin:
+        is_array = is_operation and type(value) is Array and value.ndim
+        size = value.size if is_array and type(value.size) is int else 0
+        capture.work += capture.steps_ahead * (1 + size / _ELEMENTS_PER_EXPRESSION)
     return value
 
 

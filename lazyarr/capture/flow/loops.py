@@ -26,7 +26,6 @@ from lazyarr.control.body import Body
 from lazyarr.control.counted import counted_loop, new_counter
 from lazyarr.control.while_loop import repeat
 from lazyarr.ir.dtypes import BOOL, INT64
-from lazyarr.ir.facts import work
 from lazyarr.ir.length import hint
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin, recording
@@ -155,9 +154,10 @@ def _roll(
     places = lesson.places
     shared: set[tuple[int, int]] = set()
     lost: set[Edge] = set()
-    commits = len(capture.commits)
+    commits, work = len(capture.commits), capture.work
     for _ in range(_MAX_PASSES):
         del capture.commits[commits:]
+        capture.work = work
         first = joins.packed(layout, [place.value() for place in places])
         shared |= first.shared()
         edges = [
@@ -249,7 +249,9 @@ def _about(count: Node | None) -> float:
     """A `while` may be a search that reads little, and a traced count is likely a length."""
     if count is None:
         return 1
-    return max(count.params["value"], 1) if count.op is CONSTANT else math.inf
+    if count.op is CONSTANT:
+        return max(float(count.params["value"]), 1)
+    return current().longest_list or math.inf
 
 
 def _has_effects(scope: scopes.Scope) -> bool:

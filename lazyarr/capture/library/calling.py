@@ -20,7 +20,7 @@ import numpy as np
 from lazyarr.api.arrays import dispatch
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture import ragged
-from lazyarr.capture.context import CannotCapture, Feature, Raised, current, refuse
+from lazyarr.capture.context import CannotCapture, Feature, Raised, current, is_sequence, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import float_modes, postponing, prelude, rehearsal, scipy_calls, table
 from lazyarr.capture.library.adoption import adopted, refuse_dtype_variants
@@ -49,6 +49,7 @@ _MAX_SPECULATED = 1 << 20
 """The most elements to compute now for code that may never run."""
 _STORED = frozenset({"a", "object", "real", "fill_value", "value", "val", "values"})
 """The parameters whose floats NumPy converts to the dtype of the result."""
+_TELLING_LISTS = frozenset({"block", "choose", "select"})
 
 
 STANDARD_ROWS: dict[int, Row] = {}
@@ -80,6 +81,9 @@ def call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
     if package not in ("numpy", "scipy") and not is_array_code(function):
         name = getattr(function, "__qualname__", type(function).__name__)
         raise CannotCapture(f"it calls `{name}`", is_certain=True)
+    for x in (*args, *kwargs.values()):
+        if (answer := of(x).array_function(function, args, kwargs)) is not NotImplemented:
+            return answer
     with float_modes.calling(function):
         return for_each_type(functools.partial(_call, function), args, kwargs)
 
@@ -218,12 +222,16 @@ def _by_row(row: Row, name: str, function: Any, args: Arguments, kwargs: Keyword
         refuse(f"`{name}` would run the code of one of its arguments")
     arrays = [x for x in leaves if type(x) is Array]
     call = row.bind(name, function, args, kwargs)
+    targets = call.named.get(row.writes), args[getattr(function, "nin", len(args)) :]
+    if any(map(is_sequence, leaves if name in _TELLING_LISTS else leaves_of(targets))):
+        refuse(f"`{name}` treats a list otherwise than an array")
     if not isinstance(function, ArrayMethod) and _is_ragged_call(function, args, kwargs):
         result = _or_postponed(call, row, lambda: ragged.call(function, (*args,), kwargs, _call))
     elif name in table.SIZED_BY_VALUES and any(x._trace for x in arrays):
         result = _or_postponed(call, row, lambda: _recorded(call, row, leaves))
     else:
         result = _recorded(call, row, leaves)
+    _check_numbers_fit(call, call.named.get(row.writes) if result is None else result)
     scopes.watch([result, *arrays], since)
     return result
 
@@ -253,7 +261,6 @@ def _recorded(call: LibraryCall, row: Row, leaves: Arguments) -> Any:
         with rehearsal.warnings_as_breaks(name):
             return _constant_result(natively(call.function, *call.args, **call.kwargs), name)
     result = adopted(row.implementation(_first_by_position(call, row)))
-    _check_numbers_fit(call, call.named.get(row.writes) if result is None else result)
     if row.order is Order.OWN:
         return result
     result = rehearsal.conformed(call, row, arrays, result)
@@ -307,15 +314,16 @@ def _first_by_position(call: LibraryCall, row: Row) -> LibraryCall:
 
 def _check_numbers_fit(call: LibraryCall, result: Any) -> None:
     """NumPy raises or saturates at a Python number beyond an integer dtype, where ours wraps."""
-    if type(result) is not Array or result.dtype.kind not in "iu":
+    if not isinstance(result, Array | ragged.Ragged) or result.dtype.kind not in "iu":
         return
     for name, value in call.named.items():
         is_place = name in rehearsal.SIZES or name in rehearsal.POSITIONS or name in rehearsal.AXES
         for x in () if is_place or name == "*inputs" else leaves_of(value):
-            is_traced_number = type(x) is Array and is_python_number(x)
-            if is_traced_number and (
-                x.dtype.kind == "i" or (x.dtype.kind == "f" and name in _STORED)
-            ):
+            if is_sequence(x):
+                is_converted = "dtype" in call.named or name in _STORED - {"a"}
+            elif is_converted := type(x) is Array and is_python_number(x):
+                is_converted = x.dtype.kind == "i" or name in _STORED
+            if is_converted and x.dtype.kind in "if":
                 numbers.check_fits(x, result.dtype)
 
 

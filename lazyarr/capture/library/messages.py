@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lazyarr.capture import context
-from lazyarr.capture.context import CannotCapture, current, guard
+from lazyarr.capture.context import CannotCapture, Raised, current, guard
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.outside.guards import Attribute, Equals, Holds, ResultOf
 from lazyarr.capture.outside.lifting import lift_fixed
@@ -37,15 +37,18 @@ def _say(what: str, *, is_rare: bool) -> None:
 
 class Logger(OutsideObject):
     def attribute(self, name: str) -> Any:
-        is_own = name in vars(self.value)
-        if name in _LEVELS and not is_own:
+        if name not in (*_LEVELS, "log", "isEnabledFor") or not self.inherits(name):
+            return super().attribute(name)
+        if name in _LEVELS:
             return Message(lambda msg, *args, **kwargs: self._log(_LEVELS[name]))
-        if name == "log" and not is_own:
+        if name == "log":
             return Message(lambda level, msg, *args, **kwargs: self._log(level))
-        return Intrinsic(self._is_on) if name == "isEnabledFor" else super().attribute(name)
+        return Intrinsic(self._is_on)
 
     def _is_on(self, level: Any) -> bool:
         level = as_constant(level, "it logs at")
+        if not isinstance(level, int):
+            raise Raised(None)
         is_on = bool(self.value.isEnabledFor(level))
         guard(Equals(ResultOf(self.kind.isEnabledFor, self.source, level), is_on))  # type: ignore[attr-defined]
         return is_on

@@ -168,6 +168,12 @@ def covariance(call: LibraryCall) -> Any:
     return call.ours()
 
 
+def choose(call: LibraryCall) -> Any:
+    if len(call.named["choices"]) > 32:
+        refuse("NumPy limits the number of choices")
+    return call.ours()
+
+
 def cross(call: LibraryCall) -> Any:
     axes = (call.named.get("axis", call.named.get(name, -1)) for name in ("axisa", "axisb"))
     if any(np.shape(call.named[x])[-1 if n is None else n] != 3 for x, n in zip("ab", axes)):

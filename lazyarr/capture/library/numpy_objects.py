@@ -14,6 +14,7 @@ from lazyarr.capture.memory import ordering
 from lazyarr.capture.values import (
     array_items,
     iterator,
+    numbers,
 )
 from lazyarr.capture.values.callables import Intrinsic
 from lazyarr.capture.values.choice import splitting
@@ -43,7 +44,10 @@ def vectorize(pyfunc: Any, otypes: Any = None) -> Intrinsic:
         arrays = [call(np.asarray, x) for x in args]
         if not all(type(x) is Array and x.size and ordering.is_c_ordered(x) for x in arrays):
             refuse("it calls a vectorized function on no elements, or on some not in C order")
-        return call(prelude.vectorised, pyfunc, otypes and otypes[0], np, *arrays)
+        result = call(prelude.vectorised, pyfunc, otypes and otypes[0], np, *arrays)
+        if result.dtype.kind in "fc":  # NumPy would warn of what Python's floats do silently
+            numbers.check(np.isfinite(result).all())
+        return result
 
     return Intrinsic(vectorised)
 

@@ -183,6 +183,10 @@ def is_close(a: Any, b: Any, *, rel_tol: Any = 1e-09, abs_tol: Any = 0.0) -> Any
 
 
 def accumulated(items: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    return running_totals(iter(items), func, initial)
+
+
+def running_totals(items: Any, func: Any, initial: Any) -> Iterator[Any]:
     total = _NOTHING if initial is None else initial
     if total is not _NOTHING:
         yield total
@@ -193,9 +197,9 @@ def accumulated(items: Any, func: Any = None, *, initial: Any = None) -> Iterato
 
 def vectorised(function: Any, dtype: Any, numpy: Any, *args: Any) -> Any:
     """Do what `np.vectorize` does, which learns the dtype from a call of its own."""
-    arrays = [x.ravel() for x in numpy.broadcast_arrays(*args)]
     if dtype is None:
-        dtype = numpy.asarray(function(*[x[0] for x in arrays])).dtype
+        dtype = numpy.asarray(function(*[x.ravel()[0] for x in args])).dtype
+    arrays = [x.flatten() for x in numpy.broadcast_arrays(*args)]
     result = numpy.empty(len(arrays[0]), dtype)
     for i in range(len(result)):
         result[i] = function(*[x[i].item() for x in arrays])

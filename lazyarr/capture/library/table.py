@@ -76,7 +76,7 @@ _NUMPY = {
     "append": _kept("arr values axis"),
     "apply_along_axis": _own("func1d axis arr *args", ours.calling_back),
     "block": _kept("arrays"),
-    "choose": _kept("a choices out mode"),
+    "choose": _kept("a choices out mode", ours.choose),
     "column_stack dstack": _kept("tup"),
     "concatenate stack": _kept("arrays axis out dtype casting"),
     "delete": Row("arr obj axis"),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import collections
-import operator
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from lazyarr.capture.context import Raised
+import numpy as np
+
+from lazyarr.capture.context import for_sequence, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import prelude
 from lazyarr.capture.values import iterator, numbers
@@ -42,6 +43,8 @@ def new_deque(iterable: Any = (), maxlen: Any = None) -> Deque:
 class Deque(Symbolic):
     items: list[Any]
     maxlen: int | None
+    changes = 0
+    """How many calls have moved its items, on any path."""
     is_unique = True
 
     @property
@@ -52,6 +55,7 @@ class Deque(Symbolic):
         return self.maxlen if name == "maxlen" else builtin_attribute(self, name)
 
     def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
+        self.changes += 1
         action, is_front = name.removesuffix("left"), name.endswith("left")
         if action in ("append", "extend") and len(args) == 1 and not kwargs and args[0] is not self:
             more = tuple(args) if action == "append" else args[0]
@@ -81,19 +85,22 @@ class Deque(Symbolic):
         return items and items._replace(length_now=None)
 
     def iterate(self) -> Iterator[Any]:
-        def unchanged(first: list[Any]) -> Iterator[Any]:
-            for position in range(len(first) + 1):
-                if len(first) != len(self.items) or not all(map(operator.is_, first, self.items)):
-                    raise Raised(None)
-                yield from first[position : position + 1]
+        def unchanged(length: int, changes: int) -> Iterator[Any]:
+            for position in range(length + 1):
+                if self.changes != changes or len(of(self.items).whole()) != length:
+                    refuse("it changes a deque that it goes through")
+                yield from self.items[position : position + 1]
 
-        return unchanged(of(self.items).whole().copy())
+        return unchanged(len(of(self.items).whole()), self.changes)
 
     def backwards(self) -> Any:
         return iterator.backwards_by_position(self) if self.can_index() else super().backwards()
 
     def opened(self, opening: Opening) -> Any:
-        return of(self.items).opened(opening)
+        if opening.is_tree:
+            return self
+        items = of(self.items).opened(opening)
+        return for_sequence(call(np.array, items)) if type(items) is list else items
 
     def parts(self) -> tuple[Hashable, Sequence[Any]]:
         return (self.kind, self.maxlen), [self.items]

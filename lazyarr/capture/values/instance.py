@@ -142,6 +142,14 @@ class OutsideObject(_WithFields, Outside):
     def _own(self) -> dict[str, Any]:
         return vars(self.value) if self.kind.__dictoffset__ else {}
 
+    def inherits(self, name: str) -> bool:
+        """Return whether an attribute is its class's, and guard that it stays so."""
+        if name in self._own or name in self.assigned:
+            return False
+        self.looked_up.add(name)
+        guard(Lacks(Attribute(self.source, "__dict__"), name))
+        return True
+
     def own_attribute(self, name: str, otherwise: Callable[[], Any]) -> Any:
         return self.assigned_or(name, lambda: self._original(name, otherwise))
 

@@ -167,7 +167,7 @@ class GrowingList(ListValue):
     def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
         if name in ("append", "extend", "__getitem__"):
             return super().call_method(name, args, kwargs)
-        if name == "copy" and not (args or kwargs):
+        if name == "copy" and not (args or kwargs or self.subject[-1].has_arrays):
             return scopes.born(self.subject.copy())
         experience = current().experience
         if len(self.subject) > 1 and not experience.joins_whole_lists:
@@ -223,7 +223,7 @@ class GrowingList(ListValue):
     def opened(self, opening: Opening) -> Any:
         # A library reads only the values, so which arrays the items are does not matter.
         prefix = [x.copy() if type(x) is Array else x for x in self.subject[:-1]]
-        return runs.as_run([*prefix, self.subject[-1]]).as_array()
+        return context.for_sequence(runs.as_run([*prefix, self.subject[-1]]).as_array())
 
 
 def as_position(key: Any) -> Any:
@@ -265,9 +265,7 @@ def append_to(items: list[Any], item: Any) -> None:
 
 def _as_widest(number: MixedNumber) -> Any:
     """A run's items have one type. Guess that a total which began as `0` has been added to."""
-    if current().is_transformed:
-        return number.as_scalar()
-    if context.misses(_ITEM_TYPE):
+    if not current().can_start_over or context.misses(_ITEM_TYPE):
         return number
     tag, widest = max(
         number.alternatives(),

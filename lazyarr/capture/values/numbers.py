@@ -187,13 +187,16 @@ def beside(number: Any, dtype: DType, function: Operator) -> Any:
     return number
 
 
-def check_fits(number: Array, dtype: DType) -> None:
+def check_fits(number: Any, dtype: DType) -> None:
     """NumPy refuses to store a number in an integer array that cannot hold it."""
     limits = np.iinfo(dtype)
     if number.dtype.kind == "f":
-        check((number > limits.min - 1.0) & (number < limits.max + 1.0))
-    elif not np.can_cast(number.dtype, dtype):
-        check((number >= limits.min) & (number <= min(limits.max, 2**63 - 1)))
+        fits = (number > limits.min - 1.0) & (number < limits.max + 1.0)
+    elif np.can_cast(number.dtype, dtype):
+        return
+    else:
+        fits = (number >= limits.min) & (number <= min(limits.max, 2**63 - 1))
+    check(fits.all() if number.ndim else fits)
 
 
 def check_store(array: Any, key: Any, value: Any) -> None:
@@ -208,7 +211,8 @@ def check_store(array: Any, key: Any, value: Any) -> None:
             refuse("it stores a sequence in one element")
     for x in value if type(value) in (list, tuple) else (value,):
         is_number = type(x) is Array and x._kind is not Kind.ARRAY
-        if is_number and array.dtype.kind in ("iu" if x._kind is Kind.WEAK else "i"):
+        kinds = "iu" if context.is_sequence(x) else ""
+        if array.dtype.kind in (("iu" if x._kind is Kind.WEAK else "i") if is_number else kinds):
             check_fits(x, array.dtype)
 
 

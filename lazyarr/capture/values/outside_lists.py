@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazyarr.api.arrays.array import Kind
-from lazyarr.capture.context import Feature, current, guard
+from lazyarr.capture.context import CannotCapture, Feature, current, guard
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import prelude
 from lazyarr.capture.outside import lifting
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 
 _MOST_AS_ITEMS = 32
 """A shorter list is likely to hold settings, such as the sizes of layers."""
-_ITEMS_PER_STEP = 4
-"""Unboxing this many items takes as long as the shortest step of a loop in Python."""
+_EXPRESSIONS_PER_ITEM = 8
+"""Unboxing an item, and seeing whether it has changed, takes as long as Python does for these."""
 
 
 def _size_class(length: int) -> int:
@@ -71,6 +71,9 @@ class OutsideList(AnyList, OutsideContainer):
         self.appended: list[Any] = []
         """Appending takes no knowledge of its other items."""
         self._unboxed: Source | None = None
+        capture = current()
+        if len(value) > lifting.MAX_ITEMS and capture.experience.is_thrifty:
+            capture.longest_list = max(capture.longest_list, len(value))
 
     def read_all(self) -> Any:
         if self._field is not None:
@@ -94,6 +97,8 @@ class OutsideList(AnyList, OutsideContainer):
         sources, room = current().sources, _size_class(len(self.value))
         guard(Equals(ResultOf(_size_class, LengthOf(self.source)), room))
         runs.reserve(room)
+        if current().longest_list:
+            current().last_checks.append(self._check_price)
         unbox = functools.partial(_Unboxed, field, room * runs.growth())
         found = unbox(self.value)
         self._unboxed = sources.derived(unbox, self.source)
@@ -125,11 +130,9 @@ class OutsideList(AnyList, OutsideContainer):
         return contents
 
     def _check_price(self) -> None:
-        """Unboxing a long list for a few of its items would take longer than Python does."""
-        capture = current()
-        is_costly = len(self.value) > _ITEMS_PER_STEP * capture.steps_ahead
-        if self.contents is None and capture.experience.is_thrifty and is_costly:
-            lifting.refuse_long(self.value, self.source)
+        if len(self.value) > max(lifting.MAX_ITEMS, current().work / _EXPRESSIONS_PER_ITEM):
+            reason = f"converting `{self.source.label}` would take longer than Python does"
+            raise CannotCapture(f"{reason}: make it an array", is_certain=True)
 
     def can_index(self) -> bool:
         return self._field is not None
@@ -139,10 +142,6 @@ class OutsideList(AnyList, OutsideContainer):
 
     def backwards(self) -> Any:
         return iterator.backwards_by_position(self) if self.can_index() else super().backwards()
-
-    def set_item(self, key: Any, value: Any) -> None:
-        self._check_price()
-        super().set_item(key, value)
 
     def item(self, key: Any) -> Any:
         return split(self._item, as_position(key))
@@ -156,7 +155,6 @@ class OutsideList(AnyList, OutsideContainer):
             position = key + len(appended) if key < 0 else key
             if -len(self.value) <= position < len(self.value):
                 return self.original_item(position)
-        self._check_price()
         return of(self.items()).item(key)
 
     def length(self) -> Any:

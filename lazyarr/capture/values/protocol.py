@@ -139,6 +139,10 @@ class Value:
         """Apply an operator, of which this is the operand of highest rank, and above `BUILTIN`."""
         raise NotImplementedError
 
+    def array_function(self, function: Any, args: Arguments, kwargs: Keywords) -> Any:
+        """Answer for a library's function of which this is an argument, as NumPy lets it."""
+        return NotImplemented
+
     def update(self, name: str, other: Any) -> bool:
         """Apply an operator in place, if this is a container that takes it."""
         return False

@@ -175,8 +175,8 @@ class Run(Divisible):
     def _check_widest(self, field: item_types.Field, tags: Array) -> None:
         """NumPy's array has the dtype of the column only if some item has."""
         widest = [type_code(x) for x in field.types if x[0] == field.spec.dtype]
-        if len(widest) < len(field.types):
-            if current().is_transformed or not widest:
+        if len(widest) < len(field.types) and not current().is_transformed:
+            if not widest:
                 refuse("the dtype of an array that it makes from a list depends on values")
             used = Ragged(delayed.corner(tags._node, (Extent(self._count, self._capacity),)))
             numbers.check(((used == widest[0]) | (used == widest[-1])).any())
@@ -306,6 +306,8 @@ def snapshot(item: Any) -> Any:
         if type(part) is Array and part._kind is Kind.ARRAY:
             if part._cell in current().arrays or memory_of(part._cell).ownership:
                 refuse("how often it appends an array from outside depends on values")
+            if part._view and not part.flags.writeable:
+                refuse("how often it appends a read-only view depends on values")
             for cell in (part._cell, *sharing.partners(part._cell)):
                 sharing.forbid_writes(cell, "it writes to an array that a loop has put in a list")
                 memory_of(cell).listing = None

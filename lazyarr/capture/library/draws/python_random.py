@@ -157,7 +157,7 @@ class PythonRandom(OutsideObject, Borrowed):
     loan = _PythonLoan
 
     def attribute(self, name: str) -> Any:
-        is_native = name in _NATIVE and name not in vars(self.value)
+        is_native = name in _NATIVE and self.inherits(name)
         return BuiltinMethod(self, name) if is_native else super().attribute(name)
 
     def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:

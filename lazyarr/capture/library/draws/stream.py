@@ -108,7 +108,7 @@ class Stream(Borrowed):
             if (drawn := self._known_draw(name, given, keywords)) is not None:
                 return drawn
             sizes = [keywords.get("size"), *(given if name in ("rand", "randn", "random") else ())]
-            if name == "shuffle" and type(given[0]) is list:
+            if name == "shuffle" and (type(given[0]) is list or context.is_sequence(given[0])):
                 refuse("it shuffles a list")
             if fix_numbers(leaves_of(sizes)):
                 fix = functools.partial(dispatch.map_nested, int, Array)
