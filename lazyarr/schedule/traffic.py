@@ -36,7 +36,9 @@ def should_bypass_cache(stage: Stage, store: Access, run: int, target: Target) -
     """
     assert store.storage is not None
     itemsize, line = store.storage.dtype.itemsize, target.cache_line
-    if stage.iterations * itemsize < target.shared_cache_bytes:
+    # The stage may write one of a few pieces, as of a concatenation.
+    written = store.storage.size if 4 * stage.iterations >= store.storage.size else stage.iterations
+    if written * itemsize < target.shared_cache_bytes:
         return False
     starts = (store.offset, run, *(stride for stride in store.strides if abs(stride) >= run))
     return run * itemsize >= _LONG_RUN_LINES * line or not any(n * itemsize % line for n in starts)
