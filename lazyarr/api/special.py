@@ -12,19 +12,31 @@ from lazyarr.api.callback import required
 from lazyarr.ir.dtypes import FLOAT64
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import quiet, quietly
-from lazyarr.ops.elementwise import ERF, ERFC, GAMMALN, ISFINITE, MAXIMUM, SIGN, STOP_GRADIENT, cast
+from lazyarr.ops.elementwise import (
+    ERF,
+    ERFC,
+    EXPM1,
+    GAMMALN,
+    ISFINITE,
+    LOG1P,
+    MAXIMUM,
+    SIGN,
+    STOP_GRADIENT,
+    cast,
+)
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.slopes import EXPIT
 from lazyarr.ops.sources import constant
-from lazyarr.ops.special import normal
+from lazyarr.ops.special import composed, normal
 from lazyarr.ops.special.bessel import BESSEL_I
 from lazyarr.ops.special.beta import BETAINC, BETAINCC, BETALN
 from lazyarr.ops.special.distributions import GAMMAINC, STDTR
+from lazyarr.ops.special.formula import in_double
 from lazyarr.ops.special.gamma import GAMMA, POLYGAMMA, POLYGAMMAS, checked_order
 from lazyarr.ops.special.logistic import ENTR, LOG_EXPIT, LOGIT, REL_ENTR, XLOG1PY, XLOGY
 from lazyarr.ops.special.normal import ERFINV, NDTRI
-from lazyarr.ops.terms import Term, apply, count, exp, log, log1p, on_terms, where
+from lazyarr.ops.terms import Term, apply, count, exp, log, on_terms, where
 
 Operand = Array | float
 Axes = int | Sequence[int] | None
@@ -47,6 +59,10 @@ def _record(name: str, function: Callable[..., Node], *values: Any, **params: An
     with quietly():  # as SciPy's are
         node = function(*nodes, **params)
     return result(node)
+
+
+def _composed(function: Callable[..., Term], *values: Any) -> Array:
+    return _record(function.__name__, on_terms(in_double(function)), *values)
 
 
 def erf(x: Operand, /) -> Array:
@@ -204,6 +220,108 @@ def rel_entr(x: Operand, y: Operand, /) -> Array:
     return _record("rel_entr", REL_ENTR, x, y)
 
 
+def beta(a: Operand, b: Operand, /) -> Array:
+    """Return the beta function."""
+    return _composed(composed.beta, a, b)
+
+
+def binom(n: Operand, k: Operand, /) -> Array:
+    """Return the binomial coefficient of any real numbers."""
+    return _composed(composed.binom, n, k)
+
+
+def poch(z: Operand, m: Operand, /) -> Array:
+    """Return the rising factorial, `gamma(z + m) / gamma(z)`."""
+    return _composed(composed.poch, z, m)
+
+
+def gammasgn(x: Operand, /) -> Array:
+    """Return the sign of `gamma(x)`."""
+    return _composed(composed.gammasgn, x)
+
+
+def rgamma(x: Operand, /) -> Array:
+    """Return `1 / gamma(x)`."""
+    return _composed(composed.rgamma, x)
+
+
+def boxcox(x: Operand, lmbda: Operand, /) -> Array:
+    """Return `(x**lmbda - 1) / lmbda`, or `log(x)` where `lmbda` is zero."""
+    return _composed(composed.boxcox, x, lmbda)
+
+
+def boxcox1p(x: Operand, lmbda: Operand, /) -> Array:
+    """Return `boxcox(1 + x, lmbda)`, exact for small `x`."""
+    return _composed(composed.boxcox1p, x, lmbda)
+
+
+def inv_boxcox(y: Operand, lmbda: Operand, /) -> Array:
+    """Return the inverse of `boxcox`."""
+    return _composed(composed.inv_boxcox, y, lmbda)
+
+
+def inv_boxcox1p(y: Operand, lmbda: Operand, /) -> Array:
+    """Return the inverse of `boxcox1p`."""
+    return _composed(composed.inv_boxcox1p, y, lmbda)
+
+
+def exprel(x: Operand, /) -> Array:
+    """Return `expm1(x) / x`, or 1 at zero."""
+    return _composed(composed.exprel, x)
+
+
+def erfcinv(y: Operand, /) -> Array:
+    """Return the inverse of `erfc`."""
+    return _composed(composed.erfcinv, y)
+
+
+def kl_div(x: Operand, y: Operand, /) -> Array:
+    """Return `rel_entr(x, y) - x + y`."""
+    return _composed(composed.kl_div, x, y)
+
+
+def huber(delta: Operand, r: Operand, /) -> Array:
+    """Return the loss that is `r**2 / 2` up to `delta`, and linear beyond."""
+    return _composed(composed.huber, delta, r)
+
+
+def pseudo_huber(delta: Operand, r: Operand, /) -> Array:
+    """Return the smooth loss `delta**2 * (sqrt(1 + (r / delta)**2) - 1)`."""
+    return _composed(composed.pseudo_huber, delta, r)
+
+
+def exp1(x: Operand, /) -> Array:
+    """Return the exponential integral E1."""
+    return _composed(composed.exp1, x)
+
+
+def expi(x: Operand, /) -> Array:
+    """Return the exponential integral Ei."""
+    return _record("expi", composed.EXPI, x)
+
+
+def zeta(x: Operand, q: Operand | None = None) -> Array:
+    """Return Riemann's zeta function, or Hurwitz's for `x > 1` and `q > 0`."""
+    return (
+        _composed(composed.riemann_zeta, x) if q is None else _composed(composed.hurwitz_zeta, x, q)
+    )
+
+
+def expm1(x: Operand, /) -> Array:
+    """Return `exp(x) - 1`, exact for small `x`."""
+    return _record("expm1", EXPM1, x)
+
+
+def log1p(x: Operand, /) -> Array:
+    """Return `log(1 + x)`, exact for small `x`."""
+    return _record("log1p", LOG1P, x)
+
+
+def softplus(x: Operand, /) -> Array:
+    """Return `log(1 + exp(x))` without overflow."""
+    return _record("softplus", on_terms(lambda x: -apply(LOG_EXPIT, -x)), x)
+
+
 def polygamma(n: int | Array, x: Operand) -> Array:
     """Return the `n`th derivative of `digamma`. It fuses when `n` is a Python or NumPy number."""
     if isinstance(n, int | float | np.integer):
@@ -262,7 +380,7 @@ def logsumexp(
         where(is_minor, rest, 0) / where(is_minor, first, 1),
     )
     value = where(major.equals(0), -math.inf, log(abs(major) if return_sign else major))
-    value = value + (log1p(minor).real() if return_sign else log1p(minor)) + peak
+    value = value + (apply(LOG1P, minor).real() if return_sign else apply(LOG1P, minor)) + peak
     shape = value.shape if keepdims else tuple(n for i, n in enumerate(x.shape) if i not in axes)
     if not return_sign:
         return result(reshape(value.node, shape))

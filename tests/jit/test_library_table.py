@@ -62,6 +62,9 @@ ARGUMENTS = {
     "broadcast_shapes": "a.shape, u.shape",
     "can_cast": "a.dtype, 'f4'",
     "cho_solve": "(a, True), b",
+    "lu_solve": "(a, np.array([2, 1, 2], 'i4')), b",
+    "circulant hankel toeplitz": "u,",
+    "block_diag simpson cumulative_trapezoid": "a, b",
     "polygamma": "1, a",
     "at": "a, [0, 0], u",
     "reduceat": "a, [0, 2]",
@@ -106,7 +109,8 @@ def function_of(name):
 
 def _cases():
     for name, row in table.ROWS.items():
-        if row.implementation is not None and name.rpartition(".")[2] not in NEVER_EQUAL:
+        is_compiled = row.implementation is not None and not row.is_for_transforms
+        if is_compiled and name.rpartition(".")[2] not in NEVER_EQUAL:
             yield pytest.param(name, row, id=name)
     for module, ours in ((np, xp), (special, xp.special)):
         for name in sorted(set(ours.__all__) & set(dir(module))):

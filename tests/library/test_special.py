@@ -115,6 +115,10 @@ def test_betainc_in_the_tails():
 EDGES = [-np.inf, -1e30, -200.5, -3, -1, -0.5, -0.0, 0, 1e-30, 0.5, 1, 2, 180, 1e30, np.inf, np.nan]
 UNARY = "erf erfc erfinv ndtr log_ndtr ndtri gamma digamma psi expit logit entr"
 ARITY = dict.fromkeys(UNARY.split(), 1) | {"xlogy": 2, "xlog1py": 2, "rel_entr": 2}
+ARITY |= dict.fromkeys(
+    ["gammasgn", "rgamma", "exprel", "erfcinv", "exp1", "expi", "expm1", "log1p", "softplus"], 1
+)
+ARITY |= dict.fromkeys(["inv_boxcox", "inv_boxcox1p", "kl_div", "huber"], 2)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -255,7 +255,10 @@ def _or_postponed(call: LibraryCall, row: Row, record: Callable[[], Any]) -> Any
 
 def _recorded(call: LibraryCall, row: Row, leaves: Arguments) -> Any:
     name, arrays = call.name, [x for x in leaves if type(x) is Array]
-    if row.implementation is None:
+    is_spared = row.is_for_transforms and not (
+        current().is_transformed and dispatch.tracer_among(arrays)
+    )
+    if row.implementation is None or is_spared:
         return _on_known_values(call, arrays)
     if all(map(is_constant, leaves)) and name not in _CREATION and _may_fold(call, leaves):
         with rehearsal.warnings_as_breaks(name):

@@ -63,6 +63,9 @@ class Row(NamedTuple):
     """Whether a result may be an argument, or a view of one."""
     writes: str = "out"
     """The parameter whose array it changes."""
+    is_for_transforms: bool = False
+    """If so the implementation has the library's values, but not all its signs, special cases or
+    warnings. It serves only a transform's arrays, and otherwise the row counts as having none."""
 
     def takes(self, keywords: Iterable[str]) -> bool:
         names = self.parameters.split()

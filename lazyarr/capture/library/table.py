@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from lazyarr.capture.library import numpy_calls as ours
-from lazyarr.capture.library import scipy_calls
+from lazyarr.capture.library import quadrature, scipy_calls, scipy_linalg
 from lazyarr.capture.library.row_format import Order, Row, by_name
 
 _kept = functools.partial(Row, order=Order.KEPT)
 _view = functools.partial(Row, aliases=True)
 _own = functools.partial(Row, order=Order.OWN)
 _own_view = functools.partial(Row, order=Order.OWN, aliases=True)
+_transformed = functools.partial(Row, is_for_transforms=True)
 _known = functools.partial(Row, implementation=None)
 
 _SPREAD = "a axis dtype out ddof keepdims where mean correction"
@@ -273,29 +274,50 @@ _SCIPY = {
     "fft.irfft2 fft.irfftn fft.rfft2 fft.rfftn": Row("x s axes norm | workers", scipy_calls.fft),
     "fft.fftfreq fft.rfftfreq": Row("n d", ours.frequencies),
     "fft.fftshift fft.ifftshift": Row("x axes", scipy_calls.fft),
-    "linalg.cho_factor": Row("a lower overwrite_a check_finite", scipy_calls.cho_factor),
-    "linalg.cho_solve": Row("c_and_lower b overwrite_b check_finite", scipy_calls.linalg),
-    "linalg.cholesky": Row("a lower overwrite_a check_finite", scipy_calls.cholesky),
-    "linalg.det": Row("a overwrite_a check_finite", scipy_calls.determinant),
-    "linalg.expm": Row("A", scipy_calls.matrix_exponential),
-    "linalg.inv": Row("a overwrite_a check_finite", scipy_calls.inverse),
-    "linalg.solve": Row("a b | check_finite", scipy_calls.solve),
+    "linalg.cho_factor": Row("a lower overwrite_a check_finite", scipy_linalg.cho_factor),
+    "linalg.cho_solve": Row("c_and_lower b overwrite_b check_finite", scipy_linalg.linalg),
+    "linalg.cholesky": Row("a lower overwrite_a check_finite", scipy_linalg.cholesky),
+    "linalg.det": Row("a overwrite_a check_finite", scipy_linalg.determinant),
+    "linalg.expm": Row("A", scipy_linalg.matrix_exponential),
+    "linalg.inv": Row("a overwrite_a check_finite", scipy_linalg.inverse),
+    "linalg.block_diag": Row("*arrays", scipy_linalg.block_diag),
+    "linalg.circulant linalg.hankel linalg.toeplitz": Row("c r", scipy_linalg.by_diagonals),
+    "linalg.eigh linalg.eigvalsh": _transformed(
+        "a b | lower eigvals_only check_finite", scipy_linalg.eigh
+    ),
+    "linalg.lu": Row("a permute_l overwrite_a check_finite", scipy_linalg.lu),
+    "linalg.lu_factor": Row("a overwrite_a check_finite", scipy_linalg.lu_factor),
+    "linalg.lu_solve": Row("lu_and_piv b trans overwrite_b check_finite", scipy_linalg.lu_solve),
+    "linalg.norm": _transformed("a ord axis keepdims check_finite", scipy_linalg.like_numpy),
+    "linalg.pinv": _transformed("a | rtol check_finite", scipy_linalg.like_numpy),
+    "linalg.qr": _transformed("a | mode check_finite", scipy_linalg.like_numpy),
+    "linalg.svd": _transformed(
+        "a full_matrices compute_uv | check_finite", scipy_linalg.like_numpy
+    ),
+    "linalg.svdvals": _transformed("a | check_finite", scipy_linalg.like_numpy),
+    "linalg.solve": Row(
+        "a b lower overwrite_a overwrite_b check_finite assume_a transposed", scipy_linalg.solve
+    ),
     "linalg.solve_triangular": Row(
-        "a b trans lower unit_diagonal overwrite_b check_finite", scipy_calls.linalg
+        "a b trans lower unit_diagonal overwrite_b check_finite", scipy_linalg.linalg
     ),
     "special.log_softmax special.softmax": _kept("x axis", scipy_calls.special),
     "special.logsumexp": _kept("a axis b keepdims return_sign", scipy_calls.special),
     "special.multigammaln": _kept("a d", scipy_calls.special),
     "special.polygamma": _kept("n x", scipy_calls.polygamma),
+    "special.comb special.perm": _transformed("N k exact repetition", scipy_calls.counting),
+    "special.factorial": _transformed("n exact", scipy_calls.counting),
+    "special.zeta": _transformed("x q", scipy_calls.special),
+    "special.softplus": _kept("x", scipy_calls.special),
+    "integrate.cumulative_trapezoid": Row("y x dx axis initial", quadrature.cumulative_trapezoid),
+    "integrate.simpson": Row("y x | dx axis", quadrature.simpson),
+    "integrate.trapezoid": _kept("y x dx axis", quadrature.trapezoid),
     "stats.zscore": _kept("a axis ddof", scipy_calls.zscore),
-    # Their source neither checks values nor asks whether an array is lazy.
-    "integrate.trapezoid": _kept("y x dx axis", scipy_calls.by_source),
+    # Its source neither checks values nor asks whether an array is lazy.
     "signal.fftconvolve": Row("in1 in2 mode axes", scipy_calls.by_source),
     # Only on known values
     "constants.precision constants.unit constants.value": _known("key"),
     "fft.next_fast_len": _known("target real"),
-    "linalg.block_diag": _known("*arrays"),
-    "linalg.circulant linalg.hankel linalg.toeplitz": _known("c r"),
     "linalg.dft": _known("n scale"),
     "linalg.hadamard linalg.helmert linalg.hilbert linalg.invhilbert linalg.pascal": _known("n"),
     "signal.butter": _known("N Wn btype analog output fs"),
@@ -308,12 +330,10 @@ _SCIPY = {
     "signal.windows.hamming signal.windows.hann": _known("M sym"),
     "signal.windows.kaiser": _known("M beta sym"),
     "signal.windows.tukey": _known("M alpha sym"),
-    "special.comb special.perm": _known("N k exact repetition"),
-    "special.factorial special.factorial2": _known("n exact"),
+    "special.factorial2": _known("n exact"),
     "special.jn_zeros special.jnp_zeros special.yn_zeros special.ynp_zeros": _known("n nt"),
     "special.roots_chebyt special.roots_chebyu special.roots_hermitenorm": _known("n"),
     "special.roots_hermite special.roots_laguerre special.roots_legendre": _known("n"),
-    "special.zeta": _known("x q"),
 }
 
 ROWS = {

@@ -32,7 +32,7 @@ MAX_ORDER = 170
 """Beyond it, the factorial in `polygamma` overflows."""
 
 # The Bernoulli numbers, each with its index.
-_BERNOULLI = {
+BERNOULLI = {
     2: 1 / 6,
     4: -1 / 30,
     6: 1 / 42,
@@ -49,7 +49,7 @@ _ROOT, _ROOT_REST = 1.4616321449683622, 9.549995429965697e-17
 def stirling_rest(x: Term) -> Term:
     """Return `gammaln(x) - (x - 1/2) log(x) + x - log(2 pi) / 2`, for `x >= SHIFT`."""
     r = 1 / x
-    return r * polynomial([b / (k * (k - 1)) for k, b in _BERNOULLI.items()], r * r)
+    return r * polynomial([b / (k * (k - 1)) for k, b in BERNOULLI.items()], r * r)
 
 
 def is_pole(x: Term) -> Term:
@@ -94,7 +94,7 @@ def _digamma(x: Term) -> Term:
     bottom = bounded * polynomial(polynomials.polyfromroots(poles[1:]).tolist(), bounded)
     shift = polynomial(np.asarray(top).tolist(), bounded) / bottom
     # log(z) - digamma(z) is a series in 1 / z. This is its divided difference.
-    series = [0, 0.5, *(c for k, b in _BERNOULLI.items() for c in (b / k, 0))]
+    series = [0, 0.5, *(c for k, b in BERNOULLI.items() for c in (b / k, 0))]
     r, r_root = 1 / (bounded + SHIFT), 1 / (_ROOT + SHIFT)
     divided = polynomial(polynomials.polydiv(series, [-r_root, 1])[0].tolist(), r) * r * r_root
     value = (bounded - _ROOT - _ROOT_REST) * (shift + divided)
@@ -113,7 +113,7 @@ def _polygamma(x: Term, *, order: int) -> Term:
     y, s = where(x < 0, 1 - x, x), order + 1
     # Hurwitz's zeta(s, y), by the Euler-Maclaurin formula.
     r = 1 / (y + SHIFT)
-    series = [b * math.comb(order + k - 1, k) / order for k, b in _BERNOULLI.items()]
+    series = [b * math.comb(order + k - 1, k) / order for k, b in BERNOULLI.items()]
     zeta = _power(r, order) * (1 / order + r * (0.5 + r * polynomial(series, r * r)))
     for k in reversed(range(SHIFT)):
         zeta = zeta + (1 / _power(y + k, s) if s < 4 else _power(y + k, -s))
@@ -158,7 +158,7 @@ def _polygamma_rise(x: Term, step: Term, *, order: int) -> Term:
     u, v = 1 / (x + SHIFT), 1 / (x + step + SHIFT)
     series = [0.0] * order + [1 / order if order else 0, 0.5]
     series += [
-        c for k, b in _BERNOULLI.items() for c in (b * math.comb(order + k, k) / (order + k), 0)
+        c for k, b in BERNOULLI.items() for c in (b * math.comb(order + k, k) / (order + k), 0)
     ]
     rise = rise + step * v * u * _divided_difference(series[:-1], u, v)
     rise = rise * float((-1) ** order * math.factorial(order)) if order else rise + log1p(step * u)
