@@ -59,6 +59,8 @@ class Butterflies(NamedTuple):
 
     kind: str
     lengths: tuple[int, ...]
+    fills_lanes: bool = True
+    """Whether each tile has a vector of rows."""
 
 
 RADICES = (8, 4, 2, 3, 5, 7)
@@ -117,8 +119,10 @@ def _native(
     loops = along(x.shape, axis), along(x.shape, axis, 1)
     lengths = decided(functools.partial(_lengths, is_real="r" in kind, is_few=rows < 6), n)
     if lengths:
-        table = _twiddles(code := Butterflies(kind, lengths), np.result_type(real, 1j))
+        table = _twiddles(Butterflies(kind, lengths), np.result_type(real, 1j))
         points, is_matrix = math.prod(lengths), len(lengths) == 2
+        is_wide = x.ndim > 1 and x.shape[loops[0].index(x.ndim - 2)] >= MOST_LANES
+        code = Butterflies(kind, lengths, is_matrix or is_wide)
         scratch = 2 * (max(lengths) + 1) * 128 + is_matrix * 2 * (points + 1) * table.itemsize
         work = rows * points * points.bit_length()
         numbers, least = (table.ctypes.data, scale), 1 if is_matrix else MOST_LANES

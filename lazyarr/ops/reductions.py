@@ -195,7 +195,7 @@ def _batch_matmul(batched: Sequence[bool], a: Node, b: Node) -> Node:
 _NEVER_THREADED, _REPAYS_BANDS, _LARGE_GRAM = 1 << 14, 1 << 19, 1 << 26
 _MANY_MATRICES = 16
 _BAND = 256
-"""BLAS packs the whole other factor anew for each band, which this many rows repay."""
+"""BLAS packs the whole other factor anew for each band, which half as many rows as this repay."""
 
 
 def is_thin(a: Node, b: Node) -> bool:
@@ -223,7 +223,8 @@ def _blas_product(a: Node, b: Node) -> Native | None:
     loops, inner, least = tuple(range(len(stack))), [1, 2, 3], 1
     if each > _REPAYS_BANDS and math.prod(stack) < _MANY_MATRICES:
         inner = [0, 1, 2] if rows >= columns else [2, 1, 0]
-        least = min(max(rows, columns) // 2, _BAND)
+        longest = max(rows, columns)  # a power of two of equal bands shares out evenly
+        least = longest >> max(1, ((longest - 1) // _BAND).bit_length())
     i, k, j = (len(stack) + loop - min(inner) for loop in inner)
     m, n, p = inner
     return Native(

@@ -6,7 +6,7 @@ for each point. Stockham's passes then go back and forth between two such buffer
 
 import cmath
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -174,7 +174,7 @@ def _scaled(x: Value, factor: int) -> Value:
 class _Transform(_VectorCode):
     def __init__(self, tile: Tile, code: Butterflies) -> None:
         super().__init__(tile.function, real_dtype(tile.arrays[0].dtype))
-        self.kind, self.lengths = code
+        self.kind, self.lengths, self.fills_lanes = code
         self.points, self.table = math.prod(code.lengths), tile.number(0, "ptr")
         scalar = constant(self.function, self.dtype, 1, 0)
         self.scale = Value(self.function, self.dtype, 1, tile.number(1, scalar.type))
@@ -221,25 +221,16 @@ class _Transform(_VectorCode):
         else:
             self.store(memory.interleave(_parts(y)), start)
 
-    def _by_points(self, x: _Rows, first: Value, each: Callable[[Sequence[str]], None]) -> None:
-        """Call `each` with no pointers where the lanes' rows lie side by side, or else with all."""
-        if x.row.known != 1 and (x.row.known, x.imag.known) != (2, 1):
-            each(self._lane_pointers(x, first))
-        elif x.rows.known is not None:
-            each(())
-        else:
-            with self.function.when((x.rows >= self.lanes).name):
-                each(())
-            with self.function.when((x.rows < self.lanes).name):
-                each(self._lane_pointers(x, first))
+    def _pointers_if_apart(self, x: _Rows, first: Value) -> Sequence[str]:
+        """Return no pointers where the lanes' rows lie side by side."""
+        is_dense = x.row.known == 1 or (x.row.known, x.imag.known) == (2, 1)
+        return () if is_dense and self.fills_lanes else self._lane_pointers(x, first)
 
     def _bring(self, x: _Rows, first: Value, count: int, buffer: str) -> None:
-        def each(pointers: Sequence[str]) -> None:
+        if (x.step.known, x.imag.known) != (2, 1):
+            pointers = self._pointers_if_apart(x, first)
             with self.each(count) as k:
                 self.put(self._read(x, first, k, pointers), buffer, k)
-
-        if (x.step.known, x.imag.known) != (2, 1):
-            self._by_points(x, first, each)
             return
         pointers = self._lane_pointers(x, first)
         with self.blocks(2 * count) as start:
@@ -248,13 +239,11 @@ class _Transform(_VectorCode):
                 self.store(vector, target, j * self.lanes)
 
     def _deliver(self, buffer: str, x: _Rows, first: Value, count: int, scale: Value) -> None:
-        def each(pointers: Sequence[str]) -> None:
+        if (x.step.known, x.imag.known) != (2, 1):
+            pointers = self._pointers_if_apart(x, first)
             with self.each(count) as k:
                 y = Complex(*(part * scale for part in _parts(self.point(buffer, k))))
                 self._write(y, x, first, k, pointers)
-
-        if (x.step.known, x.imag.known) != (2, 1):
-            self._by_points(x, first, each)
             return
         pointers = self._lane_pointers(x, first)
         with self.blocks(2 * count) as start:
@@ -315,10 +304,7 @@ class _Transform(_VectorCode):
         n, zero, back = self.points, self.integer(0), range(self.lanes - 1, -1, -1)
         count, is_forward = n + (self.kind == "rfft"), self.kind == "rfft"
         source, target = self._matrix(x, n + 1), self._matrix(out, count)
-
-        def pointers(rows: _Rows, first: Value) -> Sequence[str]:
-            return () if rows.row.known == 2 else self._lane_pointers(rows, first)
-
+        pointers = self._pointers_if_apart
         with self.blocks(count) as k:
             opposite = n + 1 - self.lanes - k
             here, there = (self._read(source, i, zero, pointers(source, i)) for i in (k, opposite))
