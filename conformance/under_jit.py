@@ -21,7 +21,7 @@ import pytest
 
 import lazyarr
 from lazyarr.jitting.checking import Check
-from lazyarr.jitting.regions import policy
+from lazyarr.jitting.regions import policy, sites
 from lazyarr.jitting.regions.region import Region
 
 SUITES = {
@@ -95,7 +95,7 @@ class Plugin:
         if self.options.plain:
             return (yield)
         checks, run, depth = [], Check.run, sys.getrecursionlimit()
-        visits, run_region, postpone = itertools.count(), Region.run, policy.Account.postpone
+        visits, run_region, postpone = itertools.count(), Region.run, sites._Site.postpone
 
         def is_early() -> bool:
             policy.process.compiles_everything = next(visits) < MAX_VISITS
@@ -110,7 +110,7 @@ class Plugin:
             patch.setattr(
                 Region, "run", lambda *x, **y: run_region(*x, **y) if is_early() else None
             )
-            patch.setattr(policy.Account, "postpone", lambda *x: (is_early(), postpone(*x)))
+            patch.setattr(sites._Site, "postpone", lambda *x: (is_early(), postpone(*x)))
             patch.setattr(item, "obj", lazyarr.jit(item.obj))
             try:
                 return (yield)

@@ -1,8 +1,18 @@
 """Lazy Array API tensors, fused and run on every core as machine code."""
 
-import typing as _typing
+import sys as _sys
 
-import numpy as _numpy
+# Under `python -m lazyarr`, a file such as `token.py` in the working folder must not be taken for
+# the standard module. The command then puts the program's folder in this place.
+_is_command = _sys.argv[:1] == ["-m"] and _sys.orig_argv[-len(_sys.argv)] in (
+    "lazyarr",
+    "-mlazyarr",
+)
+if _is_command and not _sys.flags.safe_path:
+    _sys.path[0] = __path__[0] + "/__main__.py"
+
+# ruff: noqa: E402
+import typing as _typing
 
 from lazyarr import on_demand as _on_demand
 from lazyarr.runtime import settings as _settings  # noqa: F401 (it checks the environment)
@@ -12,7 +22,7 @@ __version__ = "0.2.0"
 
 # Once glibc has freed a block, it keeps smaller ones for reuse. Until then, NumPy's temporaries get
 # fresh pages each time, which costs a program of middling arrays up to a quarter of its time.
-_numpy.empty(8 << 20, "B")
+bytes(8 << 20)
 
 
 def __getattr__(name: str) -> _typing.Any:
@@ -21,9 +31,9 @@ def __getattr__(name: str) -> _typing.Any:
         for alias, value in _on_demand.public(name).items():
             globals().setdefault(alias, value)  # another thread may have been quicker
         return globals()[name]
-    if name.startswith("_") or not hasattr(_numpy, name):
+    if name.startswith("_") or not hasattr(numpy := _on_demand.module("numpy"), name):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _on_demand.module("lazyarr.api.numpy.fallback").numpy_name(_numpy, name)
+    return _on_demand.module("lazyarr.api.numpy.fallback").numpy_name(numpy, name)
 
 
 def load_ipython_extension(shell: _typing.Any) -> None:

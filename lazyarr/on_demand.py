@@ -8,8 +8,6 @@ import sys
 from types import FrameType, ModuleType
 from typing import Any
 
-import numpy as np
-
 from lazyarr.cpu.shield import shielded
 
 
@@ -62,7 +60,7 @@ def public(name: str) -> dict[str, Any]:
     """Return the object of a public name, and those of its aliases, which must be the same one."""
     if SOURCES[name] == "lazyarr":
         return {name: module(f"lazyarr.{name}")}
-    theirs = vars(np)
+    theirs = vars(np := module("numpy"))
     if name not in theirs:
         return {name: getattr(module(SOURCES[name]), name)}
     aliases = [each for each in SOURCES if each in theirs and theirs[each] is theirs[name]]

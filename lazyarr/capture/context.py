@@ -112,6 +112,10 @@ class Experience:
     """For each set of array shapes, the first value of each integer that it read, by label."""
     changing: set[str] = field(default_factory=set)
     """The integers that have had another value since, and so are inputs."""
+    counters: set[str] = field(default_factory=set)
+    """Those of them that will not have a value twice, and so are never made constants."""
+    statements: int = 0
+    """How many its captures have evaluated."""
     shapes: dict[tuple[str, int], tuple[int | None, ...]] = field(default_factory=dict)
     """By label and rank, the shape of each array, with None for a length that has changed."""
     fixed: dict[str, int] = field(default_factory=dict)

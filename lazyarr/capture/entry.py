@@ -43,8 +43,9 @@ from lazyarr.capture.outside.guards import (
 from lazyarr.capture.outside.lifting import lift, lift_fixed
 from lazyarr.capture.outside.replay import Writer
 from lazyarr.capture.outside.state import known_objects
+from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values import kinds
-from lazyarr.capture.values.constness import Transparent, package_of
+from lazyarr.capture.values.constness import Transparent
 from lazyarr.capture.values.protocol import Symbolic
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.facts import at_any_depth, can_fail
@@ -114,6 +115,8 @@ def _attempt(
             except (Exception, RecursionError) as error:
                 with blaming(next(reversed(capture.lines), None)):
                     broken = Broken(capture.sources, _without_frames(as_break(error)))
+            finally:
+                experience.statements += capture.steps
         broken.has_symbols = capture.symbols is not None
         if isinstance(broken.problem, Raised) or broken.has_symbols:
             return broken

@@ -18,7 +18,8 @@ from lazyarr import on_demand
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import active
 from lazyarr.capture.entry import evaluated
-from lazyarr.capture.values.constness import FROZEN_PACKAGES, Transparent, home_of, package_of
+from lazyarr.capture.source.ownership import FROZEN_PACKAGES, home_of, package_of
+from lazyarr.capture.values.constness import Transparent
 from lazyarr.ir.trace import format_origin, user_line
 
 _MAX_OBJECTS = 10_000

@@ -25,7 +25,8 @@ from lazyarr.capture.outside.guards import (
 )
 from lazyarr.capture.outside.lifting import lift_fixed
 from lazyarr.capture.outside.state import globals_of
-from lazyarr.capture.values.constness import FROZEN_PACKAGES, like_tuple, package_of
+from lazyarr.capture.source.ownership import FROZEN_PACKAGES, package_of
+from lazyarr.capture.values.constness import like_tuple
 from lazyarr.cpu.llvm.numba_functions import jit_scalar
 
 Maker = Callable[[], Any]

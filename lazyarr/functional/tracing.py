@@ -20,7 +20,7 @@ from array_api_compat import is_array_api_obj
 from lazyarr.api.arrays import captures, operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.dask import dask_arrays
-from lazyarr.capture.values.constness import FROZEN_PACKAGES
+from lazyarr.capture.source.ownership import FROZEN_PACKAGES
 from lazyarr.dask.source import is_dask_array
 from lazyarr.functional import trees
 from lazyarr.functional.trees import Tree

@@ -7,24 +7,27 @@ and `True`, and `0.0` and `-0.0`. A cache that agreed would hand one program the
 import operator
 import re
 import struct
+import sys
 import typing
 from collections.abc import Hashable, Mapping
 from types import UnionType
 from typing import Any, TypeVar
 
-import numpy as np
-
 _Record = TypeVar("_Record")
 
-_AMBIGUOUS = bool, float, complex, np.bool_, np.inexact
 _LOOSE_TYPES = Any, object, Hashable, float, complex
 _LOOSE_NAMES = re.compile(r"\b(Any|object|Hashable|float|complex|bool \| int|int \| bool)\b")
 _are_positions = frozenset([int, range]).issuperset
 
 
+def _is_numpys(value: Any) -> bool:
+    """Return whether it is a NumPy scalar. The runner needs this file before NumPy is imported."""
+    return isinstance(value, getattr(sys.modules.get("numpy"), "generic", ()))
+
+
 def constant_key(value: Any) -> object:
     """Return a key that tells `1`, `True` and `1.0` apart, and `0.0` from `-0.0`."""
-    if isinstance(value, np.generic):
+    if type(value) is not int and _is_numpys(value):
         return value.dtype, value.tobytes()
     if type(value) in (float, complex):
         return type(value), struct.pack("dd", value.real, value.imag)
@@ -45,7 +48,12 @@ def _marked(value: Any) -> object:
         return value if _are_positions(map(type, value)) else tuple(map(_marked, value))
     if type(value) is frozenset:
         return frozenset(map(_marked, value))
-    return constant_key(value) if isinstance(value, _AMBIGUOUS) else value
+    if type(value) is int:
+        return value
+    is_ambiguous = isinstance(value, (bool, float, complex))
+    if is_ambiguous or (_is_numpys(value) and value.dtype.kind in "bfc"):
+        return constant_key(value)
+    return value
 
 
 def params_key(params: Mapping[str, Any]) -> Hashable:

@@ -65,6 +65,8 @@ class Compiled:
         )
         self._traces, self._capturing = Traces(), threading.RLock()
         self._breaks: list[Declined] = []
+        self._nodes = 0
+        """Of the last capture."""
         self._is_owed = False
         """Whether a trace has guessed wrong, and none has been made in its place yet."""
 
@@ -119,11 +121,11 @@ class Compiled:
         if self.history.count == 1 and self._is_small and not self._breaks:
             return True  # it costs less than the import of what would judge it
         if self.history.count or self._breaks:
-            self._gate = self._gate or on_demand.module(REGIONS).Gate()
-            return self._gate.admits(self.function, args, kwargs, has_broken=bool(self._breaks))
+            self._gate = self._gate or on_demand.module(REGIONS).Gate(self.function)
+            return self._gate.admits(self._experience.statements, self._nodes)
         # A `main` would be captured through all its callees, only to break at its last line.
         prints = "print" in getattr(getattr(self.function, "__code__", None), "co_names", ())
-        if prints and (found := on_demand.module(REGIONS).sure_break(self.function, args, kwargs)):
+        if prints and (found := on_demand.module(REGIONS).sure_break(self.function)):
             problem = CannotCapture(found.reason)
             problem.origin = found.origin
             self._breaks = [Declined(problem)]
@@ -139,7 +141,7 @@ class Compiled:
     def capture(self, args: Sequence[Any], kwargs: dict[str, Any]) -> GuardedTrace | Refusal:
         arguments = self.parameters.arguments(args, kwargs)
         trace: GuardedTrace | Refusal
-        self._is_owed = False
+        self._is_owed, self._experience.statements, self._nodes = False, 0, 0
         with without_collection(), signals.unswallowed():
             captured = capture_call(self.function, args, kwargs, arguments, self._experience)
         if isinstance(captured, Broken):
@@ -151,7 +153,7 @@ class Compiled:
             self._is_small = sum(1 for _ in at_any_depth(captured.graph.nodes)) < _FEW_NODES
             mutable = self.parameters.mutable_names(args, kwargs)
             trace = GuardedTrace(self.function, captured, Program(captured, mutable), self._admits)
-            self._breaks = []
+            self._breaks, self._nodes = [], sum(1 for _ in at_any_depth(captured.graph.nodes))
             self.history.note(captured)
         self._traces.add(args, trace)
         return trace

@@ -1,9 +1,9 @@
-"""Keeps the frames that `jit` adds to a recursion from counting against Python's limit."""
+"""Keeps the frames that lazyarr adds to the stack from counting against Python's limit."""
 
 import contextlib
 import sys
 import threading
-import types
+import traceback
 from collections.abc import Iterator
 
 _lock = threading.RLock()
@@ -11,19 +11,32 @@ _owed = 0
 """What could not be taken off the limit yet, because the stack was too deep just then."""
 
 
+LEVELS, FIRST_LEVEL = 64, 8
+"""The limit is raised at the first of these levels of a recursion, for all of them."""
+FRAMES = (LEVELS + FIRST_LEVEL) * (1 + (sys.version_info < (3, 12)))
+"""What they add. Before Python 3.12, calling an object counts twice."""
+
+
 @contextlib.contextmanager
-def uncounted(start: types.FrameType) -> Iterator[None]:
-    """Raise the limit by the frames of `start`'s module, back to the last call of its function."""
-    count, frame = 1, start.f_back
-    while frame is not None and frame.f_code is not start.f_code:
-        if frame.f_globals is start.f_globals:
-            count += 1 + (sys.version_info < (3, 12))  # there, calling an object counts twice
-        frame = frame.f_back
+def uncounted(count: int) -> Iterator[None]:
+    """Raise the limit by some frames."""
     _change_limit(count)
     try:
         yield
     finally:
         _change_limit(-count)
+
+
+def discount_stack() -> None:
+    """Let what the caller runs with `exec` go as deep as it would from the bottom of the stack."""
+    count = sum(1 for _ in traceback.walk_stack(sys._getframe(1)))
+    if sys.version_info >= (3, 12):
+        return _change_limit(count)
+    import ctypes
+
+    # This leaves the limit for the program to read and set. Each `exec` counts once more.
+    for _ in range(count + 2):
+        ctypes.pythonapi.Py_LeaveRecursiveCall()
 
 
 def _change_limit(amount: int) -> None:

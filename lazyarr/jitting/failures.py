@@ -29,9 +29,7 @@ def run_in_python(
     error, captured = failure.error, failure.program.captured
 
     def wrap(function: Any) -> Any:
-        return (
-            on_demand.module(REGIONS).in_regions(function, False) if failure.is_long else function
-        )
+        return on_demand.module(REGIONS).in_regions(function) if failure.is_long else function
 
     def rest() -> Any:
         if failure.rest is None:

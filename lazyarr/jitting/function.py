@@ -16,7 +16,6 @@ from lazyarr.jitting.declined import Declined
 from lazyarr.jitting.parameters import Parameters
 
 Names = str | Iterable[str]
-_REST = 32
 
 
 class Jitted(Transparent):
@@ -38,44 +37,46 @@ class Jitted(Transparent):
         self._strict = strict
         is_bound = isinstance(function, types.MethodType | functools.partial | staticmethod)
         self._binds = hasattr(type(function), "__get__") and not is_bound
-        self._usual: Declined | None = None
         self._plain_calls = 0
         """Those that are under way."""
         self._rest = 0
-        """How many more calls that are declined as usual go straight to the function."""
+        """How many more calls go straight to the function, which has never been compiled."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Every line here counts: a call on small arrays takes about a microsecond.
         if recording.trace is not None:
             return evaluated(self.__wrapped__)(*args, **kwargs)
-        result = self._compiled.latest(args, kwargs)
-        if type(result) is not Declined:
-            return result
-        if result is self._usual and self._rest > 0:
+        if self._rest > 0:
             self._rest -= 1
-            return self.__wrapped__(*args, **kwargs)
-        self._usual, self._rest = result if result.program is None else None, 0
-        result = self._compiled.resolve(args, kwargs, result)
-        return self._plain(args, kwargs, result) if type(result) is Declined else result
-
-    def _plain(self, args: tuple[Any, ...], kwargs: dict[str, Any], declined: Declined) -> Any:
-        """Make a call that has not run compiled."""
-        if declined.program is not None:
-            return failures.run_in_python(self.__wrapped__, args, kwargs, declined)
-        if self._strict:
-            return failures.refuse_or_raise(self.__wrapped__, args, kwargs, declined)
-        regions = on_demand.module(REGIONS)
-        function = regions.in_regions(self.__wrapped__, declined.problem is not None)
-        if function is self.__wrapped__ and declined.problem and not self._compiled.history.count:
-            self._rest = _REST
-        self._plain_calls += 1
+            function = self.__wrapped__
+        else:
+            result = self._compiled.latest(args, kwargs)
+            if type(result) is Declined:
+                result = self._compiled.resolve(args, kwargs, result)
+            if type(result) is not Declined:
+                return result
+            if result.program is not None:
+                return failures.run_in_python(self.__wrapped__, args, kwargs, result)
+            if self._strict:
+                return failures.refuse_or_raise(self.__wrapped__, args, kwargs, result)
+            function = self._plain(result)
+        self._plain_calls = level = self._plain_calls + 1
         try:
-            if self._plain_calls == 1:
-                return function(*args, **kwargs)
-            with depth.uncounted(sys._getframe()):
+            if level % depth.LEVELS != depth.FIRST_LEVEL:
+                return function(*args, **kwargs) if kwargs else function(*args)
+            with depth.uncounted(depth.FRAMES):
                 return function(*args, **kwargs)
         finally:
             self._plain_calls -= 1
+
+    def _plain(self, declined: Declined) -> Any:
+        """Return what makes a call that has not run compiled."""
+        regions = on_demand.module(REGIONS)
+        if self._plain_calls or (declined.problem and not self._compiled.history.count):
+            self._rest = regions.lend_rest(self.__wrapped__)
+        if self._rest > 0:
+            return self.__wrapped__
+        return regions.in_regions(self.__wrapped__, is_decorated=declined.problem is not None)
 
     def explain(self, /, *args: Any, profile: bool = False, **kwargs: Any) -> Any:
         """Return what a call with these arguments would do, as an object that prints.

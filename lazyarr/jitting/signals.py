@@ -20,7 +20,7 @@ from types import FrameType
 from typing import Any
 
 _NUDGE_SECONDS = 0.25
-_SIGNALS = tuple(sorted(_signal.valid_signals()))
+HELD = sorted(_signal.valid_signals())
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -59,8 +59,8 @@ class Hold:
             self._release()
 
     def _interpose(self) -> None:
-        handlers = [*map(_signal.getsignal, _SIGNALS)]
-        for number, handler in itertools.compress(zip(_SIGNALS, handlers), map(callable, handlers)):
+        handlers = [*map(_signal.getsignal, HELD)]
+        for number, handler in itertools.compress(zip(HELD, handlers), map(callable, handlers)):
             self._handlers[number] = handler
             try:
                 _signal.signal(number, self._note)

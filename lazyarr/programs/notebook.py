@@ -29,7 +29,8 @@ def _run_cell(shell: Any, cell: str) -> Any:
     source = shell.transform_cell(cell)
     filename = shell.compile.cache(source, shell.execution_count, raw_code=cell)
     tree = shell.transform_ast(shell.compile.ast_parse(source, filename=filename))
-    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+    is_silenced = shell.displayhook.semicolon_at_end_of_expression(source)
+    if tree.body and isinstance(last := tree.body[-1], ast.Expr) and not is_silenced:
         target = ast.copy_location(ast.Name(_VALUE, ast.Store()), last)
         tree.body[-1] = ast.copy_location(ast.Assign([target], last.value), last)
     original = shell.compile(tree, filename, "exec")

@@ -1,5 +1,6 @@
-"""Where a program's time goes, by line. A thread samples it, so the program decides as ever."""
+"""Where a program's time goes, by line. Sampling changes none of the program's decisions."""
 
+import _signal  # type: ignore[import-not-found]
 import _thread
 import collections
 import contextlib
@@ -8,110 +9,179 @@ import os
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
 
+from lazyarr.capture.source.ownership import OUR_FOLDER, is_users_file
 from lazyarr.ir.equality import exact_equality
-from lazyarr.ir.trace import Origin
-from lazyarr.jitting.regions import callees, findings
+from lazyarr.jitting import signals
+from lazyarr.jitting.regions import findings, policy
 from lazyarr.jitting.regions.findings import Lines
 from lazyarr.jitting.regions.region import Region
 
-_PERIOD = 0.002
-_ROWS, _LEAST_SHARE, _HOT_SHARE = 25, 0.005, 0.03
-_DOING = {Region.run.__code__: "compiled", Region.compile.__code__: "compiling"}
+_PERIOD, _SILENCE = 0.002, 0.012
+_ROWS, _EXPLAINED, _LEAST_SHARE, _HOT_SHARE = 10, 4, 0.01, 0.03
+_OURS = {"compiling": "capturing and compiling", "watching": "counting and deciding"}
 _ADVICE = {
-    "it prints": "print outside the loop, or only every so many steps",
-    "it formats": "format outside the loop, or only every so many steps",
-    "it calls": "keep that call on a line of its own, so that the lines around it compile",
-    "it works on": "take NumPy arrays or numbers out of it before the loop",
-    "it is recursive": "write it as a loop",
-    "it is too small": "let the loop around it compile, or work on whole arrays",
-    "it has not run": "nothing: a longer run compiles it",
-    "its time goes": "nothing",
+    findings.PRINTS: "print outside the loop, or under an `if` that seldom holds",
+    "it formats": "format outside the loop, or under an `if` that seldom holds",
+    "it calls": "if that call is brief, move it out of the loop or under an `if` that seldom holds",
+    "recursi": "write it as a loop",
+    policy.TOO_SMALL: "work on whole arrays, or let a loop around it compile",
+    policy.KEEPS_CHANGING: "keep shapes and types fixed, as by padding to a few sizes",
+    policy.OUT_OF_BUDGET: "put `@lazyarr.jit` on its function",
 }
+_UNSEEN = "it runs once, has little arithmetic, or is called where lazyarr does not watch"
 
 
 @exact_equality
-class ProfiledLine(NamedTuple):
-    lines: Lines
+class Place(NamedTuple):
     doing: str
-    callers: tuple[Origin, ...] = ()
+    lines: Lines | None = None
+    callers: tuple[tuple[str, int], ...] = ()
+    """The line itself, and then those of the calls that led to it."""
 
 
-def _place(frame: FrameType | None) -> ProfiledLine | None:
+def _place(frame: FrameType) -> Place | None:
     """Return what a thread is doing, from its innermost frame."""
-    lines: list[Origin] = []
-    is_importing = is_compiling = False
-    while frame is not None:
-        code = frame.f_code
-        is_compiling |= code.co_name == "executable_for"  # a trace's first run makes its code
-        if code in _DOING:
-            return ProfiledLine(
-                frame.f_locals["self"].span, "compiling" if is_compiling else _DOING[code]
-            )
-        if callees.is_users_file(code.co_filename) and linecache.getline(code.co_filename, 1):
-            lines.append((code.co_filename, frame.f_lineno or 0))
-        is_importing |= not lines and code.co_filename.startswith("<frozen importlib")
+    if frame.f_lasti <= 2 and frame.f_back:  # Python has only now looked for signals
         frame = frame.f_back
+    lines: list[tuple[str, int]] = []
+    doing = "plain"
+    for each, line in traceback.walk_stack(frame):
+        code, is_innermost = each.f_code, not lines
+        if code is Region.compile.__code__ or code.co_name in ("executable_for", "capture_call"):
+            return Place("compiling")
+        if code is Region.run.__code__ and is_innermost:
+            return Place("compiled", each.f_locals["self"].span)
+        if code.co_filename.startswith(OUR_FOLDER + "jitting") and is_innermost:
+            doing = "watching" if "regions" in code.co_filename else "compiled"
+        elif code.co_filename.startswith("<frozen importlib") and doing == "plain":
+            doing = "importing" if is_innermost else "imported"
+        elif line and _is_shown(code.co_filename):
+            lines.append((code.co_filename, line))
+            if doing == "watching":
+                return Place(doing)
     if not lines:
         return None
-    span = Lines(*lines[0], lines[0][1])
-    return ProfiledLine(span, "importing" if is_importing else "plain", tuple(lines))
+    doing = "importing" if doing == "imported" else doing
+    return Place(doing, Lines(*lines[0], lines[0][1]), tuple(lines))
+
+
+def _is_shown(filename: str) -> bool:
+    """A library's line is shown only if its file has been judged, and otherwise its caller's."""
+    is_judged = not is_users_file(filename) and findings.knows(filename)
+    return is_judged or (is_users_file(filename) and bool(linecache.getline(filename, 1)))
+
+
+class _Profile:
+    """A thread gets its turn where the GIL is released, and would blame those lines. So a timer's
+    signal takes the samples, and the thread only while the program waits or is in native code."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[Place, float] = collections.defaultdict(float)
+        self._last = self._signalled = time.perf_counter()
+        self._is_busy = False
+        self.stopped, self.finished = threading.Event(), threading.Event()
+
+    def _note(self, frame: FrameType | None) -> None:
+        if frame is not None and not self._is_busy:
+            self._is_busy, spent = True, time.perf_counter() - self._last
+            try:
+                if place := _place(frame):
+                    self.seconds[place] += spent
+            finally:
+                self._last, self._is_busy = time.perf_counter(), False
+
+    def on_signal(self, number: int, frame: FrameType | None) -> None:
+        with contextlib.suppress(RecursionError):
+            self._note(frame)
+        self._signalled = self._last
+
+    def watch(self, thread: int) -> None:
+        try:
+            while not self.stopped.wait(2 * _PERIOD):
+                if time.perf_counter() - self._signalled > _SILENCE:
+                    self._note(sys._current_frames().get(thread))
+        finally:
+            self.finished.set()
+
+
+@contextlib.contextmanager
+def _timer(profile: _Profile) -> Iterator[None]:
+    if not hasattr(_signal, "SIGPROF") or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signals.HELD.remove(_signal.SIGPROF)
+    previous = _signal.signal(_signal.SIGPROF, profile.on_signal)
+    _signal.siginterrupt(_signal.SIGPROF, False)
+    _signal.setitimer(_signal.ITIMER_PROF, _PERIOD, _PERIOD)
+    try:
+        yield
+    finally:
+        _signal.setitimer(_signal.ITIMER_PROF, 0)
+        _signal.signal(_signal.SIGPROF, previous)
+        signals.HELD.append(_signal.SIGPROF)
 
 
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
     """Sample this thread, and print the report to stderr at the end."""
-    seconds: dict[ProfiledLine, float] = collections.defaultdict(float)
-    watched, process = threading.get_ident(), os.getpid()
-    stopped, finished = threading.Event(), threading.Event()
-
-    def sample() -> None:
-        before = time.perf_counter()
-        try:
-            while not stopped.wait(_PERIOD):
-                place, now = _place(sys._current_frames().get(watched)), time.perf_counter()
-                if place is not None:
-                    seconds[place] += now - before
-                before = now
-        finally:
-            finished.set()
-
-    _thread.start_new_thread(sample, ())  # which the program's `threading` does not list
+    profile, process = _Profile(), os.getpid()
+    # The program's `threading` does not list this one.
+    _thread.start_new_thread(profile.watch, (threading.get_ident(),))
     try:
-        yield
+        with _timer(profile):
+            yield
     finally:
         if os.getpid() == process:
-            stopped.set()
-            finished.wait()
-            print(format_report(seconds), file=sys.stderr)
+            profile.stopped.set()
+            profile.finished.wait()
+            print(format_report(profile.seconds), file=sys.stderr)
 
 
-def format_report(seconds: dict[ProfiledLine, float]) -> str:
+def _where(filename: str, first: int, last: int = 0) -> str:
+    return f"{os.path.basename(filename)}:{first}" + f"-{last}" * (last > first)
+
+
+def _explained(callers: tuple[tuple[str, int], ...]) -> list[str]:
+    """Say what has kept a line plain: the nearest break around it, or else the policy's reason."""
+    problem = next(filter(None, map(findings.obstacle_at, callers)), None)
+    own = findings.reason_for(callers[0])
+    is_own_break = problem is not None and problem.origin == callers[0]
+    reasons = [own] * bool(own and not is_own_break)
+    if problem is not None:
+        where = "" if is_own_break else f"the code around it breaks at {_where(*problem.origin)}: "
+        reasons.append(where + problem.reason)
+    why = "; ".join(map(str, reasons)) or next(filter(None, map(findings.reason_for, callers)), "")
+    advice = [text for key, text in _ADVICE.items() if key in why]
+    return [f"why: {why or _UNSEEN}", *(f"change: {text}" for text in advice[:1])]
+
+
+def format_report(seconds: dict[Place, float]) -> str:
     total = sum(seconds.values())
-    by_kind: dict[str, float] = dict.fromkeys(("compiled", "compiling", "plain"), 0.0)
+    by_kind: dict[str, float] = collections.defaultdict(float)
     by_line: dict[tuple[Lines, str], float] = collections.defaultdict(float)
-    reasons: dict[Lines, str] = {}
-    for (lines, doing, callers), spent in seconds.items():
-        by_kind[doing] = by_kind.get(doing, 0.0) + spent
-        by_line[lines, doing] += spent
-        if reason := next(filter(None, map(findings.reason_for, callers)), None):
-            reasons.setdefault(lines, reason)
-    summary = ", ".join(f"{spent:.2f} s {doing}" for doing, spent in by_kind.items())
-    rows = [f"lazyarr: {total:.2f} s, of which {summary}"]
+    callers = {}
+    for place, spent in sorted(seconds.items(), key=lambda row: row[1]):
+        by_kind[place.doing] += spent
+        if place.lines is not None and place.doing != "importing":
+            by_line[place.lines, place.doing] += spent
+            callers[place.lines] = place.callers
+    program = ", ".join(f"{by_kind[x]:.2f} s {x}" for x in ("compiled", "plain", "importing"))
+    ours = ", ".join(f"{by_kind[x]:.2f} s {text}" for x, text in _OURS.items())
+    rows, explained = [f"lazyarr: {total:.2f} s", f"  program: {program}", f"  lazyarr: {ours}"], 0
     for (lines, doing), spent in sorted(by_line.items(), key=lambda row: -row[1])[:_ROWS]:
         if spent < _LEAST_SHARE * total:
             break
-        last = f"-{lines.last}" if lines.last > lines.first else ""
-        where = f"{os.path.basename(lines.filename)}:{lines.first}{last}"
-        text = linecache.getline(lines.filename, lines.first).strip()[:60]
-        rows.append(f"{spent:7.2f} s {spent / total:4.0%}  {doing:<9}  {where:<24}  {text}")
-        if doing == "plain" and spent >= _HOT_SHARE * total:
-            reason = reasons.get(
-                lines, "it runs in a class body, an import or a library's callback"
-            )
-            rows.append(f"{'':16}why: {reason}")
-            rows += [f"{'':16}change: {x}" for key, x in _ADVICE.items() if key in reason][:1]
+        text = linecache.getline(lines.filename, lines.first).strip()[:52]
+        rows.append(
+            f"{spent:6.2f} s {spent / total:4.0%}  {doing:<8}  {_where(*lines):<22}  {text}"
+        )
+        if doing == "plain" and spent >= _HOT_SHARE * total and explained < _EXPLAINED:
+            why = [f"{'':15}{row}" for row in _explained(callers[lines])]
+            explained += why[0] not in rows
+            rows += why if why[0] not in rows else [f"{'':15}why: as above"] * (rows[-2] in why)
     return "\n".join(rows)

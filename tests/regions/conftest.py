@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from lazyarr.jitting.regions import policy, readers
+from lazyarr.jitting.regions.meter import meter
 from lazyarr.jitting.regions.region import Region
 from tests.processes import ROOT
 
@@ -34,6 +35,13 @@ def only_programs_read_frames(monkeypatch):
     reads = readers._reads_frames
     monkeypatch.setattr(readers, "_reads_frames", lambda x: not x.startswith(TESTS) and reads(x))
     readers._any_module_reads_frames.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def fresh_account(monkeypatch):
+    monkeypatch.setattr(policy.process, "lost", 0.0)
+    monkeypatch.setattr(meter, "saved", 0.0)
+    monkeypatch.setattr(meter, "work", 0.0)
 
 
 @pytest.fixture

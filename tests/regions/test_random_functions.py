@@ -124,7 +124,12 @@ def test_functions(monkeypatch, seed):
         names = execute(source, np=np, __name__="program")
         return prepared(names, lambda: [decorator(names["f"])() for _ in range(calls)])
 
-    compare(rng, body, lambda: run(lambda f: regions.in_regions(f, True)), lambda: run(lambda f: f))
+    compare(
+        rng,
+        body,
+        lambda: run(lambda f: regions.in_regions(f, is_decorated=True)),
+        lambda: run(lambda f: f),
+    )
 
 
 @pytest.mark.usefixtures("eagerly")

@@ -395,8 +395,9 @@ def test_explain_names_each_plain_line_and_has_no_effects(load, capsys):
     """)
     text = str(lazyarr.jit(module.f).explain(x := np.zeros(3)))
     plain, compiled = text.split("compiled, in regions")
-    assert all(f".py:{line}:" in plain for line in (6, 8, 10))
+    assert all(f".py:{line}:" in plain for line in (6, 8))
     assert "it prints" in plain
     assert all(f".py:{line}" in compiled for line in (5, 7, 9, 11))
+    assert compiled.endswith(".py:9-10")
     assert not x.any()
     assert not capsys.readouterr().out

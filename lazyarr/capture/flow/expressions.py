@@ -20,10 +20,11 @@ from lazyarr.capture.flow.frames import Caller, Frame
 from lazyarr.capture.library import float_modes
 from lazyarr.capture.outside.state import Outside
 from lazyarr.capture.source import syntax
+from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values import inlining, iterator, operators
 from lazyarr.capture.values.callables import Message
 from lazyarr.capture.values.choice import split
-from lazyarr.capture.values.constness import DICTS, package_of
+from lazyarr.capture.values.constness import DICTS
 from lazyarr.capture.values.protocol import (
     Arguments,
     Condition,

@@ -17,10 +17,11 @@ from lazyarr.capture.flow.scopes import DEAD, UNBOUND
 from lazyarr.capture.library.float_modes import ErrState
 from lazyarr.capture.source import syntax
 from lazyarr.capture.source.liveness import Names, read_names
+from lazyarr.capture.source.ownership import FROZEN_PACKAGES
 from lazyarr.capture.values import iterator, operators
 from lazyarr.capture.values.choice import split
-from lazyarr.capture.values.constness import FROZEN_PACKAGES
 from lazyarr.capture.values.protocol import Condition, call, of
+from lazyarr.ir.node import now
 from lazyarr.ir.trace import located, recording
 
 Block = Sequence[ast.stmt]
@@ -31,6 +32,9 @@ def run_function(frame: Frame) -> Any:
     run_block(frame, frame.definition.body)
     variables = frame.variables
     return branch(operators.truth(variables[RETURNED]), lambda: variables[RESULT], lambda: None)
+
+
+_MOST_WITHOUT_ARRAYS = 2000
 
 
 def locate(frame: Frame, node: ast.stmt | ast.expr) -> None:
@@ -46,6 +50,15 @@ def begin(frame: Frame, node: ast.stmt) -> None:
     capture.steps += 1
     if capture.steps > (most := capture.experience.max_statements):
         raise CannotCapture(f"unrolling it takes over {most:,} statements", is_certain=True)
+    is_idle = capture.steps == _MOST_WITHOUT_ARRAYS and not capture.inputs
+    if (
+        is_idle
+        and capture.experience.is_thrifty
+        and now() - capture.trace.start < capture.steps / 100
+    ):
+        raise CannotCapture(
+            "it computes only with constants, which Python does sooner", is_certain=True
+        )
     locate(frame, node)
 
 

@@ -13,8 +13,9 @@ from lazyarr.capture.context import current, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library.packages import is_array_code
 from lazyarr.capture.memory import ordering
+from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values import lengths
-from lazyarr.capture.values.constness import DICTS, like_tuple, natively, package_of
+from lazyarr.capture.values.constness import DICTS, like_tuple, natively
 from lazyarr.capture.values.instance import Instance, OutsideObject
 from lazyarr.capture.values.objects import Object
 from lazyarr.capture.values.protocol import Symbolic, opened

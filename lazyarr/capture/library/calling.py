@@ -29,8 +29,9 @@ from lazyarr.capture.library.passing import fix_numbers, for_each_type, leaves_o
 from lazyarr.capture.library.row_format import ArrayMethod, LibraryCall, Order, Row
 from lazyarr.capture.memory import ordering
 from lazyarr.capture.outside.lifting import lift_fixed
+from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values import numbers
-from lazyarr.capture.values.constness import is_constant, is_python_number, natively, package_of
+from lazyarr.capture.values.constness import is_constant, is_python_number, natively
 from lazyarr.capture.values.protocol import Arguments, Keywords, Symbolic, of
 from lazyarr.ir.node import now
 from lazyarr.ir.trace import recording

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.capture.context import current
-from lazyarr.capture.values.constness import package_of
+from lazyarr.capture.source.ownership import package_of
 
 ARRAY_PACKAGES = frozenset({"array_api_compat", "array_api_extra", "einops", "opt_einsum"})
 _ARRAY_PARTS_OF_SCIPY = frozenset(

@@ -19,9 +19,10 @@ from lazyarr.capture.outside.distinctness import guard_distinct
 from lazyarr.capture.outside.guards import Equals, ResultOf
 from lazyarr.capture.outside.lifting import lift_fixed
 from lazyarr.capture.outside.state import Outside
+from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values.callables import Intrinsic
 from lazyarr.capture.values.choice import splitting
-from lazyarr.capture.values.constness import is_constant, is_users_class, natively, package_of
+from lazyarr.capture.values.constness import is_constant, is_users_class, natively
 from lazyarr.capture.values.inlining import InlinedFunction
 from lazyarr.capture.values.protocol import Symbolic, as_constant, call, of
 

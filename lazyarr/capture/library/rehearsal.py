@@ -20,7 +20,8 @@ from lazyarr.capture.context import refuse
 from lazyarr.capture.library.passing import leaves_of
 from lazyarr.capture.library.row_format import LibraryCall, Order, Row
 from lazyarr.capture.memory import ordering, sharing
-from lazyarr.capture.values.constness import NUMBERS, like_tuple, package_of
+from lazyarr.capture.source.ownership import package_of
+from lazyarr.capture.values.constness import NUMBERS, like_tuple
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.length import Length, hint
 from lazyarr.ir.trace import NeedsValue

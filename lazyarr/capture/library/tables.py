@@ -15,9 +15,10 @@ from lazyarr.capture.context import current, guard, refuse
 from lazyarr.capture.memory import sharing
 from lazyarr.capture.outside.guards import Attribute, Expression, Holds, LengthOf, ResultOf
 from lazyarr.capture.outside.lifting import lift
+from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values import numbers, operators
 from lazyarr.capture.values.callables import Intrinsic
-from lazyarr.capture.values.constness import natively, number_type, package_of
+from lazyarr.capture.values.constness import natively, number_type
 from lazyarr.capture.values.instance import OutsideObject
 from lazyarr.capture.values.protocol import (
     Arguments,

@@ -42,6 +42,7 @@ from lazyarr.capture.outside.guards import (
     Source,
     TypeOf,
 )
+from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values import lengths
 from lazyarr.capture.values.callables import BuiltinMethod, Partial
 from lazyarr.capture.values.constness import (
@@ -52,7 +53,6 @@ from lazyarr.capture.values.constness import (
     is_printable,
     is_users_class,
     like_tuple,
-    package_of,
 )
 from lazyarr.capture.values.protocol import Symbolic, of
 from lazyarr.ir.dtypes import INT64, NDArray, as_dtype
@@ -125,9 +125,10 @@ def _is_changing(value: int, source: Source) -> bool:
     is_item = capture.experience.expects_items_to_change and source.is_in_list
     if capture.expects_change or is_item:
         capture.experience.changing.add(source.label)
+    may_be_fixed = capture.is_second_try and source.label not in capture.experience.counters
     if source.label not in capture.experience.changing:
         capture.integers[source.label] = value
-    elif capture.is_guarded and not capture.is_second_try and abs(value) < 2**63:
+    elif capture.is_guarded and not may_be_fixed and abs(value) < 2**63:
         capture.features.add(Feature.GUESS)
         return True
     return False
@@ -180,6 +181,8 @@ def _number_input(value: Any, source: Source, spec: Spec, kind: Kind) -> Array:
 
     def specialise() -> Node:
         number = signatures.number(value)
+        if type(number) is int and source.label in capture.experience.counters:
+            refuse(f"it needs the value of `{source.label}`, which changes at each step")
         guard(Equals(ResultOf(signatures.number_key, source), constant_key(number)))
         capture.assumptions[source.label] = False, constant_key(number)
         if type(number) is int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import dis
 import functools
 import inspect
@@ -11,7 +12,7 @@ import linecache
 import types
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -147,8 +148,8 @@ def _find(code: types.CodeType, namespace: dict[str, Any]) -> Definition | None:
 @functools.lru_cache(maxsize=32)
 def _parsed(text: str) -> ast.Module | None:
     try:
-        return ast.parse(text)
-    except (SyntaxError, ValueError):
+        return shielded(no_warnings()(lambda: ast.parse(text)))
+    except (SyntaxError, ValueError, RecursionError):
         return None
 
 
@@ -177,7 +178,7 @@ def _matches(statement: ast.stmt, node: FunctionNode, code: types.CodeType) -> b
     if isinstance(node, ast.Lambda) and not _spans(node, code):
         return False
     try:
-        module = shielded(lambda: _compiled(statement, code))
+        module = compile_again([statement], code)
     except SyntaxError:
         return False
     twins = [
@@ -195,12 +196,29 @@ def _matches(statement: ast.stmt, node: FunctionNode, code: types.CodeType) -> b
     return _fingerprint(code, skipped) in (_fingerprint(twin, skipped) for twin in twins)
 
 
-def _compiled(statement: ast.stmt, like: types.CodeType) -> types.CodeType:
+@contextlib.contextmanager
+def no_warnings() -> Iterator[None]:
+    """Ignore those of Python's compiler. After `catch_warnings`, all others would show again."""
+    filters: Any = warnings.filters
+    entries = [("ignore", None, kind, None, 0) for kind in (SyntaxWarning, DeprecationWarning)]
+    filters[:0] = entries
+    try:
+        yield
+    finally:
+        filters[:] = [x for x in filters if not any(x is entry for entry in entries)]
+
+
+def compile_again(body: Sequence[ast.stmt], like: types.CodeType) -> types.CodeType:
+    """Compile statements as if they stood where `like` does, without repeating its warnings."""
     flags = like.co_flags & __future__.annotations.compiler_flag
-    with warnings.catch_warnings(action="ignore"):  # Python has given them once already
-        tree = ast.Module([statement], [])
-        module: types.CodeType = compile(tree, like.co_filename, "exec", flags, True)
-        return module
+
+    def quietly() -> types.CodeType:
+        with no_warnings():
+            module = ast.Module(list(body), [])
+            code: types.CodeType = compile(module, like.co_filename, "exec", flags, True)
+            return code
+
+    return shielded(quietly)  # the filters belong to the whole process
 
 
 def _spans(node: ast.Lambda, code: types.CodeType) -> bool:

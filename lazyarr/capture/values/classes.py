@@ -12,6 +12,7 @@ from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import calling
 from lazyarr.capture.library.packages import is_array_code
 from lazyarr.capture.outside.lifting import lift_fixed
+from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values import iterator, lookup
 from lazyarr.capture.values.callables import BuiltinMethod
 from lazyarr.capture.values.constness import (
@@ -22,7 +23,6 @@ from lazyarr.capture.values.constness import (
     like_tuple,
     natively,
     own_methods,
-    package_of,
 )
 from lazyarr.capture.values.instance import Instance, OutsideObject
 from lazyarr.capture.values.lookup import MISSING, find

@@ -1,10 +1,9 @@
-"""Which values are constants, whose code is whose, and computing with constants now."""
+"""Which values are constants, and computing with constants now."""
 
 from __future__ import annotations
 
 import collections
 import enum
-import os
 import sys
 import types
 from collections.abc import Callable
@@ -14,6 +13,7 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.capture.context import Raised, current, refuse
+from lazyarr.capture.source.ownership import FROZEN_PACKAGES, package_of
 from lazyarr.ir.dtypes import DType
 from lazyarr.ir.equality import constant_key
 from lazyarr.ir.errstate import DEFAULT, Event, heard, take_heard
@@ -21,7 +21,6 @@ from lazyarr.ir.trace import modes_of, user_line
 
 NUMBERS = (bool, int, float, complex)
 DICTS = (dict, collections.OrderedDict)
-_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 PYTHON_TYPES = {"b": bool, "i": int, "f": float, "c": complex}
 
 
@@ -65,8 +64,6 @@ _CREATION = frozenset(
 )
 _SEQUENCE_METHODS = frozenset({"__iter__", "__len__", "__getitem__", "__getattribute__", "__del__"})
 HEAP_TYPE = 1 << 9
-FROZEN_PACKAGES = frozenset({"numpy", "lazyarr", "scipy", *sys.stdlib_module_names} - {"sys", "os"})
-"""What their modules and classes hold is taken not to change."""
 
 
 def is_users_class(kind: type) -> bool:
@@ -120,31 +117,6 @@ def is_constant(value: Any) -> bool:
     if issubclass(kind, np.generic):
         return not isinstance(value, np.void) and not is_users_class(kind)
     return is_library_function(value)
-
-
-def package_of(value: Any) -> str:
-    """Return the top-level package that defines a function, a class or an object's class."""
-    kind = type(value)  # a proxy would be asked for its `__class__` by `isinstance`
-    if kind is types.FunctionType:  # `functools.wraps` changes `__module__`
-        module = value.__globals__.get("__name__")
-    elif issubclass(kind, type | types.BuiltinFunctionType):
-        module = value.__module__
-    elif issubclass(kind, types.ModuleType):
-        module = object.__getattribute__(value, "__dict__").get("__name__")
-    else:
-        module = kind.__module__
-    package = module.partition(".")[0] if isinstance(module, str) else ""
-    if package in sys.stdlib_module_names:
-        file = getattr(sys.modules.get(package), "__file__", None) or _STANDARD_LIBRARY
-        if not file.startswith((_STANDARD_LIBRARY, sys.base_prefix)):
-            return f"the user's {package}"  # a file such as wave.py
-    return package
-
-
-def home_of(value: Any) -> str:
-    """Return `package_of(value)` without asking an object anything, since it may be a proxy."""
-    is_named = issubclass(type(value), type | types.ModuleType | types.FunctionType)
-    return package_of(value if is_named else type(value))
 
 
 def is_library_function(value: Any) -> bool:

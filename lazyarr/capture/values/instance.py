@@ -16,10 +16,11 @@ from lazyarr.capture.flow.scopes import UNBOUND, Absent, Attributes
 from lazyarr.capture.outside import signatures
 from lazyarr.capture.outside.guards import Attribute, Equals, Item, KeysOf, Lacks, Not, ResultOf
 from lazyarr.capture.outside.state import Outside
+from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values import lookup
 from lazyarr.capture.values.callables import Intrinsic
 from lazyarr.capture.values.choice import replacing
-from lazyarr.capture.values.constness import is_users_class, own_methods, package_of
+from lazyarr.capture.values.constness import is_users_class, own_methods
 from lazyarr.capture.values.objects import Object
 from lazyarr.capture.values.protocol import Opening, Symbolic, call, of, opened, stored
 from lazyarr.ir.dtypes import ALIASES

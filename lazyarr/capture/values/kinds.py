@@ -18,6 +18,7 @@ from lazyarr.capture.library.packages import is_array_code
 from lazyarr.capture.outside.guards import Source
 from lazyarr.capture.outside.state import ClosureCell, Outside
 from lazyarr.capture.ragged import Ragged
+from lazyarr.capture.source.ownership import home_of
 from lazyarr.capture.values import (
     classes,
     lists,
@@ -28,7 +29,7 @@ from lazyarr.capture.values import (
     runs,
     sequence,
 )
-from lazyarr.capture.values.constness import Transparent, home_of, is_constant
+from lazyarr.capture.values.constness import Transparent, is_constant
 from lazyarr.capture.values.instance import OutsideObject
 from lazyarr.capture.values.outside_lists import OutsideList
 from lazyarr.capture.values.protocol import Value, behaviour

@@ -13,13 +13,12 @@ from lazyarr.capture.context import current, guard, refuse
 from lazyarr.capture.outside.guards import Has, Item, Lacks, Source
 from lazyarr.capture.outside.lifting import lift_fixed
 from lazyarr.capture.outside.state import Outside
+from lazyarr.capture.source.ownership import FROZEN_PACKAGES, package_of
 from lazyarr.capture.values.callables import BuiltinMethod, Partial
 from lazyarr.capture.values.constness import (
-    FROZEN_PACKAGES,
     Transparent,
     is_users_class,
     own_methods,
-    package_of,
 )
 from lazyarr.capture.values.protocol import absent, call, of
 

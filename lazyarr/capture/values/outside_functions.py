@@ -18,8 +18,9 @@ from lazyarr.capture.outside.guards import Attribute, Is, Item, Not
 from lazyarr.capture.outside.lifting import guard_constant, lift, lift_fixed
 from lazyarr.capture.outside.state import ClosureCell, Globals, globals_of
 from lazyarr.capture.source import syntax
+from lazyarr.capture.source.ownership import is_inlined, package_of
 from lazyarr.capture.values import iterator
-from lazyarr.capture.values.constness import FROZEN_PACKAGES, is_constant, package_of
+from lazyarr.capture.values.constness import is_constant
 from lazyarr.capture.values.inlining import InlinedFunction
 from lazyarr.capture.values.instance import OutsideObject
 from lazyarr.capture.values.protocol import Arguments, Keywords, Symbolic, call, of
@@ -45,7 +46,7 @@ class OutsideFunction(OutsideObject):
             return _Managed(of(self.read("__wrapped__", value.__wrapped__)).call(args, kwargs))
         if package_of(value) == "random":  # down to the two methods that are native
             return self._inlined.call(args, kwargs)
-        if current().packages and not is_within(value) and package_of(value) in FROZEN_PACKAGES:
+        if current().packages and not (is_inlined(value) or is_within(value)):
             raise CannotCapture(
                 f"it calls {value.__module__}.{value.__qualname__}", is_certain=True
             )

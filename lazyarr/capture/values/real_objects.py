@@ -20,15 +20,14 @@ from lazyarr.capture.library.adoption import adopted
 from lazyarr.capture.library.packages import is_array_code
 from lazyarr.capture.outside.lifting import lift_fixed
 from lazyarr.capture.outside.state import globals_of
+from lazyarr.capture.source.ownership import FROZEN_PACKAGES, package_of
 from lazyarr.capture.values import array_items, array_operators, iterator, operators
 from lazyarr.capture.values.callables import BuiltinMethod
 from lazyarr.capture.values.choice import split, splitting
 from lazyarr.capture.values.constness import (
-    FROZEN_PACKAGES,
     are_same,
     is_constant,
     natively,
-    package_of,
 )
 from lazyarr.capture.values.protocol import (
     Arguments,

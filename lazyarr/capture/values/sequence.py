@@ -15,6 +15,7 @@ from lazyarr.capture.flow import scopes
 from lazyarr.capture.flow.branches import branch
 from lazyarr.capture.library import prelude
 from lazyarr.capture.outside.state import Outside
+from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values import iterator, lookup, numbers, operators
 from lazyarr.capture.values.callables import BuiltinMethod
 from lazyarr.capture.values.choice import splitting
@@ -26,7 +27,6 @@ from lazyarr.capture.values.constness import (
     natively,
     number_type,
     own_methods,
-    package_of,
 )
 from lazyarr.capture.values.containers import Container
 from lazyarr.capture.values.objects import Object

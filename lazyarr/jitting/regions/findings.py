@@ -1,12 +1,19 @@
-"""What running has shown about the user's statements. Estimates and reports read it."""
+"""What running has shown about the user's statements. Sites and reports read it."""
+
+from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
 from lazyarr.ir.equality import exact_equality
-from lazyarr.ir.trace import Origin
+
+if TYPE_CHECKING:
+    from lazyarr.ir.trace import Origin
+
+T = TypeVar("T")
+PRINTS = "it prints"
 
 
 @exact_equality
@@ -15,8 +22,6 @@ class Break(NamedTuple):
 
     origin: Origin
     reason: str
-    is_sure: bool = False
-    """Whether it has an effect outside the program, and every call gets there."""
 
 
 class Failure:
@@ -40,28 +45,45 @@ class Lines(NamedTuple):
     last: int
 
 
-steps: WeakKeyDictionary[ast.stmt, float] = WeakKeyDictionary()
-"""About how many steps each loop takes."""
 breaks: WeakKeyDictionary[ast.stmt, Break] = WeakKeyDictionary()
 """The statements at which a capture has failed."""
-broken_lines: dict[Origin, Break] = {}
-"""The very lines that have failed it, which the regions of other callers would meet too."""
+broken_lines: dict[str, dict[int, Break]] = {}
+"""By file, the lines that any other region would fail at too."""
 compiled: WeakSet[ast.stmt] = WeakSet()
 reasons: dict[Lines, str] = {}
-"""Why some lines were left plain, when they were last looked at."""
+"""Why the policy has left some lines plain, when they were last looked at."""
+obstacles: dict[Lines, Break] = {}
+"""The breaks that keep some lines from being one region."""
 
 
 def span_of(filename: str, first: ast.stmt, last: ast.stmt) -> Lines:
     return Lines(filename, first.lineno, last.end_lineno or last.lineno)
 
 
-def note_break(problem: Break) -> None:
-    filename, line = problem.origin
-    reasons[Lines(filename, line, line)] = problem.reason
+def note_broken_line(origin: Origin, problem: Break) -> None:
+    broken_lines.setdefault(origin[0], {})[origin[1]] = problem
+
+
+def break_in(filename: str, node: ast.stmt) -> Break | None:
+    """Return a break that a statement is known to hold."""
+    lines = range(node.lineno, (node.end_lineno or 0) + 1)
+    known = broken_lines.get(filename, {})
+    return breaks.get(node) or next((known[x] for x in list(known) if x in lines), None)
+
+
+def knows(filename: str) -> bool:
+    return any(span.filename == filename for span in (*reasons, *obstacles))
+
+
+def _innermost(found: dict[Lines, T], origin: Origin) -> T | None:
+    filename, line = origin
+    spans = [s for s in list(found) if s.filename == filename and s.first <= line <= s.last]
+    return found[min(spans, key=lambda s: s.last - s.first)] if spans else None
 
 
 def reason_for(origin: Origin) -> str | None:
-    """Return the reason given for the fewest lines that include this one."""
-    filename, line = origin
-    spans = [s for s in list(reasons) if s.filename == filename and s.first <= line <= s.last]
-    return reasons[min(spans, key=lambda s: s.last - s.first)] if spans else None
+    return _innermost(reasons, origin)
+
+
+def obstacle_at(origin: Origin) -> Break | None:
+    return broken_lines.get(origin[0], {}).get(origin[1]) or _innermost(obstacles, origin)

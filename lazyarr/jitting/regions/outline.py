@@ -61,11 +61,11 @@ def _deferred_codes(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from _deferred_codes(part) if is_immediate else (part, *inner_codes(part))
 
 
-def escapes(node: ast.stmt) -> bool:
+def escapes(node: ast.stmt, kind: Any = ast.Break | ast.Continue) -> bool:
     """Return whether it holds a `break` or `continue` of a loop around it."""
     is_loop = isinstance(node, ast.For | ast.While)
-    return isinstance(node, ast.Break | ast.Continue) or any(
-        escapes(inner)
+    return isinstance(node, kind) or any(
+        escapes(inner, kind)
         for owner, name in blocks_of(node)
         if not (is_loop and name == "body")
         for inner in getattr(owner, name)
@@ -94,6 +94,39 @@ def contents(node: ast.stmt) -> _Contents:
     return _contents[node]
 
 
+def ends_early(loop: ast.For | ast.While) -> bool:
+    """Return whether values decide how many steps a loop takes."""
+    breaks = (escapes(node, ast.Break) for node in loop.body)
+    return isinstance(loop, ast.While) or returns(loop.body) or any(breaks)
+
+
+def printing_line(block: Block, *, is_sure: bool = False) -> int | None:
+    """Return a line that calls `print`. If it `is_sure`, all calls reach it, soon or late."""
+    for node in block:
+        match node:
+            case ast.Expr(value=ast.Call(func=ast.Name("print"))):
+                return node.lineno
+            case ast.For() | ast.With() | ast.If(test=ast.Compare(left=ast.BinOp(op=ast.Mod()))):
+                inner = node.body
+            case _:
+                inner = [] if is_sure else [x for o, n in blocks_of(node) for x in getattr(o, n)]
+        if line := printing_line(inner, is_sure=is_sure):
+            return line
+        if is_sure and returns([node]):
+            break
+    return None
+
+
+def without_declarations(node: N) -> N:
+    """Return a statement with `pass` for each `global` and `nonlocal`, so it can stand twice."""
+    if isinstance(node, ast.Global | ast.Nonlocal):
+        return ast.copy_location(ast.Pass(), node)  # type: ignore[return-value]
+    if isinstance(node, ast.stmt) and contents(node).kinds.isdisjoint((ast.Global, ast.Nonlocal)):
+        return node
+    names = (x for x in ("body", "handlers", "cases", "orelse", "finalbody") if hasattr(node, x))
+    return changed(node, **{x: [*map(without_declarations, getattr(node, x))] for x in names})
+
+
 def returns(block: Block) -> bool:
     return any(ast.Return in contents(node).kinds for node in block)
 
@@ -115,6 +148,7 @@ class Outline:
         """The statements inside a `try` or a `with`."""
         self._number(body, False)
 
+        self.may_suspend = bool(code.co_flags & inspect.CO_GENERATOR)
         self._is_open = is_open
         self.has_regions = not any(isinstance(node, ast.TryStar) for node in self.number)
         if self.is_module:

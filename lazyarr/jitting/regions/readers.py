@@ -13,12 +13,10 @@ import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from lazyarr.capture.source import syntax
 from lazyarr.capture.source.liveness import Names
-from lazyarr.capture.values.constness import home_of
-from lazyarr.jitting.regions.callees import is_users_class, is_users_file
+from lazyarr.capture.source.ownership import file_of, home_of, is_users_file
+from lazyarr.jitting.regions import meter
 
 FRAME_ACCESS = frozenset(
     {"f_locals", "getargvalues", "getgeneratorlocals", "capture_locals", "set_trace", "breakpoint"}
@@ -37,15 +35,7 @@ _BLIND = frozenset(
     struct subprocess sys tempfile textwrap threading time typing warnings zlib""".split()  # noqa: SIM905
 )
 """Packages that read no variable of their callers, and give no object of another package."""
-_METHODS = frozenset(name for kind in (np.ndarray, list, dict, set, str) for name in dir(kind))
 _BUILTINS = vars(builtins).keys() - _REFLECTION - {"map", "filter", "iter"}  # which may call `eval`
-
-
-def _file_of(module: Any) -> str:
-    """Return its file without asking it, since it may be a proxy, or load when it is asked."""
-    is_module = issubclass(type(module), types.ModuleType)
-    file = object.__getattribute__(module, "__dict__").get("__file__") if is_module else ""
-    return file if type(file) is str else ""
 
 
 def _words(node: ast.AST) -> Iterator[str]:
@@ -60,7 +50,7 @@ def users_code_reads_frames(filename: str) -> bool:
 
 @functools.lru_cache(maxsize=1)
 def _any_module_reads_frames(_count: int) -> bool:
-    files = map(_file_of, list(sys.modules.values()))
+    files = map(file_of, list(sys.modules.values()))
     return any(_reads_frames(x) for x in files if x.endswith(".py") and is_users_file(x))
 
 
@@ -77,12 +67,12 @@ def is_closed(filename: str) -> bool:
 
     That is a script and the user's modules that it imports, if they import only blind packages.
     """
-    files = [_file_of(sys.modules.get("__main__"))]
+    files = [file_of(sys.modules.get("__main__"))]
     for file in files:
         if (imports := _imports(file)) is None:
             return False
         for name in imports:
-            theirs = _file_of(module := sys.modules.get(name))
+            theirs = file_of(module := sys.modules.get(name))
             if not (theirs and is_users_file(theirs)):
                 if name not in _BLIND:
                     return False
@@ -159,7 +149,8 @@ class _Calls:
             return False
         kinds = set(map(_class_of, self._variables.values()))
         methods = [vars(x)[callee.attr] for x in filter(_is_users, kinds) if callee.attr in vars(x)]
-        return bool(methods or callee.attr in _METHODS) and all(map(self._is_blind_value, methods))
+        is_known = any(hasattr(x, callee.attr) for x in (meter.array, list, dict, set, str))
+        return bool(methods or is_known) and all(map(self._is_blind_value, methods))
 
     def _is_blind_value(self, value: Any) -> bool:
         if not _is_users(value):
@@ -182,7 +173,9 @@ class _Calls:
 def _is_users(value: Any) -> bool:
     if type(value) is types.FunctionType:
         return is_users_file(value.__code__.co_filename)
-    return is_users_class(_class_of(value))
+    package = home_of(value)
+    filename = file_of(sys.modules.get(package))
+    return is_users_file(filename) if filename else package not in sys.stdlib_module_names
 
 
 def _class_of(value: Any) -> Any:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import ast
-import ctypes
-import functools
+import math
 import sys
 import types
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -17,6 +16,7 @@ from lazyarr.jitting import signals
 from lazyarr.jitting.regions import findings
 from lazyarr.jitting.regions.findings import Break, Failure
 from lazyarr.jitting.regions.outline import Block, Outline, live_before
+from lazyarr.jitting.regions.policy import Ledger, process
 from lazyarr.jitting.regions.syntax_building import Builder, compile_function
 
 if TYPE_CHECKING:
@@ -72,6 +72,8 @@ def _assign(frame: types.FrameType, values: Variables) -> dict[str, Any]:
             variables.clear()
         variables.update({name: value for name, value in values.items() if name not in ours})
         if is_snapshot:
+            import ctypes
+
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
             variables.clear()
     return ours
@@ -158,18 +160,28 @@ class Region:
             return None
 
     def compile(
-        self, variables: Variables, namespace: dict[str, Any], cells: Cells, benefit: float
+        self,
+        variables: Variables,
+        namespace: dict[str, Any],
+        cells: Cells,
+        ledger: Ledger,
+        counters: set[str],
     ) -> Failure | None:
         """Add a trace for these values, or return why there can be none."""
-        arguments = self._arguments(variables, namespace, cells)
+        arguments, origin = self._arguments(variables, namespace, cells), self.span[:2]
         if arguments is None:
-            origin = self.span.filename, self.span.first
             return Failure(Break(origin, "it reads a variable that may have no value"))
         if self._traces is None:
-            traces = on_demand.module("lazyarr.jitting.regions.region_traces")
+            process.pay_for_import()
+            with signals.unswallowed():
+                try:
+                    traces = on_demand.module("lazyarr.jitting.regions.region_traces")
+                except Exception as error:  # the program has no need of it
+                    process.lost = math.inf
+                    return Failure(Break(origin, f"lazyarr's compiler does not load: {error!r}"))
             self._traces = traces.RegionTraces(arguments[0], self._changing)
             self._namespace = namespace
-        return self._traces.add(arguments, benefit)
+        return self._traces.add(arguments, ledger, counters)
 
     def run(
         self, frame: types.FrameType, variables: Variables, cells: Cells, *, is_loop: bool = False
@@ -190,10 +202,9 @@ class Region:
         if found is None:
             return None
         continuations = on_demand.module("lazyarr.jitting.regions.continuations")
-        in_regions = on_demand.module("lazyarr.jitting.regions").in_regions
+        wrap = on_demand.module("lazyarr.jitting.regions").in_regions
         assigned: dict[str, Any] = {}
         try:
-            wrap = functools.partial(in_regions, has_break=False)
             result = continuations.finish_region(
                 found, wrap, assigned, one_step=is_loop, returns=self._returns
             )

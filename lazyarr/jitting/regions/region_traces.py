@@ -7,17 +7,22 @@ from typing import Any
 
 from lazyarr.capture.context import WrongGuess
 from lazyarr.capture.source import syntax
-from lazyarr.ir.facts import at_any_depth
+from lazyarr.ir.facts import at_any_depth, inner_graphs, is_library_call, work
+from lazyarr.ir.length import hint
+from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
 from lazyarr.jitting.compiled import Compiled
 from lazyarr.jitting.declined import Declined, Resumption
 from lazyarr.jitting.regions import findings, policy
 from lazyarr.jitting.regions.findings import Break, Failure
 from lazyarr.jitting.regions.outline import inner_codes
-from lazyarr.jitting.regions.syntax_building import Builder, compile_tree
+from lazyarr.jitting.regions.policy import Ledger
+from lazyarr.jitting.regions.syntax_building import Builder
 from lazyarr.jitting.traces import WARN_AT_TRACES, Refusal
+from lazyarr.ops.reductions import MATMUL
 
 _FORGIVEN_FAILURES = 2
+_LEAST_SHARE, _LIBRARY_PASSES, _NUMPY_CALL = 0.2, 10, 500
 _MAX_STATEMENTS, _MAX_UNROLLED = 10_000, 32
 
 
@@ -31,6 +36,7 @@ class RegionTraces(Compiled):
         self._experience.changing |= changing
         self._experience.max_unrolled = _MAX_UNROLLED
         self._experience.expects_items_to_change = True
+        self._experience.is_thrifty = not policy.process.compiles_everything
         self.history.count = WARN_AT_TRACES  # the policy bounds them, with no warning
         self._runs = self._failures = 0
         self._error = ""
@@ -41,26 +47,34 @@ class RegionTraces(Compiled):
     def _keeps_failing(self) -> bool:
         return self._failures > _FORGIVEN_FAILURES + self._runs // 8
 
-    def add(self, arguments: Sequence[Any], benefit: float) -> Failure | None:
-        """Capture a call of `arguments[0]` on the rest, or return why that cannot be done."""
+    def add(self, arguments: Sequence[Any], ledger: Ledger, counters: set[str]) -> Failure | None:
+        """Capture a call of `arguments[0]` on the rest, or return why that cannot be done.
+
+        The `ledger` learns what compiling it would cost.
+        """
         if self._keeps_failing():
             return Failure(Break(self._origin, f"its compiled runs keep failing ({self._error})"))
-        # The estimate of its cost may be far too low, as when capture has to unroll a loop.
-        budget = max(benefit / 2, policy.LEAST_BUDGET)
-        self._experience.max_statements = int(min(budget / policy.PER_STATEMENT, _MAX_STATEMENTS))
+        experience, budget = self._experience, max(ledger.benefit / 4, policy.LEAST_BUDGET)
+        experience.max_statements = int(min(budget / policy.PER_STATEMENT, _MAX_STATEMENTS))
+        experience.counters |= counters
+        experience.statements = 0
         trace = self.find(arguments[self._first :], {})
         if not isinstance(trace, Refusal):
-            nodes = sum(1 for _ in at_any_depth(trace.captured.graph.nodes))
-            if nodes * policy.PER_NODE <= budget:
+            nodes = [*at_any_depth(trace.captured.graph.nodes)]
+            ledger.cost = policy.TRACE + len(nodes) * policy.PER_NODE
+            if policy.process.compiles_everything or _fusible_share(nodes) > _LEAST_SHARE:
                 return None
             self._traces.remove(trace.program)
-            return Failure(Break(self._origin, "compiling it would take longer than it would save"))
-        if (problem := trace.declined.problem) is None:
-            return Failure(Break(self._origin, "it raises an exception"))
-        found = Break(problem.origin, problem.reason)
-        if problem.callers:
-            findings.broken_lines[problem.origin] = found
-        return Failure(found, problem.callers)
+            failure = Failure(Break(self._origin, policy.IN_LIBRARIES))
+        elif (problem := trace.declined.problem) is None:
+            failure = Failure(Break(self._origin, "it raises an exception"))
+        else:
+            failure = Failure(Break(problem.origin, problem.reason), problem.callers)
+            if problem.is_certain and "unrolling" not in problem.reason:
+                for origin in (problem.origin, *problem.callers):
+                    findings.note_broken_line(origin, failure.problem)
+        policy.process.lost += (experience.statements + 4) * policy.PER_STATEMENT
+        return failure
 
     def run(self, arguments: Sequence[Any]) -> list[Any] | Resumption | None:
         """Return a list of the result, or what Python must finish, or None if it did nothing."""
@@ -76,6 +90,22 @@ class RegionTraces(Compiled):
         return [result]
 
 
+def _fusible_share(nodes: Sequence[Node]) -> float:
+    """Return the part of NumPy's time for some nodes that goes to neither BLAS nor a library."""
+    fusible = library = 1
+    for node in nodes:
+        if node.inputs and not inner_graphs(node):
+            amount = hint(work(node))
+            if node.op is MATMUL:
+                library += amount // 2
+            elif is_library_call(node):
+                library += _LIBRARY_PASSES * amount
+            else:
+                fusible += amount * getattr(node.op, "cost", 1)
+            fusible += _NUMPY_CALL
+    return fusible / (fusible + library)
+
+
 def _caller_of(function: types.FunctionType) -> types.FunctionType:
     """Return `lambda region, *names: region(*names)`: each call has a closure of its own."""
     code = function.__code__
@@ -84,6 +114,6 @@ def _caller_of(function: types.FunctionType) -> types.FunctionType:
     node = make.function(
         "<caller>", make.parameters(["_lazyarr_region", *names]), [make(ast.Return, call)]
     )
-    caller = next(inner_codes(compile_tree([node], code)))
+    caller = next(inner_codes(syntax.compile_again([node], code)))
     syntax.register(caller, syntax.Definition(node, code.co_filename))
     return types.FunctionType(caller, function.__globals__)

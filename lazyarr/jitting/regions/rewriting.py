@@ -1,33 +1,36 @@
 """Rewrites a function or module so that regions can take over from it. It still runs as Python.
 
-Statement 7, `y = a * x`, becomes the following, in which `site` is a constant of the code:
+Statement 7, `y = a * f(x)`, becomes the following, in which the sites are constants of the code:
 
-    if site.is_head and outcome.resume <= 7:
+    if outcome.resume <= 7:
         outcome = site.attempt()
     if outcome.resume <= 7:  # otherwise a region has done it, and has assigned `y`
-        y = a * x
+        y = meter.operated(a * call_site.choose(f)(x))
+        site.done()
 
-A loop also keeps a copy of its body as it was written, for steps too small to be worth watching.
-Inner functions and classes are left alone, so the user's objects are never the rewritten ones.
+A loop or a function also keeps its body as it was written, for the steps that are not watched.
+Inner functions and classes are left alone.
 """
 
 from __future__ import annotations
 
 import ast
 import builtins
+import re
 import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from lazyarr.jitting.regions import findings
+from lazyarr.capture.source.syntax import own_nodes
+from lazyarr.jitting.regions import findings, meter, policy
 from lazyarr.jitting.regions.outline import (
     Block,
     Outline,
     blocks_of,
     changed,
-    contents,
     is_docstring,
     returns,
+    without_declarations,
 )
 from lazyarr.jitting.regions.region import NOTHING, RESULT, RETURNED
 from lazyarr.jitting.regions.sites import STEPPED, LoopSite, StatementSite
@@ -35,8 +38,12 @@ from lazyarr.jitting.regions.syntax_building import LOAD, STORE, Builder
 
 _OUTCOME = ".outcome"
 _NO_REGIONS = "its function mentions `locals`, `vars`, `eval`, `except*` or a `__private` variable"
-_FROM_THE_START = "a loop with an `else` or a declaration is compiled only whole, from its start"
 _OPAQUE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.pattern)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_BUILTIN_METHODS = frozenset(name for kind in (str, list, dict) for name in dir(kind))
+_TRANSCENDENTAL = re.compile(
+    r"(exp|log|power|hypot|erf|i?r?fft|(arc)?(sin|cos|tan))(h|n|\d+|m1|1p)?"
+).fullmatch
 
 
 class _Temporaries:
@@ -48,15 +55,19 @@ class Rewriter:
         self,
         outline: Outline,
         namespace: Mapping[str, Any],
-        call_site: Callable[[], Any],
-        eagerness: float = 1.0,
+        call_site: Callable[..., Any],
+        eagerness: float = policy.EAGERNESS,
     ) -> None:
         self.outline = outline
         self.objects: dict[str, Any] = {}
         """What each placeholder in the new tree stands for."""
         self._namespace, self._call_site, self._eagerness = namespace, call_site, eagerness
         self._temporaries = _Temporaries()
-        self._libraries = _imported_libraries(outline.body) if outline.is_module else set()
+        self._libraries = _imported_libraries(outline.body)
+        self._functions = {x.name for x in outline.number if isinstance(x, ast.FunctionDef)}
+        self._sites: dict[ast.stmt, StatementSite] = {}
+        self._size = 0
+        """The nodes that `_calls` has passed."""
 
     def object(self, make: Builder, value: Any) -> ast.expr:
         self.objects[key := f"\0lazyarr {id(value)}"] = value
@@ -78,42 +89,72 @@ class Rewriter:
             return make.constant(None)
         return make(ast.Lambda, make.parameters(), make.names(sorted(self.outline.shared)))
 
-    def body(self) -> list[ast.stmt]:
+    def module(self) -> list[ast.stmt]:
+        setattr(self._temporaries, _OUTCOME, NOTHING)
+        return self._body()
+
+    def function(self, twin: Any) -> list[ast.stmt]:
+        """Return this, in which `twin` says which calls are watched:
+
+        if twin.rests() or not (start := twin.begin()): <the body as written>
+        else:
+            try: <the rewritten body>
+            finally: twin.end(start)
+        """
         outline = self.outline
-        if not outline.has_regions:
-            span = findings.span_of(outline.filename, outline.body[0], outline.body[-1])
-            findings.reasons[span] = _NO_REGIONS
-            return [self._calls(node) for node in outline.body]
-        if outline.is_module:
-            setattr(self._temporaries, _OUTCOME, NOTHING)
-            return self._block(outline.body, False)
+        declarations = [x for x in outline.number if isinstance(x, ast.Global | ast.Nonlocal)]
+        if not outline.has_regions:  # and it may list its variables
+            return [*declarations, *self._body()]
         make = Builder(outline.body[0].lineno)
-        start = self._set_outcome(make, self.object(make, NOTHING))
-        return [start, *self._block(outline.body, False)]
+        its, start = self.object(make, twin), make.name(".start")
+        begins = make(ast.NamedExpr, make.name(".start", STORE), make.method(its, "begin"))
+        tests = [make.method(its, "rests"), make(ast.UnaryOp, ast.Not(), begins)]
+        body = [self._set_outcome(make, self.object(make, NOTHING))]
+        end = make(ast.Expr, make.method(its, "end", start))
+        watched = make(ast.Try, [*body, *self._body()], [], [], [end])
+        plain = [*map(without_declarations, outline.body)]
+        return [
+            *declarations,
+            make.when(make(ast.BoolOp, ast.Or(), tests), plain, [watched]),
+        ]
+
+    def _body(self) -> list[ast.stmt]:
+        outline = self.outline
+        if outline.has_regions:
+            return self._block(outline.body, False)
+        span = findings.span_of(outline.filename, outline.body[0], outline.body[-1])
+        findings.reasons[span] = _NO_REGIONS
+        body = outline.body if outline.is_module else map(without_declarations, outline.body)
+        return [self._calls(node, is_sampled=False) for node in body]
 
     def _block(self, block: Block, in_loop: bool) -> list[ast.stmt]:
         outline = self.outline
-        sites = [
-            None
-            if is_docstring(node) or outline.barrier(node)
-            else StatementSite(outline, block, position, self._eagerness)
-            for position, node in enumerate(block)
-        ]
+        # What runs once has no count to go by.
+        may_repeat = in_loop or not outline.is_module or policy.process.compiles_everything
         result: list[ast.stmt] = []
-        for position, (node, site) in enumerate(zip(block, sites)):
-            make, number = Builder(node.lineno), outline.number[node]
+        previous = None
+        for node in block:
+            make, number, site = Builder(node.lineno), outline.number[node], None
+            self._size = 0
             plain = self._statement(node, in_loop)
-            if site is not None:
-                site.later = sites[position + 1 :]
-                site.is_head |= position > 0 and sites[position - 1] is None
-                its = self.object(make, site)
-                is_due = [make.attribute(its, "is_head"), self._resume(make, ast.LtE, number)]
+            if may_repeat and not (is_docstring(node) or outline.barrier(node)):
+                site = StatementSite(outline, node, self._size, self._eagerness)
+                self._sites[node], its = site, self.object(make, site)
+                if previous is None:
+                    site.is_head = True
+                else:
+                    previous.following = site
                 attempt = self._set_outcome(make, make.method(its, "attempt", self._cells(make)))
-                result.append(make.when(make(ast.BoolOp, ast.And(), is_due), [attempt]))
+                result.append(make.when(self._resume(make, ast.LtE, number), [attempt]))
+                if isinstance(last := plain[-1], ast.Return) and last.value is not None:
+                    plain = [changed(last, value=make.method(its, "done", last.value))]
+                else:
+                    plain.append(make(ast.Expr, make.method(its, "done")))
             if site is not None or in_loop:
                 is_done = self._resume(make, ast.GtE, outline.end[node])
                 plain = [make.when(is_done, self._results(make, node), plain)]
             result += plain
+            previous = site
         return result
 
     def _results(self, make: Builder, node: ast.stmt) -> list[ast.stmt]:
@@ -128,7 +169,8 @@ class Rewriter:
     def _statement(self, node: ast.stmt, in_loop: bool) -> list[ast.stmt]:
         blocks = list(blocks_of(node))
         if not blocks:
-            return [self._calls(node)]
+            keeps = self.outline.is_module and not in_loop
+            return self._simple(node if keeps else without_declarations(node))
         make, is_loop = Builder(node.lineno), isinstance(node, ast.For | ast.While)
         # The headers are rewritten first, on a copy without the blocks.
         parts = {
@@ -137,6 +179,7 @@ class Rewriter:
             if hasattr(node, name)
         }
         new: Any = self._calls(changed(node, **parts, **{x: [] for o, x in blocks if o is node}))
+        size = self._size
         for name in parts:
             for part, old in zip(getattr(new, name), getattr(node, name)):
                 part.body = self._block(old.body, in_loop)
@@ -146,14 +189,18 @@ class Rewriter:
         if isinstance(node, ast.If) and in_loop:
             is_exit = self._resume(make, ast.Eq, self.outline.number[node] + 1)
             new.test = make(ast.BoolOp, ast.Or(), [is_exit, new.test])
-        if isinstance(node, ast.For | ast.While):
-            declares = {ast.Global, ast.Nonlocal} & contents(node).kinds
-            if not (node.orelse or declares):
-                return self._loop(make, node, new)
-            span = findings.span_of(self.outline.filename, node, node)
-            findings.reasons.setdefault(span, _FROM_THE_START)
-        if is_loop or isinstance(node, ast.AsyncFor):
-            new.body.insert(0, self._set_outcome(make, self.object(make, NOTHING)))
+        self._size = size
+        return self._loop(make, node, new) if isinstance(node, ast.For | ast.While) else [new]
+
+    def _simple(self, node: ast.stmt) -> list[ast.stmt]:
+        """Rewrite a statement without blocks. A store into an array passes over its elements."""
+        new = self._calls(node)
+        match node:
+            case ast.AugAssign(target=ast.Name(id=name)):
+                make = Builder(node.lineno)
+                return [new, make(ast.Expr, self._counted("operated", make.name(name)))]
+            case ast.AugAssign() | ast.Assign(targets=[ast.Subscript()]):
+                new.value = self._counted("operated", new.value)
         return [new]
 
     def _loop(self, make: Builder, node: ast.For | ast.While, new: Any) -> list[ast.stmt]:
@@ -170,20 +217,32 @@ class Rewriter:
             if outcome.resume: <break if the region has finished the loop>
             else: target = loop.item
             <the rewritten body>
+
+        Its `else` follows, under `if loop.has_run_out`.
         """
         name = f".loop{self.outline.number[node]}"
-        loop, site = self._temporary(make, name), self.object(make, LoopSite(self.outline, node))
-        stop = make(ast.Break)
+        own = LoopSite(self.outline, node, self._eagerness)
+        loop, site = self._temporary(make, name), self.object(make, own)
+        arms = (x for x in node.body if isinstance(x, ast.If) and x.body[0] in self._sites)
+        own.arms = {x: self._sites[x.body[0]] for x in arms}
+        stop, body = make(ast.Break), [*map(without_declarations, node.body)]
+        has_run_out = make.attribute(loop, "has_run_out", STORE)
+        run_out = [make.assign(has_run_out, make.constant(True))] * bool(node.orelse)
 
         def unless(test: ast.expr) -> ast.stmt:
-            return make.when(make(ast.UnaryOp, ast.Not(), test), [stop])
+            return make.when(make(ast.UnaryOp, ast.Not(), test), [*run_out, stop])
 
         if isinstance(node, ast.For):
-            iterable, target, original = [new.iter], node.target, node.body
+            iterable, target, original = [new.iter], node.target, body
+            if self._is_pairing(node.iter):
+                own.shares_iterator, count = False, 1 if node.iter.func.id == "enumerate" else None  # type: ignore[attr-defined]
+                new.iter.args[:count] = [
+                    make.method(site, "over", x) for x in new.iter.args[:count]
+                ]
             begin = make.assign(node.target, make.attribute(loop, "item"))
         else:
             iterable, target = [], self._temporary(make, ".step", STORE)
-            original, begin = [unless(node.test), *node.body], unless(new.test)
+            original, begin = [unless(node.test), *body], unless(new.test)
         chunk = make(ast.For, target, make.attribute(loop, "chunk"), original, [make(ast.Continue)])
         finish = make.when(self._resume(make, ast.GtE, self.outline.end[node]), [stop])
         goes_on = make.when(self._resume(make, ast.Eq, STEPPED.resume), [make(ast.Continue)])
@@ -194,30 +253,100 @@ class Rewriter:
             *new.body,
         ]
         item, items = make.attribute(loop, "item", STORE), make.attribute(loop, "items")
-        steps = make(ast.For, item, items, step, [])
+        steps = make(ast.For, item, items, step, run_out)
         if isinstance(node, ast.For):  # an error of the iterator is shown where Python shows it
             ast.copy_location(steps, node)
+        afterwards = [self._set_outcome(make, self.object(make, NOTHING)), *new.orelse]
         enter = make.method(site, "enter", self._cells(make), *iterable)
         return [
             make.assign(self._temporary(make, name, STORE), enter),
             make(ast.Try, [steps], [], [], [make(ast.Expr, make.method(loop, "leave"))]),
+            *[make.when(make.attribute(loop, "has_run_out"), afterwards)] * bool(node.orelse),
         ]
 
-    def _calls(self, node: Any) -> Any:
-        """Return `node` with each call that may be of the user's code made through a call site."""
+    def _is_pairing(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Call(func=ast.Name(id="enumerate" | "zip" as name), args=[_, *_] as args):
+                is_builtin = name not in self.outline.variables and name not in self._namespace
+                return is_builtin and ast.Starred not in map(type, args)
+        return False
+
+    def _counted(self, function: str, value: ast.expr, *more: ast.expr) -> ast.expr:
+        make = Builder(value.lineno)
+        return make.method(self.object(make, meter), function, value, *more)
+
+    def _calls(self, node: Any, *, is_sampled: bool = True, counts: bool = True) -> Any:
+        """Return `node` with its results counted, and its calls made through call sites.
+
+        Only code that a loop or a function `is_sampled` by can afford to count.
+        """
         if isinstance(node, list):
-            return [self._calls(item) for item in node]
-        if not isinstance(node, ast.AST) or isinstance(node, (*_OPAQUE, ast.Name, ast.Constant)):
+            return [self._calls(x, is_sampled=is_sampled, counts=counts) for x in node]
+        if not isinstance(node, ast.AST):
             return node
-        fields = {x: self._calls(value) for x, value in ast.iter_fields(node) if x != "annotation"}
-        new = changed(node, **fields) if fields else node
-        if isinstance(new, ast.Call) and not self._is_library(new.func):
-            make = Builder(new.lineno)
-            site = self.object(make, self._call_site())
-            chosen = make.method(site, "choose", new.func)
-            if _root(new.func) is not None:
-                chosen = make(ast.IfExp, make.method(site, "is_idle"), new.func, chosen)
-            new.func = chosen
+        self._size += isinstance(node, ast.expr)
+        if isinstance(node, (*_OPAQUE, ast.Name, ast.Constant)) or not node._fields:
+            return node
+        size, is_inside = self._size, is_sampled and not isinstance(node, _COMPREHENSIONS)
+        fields = {
+            name: self._calls(value, is_sampled=is_inside, counts=counts and name != "slice")
+            for name, value in ast.iter_fields(node)
+            if name != "annotation"
+        }
+        new = changed(node, **fields)
+        if isinstance(node, ast.Call) and not self._is_library(node.func):
+            self._through_site(node, new, is_sampled=is_sampled)
+        return self._with_count(node, new, self._size - size) if is_sampled and counts else new
+
+    def _through_site(self, node: ast.Call, new: ast.Call, *, is_sampled: bool) -> None:
+        if not is_sampled and getattr(node.func, "attr", "") in _BUILTIN_METHODS:
+            return
+        make = Builder(node.lineno)
+        given = [*node.args, *(x.value for x in node.keywords)]
+        names = [x.id for x in own_nodes(given) if isinstance(x, ast.Name)]
+        site = self.object(make, self._call_site(names, is_sampled=is_sampled))
+        new.func = make.method(site, "choose", new.func)
+        if not is_sampled and _root(node.func) is not None:
+            new.func = make(ast.IfExp, make.method(site, "is_idle"), node.func, new.func)
+
+        def handed(argument: ast.expr) -> ast.expr:
+            name = getattr(argument, "id", "")
+            is_function = type(self._namespace.get(name)) is types.FunctionType
+            is_function |= name in self._functions or isinstance(argument, ast.Lambda)
+            may_be = is_sampled and isinstance(argument, ast.Name | ast.Attribute)
+            return make.method(site, "hand_over", argument) if is_function or may_be else argument
+
+        new.args = [*map(handed, new.args)]
+        new.keywords = [changed(x, value=handed(x.value)) if x.arg else x for x in new.keywords]
+
+    def _with_count(self, node: Any, new: Any, size: int) -> Any:
+        if not isinstance(node, ast.expr):
+            return new
+        make = Builder(node.lineno)
+        match node:
+            case ast.BinOp(left=ast.Constant(), right=ast.Constant()):
+                return new
+            case ast.BinOp(op=ast.Pow() | ast.Mod(), right=right) if (
+                getattr(right, "value", 0) != 2
+            ):
+                return self._counted("operated", new, make.constant(meter.COSTLY))
+            case ast.UnaryOp(operand=ast.Constant()) | ast.UnaryOp(op=ast.Not()):
+                return new
+            case ast.BinOp() | ast.Compare() | ast.UnaryOp():
+                return self._counted("operated", new)
+            case ast.Subscript(ctx=ast.Load()):
+                return self._counted("indexed", new)
+            case ast.ListComp() | ast.DictComp() | ast.SetComp():
+                return self._counted("collected", new, make.constant(size))
+            case ast.Call(func=ast.Attribute(value=owner, attr=name) as function, args=args):
+                more = [make.constant(meter.COSTLY if _TRANSCENDENTAL(name) else meter.CHEAP)]
+                # Reading these again has no effect.
+                is_library = self._is_library(function)
+                if isinstance(operand := args[0] if is_library and args else owner, ast.Name):
+                    more.append(operand)
+                if is_library and isinstance(owner, ast.Name):
+                    more += [make.constant(None)] * (len(more) < 2) + [function]
+                return self._counted("called", new, *more)
         return new
 
     def _is_library(self, function: ast.expr) -> bool:
@@ -225,11 +354,11 @@ class Rewriter:
         if name is None or name in self._libraries:
             return name is not None
         if name in self.outline.variables:
-            return name in vars(builtins) and self.outline.is_module
+            return False
         value = self._namespace.get(name)
         if type(value) is types.ModuleType:
             return value.__name__.partition(".")[0] in ("numpy", "math")
-        return name not in self._namespace and name in vars(builtins)
+        return name not in self._namespace and name in vars(builtins) and name != "map"
 
 
 def _root(node: ast.expr) -> str | None:

@@ -9,29 +9,26 @@ import operator
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from lazyarr.capture.source.liveness import read_names
-from lazyarr.jitting import signals
+from lazyarr.capture.source.syntax import bound_names
+from lazyarr.ir.equality import exact_equality
 from lazyarr.jitting.regions import findings, policy
-from lazyarr.jitting.regions.estimate import (
-    Estimate,
-    Estimator,
-    KnownNames,
-    ends_early,
-)
-from lazyarr.jitting.regions.findings import Break, Failure
+from lazyarr.jitting.regions import meter as metering
+from lazyarr.jitting.regions.findings import PRINTS, Break, Failure
+from lazyarr.jitting.regions.meter import Sampler, meter
 from lazyarr.jitting.regions.outline import (
     Block,
     Outline,
     changed,
+    ends_early,
     escapes,
     live_before,
+    printing_line,
     returns,
 )
-from lazyarr.jitting.regions.policy import Account
+from lazyarr.jitting.regions.policy import Ledger, process
 from lazyarr.jitting.regions.region import (
     NOTHING,
     RETURNED,
@@ -42,27 +39,35 @@ from lazyarr.jitting.regions.region import (
     Variables,
     variables_of,
 )
-from lazyarr.jitting.regions.syntax_building import STORE, Builder
+from lazyarr.jitting.regions.syntax_building import LOAD, STORE, Builder
 from lazyarr.runtime.settings import current
 
 RESTING = Outcome(-1, {})
 """Tells a loop to take its next steps as they were written."""
 STEPPED = Outcome(-2, {})
 """Tells a loop that its present step is done."""
+_RAN_OUT = -3
+"""Where a region resumes if its loop's `else` is due."""
 _MAX_MISSES = 8
+_MANY_STEPS, _MANY_RUNS = 32, 64
+_PER_NODE = 10
+"""The nanoseconds that Python takes for a node of syntax, at least."""
+_STATEMENT, _STEP, _ENTRY, _LOOK = 700, 2500, 4000, 10_000
+"""What watching each takes, in the meter's nanoseconds."""
 
 
 class _Site:
-    def __init__(self, outline: Outline, node: ast.stmt, eagerness: float = 1.0) -> None:
+    def __init__(self, outline: Outline, node: ast.stmt, eagerness: float) -> None:
         self.outline, self.node = outline, node
-        self.ledger = Account(eagerness)
-        self._misses = 0
-        self._is_protected = node in outline.protected
+        self.ledger = Ledger(eagerness)
+        self.region: Region | None = None
+        self.missed = 0.0
+        """The arithmetic that it has run plain since its last trace."""
+        self.since = 0.0
+        """The meter's work when that began."""
+        self.visits = self.next_look = self._misses = 0
         findings.compiled.discard(node)  # a cell that is run again has the same syntax tree
-
-    def scope(self, frame: types.FrameType, variables: Variables) -> KnownNames:
-        own = {} if self.outline.is_module else dict(variables)
-        return KnownNames(self.outline.filename, own, frame.f_globals, None, (self.outline.code,))
+        findings.breaks.pop(node, None)
 
     def run(
         self, region: Region, frame: types.FrameType, variables: Variables, cells: Cells
@@ -70,109 +75,158 @@ class _Site:
         """Run the region. After many misses in a row, it is tried only at each look."""
         values = region.run(frame, variables, cells, is_loop=isinstance(self, LoopSite))
         self._misses = 0 if values is not None else self._misses + 1
-        policy.process.region_runs += values is not None
+        meter.overhead += policy.CALL * (values is None)
         return values
 
     @property
     def is_worth_trying(self) -> bool:
-        return self._misses < _MAX_MISSES or self.ledger.wait <= 0
+        return self._misses < _MAX_MISSES or self.visits >= self.next_look
 
-    def agrees(self, estimate: Estimate, span: findings.Lines, **terms: Any) -> bool:
-        objection = self.ledger.objection(estimate, **terms)
-        if objection is not None:
+    def postpone(self) -> None:
+        meter.overhead += _LOOK
+        self.next_look = self.visits + 1 + self.visits // 8 * (not process.compiles_everything)
+
+    def agrees(self, span: findings.Lines, objection: str | None) -> bool:
+        if objection is None:
+            findings.reasons.pop(span, None)
+        else:
             findings.reasons[span] = objection
-            return False
-        findings.reasons.pop(span, None)
-        self.ledger.spend(estimate)
+        return objection is None
+
+    def compile(
+        self, region: Region, frame: types.FrameType, variables: Variables, cells: Cells
+    ) -> Failure | bool:
+        """Return whether there is now a trace that repays its machine code, or the break."""
+        counters = {"_lazyarr_first"}
+        for loop in policy.running.loops:
+            if isinstance(loop, RunningLoop) and max(loop.total, loop.done) > _MANY_STEPS:
+                counters |= loop.site.counters if loop.site.outline is self.outline else set()
+        failure = region.compile(variables, frame.f_globals, cells, self.ledger, counters)
+        if failure is not None:
+            # Other calls may well have arrays of this machine's byte order.
+            arrays = (
+                variables[x] for x in region.inputs if type(variables.get(x)) is metering.array
+            )
+            return all(x.dtype.isnative for x in arrays) and failure
+        if self.ledger.benefit < self.ledger.cost:
+            process.lost += self.ledger.cost / 8  # its capture
+            return self.agrees(region.span, policy.TOO_BRIEF)
+        self.ledger.invest()
+        self.region, self.missed, self.visits, self.next_look = region, 0.0, 0, 0
         return True
 
 
 class StatementSite(_Site):
-    """A statement at which a region may start. Only the head of each run is asked."""
+    """A statement at which a region may start. Only the head of each run looks ahead."""
 
-    def __init__(self, outline: Outline, block: Block, position: int, eagerness: float) -> None:
-        super().__init__(outline, block[position], eagerness)
-        self._rest = block[position:]
-        self.is_head = position == 0 or isinstance(self.node, ast.For | ast.While)
-        self.later: list[StatementSite | None] = []
-        """The sites of the statements that follow in the block."""
-        self._is_first_look = True
-        self._compiled: tuple[Region, int, Block] | None = None
+    def __init__(self, outline: Outline, node: ast.stmt, size: int, eagerness: float) -> None:
+        """`size` counts its own nodes of syntax."""
+        super().__init__(outline, node, eagerness)
+        self.is_head = isinstance(node, ast.For | ast.While)
+        self.following: StatementSite | None = None
+        """The site of the next statement, if that has one."""
+        self._size, self._prints = size, printing_line([node]) == node.lineno
+        self._start = self._mark = self._runs = self._extent = self._whole_extent = 0.0
+        self._built: tuple[Region, Block] | None = None
+        self._resume, self._traces, self._gain = 0, 0, 0.0
 
     def attempt(self, cells: Cells = None) -> Outcome:
-        if self._compiled is not None and self.is_worth_trying:
+        self.visits += 1
+        outcome = NOTHING
+        if self.region is not None and self.is_worth_trying:
             frame = sys._getframe(1)
-            region, resume, _ = self._compiled
-            if (values := self.run(region, frame, variables_of(frame), cells)) is not None:
-                return Outcome(resume, values)
-        self.ledger.wait -= 1
-        return NOTHING if self.ledger.wait >= 0 else self._look(sys._getframe(1), cells)
+            outcome = self._outcome(self.region, frame, variables_of(frame), cells)
+        if outcome is NOTHING and self.is_head and self.visits >= self.next_look:
+            outcome = self._look(sys._getframe(1), cells)
+        self._start, self._traces, self._mark = meter.gain, meter.traces, meter.extent
+        return outcome
+
+    def done(self, result: Any = None) -> Any:
+        """Note that Python has run the statement."""
+        if not self.missed:
+            self.since = meter.work
+            if self._prints:
+                origin = self.outline.filename, self.node.lineno
+                findings.note_broken_line(origin, Break(origin, PRINTS))
+        weight = meter.weight
+        size = _PER_NODE * self._size * weight
+        self._extent = max(self._extent, meter.extent - self._mark + self._size)
+        meter.extent = self._mark + self._extent
+        meter.work += size
+        if meter.gain > self._start:
+            meter.gain += size
+            self.missed += meter.gain - self._start
+        self._runs += weight
+        if self._traces != meter.traces:
+            self.missed = self._runs = 0.0
+        meter.overhead += _STATEMENT
+        return result
+
+    def _outcome(
+        self, region: Region, frame: types.FrameType, variables: Variables, cells: Cells
+    ) -> Outcome:
+        if (values := self.run(region, frame, variables, cells)) is None:
+            return NOTHING
+        self.ledger.earn(self._gain, self._gain)
+        meter.extent += self._whole_extent
+        return Outcome(self._resume, values)
 
     def _look(self, frame: types.FrameType, cells: Cells) -> Outcome:
-        outline, variables = self.outline, variables_of(frame)
-        with signals.unswallowed():
-            run, estimate = self._longest_run(self.scope(frame, variables))
-        self._is_first_look = False
-        if not run:
-            self.ledger.postpone(estimate)
+        self.postpone()
+        if not (sites := self._longest_run()):
             return NOTHING
-        span = findings.span_of(outline.filename, run[0], run[-1])
-        if not self.agrees(estimate, span):
+        outline, run = self.outline, [site.node for site in sites]
+        span, runs = findings.span_of(outline.filename, run[0], run[-1]), max(self._runs, 1)
+        gain = sum(site.missed / max(site._runs, 1) for site in sites)
+        saving = policy.SAVED * gain - policy.CALL
+        if saving < policy.CALL / 4 and not process.compiles_everything:
+            self.agrees(span, policy.TOO_SMALL if self._runs else policy.TOO_BRIEF)
             return NOTHING
+        extent = sum(site._extent for site in sites)
+        if not self.agrees(span, self.ledger.objection(saving * runs, self.since, extent)):
+            return NOTHING
+        variables = variables_of(frame)
         live = None if returns(run) else outline.live_after(run, {**frame.f_globals, **variables})
-        if (
-            self._compiled is not None
-            and self._compiled[2] == run
-            and self._compiled[0].fits(variables)
-        ):
-            region = self._compiled[0]
-        else:
-            region = Region(outline, run, live, variables, span, is_protected=self._is_protected)
-        failure = region.compile(variables, frame.f_globals, cells, self.ledger.benefit)
-        if failure is not None:
-            culprit = failure.statement_among(outline.filename, run) or run[-1]
-            findings.breaks[culprit] = failure.problem
+        if self._built is None or self._built[1] != run or not self._built[0].fits(variables):
+            is_protected = self.node in outline.protected
+            self._built = (
+                Region(outline, run, live, variables, span, is_protected=is_protected),
+                run,
+            )
+        found = self.compile(region := self._built[0], frame, variables, cells)
+        if isinstance(found, Failure):
+            is_whole = found.problem.reason == policy.IN_LIBRARIES
+            for node in run if is_whole else [found.statement_among(span[0], run) or run[-1]]:
+                findings.breaks[node] = found.problem
+                findings.obstacles[findings.span_of(span[0], node, node)] = found.problem
             return self._look(frame, cells)
-        resume = RETURNED if live is None else outline.end[run[-1]]
-        self._compiled = region, resume, run
+        if not found:
+            return NOTHING
+        for site in sites:
+            site.missed = site._runs = 0.0
+        self._resume, self._gain = RETURNED if live is None else outline.end[run[-1]], gain
+        self._whole_extent = extent
         findings.compiled.update(run)
-        values = self.run(region, frame, variables, cells)
-        return NOTHING if values is None else Outcome(resume, values)
+        return self._outcome(region, frame, variables, cells)
 
-    def _longest_run(self, scope: KnownNames) -> tuple[Block, Estimate]:
-        """Return the statements from here that may be captured together, and wake the next head."""
-        outline, estimator = self.outline, Estimator()
-        if self._compiled is not None:  # a miss: what it would gain is not gained yet
-            for node in self._compiled[2]:
-                findings.compiled.discard(node)
-        count, estimate, has_returned = 0, None, False
-        for position, node in enumerate(self._rest):
-            # Code that runs once repays only in a loop, which is quicker to compile alone.
-            is_apart = self._is_first_look and not policy.process.compiles_everything
-            if (
-                position
-                and is_apart
-                and any(map(_is_loop, self._rest[position - 1 : position + 1]))
-            ):
-                break
-            if escapes(node) or (position and self.later[position - 1] is None):
-                break
-            estimator.statement(scope, node)
-            if estimator.problem is not None:
-                findings.note_break(estimator.problem)
-                break
-            has_returned |= returns([node])
-            if not has_returned or outline.ends_function(node):
-                count, estimate = position + 1, estimator.total()
-            if isinstance(node, ast.Return):
-                break
-        if following := next(filter(None, self.later[max(count - 1, 0) :]), None):
-            following.is_head = True
-        return self._rest[:count], estimate or estimator.total()
-
-
-def _is_loop(node: ast.stmt) -> bool:
-    return isinstance(node, ast.For | ast.While)
+    def _longest_run(self) -> list[StatementSite]:
+        """Return the sites from here that may be captured together, and wake the next head."""
+        outline, takes_all = self.outline, process.compiles_everything
+        sites: list[StatementSite] = []
+        site: StatementSite | None = self
+        length, has_returned, has_gained = 0, False, False
+        while site and not (escapes(site.node) or findings.break_in(outline.filename, site.node)):
+            if not (sites or takes_all or site.missed) and site._runs:
+                break  # a line without arithmetic could only be a break
+            sites.append(site)
+            has_returned |= returns([site.node])
+            has_gained |= takes_all or site.missed > 0 or site.node in findings.compiled
+            if has_gained and (not has_returned or outline.ends_function(site.node)):
+                length, has_gained = len(sites), False
+            site = None if isinstance(site.node, ast.Return) else site.following
+        if following := (sites[length - 1] if length else self).following:
+            following.is_head |= self._runs > 0 or takes_all
+        return sites[:length]
 
 
 class LoopSite(_Site):
@@ -184,199 +238,254 @@ class LoopSite(_Site):
 
     node: ast.For | ast.While
 
-    def __init__(self, outline: Outline, node: ast.For | ast.While) -> None:
-        super().__init__(outline, node)
+    def __init__(self, outline: Outline, node: ast.For | ast.While, eagerness: float) -> None:
+        super().__init__(outline, node, eagerness)
         self.ends_early = ends_early(node)
-        self.region: Region | None = None
-        self.is_small = self.is_promising = False
-        self.stride = 4
-        """How many small steps run unwatched at a time."""
-        self.entries = self.steps = 0
-        self._problem: Break | None = None
+        self.sampler = Sampler(may_suspend=outline.may_suspend)
+        self.unwatched = 0
+        """The steps since the last sample."""
+        self.entries = 0
+        self.arms: dict[ast.stmt, _Site] = {}
+        """For each `if` of its body, a site that is visited when that holds."""
+        self.shares_iterator = True
+        """Whether other code may advance an `enumerate` or a `zip` that it goes through."""
+        self.problem: Break | None = None
+        self.is_promising = True
+        self._span = findings.span_of(outline.filename, node, node)
         self._exits: set[ast.stmt] = set()
-        self._is_checked, self._runs = current.settings.check, 0
+        self._built: Region | None = None
+        self._layout = _Layout(range)
+        self._is_checked, self._runs, self._steps_run = current.settings.check, 0, 0
+
+    @property
+    def counters(self) -> set[str]:
+        """The variables that have a new value at each step."""
+        steps = (x for x in self.node.body if isinstance(x, ast.AugAssign))
+        targets = [self.node.target] if isinstance(self.node, ast.For) else []
+        return bound_names([*targets, *(x.target for x in steps)])
+
+    def over(self, items: Any) -> Any:
+        """Note an argument of the `enumerate` or `zip` that it goes through."""
+        self.shares_iterator |= not _is_sequence(items)
+        return items
 
     def enter(self, cells: Cells, *iterable: Any) -> RunningLoop:
         self.entries += 1
+        meter.overhead += _ENTRY
         return RunningLoop(self, cells, *iterable)
 
     def take_over(self, loop: RunningLoop, frame: types.FrameType) -> Outcome:
         """Run the remaining steps in compiled code, up to an exit, if that is possible yet."""
-        rest = loop.rest()
-        variables = variables_of(frame)
-        if rest is not None:
-            bounds = {
-                "_lazyarr_range": range,
-                "_lazyarr_first": rest.start,
-                "_lazyarr_stop": rest.stop,
-                "_lazyarr_step": rest.step,
-            }
-            variables = collections.ChainMap(bounds, variables)  # type: ignore[arg-type]
+        is_due = self.visits >= self.next_look and self.problem is None
+        is_ready = self.region is not None and self.is_worth_trying and loop.is_resumable()
+        if not (is_ready or (is_due and self._repays(loop))):
+            return NOTHING
+        layout, given = loop.rest()
         if self._is_checked:
             # A trace's runs 1, 2, 4 and so on are compared with Python, so those are single steps.
-            limit = 1 if (self._runs + 1).bit_count() == 1 else 2 ** min(self._runs, 40)
-            variables = collections.ChainMap({"_lazyarr_limit": limit}, variables)  # type: ignore[arg-type]
+            is_compared = (self._runs + 1).bit_count() == 1
+            given["_lazyarr_limit"] = 1 if is_compared else 2 ** min(self._runs, 40)
+        variables = collections.ChainMap(given, variables_of(frame))  # type: ignore[arg-type]
         values = None
-        is_possible = rest is not None or isinstance(self.node, ast.While)
-        if self.region is not None and is_possible and self.is_worth_trying:
+        if is_ready and self.region is not None and layout == self._layout:
             values = self.run(self.region, frame, variables, loop.cells)
-        is_due = values is None and self.ledger.wait <= 0
-        if is_due and self._compiles(loop, frame, variables, is_possible) and self.region:
-            values = self.run(self.region, frame, variables, loop.cells)
-        if values is None:
-            return NOTHING
-        self._runs += 1
-        if UNFINISHED in values:
-            loop.skip(values[UNFINISHED] - 1 if rest is not None else 0)
-            return STEPPED
-        taken = values.pop("_lazyarr_taken", 1)
-        loop.skip(taken - 1 if rest is not None else 0)
-        return Outcome(values.pop("_lazyarr_resume", self.outline.end[self.node]), values)
+        is_wanted = values is None and (not is_ready or (is_due and self._repays(loop)))
+        if is_wanted and (region := self._compile(loop, layout, frame, variables)):
+            values = self.run(region, frame, variables, loop.cells)
+        return NOTHING if values is None else self._outcome(loop, values)
 
-    def _compiles(
-        self, loop: RunningLoop, frame: types.FrameType, variables: Variables, is_possible: bool
-    ) -> bool:
-        outline, node, rest = self.outline, self.node, loop.rest()
-        findings.steps[node] = max(self.steps / self.entries, 1)
-        item = rest[len(rest[: 2**62]) // 2] if rest else loop.item
-        with signals.unswallowed():
-            whole, compiled, problem = self._estimate(self.scope(frame, variables), item)
-        self.is_small = self.ledger.is_small(whole)
-        span = findings.span_of(outline.filename, node, node)
-        if problem is None and not is_possible:
-            reason = "it is too small to repay a compiled call, until its whole loop does"
-            findings.reasons.setdefault(span, reason)
-            self.ledger.postpone(whole)  # only the statement's site can compile it, from its start
-            return False
-        is_worthwhile = compiled.share > policy.LEAST_SHARE
-        if compiled.work > policy.LONG_STEP and not compiled.may_grow:
-            is_worthwhile, compiled = False, compiled._replace(cost=2 * compiled.cost)
-        self.is_promising = problem is None and self.region is None and is_worthwhile
-        loop.is_promising = self.is_promising
-        if problem is not None:
-            self.ledger.postpone(whole)
-            findings.reasons[span] = (
-                f"line {problem.origin[1]} is in its loop, and {problem.reason}"
-            )
-            findings.note_break(problem)
-            return False
-        if not loop.done and not policy.process.compiles_everything:
-            self.ledger.postpone(whole)  # a first step binds the variables, and settles their types
-            if findings.steps[node] > 1 or self.entries == 1:
-                self.ledger.wait = 0
-            return False
-        overhead = policy.CALL / max(loop.total, findings.steps[node])
-        if not self.agrees(compiled, span, loop=loop, overhead=overhead):
-            return False
+    def _outcome(self, loop: RunningLoop, values: dict[str, Any]) -> Outcome:
+        end, left = self.outline.end[self.node], loop.total - loop.done
+        taken = values.get(UNFINISHED) or values.pop("_lazyarr_taken", left)
+        resume = values.pop("_lazyarr_resume", end)
+        self.ledger.earn(self.sampler.gain * taken, self.sampler.work * taken)
+        self._runs += 1
+        self._steps_run += taken
+        is_futile = policy.SAVED * self.sampler.gain * self._steps_run < policy.CALL * self._runs
+        if self._runs >= _MANY_RUNS and is_futile and not process.compiles_everything:
+            self.region = None
+            self._give_up(Break(self._span[:2], "it takes too few steps at a time"))
+        # Python's own iterator says whether a list has grown.
+        goes_on = UNFINISHED in values or (resume == _RAN_OUT and any(self._layout.are_lists))
+        loop.has_run_out = resume == _RAN_OUT and not goes_on
+        resume = end if loop.has_run_out else resume
+        if goes_on or resume != end:
+            loop.skip(taken - 1)
+        return STEPPED if goes_on else Outcome(resume, values)
+
+    def _repays(self, loop: RunningLoop) -> bool:
+        """Take a look, and return whether to compile the loop now."""
+        sampler, takes_all = self.sampler, process.compiles_everything
+        if not takes_all:
+            # A first step binds the variables, and settles their types.
+            if not loop.done or sampler.samples < 1 + (sampler.work < policy.LONG_STEP):
+                return False
+            self.postpone()
         loop.is_promising = self.is_promising = False
-        region = self.region
-        if region is None or not region.fits(variables):
-            region = self._build(variables, frame.f_globals, span)
-        failure = region.compile(variables, frame.f_globals, loop.cells, self.ledger.benefit)
-        if failure is not None:
-            self._note(failure)
+        if problem := self._find_exits(loop):
+            return self._give_up(problem)
+        if sampler.work > policy.LONG_STEP and not takes_all:
             return False
-        self.region = region
-        findings.compiled.add(node)
+        steps = max(loop.total, sampler.executions / self.entries, 1)
+        saving = policy.SAVED * sampler.gain - policy.CALL / steps
+        if saving < policy.CALL / steps / 4 and not takes_all:
+            return self.agrees(self._span, policy.TOO_SMALL)
+        ahead = saving * max(loop.total - loop.done, 0)
+        objection = self.ledger.objection(saving * self.visits, self.since, sampler.extent, ahead)
+        # Its parts would be judged on the same terms, and would save less.
+        loop.is_promising = self.is_promising = objection == policy.TOO_BRIEF
+        return self.agrees(self._span, objection)
+
+    def _give_up(self, problem: Break) -> bool:
+        self.problem, self.is_promising = problem, False
+        findings.obstacles[self._span] = problem
+        return False
+
+    def _find_exits(self, loop: RunningLoop) -> Break | None:
+        """Make exits of the statements that are known to break, or return why that will not do."""
+        outline = self.outline
+        if not loop.is_resumable():
+            return Break(self._span[:2], "it goes through neither a range, an array nor numbers")
+        if problem := outline.barrier(changed(self.node, body=[], orelse=[])):
+            return Break(self._span[:2], problem)
+        for node in self.node.body:
+            reason = outline.barrier(node) or ("it returns" * returns([node]))
+            found = findings.break_in(outline.filename, node)
+            if isinstance(node, ast.If) and printing_line(node.body):
+                self._adds_exit(node)
+            if found is None and reason:
+                found = Break((outline.filename, node.lineno), reason)
+            if found is not None and node not in self._exits and not self._adds_exit(node):
+                return found
+        return None
+
+    def _adds_exit(self, node: ast.stmt | None) -> bool:
+        if not isinstance(node, ast.If) or node in self._exits or returns(node.orelse):
+            return False
+        if self.outline.barrier(changed(node, body=[])) or printing_line(node.orelse):
+            return False
+        if (arm := self.arms.get(node)) and arm.visits >= self.sampler.samples > 3:
+            return False  # it is always taken
+        self._exits.add(node)
+        self.region = self._built = None
         return True
 
-    def _note(self, failure: Failure) -> None:
-        culprit = failure.statement_among(self.outline.filename, self.node.body)
-        if isinstance(culprit, ast.If) and culprit not in self._exits and self.region is None:
-            self._exits.add(culprit)
-        else:
-            self._problem = failure.problem
-        findings.breaks[self.node] = failure.problem
-        findings.note_break(failure.problem)
+    def _compile(
+        self, loop: RunningLoop, layout: _Layout, frame: types.FrameType, variables: Variables
+    ) -> Region | None:
+        region = self._built
+        if region is None or layout != self._layout or not region.fits(variables):
+            self.region, self._layout = None, layout
+            region = self._built = self._build(variables, frame.f_globals)
+        found = self.compile(region, frame, variables, loop.cells)
+        if isinstance(found, Failure):
+            culprit = found.statement_among(self.outline.filename, self.node.body)
+            if self._adds_exit(culprit) and process.affords(0):
+                findings.breaks[self.node] = found.problem
+                return self._compile(loop, layout, frame, variables)
+            self._give_up(found.problem)
+            if max(loop.total, loop.done) > _MANY_STEPS:  # too many to unroll from its start
+                findings.breaks[self.node] = found.problem
+        elif found:
+            self.since = meter.work
+            findings.compiled.add(self.node)
+            return region
+        return None
 
-    def _estimate(self, scope: KnownNames, item: Any) -> tuple[Estimate, Estimate, Break | None]:
-        """Estimate a whole step, and the part before and between its exits. Find the exits."""
-        estimator, node, problem = Estimator(), self.node, self._problem
-        estimator.step(scope, changed(node, body=[]), item)
-        problem, left_out = problem or estimator.problem, [0.0, 0.0]
-        for statement in node.body:
-            estimator.problem, before = None, estimator.total()
-            estimator.statement(scope, statement)
-            reason = self.outline.barrier(statement) or ("it returns" * returns([statement]))
-            found = estimator.problem
-            found = found or (Break((scope.filename, statement.lineno), reason) if reason else None)
-            if found is not None and self._may_be_exit(scope, statement):
-                findings.note_break(found)
-                if self.region is None:
-                    self._exits.add(statement)
-            if statement in self._exits:
-                left_out[0] += estimator.gain - before.gain
-                left_out[1] += estimator.cost - before.cost
-            else:
-                problem = problem or found
-        whole = estimator.total()
-        kept = whole._replace(gain=whole.gain - left_out[0], cost=whole.cost - left_out[1])
-        return whole, kept, problem
-
-    def _may_be_exit(self, scope: KnownNames, node: ast.stmt) -> bool:
-        if not isinstance(node, ast.If) or returns(node.orelse):
-            return False
-        if self.outline.barrier(changed(node, body=[])):
-            return False
-        estimator = Estimator()
-        is_always_taken = estimator.truth(scope, node.test) is True
-        estimator.block(scope, node.orelse)
-        return estimator.problem is None and not is_always_taken
-
-    def _build(self, variables: Variables, namespace: Variables, span: findings.Lines) -> Region:
+    def _build(self, variables: Variables, namespace: Variables) -> Region:
         outline, node = self.outline, self.node
         in_reach = {**namespace, **variables}
         make, live = Builder(node.lineno), outline.live_after([node], in_reach)
         start: list[ast.stmt] = []
-        body = list(node.body)
-        if self._exits or self._is_checked:
-            live |= {"_lazyarr_resume", "_lazyarr_taken"}
-            start = [make.assign("_lazyarr_resume", make.constant(outline.end[node]))]
-            for position, statement in enumerate(node.body):
-                if statement in self._exits:
-                    resume = make.assign(
-                        "_lazyarr_resume", make.constant(outline.number[statement] + 1)
-                    )
-                    body[position] = changed(statement, body=[resume, make(ast.Break)])
-                    live |= read_names([statement]) | outline.live_after([statement], in_reach)
-                    live |= outline.liveness.between_steps[node]
-            if self._is_checked:
-                taken, limit = make.name("_lazyarr_taken"), make.name("_lazyarr_limit")
-                first = make.assign("_lazyarr_resume", make.constant(outline.number[node.body[0]]))
-                is_over = make(ast.Compare, taken, [ast.Gt()], [limit])
-                body.insert(0, make.when(is_over, [first, make(ast.Break)]))
-                live |= outline.liveness.between_steps[node] | live_before(node.body)
-            if isinstance(node, ast.For) or self._is_checked:
-                start.append(make.assign("_lazyarr_taken", make.constant(0)))
-                count = make(
-                    ast.AugAssign, make.name("_lazyarr_taken", STORE), ast.Add(), make.constant(1)
-                )
-                body.insert(0, count)
-        loop = changed(node, body=body)
+        body, orelse = list(node.body), []
+
+        def resume_at(number: int) -> ast.stmt:
+            return make.assign("_lazyarr_resume", make.constant(number))
+
+        has_lists = any(self._layout.are_lists)
+        if node.orelse or has_lists:
+            orelse = [resume_at(_RAN_OUT)]
+            live |= outline.private if node.orelse else outline.liveness.between_steps[node]
+        if self._exits or self._is_checked or orelse:
+            live |= {"_lazyarr_resume"}
+            start = [resume_at(outline.end[node])]
+        for position, statement in enumerate(node.body):
+            if statement in self._exits:
+                leave = [resume_at(outline.number[statement] + 1), make(ast.Break)]
+                body[position] = changed(statement, body=leave)
+                live |= read_names([statement]) | outline.live_after([statement], in_reach)
+                live |= outline.liveness.between_steps[node]
+        if isinstance(node, ast.For) and self._layout.kind is not range:
+            body[:0] = self._fetch(make, node.target)
+        if self._is_checked:
+            taken, limit = make.name("_lazyarr_taken"), make.name("_lazyarr_limit")
+            leave = [resume_at(outline.number[node.body[0]]), make(ast.Break)]
+            is_over = make.when(make(ast.Compare, taken, [ast.Gt()], [limit]), leave)
+            body.insert(len(body) - len(node.body), is_over)
+            live |= outline.liveness.between_steps[node] | live_before(node.body)
+        if self._exits or self._is_checked or self.ends_early or has_lists:
+            live |= {"_lazyarr_taken"}
+            start.append(make.assign("_lazyarr_taken", make.constant(0)))
+            one = make.constant(1)
+            body.insert(0, make(ast.AugAssign, make.name("_lazyarr_taken", STORE), ast.Add(), one))
+        for i in itertools.compress(itertools.count(), self._layout.are_lists):
+            length = make(
+                ast.Call, make.name("_lazyarr_len"), [make.name(f"_lazyarr_items{i}")], []
+            )
+            has_shrunk = make.compare(make.name("_lazyarr_position"), ast.GtE, length)
+            body.insert(0, make.when(has_shrunk, [resume_at(_RAN_OUT), make(ast.Break)]))
+        loop = changed(node, body=body, orelse=orelse)
         if isinstance(loop, ast.For):
-            bounds = [
-                make.name(name) for name in ("_lazyarr_first", "_lazyarr_stop", "_lazyarr_step")
-            ]
+            bounds = [make.name(f"_lazyarr_{name}") for name in ("first", "stop", "step")]
             loop.iter = make(ast.Call, make.name("_lazyarr_range"), bounds, [])
+            if self._layout.kind is not range:
+                loop.target = make.name("_lazyarr_position", STORE)
+        is_protected = node in outline.protected
         return Region(
-            outline, [*start, loop], live, variables, span, is_protected=self._is_protected
+            outline, [*start, loop], live, variables, self._span, is_protected=is_protected
         )
 
+    def _fetch(self, make: Builder, target: ast.expr) -> list[ast.stmt]:
+        """Return what gives `target` the item at a position, in the sequences of the layout."""
+        kind, count = self._layout.kind, len(self._layout.are_lists)
+        position = make.name("_lazyarr_position")
+        items: list[ast.expr] = [
+            make(ast.Subscript, make.name(f"_lazyarr_items{i}"), position, LOAD)
+            for i in range(count)
+        ]
+        if kind is enumerate:
+            items.insert(0, make(ast.BinOp, position, ast.Add(), make.name("_lazyarr_offset")))
+        return [make.assign(target, items[0] if kind is None else make(ast.Tuple, items, LOAD))]
 
-_SIZED: tuple[type, ...] = (list, tuple, dict, type({}.items()), type({}.values()))
-_ITERATORS = tuple(type(iter(x)) for x in ([0], (), range(0), np.empty(0)))
+
+def _is_sequence(items: Any) -> bool:
+    kind = type(items)
+    return kind is list or kind is tuple or kind is range or (kind is metering.array and items.ndim)
+
+
+_SIZED = frozenset({"dict", "dict_items", "dict_keys", "dict_values", "set", "str"})
+_SIZED |= {"list_iterator", "tuple_iterator", "range_iterator", "dict_itemiterator"}
 
 
 def _length(items: Any) -> int:
     """Return how many items there are, or 0 if only the user's code could tell."""
     kind = type(items)
-    if kind in (enumerate, zip):
+    if kind is enumerate or kind is zip:
         return _length(next(iter(items.__reduce__()[1]), None))
     if kind is range:
         return len(items[: 2**62])
-    if kind in _SIZED or kind in _ITERATORS or (kind is np.ndarray and items.ndim):
-        return operator.length_hint(items)
-    return 0
+    is_sized = _is_sequence(items) or (kind.__module__ == "builtins" and kind.__name__ in _SIZED)
+    return operator.length_hint(items) if is_sized else 0
+
+
+@exact_equality
+class _Layout(NamedTuple):
+    """How a `for` finds the item at a position."""
+
+    kind: type | None
+    """`range`, `enumerate`, `zip`, or None for a sequence's own items."""
+    are_lists: tuple[bool, ...] = ()
+    """For each sequence that it reads, whether a step could change its length."""
 
 
 class RunningLoop(policy.Progress):
@@ -384,58 +493,104 @@ class RunningLoop(policy.Progress):
 
     item: Any = None
     chunk: Iterator[Any]
+    has_run_out = False
+    """Whether its `else` is due."""
 
     def __init__(self, site: LoopSite, cells: Cells, *iterable: Any) -> None:
-        self._site, self.cells = site, cells
-        items: Any = iterable[0] if iterable else itertools.repeat(None)
-        is_range = type(items) is range and abs(items.stop - items.start) < 2**62
-        self._range: range | None = items if is_range else None
+        self.site, self.cells = site, cells
+        metering.find_numpy()
+        source: Any = iterable[0] if iterable else itertools.repeat(None)
+        self._kind: type | None = None
+        self._sequences, self._offset = [source] if _is_sequence(source) else [], 0
+        if (type(source) is enumerate or type(source) is zip) and not site.shares_iterator:
+            self._kind, parts, *is_strict = source.__reduce__()
+            if self._kind is enumerate:
+                *parts, self._offset = parts
+            self._sequences = [] if is_strict else [x.__reduce__()[1][0] for x in parts]
         # A chain never asks an exhausted iterator again.
-        self.items: Iterator[Any] = iter(items) if is_range else itertools.chain(items)
-        self._taken = 0
-        self._length = _length(items)
+        self.items: Iterator[Any] = (
+            iter(source) if type(source) is range else itertools.chain(source)
+        )
+        self._taken = self._resting = 0
+        self._sample: tuple[float, ...] | None = None
+        self._length = min(map(_length, self._sequences or [source]))
         self.total = 0 if site.ends_early else self._length
-        self.is_promising = site.is_promising
+        self.is_promising, self.started = site.is_promising and self.is_resumable(), meter.work
+        self.step_work = site.sampler.work
+        site.since = site.since or meter.work
         self._listed = policy.running.loops  # a generator may be resumed by another thread
         self._listed.append(self)
 
     def leave(self) -> None:
         self._listed.remove(self)
-        site = self._site
-        site.steps += self._taken if self.total else (self._taken + 1) // 2
-        findings.steps[site.node] = max(site.steps / site.entries, 1)
+        self._close(self._resting if self.total else (self._resting + 1) // 2)
+        meter.extent += self.site.sampler.extent
         del self.items
         self.item = self.cells = None
-        self.chunk = iter(())
+        self.chunk, self._sequences = iter(()), []
 
-    def rest(self) -> range | None:
-        """Return the items that are left, the present one first, if they are a range."""
-        return None if self._range is None else self._range[self.done :]
+    def _close(self, unwatched: int) -> None:
+        """Count the step that was watched, or those that were not."""
+        site, sampler = self.site, self.site.sampler
+        if self._sample is not None:
+            sampler.end(self._sample, _STEP)
+            self._sample, self.step_work = None, sampler.work
+            site.visits += 1
+        elif unwatched:
+            sampler.credit(unwatched)
+            sampler.rest -= unwatched
+            site.unwatched += unwatched
+            site.visits += unwatched
+        self._resting = 0
+
+    def is_resumable(self) -> bool:
+        """Return whether compiled code can go on from the present item."""
+        if isinstance(self.site.node, ast.While):
+            return True
+        firsts = [type(x[0]) for x in self._sequences if type(x) in (list, tuple) and x]
+        are_numbers = all(x is int or x is float or x is complex for x in firsts)
+        return bool(self._sequences) and self._length < 2**62 and are_numbers
+
+    def rest(self) -> tuple[_Layout, dict[str, Any]]:
+        """Return how its items are found, and the variables that give those that are left."""
+        layout, sequences = _Layout(range), self._sequences
+        if not sequences:
+            return layout, {}
+        given: dict[str, Any] = {"range": range, "len": len, "offset": self._offset}
+        if self._kind is None and type(sequences[0]) is range:
+            rest = sequences[0][self.done :]
+        else:
+            layout = _Layout(self._kind, tuple(type(x) is list for x in sequences))
+            rest = range(self.done, min(map(len, sequences)))
+            given |= {f"items{i}": x for i, x in enumerate(sequences)}
+        given |= {"first": rest.start, "stop": rest.stop, "step": rest.step}
+        return layout, {f"_lazyarr_{name}": value for name, value in given.items()}
 
     def skip(self, count: int) -> None:
         """Pass over the steps that a region has taken."""
         if count > 0:
-            next(itertools.islice(self.items, count, count), None)
+            if isinstance(self.site.node, ast.For):
+                next(itertools.islice(self.items, count, count), None)
             self._taken += count
 
     def step(self) -> Outcome:
         """Decide how the step that is about to begin will run."""
-        site, ledger = self._site, self._site.ledger
-        if self._taken > 1 and site.is_small:
-            site.stride = max(site.stride, 2 * self._taken)
+        site, sampler = self.site, self.site.sampler
+        self._close(self._resting)
         self.done += self._taken
-        site.steps += self._taken
-        ledger.wait -= self._taken
         self._taken = 1
-        if site.region is not None or ledger.wait <= 0:
+        if site.region is not None or site.visits >= site.next_look:
             outcome = site.take_over(self, sys._getframe(1))
             if outcome is not NOTHING:
                 return outcome
-        if not site.is_small:
+        if sampler.rest <= 0 or process.compiles_everything:
+            self._sample, site.unwatched = sampler.begin(site.unwatched), 0
             return NOTHING
-        if self.done or site.region is None:
-            self._taken = max(min(site.stride, ledger.wait), 1)
+        if self.done or site.problem is not None:
+            self._taken = sampler.rest
         if self._length:
             self._taken = max(min(self._taken, self._length - self.done), 1)
+        self._resting = self._taken
+        meter.overhead += _STEP
         self.chunk = itertools.chain((self.item,), itertools.islice(self.items, self._taken - 1))
         return RESTING

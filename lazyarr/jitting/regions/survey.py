@@ -14,11 +14,11 @@ from lazyarr.capture.source.liveness import read_names
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.trace import Origin
 from lazyarr.jitting.compiled import Compiled
-from lazyarr.jitting.regions import callees, findings
-from lazyarr.jitting.regions.estimate import estimate_call
-from lazyarr.jitting.regions.findings import Break, Failure
-from lazyarr.jitting.regions.outline import Block, Outline, blocks_of, changed
+from lazyarr.jitting.regions import findings
+from lazyarr.jitting.regions.findings import PRINTS, Break, Failure
+from lazyarr.jitting.regions.outline import Block, Outline, blocks_of, changed, printing_line
 from lazyarr.jitting.regions.syntax_building import compile_function
+from lazyarr.jitting.regions.twins import unwrapped
 from lazyarr.jitting.traces import Refusal
 
 _MAX_CAPTURES = 24
@@ -33,7 +33,7 @@ class Survey(NamedTuple):
 
 
 def survey(callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Survey | None:
-    function, bound = callees.unwrapped(callee)
+    function, bound = unwrapped(callee)
     definition = syntax.definition_of(function) if type(function) is types.FunctionType else None
     if definition is None or not isinstance(definition.node, ast.FunctionDef):
         return None
@@ -59,7 +59,7 @@ def survey(callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Survey |
         plain[culprit] = failure
     failures = {x.problem.origin: x for x in plain.values()}
     pending = {(filename, x.lineno) for x in later}
-    guessed = estimate_call(callee, args, kwargs).problems
+    guessed = [Break((filename, x.lineno), PRINTS) for x in later if printing_line([x]) == x.lineno]
     for known in (*guessed, *filter(None, map(findings.breaks.get, statements))):
         if known.origin in pending or known.origin not in lines:
             failures.setdefault(known.origin, Failure(known))

@@ -1,15 +1,11 @@
 """Makes syntax trees, and compiles them as if they stood where the user's function does."""
 
-import __future__
-
 import ast
 import types
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from lazyarr.capture.source.syntax import own_nodes
-from lazyarr.cpu.shield import shielded
+from lazyarr.capture.source.syntax import compile_again, own_nodes
 from lazyarr.jitting.regions.outline import N, inner_codes
 
 LOAD, STORE = ast.Load(), ast.Store()
@@ -65,18 +61,6 @@ def _generic(kind: type[ast.AST]) -> dict[str, Any]:
     return {"type_params": []} if "type_params" in kind._fields else {}
 
 
-def compile_tree(body: Sequence[ast.stmt], like: types.CodeType) -> types.CodeType:
-    flags = like.co_flags & __future__.annotations.compiler_flag
-
-    def quietly() -> types.CodeType:
-        with warnings.catch_warnings(action="ignore"):  # the original has given them
-            module = ast.Module(list(body), [])
-            code: types.CodeType = compile(module, like.co_filename, "exec", flags, True)
-            return code
-
-    return shielded(quietly)  # the filters belong to the whole process
-
-
 def compile_function(
     node: ast.FunctionDef, original: types.CodeType, class_name: str, free: Iterable[str]
 ) -> types.CodeType:
@@ -89,7 +73,7 @@ def compile_function(
     name = f"___{class_name}"
     holder = make(ast.ClassDef, name, [], [], [node], [], **_generic(ast.ClassDef))
     variables = make.parameters(name for name in free if name != "__class__")
-    module = compile_tree([make.function("<outer>", variables, [holder])], original)
+    module = compile_again([make.function("<outer>", variables, [holder])], original)
     code = next(part for part in inner_codes(module) if part.co_name == node.name)
     code = _renamed(code, code.co_qualname, original.co_qualname)
     return code.replace(co_name=original.co_name)

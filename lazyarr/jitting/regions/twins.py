@@ -1,168 +1,267 @@
-"""The rewritten twins of the user's functions, and the calls that choose between the two."""
+"""The rewritten twins of functions, and the calls that choose between the two."""
 
 from __future__ import annotations
 
 import ast
 import functools
+import gc
 import inspect
-import itertools
+import linecache
 import sys
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lazyarr.capture.source import syntax
-from lazyarr.jitting import signals
-from lazyarr.jitting.regions import callees, policy
-from lazyarr.jitting.regions.estimate import Estimator, KnownNames
+from lazyarr.capture.source.ownership import file_of, home_of, is_inlined, is_users_file
+from lazyarr.jitting.regions import callbacks, policy
+from lazyarr.jitting.regions import meter as metering
+from lazyarr.jitting.regions.meter import Sampler, countdown, meter
 from lazyarr.jitting.regions.outline import Outline, inner_codes
+from lazyarr.jitting.regions.policy import process
 from lazyarr.jitting.regions.region import variables_of
 from lazyarr.jitting.regions.rewriting import Rewriter
-from lazyarr.jitting.regions.syntax_building import (
-    Builder,
-    compile_function,
-    compile_tree,
-    with_objects,
-)
+from lazyarr.jitting.regions.syntax_building import Builder, compile_function, with_objects
 
-_IDLE_AFTER, _IDLE_FOR = 16, 256
-_SOLVERS = frozenset({"solve_ivp", "odeint", "minimize", "least_squares", "root", "fsolve"})
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_HEADROOM = 250
+"""Frames that watching and compiling may need. Calls nearer to Python's limit are not watched."""
+_IDLE_AFTER, _IDLE_FOR = 16, 256
+_OFTEN, _LARGE = 16, 10_000
+"""A library's function is worth a look after this many calls, or if given this many elements."""
+# In the meter's nanoseconds
+_CHOICE, _CALL = 1000, 4000
+_RUN_PER_BYTE, _REWRITE_PER_BYTE, _PARSE_PER_LINE = 4, 5_000, 6_000
+_SCIPY_CALL = 15_000
 
 
 class Twin:
-    """The rewritten code of a function, and whether its calls are large enough to use it."""
+    """The rewritten code of a function, which watches some calls and runs the rest as written."""
 
-    def __init__(self, function: types.FunctionType, eagerness: float) -> None:
+    def __init__(self, original: types.CodeType) -> None:
         self.code: types.CodeType | None = None
-        self.rest = 0
-        """How many more calls run the original."""
-        self._ledger = policy.Account()
-        original = function.__code__
-        definition = None if original.co_flags & _ASYNC else syntax.definition_of(function)
-        if definition is None:
-            return
-        self._body, self._filename = definition.body, definition.filename
-        make = Builder(definition.node.lineno)
+        self.is_settled = bool(original.co_flags & _ASYNC)
+        """Whether it has all the code that it ever will."""
+        self.sampler = Sampler(may_suspend=bool(original.co_flags & inspect.CO_GENERATOR))
+        self.sampler.work = _RUN_PER_BYTE * len(original.co_code)
+        self.rests: Callable[[], bool] = bool
+        self.calls, self.asked = 0.0, 0
+        """Those before it was rewritten: all, and those from watched lines."""
+        self.missed = 0.0
+        """The arithmetic that its calls have run plain."""
+        self._rest = self._credited = 0
+
+    def build(self, function: types.FunctionType, eagerness: float = policy.EAGERNESS) -> None:
+        self.is_settled, original = True, function.__code__
+        process.lost += _cost_of_rewriting(original)
+        _parsed.add(original.co_filename)
         try:
+            if (definition := syntax.definition_of(function)) is None:
+                return
             outline = Outline(definition.body, original.replace(), definition.class_name)
-            self._caller = outline.code
-            call_site = functools.partial(CallSite, function.__globals__.get("__name__"))
-            rewriter = Rewriter(outline, function.__globals__, call_site, eagerness)
-            body = rewriter.body()
-            if outline.has_regions:
-                body.insert(0, make(ast.Expr, make.method(rewriter.object(make, self), "begin")))
-            node = make.function("<twin>", definition.node.args, body)
+            rewriter = Rewriter(outline, function.__globals__, CallSite, eagerness)
+            make = Builder(original.co_firstlineno)
+            node = make.function("<twin>", definition.node.args, rewriter.function(self))
             code = compile_function(node, outline.code, outline.class_name, original.co_freevars)
         except (SyntaxError, RecursionError):  # nested too deeply for the added blocks
             return
         if code.co_freevars == original.co_freevars:
             self.code = with_objects(code, rewriter.objects)
+            _twins[id(self.code)] = self, None
+            weakref.finalize(self.code, _twins.pop, id(self.code), None).atexit = False
 
-    def begin(self) -> None:
-        ledger = self._ledger
-        ledger.wait -= 1
-        if ledger.wait < 0:
-            frame, estimator = sys._getframe(1), Estimator()
-            variables = dict(variables_of(frame))
-            scope = KnownNames(self._filename, variables, frame.f_globals, None, (self._caller,))
-            with signals.unswallowed():
-                estimator.block(scope, self._body)
-            ledger.postpone(estimate := estimator.total())
-            if ledger.is_small(estimate):
-                self.rest, ledger.wait = ledger.wait, 0
+    def begin(self) -> tuple[float, ...] | None:
+        """Start to watch a call, unless the stack is too deep."""
+        rest, self._rest = self._rest, 0
+        self.credit(rest - self._credited)
+        self._credited = 0
+        try:
+            sys._getframe(max(sys.getrecursionlimit() - _HEADROOM, 0))
+        except ValueError:
+            return self.sampler.begin(rest)
+        self.rests = countdown(_HEADROOM)
+        return None
+
+    def end(self, start: tuple[float, ...]) -> None:
+        self.sampler.end(start, _CALL)
+        meter.extent += self.sampler.extent
+        self.missed += self.sampler.gain
+        if self.sampler.rest and not process.compiles_everything:
+            self._rest, self._credited = self.sampler.rest, 0
+            self.rests = countdown(self._rest)
+
+    def credit(self, calls: int) -> None:
+        """Count calls that are not watched."""
+        if calls > 0:
+            self._credited += calls
+            self.missed += calls * self.sampler.gain
+            self.sampler.credit(calls)
+
+    def lend_rest(self) -> int:
+        """Return how many calls a caller may make of the original without asking."""
+        left, self.rests = max(self._rest - self._credited, 0), bool
+        self.credit(left)
+        return left
 
 
 # By identity, since equal code objects may come from different files.
-_twins: dict[int, tuple[Twin, weakref.ref[types.CodeType]]] = {}
+_twins: dict[int, tuple[Twin, weakref.ref[types.CodeType] | None]] = {}
+_parsed: set[str] = set()
 
 
-def _twin_of(function: types.FunctionType, eagerness: float = 1.0) -> Any:
-    """Return a function like this one whose code is rewritten, or this one."""
-    key = id(function.__code__)
-    if key not in _twins:
-        forget = weakref.ref(function.__code__, lambda _, twins=_twins: twins.pop(key, None))  # type: ignore[misc]
-        _twins[key] = Twin(function, eagerness), forget
-    twin = _twins[key][0]
-    if twin.code is None or twin.rest > 0:
-        twin.rest -= 1
-        return function
+def twin_of(function: types.FunctionType) -> Twin:
+    code = function.__code__
+    if (found := _twins.get(key := id(code))) is None:
+        forget = weakref.ref(code, lambda _, twins=_twins: twins.pop(key, None))  # type: ignore[misc]
+        found = _twins[key] = Twin(code), forget
+    return found[0]
+
+
+def _cost_of_rewriting(code: types.CodeType) -> float:
+    lines = () if code.co_filename in _parsed else linecache.getlines(code.co_filename)
+    return _REWRITE_PER_BYTE * (len(code.co_code) + 100) + _PARSE_PER_LINE * len(lines)
+
+
+def unwrapped(function: Any) -> tuple[Any, tuple[Any, ...]]:
+    """Return the function behind a method, a partial or an object, and the arguments it binds."""
+    kind = type(function)
+    if kind is types.MethodType and type(function.__func__) is types.FunctionType:
+        return function.__func__, (function.__self__,)
+    if kind is functools.partial:
+        inner, bound = unwrapped(function.func)
+        return inner, (*bound, *function.args)
+    if kind is not types.FunctionType and not issubclass(kind, type):
+        method = next((vars(x)["__call__"] for x in kind.__mro__ if "__call__" in vars(x)), None)
+        if is_inlined(method):
+            return method, (function,)
+    return function, ()
+
+
+def _with_code(callee: Any, function: Any, bound: tuple[Any, ...], code: types.CodeType) -> Any:
+    """Return a callable like `callee`, whose `function` has other code."""
     name, defaults, closure = function.__name__, function.__defaults__, function.__closure__
-    new = types.FunctionType(twin.code, function.__globals__, name, defaults, closure)
+    new = types.FunctionType(code, function.__globals__, name, defaults, closure)
     new.__kwdefaults__, new.__qualname__ = function.__kwdefaults__, function.__qualname__
-    return new
-
-
-def _rewritten(callee: Any, is_wanted: Callable[[Any], bool], eagerness: float = 1.0) -> Any:
-    function, bound = callees.unwrapped(callee)
-    if type(function) is not types.FunctionType or not is_wanted(function):
-        return callee
-    twin = _twin_of(function, eagerness)
-    if twin is function or function is callee:
-        return callee if twin is function else twin
     if type(callee) is functools.partial:
-        return functools.partial(twin, *bound, **callee.keywords) if _is_flat(callee) else callee
-    return types.MethodType(twin, bound[0])
+        is_flat = type(callee.func) is not functools.partial
+        return functools.partial(new, *bound, **callee.keywords) if is_flat else callee
+    return new if function is callee else types.MethodType(new, bound[0])
 
 
-def _is_flat(partial: functools.partial[Any]) -> bool:
-    return type(partial.func) is not functools.partial
-
-
-def in_regions(function: Any, has_break: bool) -> Any:
+def in_regions(callee: Any, *, is_decorated: bool = False) -> Any:
     """Return what to call in place of a jitted function, for one call that is not compiled."""
-    policy.process.start_cost = 0
-    return _rewritten(function, callable, policy.DECORATED_EAGERNESS if has_break else 1)
+    process.import_cost = 0
+    function, bound = unwrapped(callee)
+    if type(function) is not types.FunctionType:
+        return callee
+    if not (twin := twin_of(function)).is_settled:
+        twin.build(function, policy.DECORATED_EAGERNESS if is_decorated else policy.EAGERNESS)
+    return callee if twin.code is None else _with_code(callee, function, bound, twin.code)
+
+
+def adopt(value: Any) -> None:
+    """Let a function of the user's have regions, whoever calls it."""
+    function = unwrapped(value)[0]
+    if type(function) is not types.FunctionType or not is_users_file(function.__code__.co_filename):
+        return
+    twin = twin_of(function)
+    if not twin.is_settled and callbacks.computes(function.__code__):
+        twin.build(function)
+    if twin.code is not None:
+        callbacks.lend_code(function, twin.code)
 
 
 class CallSite:
-    """A call on a plain line. While its callees have nothing to gain, it is not asked."""
+    """A call on a plain line."""
 
-    __slots__ = ("_is_users", "_unchanged", "is_idle")
+    __slots__ = ("_borrows", "_is_foreign", "_names", "_unchanged", "is_idle")
 
-    def __init__(self, module: Any) -> None:
-        self._is_users = functools.partial(callees.is_users, caller={"__name__": module})
-        self._unchanged = 0
+    def __init__(self, names: Sequence[str], *, is_sampled: bool) -> None:
+        """`names` are among its arguments. Unless it `is_sampled`, it finds its own rest."""
+        self._names, self._borrows = names, not is_sampled
+        self._is_foreign, self._unchanged = False, 0
         self.is_idle: Callable[[], bool] = bool
 
     def choose(self, callee: Any) -> Any:
-        chosen = _rewritten(callee, self._is_users)
-        if chosen is not callee:
-            self._unchanged = 0
-        elif type(callee) is types.FunctionType and _is_solver(callee):
-            return functools.partial(self._solve, callee)
-        else:
-            self._unchanged += 1
-            if self._unchanged > _IDLE_AFTER:
-                self.is_idle = functools.partial(next, itertools.repeat(True, _IDLE_FOR), False)
-        return chosen
+        meter.overhead += _CHOICE
+        function, bound = unwrapped(callee)
+        if not is_inlined(function):
+            home = home_of(function)
+            self._is_foreign = not is_users_file(file_of(sys.modules.get(home)) or "<frozen>")
+            if home == "scipy":
+                metering.count(_SCIPY_CALL)
+            return self._leave(callee)
+        twin, is_users = twin_of(function), is_users_file(function.__code__.co_filename)
+        self._is_foreign = not is_users
+        if not twin.is_settled:
+            twin.calls += meter.weight
+            twin.asked += 1
+            if is_users or (
+                twin.asked.bit_count() == 1 and self._is_worth_a_look(twin, function, bound)
+            ):
+                twin.build(function)
+        if twin.code is None:
+            twin.sampler.credit(1)
+            return self._leave(callee)
+        self._unchanged = 0
+        if function.__code__ is twin.code:
+            return callee
+        if not twin.rests():
+            return _with_code(callee, function, bound, twin.code)
+        twin.credit(1)
+        meter.extent += twin.sampler.extent
+        if self._borrows:
+            self.is_idle = countdown(twin.lend_rest())
+        return callee
 
-    def _solve(self, solver: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """A solver's time goes to the function that it is given, which it only calls."""
-        if args and self._is_users(args[0]) and "workers" not in kwargs:
-            function = args[0]
+    def _leave(self, callee: Any) -> Any:
+        self._unchanged += 1
+        if self._borrows and self._unchanged > _IDLE_AFTER:
+            self.is_idle = countdown(max(_IDLE_FOR, self._unchanged * _IDLE_AFTER))
+        return callee
 
-            @functools.wraps(function)
-            def call(*args: Any, **kwargs: Any) -> Any:
-                return _twin_of(function)(*args, **kwargs)
+    def _is_worth_a_look(self, twin: Twin, function: Any, bound: tuple[Any, ...]) -> bool:
+        """Return whether a library's function may spend long on arrays."""
+        meter.overhead += 10 * _CALL
+        values = [*function.__globals__.values()]
+        uses_numpy = any(type(x) is types.ModuleType and x.__name__ == "numpy" for x in values)
+        if not (uses_numpy or function.__closure__ or bound):
+            twin.is_settled = True
+            return False
+        if not process.affords(_cost_of_rewriting(function.__code__), is_speculative=True):
+            return False
+        if twin.calls >= _OFTEN:
+            return True
+        metering.find_numpy()
+        frame = sys._getframe(2)
+        variables = variables_of(frame)
+        given = [variables.get(name, frame.f_globals.get(name)) for name in self._names]
+        given += [x for part in (*given, *bound) for x in _parts(part)]
+        return any(type(x) is metering.array and x.size >= _LARGE for x in given)
 
-            args = (call, *args[1:])
-        return solver(*args, **kwargs)
+    def hand_over(self, argument: Any) -> Any:
+        """A library may spend its time in a function that it is given."""
+        if self._is_foreign and callable(argument):
+            meter.overhead += _CHOICE
+            adopt(argument)
+        return argument
 
 
-def _is_solver(function: types.FunctionType) -> bool:
-    return function.__name__ in _SOLVERS and str(function.__module__).startswith("scipy.")
+def _parts(value: Any) -> list[Any]:
+    """Return the items of a tuple or the attributes of an object, running none of its code."""
+    parts = gc.get_referents(value) if type(value) is not list else []
+    return [*parts[:64], *(x for part in parts[:4] if type(part) is dict for x in part.values())]
 
 
 def module_code(tree: ast.Module, original: types.CodeType, *, is_open: bool) -> types.CodeType:
     """Return the code of a script or a cell, rewritten. `original` is what Python compiles."""
     try:
-        outline = Outline(tree.body, original, is_open=is_open)
-        rewriter = Rewriter(outline, {}, functools.partial(CallSite, "__main__"))
-        code = with_objects(compile_tree(rewriter.body(), original), rewriter.objects)
+        rewriter = Rewriter(Outline(tree.body, original, is_open=is_open), {}, CallSite)
+        code = with_objects(syntax.compile_again(rewriter.module(), original), rewriter.objects)
     except (SyntaxError, RecursionError):
         return original
+    _parsed.add(code.co_filename)
     _register(code, tree)
     return code
 
