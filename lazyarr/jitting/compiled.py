@@ -53,7 +53,6 @@ class Compiled:
         self.function = function
         self._is_thrifty = is_thrifty
         self._gate: Gate | None = None
-        self._is_small = False
         self.name: str = getattr(function, "__qualname__", type(function).__name__)
         self.parameters = parameters or Parameters(function, (), ())
         self.latest: Entry = lambda args, kwargs: MISS
@@ -118,7 +117,7 @@ class Compiled:
         """Return whether to capture a call that no trace serves."""
         if not self._is_thrifty or any(map(is_lazy_array, (*args, *kwargs.values()))):
             return True
-        if self.history.count == 1 and self._is_small and not self._breaks:
+        if self.history.count == 1 and self._nodes < _FEW_NODES and not self._breaks:
             return True  # it costs less than the import of what would judge it
         if self.history.count or self._breaks:
             self._gate = self._gate or on_demand.module(REGIONS).Gate(self.function)
@@ -150,7 +149,6 @@ class Compiled:
             if not self._is_thrifty:  # its guards may also cover calls that would compile
                 return trace
         else:
-            self._is_small = sum(1 for _ in at_any_depth(captured.graph.nodes)) < _FEW_NODES
             mutable = self.parameters.mutable_names(args, kwargs)
             trace = GuardedTrace(self.function, captured, Program(captured, mutable), self._admits)
             self._breaks, self._nodes = [], sum(1 for _ in at_any_depth(captured.graph.nodes))

@@ -1,6 +1,7 @@
 """Keeps the frames that lazyarr adds to the stack from counting against Python's limit."""
 
 import contextlib
+import ctypes
 import sys
 import threading
 import traceback
@@ -32,8 +33,6 @@ def discount_stack() -> None:
     count = sum(1 for _ in traceback.walk_stack(sys._getframe(1)))
     if sys.version_info >= (3, 12):
         return _change_limit(count)
-    import ctypes
-
     # This leaves the limit for the program to read and set. Each `exec` counts once more.
     for _ in range(count + 2):
         ctypes.pythonapi.Py_LeaveRecursiveCall()

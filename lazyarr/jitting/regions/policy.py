@@ -8,6 +8,8 @@ from lazyarr.jitting.regions.meter import meter
 # Nanoseconds on a typical machine, like the counts.
 CALL = 12_000
 """Of fetching and checking a region's inputs, and storing its results."""
+FINAL_CALL = 5_000
+"""Of a region that ends its function, and so has no variables to store."""
 SAVED = 0.75
 """The part of its counted arithmetic that compiling saves."""
 LONG_STEP = 3_000_000
@@ -103,6 +105,8 @@ class Ledger:
         self.eagerness = eagerness
         self.cost = 0.0
         """What its last capture says that compiling takes."""
+        self.entering, self.reading = CALL, 0
+        """What a compiled call takes: any, and for all that this one reads."""
         self.benefit = 0.0
         """What compiling was last expected to save."""
         self.debt = 0.0
@@ -135,6 +139,10 @@ class Ledger:
             return KEEPS_CHANGING if wasted > 1 else TOO_BRIEF
         return None if process.affords(self.debt + process.import_cost) else OUT_OF_BUDGET
 
+    def saving(self, gain: float) -> float:
+        """Return what a compiled call saves, in place of this much arithmetic."""
+        return SAVED * gain - self.entering - self.reading
+
     def write_off(self) -> None:
         """Give up the last trace's debt, since another is needed."""
         self._wasted += self.debt > 0
@@ -149,9 +157,11 @@ class Ledger:
 
     def earn(self, gain: float, work: float) -> None:
         """Note a compiled run, in place of plain code that would have had these counts."""
-        saved = SAVED * gain - CALL
+        saved = self.saving(gain)
         self.debt -= saved
         process.region_runs += 1
         meter.saved += saved
         meter.work += work * meter.weight
-        meter.gain += CALL * meter.weight  # which a larger region would save
+        meter.gain += (
+            self.entering + self.reading
+        ) * meter.weight  # which a larger region would save

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import ctypes
 import math
 import sys
 import types
@@ -72,8 +73,6 @@ def _assign(frame: types.FrameType, values: Variables) -> dict[str, Any]:
             variables.clear()
         variables.update({name: value for name, value in values.items() if name not in ours})
         if is_snapshot:
-            import ctypes
-
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
             variables.clear()
     return ours
@@ -136,6 +135,7 @@ class Region:
             definition.liveness.always |= set(self.outputs) & outline.private
         syntax.register(self._code, definition)
         self._traces: RegionTraces | None = None
+        self._function: types.FunctionType | None = None
         self._namespace: dict[str, Any] | None = None
 
     def fits(self, variables: Variables) -> bool:
@@ -154,7 +154,10 @@ class Region:
         self, variables: Variables, namespace: dict[str, Any], cells: Cells
     ) -> Sequence[Any] | None:
         try:
-            function = types.FunctionType(self._code, namespace, closure=self._closure(cells))
+            function = self._function
+            if function is None or function.__closure__ or function.__globals__ is not namespace:
+                function = types.FunctionType(self._code, namespace, closure=self._closure(cells))
+                self._function = None if function.__closure__ else function
             return (function, *[variables[name] for name in self.inputs])
         except KeyError:
             return None
@@ -195,10 +198,13 @@ class Region:
             return None
         if not self.fits(variables):
             return None
-        with signals.Hold():
-            found = self._traces.run(arguments)
-            if type(found) is list:
-                return _assign(frame, self._values(found[0]))
+        if self._returns:  # so it assigns nothing, and the trace sees to signals
+            if type(found := self._traces.run(arguments)) is list:
+                return {RESULT: found[0]}
+        else:
+            with signals.Hold():
+                if type(found := self._traces.run(arguments)) is list:
+                    return _assign(frame, self._assigned | dict(zip(self.outputs, found[0])))
         if found is None:
             return None
         continuations = on_demand.module("lazyarr.jitting.regions.continuations")
@@ -214,8 +220,3 @@ class Region:
             return {UNFINISHED: result.steps}
         outputs = {name: assigned[name] for name in self.outputs if name in assigned}
         return {RESULT: result} if self._returns else _assign(frame, outputs)
-
-    def _values(self, result: Any) -> dict[str, Any]:
-        return (
-            {RESULT: result} if self._returns else self._assigned | dict(zip(self.outputs, result))
-        )

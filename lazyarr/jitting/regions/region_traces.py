@@ -19,9 +19,12 @@ from lazyarr.jitting.regions.outline import inner_codes
 from lazyarr.jitting.regions.policy import Ledger
 from lazyarr.jitting.regions.syntax_building import Builder
 from lazyarr.jitting.traces import WARN_AT_TRACES, Refusal
+from lazyarr.ops.fft import FFT
 from lazyarr.ops.reductions import MATMUL
 
 _FORGIVEN_FAILURES = 2
+_PER_READ, _LOANS = 100, 12_000
+"""What each value that it reads, and borrowing generators, add to a call."""
 _LEAST_SHARE, _LIBRARY_PASSES, _NUMPY_CALL = 0.2, 10, 500
 _MAX_STATEMENTS, _MAX_UNROLLED = 10_000, 32
 
@@ -62,6 +65,8 @@ class RegionTraces(Compiled):
         if not isinstance(trace, Refusal):
             nodes = [*at_any_depth(trace.captured.graph.nodes)]
             ledger.cost = policy.TRACE + len(nodes) * policy.PER_NODE
+            sources = trace.captured.sources
+            ledger.reading = _PER_READ * len(sources.variables) + _LOANS * bool(sources.loans)
             if policy.process.compiles_everything or _fusible_share(nodes) > _LEAST_SHARE:
                 return None
             self._traces.remove(trace.program)
@@ -98,6 +103,8 @@ def _fusible_share(nodes: Sequence[Node]) -> float:
             amount = hint(work(node))
             if node.op is MATMUL:
                 library += amount // 2
+            elif node.op is FFT:  # which takes about a third of NumPy's time
+                fusible += _LIBRARY_PASSES * amount // 2
             elif is_library_call(node):
                 library += _LIBRARY_PASSES * amount
             else:

@@ -94,9 +94,17 @@ class _Site:
         return objection is None
 
     def compile(
-        self, region: Region, frame: types.FrameType, variables: Variables, cells: Cells
+        self,
+        region: Region,
+        frame: types.FrameType,
+        variables: Variables,
+        cells: Cells,
+        gain: float,
     ) -> Failure | bool:
-        """Return whether there is now a trace that repays its machine code, or the break."""
+        """Return whether there is now a trace that repays its machine code, or the break.
+
+        `gain` is the arithmetic that a run would do.
+        """
         counters = {"_lazyarr_first"}
         for loop in policy.running.loops:
             if isinstance(loop, RunningLoop) and max(loop.total, loop.done) > _MANY_STEPS:
@@ -108,9 +116,10 @@ class _Site:
                 variables[x] for x in region.inputs if type(variables.get(x)) is metering.array
             )
             return all(x.dtype.isnative for x in arrays) and failure
-        if self.ledger.benefit < self.ledger.cost:
+        is_small = self.ledger.saving(gain) < 0 and not process.compiles_everything
+        if is_small or self.ledger.benefit < self.ledger.cost:
             process.lost += self.ledger.cost / 8  # its capture
-            return self.agrees(region.span, policy.TOO_BRIEF)
+            return self.agrees(region.span, policy.TOO_SMALL if is_small else policy.TOO_BRIEF)
         self.ledger.invest()
         self.region, self.missed, self.visits, self.next_look = region, 0.0, 0, 0
         return True
@@ -178,8 +187,10 @@ class StatementSite(_Site):
         outline, run = self.outline, [site.node for site in sites]
         span, runs = findings.span_of(outline.filename, run[0], run[-1]), max(self._runs, 1)
         gain = sum(site.missed / max(site._runs, 1) for site in sites)
-        saving = policy.SAVED * gain - policy.CALL
-        if saving < policy.CALL / 4 and not process.compiles_everything:
+        self.ledger.entering = policy.FINAL_CALL if returns(run) else policy.CALL
+        if (
+            saving := self.ledger.saving(gain)
+        ) < self.ledger.entering / 4 and not process.compiles_everything:
             self.agrees(span, policy.TOO_SMALL if self._runs else policy.TOO_BRIEF)
             return NOTHING
         extent = sum(site._extent for site in sites)
@@ -193,7 +204,7 @@ class StatementSite(_Site):
                 Region(outline, run, live, variables, span, is_protected=is_protected),
                 run,
             )
-        found = self.compile(region := self._built[0], frame, variables, cells)
+        found = self.compile(region := self._built[0], frame, variables, cells, gain)
         if isinstance(found, Failure):
             is_whole = found.problem.reason == policy.IN_LIBRARIES
             for node in run if is_whole else [found.statement_among(span[0], run) or run[-1]]:
@@ -301,7 +312,7 @@ class LoopSite(_Site):
         self.ledger.earn(self.sampler.gain * taken, self.sampler.work * taken)
         self._runs += 1
         self._steps_run += taken
-        is_futile = policy.SAVED * self.sampler.gain * self._steps_run < policy.CALL * self._runs
+        is_futile = self.ledger.saving(self.sampler.gain * self._steps_run / self._runs) < 0
         if self._runs >= _MANY_RUNS and is_futile and not process.compiles_everything:
             self.region = None
             self._give_up(Break(self._span[:2], "it takes too few steps at a time"))
@@ -326,8 +337,8 @@ class LoopSite(_Site):
             return self._give_up(problem)
         if sampler.work > policy.LONG_STEP and not takes_all:
             return False
-        steps = max(loop.total, sampler.executions / self.entries, 1)
-        saving = policy.SAVED * sampler.gain - policy.CALL / steps
+        steps = self._steps(loop)
+        saving = self.ledger.saving(sampler.gain * steps) / steps
         if saving < policy.CALL / steps / 4 and not takes_all:
             return self.agrees(self._span, policy.TOO_SMALL)
         ahead = saving * max(loop.total - loop.done, 0)
@@ -335,6 +346,9 @@ class LoopSite(_Site):
         # Its parts would be judged on the same terms, and would save less.
         loop.is_promising = self.is_promising = objection == policy.TOO_BRIEF
         return self.agrees(self._span, objection)
+
+    def _steps(self, loop: RunningLoop) -> float:
+        return max(loop.total, self.sampler.executions / self.entries, loop.done, 1)
 
     def _give_up(self, problem: Break) -> bool:
         self.problem, self.is_promising = problem, False
@@ -377,7 +391,8 @@ class LoopSite(_Site):
         if region is None or layout != self._layout or not region.fits(variables):
             self.region, self._layout = None, layout
             region = self._built = self._build(variables, frame.f_globals)
-        found = self.compile(region, frame, variables, loop.cells)
+        gain = self.sampler.gain * self._steps(loop)
+        found = self.compile(region, frame, variables, loop.cells, gain)
         if isinstance(found, Failure):
             culprit = found.statement_among(self.outline.filename, self.node.body)
             if self._adds_exit(culprit) and process.affords(0):
