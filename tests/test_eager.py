@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
-from lazyarr.api.arrays import direct_calls
+from lazyarr.api.arrays import thin_functions
 from lazyarr.ir.node import now
 from lazyarr.lazy import auto as lazy_auto
 from lazyarr.lazy import history
@@ -52,9 +52,22 @@ def sample(dtype):
     return np.array([0, 1, 2, 3, *special]).astype(dtype)
 
 
-def outcome(function, *values):
+def stop_remembering():
+    history.attention.left = 1
+    history.attention.spend()
+
+
+def outcome(function, *values, is_remembered=False):
+    history.attention.starts.clear()
+    copies = [x.copy() if type(x) is np.ndarray else x for x in values]
+    operands = [xp.asarray(x) if type(x) is np.ndarray else x for x in copies]
+    if not is_remembered:
+        stop_remembering()
+        for x in operands:
+            if isinstance(x, xp.Array):
+                x[...]  # which puts its values at hand
     try:
-        answer = function(*(xp.asarray(x) if type(x) is np.ndarray else x for x in values))
+        answer = function(*operands)
     except (TypeError, ValueError, IndexError, OverflowError) as error:
         return "when recorded", type(error)
     try:
@@ -64,9 +77,13 @@ def outcome(function, *values):
 
 
 def assert_as_if_recorded(function, *values):
-    found = outcome(function, *values)
     with xp.config(backend="numpy"):
         expected = outcome(function, *values)
+    for is_remembered in (False, True):
+        _assert_same(outcome(function, *values, is_remembered=is_remembered), expected, values)
+
+
+def _assert_same(found, expected, values):
     assert found[0] == expected[0], values
     if isinstance(expected[1], type):
         assert found[1] is expected[1], values
@@ -86,7 +103,7 @@ def test_operators(function):
 
 
 @pytest.mark.parametrize(
-    "theirs", [*direct_calls._PRIMITIVES, *direct_calls._REDUCTIONS], ids=lambda f: f.__name__
+    "theirs", [*thin_functions._UFUNCS, *thin_functions._REDUCTIONS], ids=lambda f: f.__name__
 )
 def test_functions_that_call_numpy_directly(theirs):
     ours = getattr(xp, theirs.__name__)
@@ -96,7 +113,7 @@ def test_functions_that_call_numpy_directly(theirs):
                 assert_as_if_recorded(ours, a, b)
             continue
         assert_as_if_recorded(ours, a)
-        for axis in (0, -1, 1) if theirs in direct_calls._REDUCTIONS else ():
+        for axis in (0, -1, 1) if theirs in thin_functions._REDUCTIONS else ():
             assert_as_if_recorded(lambda x: ours(x, axis=axis, keepdims=True), a)  # noqa: B023
 
 
@@ -118,15 +135,46 @@ DIRECT = {
     np.where: [lambda f, x: f(x, x, 300), lambda f, x: f(x[1], 1, 2.0), lambda f, x: f(x)[0]],
     np.eye: [lambda f, x: f(3), lambda f, x: f(2, 3), lambda f, x: f(-1)],
     np.outer: [lambda f, x: f(x, x[:2])],
+    **dict.fromkeys(
+        (np.column_stack, np.concatenate, np.hstack, np.stack, np.vstack),
+        (lambda f, x: f([x, x * 2]), lambda f, x: f((x,)), lambda f, x: f([x, x[1:], x[0]])),
+    ),
+    **dict.fromkeys(
+        (np.asarray, np.array, np.astype, np.zeros_like, np.ones_like, np.empty_like),
+        [lambda f, x, to=to: f(x[::-1], to) for to in (*DTYPES, "float16", xp.uint32)]
+        + [lambda f, x: f(x[4], "int16"), lambda f, x: f(x[3]), lambda f, x: f([x[1], 2])],
+    ),
+    **dict.fromkeys(
+        (np.copy, np.count_nonzero, np.cumulative_prod, np.cumulative_sum, np.diff, np.sort),
+        (lambda f, x: f(x), lambda f, x: f(x[1]), lambda f, x: f(_matrix(x), axis=0)),
+    ),
+    **dict.fromkeys(
+        (np.argsort, np.linalg.vector_norm, np.ravel, np.squeeze, np.flip, np.matrix_transpose),
+        (lambda f, x: f(x), lambda f, x: f(x[:0]), lambda f, x: f(_matrix(x).T)),
+    ),
+    **dict.fromkeys(
+        (np.dot, np.matmul, np.searchsorted, np.take, np.full_like),
+        (lambda f, x: f(x[:4], x[:4]), lambda f, x: f(x[:4], 300), lambda f, x: f(x[:4], x[1])),
+    ),
+    **dict.fromkeys(
+        (np.reshape, np.broadcast_to, np.expand_dims, np.transpose),
+        (lambda f, x: f(x, (1, 6)), lambda f, x: f(_matrix(x), (1, 0)), lambda f, x: f(x, -1)),
+    ),
+    np.full: [lambda f, x: f(2, x[3]), lambda f, x: f((2, 6), x), lambda f, x: f(2, 300, x.dtype)],
+    np.arange: [
+        lambda f, x: f(1, 4, dtype=x.dtype),
+        lambda f, x: f(0.5, 3),
+    ],
+    np.linspace: [lambda f, x: f(0, x[3], 4), lambda f, x: f(0, 9, 4, dtype=x.dtype)],
+    np.var: [lambda f, x: f(x, ddof=6), lambda f, x: f(_matrix(x), 1, correction=1.5)],
 }
-JOINS = [lambda f, x: f([x, x * 2]), lambda f, x: f((x,)), lambda f, x: f([x, x[1:], x[0]])]
 
 
-@pytest.mark.parametrize("theirs", direct_calls._OTHERS, ids=lambda f: f.__name__)
+@pytest.mark.parametrize("theirs", DIRECT, ids=lambda f: f.__name__)
 def test_other_direct_calls(theirs):
     ours = getattr(xp.linalg if "linalg" in theirs.__module__ else xp, theirs.__name__)
     values = [*map(sample, DTYPES), np.arange(6.0) * 1e200]
-    for use, a in itertools.product(DIRECT.get(theirs, JOINS), values):
+    for use, a in itertools.product(DIRECT[theirs], values):
         assert_as_if_recorded(functools.partial(use, ours), a)
 
 
@@ -142,6 +190,8 @@ def test_assignments():
 
 
 def calls_and_nodes(function):
+    function()
+    stop_remembering()
     function()
     events, start = [], now()
     sys.setprofile(lambda frame, event, _: events.append(event))
@@ -224,12 +274,6 @@ def test_jit_sees_a_write_to_an_array_that_it_captured():
     assert_array_equal(add(np.zeros(3)), [0, 1, 2])
     table[0] = 5
     assert_array_equal(add(np.zeros(3)), [5, 1, 2])
-
-
-def test_results_count_as_c_ordered():
-    x = xp.asarray(np.ones((3, 4), order="F")) * 2
-    x.reshape(-1)[1] = 5
-    assert float(x[0, 1]) == 5
 
 
 def test_the_users_code_and_errors_still_wait():

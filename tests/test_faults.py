@@ -191,8 +191,6 @@ def test_odd_inputs_give_the_same_result_as_clean_ones(backend, name, tmp_path):
 @pytest.mark.parametrize(
     ("array", "name"),
     [
-        (np.array(["a"]), "string"),
-        (np.array([None]), "object"),
         (np.ma.masked_array([1.0]), "masked"),
         (np.ones(1, np.float16), "float16"),
     ],

@@ -86,7 +86,7 @@ def test_plain_values_where_they_mean_the_same(tmp_path):
     series = pd.Series([1.0, 2.0])
     mapped = np.memmap(tmp_path / "a", float, "w+", shape=2)
     for x in series, mapped, A[0].view(type("Tagged", (np.ndarray,), {})):
-        assert_same(xp.exp(x).compute(), np.exp(np.asarray(x)))
+        assert_same(np.asarray(xp.exp(x)), np.exp(np.asarray(x)))
         assert_same(xp.grad(lambda w, x=x: xp.dot(x, w))(A[0]), np.array(x))
     assert xp.sort(xp.astype(series, int)).tolist() == [1, 2]
     assert xp.sort(series, descending=True).tolist() == [2, 1]

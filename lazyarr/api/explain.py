@@ -6,6 +6,7 @@ from lazyarr.api.arrays import operands, rerecording
 from lazyarr.api.dask import refuse_to_explain
 from lazyarr.lazy.concrete import without_parameters
 from lazyarr.lazy.evaluate import job_for
+from lazyarr.lazy.history import attention
 from lazyarr.runtime.explain import Explanation
 
 
@@ -20,6 +21,7 @@ def explain(*arrays: Any, profile: bool = False) -> Explanation:
         arrays: The arrays to compute.
         profile: Also run the plan, and show each kernel's time and memory bandwidth.
     """
+    attention.starts.clear()
     pending = rerecording.recorded([operands.as_array(x) for x in arrays])
     roots = [without_parameters(x._node, "explain()") for x in pending]
     refuse_to_explain(roots)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import evaluation, indexing, moving, operands, shortcuts, views
+from lazyarr.api.arrays import evaluation, indexing, moving, operands, thin, views
 from lazyarr.api.arrays.array import Array, Kind, attribute, method, view_of
 from lazyarr.api.arrays.cell import Link
 from lazyarr.api.arrays.dispatch import namespace
+from lazyarr.api.arrays.result_order import following
 from lazyarr.ir.dtypes import NDArray, as_dtype
 
 _LIKE_FUNCTIONS = (
@@ -116,9 +117,16 @@ def __round__(self: Array, ndigits: int | None = None) -> Any:
     return self.round(ndigits)
 
 
+def _reshaped(x: Array, *shape: Any) -> Array:
+    return moving.reshaped(x, operands.as_integers(_one_or_many(shape)))
+
+
 @method
 def reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
     """Return the elements in another shape: a view where NumPy's would be."""
+    if order == "C" and copy is None:
+        found = thin.view(np.ndarray.reshape, _reshaped, self, *shape)
+        return _reshaped(self, *shape) if found is None else found
     lengths = operands.as_integers(_one_or_many(shape))
     if order == "A":
         flags = moving.layout(self).flags
@@ -143,13 +151,18 @@ def flatten(self: Array, order: str = "C") -> Any:
     return moving.copied(self.ravel(order) if order in "AK" else self.reshape(-1, order=order))
 
 
+def _copy(values: Any, order: str) -> Any:
+    return values.copy(order)
+
+
 @method
 def copy(self: Array, order: str = "C") -> Array:
     """Return an array with the same values, which later writes to this one do not reach."""
-    if (copied := shortcuts.copy(copy, self)) is None:
-        copied = moving.copied(self)
-        copied._kind = self._kind
-    return moving.laid_out(copied, order)
+    if (copied := thin.call(_copy, copy, (self, order), {})) is not None:
+        return copied
+    copied = moving.copied(self)
+    copied._kind = self._kind
+    return following(moving.laid_out(copied, order), _copy, (self, order), {})
 
 
 @method
@@ -162,12 +175,14 @@ def astype(
     copy: bool = True,
 ) -> Any:
     """Return the values cast to `dtype`."""
-    if not np.can_cast(self.dtype, np.dtype(dtype), casting):
+    if casting != "unsafe" and not np.can_cast(self.dtype, np.dtype(dtype), casting):
         raise TypeError(
             f"cannot cast from {self.dtype} to {np.dtype(dtype)} by the rule {casting!r}"
         )
     cast = namespace().astype(self, dtype, copy=copy or not moving.is_in_order(self, order))
-    return cast if cast is self else moving.laid_out(cast, order)
+    if order == "C" and type(cast) is Array and not moving.is_in_order(cast, order):
+        return cast.copy()
+    return cast if cast is self or type(cast) is not Array else moving.laid_out(cast, order)
 
 
 @method

@@ -1,16 +1,21 @@
 """Python's operators on arrays."""
 
-import functools
+import datetime
+import numbers
 import operator
 from typing import Any
 
-from lazyarr.api.arrays import arithmetic, dispatch, indexing, item_shortcuts, shortcuts
-from lazyarr.api.arrays.array import ARRAY, WEAK, Array, method
-from lazyarr.api.arrays.shortcuts import Function
+from lazyarr.api.arrays import arithmetic, dispatch, indexing, thin, thin_functions
+from lazyarr.api.arrays.array import ARRAY, SCALAR, WEAK, Array, method
+from lazyarr.api.arrays.result_order import following
+from lazyarr.api.arrays.thin import Function
+from lazyarr.api.numpy.fallback import adopted
+from lazyarr.ir.dtypes import NotNumbers
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise
 
 _PLAIN = (Array, float, int)
+_OBJECTS = (str, bytes, type(None), datetime.date, datetime.timedelta, numbers.Number)
 
 
 def _recorded(op: Elementwise | str, left: Any, right: Any) -> Any:
@@ -22,27 +27,49 @@ def _recorded(op: Elementwise | str, left: Any, right: Any) -> Any:
     return arithmetic.elementwise(op, left, right)
 
 
-def _power(base: Any, exponent: Any) -> Any:
-    if type(exponent) is not int or not 2 <= exponent <= 4 or base.dtype.kind == "c":
-        return shortcuts.by_rule(scalar.POW, base, exponent)
-    if base.dtype.kind == "b":
-        return base**exponent
-    square = base * base
-    return square if exponent == 2 else square * (base if exponent == 3 else square)
+_ON_VALUES: dict[Elementwise | str, Function] = {
+    scalar.POW: thin_functions.power,
+    scalar.FLOOR_DIVIDE: thin_functions.floor_divide,
+}
 
 
-def _on_values(op: Elementwise | str, python: Function) -> Function:
-    """Return what computes an operator from NumPy's arrays and scalars."""
-    if isinstance(op, str) or op.numpy is op.ufunc:
-        return python
-    return _power if op is scalar.POW else functools.partial(shortcuts.by_rule, op)
+def _is_count(x: Array) -> bool:
+    """Return whether `x` repeats a list, as NumPy's integers do."""
+    return x._kind is SCALAR and x.dtype.kind in "iu" and dispatch.may_leave_to_numpy(x)
+
+
+def _method(
+    name: str, op: Elementwise | str, python: Function, recorded: Function, swaps: bool
+) -> Function:
+    """Define an operator, which is `recorded` unless its operands are small and stored."""
+    compute = _ON_VALUES.get(op, python)
+    checked = thin_functions.product if op == "matmul" else thin.broadcasting(compute)
+
+    def general(self: Array, other: Any, /) -> Any:
+        pair = (other, self) if swaps else (self, other)
+        if (answer := thin.call(checked, python, pair, {})) is not None:
+            return answer
+        is_repeat = op is scalar.MULTIPLY and type(other) in (list, tuple) and _is_count(self)
+        try:
+            answer = NotImplemented if is_repeat else recorded(self, other)
+        except NotNumbers:
+            if not dispatch.may_leave_to_numpy(pair):
+                raise
+        else:
+            if answer is not NotImplemented:
+                return following(answer, checked, pair, {})
+            if not (
+                (is_repeat or isinstance(other, _OBJECTS)) and dispatch.may_leave_to_numpy(pair)
+            ):
+                return answer
+        return adopted(dispatch.foreign_operator(python, *pair))
+
+    return method(general if op == "matmul" else thin.binary(compute, general, swaps=swaps), name)
 
 
 def _binary(name: str, op: Elementwise | str, mirror: str, *, swaps: bool = False) -> Function:
     """Define `__name__`, for which Python would next try `__mirror__` on the other operand."""
     python = getattr(operator, f"__{name}__")
-    compute = _on_values(op, python)
-    shortcut = shortcuts.product if isinstance(op, str) else shortcuts.binary
 
     def recorded(self: Array, other: Any, /) -> Any:
         answer = _recorded(op, other, self) if swaps else _recorded(op, self, other)
@@ -50,16 +77,14 @@ def _binary(name: str, op: Elementwise | str, mirror: str, *, swaps: bool = Fals
             return dispatch.foreign_operator(python, self, other)
         return answer
 
-    plain = shortcuts.operator_method(shortcut, compute, python, recorded, swaps=False)
-    return method(plain, f"__{name}__")
+    return _method(f"__{name}__", op, python, recorded, False)
 
 
 def _arithmetic(name: str, op: Elementwise | str) -> None:
     """Define the plain, reflected and in-place methods of an operator."""
     python, python_in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
-    plain, compute = _binary(name, op, f"r{name}"), _on_values(op, python)
-    shortcut = shortcuts.product if isinstance(op, str) else shortcuts.binary
-    overwrites = compute is python and not isinstance(op, str)
+    plain = _binary(name, op, f"r{name}")
+    overwrites = op != "matmul" and op not in _ON_VALUES
 
     def recorded(self: Array, other: Any, /) -> Any:
         answer = _recorded(op, other, self)
@@ -70,7 +95,7 @@ def _arithmetic(name: str, op: Elementwise | str) -> None:
     def in_place(self: Array, other: Any, /) -> Any:
         if self._kind is not ARRAY:
             return plain(self, other)
-        if overwrites and item_shortcuts.in_place(python_in_place, self, other):
+        if overwrites and thin.write(python_in_place, python_in_place, self, other):
             return self
         answer = _recorded(op, self, other)
         if answer is not NotImplemented:
@@ -79,19 +104,22 @@ def _arithmetic(name: str, op: Elementwise | str) -> None:
             return dispatch.foreign_operator(python_in_place, self, other)
         return NotImplemented
 
-    reflected = shortcuts.operator_method(shortcut, compute, python, recorded, swaps=True)
-    method(reflected, f"__r{name}__")
+    _method(f"__r{name}__", op, python, recorded, True)
     method(in_place, f"__i{name}__")
 
 
 def _unary(name: str, op: Elementwise) -> None:
     python = getattr(operator, f"__{name}__")
 
-    def unary(self: Array, /) -> Array:
-        answer = shortcuts.unary(python, python, self)
-        return arithmetic.operate(op, self) if answer is None else answer
+    def general(self: Array, /) -> Array:
+        answer = thin.call(python, python, (self,), {})
+        return (
+            following(arithmetic.operate(op, self), python, (self,), {})
+            if answer is None
+            else answer
+        )
 
-    method(unary, f"__{name}__")
+    method(thin.unary(python, general), f"__{name}__")
 
 
 _arithmetic("add", scalar.ADD)
@@ -143,15 +171,5 @@ def __contains__(self: Array, value: Any, /) -> bool:
     return matches is not False and bool(matches.any()._peek("the `in` operator"))
 
 
-def _get_item(self: Array, key: Any, /) -> Array:
-    answer = item_shortcuts.get_item(self, key)
-    return indexing.get_item(self, key) if answer is None else answer
-
-
-def _set_item(self: Array, key: Any, value: Any, /) -> None:
-    if not item_shortcuts.set_item(self, key, value):
-        indexing.set_item(self, key, value)
-
-
-method(_get_item, "__getitem__")
-method(_set_item, "__setitem__")
+method(thin.item_reader(indexing.get_item), "__getitem__")
+method(thin.item_writer(indexing.set_item), "__setitem__")

@@ -15,13 +15,17 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import dispatch, operands
-from lazyarr.api.arrays.direct_calls import direct_call
+from lazyarr.api.arrays import dispatch, operands, thin, thin_functions
+from lazyarr.api.arrays.array import Array
 from lazyarr.api.arrays.foreign import foreign_types, is_labelled
 from lazyarr.api.numpy.fallback import adopted
 from lazyarr.api.standard.arguments import deliver_exactly
+from lazyarr.api.standard.data_types import ScalarType
+from lazyarr.api.standard.inspection import Device
 from lazyarr.api.standard.ufuncs import Options
-from lazyarr.ir.dtypes import DTYPES
+from lazyarr.ir.dtypes import DTYPES, NotNumbers
+from lazyarr.ir.trace import recording
+from lazyarr.nested import found_in
 
 Function = Callable[..., Any]
 Call = tuple[tuple[Any, ...], dict[str, Any]]
@@ -38,6 +42,8 @@ _VIEWS = {
 }
 # These choose the class of a result, and no array in the call is foreign.
 _ABOUT_CLASSES = ("like", "subok")
+
+thin.OPTIONS.update((ScalarType, Device))
 
 
 def share(namespace: dict[str, Any], module: ModuleType) -> None:
@@ -73,14 +79,11 @@ def share_with_scipy(namespace: dict[str, Any], module: str) -> None:
 
 
 def _front_door(ours: Function, theirs: Function, name: str) -> Function:
-    converts, direct = theirs in _CONVERSIONS, direct_call(theirs, ours)
+    converts, own = theirs in _CONVERSIONS, ours
     if theirs in _VIEWS:
         ours = _sharing(ours)
 
-    @functools.wraps(ours)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if direct is not None and (answer := direct(args, kwargs)) is not None:
-            return answer
+    def door(*args: Any, **kwargs: Any) -> Any:
         if converts and not kwargs.get("subok"):
             foreign = foreign_types([kwargs["like"]]) if "like" in kwargs else []
         else:
@@ -93,12 +96,17 @@ def _front_door(ours: Function, theirs: Function, name: str) -> Function:
                     raise
         try:
             return ours(*args, **kwargs)
+        except NotNumbers:
+            if not dispatch.may_leave_to_numpy((args, kwargs)):
+                raise
+            return _by_numpy(name, theirs, (args, kwargs))
         except TypeError as error:
             if _takes(ours, theirs, (args, kwargs)) or not _takes(theirs, None, (args, kwargs)):
                 raise
             mismatch = f"{name} with these arguments ({error})"
         return _respelled(ours, theirs, mismatch, (args, kwargs))
 
+    call = functools.wraps(ours)(thin_functions.in_front_of(door, own, theirs))
     for method in dispatch.UFUNC_METHODS:
         if hasattr(ours, method) and hasattr(theirs, method):
             pair = getattr(ours, method), getattr(theirs, method)
@@ -121,14 +129,15 @@ def _sharing(ours: Function) -> Function:
 def _drops_labels(theirs: Function, foreign: list[type], call: Call) -> bool:
     """Return whether the call computes on the plain values of labelled arrays.
 
-    An elementwise function does if it has no labels to align, and so does any with traced operands.
+    In a trace, an elementwise function does if it has no labels to align, and so does any with
+    traced operands.
     """
     if not all(map(is_labelled, foreign)):
         return False
     if theirs is np.astype or not _takes(theirs, None, call):  # NumPy has no answer
         return True
     is_elementwise = isinstance(theirs, np.ufunc) and theirs.signature is None
-    if is_elementwise and len(foreign) == 1 and not call[1]:
+    if is_elementwise and len(foreign) == 1 and not call[1] and recording.trace is not None:
         return all(map(_holds_numbers, call[0]))
     return bool(dispatch.tracer_among(call))
 
@@ -151,7 +160,7 @@ def _holds_numbers(value: Any) -> bool:
 
 def _by_numpy(name: str, theirs: Function, call: Call) -> Any:
     answer = dispatch.through_numpy(name, theirs, *call[0], **call[1])
-    if isinstance(answer, np.generic) and answer.dtype in DTYPES:
+    if isinstance(answer, np.generic) and answer.dtype in DTYPES and found_in(call, Array):
         return operands.as_array(answer)
     return answer if answer is call[1].get("out") else adopted(answer)
 

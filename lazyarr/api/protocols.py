@@ -11,7 +11,7 @@ import numpy as np
 from lazyarr.api import dask, pickling
 from lazyarr.api.arrays import dispatch, evaluation, sparse_operands
 from lazyarr.api.arrays.array import Array, attribute, method
-from lazyarr.api.arrays.direct_calls import ufunc_call
+from lazyarr.api.arrays.thin_functions import ufunc_call
 from lazyarr.api.standard.inspection import API_VERSIONS, Device, check_device
 from lazyarr.ir.dtypes import NDArray
 
@@ -39,13 +39,15 @@ def _array_interface(self: Array) -> dict[str, Any]:
     # Given strides, Pillow asks for `tobytes`. Without, it needs the buffer protocol.
     interface = values.__array_interface__ | {"strides": values.strides, "__ref": values}
     if evaluation.borrowed_memory(self) is None:
-        interface["data"] = values  # a copy that the array does not keep, so the reader must
+        interface["data"] = values.ravel("K")  # the array keeps no copy, so the reader must
     return interface
 
 
 def _array_struct(self: Array) -> Any:
     """What NumPy asks for first. Unlike an address, it keeps the memory after a write."""
     _refuse_if_left_to_array(self, sys._getframe().f_back)
+    if self._lens is None and (values := self._cell.lend()) is not None:
+        return values.__array_struct__
     if not self._view and self._cell.root is self._cell and self._cell.shared_memory() is None:
         evaluation.compute_all([self], "conversion to NumPy")
     values = evaluation.borrowed_memory(self)
@@ -110,7 +112,7 @@ def __array__(self: Array, dtype: Any = None, copy: bool | None = None) -> NDArr
 def __array_ufunc__(
     self: Array, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any
 ) -> Any:
-    if method == "__call__" and (answer := ufunc_call(ufunc, inputs, kwargs)) is not None:
+    if method == "__call__" and not kwargs and (answer := ufunc_call(ufunc, inputs)) is not None:
         return answer
     return dispatch.array_ufunc(ufunc, method, inputs, kwargs)
 

@@ -31,13 +31,17 @@ _KIND_NAMES = {"U": "string", "S": "string", "T": "string", "O": "object", "V": 
 MAX_DIMENSIONS = 64
 
 
+class NotNumbers(TypeError):
+    """An array holds strings, dates, records or objects, which only NumPy computes with."""
+
+
 def as_dtype(dtype: Any) -> DType:
     """Return the supported, native-order dtype that `dtype` names, or refuse it."""
     named = np.dtype(dtype)
     if named in _NATIVE:
         return _NATIVE[named]
     what = _KIND_NAMES.get(named.kind, named.name)
-    raise TypeError(
+    raise (TypeError if named.kind in "fc" else NotNumbers)(
         f"lazyarr does not support {what} arrays (dtype {named}): convert to bool, an integer "
         "type, float32, float64, complex64 or complex128"
     )

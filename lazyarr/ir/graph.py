@@ -9,6 +9,7 @@ from operator import attrgetter
 from typing import Any, NoReturn
 
 from lazyarr.ir.dtypes import DType, Shape
+from lazyarr.ir.era import era
 from lazyarr.ir.node import Node, Op, Spec, now
 from lazyarr.ir.trace import Origin, Trace, blaming, recording
 
@@ -38,10 +39,12 @@ def tracing(name: str) -> Iterator[Trace]:
     previous, trace = recording.trace, Trace(name, start=now() + 1)
     recording.trace = trace
     try:
+        era.hold(trace)
         with blaming(None):
             yield trace
     finally:
         recording.trace = previous
+        era.holds.discard(trace)
         trace.closed = True
         trace.stand_ins.clear()
         trace.twins.clear()

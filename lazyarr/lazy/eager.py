@@ -46,8 +46,7 @@ _MAX_PYTHON_WORK = 30_000
 
 
 def is_on() -> bool:
-    settings = current.settings
-    return recording.trace is None and settings.backend == "auto" and not settings.debug_nans
+    return recording.trace is None and not current.settings.records_all
 
 
 def python_work(node: Node) -> int:

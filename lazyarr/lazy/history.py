@@ -1,12 +1,15 @@
-"""How the newest eager values were computed, so that `explain` can record them after all.
+"""How new arrays' first eager values were computed, so that `explain` can record them after all.
 
-An entry is a list, because one is made for each eager operation:
+An entry is a list:
 
     [shape, dtype, position, operation, *operands] an operation; arrays among operands are entries
     [shape, dtype, values]                         an input
     [shape, dtype]                                 an input whose values were not kept
 
 Entries hold no results. An old one is cut down to the last form, which frees all beneath it.
+
+An entry costs more than a small operation, so direct calls of NumPy get one only for a while after
+the user has made an array, as every example begins by doing.
 """
 
 import collections
@@ -15,6 +18,8 @@ from typing import Any
 import numpy as np
 
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.era import era
+from lazyarr.ir.trace import user_position
 
 Entry = list[Any]
 
@@ -22,13 +27,45 @@ LENGTH = 1024
 """How many operations are remembered. An input counts once for each `_BYTES_PER_PLACE`."""
 _BYTES_PER_PLACE = 1 << 14
 _MAX_INPUT_BYTES = 1 << 21
+_MAX_STARTS = 8
 
-_tape = collections.deque[Entry]([] for _ in range(LENGTH))
+_newest = collections.deque[Entry]([] for _ in range(LENGTH))
+
+
+class _Attention:
+    def __init__(self) -> None:
+        self.left = 0
+        """How many more direct calls are remembered."""
+        self.starts = collections.Counter[tuple[str, int, int]]()
+        """How often each place has renewed that. One in a hot loop soon loses the right."""
+
+    def notice_input(self) -> None:
+        if self.left > LENGTH // 2:
+            return
+        code, offset = user_position(2)
+        if isinstance(code, str) or "site-packages" in code.co_filename:
+            return
+        if self.starts[place := (code.co_filename, code.co_firstlineno, offset)] < _MAX_STARTS:
+            self.starts[place] += 1
+            self.left = LENGTH
+            era.hold(self)
+
+    def spend(self) -> bool:
+        """Count an operation, and return whether to remember it."""
+        if self.left <= 0:
+            return False
+        self.left -= 1
+        if self.left <= 0:
+            era.holds.discard(self)
+        return True
+
+
+attention = _Attention()
 
 
 def remember(entry: Entry) -> Entry:
-    _tape.append(entry)
-    del _tape.popleft()[2:]
+    _newest.append(entry)
+    del _newest.popleft()[2:]
     return entry
 
 

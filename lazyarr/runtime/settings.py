@@ -6,6 +6,8 @@ import threading
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
+from lazyarr.ir.era import era
+
 Backend = Literal["auto", "numba", "numpy"]
 LinalgErrors = Literal["raise", "nan"]
 MAX_THREADS = 1024
@@ -37,6 +39,11 @@ class Settings:
         """Whether every graph runs node by node through NumPy."""
         return self.backend == "numpy" or self.debug_nans
 
+    @property
+    def records_all(self) -> bool:
+        """Whether even small work is recorded."""
+        return self.backend != "auto" or self.debug_nans
+
 
 def _is_on(text: str) -> bool:
     return text.lower() not in ("0", "false", "no", "off")
@@ -66,6 +73,16 @@ class _ThreadSettings(threading.local):
 
 
 current = _ThreadSettings()
+if current.settings.records_all:
+    era.hold(_ThreadSettings)
+
+
+def _adopt(settings: Settings) -> None:
+    current.settings = settings
+    if settings.records_all:
+        era.hold(threading.get_ident())
+    else:
+        era.holds.discard(threading.get_ident())
 
 
 class override:
@@ -73,13 +90,13 @@ class override:
 
     def __init__(self, **changes: Any) -> None:
         self._previous = current.settings
-        current.settings = replace(self._previous, **changes)
+        _adopt(replace(self._previous, **changes))
 
     def __enter__(self) -> None:
         return None
 
     def __exit__(self, *exception: object) -> None:
-        current.settings = self._previous
+        _adopt(self._previous)
 
 
 def config(

@@ -64,7 +64,7 @@ def test_a_conversion_of_numpys_memory_is_a_snapshot():
     assert xp.all(converted)
 
 
-@pytest.mark.parametrize("value", [np.ones(1, np.float16), "text", None, {1}, [object()]])
+@pytest.mark.parametrize("value", [np.ones(1, np.float16), np.float16(1), [np.float16(1)]])
 def test_unsupported_input_is_named(value):
     with pytest.raises(TypeError, match="does not support"):
         xp.asarray(value)

@@ -1,9 +1,13 @@
-"""The array: a shared cell, and a chain of movements over its value."""
+"""The array: a shared cell, and a chain of movements over its value.
+
+A small one that NumPy has computed only wraps its values, until something asks for its cell.
+"""
 
 from __future__ import annotations
 
 import enum
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,10 +17,12 @@ from lazyarr.api.arrays import views
 from lazyarr.api.arrays.cell import Cell, escaped
 from lazyarr.api.arrays.views import Lens, View, ViewStep
 from lazyarr.ir.dtypes import DType, NDArray, Shape
+from lazyarr.ir.era import era
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Trace
 from lazyarr.lazy.concrete import value_of
 from lazyarr.lazy.evaluate import materialise
+from lazyarr.lazy.lock import graph_lock
 from lazyarr.ops.movement import PERMUTE
 from lazyarr.ops.sources import BUFFER, CONSTANT
 
@@ -44,35 +50,80 @@ class Array:
     Make one with `asarray` or any other function of the namespace.
     """
 
-    __slots__ = ("__weakref__", "_cell", "_kind", "_lens")
+    __slots__ = ("__weakref__", "_data", "_era", "_held", "_kind", "_outer", "_shown", "_step")
     __array_priority__ = 100
-    _cell: Cell
-    _lens: Lens | None
     _kind: Kind
+    _data: Any
+    """The values, or None. They are current without a cell, or while `_era` is `era.now`."""
+    _era: object
+    _held: Cell | None
+    """The cell, once there is one. The other slots are set only then."""
+    _shown: Lens | None
+    _step: Any
+    """For a view that NumPy made of what `_outer` shows, until `_shown` is worked out: the index,
+    or a list of our function and its options."""
+    _outer: Lens | None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("make an array with lazyarr.asarray, lazyarr.zeros or the like")
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` tries second. An integer passes for NumPy's, as an index often must.
+
+        A float does not: NumPy's is also Python's, which the standard tells from an array.
+        """
+        if self._kind is not SCALAR or self.dtype.kind not in "iu" or self._trace is not None:
+            return Array
+        is_ours = str(sys._getframe(1).f_globals.get("__name__")).startswith("lazyarr.")
+        return Array if is_ours else self.dtype.type
+
+    @property
+    def _cell(self) -> Cell:
+        if (cell := self._held) is None:
+            with graph_lock:
+                if (cell := self._held) is None:
+                    self._shown = self._step = None
+                    cell = self._held = Cell.of_memory(self._data)
+        return cell
+
+    @property
+    def _lens(self) -> Lens | None:
+        if (cell := self._held) is None:
+            return None
+        if (step := self._step) is not None:
+            outer, shape = over(cell, self._outer), self._data.shape
+            if type(step) is list:
+                self._shown = step[0](outer, *step[1:])._lens
+            else:
+                self._shown = indexed(outer, step if type(step) is tuple else (step,), shape)._shown
+            self._step = None
+        return self._shown
+
     @property
     def _view(self) -> View:
         """The movements from the cell's value to this array."""
-        if self._lens is None:
+        if (lens := self._lens) is None:
             return ()
-        view, keys, _ = self._lens
+        view, keys, shape = lens
         if keys:
             for key in keys:
                 view = views.indexed(view, view[-1].shape if view else self._cell.shape, key)
-            self._view = view
+            self._shown = (view, (), shape) if view else None
         return view
 
     @_view.setter
     def _view(self, view: View) -> None:
-        self._lens = (view, (), view[-1].shape) if view else None
+        self._held = self._cell
+        self._shown = (view, (), view[-1].shape) if view else None
+        self._data = self._era = self._step = None
 
     @property
     def _node(self) -> Node:
         """The current value."""
-        node = self._cell.node if self._lens is None else views.read(self._cell.node, self._view)
+        node = (self._held or self._cell).node
+        if self._step is not None or self._shown is not None:
+            node = views.read(node, self._view)
         if node.trace is not None and node.trace.closed:
             raise escaped(node if self._cell.node.trace is None else self._cell.node)
         return node
@@ -80,7 +131,9 @@ class Array:
     @property
     def _trace(self) -> Trace | None:
         """The innermost trace on whose parameters the value depends."""
-        if self._lens is not None and views.split(self._lens[0])[1]:
+        if self._held is None or self._era is era.now:
+            return None
+        if (lens := self._lens) is not None and views.split(lens[0])[1]:
             return views.read(self._cell.node, self._view).trace
         return None if self._cell.memory is not None else self._cell.node.trace
 
@@ -92,7 +145,9 @@ class Array:
     @property
     def shape(self) -> Shape:
         """The length of each axis."""
-        return self._cell.shape if self._lens is None else self._lens[2]
+        if self._data is not None:
+            return self._data.shape  # type: ignore[no-any-return]
+        return self._held.shape if self._shown is None else self._shown[2]  # type: ignore[union-attr]
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -101,18 +156,21 @@ class Array:
     @property
     def dtype(self) -> DType:
         """The `numpy.dtype` of the elements."""
-        memory = self._cell.memory
-        return self._cell.node.dtype if memory is None else memory.dtype
+        if self._data is not None:
+            return self._data.dtype  # type: ignore[no-any-return]
+        cell = self._cell
+        memory = cell.memory
+        return cell.node.dtype if memory is None else memory.dtype
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self.shape)
+        return len(self.shape if self._data is None else self._data.shape)
 
     @property
     def size(self) -> int:
         """The number of elements."""
-        return math.prod(self.shape)
+        return math.prod(self.shape) if self._data is None else self._data.size
 
     @property
     def itemsize(self) -> int:
@@ -127,8 +185,13 @@ class Array:
     @property
     def T(self) -> Array:
         """A view with the axes reversed."""
-        shape = self.shape
-        return view_of(self) if len(shape) < 2 else indexed(self, None, shape[::-1])
+        shape, token = self.shape, self._era
+        if len(shape) < 2:
+            return view_of(self)
+        view = indexed(self, None, shape[::-1])
+        if token is era.now:
+            view._data, view._era = self._data.T, token
+        return view
 
     @property
     def mT(self) -> Array:
@@ -151,6 +214,8 @@ class Array:
 
     def _peek(self, action: str) -> NDArray:
         """Return the values for a quick look: the caller must neither write nor keep them."""
+        if self._held is None or self._era is era.now:
+            return np.asarray(self._data)
         if (memory := self._cell.memory) is not None:
             shown = memory if self._lens is None else views.through(self._lens, memory)
             if shown is not None:
@@ -172,8 +237,8 @@ class Array:
         return self._peek(action)
 
     def __bool__(self, /) -> bool:
-        if self._kind is SCALAR and (value := self._cell.memory) is not None:
-            return bool(value)
+        if self._held is None and self._kind is SCALAR:
+            return bool(self._data)
         if self.size != 1:
             raise ValueError(
                 f"the truth value of an array with {self.size} elements is ambiguous: "
@@ -182,10 +247,12 @@ class Array:
         return bool(self._peek("bool()"))
 
     def __int__(self, /) -> int:
+        if self._held is None and self._kind is SCALAR and self._data.dtype.kind != "c":
+            return int(self._data)
         return int(self._number("int()"))
 
     def __float__(self, /) -> float:
-        if self._kind is SCALAR and isinstance(value := self._cell.memory, float):
+        if self._held is None and isinstance(value := self._data, float):
             return float(value)
         return float(self._number("float()").item())
 
@@ -193,6 +260,8 @@ class Array:
         return complex(self._number("complex()"))
 
     def __index__(self, /) -> int:
+        if self._held is None and isinstance(value := self._data, np.integer):
+            return int(value)
         if self.ndim or self.dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return int(self._peek("use as a Python integer"))
@@ -289,11 +358,26 @@ def attribute(name: str, read: Callable[[Array], Any], write: Any = None) -> Non
     setattr(Array, name, property(read, write))
 
 
+def over(cell: Cell, lens: Lens | None = None, kind: Kind = ARRAY) -> Array:
+    """Return an array that shows `cell` through `lens`."""
+    array = object.__new__(Array)
+    array._held, array._shown, array._kind = cell, lens, kind
+    array._data = array._era = array._step = None
+    return array
+
+
+def owning(values: Any) -> Array:
+    """Return an array of a few `values`, which NumPy has just computed outside any trace."""
+    array = object.__new__(Array)
+    now = era.now
+    array._data, array._era, array._held = values, None if era.holds else now, None
+    array._kind = ARRAY if type(values) is np.ndarray else SCALAR
+    return array
+
+
 def wrap(node: Node, kind: Kind = ARRAY) -> Array:
     """Return a new array, which aliases no other, with the value `node`."""
-    array = object.__new__(Array)
-    array._cell, array._lens, array._kind = Cell(node), None, kind
-    return array
+    return over(Cell(node), None, kind)
 
 
 def result(node: Node) -> Array:
@@ -305,30 +389,16 @@ def view_of(x: Array, step: ViewStep | None = None) -> Array:
     """Return an array that shows the cell of `x` through one more movement."""
     if x._kind is not ARRAY:
         x = wrap(x._node)
-    view = object.__new__(Array)
-    view._cell, view._kind = x._cell, ARRAY
     if step is None:
-        view._lens = x._lens
-    else:
-        view._view = views.extended(x._view, step)
-    return view
-
-
-def viewed(x: Array, lens: Lens | None) -> Array:
-    """Return an array that shows the cell of `x` through `lens`."""
-    view = object.__new__(Array)
-    view._cell, view._lens, view._kind = x._cell, lens, ARRAY
-    return view
+        return over(x._cell, x._lens)
+    return over(x._cell, (views.extended(x._view, step), (), step.shape))
 
 
 def indexed(x: Array, key: tuple[Any, ...] | None, shape: Shape) -> Array:
     """Return the view of `x` by a valid basic index, which gives `shape`."""
-    view = object.__new__(Array)
-    view._cell, view._kind, lens = x._cell, ARRAY, x._lens
+    cell, lens = x._cell, x._lens
     if lens is None:
-        view._lens = (), (key,), shape
-    elif len(lens[1]) < _MAX_WAITING_KEYS:
-        view._lens = lens[0], (*lens[1], key), shape
-    else:
-        view._lens = x._view, (key,), shape
-    return view
+        return over(cell, ((), (key,), shape))
+    if len(lens[1]) < _MAX_WAITING_KEYS:
+        return over(cell, (lens[0], (*lens[1], key), shape))
+    return over(cell, (x._view, (key,), shape))

@@ -9,6 +9,7 @@ import numpy as np
 from lazyarr.api.arrays import views, writing
 from lazyarr.api.arrays.views import View
 from lazyarr.ir.dtypes import DType, NDArray, Shape
+from lazyarr.ir.era import era
 from lazyarr.ir.errstate import LISTENING, heard
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import format_origin, recording, user_line
@@ -16,7 +17,7 @@ from lazyarr.lazy import borrowed, flush
 from lazyarr.lazy.checksum import statement
 from lazyarr.lazy.eager import SMALL, compute_now, history_of, report_heard
 from lazyarr.lazy.evaluate import evaluate, materialise
-from lazyarr.lazy.history import Entry
+from lazyarr.lazy.history import Entry, given
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.lazy.pending import has_had_holder, ledger_of, set_holder
 from lazyarr.lazy.write_through import may_write_now, write_after_readers
@@ -43,14 +44,16 @@ class Cell:
     """
 
     __slots__ = (
-        *("__weakref__", "_node", "history", "link", "memory", "small_writes", "strides"),
-        "trace",
+        *("__weakref__", "_node", "history", "is_borrowed", "link", "memory", "small_writes"),
+        *("strides", "trace"),
     )
     _node: Node | None
     memory: Any
     """The stored value, once eager work has made or read it: an array or a NumPy scalar."""
-    history: Any
-    """The entry for how `memory` was computed. It is None only for a NumPy scalar without one."""
+    is_borrowed: bool
+    """Whether the user may hold `memory`, while there is no node to say so."""
+    history: Entry | None
+    """How `memory` was computed, if that is remembered."""
 
     def __init__(self, node: Node) -> None:
         self.strides: Shape | None = None
@@ -59,8 +62,46 @@ class Cell:
         self.link: Link | None = None
         self.small_writes = 0
         """How many small writes in a row have had to be recorded."""
+        self.memory = None
         self._take(*_prepared(node))
         self._account()
+
+    @staticmethod
+    def of_memory(memory: Any, link: Link | None = None) -> "Cell":
+        """Return a cell, outside any trace, that owns `memory` or with a `link` borrows it."""
+        cell = object.__new__(Cell)
+        cell.memory, cell.link, cell.is_borrowed = memory, link, link is not None
+        cell._node = cell.history = cell.trace = None
+        cell.strides = None if memory.flags.c_contiguous else memory.strides
+        cell.small_writes = 0
+        return cell
+
+    def _store(self, memory: Any, node: Node | None = None) -> None:
+        had_memory = self.memory is not None
+        self._node, self.memory, self.is_borrowed = node, memory, False
+        if had_memory:  # which arrays may have at hand
+            era.end()
+
+    def _in_order(self, memory: NDArray) -> NDArray:
+        """Return a copy of the value that lies as NumPy's would."""
+        if self.strides is None or not memory.size:
+            return np.array(memory, order="C")
+        copy = _strided(memory.shape, memory.dtype, self.strides)
+        copy[...] = memory
+        return copy
+
+    def is_small_and_in_order(self) -> bool:
+        root = self.root
+        if (memory := root.memory) is None or memory.size > SMALL:
+            return False
+        return bool(memory.strides == root.strides if root.strides else memory.flags.c_contiguous)
+
+    def remembered(self) -> Entry:
+        """Return the history of `memory`, which counts as an input if there is none."""
+        if self.history is None:
+            node = self._node
+            self.history = given(np.asarray(self.memory)) if node is None else history_of(node)
+        return self.history
 
     def _take(self, node: Node, computed: tuple[NDArray, Entry] | None) -> None:
         if computed is None:
@@ -71,8 +112,8 @@ class Cell:
             elif statement.sums:
                 statement.follow()
         else:
-            self.memory, self.history = computed
-            self._node = None
+            memory, self.history = computed
+            self._store(memory if self.strides is None else self._in_order(memory))
 
     @property
     def node(self) -> Node:
@@ -80,7 +121,7 @@ class Cell:
             return node
         with graph_lock:
             if self._node is None:
-                node = buffer(np.asarray(self.memory))
+                node = buffer(np.asarray(self.memory), borrowed=self.is_borrowed)
                 set_holder(node, self)
                 node.ledger.history = self.history
                 self._node = node
@@ -88,7 +129,8 @@ class Cell:
 
     @node.setter
     def node(self, node: Node) -> None:
-        self._node, self.memory, self.history = node, None, ()
+        self.history = None
+        self._store(None, node)
 
     @property
     def shape(self) -> Shape:
@@ -140,9 +182,7 @@ class Cell:
                     f"{node.trace.name} is tracing: do this outside {node.trace.name}"
                 )
             memory = evaluate([node])[0]
-            if root.strides is not None and memory.size:
-                memory, values = _strided(node.shape, node.dtype, root.strides), memory
-                memory[...] = values
+            memory = memory if root.strides is None else root._in_order(memory)
             with graph_lock:
                 if root.holds(node):
                     root.borrow(memory)
@@ -150,6 +190,15 @@ class Cell:
         node = root.node
         borrowed.hand_out(node)
         return self.within(node.params["value"])
+
+    def lend(self) -> NDArray | None:
+        """Return small memory that no node reads, for the user to have. A write then copies it."""
+        with graph_lock:
+            memory = self.memory
+            if self._node or self.link or type(memory) is not np.ndarray or memory.size > SMALL:
+                return None
+            self.is_borrowed = True
+            return memory
 
     def holds(self, node: Node) -> bool:
         return self._node is node
@@ -236,7 +285,8 @@ class Cell:
         with graph_lock:
             node = self.node
             if node.op is BUFFER and node.params["value"].dtype.isnative:
-                self.history, self.memory = history_of(node), node.params["value"]
+                self.history = ledger_of(node).history
+                self.memory = node.params["value"]
             elif node.op is CONSTANT and node.size <= SMALL:
                 self.history = history_of(node)
                 self.memory = np.full(node.shape, node.params["value"])
@@ -247,15 +297,15 @@ class Cell:
     def writable_memory(self) -> NDArray | None:
         """Return `memory`, once no node can read it. Call this with `graph_lock` held."""
         memory: NDArray | None = self.memory
-        if memory is None or self._node is None:
+        if memory is None or (self._node is None and not self.is_borrowed):
             return memory
-        if self.link is not None and borrowed.is_borrowed(self._node):
-            return memory if may_write_now(memory, self._node) else None
+        if self.link is not None and borrowed.is_borrowed(node := self.node):
+            return memory if may_write_now(memory, node) else None
         if memory.size <= SMALL:
-            memory = np.array(memory, order="C")
+            memory = self._in_order(memory)
         elif self.exclusive_memory() is None:
             return None
-        self.memory, self._node = memory, None
+        self._store(memory)
         return memory
 
     def exclusive_memory(self) -> NDArray | None:

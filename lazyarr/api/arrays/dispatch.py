@@ -65,6 +65,11 @@ def tracer_among(values: Any) -> str | None:
     return next(filter(None, map(_tracer, found_in(values, Array))), None)
 
 
+def may_leave_to_numpy(values: Any) -> bool:
+    """Return whether NumPy can take over an operation on strings, dates or objects."""
+    return not (is_capturing() or tracer_among(values))
+
+
 def refuse_traced(values: Any) -> None:
     """Raise if any of `values`, which NumPy is about to store, is traced."""
     if transform := tracer_among(values):

@@ -46,13 +46,16 @@ def compute_all(arrays: Sequence[Array], action: str = "compute()") -> list[NDAr
 
 def _without_evaluation(x: Array) -> NDArray | None:
     """Return the result for `x`, if it borrows that or is small and stored."""
-    values = borrowed_memory(x)
-    if values is not None or x._cell.memory is None or x.size > SMALL or x._trace is not None:
+    cell = x._cell
+    if x._lens is None and (values := cell.lend()) is not None:
         return values
-    node = None if x._view or x._cell.link else x._node
-    values = np.array(x._peek("compute()"), order="C")
+    values = borrowed_memory(x)
+    if values is not None or cell.memory is None or x.size > SMALL or x._trace is not None:
+        return values
+    node = None if x._view or cell.link else x._node
+    values = np.array(x._peek("compute()"), order="K" if cell.strides or x._view else "C")
     if node is not None:
-        x._cell.replace(node, buffer(values, borrowed=True))
+        cell.replace(node, buffer(values, borrowed=True))
     return values
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.arrays import index_parsing, moving, operands, views, writing
-from lazyarr.api.arrays.array import Array, Kind, viewed, wrap
+from lazyarr.api.arrays.array import Array, Kind, over, wrap
 from lazyarr.api.arrays.cell import Cell, unescaped
 from lazyarr.ir.dtypes import BOOL, NDArray, Shape
 from lazyarr.ir.node import Node
@@ -133,8 +133,8 @@ def writable(x: Array) -> Array:
     if x._kind is Kind.WEAK:
         raise TypeError("a traced Python number does not support item assignment")
     cell = x._cell
-    cell.node, cell.small_writes = cell.node, 0  # its memory may be one of NumPy's scalars
-    return viewed(x, None)
+    cell.node = cell.node  # its memory may be one of NumPy's scalars
+    return over(cell)
 
 
 def _check_writable(x: Array) -> None:

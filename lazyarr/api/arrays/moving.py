@@ -59,7 +59,7 @@ def reshaped(x: Array, shape: Shape, *, copy: bool | None = None) -> Array:
     if math.prod(shape) != x.size or any(length < 0 for length in shape):
         raise ValueError(f"cannot reshape array of size {x.size} into shape {shape}")
     cell = x._cell
-    if not copy and views.can_reshape(cell.node.shape, cell.strides, x._view, checked_shape(shape)):
+    if not copy and views.can_reshape(cell.shape, cell.strides, x._view, checked_shape(shape)):
         return with_unit_axes(x, shape)
     if copy is False:
         raise ValueError(f"unable to avoid a copy while reshaping {x.shape} into {shape}")
@@ -86,7 +86,8 @@ def is_in_order(x: Array, order: str | None) -> bool:
 def laid_out(new: Array, order: str | None) -> Array:
     """Return a new array, whose reshapes are now views where those of NumPy's in `order` are."""
     if order == "F" and new.ndim > 1 and new.size:
-        new._cell.strides = tuple(n * new.itemsize for n in reversed(c_strides(new.shape[::-1])))
+        strides = tuple(n * new.itemsize for n in reversed(c_strides(new.shape[::-1])))
+        new._cell.strides, new._era = strides, None
     return new
 
 

@@ -8,8 +8,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from lazyarr import on_demand
 from lazyarr.api.arrays import captures
-from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.api.arrays.cell import Link
+from lazyarr.api.arrays.array import Array, Kind, over, wrap
+from lazyarr.api.arrays.cell import Cell, Link
 from lazyarr.api.arrays.foreign import is_foreign
 from lazyarr.dask.source import dask_source, holds_dask_array
 from lazyarr.ir.dtypes import BOOL, INT64, DType, NDArray, Shape, as_dtype, checked_shape
@@ -18,6 +18,7 @@ from lazyarr.ir.length import Length, as_length
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
 from lazyarr.lazy import borrowed
+from lazyarr.lazy.history import attention
 from lazyarr.ops.assembly import concat
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.movement import reshape, viewed
@@ -44,6 +45,10 @@ def to_numpy(value: Any) -> NDArray:
 
 def borrow(value: NDArray, link: Link = Link.NUMPY) -> Array:
     """Return an array that shares `value`. Its reshapes are views exactly when NumPy's are."""
+    if recording.trace is None and value.dtype.isnative:
+        if link is Link.NUMPY:
+            attention.notice_input()
+        return over(Cell.of_memory(value, link))
     array = wrap(buffer(value, borrowed=True))
     array._cell.link = link
     if not value.flags.c_contiguous:

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.api.arrays import moving, views, writing
-from lazyarr.api.arrays.array import ARRAY, Array, wrap
+from lazyarr.api.arrays.array import ARRAY, Array, over, wrap
 from lazyarr.api.arrays.cell import Cell, is_capturing
+from lazyarr.api.arrays.views import through
 from lazyarr.ir.dtypes import NDArray, Shape
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
+from lazyarr.lazy.history import Entry
 from lazyarr.ops.elementwise import COMPLEX, IMAG, REAL, Elementwise
 from lazyarr.ops.movement import RESHAPE
 
@@ -36,8 +38,7 @@ class _PartCell(Cell):
     def __init__(self, part: _Component, whole: Array, shape: Shape) -> None:
         self._part, self._whole, self._whole_view = part, whole._cell, whole._view
         self._shape, self.trace, self.small_writes = shape, recording.trace, 0
-        self._node = self.memory = self.link = self.strides = None
-        self.history = ()
+        self._node = self.memory = self.link = self.strides = self.history = None
         if is_capturing():
             super().__init__(self.node)
         elif whole.size:
@@ -70,14 +71,15 @@ class _PartCell(Cell):
         memory = whole.find_memory() if whole.memory is None else whole.memory
         if memory is None or views.split(self._whole_view)[1]:
             return None
-        shown = self._part.shown(views.read_numpy(memory, self._whole_view))
-        part, view = self._part, self._whole_view
+        shown = through((self._whole_view, (), ()), memory)
+        return None if shown is None else self._part.shown(shown)
 
+    def remembered(self) -> Entry:
         def replay(base: Array) -> Array:
             return wrap(part.read(views.read(base._node, view)))
 
-        self.history = [shown.shape, shown.dtype, None, replay, whole.history]
-        return shown
+        part, view = self._part, self._whole_view
+        return [self._shape, self.find_memory().dtype, None, replay, self._whole.remembered()]
 
     def check_writable(self) -> None:
         views.check_writable(self._whole_view)
@@ -101,12 +103,6 @@ class _PartCell(Cell):
             super().update(lambda _: self._read(self._whole.node))
 
 
-def _array_of(part: _Component, whole: Array, shape: Shape) -> Array:
-    array = object.__new__(Array)
-    array._cell, array._lens, array._kind = _PartCell(part, whole, shape), None, ARRAY
-    return array
-
-
 _COMPLEX_PARTS = {
     REAL: _Component(REAL, lambda z, new: COMPLEX(new, IMAG(z)), np.real),
     IMAG: _Component(IMAG, lambda z, new: COMPLEX(REAL(z), new), np.imag),
@@ -117,7 +113,7 @@ def part_of(op: Elementwise, z: Array) -> Array:
     """Return the `REAL` or `IMAG` part of a complex array."""
     if z._kind is not ARRAY or (is_capturing() and views.is_broadcast(z._view)):
         return wrap(op(z._node), z._kind)
-    return _array_of(_COMPLEX_PARTS[op], z, z.shape)
+    return over(_PartCell(_COMPLEX_PARTS[op], z, z.shape))
 
 
 def diagonal_of(matrices: Array, offset: int) -> Array:
@@ -149,4 +145,4 @@ def diagonal_of(matrices: Array, offset: int) -> Array:
         lambda node, new: writing.written(node, steps, new),
         shown,
     )
-    return _array_of(part, matrices, (*batch, length))
+    return over(_PartCell(part, matrices, (*batch, length)))

@@ -1,16 +1,72 @@
-"""Recording the history of eager values, which gives the graph that they would have had."""
+"""Noting how eager values were computed, and recording that, which gives their graph."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from lazyarr.api.arrays import operands
-from lazyarr.api.arrays.array import Array, viewed, wrap
+from lazyarr.api.arrays.array import ARRAY, Array, over, wrap
 from lazyarr.ir.node import Node
-from lazyarr.ir.trace import blaming, origin_at
-from lazyarr.lazy.history import Entry
+from lazyarr.ir.trace import blaming, origin_at, user_position
+from lazyarr.lazy.eager import SMALL
+from lazyarr.lazy.history import LENGTH, Entry, given, remember
 from lazyarr.runtime.settings import override
+
+
+def _noted(item: Any) -> Any:
+    """Return an argument with histories for its arrays. Scalars without one count as numbers."""
+    kind = type(item)
+    if kind is Array:
+        if item._kind is not ARRAY and (item._held is None or item._held.history is None):
+            return item._peek("explain()")[()]
+        whole, lens = item._cell.remembered(), item._lens
+        return whole if lens is None else [None, None, None, _viewed, whole, lens]
+    if kind is list or kind is tuple:
+        return tuple(map(_noted, item))
+    return given(item) if kind is np.ndarray else item
+
+
+def as_key(index: Any) -> tuple[Any, ...]:
+    """Return an index without lists, which would be noted as tuples."""
+    key = index if type(index) is tuple else (index,)
+    return tuple([np.array(item) if type(item) is list else item for item in key])
+
+
+def note_call(result: Array, record: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
+    """Remember that `record` gives `result` lazily."""
+    if args and type(args[0]) is list and len(args[0]) > LENGTH:
+        return
+    arguments = _noted((args, tuple(kwargs.items())))
+    if result._kind is ARRAY or any(_entries_in(arguments)):
+        entry = [result.shape, result.dtype, user_position(3), _called, record, *arguments]
+        result._cell.history = remember(entry)
+
+
+def before_write(x: Array, *operands: Any) -> tuple[Any, ...] | None:
+    """Return what `note_write` needs from before the write."""
+    cell = x._cell
+    is_small = cell.memory is not None and cell.memory.size <= SMALL
+    return (cell.remembered(), x._lens, *_noted(operands)) if is_small else None
+
+
+def note_write(x: Array, record: Callable[..., Any], before: tuple[Any, ...]) -> None:
+    cell = x._cell
+    cell.history = remember([cell.shape, x.dtype, user_position(3), _written, record, *before])
+
+
+def _viewed(x: Array, lens: Any) -> Array:
+    return over(wrap(x._node)._cell if x._lens else x._cell, lens)
+
+
+def _called(record: Callable[..., Array], args: Any, keywords: Any) -> Array:
+    return record(*args, **dict(keywords))
+
+
+def _written(record: Callable[..., Any], old: Array, lens: Any, *operands: Any) -> Array:
+    new = wrap(old._node)
+    record(over(new._cell, lens), *operands)
+    return new
 
 
 def recorded(arrays: Sequence[Array]) -> list[Array]:
@@ -29,7 +85,7 @@ def recorded(arrays: Sequence[Array]) -> list[Array]:
             alive.append(pending.pop())
             if id(alive[-1]) not in made:
                 made[id(alive[-1])] = _replayed(entry, made)
-    return [viewed(made[id(root)], x._lens) if root else x for x, root in zip(arrays, roots)]
+    return [_viewed(made[id(root)], x._lens) if root else x for x, root in zip(arrays, roots)]
 
 
 def _entries_in(items: Sequence[Any]) -> Iterator[Entry]:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.arrays import operands, views
-from lazyarr.api.arrays.array import Array, Kind, view_of, wrap
+from lazyarr.api.arrays.array import Array, Kind, over, view_of
 from lazyarr.api.arrays.cell import Cell
 from lazyarr.capture.captured import Replay
 from lazyarr.capture.context import CaptureAgain, current, refuse
@@ -157,9 +157,7 @@ class Writer:
         return f"({runs[0]}[{at}] if 0 <= {at} < len({runs[0]}) else {otherwise})"
 
     def _whole(self, cell: Cell) -> str:
-        whole = wrap(cell.node)
-        whole._cell = cell
-        return self._in_order(whole)
+        return self._in_order(over(cell))
 
     def _in_order(self, array: Array, axes: ordering.Axes | None = None) -> str:
         """Return an expression for a new array that lies in memory as NumPy's would."""
