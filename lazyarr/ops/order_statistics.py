@@ -46,7 +46,8 @@ def _select(x: NDArray, ranks: NDArray) -> NDArray:
 
 
 def _native_select(x: Node, ranks: Node) -> Native | None:
-    if ranks.shape[-1] > _MOST_RANKS:
+    # Where NumPy has no vectorised selection, its sort of wide numbers is the quicker.
+    if ranks.shape[-1] > _MOST_RANKS or (x.dtype.itemsize > 2 and not select_function(x.dtype)):
         step = ordering("select_by_sorting", x, sort_function(x.dtype))
     else:
         step = ordering("select", x, select_function(x.dtype))

@@ -124,7 +124,6 @@ def external(
     operands = [view and _start(frame, view) for view in step.operands]
     targets = {position: frame.pointer(slot) for position, slot in step.targets.items()}
     if lapack.call_natively(frame, step, operands, targets):
-        frame.tables.calls_blas = True
         return
     frame.tables.python_calls.append(step.node)
     frame.tables.alive.append(call := python_call(step))

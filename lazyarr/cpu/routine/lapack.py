@@ -130,7 +130,9 @@ class _MatrixProblem:
         self.frame, self.node, self.targets = frame, node, targets
         self.dtype = dtype = np.result_type(operands[0].dtype, FLOAT64)
         self.n, self.columns = n, columns = node.inputs[-1].shape[-2:]
-        self.is_unblocked = _is_serial.get() and n * max(n, columns) >= _LEAST_THREADED
+        may_use_threads = n * max(n, columns) >= _LEAST_THREADED
+        self.is_unblocked = _is_serial.get() and may_use_threads
+        frame.tables.calls_blas |= may_use_threads
         start = frame.scratch(n * (n + columns + 1) * dtype.itemsize)
         a, b, pivots = (
             memory.advance(frame.function, start, dtype, frame.number(n * k))
