@@ -20,7 +20,7 @@ _TOLERANCE = 1e-6
 
 @exact_equality
 class Problem(NamedTuple):
-    """A call of one of SciPy's solvers, on a vector of float64 unknowns."""
+    """A call of a solver, on a vector of float64 unknowns."""
 
     solver: str
     method: str
@@ -35,6 +35,9 @@ class Problem(NamedTuple):
     """A pickled dict, which unlike the dict can be hashed and cannot change."""
     raises: bool
     """Whether the derivative of the solution raises at a singular matrix, or is NaN."""
+    tol: float | None = None
+    constraints: tuple[tuple[str, Graph, Graph], ...] = ()
+    """For "eq" or "ineq", a vector that must be zero or not negative, and its Jacobian."""
 
 
 def scipy_optimize() -> ModuleType:
@@ -58,7 +61,7 @@ class _Evaluations:
         self.raised = False
         self.latest: dict[Graph, Sequence[NDArray]] = {}
 
-    def callable(self, graph: Graph, *, scalar: bool) -> Callable[..., Any]:
+    def callable(self, graph: Graph) -> Callable[..., Any]:
         run = self.prepare(graph)
 
         def call(*vectors: Any) -> Any:
@@ -66,7 +69,7 @@ class _Evaluations:
             arguments = (np.array(vector, np.float64).reshape(-1) for vector in vectors)
             self.latest[graph] = values = run(*arguments, *self.constants)
             self.raised = False
-            results = [x.reshape(())[()] if scalar or not x.ndim else x for x in values]
+            results = [x if x.ndim else x[()] for x in values]
             return results[0] if len(results) == 1 else tuple(results)
 
         return call
@@ -80,12 +83,16 @@ def drive(
 ) -> tuple[NDArray, NDArray]:
     """Return the solution, and whether the solver converged to a finite one."""
     evaluations = _Evaluations(constants, prepare)
-    scalar = problem.solver.endswith("scalar")
-    arguments = {name: evaluations.callable(g, scalar=scalar) for name, g in problem.callables}
+    arguments: dict[str, Any] = {name: evaluations.callable(g) for name, g in problem.callables}
+    if problem.constraints:
+        arguments["constraints"] = [
+            {"type": kind, "fun": evaluations.callable(value), "jac": evaluations.callable(slopes)}
+            for kind, value, slopes in problem.constraints
+        ]
     x, success = np.full(problem.function.parameters[0].shape, math.nan), False
     with np.errstate(all="ignore"):
         try:
-            if _can_start(problem, arguments["fun"], start):
+            if _can_start(problem, start):
                 x, success = _solve(problem, np.array(start, np.float64), arguments)
         except (ArithmeticError, RuntimeError, ValueError) as error:
             # Some methods raise when they diverge, stall or meet a NaN. The rest is the user's.
@@ -96,21 +103,11 @@ def drive(
     return x, np.asarray(success)
 
 
-def _can_start(problem: Problem, function: Callable[..., Any], points: NDArray) -> bool:
-    """Return whether the bounds or bracket, if they promise to, can hold a solution."""
+def _can_start(problem: Problem, points: NDArray) -> bool:
     if problem.start == "x0 and bounds":
         guess, low, high = points.reshape(3, -1)
         return bool((low <= high).all() and np.isfinite(guess.clip(low, high)).all())
-    if not np.isfinite(points).all():
-        return False
-    if problem.start == "bounds":
-        return bool(points[0] <= points[1])
-    if problem.start == "bracket" and problem.solver == "root_scalar":
-        return bool(np.sign(function(points[0])) * np.sign(function(points[1])) <= 0)
-    if problem.start == "bracket" and len(points) == 3:
-        left, middle, right = map(function, points)
-        return bool(min(points[::2]) < points[1] < max(points[::2]) and left > middle < right)
-    return True
+    return bool(np.isfinite(points).all())
 
 
 class _SteppingBack:
@@ -157,14 +154,10 @@ class _SteppingBack:
 
 def _solve(problem: Problem, start: NDArray, arguments: dict[str, Any]) -> tuple[NDArray, bool]:
     function = arguments.pop("fun")
-    if problem.solver == "root_scalar" and problem.start == "x0":
-        arguments |= dict(zip(("x0", "x1"), start))
-    elif problem.start == "x0 and bounds":
+    if problem.start == "x0 and bounds":
         guess, low, high = start.reshape(3, -1)
         start = guess.clip(low, high)
-        arguments |= {"x0": start, "bounds": scipy_optimize().Bounds(low, high)}
-    elif start.size:
-        arguments[problem.start] = start
+        arguments["bounds"] = scipy_optimize().Bounds(low, high)
     if problem.solver == "minimize" and len(dict(problem.callables)["fun"].outputs) == 2:
         arguments["jac"] = True
     solver = getattr(scipy_optimize(), problem.solver)
@@ -174,11 +167,11 @@ def _solve(problem: Problem, start: NDArray, arguments: dict[str, Any]) -> tuple
         objective = _SteppingBack(function)
         for name in arguments.keys() & {"hess", "hessp"}:
             arguments[name] = objective.curvature(arguments[name])
-    found = solver(objective, method=problem.method, options=options, **arguments)
+    found = solver(
+        objective, start, method=problem.method, tol=problem.tol, options=options, **arguments
+    )
 
-    is_root_scalar = problem.solver == "root_scalar"
-    x, success = (found.root, found.converged) if is_root_scalar else (found.x, found.success)
-    x = np.array(x, np.float64).reshape(-1)
+    x, success = np.array(found.x, np.float64).reshape(-1), found.success
     value = function(x)[0] if arguments.get("jac") is True else function(x)
     if problem.method == "lm" and success:
         # Its triangular factor has the Jacobian's norm, with or without `jac`.

@@ -1,6 +1,6 @@
 """The loop that goes on while a flag is set. It also gives the number of steps that it took."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, BITWISE_OR, cast
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import constant
+from lazyarr.ops.terms import Term
 
 
 def repeat(
@@ -36,6 +37,17 @@ def repeat(
     *results, steps = WHILE.results(start, *closed.inputs, body=graph)
     last = body.carries | dict(zip(closed.carries, results))
     return [*(last[leaf] for leaf in finals), steps]
+
+
+def iterate(
+    step: Callable[..., Sequence[Term]], start: Term, state: Sequence[Term], fixed: Sequence[Term]
+) -> list[Term]:
+    """Return the last `state`. `step(*state, *fixed)` gives the next, and whether to go on."""
+    body = Body()
+    leaves = body.leaves_for([x.node for x in (*state, *fixed)], len(state))
+    carries = leaves[: len(state)]
+    (again,) = body.advance(carries, [x.node for x in step(*map(Term, leaves))])
+    return [*map(Term, repeat(body, carries, start.node, again)[:-1])]
 
 
 def _run(start: NDArray, *arrays: NDArray, body: Graph, prepare: Prepare) -> list[NDArray]:

@@ -1,11 +1,15 @@
 """The solvers' signatures: their methods, and unknowns in any nest of arrays."""
 
+import functools
 import itertools
 import pickle
 from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf
 from typing import Any
 
+import numpy as np
+
+from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind
 from lazyarr.api.linalg.matrices import raises
 from lazyarr.control.scipy_solvers import Problem, scipy_optimize
@@ -32,6 +36,7 @@ from lazyarr.ops.sources import constant
 
 Function = Callable[..., Any]
 Options = Mapping[str, Any] | None
+_Condition = tuple[str, Function]
 
 # For each method, how many orders of derivatives it needs, and how many it can use.
 _MINIMIZERS = {
@@ -52,6 +57,7 @@ _WITH_BOUNDS = (
     "COBYLA",
     "COBYQA",
 )
+_WITH_CONSTRAINTS = ("SLSQP", "trust-constr", "COBYLA", "COBYQA")
 _WITH_JACOBIAN = ("hybr", "lm")
 _WITHOUT_JACOBIAN = (
     "broyden1",
@@ -73,6 +79,8 @@ def minimize(
     *,
     method: str | None = None,
     bounds: Any = None,
+    constraints: Any = (),
+    tol: float | None = None,
     jac: bool = True,
     hess: bool = False,
     options: Options = None,
@@ -84,15 +92,24 @@ def minimize(
         x0: Where to start: an array or number, or any nest of them. `x` has the same form.
         args: More arguments for `fun`.
         method: A method of `scipy.optimize.minimize`. By default `"BFGS"`, or `"L-BFGS-B"`
-            with bounds.
+            with bounds, or `"SLSQP"` with constraints.
         bounds: The pair `(low, high)`, each structured like `x0`. A number bounds every element
             in its place, and None is no bound.
+        constraints: One or a list, as in SciPy: dicts such as `{"type": "ineq", "fun": g}` for
+            `g(x) >= 0`, `LinearConstraint`s or `NonlinearConstraint`s.
+        tol: Sets the method's tolerances, as in SciPy.
         jac: Give the exact gradient to a method that can use it.
         hess: Likewise for the Hessian, or its product with a vector if that is enough.
         options: SciPy's options for the method.
     """
-    default = "BFGS" if bounds is None else "L-BFGS-B"
+    listed = constraints if isinstance(constraints, list | tuple) else [constraints]
+    conditions = [part for x in listed if x is not None for part in _conditions(x)]
+    default = "SLSQP" if conditions else "BFGS" if bounds is None else "L-BFGS-B"
     method = _known(default if method is None else method, _MINIMIZERS)
+    if conditions and method not in _WITH_CONSTRAINTS:
+        raise ValueError(
+            f"method {method!r} takes no constraints: choose one of {', '.join(_WITH_CONSTRAINTS)}"
+        )
     if bounds is not None and method not in _WITH_BOUNDS:
         raise ValueError(
             f"method {method!r} takes no bounds: choose one of {', '.join(_WITH_BOUNDS)}"
@@ -104,7 +121,8 @@ def minimize(
     order = min(jac + hess if jac else 0, usable)
     if order < needed:
         raise ValueError(f"method {method!r} needs jac=True" + " and hess=True" * (needed == 2))
-    task = _Task("minimize", fun, x0, args, limits=[] if bounds is None else _limits(bounds, x0))
+    limits = [] if bounds is None else _limits(bounds, x0)
+    task = _Task("minimize", fun, x0, args, limits=limits, conditions=conditions)
     objective = task.function
     callables = {"fun": objective}
     if order:
@@ -115,7 +133,7 @@ def minimize(
         callables["hess"] = jacobian(slope)
     elif order == 2:
         callables["hessp"] = directional(slope)
-    return task.solve(method, callables, options, "x0" if bounds is None else "x0 and bounds")
+    return task.solve(method, callables, options, "x0" if bounds is None else "x0 and bounds", tol)
 
 
 def root(
@@ -124,6 +142,7 @@ def root(
     args: Any = (),
     *,
     method: str = "hybr",
+    tol: float | None = None,
     jac: bool = True,
     options: Options = None,
 ) -> tuple[Any, Any]:
@@ -134,6 +153,7 @@ def root(
         x0: Where to start: an array or number, or any nest of them. `x` has the same form.
         args: More arguments for `fun`.
         method: A method of `scipy.optimize.root`.
+        tol: Sets the method's tolerances, as in SciPy.
         jac: Give the exact Jacobian to a method that can use it.
         options: SciPy's options for the method.
     """
@@ -143,7 +163,7 @@ def root(
     callables = {"fun": task.function}
     if jac and method in _WITH_JACOBIAN:
         callables["jac"] = jacobian(task.function)
-    return task.solve(method, callables, options)
+    return task.solve(method, callables, options, tol=tol)
 
 
 def minimize_scalar(
@@ -153,6 +173,7 @@ def minimize_scalar(
     args: Any = (),
     *,
     method: str | None = None,
+    tol: float | None = None,
     options: Options = None,
 ) -> tuple[Any, Any]:
     """Return `(x, success)`, where the number `x` is a local minimum of `fun(x, *args)`.
@@ -163,7 +184,8 @@ def minimize_scalar(
         bounds: The least and the greatest `x`.
         args: More arguments for `fun`.
         method: `"bounded"` with `bounds`, and otherwise `"brent"` (the default) or `"golden"`.
-        options: SciPy's options for the method.
+        tol: The tolerance in `x`, which is absolute with `bounds` and otherwise relative.
+        options: `maxiter`, and that tolerance as `xatol` or `xtol`.
     """
     default = "brent" if bounds is None else "bounded"
     method = _known(default if method is None else method, ("brent", "golden", "bounded"))
@@ -179,7 +201,8 @@ def minimize_scalar(
     else:
         start, points = "bracket", [] if bracket is None else _points(bracket, "bracket", (2, 3))
     task = _Task("minimize_scalar", fun, 0.0, args, points)
-    return task.solve(method, {"fun": task.function}, options, start)
+    limits = _scalar_options(options, {"xtol" if bounds is None else "xatol": tol, "maxiter": None})
+    return task.solve(method, {"fun": task.function}, limits, start)
 
 
 def root_scalar(
@@ -190,6 +213,9 @@ def root_scalar(
     *,
     x0: Any = None,
     x1: Any = None,
+    xtol: float | None = None,
+    rtol: float | None = None,
+    maxiter: int | None = None,
     options: Options = None,
 ) -> tuple[Any, Any]:
     """Return `(x, success)`, where `fun(x, *args)` is zero for the number `x`.
@@ -202,7 +228,10 @@ def root_scalar(
         bracket: Two points at which `fun` has opposite signs.
         x0: A first guess.
         x1: A second guess, for `"secant"`.
-        options: SciPy's options for the method, such as `xtol` and `maxiter`.
+        xtol: The absolute tolerance in `x`.
+        rtol: The relative one.
+        maxiter: The most steps to take.
+        options: Another place for the last three.
     """
     if method is None:
         method = "brentq" if bracket is not None else "newton" if x1 is None else "secant"
@@ -223,7 +252,47 @@ def root_scalar(
     if method == "halley":
         slope = callables["fprime"]
         callables["fprime2"] = jacobian(Graph(slope.parameters, [_joined(slope.outputs)]))
-    return task.solve(method, callables, options, start)
+    limits = _scalar_options(options, {"xtol": xtol, "rtol": rtol, "maxiter": maxiter})
+    return task.solve(method, callables, limits, start)
+
+
+def _scalar_options(options: Options, keywords: dict[str, Any]) -> dict[str, Any]:
+    given = keywords | pickle.loads(_frozen(options or {}))
+    given.pop("disp", None)
+    for name, value in given.items():
+        if name not in keywords:
+            raise ValueError(f"unknown option {name!r}: this method takes {', '.join(keywords)}")
+        if value is not None and not value >= 0:
+            raise ValueError(f"{name} must not be negative, but is {value}")
+    return {name: float(value) for name, value in given.items() if value is not None}
+
+
+def _conditions(constraint: Any) -> list[_Condition]:
+    """Return one of SciPy's constraints as equalities and inequalities."""
+    if isinstance(constraint, Mapping):
+        kind, fun = str(constraint.get("type")).lower(), constraint.get("fun")
+        if kind not in ("eq", "ineq") or not callable(fun):
+            raise ValueError('a constraint needs a "type" of "eq" or "ineq", and a function "fun"')
+        return [(kind, lambda x: repeated("minimize", fun)(x, *constraint.get("args", ())))]
+    if not isinstance(
+        constraint, scipy_optimize().LinearConstraint | scipy_optimize().NonlinearConstraint
+    ):
+        raise TypeError(f"a constraint cannot be a {type(constraint).__name__}: give a dict")
+
+    def gaps(kind: str, x: Any) -> list[Any]:
+        is_linear = hasattr(constraint, "A")
+        value = constraint.A @ x if is_linear else repeated("minimize", constraint.fun)(x)
+        value = operands.as_array(value).reshape(-1)
+        low, high = (np.broadcast_to(side, value.shape) for side in (constraint.lb, constraint.ub))
+        sides = [(low, 1, low == high)]
+        if kind == "ineq":
+            sides = [
+                (low, 1, (low > -inf) & (low != high)),
+                (high, -1, (high < inf) & (low != high)),
+            ]
+        return [sign * (value[np.flatnonzero(rows)] - side[rows]) for side, sign, rows in sides]
+
+    return [(kind, functools.partial(gaps, kind)) for kind in ("eq", "ineq")]
 
 
 class _Task:
@@ -237,8 +306,10 @@ class _Task:
         args: Any,
         points: list[Any] | None = None,
         limits: Sequence[Any] = (),
+        conditions: Sequence[_Condition] = (),
     ) -> None:
-        scipy_optimize()
+        if not solver.endswith("scalar"):
+            scipy_optimize()
         args = args if isinstance(args, tuple) else (args,)  # as in SciPy
         guesses, self.tree = trees.flatten(x0)
         extras = trees.flatten(args)[0]
@@ -273,12 +344,27 @@ class _Task:
                 + (f"{size}, one for each unknown" if is_root else "one, such as their sum")
             )
 
-        def flat(x: Node, *constants: Node) -> list[Node]:
-            value = _joined(staged.graph(*self._pieces(x), *constants))
-            return [value if is_root else reshape(value, ())]
+        unknowns = trees.flatten((x0,))[1], leaves[: len(guesses)]
+        others = [stage(solver, function, *unknowns) for _, function in conditions]
+        if any(x.passed or any(y.dtype.kind not in "iuf" for y in x.graph.outputs) for x in others):
+            raise TypeError("a constraint must return only real numbers")
+        groups = [[*arrays, *staged.captured], *(x.captured for x in others)]
+        self.constants = [x for group in groups for x in group]
+        specs = [Spec((size,), FLOAT64), *(x.spec for x in self.constants)]
 
-        self.constants = [*arrays, *staged.captured]
-        self.function = build(flat, [Spec((size,), FLOAT64), *(x.spec for x in self.constants)])
+        def flat(position: int, x: Node, *constants: Node) -> list[Node]:
+            own = constants[sum(map(len, groups[:position])) :][: len(groups[position])]
+            value = _joined([staged, *others][position].graph(*self._pieces(x), *own))
+            return [value if is_root or position else reshape(value, ())]
+
+        self.function, *graphs = (
+            build(functools.partial(flat, i), specs) for i in range(len(groups))
+        )
+        self.constraints = tuple(
+            (kind, graph, jacobian(graph))
+            for (kind, _), graph in zip(conditions, graphs)
+            if graph.outputs[0].size
+        )
 
     def _pieces(self, vector: Node) -> list[Node]:
         ends = itertools.accumulate(x.size for x in self.unknowns)
@@ -288,11 +374,24 @@ class _Task:
         ]
 
     def solve(
-        self, method: str, callables: dict[str, Graph], options: Options, start: str = "x0"
+        self,
+        method: str,
+        callables: dict[str, Graph],
+        options: Options,
+        start: str = "x0",
+        tol: Any = None,
     ) -> tuple[Any, Any]:
         frozen = _frozen({} if options is None else options)
         problem = Problem(
-            self.solver, method, start, self.function, (*callables.items(),), frozen, raises()
+            self.solver,
+            method,
+            start,
+            self.function,
+            (*callables.items(),),
+            frozen,
+            raises(),
+            None if tol is None else float(tol),
+            self.constraints,
         )
         vector, success = SOLVER.results(self.start, *self.constants, problem=problem)
         pieces = [

@@ -218,7 +218,7 @@ def _refuse_objects(name: str, leaves: Arguments) -> None:
 
 def _by_row(row: Row, name: str, function: Any, args: Arguments, kwargs: Keywords) -> Any:
     leaves, since = list(leaves_of((args, kwargs))), now()
-    _refuse_objects(name, leaves)
+    _refuse_objects(name, () if row.takes_objects else leaves)
     if not all(map(_is_inert, leaves)) and row.order is not Order.OWN:
         refuse(f"`{name}` would run the code of one of its arguments")
     arrays = [x for x in leaves if type(x) is Array]

@@ -63,6 +63,8 @@ class Row(NamedTuple):
     """Whether a result may be an argument, or a view of one."""
     writes: str = "out"
     """The parameter whose array it changes."""
+    takes_objects: bool = False
+    """Whether it may be given any, to call them or to pass them on to a function."""
     is_for_transforms: bool = False
     """If so the implementation has the library's values, but not all its signs, special cases or
     warnings. It serves only a transform's arrays, and otherwise the row counts as having none."""

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.capture.library import numpy_calls as ours
-from lazyarr.capture.library import quadrature, scipy_calls, scipy_linalg
+from lazyarr.capture.library import ode_calls, quadrature, scipy_calls, scipy_linalg
 from lazyarr.capture.library.row_format import Order, Row, by_name
 
 _kept = functools.partial(Row, order=Order.KEPT)
@@ -310,6 +310,18 @@ _SCIPY = {
     "special.zeta": _transformed("x q", scipy_calls.special),
     "special.softplus": _kept("x", scipy_calls.special),
     "integrate.cumulative_trapezoid": Row("y x dx axis initial", quadrature.cumulative_trapezoid),
+    # A Jacobian or a limit on the steps only helps SciPy's solver, and is left out.
+    "integrate.odeint": _own(
+        "func y0 t args Dfun col_deriv full_output ml mu rtol atol | hmax mxstep tfirst",
+        ode_calls.odeint,
+        takes_objects=True,
+    ),
+    "integrate.solve_ivp": _own(
+        "fun t_span y0 method t_eval dense_output events vectorized args "
+        "| rtol atol first_step max_step jac jac_sparsity lband uband",
+        ode_calls.solve_ivp,
+        takes_objects=True,
+    ),
     "integrate.simpson": Row("y x | dx axis", quadrature.simpson),
     "integrate.trapezoid": _kept("y x dx axis", quadrature.trapezoid),
     "stats.zscore": _kept("a axis ddof", scipy_calls.zscore),

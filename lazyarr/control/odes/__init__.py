@@ -1,0 +1,1 @@
+"""The solutions of ordinary differential equations, with their derivatives."""
