@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 import lazyarr
 from tests.guard_pages import guard_pages
@@ -34,6 +35,7 @@ np.delete(a[m], -1, 0) * np.insert(x[m], k[0], 2.0)[2:, None]
 np.insert(a, k[1] - 3, x[:3], axis=0)[:, 0] + np.delete(x, k[0]).sum()
 np.r_[0, x[m], 1.5] + np.nan_to_num(x[m], nan=1).sum()
 a[m].reshape(-1, 1, order="F") * np.concatenate([a[m], a[m]], None)[0]
+np.unique(x[m] * 2, return_counts=True)[0]
 np.linspace(0, x[0], m.sum())
 """.strip().splitlines()
 STEPPED = """
@@ -141,8 +143,25 @@ def test_a_postponed_call_raises_and_warns_as_numpy_does():
     assert_same(jitted(np.array([2.0, 3.0])), low(np.array([2.0, 3.0])))
     with pytest.raises(ZeroDivisionError):
         jitted(np.array([1.0, -1.0]))
-    with pytest.warns(np.exceptions.RankWarning):
+    with pytest.warns(np.exceptions.RankWarning) as caught:
         lazyarr.jit(lambda x: np.polyfit(x[x > 0], x[x > 0], 3), strict=True)(np.array([1.0, 2.0]))
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_special_functions_take_a_selection():
+    def function(x, y, a, k):
+        z, m = x * 1, y > 0.4
+        z[m] += special.erf(x[m])
+        return z * special.logsumexp(x[m])
+
+    def ours(x, y, a, k):
+        z, m = x * 1, y > 0.4
+        z[m] += lazyarr.special.erf(x[m])
+        return z * lazyarr.special.logsumexp(x[m])
+
+    assert_compiles_for_any_length(function)
+    assert_transforms(function)
+    assert_allclose(lazyarr.jit(ours, strict=True)(*arguments(9)), function(*arguments(9)))
 
 
 def writes_through_a_reshape(x):

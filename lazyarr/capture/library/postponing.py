@@ -7,6 +7,7 @@ long the others may get. Those are guesses, which each run checks.
 import functools
 import itertools
 import math
+import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ from lazyarr.capture.ragged.cut_calls import CUT_CALL, OTHER_TYPES, Callee, Cuts
 from lazyarr.capture.ragged.integers import Linear, bounded
 from lazyarr.capture.ragged.layout import Extent
 from lazyarr.capture.values import lengths
-from lazyarr.capture.values.constness import NUMBERS, is_constant
+from lazyarr.capture.values.constness import NUMBERS, is_constant, package_of
 from lazyarr.ir.dtypes import NDArray, as_dtype
 from lazyarr.ir.length import Length, hint, larger
 from lazyarr.ir.node import Node, Spec
@@ -51,8 +52,16 @@ def _fitted_polynomial(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = 
     return xp.reshape(found / scale[:, None], (-1, *y.shape[1:]))
 
 
+def _distinct(ar: Any, *_: Any, axis: Any = None, **__: Any) -> Any:
+    if axis is not None:
+        raise TypeError("`unique` has no derivative along an axis")
+    ordered = namespace().sort(ar.ravel())
+    return namespace().append(ordered[:1], ordered[1:][ordered[1:] > ordered[:-1]])
+
+
 _DIFFERENTIABLE: dict[Any, Any] = {
     np.polyfit: _fitted_polynomial,
+    np.unique: _distinct,
     np.c_.__getitem__: lambda key: namespace().c_[key],
     np.r_.__getitem__: lambda key: namespace().r_[key],
 }
@@ -61,13 +70,17 @@ _DIFFERENTIABLE: dict[Any, Any] = {
 
 def _function_of_arrays(function: Any, arguments: Any, kinds: list[Kind]) -> Function:
     """Return a function that puts its arrays where `arguments` have an `_Open` place."""
-    modes: Any = dict(zip(("divide", "over", "under", "invalid"), modes_of(user_line())))
+    file, line = origin = user_line()
+    modes: Any = dict(zip(("divide", "over", "under", "invalid"), modes_of(origin)))
+    code = (lambda f, args, kwargs: f(*args, **kwargs)).__code__
+    # The library's warnings name the caller's line.
+    from_there = types.FunctionType(code.replace(co_filename=file, co_firstlineno=line), {})
 
     def call(*arrays: Any) -> Any:
         given = map(_as_given, arrays, kinds)
         args, kwargs = map_nested(lambda _: next(given), _Open, arguments)
         with np.errstate(**modes):
-            return function(*args, **kwargs)
+            return from_there(function, args, kwargs)
 
     return call
 
@@ -208,9 +221,10 @@ def call(made: LibraryCall, *, aliases: bool = False) -> Any:
     given = max([1, *(length for _, length in axes)])
     capacity = functools.reduce(larger, (extent.capacity for extent, _ in axes), 1)
     results = tuple(_result(i, pair, given, capacity) for i, pair in enumerate(zip(*examples)))
-    smooth = _function_of_arrays(
-        _DIFFERENTIABLE.get(made.function, made.function), arguments, kinds
-    )
+    smooth = _DIFFERENTIABLE.get(made.function, made.function)
+    if package_of(smooth) == "scipy":  # capture has lazyarr's version of it
+        smooth = namespace().jit(smooth)
+    smooth = _function_of_arrays(smooth, arguments, kinds)
     counts: list[Node] = []
     arrays, cuts = zip(*(_stored(x, counts) for x in operands))
     callee = Callee(name, _flat(function), _flat(smooth))
