@@ -14,7 +14,7 @@ from lazyarr.ir.node import Node, Spec
 from lazyarr.ir.trace import blaming
 from lazyarr.ops.elementwise import ADD
 from lazyarr.ops.movement import broadcast, region_shape
-from lazyarr.ops.sources import CONSTANT, IOTA, constant
+from lazyarr.ops.sources import CONSTANT, EMPTY, IOTA, constant
 
 
 @exact_equality
@@ -30,7 +30,7 @@ def _is_argument(use: Demand) -> bool:
     node = use.node
     if use.steps is not None or use.inputs or not node.size:
         return False
-    return node.op is not CONSTANT
+    return node.op not in (CONSTANT, EMPTY)
 
 
 def work_of(stage: TaskGroup) -> Iterator[Work]:
@@ -74,7 +74,9 @@ def _build(stage: TaskGroup, task: int, uses: list[Demand]) -> Graph:
             elif use.inputs:
                 local[use] = same(node, shape, [local[x] for x in use.inputs.values()])
             elif not _is_argument(use):
-                local[use] = constant(node.params["value"] if node.size else 0, node.dtype, shape)
+                local[use] = constant(
+                    node.params["value"] if node.op is CONSTANT else 0, node.dtype, shape
+                )
             elif node.op is IOTA:
                 parameters.append(parameter(Spec((), INT64)))
                 local[use] = ADD(IOTA(length=shape[0]), broadcast(parameters[-1], shape))

@@ -175,6 +175,13 @@ def test_scalars_and_empty_arrays():
     assert float(xp.asarray(da.ones(5, chunks=2).sum()) * 2) == 10
 
 
+def test_a_selection_can_be_compacted():
+    def low(x):
+        return np.percentile(x[x > 3], 30) + np.cumsum(x[x > 3])[-2]
+
+    assert xp.jit(low, strict=True)(da.from_array(DATA, 2)).compute() == low(DATA)
+
+
 def test_unknown_chunk_sizes_are_refused():
     chunked = da.arange(6, chunks=2)
     for call in (xp.asarray, xp.jit(xp.sum)):
