@@ -97,7 +97,7 @@ def _attempt(
     *,
     makes_symbols: bool,
 ) -> Captured | Broken:
-    is_second_try, first = False, None
+    is_second_try, has_united, first = False, False, None
     while True:
         with captures.capturing(borrow=True), tracing("jit") as trace:
             capture = Capture(trace, experience)
@@ -120,9 +120,11 @@ def _attempt(
         broken.has_symbols = capture.symbols is not None
         if isinstance(broken.problem, Raised) or broken.has_symbols:
             return broken
-        if Feature.CHOSEN_LENGTH in capture.features and not broken.problem.is_certain:
-            experience.unites_lengths, first = True, first or broken
+        may_unite = Feature.CHOSEN_LENGTH in capture.features and not broken.problem.is_certain
+        if may_unite and not has_united:
+            experience.unites_lengths, has_united, first = True, True, first or broken
             continue
+        experience.unites_lengths &= not has_united  # that was not the cause
         if Feature.BUFFERED_LIST in capture.features and not broken.problem.is_certain:
             experience.keeps_lists, first = True, first or broken
             continue
