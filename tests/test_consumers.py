@@ -7,8 +7,7 @@ from numpy.testing import assert_allclose
 import lazyarr as xp
 from tests.consumers import CALLS, TRACEABLE
 
-# The result of a t-test is more than a tuple, which capture cannot hold.
-IN_TRANSFORMS = {x for x in TRACEABLE if x.startswith("scipy")} - {"scipy.stats.ttest_ind"}
+IN_TRANSFORMS = {x for x in TRACEABLE if x.startswith("scipy")}
 
 
 def assert_agrees(name, got):

@@ -135,6 +135,21 @@ def gammaincc(a: Operand, x: Operand, /) -> Array:
     return _record("gammaincc", GAMMAINC, a, x, upper=True, orders=(0, 0))
 
 
+def chdtr(v: Operand, x: Operand, /) -> Array:
+    """Return the chi-square distribution function with `v` degrees of freedom."""
+    return gammainc(*_halves(v, x))
+
+
+def chdtrc(v: Operand, x: Operand, /) -> Array:
+    """Return `1 - chdtr(v, x)`, exact far into the tail."""
+    return gammaincc(*_halves(v, x))
+
+
+@quiet
+def _halves(*values: Operand) -> list[Any]:
+    return [x / 2 if isinstance(x, int | float) else operands.as_array(x) / 2 for x in values]
+
+
 def stdtr(df: Operand, t: Operand, /) -> Array:
     """Return the distribution function of Student's t with `df` degrees of freedom."""
     return _record("stdtr", STDTR, df, t, orders=(0, 0))

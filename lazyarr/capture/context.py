@@ -218,6 +218,8 @@ class Capture:
         self.class_views: dict[int, Any] = {}
         """By the `id` of a class, one live view of its dict, so that equal guards are merged."""
         self.fixed_classes: set[int] = set()
+        self.understudies: dict[int, tuple[Any, Any]] = {}
+        """By `id`, a library's objects around traced arrays, each with its like around models."""
         self.origins: dict[int, tuple[Any, Source]] = {}
         """By `id`, the stand-ins for objects that cannot change, each with its source."""
         self.alive: list[Any] = []

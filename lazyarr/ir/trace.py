@@ -99,6 +99,8 @@ class Trace:
     """For some of its nodes, the same node as computed from those values."""
     refusals: list[NeedsValue] | None = None
     """While a transform runs the user's own code: the values that were asked for in vain."""
+    guess_truth: Callable[[Any], bool] | None = None
+    """While a library's code runs: answers `bool(array)`, and has each run check the answer."""
     before_write: Callable[[Any], None] | None = None
     """Told of each cell that is about to be written, in place of the refusal of outer cells."""
 

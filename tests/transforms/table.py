@@ -223,6 +223,7 @@ case("special.multigammaln", V, use=lambda f, x: f(x + 1, 3), domain=POSITIVE)
 case("special.polygamma", V, use=lambda f, x: f(2, x), domain=POSITIVE)
 case("special.betaln special.rel_entr special.xlogy special.xlog1py", V, V, domain=POSITIVE)
 # In its first two arguments it has first derivatives only, which its own tests check.
+case("special.chdtr special.chdtrc", V, V, domain=POSITIVE)
 case("special.betainc special.betaincc", V, use=lambda f, x: f(2.5, 0.7, x), domain=UNIT)
 
 # These have no derivative, but must batch, and must not stop that of what is built on them.

@@ -19,7 +19,7 @@ from lazyarr.api.arrays.views import Lens, View, ViewStep
 from lazyarr.ir.dtypes import DType, NDArray, Shape
 from lazyarr.ir.era import era
 from lazyarr.ir.node import Node
-from lazyarr.ir.trace import Trace
+from lazyarr.ir.trace import Trace, recording
 from lazyarr.lazy.concrete import value_of
 from lazyarr.lazy.evaluate import materialise
 from lazyarr.lazy.lock import graph_lock
@@ -244,6 +244,8 @@ class Array:
                 f"the truth value of an array with {self.size} elements is ambiguous: "
                 "use any(x), all(x) or x.size > 0"
             )
+        if self._trace is not None and recording.trace and recording.trace.guess_truth:
+            return recording.trace.guess_truth(self)
         return bool(self._peek("bool()"))
 
     def __int__(self, /) -> int:

@@ -18,7 +18,7 @@ from lazyarr.capture.values import lengths
 from lazyarr.capture.values.constness import DICTS, like_tuple, natively
 from lazyarr.capture.values.instance import Instance, OutsideObject
 from lazyarr.capture.values.objects import Object
-from lazyarr.capture.values.protocol import Symbolic, opened
+from lazyarr.capture.values.protocol import Symbolic, Value, of, opened
 from lazyarr.ir.dtypes import ALIASES, as_dtype
 from lazyarr.ir.length import Length
 from lazyarr.ops.sources import buffer
@@ -42,6 +42,8 @@ def adopted(value: Any) -> Any:
         return ordering.laid_out(array, ordering.axes_of(value.shape, value.strides))
     if type(value) is Length:
         return lengths.shown(value)
+    if names := bunch_fields(value):
+        return Bunch(type(value), len(value), {x: adopted(getattr(value, x)) for x in names})
     if isinstance(value, tuple):
         return like_tuple(value, map(adopted, value))
     if type(value) is list:
@@ -56,6 +58,40 @@ def adopted(value: Any) -> Any:
             type(value), parts
         )
     return scopes.born(value) if type(value) is set or is_array_code(type(value)) else value
+
+
+def bunch_fields(value: Any) -> tuple[str, ...]:
+    """Return the names in one of SciPy's results that unpack as a tuple, and may hold more."""
+    is_bunch = isinstance(value, tuple) and package_of(value) == "scipy"
+    if not is_bunch or not hasattr(value, "_extra_fields"):
+        return ()
+    return (*value._fields, *value._extra_fields)
+
+
+@dataclasses.dataclass(eq=False)
+class Bunch(Symbolic):
+    of_class: type
+    count: int
+    fields: dict[str, Any]
+
+    @property
+    def kind(self) -> type:
+        return self.of_class
+
+    def _items(self) -> Value:
+        return of((*self.fields.values(),)[: self.count])
+
+    def attribute(self, name: str) -> Any:
+        return self.fields[name] if name in self.fields else super().attribute(name)
+
+    def item(self, key: Any) -> Any:
+        return self._items().item(key)
+
+    def length(self) -> Any:
+        return self.count
+
+    def iterate(self) -> Iterator[Any]:
+        return self._items().iterate()
 
 
 def is_dataclass_instance(value: Any) -> bool:

@@ -22,7 +22,15 @@ from lazyarr.api.arrays.array import Array
 from lazyarr.capture import ragged
 from lazyarr.capture.context import CannotCapture, Feature, Raised, current, is_sequence, refuse
 from lazyarr.capture.flow import scopes
-from lazyarr.capture.library import float_modes, postponing, prelude, rehearsal, scipy_calls, table
+from lazyarr.capture.library import (
+    float_modes,
+    postponing,
+    prelude,
+    rehearsal,
+    scipy_calls,
+    speculation,
+    table,
+)
 from lazyarr.capture.library.adoption import adopted, refuse_dtype_variants
 from lazyarr.capture.library.packages import is_array_code
 from lazyarr.capture.library.passing import fix_numbers, for_each_type, leaves_of
@@ -167,12 +175,28 @@ def _call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         models = dispatch.map_nested(_empty_like, Array, (tuple(args), kwargs))
         return _constant_result(natively(function, *models[0], **models[1]), name)
     if not _takes_traced_arrays(function):
+        if _may_speculate(function):
+            return _speculated(LibraryCall(name, function, args, kwargs, {}))
         module = getattr(function, "__module__", None) or package_of(function)
         raise CannotCapture(f"it calls {module}.{name}", is_certain=True)
     _refuse_objects(name, leaves := list(leaves_of((args, kwargs))))
     since, result = now(), scipy_calls.by_source(LibraryCall(name, function, args, kwargs, {}))
     scopes.watch([result := adopted(result), *(x for x in leaves if type(x) is Array)], since)
     return _in_c_order_at_best(result, leaves)
+
+
+def _may_speculate(function: Any) -> bool:
+    """Without the array API switched on, SciPy takes only NumPy's arrays."""
+    if package_of(function) != "scipy":
+        return package_of(function) == "array_api_extra" and type(function) is types.FunctionType
+    is_on = getattr(sys.modules.get("scipy._lib._array_api"), "SCIPY_ARRAY_API", False)
+    return bool(is_on) and (is_array_code(function) or is_array_code(type(function)))
+
+
+def _speculated(call: LibraryCall) -> Any:
+    since, result = now(), speculation.call(call)
+    scopes.watch(result, since)
+    return result
 
 
 def _in_c_order_at_best(result: Any, leaves: Iterable[Any]) -> Any:
@@ -351,6 +375,8 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
             return _by_row(row, name, ArrayMethod(name), [owner, *given], keywords)
         if isinstance(owner, ragged.Ragged):
             refuse_dtype_variants(leaves)
+        if not _takes_traced_arrays(owner) and _may_speculate(owner):
+            return _speculated(LibraryCall(name, ArrayMethod(name), [owner, *given], keywords, {}))
         if not _takes_traced_arrays(owner) or name.startswith(_EFFECTS_OF_XARRAY):
             refuse(f"it calls `{name}`, which may have effects")
         result = adopted(getattr(owner, name)(*given, **keywords))

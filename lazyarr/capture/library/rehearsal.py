@@ -7,7 +7,9 @@ the installed version. Where lazyarr's result cannot be made to agree, the call 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
+import sys
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -16,13 +18,16 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.arrays.array import Array, Kind, wrap
-from lazyarr.capture.context import refuse
+from lazyarr.capture.context import current, refuse
+from lazyarr.capture.library.adoption import Bunch
+from lazyarr.capture.library.packages import is_array_code
 from lazyarr.capture.library.passing import leaves_of
 from lazyarr.capture.library.row_format import LibraryCall, Order, Row
 from lazyarr.capture.memory import ordering, sharing
 from lazyarr.capture.source.ownership import package_of
-from lazyarr.capture.values.constness import NUMBERS, like_tuple
+from lazyarr.capture.values.constness import NUMBERS, is_constant, like_tuple
 from lazyarr.ir.dtypes import NDArray, Shape
+from lazyarr.ir.equality import constant_key
 from lazyarr.ir.length import Length, hint
 from lazyarr.ir.trace import NeedsValue
 
@@ -137,6 +142,32 @@ class _Rehearsal:
         return next(shown, None), False
 
 
+class _FullRehearsal(_Rehearsal):
+    """One on models of the true shapes, whose values are random or the true constants."""
+
+    def __init__(self, call: LibraryCall, guess: str) -> None:
+        self._generator = np.random.default_rng(0)
+        super().__init__(call, Row("*args"), sys.maxsize, guess)
+
+    def _small(self, value: Any, name: str) -> Any:
+        if id(value) in (understudies := current().understudies):
+            return understudies[id(value)][1]
+        return super()._small(value, "")
+
+    def _model(self, array: Array, name: str) -> Any:
+        if id(array) not in self.models:
+            model = ordering.model(array, self._longest, self._guess)
+            if array._trace is None or array.dtype.kind not in "fc":
+                model[...] = array._peek("a library")
+            else:
+                model[...] = self._generator.uniform(0.25, 0.75, model.shape)
+            self.models[id(array)] = array, model
+        model = self.models[id(array)][1]
+        if array._kind is Kind.ARRAY:
+            return model
+        return model.item() if array._kind is Kind.WEAK else model[()]
+
+
 def conformed(call: LibraryCall, row: Row, arrays: Sequence[Array], result: Any) -> Any:
     """Return lazyarr's `result` of a call on `arrays`, with the library's types and memory."""
     results = result if isinstance(result, tuple | list) else [result]
@@ -151,6 +182,38 @@ def conformed(call: LibraryCall, row: Row, arrays: Sequence[Array], result: Any)
             refuse(f"`{call.name}` raises {type(error).__name__}: {error}")
         return _unrehearsed(call, row, arrays, result)
     return _matched(call, arrays, result, rehearsals, [x.result for x in rehearsals])
+
+
+def conformed_in_full(call: LibraryCall, arrays: Sequence[Array], result: Any) -> Any:
+    """Like `conformed`, for a function of which nothing is known, not even which lengths matter."""
+    try:
+        with warnings_as_breaks(call.name):
+            runs = [_FullRehearsal(call, way) for way in ordering.guesses(arrays)]
+    except Exception as error:
+        refuse(f"`{call.name}` raises {type(error).__name__} for arrays like these: {error}")
+    example = runs[0].result
+    if is_array_code(type(result)) and type(example) is type(result) and len(runs) == 1:
+        current().understudies[id(result)] = result, example
+        return result
+    ours, theirs = result, [x.result for x in runs]
+    if is_bunch := isinstance(result, Bunch) and result.kind is type(example):
+        ours = (*result.fields.values(),)
+        theirs = [tuple(getattr(x, name) for name in result.fields) for x in theirs]
+    if not _are_alike(ours, theirs[0]):
+        refuse(f"`{call.name}` gives another kind of result for NumPy's arrays")
+    ours = _matched(call, arrays, ours, [*runs], theirs)
+    return dataclasses.replace(result, fields=dict(zip(result.fields, ours))) if is_bunch else ours
+
+
+def _are_alike(result: Any, example: Any) -> bool:
+    if isinstance(result, tuple | list):
+        is_same = type(result) is type(example) and len(result) == len(example)
+        return is_same and all(map(_are_alike, result, example))
+    if type(result) is Array:
+        return isinstance(example, (np.ndarray, np.generic, *NUMBERS)) and (
+            result.shape == np.shape(example)
+        )
+    return is_constant((result, example)) and constant_key(result) == constant_key(example)
 
 
 def prefer_order(call: LibraryCall, row: Row, result: Array) -> None:

@@ -105,18 +105,30 @@ class ArrayHolder(RealObject):
 
     rank = Rank.LIBRARY
 
+    @property
+    def _is_speculated(self) -> bool:
+        return id(self.subject) in current().understudies
+
     def attribute(self, name: str) -> Any:
         """Where it holds a lazy scalar, it would hold one of NumPy's arrays."""
         value = super().attribute(name)
+        if self._is_speculated and not isinstance(value, BuiltinMethod):
+            refuse(f"it reads `{name}` of {self.description}")
         return wrap(value._node) if type(value) is Array and value._kind is Kind.SCALAR else value
 
     def operate(self, name: str, a: Any, b: Any, in_place: bool) -> Any:
         if in_place:
             refuse(f"it applies an operator in place, with {self.description}")
+        if self._is_speculated:
+            if a is not self.subject:
+                refuse(f"it applies an operator to {self.description}")
+            return self.call_method(f"__{name}__", [b], {})
         return adopted(operators.function_of(name)(*opened((a, b))))
 
     @splitting
     def item(self, key: Any) -> Any:
+        if self._is_speculated:
+            return self.call_method("__getitem__", [key], {})
         return adopted(self.subject[array_items.index(key)])
 
 
