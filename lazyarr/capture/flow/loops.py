@@ -154,10 +154,10 @@ def _roll(
     places = lesson.places
     shared: set[tuple[int, int]] = set()
     lost: set[Edge] = set()
-    commits, work = len(capture.commits), capture.work
+    commits, work_before = len(capture.commits), capture.work
     for _ in range(_MAX_PASSES):
         del capture.commits[commits:]
-        capture.work = work
+        capture.work = work_before
         first = joins.packed(layout, [place.value() for place in places])
         shared |= first.shared()
         edges = [
