@@ -5,6 +5,8 @@ taken in all its float arrays, or if it has none, in its float numbers.
 """
 
 import argparse
+import functools
+import statistics
 import sys
 import time
 
@@ -103,17 +105,39 @@ def measure(name, size, clock):
     return *times, first, peak, error_by_differences(value, inputs, positions, slopes)
 
 
+def race_jax(names, size, clock):
+    from benchmarks.adjoint_kernels_in_jax import gradient
+
+    xp, ratios = imported_lazyarr(), []
+    print("| Program | Gradient, ms | JAX | Speed-up |\n|---|---:|---:|---:|")
+    for name in names:
+        function, make_inputs = PROGRAMS[name]
+        inputs = make_inputs(np.random.default_rng(0), size)
+        loss, positions = as_loss(function, inputs, name)
+        if theirs := gradient(name, inputs, positions):
+            ours = functools.partial(xp.jit(xp.grad(loss, positions), strict=True), *inputs)
+            for found, expected in zip(ours(), theirs()):
+                np.testing.assert_allclose(found, expected, atol=1e-7 * np.abs(expected).max())
+            mine, other = (1e3 * least_seconds(call, clock) for call in (ours, theirs))
+            ratios.append(other / mine)
+            print(f"| {name} | {mine:.2f} | {other:.2f} | {ratios[-1]:.1f} |", flush=True)
+    print(f"| **Geometric mean** | | | {statistics.geometric_mean(ratios):.1f} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(PROGRAMS)} (default: all)")
     parser.add_argument("--size", type=int, default=10, help="1 suits a test, and 10 a race")
     parser.add_argument("--serial", action="store_true", help="one thread, timed by its CPU time")
+    parser.add_argument("--jax", action="store_true", help="race those that have a twin in JAX")
     options = parser.parse_args()
     if unknown := set(options.names) - set(PROGRAMS):
         parser.error(f"unknown programs {sorted(unknown)}")
     if options.serial:
         imported_lazyarr().config(threads=1)
     clock, faults = time.process_time if options.serial else time.perf_counter, []
+    if options.jax:
+        return race_jax(options.names or adjoint_kernels.PROGRAMS, options.size, clock)
     print(
         "| Program | Function, ms | Gradient, ms | Ratio | First result, s | Memory, MB | Error |"
     )

@@ -18,7 +18,38 @@ ROWS, LEVELS, CLASSES = 5232, 8, 20
 STEPS = 5000
 
 
-def additive(terms, xp, transforms, rng):
+def log_likelihood(xp, mu, observed):
+    shifted = mu - xp.max(mu, axis=-1, keepdims=True)
+    log_p = shifted - xp.log(xp.sum(xp.exp(shifted), axis=-1, keepdims=True))
+    return xp.sum(log_p[xp.arange(ROWS), observed])
+
+
+def by_fancy_indices(xp, parameters, levels, observed):
+    mu, size = xp.zeros((ROWS, CLASSES)), LEVELS * CLASSES
+    for i in range(len(levels)):
+        mu = mu + parameters[i * size : (i + 1) * size].reshape(LEVELS, CLASSES)[levels[i]]
+    return log_likelihood(xp, mu, observed)
+
+
+def by_one_gather(xp, parameters, levels, observed):
+    blocks = parameters.reshape(-1, LEVELS, CLASSES)
+    return log_likelihood(xp, blocks[xp.arange(len(levels))[:, None], levels].sum(0), observed)
+
+
+def by_lists(xp, parameters, levels, observed):
+    blocks = parameters.reshape(-1, LEVELS, CLASSES)
+    return log_likelihood(xp, sum(x[level] for x, level in zip(blocks, levels)), observed)
+
+
+SPELLINGS = {
+    "": additive_model,
+    "_fancy": by_fancy_indices,
+    "_gather": by_one_gather,
+    "_lists": by_lists,
+}
+
+
+def additive(terms, model, xp, transforms, rng):
     """Return the function to compile, its inputs, and a function that gives the right answer."""
     parameters = rng.standard_normal(terms * LEVELS * CLASSES)
     levels, observed = rng.integers(0, LEVELS, (terms, ROWS)), rng.integers(0, CLASSES, ROWS)
@@ -31,7 +62,8 @@ def additive(terms, xp, transforms, rng):
         slope = np.ravel([np.eye(LEVELS)[level].T @ surprise for level in levels])
         return additive_model(np, parameters, levels, observed), slope
 
-    function = transforms.value_and_grad(lambda p: additive_model(xp, p, levels, observed))
+    given = list(levels) if model is by_lists else levels
+    function = transforms.value_and_grad(lambda p: model(xp, p, given, observed))
     return function, [parameters], expected
 
 
@@ -70,13 +102,17 @@ def recurrence(shape, differentiate, xp, transforms, rng):
 
 
 CASES = {
-    **{f"additive_{terms}": functools.partial(additive, terms) for terms in (40, 142, 1420)},
+    **{
+        f"additive_{terms}{name}": functools.partial(additive, terms, model)
+        for terms in (40, 142, 1420)
+        for name, model in SPELLINGS.items()
+    },
     "scan_scalar": functools.partial(recurrence, (), False),
     "scan_scalar_gradient": functools.partial(recurrence, (), True),
     "scan_vector": functools.partial(recurrence, (16,), False),
     "scan_vector_gradient": functools.partial(recurrence, (16,), True),
 }
-TOO_SLOW_FOR_JAX = {"additive_1420"}
+TOO_SLOW_FOR_JAX = {f"additive_1420{name}" for name in SPELLINGS}
 
 
 def measure(library, case):

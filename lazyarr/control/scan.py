@@ -6,7 +6,6 @@ of a scan is one scan, in which values go one way and cotangents the other. No r
 tapes: `routine/taping.py` decides what to store, once all transforms are done.
 """
 
-import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -154,12 +153,13 @@ def _infer(count: Node, *inputs: Node, loop: Scan) -> list[Spec]:
     return [*(x.spec for x in inputs[: loop.carries]), *stacks]
 
 
-@functools.lru_cache(maxsize=64)
 def _passes(loop: Scan) -> list[tuple[bool, list[int], Graph]]:
     """Return for each pass whether it goes backwards, its outputs, and a graph that gives those."""
+    if len(loop.directions) < 2:
+        return [(True in loop.directions, list(range(len(loop.body.outputs))), loop.body)]
     order = sorted(range(loop.carries), key=lambda i: loop.sweeps[1 + i])
     runs = itertools.groupby(order, lambda i: bool(loop.sweeps[1 + i] % 2))
-    passes = [(is_backward, list(run)) for is_backward, run in runs] or [(False, [])]
+    passes = [(is_backward, list(run)) for is_backward, run in runs]
     passes[-1][1].extend(range(loop.carries, len(loop.body.outputs)))
     return [
         (is_backward, own, Graph(loop.body.parameters, [loop.body.outputs[i] for i in own]))

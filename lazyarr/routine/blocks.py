@@ -17,7 +17,7 @@ from lazyarr.ops.elementwise import ADD, FLOOR_DIVIDE, MINIMUM, MULTIPLY, SUBTRA
 from lazyarr.routine.tape_sizes import likely_work
 from lazyarr.routine.tapes import Reel
 
-_LONG_TAPE, _VAST_TAPE = 48 << 20, 4 << 30
+_LONG_TAPE, _VAST_TAPE = 32 << 20, 4 << 30
 _FREE_BYTES = 4096
 _WORK_FOR_A_BYTE = 4
 """In additions: what it takes to write a byte to memory and read it again."""
@@ -38,22 +38,27 @@ def _block_steps(steps: int, taped: int, surely_taped: int, state: int, work: in
     return best if best > 1 and 2 * (best * taped + steps // best * state) < size else 0
 
 
-def in_blocks(node: Node, early: Sequence[bool], reel: Reel) -> Node | None:
-    """Return a scan over blocks with the results of `node`, which would fill `reel`.
+def block_length(node: Node, early: Sequence[bool], reel: Reel) -> int:
+    """Return the steps in a block, or zero, for a scan that would otherwise fill `reel`.
 
     `early` tells the carries of its first sweep from those of its second.
     """
     loop: Scan = node.params["loop"]
-    count, *inputs = node.inputs
+    inputs = node.inputs[1:]
     late = [not flag for flag in early]
     is_plain = not loop.sequences and len(loop.body.outputs) == loop.carries
     if loop.is_block or not is_plain or len({*chosen(loop.sweeps[1:], late)}) > 1:
-        return None
+        return 0
     state = sum(x.nbytes for x in chosen(inputs, early))
     work = likely_work(toposort(chosen(loop.body.outputs, early)))
     taped = reel.likely_bytes, reel.least_bytes
-    if not (length := decided(_block_steps, loop.steps or TYPICAL_STEPS, *taped, state, work)):
-        return None
+    return decided(_block_steps, loop.steps or TYPICAL_STEPS, *taped, state, work)
+
+
+def in_blocks(node: Node, early: Sequence[bool], length: int) -> Node:
+    """Return a scan with the results of `node`, each of whose steps takes `length` of those."""
+    loop: Scan = node.params["loop"]
+    count, *inputs = node.inputs
 
     def shifted(index: Node, *leaves: Node) -> list[Node]:
         *own, first, total = leaves

@@ -151,8 +151,23 @@ def _repeats(first: Node, second: Node) -> bool:
     ours, theirs = ({*map(_identity, node.inputs)} for node in (first, second))
     if loops[0].steps and not (loops[0].carries and loops[1].carries):
         return ours <= theirs or theirs <= ours
+    return _share_a_carry(first, second)
+
+
+def is_first_sweep(node: Node, other: Node) -> bool:
+    """Return whether `node` is a scan of carries alone, some of which the scan `other` repeats."""
+    if node.op is not SCAN or _identity(node.inputs[0]) != _identity(other.inputs[0]):
+        return False
+    loop = node.params["loop"]
+    is_plain = not loop.sequences and len(loop.body.outputs) == loop.carries
+    return is_plain and not any(loop.sweeps) and _share_a_carry(node, other)
+
+
+def _share_a_carry(first: Node, second: Node) -> bool:
     _, (own, others) = joined_loops([first, second])
-    return not {*own[: loops[0].carries]}.isdisjoint(others[: loops[1].carries])
+    return not {*own[: first.params["loop"].carries]}.isdisjoint(
+        others[: second.params["loop"].carries]
+    )
 
 
 def _joined(members: Sequence[Node], picks: Sequence[Node], new: dict[Node, Node]) -> list[Node]:

@@ -7,7 +7,7 @@ multiple of it, so lengths that are not known are guessed short.
 
 from collections.abc import Collection, Sequence
 
-from lazyarr.control.body import is_costly, shrinks
+from lazyarr.control.body import is_costly
 from lazyarr.control.graphs import chosen, dependents, varying_carries
 from lazyarr.control.scan import SCAN, Scan
 from lazyarr.ir.facts import at_any_depth, inner_graphs, work
@@ -30,6 +30,11 @@ def is_worth_saving(node: Node) -> bool:
     """Return whether `node` is better kept than made again from its operands."""
     is_position = node.dtype.kind in "iu" and isinstance(node.op, Elementwise) and not node.shape
     return is_costly(node) and not is_position
+
+
+def is_smaller(node: Node) -> bool:
+    """Return whether `node` takes less memory than an operand, as a part or a comparison does."""
+    return any(node.nbytes < x.nbytes for x in node.inputs)
 
 
 def likely_runs(node: Node, share: int = _SHARE_OF_AN_AXIS) -> int:
@@ -78,8 +83,8 @@ def rewrites_an_array(node: Node) -> bool:
     return False
 
 
-def elements_read(node: Node, late: Sequence[bool], position: int) -> int:
-    """Return how many elements of one input a loop or branch would save, for its `late` part."""
+def bytes_read(node: Node, late: Sequence[bool], position: int) -> int:
+    """Return how many bytes for one input a loop or branch would save, for its `late` part."""
     flags = late_inputs(node.params["loop"], late) if node.op is SCAN else late[1:]
     first = node.op is not SCAN
     return likely_runs(node) * max(
@@ -89,7 +94,7 @@ def elements_read(node: Node, late: Sequence[bool], position: int) -> int:
 
 
 def saved_from(array: Node, outputs: Sequence[Node], leaves: Collection[Node]) -> tuple[int, int]:
-    """Return how much of `array` a step saves for itself, and how much for its inner loops.
+    """Return how many bytes for `array` a step saves for itself, and how much for its inner loops.
 
     The later sweep computes those `outputs` that depend on its `leaves`.
     """
@@ -106,19 +111,19 @@ def saved_from(array: Node, outputs: Sequence[Node], leaves: Collection[Node]) -
             versions.add(node)
 
     def is_saved(node: Node) -> bool:
-        return node not in late and (node in versions or is_worth_saving(node) or shrinks(node))
+        return node not in late and (node in versions or is_worth_saving(node) or is_smaller(node))
 
     own = inner = 0
     derived = dependents([x for x in order if not holds_steps(x)], versions) - versions
     for node in toposort(late.intersection(outputs), stop=is_saved):
         read = [i for i, x in enumerate(node.inputs) if x in versions]
         if node in derived and is_saved(node):
-            own += node.size
+            own += node.nbytes
         elif not read or node in versions:
             continue
         elif node in late and holds_steps(node):
             flags = [x in late for x in node.inputs]
-            inner += sum(min(array.size, elements_read(node, flags, i)) for i in read)
+            inner += sum(min(array.nbytes, bytes_read(node, flags, i)) for i in read)
         else:
-            own += array.size
+            own += array.nbytes
     return own, inner

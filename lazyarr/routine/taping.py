@@ -21,12 +21,13 @@ from lazyarr.ops.elementwise import ADD, MULTIPLY
 from lazyarr.ops.movement import viewed
 from lazyarr.ops.sources import full_like
 from lazyarr.rewrite import tidied
-from lazyarr.routine.blocks import in_blocks, is_block
-from lazyarr.routine.merging import branch_like, replays_writes
+from lazyarr.routine.blocks import block_length, in_blocks, is_block
+from lazyarr.routine.merging import branch_like, is_first_sweep, joined_loops, replays_writes
 from lazyarr.routine.steps import TINY
 from lazyarr.routine.tape_sizes import (
-    elements_read,
+    bytes_read,
     holds_steps,
+    is_smaller,
     is_worth_saving,
     late_inputs,
     likely_runs,
@@ -34,6 +35,9 @@ from lazyarr.routine.tape_sizes import (
 )
 from lazyarr.routine.tapes import AFTER, EXTEND, RECALL, RESERVE, SAVE, Reel, Tape
 from lazyarr.routine.undoing import add_undoing, history, undoing_sweep
+
+_WORTH_A_SECOND_RUN = 64
+"""An inner loop of fixed length is run again if it would save so many times its inputs."""
 
 
 @exact_equality
@@ -60,10 +64,30 @@ def separated(outputs: Sequence[Node], *, is_in_loop: bool = False) -> list[Node
         node = Node(SCAN, node.inputs, {"loop": loop}, *node.spec, node.origin)
         with blaming(node.origin):
             results, reel = _outermost(node, picks, is_in_loop)
-            if blocked := in_blocks(node, _early_carries(node), reel):
-                results, _ = _outermost(blocked, picks, is_in_loop)
+            if length := block_length(node, _early_carries(node), reel):
+                results = _in_blocks(node, picks, length, order, is_in_loop)
         outputs = substitute(outputs, results)
     return list(outputs)
+
+
+def _in_blocks(
+    node: Node, picks: Sequence[Node], length: int, order: Sequence[Node], is_in_loop: bool
+) -> dict[Node, Node]:
+    """Return the `picks`, and those of the function's own loop, which could not be merged later."""
+    loop, own = node.params["loop"], list[Node]()
+    if twin := next((x for x in toposort(node.inputs) if is_first_sweep(x, node)), None):
+        own = _picks(order, twin)
+        body, results = joined_loops([twin, node])
+        finals = [each[x.params["index"]] for each, xs in zip(results, (own, picks)) for x in xs]
+        joint = loop.over(body, finals, [], node.inputs[0], hoists=False)
+        if all(x.op is PICK and x.inputs[0] is joint[-1].inputs[0] for x in joint):
+            both = joint[-1].inputs[0]
+            found = _outermost(in_blocks(both, _early_carries(both), length), joint, is_in_loop)[0]
+            early = {x: found[new] for x, new in zip(own, joint)}
+            if twin not in toposort(early.values()):
+                late = substitute([found[x] for x in joint[len(own) :]], early)
+                return early | dict(zip(picks, late))
+    return _outermost(in_blocks(node, _early_carries(node), length), picks, is_in_loop)[0]
 
 
 def _outermost(
@@ -146,7 +170,10 @@ def _sweep_if_undone(
     versions, written = history(body.updates[carry])
     written += inner_steps and carry.size // inner_steps
     outputs = [*(body.updates[leaf] for leaf in body.carries if leaf in late), *rows]
-    is_less = versions[-1] is carry and written < saved_from(carry, outputs, late)[1]
+    is_less = (
+        versions[-1] is carry
+        and written * carry.dtype.itemsize < saved_from(carry, outputs, late)[1]
+    )
     return undoing_sweep(body, carry, late) if is_less else None
 
 
@@ -245,8 +272,8 @@ def _least_to_save(outputs: Sequence[Node], kinds: _Kinds) -> list[Node]:
         return node in kinds.perishable and (not node.inputs or node in kinds.costly)
 
     def is_saved(node: Node) -> bool:
-        is_smaller = node in kinds.perishable and any(node.nbytes < x.nbytes for x in node.inputs)
-        return is_essential(node) or (is_smaller and viewed(node.inputs[0]) not in whole)
+        is_part = node in kinds.perishable and is_smaller(node)
+        return is_essential(node) or (is_part and viewed(node.inputs[0]) not in whole)
 
     # The parts of an array that a stencil reads are more than the array.
     parts = Counter[Node]()
@@ -284,11 +311,17 @@ def _with_inner_steps_divided(
         if not holds_steps(node) or is_block(node) or node.inputs[0] in kinds.late:
             continue
         flags = [x in kinds.late for x in node.inputs]
-        is_read_in_part = [
-            x in kinds.perishable and x.size > TINY and elements_read(node, flags, i) < x.size
+        shares = [
+            bytes_read(node, flags, i) // x.nbytes
+            if x in kinds.perishable and x.size > TINY
+            else None
             for i, x in enumerate(node.inputs)
         ]
-        if any(is_read_in_part) or (goes_both_ways(node) and node.params["loop"].steps):
+        is_read_in_part = [share == 0 for share in shares]
+        is_short = max(filter(None, shares), default=0) < _WORTH_A_SECOND_RUN
+        if any(is_read_in_part) or (
+            is_short and goes_both_ways(node) and node.params["loop"].steps
+        ):
             with blaming(node.origin):
                 divide = _loop if node.op is SCAN else _branch
                 results, waits = divide(copy, _picks(order, node), flags, is_read_in_part, place)

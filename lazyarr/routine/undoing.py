@@ -16,6 +16,7 @@ from lazyarr.ir.trace import Derived, blaming
 from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
 from lazyarr.ops.movement import RESHAPE, reshape, select
 from lazyarr.routine.merging import branch_like, is_branch, joined_branches, joined_loops
+from lazyarr.routine.steps import TINY
 from lazyarr.routine.tape_sizes import holds_steps, likely_runs, rewrites_an_array
 
 
@@ -82,6 +83,8 @@ def _undone(
 
     order = toposort(outputs)
     late, ages = dependents(order, leaves), {x: age for age, x in enumerate(versions)}
+    # An element may be read from an older version only if no inner loop must wait for it.
+    is_flat = not any(map(holds_steps, [*order, *(x.inputs[0] for x in versions if x.op is PICK)]))
     new: dict[Node, Node] = {}
     several: dict[Node, list[Node]] = {}
     for node in order:
@@ -107,6 +110,9 @@ def _undone(
                     *several[node], earlier = found
                     back.append(earlier)
         elif node in late and node.inputs:
+            for x in node.inputs if is_flat else ():
+                if x.op is GATHER and x.inputs[0] in ages and x not in new and x.size <= TINY:
+                    new[x] = x.with_inputs([version(ages[x.inputs[0]]), *x.inputs[1:]])
             new[node] = node.with_inputs([new.get(x, x) for x in node.inputs])
     return [new.get(x, x) for x in outputs], version(len(versions) - 1)
 

@@ -1,5 +1,7 @@
 """Adding up the cotangents of one value, without a full-size array for each small part."""
 
+from collections import defaultdict
+
 from lazyarr.ir.length import length_of, span
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import CONCAT, SCATTER, UPDATE, concat, piece_regions, update
@@ -64,9 +66,10 @@ class Accumulator:
         covered = 2 * sum(value.size for value in patches.values()) >= like.size
         if patches and (covered or total is None) and (joined := _side_by_side(patches, like)):
             total, patches = _plus(total, joined), {}
+        shifted = _shifted(patches, like)
         for region, value in patches.items():
             if total is None or 2 * value.size >= like.size:
-                total = _plus(total, _padded(value, region, like))
+                total = _plus(total, shifted.get(region) or _padded(value, region, like))
             else:
                 total = update(total, ADD(select(total, region), value), region)
         total = or_zeros(total, like)
@@ -164,6 +167,27 @@ def _padded(value: Node, region: Region, like: Node) -> Node:
     if value.shape == like.shape:  # every axis is whole or reversed, which undoes itself
         return select(value, region)
     return update(full_like(like, 0), value, region)
+
+
+def _shifted(patches: dict[Region, Node], like: Node) -> dict[Region, Node]:
+    """Return patches that have one value, as a stencil's do, as views of one padded array."""
+    groups: dict[Node, list[Region]] = defaultdict(list)
+    for region, value in patches.items():
+        if 2 * value.size >= like.size and all(positions.step == 1 for positions in region):
+            groups[value].append(region)
+    views = {}
+    for value, regions in ((x, own) for x, own in groups.items() if len(own) > 1):
+        starts = [[positions.start for positions in axis] for axis in zip(*regions)]
+        corner = list(map(max, starts))
+        shape = tuple(n + max(each) - min(each) for n, each in zip(like.shape, starts))
+        inside = tuple(span(start, start + n) for start, n in zip(corner, value.shape))
+        padded = update(constant(0, like.dtype, shape), value, inside)
+        for region in regions:
+            firsts = (start - positions.start for start, positions in zip(corner, region))
+            views[region] = select(
+                padded, tuple(span(i, i + n) for i, n in zip(firsts, like.shape))
+            )
+    return views
 
 
 def _side_by_side(patches: dict[Region, Node], like: Node) -> Node | None:

@@ -112,6 +112,13 @@ def test_ties_in_a_slice_share_its_slope_equally():
     assert_allclose(slope, [1 / 3, 0, 1 / 3, 1 / 3, 0])
 
 
+def test_a_stencil_pads_its_cotangent_once(routine_of):
+    kernels = [
+        x for x in steps.walk(routine_of("heat_cube", 9).body) if isinstance(x, steps.Kernels)
+    ]
+    assert kernels[-1].plan.memory.temporary_bytes < 4 * 8 * 72**3
+
+
 def test_a_choice_is_saved_and_not_its_operands(routine_of):
     assert {tape.dtype for tape in tapes_of(routine_of("floyd_warshall", 7))} == {np.dtype(bool)}
 

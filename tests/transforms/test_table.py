@@ -124,6 +124,8 @@ def test_compiled_gradient_matches_interpreted(case):
 
 def test_every_primitive_has_its_rules():
     exempt = {"parameter", "buffer", "constant", "iota", "empty", "unfilled"}  # no inputs
+    exempt |= {"length", "scratch_tangent"}
+    exempt |= {"reserve", "extend", "save", "recall", "after"}  # only in routines
     exempt |= {"copy", "zeros"}  # only in plans
     exempt |= {"foreign", "draw", "commit"}  # effects, which happen once each and in order
     opaque = {"vectorized", "vectorized_with_loops", "callback"}  # users' code has no derivative

@@ -1,6 +1,7 @@
 """`for` and `while`: whether each is rolled into a native loop or unrolled, and how it is left."""
 
 import ast
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -20,9 +21,11 @@ from lazyarr.capture.values.protocol import Condition, Indexed, of
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import Node, now
-from lazyarr.ops.assembly import SCATTER, UPDATE
-from lazyarr.ops.elementwise import Elementwise
+from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
+from lazyarr.ops.elementwise import DIVISION, Elementwise
 from lazyarr.ops.movement import BROADCAST, RESHAPE, Movement
+from lazyarr.ops.reductions import REDUCE
+from lazyarr.ops.windows import WINDOW
 
 _ALWAYS_UNROLLED = 4
 _ENDLESS = 2**48
@@ -30,6 +33,7 @@ _UNROLLED_IF_SIMPLE = 128
 """Steps without branches or inner loops may fuse, or make a list whose length is then known."""
 _FUSED_NODES, _UNROLLED_NODES = 4000, 600
 """The most nodes that unrolling may make: if all are elementwise, and otherwise."""
+_GROUP, _BEYOND_THE_CACHE = 8, 1 << 15
 _LARGE = 256
 """The size from which an array's passes through memory cost more than a loop does."""
 
@@ -149,6 +153,10 @@ class _ListChanges(BaseException):
     """A step changes a list that its loop goes over."""
 
 
+class _InGroups(BaseException):
+    """The steps of a loop would fuse, and are too many to unroll."""
+
+
 class _Unroll(Exception):
     """The steps of a loop would fuse."""
 
@@ -226,8 +234,34 @@ class _ForLoop(_LoopStatement):
             if ended is not False and not is_pure:
                 refuse("how much of an iterator it uses depends on values")
 
+    def _roll_in_groups(self, first: int, items: Indexed) -> None:
+        """Roll a loop whose steps fuse a group at a time, and then one for those that are left."""
+        count = numbers.offset(items.present_length(), -first)
+        count = operators.binary("mul", count, operators.binary("gt", count, 0))
+        groups = operators.binary("floordiv", count, _GROUP)
+        done = operators.binary("mul", groups, _GROUP)
+
+        def take(start: Any, size: int, counter: Node | None) -> Condition:
+            assert counter is not None
+            taken = operators.binary("mul", context.python_number(counter), size)
+            taken = operators.binary("add", taken, start)
+            self.frame.blocks[self.node] = self._recipe, first, taken
+            commits.commit(self.frame, self.node, "head")
+            for position in (numbers.offset(taken, i) for i in range(size)):
+                self.step(items.item(numbers.offset(position, first)), first, position)
+            return True
+
+        for start, size, steps in (
+            (0, _GROUP, groups),
+            (done, 1, operators.binary("sub", count, done)),
+        ):
+            if type(steps) is not int or steps:
+                step, node = functools.partial(take, start, size), operands.as_node(steps, INT64)
+                self.roll(step, False, count=node, is_long=True)
+
     def roll_from(self, first: int, items: Indexed, *, is_live: bool = False) -> None:
         """With `is_live`, each step asks whether there is another item, and there is a first."""
+        passes: list[list[Node]] = []
 
         def step(counter: Node | None) -> Condition:
             assert counter is not None
@@ -235,7 +269,8 @@ class _ForLoop(_LoopStatement):
             self.frame.blocks[self.node] = self._recipe, first, taken
             commits.commit(self.frame, self.node, "head")
             self.step(items.item(numbers.offset(taken, first)), first, taken)
-            if type(items.length) is int and self._fuses(items.length, start):
+            passes.append(nodes := self._step_nodes(start))
+            if type(items.length) is int and _fuses(items.length, nodes):
                 raise _Unroll
             if is_live:
                 is_last = self._lacks(items, numbers.offset(taken, first + 1))
@@ -248,12 +283,19 @@ class _ForLoop(_LoopStatement):
         count = _ENDLESS if is_live else numbers.offset(items.present_length(), -first)
         can_unroll = type(count) is int and count <= self.most_unrolled and not items.lists
         known = len(current().commits)
+
+        def once_settled() -> None:
+            is_few = type(count) is int and count < 2 * _GROUP
+            if not (is_few or is_live or items.lists) and _waits_for_memory(passes[-1]):
+                raise _InGroups
+
         try:
             is_rolled = self.roll(
                 step,
                 can_unroll,
                 count=operands.as_node(count, INT64),
                 may_peel=not first,
+                once_settled=once_settled,
                 is_long=not can_unroll or count > _UNROLLED_IF_SIMPLE,
             )
         except _ListChanges:
@@ -263,6 +305,9 @@ class _ForLoop(_LoopStatement):
             self.unless(
                 self._lacks(items, first), lambda: self.roll_from(first, items, is_live=True)
             )
+        except _InGroups:
+            del current().commits[known:]
+            self._roll_in_groups(first, items)
         except loops.FirstStepDiffers:
 
             def peeled() -> None:
@@ -278,19 +323,34 @@ class _ForLoop(_LoopStatement):
     def _lacks(items: Indexed, position: Any) -> Condition:
         return operators.truth(operators.binary("le", items.present_length(), position))
 
-    def _fuses(self, length: int, start: int) -> bool:
-        """Return whether the step just captured is better repeated in the graph than looped."""
-        if length > _UNROLLED_IF_SIMPLE or self.has_ended() is not False:
-            return False
+    def _step_nodes(self, start: int) -> list[Node]:
+        """Return the nodes of the step just captured, or none if it may leave the loop."""
+        if self.has_ended() is not False:
+            return []
         scope = current().scopes[-1]
         arrays = [x for x in self.frame.variables.values() if type(x) is Array]
         cells = [box for box, _ in scope.before.values() if hasattr(box, "node")]
         roots = [x._cell.node for x in arrays] + [cell.node for cell in cells]
-        nodes = [x for x in toposort(roots, stop=lambda x: x.serial <= start) if x.serial > start]
-        if any(node.op.graphs for node in nodes) or all(_elements(node) < _LARGE for node in nodes):
-            return False
-        budget = _FUSED_NODES if all(map(_is_map, nodes)) else _UNROLLED_NODES
-        return length * len(nodes) <= budget
+        return [x for x in toposort(roots, stop=lambda x: x.serial <= start) if x.serial > start]
+
+
+def _fuses(length: int, nodes: list[Node]) -> bool:
+    """Return whether a step is better repeated in the graph than looped."""
+    if length > _UNROLLED_IF_SIMPLE or any(node.op.graphs for node in nodes):
+        return False
+    budget = _FUSED_NODES if all(map(_is_map, nodes)) else _UNROLLED_NODES
+    return any(_elements(node) >= _LARGE for node in nodes) and length * len(nodes) <= budget
+
+
+def _waits_for_memory(nodes: list[Node]) -> bool:
+    """Return whether a step is a little elementwise work on arrays that the cache cannot hold."""
+    large = [x for x in nodes if x.inputs and x.size >= _BEYOND_THE_CACHE and x.op is not WINDOW]
+    if not large or any(x.op.graphs for x in nodes) or len(nodes) * _GROUP > _UNROLLED_NODES:
+        return False
+    if any(x.size < _BEYOND_THE_CACHE <= y.size for x in nodes for y in x.inputs if x.op is REDUCE):
+        return False
+    is_cheap = sum(getattr(x.op, "cost", 0) for x in large) < DIVISION
+    return is_cheap and all(_is_map(x) or x.op is GATHER for x in large)
 
 
 def _elements(node: Node) -> int:

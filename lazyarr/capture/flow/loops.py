@@ -97,12 +97,14 @@ def roll(
     may_peel: bool = False,
     is_statement: bool = False,
     is_long: bool = True,
+    once_settled: Callable[[], None] = lambda: None,
 ) -> None:
     """Capture a loop of `count` steps, or one that takes its first step if `start` holds.
 
     `seeds` are places that the body probably changes, which saves a pass, and `variables` those of
     its function. A loop that `is_statement` is the user's own, whose steps others may see. Unless
     it `is_long`, arrays that grow by known amounts are a break, so that it is unrolled.
+    `once_settled` may raise, when the body is known to compile and nothing has happened yet.
     """
     around = current().lesson
     lesson = around.next_inner() if around else _Lesson()
@@ -122,7 +124,7 @@ def roll(
         return growing.found(place, form, steps, is_due=is_due) if is_new else None
 
     try:
-        options = count, start, may_peel, is_statement
+        options = count, start, may_peel, is_statement, lambda: None if grown else once_settled()
         while new := _roll(housed_step, variables, seeds, lesson, may_grow, *options):
             before += [(each.place, each.place.value()) for each in new]
             grown += new
@@ -146,6 +148,7 @@ def _roll(
     start: Condition,
     may_peel: bool,
     is_statement: bool,
+    once_settled: Callable[[], None],
 ) -> list[Growing]:
     """Capture the loop, or else return the arrays that need room first."""
     capture = current()
@@ -217,6 +220,7 @@ def _roll(
     else:
         refuse("a variable keeps changing its type or shape from one step to the next")
 
+    once_settled()
     lesson.learn(variables, layout)
     swapped = _swapped_inputs(places, layout, heads, last, shared, may_peel)
     flag = again if isinstance(again, Node) else constant(again, BOOL)
