@@ -26,6 +26,7 @@ from lazyarr.control.body import Body
 from lazyarr.control.counted import counted_loop, new_counter
 from lazyarr.control.while_loop import repeat
 from lazyarr.ir.dtypes import BOOL, INT64
+from lazyarr.ir.facts import work
 from lazyarr.ir.length import hint
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import Origin, recording
