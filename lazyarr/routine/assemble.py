@@ -60,7 +60,7 @@ def _planned(job: Job, make_plan: Callable[[Job], Plan], rewrites: bool) -> Rout
                 raise NeedsCopy(slot)
             strided.update(dict.fromkeys(residents, (0, layout.strides)))
     values = Values(nesting.body, nesting.outputs, strided)
-    planner = Planner(values, versions, targets, make_plan)
+    planner = Planner(nesting.body, values, versions, targets, make_plan)
     body = BodyPlanner(planner, nesting.body, nesting.outputs, [])
     planner.outermost = body.steps
     for i, (node, slot) in enumerate(zip(parameters, arguments)):

@@ -6,7 +6,7 @@ writer works on a copy.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from lazyarr.ir.dtypes import c_strides
@@ -35,6 +35,7 @@ from lazyarr.routine.steps import (
     Taping,
     View,
     Write,
+    walk,
 )
 from lazyarr.routine.tapes import RECALL, Reel, Tape
 from lazyarr.routine.values import Fused, Task, Values
@@ -53,6 +54,7 @@ class Planner:
 
     def __init__(
         self,
+        body: Sequence[Step],
         values: Values,
         versions: Versions,
         written: Mapping[Slot, WrittenArgument],
@@ -75,14 +77,30 @@ class Planner:
         self.outermost: list[Step] = []
         self.reservations: dict[Reel, list[Taping]] = {}
         self._tapes: dict[Tape, Slot] = {}
+        self._spent_tapes: set[Slot] = set()
+        self._read_last: dict[Step, list[Tape]] = defaultdict(list)
+        taping = ((step, x) for step in body for x in walk([step]) if isinstance(x, Taping))
+        readers = {x.node.params["tape"]: step for step, x in taping if x.node.op is RECALL}
+        for tape, step in readers.items():
+            self._read_last[step].append(tape)
 
     def tape(self, tape: Tape) -> Slot:
         if tape not in self._tapes:
             steps = tape.reel.steps
             size = math.prod(tape.row.shape) * tape.rows_per_step * (steps or 1)
-            slot = self._tapes[tape] = Slot(tape.row.dtype, size, is_tape=True, grows=not steps)
+            alike = (x for x in self._tapes.values() if (x.dtype, x.size) == (tape.row.dtype, size))
+            slot = next((x for x in alike if x in self._spent_tapes and steps), None)
+            slot = slot or Slot(tape.row.dtype, size, is_tape=True, grows=not steps)
+            self._tapes[tape] = slot
+            self._spent_tapes.discard(slot)
             self.reservations[tape.reel][-1].slots += [slot] * slot.grows
         return self._tapes[tape]
+
+    def note_reads(self, step: Step) -> None:
+        """Let later loops use the fixed tapes that a `step` outside all loops is last to read."""
+        for tape in self._read_last.pop(step, ()):
+            if not self._tapes[tape].grows:
+                self._spent_tapes.add(self._tapes[tape])
 
     def registers(self, node: Node) -> None:
         """Have a tiny `node` in registers. A constant is always at hand."""
@@ -159,6 +177,7 @@ class BodyPlanner:
             self._commit(task)
         elif isinstance(task, Loop):
             self._loop(task, reads)
+            self.planner.note_reads(task)
         elif isinstance(task, Branch):
             self._branch(task, self._dying(reads))
         elif task in self.values.in_registers:

@@ -9,6 +9,7 @@ from benchmarks.gradient_costs import PROGRAMS, as_loss, error_by_differences
 from lazyarr.routine import blocks, steps
 from lazyarr.runtime import compile as compiling
 from tests.test_routines import most_moved_in_a_step
+from tests.test_routines import routine_of as plan_of
 
 pytestmark = pytest.mark.usefixtures("compiled")
 
@@ -155,6 +156,19 @@ def test_a_long_tape_is_filled_a_block_at_a_time(routine_of, monkeypatch):
     tapes = tapes_of(routine_of("burgers", 3))
     assert all(tape.grows and tape.nbytes * 100 < whole for tape in tapes)
     assert_allclose(xp.jit(xp.grad(loss, positions))(*inputs), expected, rtol=1e-12)
+
+
+def test_checkpointed_loops_take_turns_with_one_tape():
+    block = xp.checkpoint(lambda u: xp.scan(lambda u, _: (u - u * u / 99, None), u, None, 20)[0])
+
+    def loss(u):
+        return xp.sum(block(block(block(u))))
+
+    x = np.linspace(0, 1, 50)
+    assert len(tapes_of(plan_of(xp.grad(loss), x))) == 1
+    with xp.config(backend="numpy"):
+        expected = xp.grad(loss)(x)
+    assert_allclose(xp.jit(xp.grad(loss))(x), expected)
 
 
 def test_a_tape_that_outgrows_its_last_run_keeps_its_rows():
