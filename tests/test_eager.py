@@ -8,6 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr as xp
@@ -88,7 +89,7 @@ def _assert_same(found, expected, values):
     if isinstance(expected[1], type):
         assert found[1] is expected[1], values
     else:
-        assert_allclose(found[1], expected[1], rtol=1e-6, strict=True, err_msg=str(values))
+        assert_allclose(found[1], expected[1], rtol=1e-6, atol=1e-300, strict=True)
 
 
 @pytest.mark.parametrize("function", OPERATORS)
@@ -166,16 +167,55 @@ DIRECT = {
         lambda f, x: f(0.5, 3),
     ],
     np.linspace: [lambda f, x: f(0, x[3], 4), lambda f, x: f(0, 9, 4, dtype=x.dtype)],
+    **dict.fromkeys(
+        (np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft, np.tile, np.repeat),
+        (lambda f, x: f(x[:4], 2), lambda f, x: f(_matrix(x).T, 1), lambda f, x: f(x, 0)),
+    ),
+    **dict.fromkeys(
+        (np.fft.fft2, np.fft.ifftn, np.fft.rfftn, np.fft.irfft2),
+        (lambda f, x: f(_matrix(x)), lambda f, x: f(_matrix(x), (3,), (0,)), lambda f, x: f(x[0])),
+    ),
+    **dict.fromkeys(
+        (np.nansum, np.nanmax, np.nanmean, np.nanstd, np.nanargmin, np.round),
+        (lambda f, x: f(x), lambda f, x: f(_matrix(x), 1), lambda f, x: f(x[1])),
+    ),
+    np.take_along_axis: [lambda f, x: f(x, xp.asarray([1, -1]), 0), lambda f, x: f(x, x)],
+    np.vecdot: [lambda f, x: f(_matrix(x), x[:2]), lambda f, x: f(x, x[:1])],
+    np.moveaxis: [lambda f, x: f(x, 0, -1), lambda f, x: f(f(_matrix(x), 0, 1)[1:].T, 1, 0)[::-1]],
     np.var: [lambda f, x: f(x, ddof=6), lambda f, x: f(_matrix(x), 1, correction=1.5)],
 }
 
 
 @pytest.mark.parametrize("theirs", DIRECT, ids=lambda f: f.__name__)
 def test_other_direct_calls(theirs):
-    ours = getattr(xp.linalg if "linalg" in theirs.__module__ else xp, theirs.__name__)
+    module = {"numpy.linalg": xp.linalg, "numpy.fft": xp.fft}.get(theirs.__module__, xp)
+    ours = getattr(module, theirs.__name__)
     values = [*map(sample, DTYPES), np.arange(6.0) * 1e200]
     for use, a in itertools.product(DIRECT[theirs], values):
         assert_as_if_recorded(functools.partial(use, ours), a)
+
+
+@pytest.mark.parametrize("name", sorted(thin_functions._AS_IN_SCIPY))
+def test_special_functions_that_call_scipy(name):
+    values = np.array([-np.inf, -2, -0.0, 0, 1e-300, 0.3, 1, 30, np.inf, np.nan])
+    count = getattr(scipy.special._ufuncs, name).nin
+    assert_as_if_recorded(getattr(xp.special, name), *np.meshgrid(*[values] * count))
+
+
+def test_chains_of_views_stay_true_after_a_recorded_write():
+    def program(xp):
+        x = xp.arange(24.0)
+        stop_remembering()
+        chain, bound = [x], xp.asarray(1)
+        for _ in range(4):
+            chain += [xp.reshape(chain[-1], (2, -1)).T[::-1][::-1].T.ravel()[2:]]
+        chain += [x[bound:], xp.flip(x)[None].T]
+        bound += 1
+        x[:] = (x[:, None] * xp.ones(SMALL)).max(axis=1) * 2
+        chain[3][0] = -1
+        return [each.tolist() for each in chain]
+
+    assert program(xp) == program(np)
 
 
 def test_assignments():
@@ -183,7 +223,7 @@ def test_assignments():
         x[key] = value
         return x
 
-    keys = [0, slice(1, None), [0, 0], np.arange(6) > 2, 6, [6], ...]
+    keys = [0, slice(1, None), [0, 0], np.arange(6) > 2, 6, [6], ..., np.True_, np.zeros(0, int)]
     values = [1, -1, 300, 2.5, np.nan, np.int64(300), [1], np.ones(6), np.ones(2, "int8")]
     for dtype, key, value in itertools.product(DTYPES, keys, values):
         assert_as_if_recorded(assign, sample(dtype), key, value)

@@ -67,6 +67,11 @@ def share_with_scipy(namespace: dict[str, Any], module: str) -> None:
     def front_door(ours: Function, name: str) -> Function:
         @functools.wraps(ours)
         def call(*args: Any, **kwargs: Any) -> Any:
+            if (
+                not kwargs
+                and (found := thin_functions.special_call(module, ours, args)) is not None
+            ):
+                return found
             if all(map(is_labelled, foreign_types((*args, *kwargs.values())))):
                 return ours(*args, **kwargs)
             theirs = getattr(importlib.import_module(module), name)

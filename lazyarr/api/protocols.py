@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+import lazyarr
 from lazyarr.api import dask, pickling
 from lazyarr.api.arrays import dispatch, evaluation, sparse_operands
 from lazyarr.api.arrays.array import Array, attribute, method
@@ -46,7 +47,7 @@ def _array_interface(self: Array) -> dict[str, Any]:
 def _array_struct(self: Array) -> Any:
     """What NumPy asks for first. Unlike an address, it keeps the memory after a write."""
     _refuse_if_left_to_array(self, sys._getframe().f_back)
-    if self._lens is None and (values := self._cell.lend()) is not None:
+    if (values := evaluation.small_result(self)) is not None:
         return values.__array_struct__
     if not self._view and self._cell.root is self._cell and self._cell.shared_memory() is None:
         evaluation.compute_all([self], "conversion to NumPy")
@@ -68,7 +69,7 @@ def __array_namespace__(self: Array, /, *, api_version: str | None = None) -> An
             f"version {api_version!r} of the array API standard is not supported: "
             f"use one of {', '.join(API_VERSIONS)}"
         )
-    return dispatch.namespace()
+    return lazyarr
 
 
 @method

@@ -22,10 +22,5 @@ class _Era:
         self.holds.add(reason)
         self.now = object()
 
-    def token(self) -> object:
-        """Return what an array may carry, if its values are read after this call."""
-        now = self.now
-        return None if self.holds else now
-
 
 era = _Era()

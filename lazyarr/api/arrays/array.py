@@ -92,13 +92,17 @@ class Array:
         if (cell := self._held) is None:
             return None
         if (step := self._step) is not None:
-            outer, shape = over(cell, self._outer), self._data.shape
-            if type(step) is list:
-                self._shown = step[0](outer, *step[1:])._lens
-            else:
-                self._shown = indexed(outer, step if type(step) is tuple else (step,), shape)._shown
+            self._shown = _moved(over(cell, self._outer), step)._lens
             self._step = None
         return self._shown
+
+    def _followed_by(self, step: Any) -> tuple[Lens | None, Any]:
+        """Return `_outer` and `_step` for a view of this one."""
+        own = self._step
+        steps = own[1:] if type(own) is list and own[0] is _moved else [own]
+        if own is None or len(steps) >= _MAX_WAITING_KEYS:
+            return self._lens, step
+        return self._outer, [_moved, *steps, step]
 
     @property
     def _view(self) -> View:
@@ -185,12 +189,11 @@ class Array:
     @property
     def T(self) -> Array:
         """A view with the axes reversed."""
-        shape, token = self.shape, self._era
-        if len(shape) < 2:
-            return view_of(self)
-        view = indexed(self, None, shape[::-1])
-        if token is era.now:
-            view._data, view._era = self._data.T, token
+        if (token := self._era) is not era.now or self._kind is not ARRAY:
+            return _transposed(self)
+        view = over(self._cell)
+        view._data, view._era = self._data.T, token
+        view._outer, view._step = self._followed_by([_transposed])
         return view
 
     @property
@@ -394,6 +397,22 @@ def view_of(x: Array, step: ViewStep | None = None) -> Array:
     if step is None:
         return over(x._cell, x._lens)
     return over(x._cell, (views.extended(x._view, step), (), step.shape))
+
+
+def _transposed(x: Array) -> Array:
+    shape = x.shape
+    return view_of(x) if len(shape) < 2 else indexed(x, None, shape[::-1])
+
+
+def _moved(x: Array, *steps: Any) -> Array:
+    """Return the view that steps of the kind in `Array._step` give."""
+    for step in steps:
+        if type(step) is list:
+            x = step[0](x, *step[1:])
+        else:
+            view = views.indexed(x._view, x.shape, step if type(step) is tuple else (step,))
+            x = over(x._cell, (view, (), view[-1].shape) if view else None)
+    return x
 
 
 def indexed(x: Array, key: tuple[Any, ...] | None, shape: Shape) -> Array:

@@ -9,6 +9,7 @@ from lazyarr.api.arrays import operands, views
 from lazyarr.api.arrays.array import Array
 from lazyarr.api.arrays.cell import Link
 from lazyarr.ir.dtypes import NDArray
+from lazyarr.ir.era import era
 from lazyarr.lazy import borrowed
 from lazyarr.lazy.concrete import without_parameters
 from lazyarr.lazy.eager import SMALL
@@ -46,9 +47,9 @@ def compute_all(arrays: Sequence[Array], action: str = "compute()") -> list[NDAr
 
 def _without_evaluation(x: Array) -> NDArray | None:
     """Return the result for `x`, if it borrows that or is small and stored."""
-    cell = x._cell
-    if x._lens is None and (values := cell.lend()) is not None:
+    if (values := small_result(x)) is not None:
         return values
+    cell = x._cell
     values = borrowed_memory(x)
     if values is not None or cell.memory is None or x.size > SMALL or x._trace is not None:
         return values
@@ -57,6 +58,15 @@ def _without_evaluation(x: Array) -> NDArray | None:
     if node is not None:
         cell.replace(node, buffer(values, borrowed=True))
     return values
+
+
+def small_result(x: Array) -> NDArray | None:
+    """Return the result for a small `x` that shares no memory, if that needs no node."""
+    cell = x._cell
+    if x._step is None and x._shown is None:
+        return cell.lend()
+    is_own = cell.root is cell and cell._node is None and not cell.is_borrowed
+    return np.array(x._data) if is_own and x._era is era.now else None
 
 
 def borrowed_memory(x: Array) -> NDArray | None:

@@ -44,7 +44,9 @@ class Unfit(Exception):
 
 def stored(x: Array) -> Any:
     """Return the values of `x` if they are in memory, or None. Few of them stay at hand."""
-    token, cell = era.token(), x._held
+    token, cell = era.now, x._held
+    if era.holds:  # read second, so that a new hold has either been seen or ended this era
+        token = None
     if cell is None:
         x._era = token
         return x._data
@@ -52,7 +54,7 @@ def stored(x: Array) -> Any:
         (memory := cell.memory) is None and (memory := cell.find_memory()) is None
     ):
         return None
-    lens = x._lens
+    lens = x._shown if x._step is None else x._lens
     values = memory if lens is None else through(lens, memory)
     if values is None:
         return None
@@ -183,14 +185,19 @@ def broadcasting(function: Function) -> Function:
 def view(function: Function, record: Function, x: Any, *options: Any) -> Array | None:
     """Like `call`, for a function that may give a view. `record` finds its steps, if need be."""
     now = era.now
-    if type(x) is not Array or x._kind is not ARRAY:
+    if type(x) is not Array or x._kind is not ARRAY or (era.holds and attention.spend()):
         return None
-    if x._era is not now and (attention.spend() or stored(x) is None or x._era is not now):
+    if x._era is not now and (era.holds or stored(x) is None or x._era is not now):
         return None
+    step = [record]
     for option in options:
-        kind = type(option)
-        if kind not in _BOUNDS and not (kind is tuple and _BOUNDS.issuperset(map(type, option))):
+        if (kind := type(option)) is tuple or kind is list:
+            option = tuple(option)
+            if not _BOUNDS.issuperset(map(type, option)):
+                return None
+        elif kind not in _BOUNDS:
             return None
+        step.append(option)
     data = x._data
     try:
         value = function(data, *options)
@@ -201,7 +208,8 @@ def view(function: Function, record: Function, x: Any, *options: Any) -> Array |
     if value.base is not data and not np.may_share_memory(value, data):
         return owning(value)
     new = _new(Array)
-    new._held, new._outer, new._step = x._cell, x._lens, [record, *options]
+    new._held = x._held or x._cell
+    new._outer, new._step = (x._shown, step) if x._step is None else x._followed_by(step)
     new._data, new._era, new._kind = value, now, ARRAY
     return new
 
@@ -226,8 +234,10 @@ def _key(index: Any) -> tuple[tuple[Any, ...], bool]:
             if not _BOUNDS.issuperset(map(type, (item.start, item.stop, item.step))):
                 raise Unfit
         else:
-            item = np.array(_plain(item)) if kind is list else _plain(item)
-            if type(item) is _ndarray and item.size:
+            item = _plain(item)
+            if kind is list or type(item) is np.bool:
+                item = np.array(item)
+            if type(item) is _ndarray and (item.size or kind is not list):
                 has_arrays = True
             elif type(item) not in _INTEGERS:
                 raise Unfit
@@ -254,7 +264,8 @@ def item_reader(otherwise: Function) -> Function:
     def get_item(self: Array, index: Any, /) -> Any:
         now, kind, key = era.now, type(index), index
         if self._kind is not ARRAY:
-            return otherwise(self, index)
+            is_whole = self._era is now and kind is tuple and not index
+            return owning(self._data) if is_whole else otherwise(self, index)
         if self._era is now:
             memory = self._data
         elif (era.holds and not is_on()) or (memory := stored(self)) is None:
@@ -292,7 +303,10 @@ def item_reader(otherwise: Function) -> Function:
             )
         elif self._era is now is not None:
             new._data, new._era, new._held, new._kind = value, now, self._held or self._cell, ARRAY
-            new._outer, new._step = self._shown if self._step is None else self._lens, key
+            if self._step is None:
+                new._outer, new._step = self._shown, key
+            else:
+                new._outer, new._step = self._followed_by(key)
         else:
             return indexed(self, key if type(key) is tuple else (key,), value.shape)
         return new
@@ -303,6 +317,8 @@ def item_reader(otherwise: Function) -> Function:
 def item_writer(otherwise: Function) -> Function:
     def set_item(self: Array, index: Any, value: Any, /) -> Any:
         now, key, values = era.now, index, value
+        if self._kind is not ARRAY:
+            return otherwise(self, index, value)
         if self._era is now:
             memory = self._data
         elif (era.holds and not is_on()) or (memory := stored(self)) is None:
@@ -324,7 +340,7 @@ def item_writer(otherwise: Function) -> Function:
                 # With repeated positions, NumPy's result depends on the strides of the operands.
                 key = tuple([np.asarray(x, order="C") if type(x) is _ndarray else x for x in key])
                 values = np.array(values, order="C") if type(values) is _ndarray else values
-            elif self._era is not now and memory[key].size > SMALL:
+            elif memory.size > SMALL and memory[key].size > SMALL:
                 raise Unfit
         except Exception:
             return otherwise(self, index, value)
@@ -340,7 +356,7 @@ def item_writer(otherwise: Function) -> Function:
 def write(function: Function, record: Function, x: Any, *operands: Any) -> bool:
     """Call `function` on the memory of `x` and the operands' values, if all are small."""
     now = era.now
-    if type(x) is not Array or (era.holds and not is_on()):
+    if type(x) is not Array or x._kind is not ARRAY or (era.holds and not is_on()):
         return False
     try:
         if x._era is not now:
@@ -359,8 +375,6 @@ def write(function: Function, record: Function, x: Any, *operands: Any) -> bool:
 
 def _write(x: Array, function: Function, values: Any, record: Function, before: Any) -> bool:
     """`function` must raise before it writes, if at all."""
-    if x._kind is not ARRAY:
-        return False
     with graph_lock:
         if (cell := x._held) is None:
             target = x._data

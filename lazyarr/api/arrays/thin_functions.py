@@ -6,14 +6,16 @@ Each is wrapped to raise `Unfit` where it would mean something else, warn, or gi
 import functools
 import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import thin
+from lazyarr.api.arrays import operands, thin
 from lazyarr.api.arrays.array import ARRAY, Array
 from lazyarr.api.arrays.result_order import following
 from lazyarr.api.arrays.thin import Function, Unfit, broadcasting
+from lazyarr.ir.dtypes import DTYPES
 from lazyarr.lazy.eager import MAX_WORK, SMALL
 from lazyarr.lazy.history import attention
 from lazyarr.ops import elementwise as scalar
@@ -22,6 +24,9 @@ from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.standard_cases import STANDARD_CASES
 from lazyarr.runtime.settings import current
 
+_AS_IN_SCIPY = {"betainc", "entr", "erf", "expit", "rel_entr", "stdtr", "xlog1py", "xlogy"}
+_FEW = 1024
+"""For more elements, a kernel soon overtakes SciPy's loops."""
 _REFUSED_KEYWORDS = frozenset({"like", "out", "overwrite_input", "subok", "where"})
 
 
@@ -191,6 +196,51 @@ def _taken_size(x: Any, indices: Any, axis: Any = None) -> int:
     return int(indices.size * (1 if axis is None else x.size // x.shape[axis]))
 
 
+def _fourier(function: Function) -> Function:
+    def transform(x: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
+        if not x.size or (n is not None and n * x.size > SMALL * x.shape[axis]):
+            raise Unfit
+        return function(x, n, axis, norm)
+
+    return transform
+
+
+def _fourier_axes(function: Function, default: Any) -> Function:
+    def transform(x: Any, s: Any = None, axes: Any = default, norm: Any = None) -> Any:
+        if not x.size or (
+            axes is not None and not 0 < len(axes) == len({a % x.ndim for a in axes})
+        ):
+            raise Unfit
+        if s is not None and (
+            min(s) < 1 or math.prod(s) * x.size > SMALL * math.prod([x.shape[a] for a in axes])
+        ):
+            raise Unfit
+        return function(x, s, axes, norm)
+
+    return transform
+
+
+def _without_nans(function: Function) -> Function:
+    """With none to skip, and so no warning to give, a `nan` reduction is the plain one."""
+
+    def apply(x: Any, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+        if dtype is not None or np.isnan(x).any():
+            raise Unfit
+        return function(x, *args, **kwargs)
+
+    return apply
+
+
+def _joint_size(a: Any, b: Any, /, *args: Any, **kwargs: Any) -> int:
+    return int(max(a.size, b.size) if a.shape == b.shape else a.size * b.size)
+
+
+def _along_size(x: Any, indices: Any, axis: Any = -1) -> int:
+    lengths = [max(pair) for pair in zip(x.shape, indices.shape, strict=True)]
+    lengths[axis] = indices.shape[axis]
+    return int(math.prod(lengths))
+
+
 def _stable(sort: Function) -> Function:
     return lambda x, axis=-1, *, stable=True: sort(x, axis, stable=stable is None or stable)
 
@@ -240,6 +290,7 @@ _CREATIONS: dict[Any, Function] = {
     np.linspace: _bounded(np.linspace, lambda a, b, num=50, **_: num * np.size(a) * np.size(b)),
     np.eye: _bounded(np.eye, lambda N, M=None, *_, **__: N * (N if M is None else M)),
 }
+_FOURIER = ("fft", "ifft", "rfft", "irfft")
 _NO_LARGER = (
     *(np.column_stack, np.concatenate, np.copy, np.count_nonzero, np.cumprod, np.cumsum),
     *(np.cumulative_prod, np.cumulative_sum, np.hstack, np.roll, np.stack, np.trace, np.vstack),
@@ -254,6 +305,20 @@ FUNCTIONS: dict[Any, Function] = {
     np.linalg.solve: _bounded(
         _on_one_thread(np.linalg.solve), lambda a, b: b.size * (a.size // a.shape[-1] ** 2)
     ),
+    **{getattr(np.fft, name): _fourier(getattr(np.fft, name)) for name in _FOURIER},
+    **{
+        getattr(np.fft, name + end): _fourier_axes(getattr(np.fft, name + end), axes)
+        for name in _FOURIER
+        for end, axes in (("2", (-2, -1)), ("n", None))
+    },
+    **{
+        getattr(np, f"nan{f.__name__}"): _without_nans(_REDUCTIONS[f])
+        for f in (np.sum, np.prod, np.max, np.min, np.mean, np.var, np.std, np.argmax, np.argmin)
+    },
+    np.take_along_axis: _bounded(np.take_along_axis, _along_size),
+    np.vecdot: _bounded(lambda a, b, *, axis=-1: np.vecdot(a, b, axis=axis), _joint_size),
+    np.tile: _bounded(np.tile, lambda x, reps: x.size * _size(reps)),
+    np.repeat: _bounded(np.repeat, lambda x, repeats, axis=None: x.size * operator.index(repeats)),
     np.astype: _astype,
     np.clip: _clip,
     np.diff: lambda x, n=1, axis=-1: np.diff(x, n, axis),
@@ -273,7 +338,10 @@ _VIEWS: dict[Any, Function] = {
     np.swapaxes: np.ndarray.swapaxes,
     np.transpose: lambda x, axes=None: x.transpose(axes),
     np.matrix_transpose: operator.attrgetter("mT"),
-    **{f: f for f in (np.broadcast_to, np.expand_dims, np.flip, np.moveaxis)},
+    np.moveaxis: lambda x, a, b: (
+        x[...] if x.ndim == 1 and a in (0, -1) and b in (0, -1) else np.moveaxis(x, a, b)
+    ),
+    **{f: f for f in (np.broadcast_to, np.expand_dims, np.flip)},
 }
 
 
@@ -315,6 +383,8 @@ def _viewing(function: Function, ours: Function, door: Function) -> Function:
     second = set(ours.__code__.co_varnames[1 : min(2, ours.__code__.co_argcount)])
 
     def view(*args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("copy", False) is None:
+            del kwargs["copy"]
         is_by_place = len(args) == 1 and kwargs.keys() == second if kwargs else bool(args)
         answer = thin.view(function, ours, *args, *kwargs.values()) if is_by_place else None
         return door(*args, **kwargs) if answer is None else answer
@@ -323,7 +393,7 @@ def _viewing(function: Function, ours: Function, door: Function) -> Function:
 
 
 def _unless_unchanged(convert: Function) -> Function:
-    """Libraries pass each array through `asarray`, many times over."""
+    """Libraries pass each array through `asarray`, many times over. NumPy's own is shared."""
 
     def asarray(*args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and type(x := args[0]) is Array and x._kind is ARRAY:
@@ -334,9 +404,28 @@ def _unless_unchanged(convert: Function) -> Function:
                     break
             else:
                 return x
+        elif len(args) == 1 and not kwargs and type(x) is np.ndarray and x.dtype in DTYPES:
+            return operands.borrow(x)
         return convert(*args, **kwargs)
 
     return asarray
+
+
+def special_call(module: str, ours: Function, args: Any) -> Array | None:
+    """Call the namesake of `ours` in SciPy's `module`, if that is loaded and is as accurate."""
+    name = ours.__name__
+    if name not in _AS_IN_SCIPY or (theirs := sys.modules.get(f"{module}._ufuncs")) is None:
+        return None
+
+    def apply(*values: Any) -> Any:
+        is_double = all(type(x) is float or x.dtype == np.float64 for x in values)
+        if not is_double or len(values) != ufunc.nin or np.broadcast(*values).size > _FEW:
+            raise Unfit
+        with np.errstate(all="ignore"):
+            return ufunc(*values)
+
+    ufunc = getattr(theirs, name)
+    return thin.call(apply, ours, args, {})
 
 
 def ufunc_call(ufunc: np.ufunc, args: tuple[Any, ...]) -> Array | None:

@@ -137,10 +137,12 @@ def iinfo(type: DTypeLike | Array, /) -> np.iinfo[Any]:
 
 def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> builtins.bool:
     """Return whether `dtype` is of `kind`: a dtype, a name such as "integral", or a tuple."""
-    kinds: tuple[Any, ...] = kind if isinstance(kind, tuple) else (kind,)
-    return np.isdtype(
-        np.dtype(dtype), tuple(one if isinstance(one, str) else np.dtype(one) for one in kinds)
-    )
+    return _is_of_kind(np.dtype(dtype), *(kind if isinstance(kind, tuple) else (kind,)))
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _is_of_kind(dtype: DType, *kinds: Any) -> builtins.bool:
+    return np.isdtype(dtype, tuple(one if isinstance(one, str) else np.dtype(one) for one in kinds))
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
@@ -149,8 +151,10 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 
 
 def _for_promotion(value: Any) -> Any:
-    if isinstance(value, Array) and value._kind is Kind.WEAK:
-        return value.dtype.type(0).item()
+    if isinstance(value, Array):
+        return value.dtype.type(0).item() if value._kind is Kind.WEAK else value.dtype
+    if isinstance(value, np.dtype):
+        return value
     if type(value) is Length:
         return 0
     return value if type(value) in operands.NUMBERS else _dtype_of(value)

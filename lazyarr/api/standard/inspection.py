@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,12 @@ class Info:
     ) -> dict[str, DType]:
         """Return the supported dtypes by name, or those of one `kind` as in `isdtype`."""
         check_device(device)
-        return {dtype.name: dtype for dtype in DTYPES if kind is None or np.isdtype(dtype, kind)}
+        return dict(_dtypes_of(kind))
+
+
+@functools.lru_cache(maxsize=64)
+def _dtypes_of(kind: str | tuple[str, ...] | None) -> dict[str, DType]:
+    return {dtype.name: dtype for dtype in DTYPES if kind is None or np.isdtype(dtype, kind)}
 
 
 def __array_namespace_info__() -> Info:
