@@ -16,7 +16,7 @@ from lazyarr.api.arrays import thin_functions
 from lazyarr.ir.node import now
 from lazyarr.lazy import auto as lazy_auto
 from lazyarr.lazy import history
-from lazyarr.lazy.eager import SMALL
+from lazyarr.lazy.threshold import SMALL
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.* encountered in :RuntimeWarning")
 
@@ -178,6 +178,11 @@ DIRECT = {
     **dict.fromkeys(
         (np.nansum, np.nanmax, np.nanmean, np.nanstd, np.nanargmin, np.round),
         (lambda f, x: f(x), lambda f, x: f(_matrix(x), 1), lambda f, x: f(x[1])),
+    ),
+    np.bincount: [lambda f, x: f(x), lambda f, x: f(xp.arange(6) // 2, x, minlength=5)],
+    np.polyval: [lambda f, x: f(x[:3], x[:4]), lambda f, x: f(x[:1], x[2])],
+    **dict.fromkeys(
+        (np.median, np.tril, np.triu), (lambda f, x: f(x), lambda f, x: f(_matrix(x), 1))
     ),
     np.take_along_axis: [lambda f, x: f(x, xp.asarray([1, -1]), 0), lambda f, x: f(x, x)],
     np.vecdot: [lambda f, x: f(_matrix(x), x[:2]), lambda f, x: f(x, x[:1])],
@@ -348,6 +353,23 @@ def test_explain_shows_the_work_that_was_done_at_once():
     assert shown.split(",")[:1] == expected.split(",")[:1]
     for word in ("exp", "qr", "maximum", "test_eager.py"):
         assert word in shown
+
+
+def test_a_loop_that_recording_would_slow_down_is_computed_at_once():
+    def step(u):
+        new = u.copy()
+        new[1:-1] = 0.5 * (u[:-2] + u[2:])
+        return new, float(abs(new - u).max())
+
+    history.attention.starts.clear()
+    expected = np.arange(SMALL + 100.0) % 7
+    u = xp.array(expected)
+    assert (u * 2)._node.inputs
+    for _ in range(100):
+        (u, change), (expected, expected_change) = step(u), step(expected)
+        assert change == expected_change
+    assert calls_and_nodes(lambda: step(u))[1] == 0
+    assert (xp.asarray(expected) * 2)._node.inputs
 
 
 def test_history_is_bounded():

@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lazyarr
-from lazyarr.lazy.eager import SMALL
+from lazyarr.lazy.threshold import SMALL
 
 LINES = """
 np.where(x > 1, "up", "down")

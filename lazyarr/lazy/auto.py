@@ -18,6 +18,7 @@ from lazyarr.ir.node import Node, Spec
 from lazyarr.ir.trace import Origin, modes_of
 from lazyarr.lazy.eager import python_work
 from lazyarr.lazy.lock import graph_lock
+from lazyarr.lazy.threshold import size_if_unrewarding, small
 from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.blas import limited_blas
@@ -37,6 +38,7 @@ _PLAN_TIME_PER_NODE = 100_000
 _COMPILE_TIME = 100_000_000
 _COMPILE_TIME_PER_NODE = 500_000
 
+_NODES_OF_A_LOOP = 512
 _MAX_WATCHES = 8
 
 
@@ -58,6 +60,9 @@ class _Entry:
     is_large: bool
     is_quick: bool
     """Whether it is soon done, and runs none of the user's code."""
+    unrewarding_size: int
+    """If NumPy is done sooner than the graph is recorded: the size that would spare it that."""
+    recorded_nodes: int = 0
     interpreted_work: int = 0
     compiled: _Specialised | None = None
 
@@ -132,8 +137,12 @@ def bind(
     pending = _Pending(given, nodes, outputs)
     entry = _entries.get(pending.key)
     if entry is None:
-        entry = _new_entry(pending.order)
+        entry = _new_entry(pending.leaves, pending.order)
         _entries.add(pending.key, entry, nodes)
+    elif settings.backend == "auto":
+        entry.recorded_nodes += len(nodes)
+        if entry.recorded_nodes >= _NODES_OF_A_LOOP:
+            small.cover(entry.unrewarding_size)
     compiled = entry.compiled
     if compiled is None and settings.backend == "auto" and not _repays_compiling(entry, pending):
         if not entry.is_quick:
@@ -194,7 +203,7 @@ def _interpreted(
     return limited
 
 
-def _new_entry(order: Sequence[Node]) -> _Entry:
+def _new_entry(leaves: Sequence[Node], order: Sequence[Node]) -> _Entry:
     fusible = [node for node in order if not is_library_call(node)]
     elements = sum(map(work, fusible))
     with_python = elements + sum(map(python_work, fusible))
@@ -204,6 +213,7 @@ def _new_entry(order: Sequence[Node]) -> _Entry:
         is_large=elements >= _COMPILE_AT_ONCE + _PLAN_TIME_PER_NODE * len(order)
         or any(node.size >= ALWAYS_COMPILED for node in fusible)
         or any(node.op.graphs and node.op.fallible for node in order),  # loops, of any length
+        unrewarding_size=size_if_unrewarding(leaves, order),
         is_quick=is_simple and with_python <= _QUICK,
     )
 

@@ -27,6 +27,7 @@ from lazyarr.lazy import history
 from lazyarr.lazy.history import Entry
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.lazy.pending import become_buffer, ledger_of
+from lazyarr.lazy.threshold import SMALL, small
 from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.movement import Movement
 from lazyarr.ops.sources import BUFFER, External
@@ -34,11 +35,6 @@ from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.float_errors import as_recorded, listen
 from lazyarr.runtime.settings import current
 
-SMALL = 1 << 16
-"""Up to this many elements, fusion seldom repays recording.
-
-All that depends on a pending value is recorded too, and much of it is on far smaller arrays.
-"""
 MAX_WORK = 8 * SMALL
 _MAX_NODES = 64
 _MAX_PYTHON_WORK = 30_000
@@ -65,7 +61,7 @@ def history_of(source: Node) -> Entry:
 
 def compute_now(root: Node) -> tuple[NDArray, Entry] | None:
     """Return new memory with the value of `root`, and its history, if that is small work."""
-    if root.trace is not None or root.size > SMALL or not is_on():
+    if root.trace is not None or root.size > small.size or not is_on():
         return None
     with graph_lock:
         order: dict[Node, None] = {}
@@ -114,14 +110,14 @@ def _gather(node: Node, order: dict[Node, None], depth: int) -> bool:
 def _is_small(node: Node) -> bool:
     op = node.op
     if isinstance(op, Movement):
-        return node.size <= SMALL or node.size <= node.inputs[0].size
-    if op.runs_users_code or op.graphs or isinstance(op, External) or node.size > SMALL:
+        return node.size <= small.size or node.size <= node.inputs[0].size
+    if op.runs_users_code or op.graphs or isinstance(op, External) or node.size > small.size:
         return False
     if python_work(node) > _MAX_PYTHON_WORK:  # left pending, it is compiled once it is hot
         return False
     for source in node.inputs:
-        if source.size > SMALL:  # as when a few rows are gathered from a large table
-            return op.generated is True and work(node) <= SMALL
+        if source.size > small.size:  # as when a few rows are gathered from a large table
+            return op.generated is True and work(node) <= small.size
     return op.work is None or work(node) <= MAX_WORK
 
 

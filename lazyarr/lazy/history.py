@@ -20,6 +20,7 @@ import numpy as np
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.era import era
 from lazyarr.ir.trace import user_position
+from lazyarr.lazy.threshold import SMALL, small
 
 Entry = list[Any]
 
@@ -40,15 +41,17 @@ class _Attention:
         """How often each place has renewed that. One in a hot loop soon loses the right."""
 
     def notice_input(self) -> None:
-        if self.left > LENGTH // 2:
+        """Hear that an array has been made. On a new line of the user's, new work begins."""
+        if self.left > LENGTH // 2 and small.size == SMALL:
             return
         code, offset = user_position(2)
-        if isinstance(code, str) or "site-packages" in code.co_filename:
+        if isinstance(code, str) or "-packages" in code.co_filename:
             return
         if self.starts[place := (code.co_filename, code.co_firstlineno, offset)] < _MAX_STARTS:
             self.starts[place] += 1
             self.left = LENGTH
             era.hold(self)
+            small.reset()
 
     def spend(self) -> bool:
         """Count an operation, and return whether to remember it."""

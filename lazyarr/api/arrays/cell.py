@@ -15,11 +15,12 @@ from lazyarr.ir.node import Node
 from lazyarr.ir.trace import format_origin, recording, user_line
 from lazyarr.lazy import borrowed, flush
 from lazyarr.lazy.checksum import statement
-from lazyarr.lazy.eager import SMALL, compute_now, history_of, report_heard
+from lazyarr.lazy.eager import compute_now, history_of, report_heard
 from lazyarr.lazy.evaluate import evaluate, materialise
 from lazyarr.lazy.history import Entry, given
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.lazy.pending import has_had_holder, ledger_of, set_holder
+from lazyarr.lazy.threshold import small
 from lazyarr.lazy.write_through import may_write_now, write_after_readers
 from lazyarr.ops.movement import BROADCAST, RESHAPE
 from lazyarr.ops.sources import BUFFER, CONSTANT, IOTA, buffer
@@ -92,7 +93,7 @@ class Cell:
 
     def is_small_and_in_order(self) -> bool:
         root = self.root
-        if (memory := root.memory) is None or memory.size > SMALL:
+        if (memory := root.memory) is None or memory.size > small.size:
             return False
         return bool(memory.strides == root.strides if root.strides else memory.flags.c_contiguous)
 
@@ -195,7 +196,12 @@ class Cell:
         """Return small memory that no node reads, for the user to have. A write then copies it."""
         with graph_lock:
             memory = self.memory
-            if self._node or self.link or type(memory) is not np.ndarray or memory.size > SMALL:
+            if (
+                self._node
+                or self.link
+                or type(memory) is not np.ndarray
+                or memory.size > small.size
+            ):
                 return None
             self.is_borrowed = True
             return memory
@@ -287,10 +293,10 @@ class Cell:
             if node.op is BUFFER and node.params["value"].dtype.isnative:
                 self.history = ledger_of(node).history
                 self.memory = node.params["value"]
-            elif node.op is CONSTANT and node.size <= SMALL:
+            elif node.op is CONSTANT and node.size <= small.size:
                 self.history = history_of(node)
                 self.memory = np.full(node.shape, node.params["value"])
-            elif node.op is IOTA and node.size <= SMALL:
+            elif node.op is IOTA and node.size <= small.size:
                 self.history, self.memory = history_of(node), IOTA.numpy(**node.params)
             return self.memory
 
@@ -301,7 +307,7 @@ class Cell:
             return memory
         if self.link is not None and borrowed.is_borrowed(node := self.node):
             return memory if may_write_now(memory, node) else None
-        if memory.size <= SMALL:
+        if memory.size <= small.size:
             memory = self._in_order(memory)
         elif self.exclusive_memory() is None:
             return None

@@ -84,12 +84,18 @@ def _peeked(x: Array) -> Any:
     return values.item() if x._is_python_number else values[()]
 
 
+def are_atoms(args: Any, kwargs: dict[str, Any]) -> bool:
+    """Return whether the arguments are plain Python values, with no array to look for."""
+    values = (*args, *kwargs.values()) if kwargs else args
+    return not values or _ATOMS.issuperset(map(type, values))
+
+
 def through_numpy(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` on copies of the arrays' values, and take over what it writes to them.
 
     If it returns a view of a copy, it is called again on memory that the array shares.
     """
-    if _ATOMS.issuperset(map(type, (*args, *kwargs.values()))):
+    if are_atoms(args, kwargs):
         return function(*args, **kwargs)
     if transform := tracer_among((args, kwargs)):
         if foreign := foreign_types((*args, *kwargs.values())):

@@ -12,8 +12,8 @@ from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.era import era
 from lazyarr.lazy import borrowed
 from lazyarr.lazy.concrete import without_parameters
-from lazyarr.lazy.eager import SMALL
 from lazyarr.lazy.evaluate import evaluate
+from lazyarr.lazy.threshold import small
 from lazyarr.ops.sources import buffer
 
 
@@ -51,7 +51,7 @@ def _without_evaluation(x: Array) -> NDArray | None:
         return values
     cell = x._cell
     values = borrowed_memory(x)
-    if values is not None or cell.memory is None or x.size > SMALL or x._trace is not None:
+    if values is not None or cell.memory is None or x.size > small.size or x._trace is not None:
         return values
     node = None if x._view or cell.link else x._node
     values = np.array(x._peek("compute()"), order="K" if cell.strides or x._view else "C")

@@ -9,8 +9,8 @@ from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import ARRAY, Array, over, wrap
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import blaming, origin_at, user_position
-from lazyarr.lazy.eager import SMALL
 from lazyarr.lazy.history import LENGTH, Entry, given, remember
+from lazyarr.lazy.threshold import small
 from lazyarr.runtime.settings import override
 
 
@@ -46,7 +46,7 @@ def note_call(result: Array, record: Callable[..., Any], args: Any, kwargs: dict
 def before_write(x: Array, *operands: Any) -> tuple[Any, ...] | None:
     """Return what `note_write` needs from before the write."""
     cell = x._cell
-    is_small = cell.memory is not None and cell.memory.size <= SMALL
+    is_small = cell.memory is not None and cell.memory.size <= small.size
     return (cell.remembered(), x._lens, *_noted(operands)) if is_small else None
 
 

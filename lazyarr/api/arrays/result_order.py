@@ -19,10 +19,12 @@ _MODEL_LENGTH = 3
 
 def following(result: Any, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Lay out a new `result` as `function` does its own, for small models of the arguments."""
-    if type(result) is not Array or result.ndim < 2 or recording.trace is not None:
+    if recording.trace is not None or type(result) is not Array or len(result.shape) < 2:
+        return result
+    if not any(map(_may_be_permuted, args)):
         return result
     cell = result._cell
-    if not any(map(_may_be_permuted, args)) or cell.link or result._lens or cell.strides:
+    if cell.link or result._lens or cell.strides:
         return result
     if any(type(x) is Array and x._cell is cell for x in (*args, *kwargs.values())):
         return result
@@ -42,10 +44,13 @@ def following(result: Any, function: Callable[..., Any], args: Any, kwargs: dict
 
 def _may_be_permuted(x: Any) -> bool:
     if type(x) is Array:
-        return x._cell.strides is not None or any(step.op is PERMUTE for step in x._view)
+        for step in x._view:
+            if step.op is PERMUTE:
+                return True
+        return x._cell.strides is not None
     if type(x) is list or type(x) is tuple:
         return bool(x) and _may_be_permuted(x[0])
-    return type(x) is np.ndarray and not x.flags.c_contiguous
+    return type(x) is np.ndarray and x.ndim > 1 and not x.flags.c_contiguous
 
 
 def _model(x: Array | NDArray) -> Any:

@@ -17,9 +17,10 @@ from lazyarr.api.arrays.views import through
 from lazyarr.ir.dtypes import DTYPES, NDArray
 from lazyarr.ir.era import era
 from lazyarr.ir.errstate import LISTENING, heard
-from lazyarr.lazy.eager import SMALL, is_on, report_heard
+from lazyarr.lazy.eager import is_on, report_heard
 from lazyarr.lazy.history import attention
 from lazyarr.lazy.lock import graph_lock
+from lazyarr.lazy.threshold import small
 
 Function = Callable[..., Any]
 
@@ -62,17 +63,17 @@ def stored(x: Array) -> Any:
         values = values[()]
     if (
         token is not None
-        and memory.size <= SMALL
-        and values.size <= SMALL
+        and memory.size <= small.size
+        and values.size <= small.size
         and cell.is_small_and_in_order()
     ):
         x._data, x._era = values, token
     return values
 
 
-def _plain(x: Any, limit: int = SMALL, depth: int = _MAX_NESTING) -> Any:
-    """Return what NumPy takes for an argument of at most `limit` elements."""
-    kind = type(x)
+def _plain(x: Any, limit: int = 0, depth: int = _MAX_NESTING) -> Any:
+    """Return what NumPy takes for an argument that is small, or within a `limit`."""
+    kind, limit = type(x), limit or small.size
     if kind is Array:
         values = x._data if x._era is era.now else stored(x)
         if values is not None and values.size <= limit:
@@ -94,6 +95,9 @@ def call(function: Function, record: Function, args: Any, kwargs: dict[str, Any]
     now = era.now
     if era.holds and not is_on():
         return None
+    for x in args:
+        if type(x) is Array and (cell := x._held) and (node := cell._node) and node.inputs:
+            return None  # sooner than by an exception
     try:
         values = [x._data if type(x) is Array and x._era is now else _plain(x) for x in args]
         options = kwargs and {key: _plain(x) for key, x in kwargs.items()}
@@ -145,9 +149,11 @@ def binary(function: Function, otherwise: Function, *, swaps: bool = False) -> F
             if other._era is not now:
                 return otherwise(self, other)
             b = other._data
-            if a.size * b.size > SMALL and a.shape != b.shape:
+            if a.size * b.size > small.size and a.shape != b.shape:
                 return otherwise(self, other)
-        elif type(other) in _NUMBERS:
+        elif type(other) in _NUMBERS or (
+            type(other) is _ndarray and other.dtype in _DTYPES and a.size * other.size <= small.size
+        ):
             b = other
         else:
             return otherwise(self, other)
@@ -171,11 +177,13 @@ def broadcasting(function: Function) -> Function:
     def apply(*values: Any) -> Any:
         count = 1
         for x in values:
-            if type(x) is _ndarray:
+            if type(x) is _ndarray and x.dtype in _DTYPES:
                 count *= x.size
+            elif type(x) is list and _ndarray in map(type, values):
+                return apply(*[np.asarray(y) if y is x else y for y in values])
             elif type(x) not in _NUMBERS:
                 raise Unfit
-        if count > SMALL and np.broadcast(*values).size > SMALL:
+        if count > small.size and np.broadcast(*values).size > small.size:
             raise Unfit
         return function(*values)
 
@@ -203,7 +211,7 @@ def view(function: Function, record: Function, x: Any, *options: Any) -> Array |
         value = function(data, *options)
     except Exception:
         return None
-    if type(value) is not _ndarray or not 0 < value.size <= SMALL:
+    if type(value) is not _ndarray or not 0 < value.size <= small.size:
         return None
     if value.base is not data and not np.may_share_memory(value, data):
         return owning(value)
@@ -250,13 +258,15 @@ def _check_selection(memory: NDArray, key: tuple[Any, ...]) -> None:
     arrays = [item for item in key if type(item) is _ndarray]
     if len(arrays) == 1 and arrays[0].dtype.kind == "b":
         count = memory.size
+        if count > small.size and arrays[0].ndim == 1:
+            count = memory[tuple([slice(None) if type(x) is _ndarray else x for x in key])].size
     else:
         count = arrays[0].size if len(arrays) == 1 else np.broadcast(*arrays).size
-        if count * memory.size > SMALL:
+        if count * memory.size > small.size:
             basic = tuple([0 if type(item) is _ndarray else item for item in key])
             has_mask = any(array.dtype.kind == "b" for array in arrays)
             count *= memory.size if has_mask else memory[basic].size
-    if count > SMALL:
+    if count > small.size:
         raise Unfit
 
 
@@ -340,7 +350,7 @@ def item_writer(otherwise: Function) -> Function:
                 # With repeated positions, NumPy's result depends on the strides of the operands.
                 key = tuple([np.asarray(x, order="C") if type(x) is _ndarray else x for x in key])
                 values = np.array(values, order="C") if type(values) is _ndarray else values
-            elif memory.size > SMALL and memory[key].size > SMALL:
+            elif memory.size > small.size and memory[key].size > small.size:
                 raise Unfit
         except Exception:
             return otherwise(self, index, value)

@@ -16,8 +16,9 @@ from lazyarr.api.arrays.array import ARRAY, Array
 from lazyarr.api.arrays.result_order import following
 from lazyarr.api.arrays.thin import Function, Unfit, broadcasting
 from lazyarr.ir.dtypes import DTYPES
-from lazyarr.lazy.eager import MAX_WORK, SMALL
+from lazyarr.lazy.eager import MAX_WORK
 from lazyarr.lazy.history import attention
+from lazyarr.lazy.threshold import small
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops import numpy_rules
 from lazyarr.ops.elementwise import Elementwise
@@ -55,12 +56,14 @@ def floor_divide(x: Any, y: Any) -> Any:
 
 
 def product(a: Any, b: Any) -> Any:
-    if a.size * b.size > SMALL:
+    if a.size * b.size > small.size:
         size = math.prod(a.shape[-2:-1]) * (b.shape[-1] if b.ndim > 1 else 1)
         if a.ndim > 2 or b.ndim > 2:
             size *= math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2]))
-        limit = 16 * MAX_WORK if current.settings.threads is None else SMALL  # BLAS has threads
-        if size > SMALL or size * a.shape[-1] > limit:
+        limit = (
+            16 * MAX_WORK if current.settings.threads is None else small.size
+        )  # BLAS has threads
+        if size > small.size or size * a.shape[-1] > limit:
             raise Unfit
     return a @ b
 
@@ -84,7 +87,7 @@ def _real(function: Function) -> Function:
 
 def _bounded(function: Function, size: Function) -> Function:
     def apply(*args: Any, **kwargs: Any) -> Any:
-        if not 0 <= size(*args, **kwargs) <= SMALL:
+        if not 0 <= size(*args, **kwargs) <= small.size:
             raise Unfit
         return function(*args, **kwargs)
 
@@ -198,7 +201,7 @@ def _taken_size(x: Any, indices: Any, axis: Any = None) -> int:
 
 def _fourier(function: Function) -> Function:
     def transform(x: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
-        if not x.size or (n is not None and n * x.size > SMALL * x.shape[axis]):
+        if not x.size or (n is not None and n * x.size > small.size * x.shape[axis]):
             raise Unfit
         return function(x, n, axis, norm)
 
@@ -207,12 +210,14 @@ def _fourier(function: Function) -> Function:
 
 def _fourier_axes(function: Function, default: Any) -> Function:
     def transform(x: Any, s: Any = None, axes: Any = default, norm: Any = None) -> Any:
-        if not x.size or (
-            axes is not None and not 0 < len(axes) == len({a % x.ndim for a in axes})
+        if (
+            not x.size
+            or not x.ndim
+            or (axes is not None and not 0 < len(axes) == len({a % x.ndim for a in axes}))
         ):
             raise Unfit
         if s is not None and (
-            min(s) < 1 or math.prod(s) * x.size > SMALL * math.prod([x.shape[a] for a in axes])
+            min(s) < 1 or math.prod(s) * x.size > small.size * math.prod([x.shape[a] for a in axes])
         ):
             raise Unfit
         return function(x, s, axes, norm)
@@ -319,6 +324,12 @@ FUNCTIONS: dict[Any, Function] = {
     np.vecdot: _bounded(lambda a, b, *, axis=-1: np.vecdot(a, b, axis=axis), _joint_size),
     np.tile: _bounded(np.tile, lambda x, reps: x.size * _size(reps)),
     np.repeat: _bounded(np.repeat, lambda x, repeats, axis=None: x.size * operator.index(repeats)),
+    np.bincount: _bounded(
+        np.bincount, lambda x, weights=None, minlength=0: max(x.max(), minlength)
+    ),
+    np.median: _real(lambda x, axis=None, *, keepdims=False: np.median(x, axis, keepdims=keepdims)),
+    np.polyval: _bounded(np.polyval, lambda p, x: x.size if p.ndim == 1 and p.size else -1),
+    **{f: _bounded(f, lambda x, k=0: x.size if x.ndim > 1 else -1) for f in (np.tril, np.triu)},
     np.astype: _astype,
     np.clip: _clip,
     np.diff: lambda x, n=1, axis=-1: np.diff(x, n, axis),
@@ -430,4 +441,18 @@ def special_call(module: str, ours: Function, args: Any) -> Array | None:
 
 def ufunc_call(ufunc: np.ufunc, args: tuple[Any, ...]) -> Array | None:
     """Make a call that NumPy has handed over, as in `numpy.float64(2) * x`."""
+    if ufunc in _REFLECTED and type(x := args[1]) is Array:
+        return _REFLECTED[ufunc](x, args[0])  # type: ignore[no-any-return]
     return thin.call(FUNCTIONS[ufunc], ufunc, args, {}) if ufunc in FUNCTIONS else None
+
+
+def _reflected(ufunc: np.ufunc) -> Function:
+    def general(x: Array, other: Any) -> Array | None:
+        return thin.call(FUNCTIONS[ufunc], ufunc, (other, x), {})
+
+    return thin.binary(ufunc, general, swaps=True)
+
+
+_REFLECTED = {
+    f: _reflected(f) for f in (np.add, np.subtract, np.multiply, np.divide, np.less, np.greater)
+}

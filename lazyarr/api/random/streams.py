@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays.dispatch import through_numpy
+from lazyarr.api.arrays.dispatch import are_atoms, through_numpy
 from lazyarr.api.numpy.fallback import adopted
 
 _NOT_DRAWS = {"get_bit_generator", "get_state", "seed", "set_bit_generator", "set_state", "spawn"}
@@ -29,7 +29,9 @@ def numpy_name(name: str) -> Any:
 
     @functools.wraps(function)
     def draw(*args: Any, **kwargs: Any) -> Any:
-        return adopted(_draw(function, args, kwargs))
+        is_plain = are_atoms(args, kwargs)
+        drawn = function(*args, **kwargs) if is_plain else _draw(function, args, kwargs)
+        return drawn if type(drawn) is float or type(drawn) is int else adopted(drawn)
 
     return draw
 
@@ -37,16 +39,25 @@ def numpy_name(name: str) -> Any:
 class _Generator(np.random.Generator):
     """NumPy's generator, whose methods take lazyarr arrays too, and may write to them."""
 
-    def __getattribute__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("bit_generator", "spawn"):
-            return super().__getattribute__(name)
+    def __init__(self, bit_generator: np.random.BitGenerator) -> None:
+        super().__init__(bit_generator)
         # A plain twin on the same state, because NumPy's methods call one another.
-        method = getattr(np.random.Generator(self.bit_generator), name)
+        self._twin = np.random.Generator(bit_generator)
 
-        def draw(*args: Any, **kwargs: Any) -> Any:
-            return _draw(method, args, kwargs)
 
-        return draw
+def _method(theirs: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(theirs)
+    def draw(self: _Generator, /, *args: Any, **kwargs: Any) -> Any:
+        if are_atoms(args, kwargs):
+            return theirs(self._twin, *args, **kwargs)
+        return _draw(getattr(self._twin, theirs.__name__), args, kwargs)
+
+    return draw
+
+
+for _name in dir(np.random.Generator):
+    if not _name.startswith("_") and _name not in ("bit_generator", "spawn"):
+        setattr(_Generator, _name, _method(getattr(np.random.Generator, _name)))
 
 
 def default_rng(seed: Any = None) -> np.random.Generator:

@@ -10,7 +10,8 @@ from lazyarr.api.arrays.array import Array, Kind, owning, wrap
 from lazyarr.api.arrays.indexing import store_result
 from lazyarr.ir.dtypes import BOOL, DType, NDArray, Shape
 from lazyarr.ir.node import Node
-from lazyarr.lazy.eager import SMALL, is_on
+from lazyarr.lazy.eager import is_on
+from lazyarr.lazy.threshold import small
 from lazyarr.ops.elementwise import WHERE, cast
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.sources import IOTA, buffer
@@ -69,7 +70,7 @@ def known(value: Any, action: str) -> NDArray:
 def stored(values: NDArray) -> Array:
     """Return an array of `values`, which NumPy has just computed and nobody else holds."""
     values = np.require(values, requirements=["C", "W", "O"])
-    return owning(values) if values.size <= SMALL and is_on() else wrap(buffer(values))
+    return owning(values) if values.size <= small.size and is_on() else wrap(buffer(values))
 
 
 def positions(shape: Shape, axis: int, dtype: DType) -> Node:
