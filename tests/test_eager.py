@@ -20,7 +20,7 @@ from lazyarr.lazy.threshold import SMALL
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.* encountered in :RuntimeWarning")
 
-DTYPES = ["bool", "int8", "uint64", "float32", "complex128"]
+DTYPES = ["bool", "int8", "uint64", "float32", "float64", "complex128"]
 NAMES = [
     "add",
     "sub",
@@ -69,6 +69,7 @@ def outcome(function, *values, is_remembered=False):
                 x[...]  # which puts its values at hand
     try:
         answer = function(*operands)
+        assert isinstance(answer.dtype, np.dtype)
     except (TypeError, ValueError, IndexError, OverflowError) as error:
         return "when recorded", type(error)
     try:
@@ -95,7 +96,18 @@ def _assert_same(found, expected, values):
 @pytest.mark.parametrize("function", OPERATORS)
 def test_operators(function):
     for a in map(sample, DTYPES):
-        others = [2, -1, 300, 0.5, True, np.float32(2), [1] * 6, sample("int8"), sample("float64")]
+        others = [
+            2,
+            -1,
+            300,
+            0.5,
+            1j,
+            True,
+            np.float32(2),
+            [1] * 6,
+            sample("int8"),
+            sample("float64"),
+        ]
         for b in others:
             assert_as_if_recorded(function, a, b)
             if type(b) is not list:

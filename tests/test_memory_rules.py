@@ -22,10 +22,11 @@ def test_views_see_a_write_and_earlier_expressions_do_not():
         assert_array_equal(result, expected)
 
 
-def test_results_count_as_c_ordered():
+def test_a_result_of_a_transpose_is_reshaped_by_a_copy():
     y = xp.ones((2, 3)).T * 2
     xp.reshape(y, (6,))[1] = 0
-    assert_array_equal(y.compute(), [[2, 0], [2, 2], [2, 2]])
+    xp.reshape(y.T, (6,))[1] = 5
+    assert_array_equal(y.compute(), [[2, 2], [5, 2], [2, 2]])
 
 
 def test_adding_to_a_scalar_changes_no_alias():

@@ -139,6 +139,7 @@ def unary(function: Function, otherwise: Function) -> Function:
 
 def binary(function: Function, otherwise: Function, *, swaps: bool = False) -> Function:
     """Like `unary`, for a method that broadcasts, and never gives float16."""
+    numbers = _NUMBERS - {complex} if swaps else _NUMBERS  # which takes a float64 for Python's
 
     def apply(self: Array, other: Any, /) -> Any:
         now = era.now
@@ -151,7 +152,7 @@ def binary(function: Function, otherwise: Function, *, swaps: bool = False) -> F
             b = other._data
             if a.size * b.size > small.size and a.shape != b.shape:
                 return otherwise(self, other)
-        elif type(other) in _NUMBERS or (
+        elif type(other) in numbers or (
             type(other) is _ndarray and other.dtype in _DTYPES and a.size * other.size <= small.size
         ):
             b = other
@@ -296,7 +297,8 @@ def item_reader(otherwise: Function) -> Function:
                 key, has_arrays = _key(index)
                 if has_arrays:
                     _check_selection(memory, key)
-                    new = owning(memory[key])
+                    value = memory[key]  # in C order, as it is when recorded
+                    new = owning(value if value.ndim < 2 else np.ascontiguousarray(value))
                     if now is None:
                         rerecording.note_call(new, otherwise, (self, rerecording.as_key(index)), {})
                     return new
