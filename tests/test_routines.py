@@ -224,3 +224,16 @@ def test_a_row_of_a_row_sees_what_was_written_to_the_whole():
         for v in np.sin(expected + x[:6]):
             expected = expected * 0.5 + v
     assert_allclose(xp.jit(f)(x), expected)
+
+
+def test_work_that_ignores_the_counter_stays_after_the_commit():
+    def waves(e, steps):
+        h = np.zeros_like(e)
+        for t in range(steps):
+            h[:-1] += e[1:] - e[:-1]
+            e[1:] += h[1:] - h[:-1]
+            e[0] = np.sin(0.2 * t)
+        return h
+
+    loop = str(xp.jit(waves).explain(np.ones(5000), np.int64(300))).partition("\nfor ")[2]
+    assert loop.splitlines()[1].strip() == "commit"

@@ -114,9 +114,12 @@ class Body:
         """Put other nodes in place of some `leaves`. Return the `outputs` with that done."""
         if not leaves:
             return list(outputs)
-        outside = {x: x for x in (*self.sequences, *self.constants)}
-        new = substitute([*self.updates.values(), *outputs], outside | leaves)
-        return self.advance([*self.updates], new)
+        new = {x: x for x in (*self.sequences, *self.constants)} | leaves
+        roots = [*self.updates.values(), *outputs]
+        for node in toposort(roots, stop=new.__contains__):  # all are remade, to keep their order
+            if node not in new:
+                new[node] = node.with_inputs([new[x] for x in node.inputs]) if node.inputs else node
+        return self.advance([*self.updates], [new[root] for root in roots])
 
     def reached_by(self, leaves: Iterable[Node]) -> set[Node]:
         """Return `leaves`, and the carries that come to depend on them."""
