@@ -55,13 +55,13 @@ class _NotImported:
 
 array: Any = _NotImported
 _scalar: Any = _NotImported
-_ufunc: Any = _NotImported
+ufunc: Any = _NotImported
 
 
 def find_numpy() -> None:
-    global array, _scalar, _ufunc
+    global array, _scalar, ufunc
     if array is _NotImported and hasattr(np := sys.modules.get("numpy"), "ufunc"):
-        array, _scalar, _ufunc = (vars(np)[name] for name in ("ndarray", "generic", "ufunc"))
+        array, _scalar, ufunc = (vars(np)[name] for name in ("ndarray", "generic", "ufunc"))
 
 
 def count(gain: float, other: float = 0.0) -> None:
@@ -73,7 +73,9 @@ def count(gain: float, other: float = 0.0) -> None:
 def _tally(value: Any, call: float, per_element: float) -> None:
     kind = type(value)
     if kind is array:
-        amount = call + per_element * value.size * (1 + (value.size > _CACHED))
+        size = value.size
+        rows = size // (value.shape[-1] or 1) if value.ndim > 1 else 0
+        amount = call + per_element * size * (1 + (size > _CACHED)) + _PER_ROW / 4 * rows
     elif kind is float or kind is int or kind is complex:
         amount = _NUMBER if call == _UFUNC else _DRAW
     elif issubclass(kind, _scalar):
@@ -105,8 +107,8 @@ def called(value: Any, per_element: float, operand: Any = None, function: Any = 
         return value
     is_numpys = type(value) is array or issubclass(type(value), _scalar)
     if is_numpys and type(operand) is array and operand.size > value.size:
-        count(CHEAP * operand.size + _PER_ROW * value.size)
-    _tally(value, 2 * _UFUNC if type(function) is _ufunc else _FUNCTION, per_element)
+        count(per_element * operand.size + 2 * _PER_ROW * value.size)
+    _tally(value, 2 * _UFUNC if type(function) is ufunc else _FUNCTION, per_element)
     return value
 
 
@@ -135,6 +137,8 @@ class Sampler:
         """The most that one execution has had."""
         self.rest = 0
         """How many executions are to go unwatched after the last sample."""
+        self.is_winning = False
+        """Whether regions have saved the last sample more than watching it took."""
         self._may_suspend = may_suspend
 
     def begin(self, unwatched: int) -> tuple[float, ...]:
@@ -170,6 +174,7 @@ class Sampler:
         # The first few may be unlike the rest.
         most = min(self.executions * (self.samples > 2), _LONGEST_REST / max(work, self.work))
         self.rest = max(math.floor(min(needed, most)), 0)
+        self.is_winning = loss < 0
 
     def credit(self, unwatched: float) -> None:
         """Count executions that are not watched as being like those that were."""

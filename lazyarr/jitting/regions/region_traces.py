@@ -57,7 +57,7 @@ class RegionTraces(Compiled):
         """
         if self._keeps_failing():
             return Failure(Break(self._origin, f"its compiled runs keep failing ({self._error})"))
-        experience, budget = self._experience, max(ledger.benefit / 4, policy.LEAST_BUDGET)
+        experience, budget = self._experience, max(ledger.benefit / 3, policy.LEAST_BUDGET)
         experience.max_statements = int(min(budget / policy.PER_STATEMENT, _MAX_STATEMENTS))
         experience.counters |= counters
         experience.statements = 0

@@ -42,7 +42,7 @@ _OPAQUE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _BUILTIN_METHODS = frozenset(name for kind in (str, list, dict) for name in dir(kind))
 _TRANSCENDENTAL = re.compile(
-    r"(exp|log|power|hypot|erf|i?r?fft|(arc)?(sin|cos|tan))(h|n|\d+|m1|1p)?"
+    r"(exp|log|logsumexp|softmax|power|hypot|erf|i?r?fft|(arc)?(sin|cos|tan))(h|n|\d+|m1|1p)?"
 ).fullmatch
 
 
@@ -295,12 +295,14 @@ class Rewriter:
         }
         new = changed(node, **fields)
         if isinstance(node, ast.Call) and not self._is_library(node.func):
-            self._through_site(node, new, is_sampled=is_sampled)
+            site = self._through_site(node, new, is_sampled=is_sampled)
+            if site is not None and is_sampled and counts:
+                return Builder(node.lineno).method(site, "called", new, *self._operand(node, False))
         return self._with_count(node, new, self._size - size) if is_sampled and counts else new
 
-    def _through_site(self, node: ast.Call, new: ast.Call, *, is_sampled: bool) -> None:
+    def _through_site(self, node: ast.Call, new: ast.Call, *, is_sampled: bool) -> ast.expr | None:
         if not is_sampled and getattr(node.func, "attr", "") in _BUILTIN_METHODS:
-            return
+            return None
         make = Builder(node.lineno)
         given = [*node.args, *(x.value for x in node.keywords)]
         names = [x.id for x in own_nodes(given) if isinstance(x, ast.Name)]
@@ -318,6 +320,16 @@ class Rewriter:
 
         new.args = [*map(handed, new.args)]
         new.keywords = [changed(x, value=handed(x.value)) if x.arg else x for x in new.keywords]
+        return site
+
+    @staticmethod
+    def _operand(node: ast.Call, is_library: bool) -> list[ast.expr]:
+        """Return the price of an element, and any variable that the call may reduce."""
+        make, name = Builder(node.lineno), getattr(node.func, "attr", getattr(node.func, "id", ""))
+        owner = None if is_library else getattr(node.func, "value", None)
+        operand = next((x for x in (owner, *node.args[:1]) if isinstance(x, ast.Name)), None)
+        price = meter.COSTLY if _TRANSCENDENTAL(name) else meter.CHEAP
+        return [make.constant(price), operand or make.constant(None)]  # reading it has no effect
 
     def _with_count(self, node: Any, new: Any, size: int) -> Any:
         if not isinstance(node, ast.expr):
@@ -326,10 +338,10 @@ class Rewriter:
         match node:
             case ast.BinOp(left=ast.Constant(), right=ast.Constant()):
                 return new
-            case ast.BinOp(op=ast.Pow() | ast.Mod(), right=right) if (
-                getattr(right, "value", 0) != 2
-            ):
-                return self._counted("operated", new, make.constant(meter.COSTLY))
+            case ast.BinOp(op=ast.Pow(), right=ast.Constant(value=2 | 0.5)):
+                return self._counted("operated", new)
+            case ast.BinOp(op=ast.Pow() | ast.Mod()):
+                return self._counted("operated", new, make.constant(2 * meter.COSTLY))
             case ast.UnaryOp(operand=ast.Constant()) | ast.UnaryOp(op=ast.Not()):
                 return new
             case ast.BinOp() | ast.Compare() | ast.UnaryOp():
@@ -338,15 +350,9 @@ class Rewriter:
                 return self._counted("indexed", new)
             case ast.ListComp() | ast.DictComp() | ast.SetComp():
                 return self._counted("collected", new, make.constant(size))
-            case ast.Call(func=ast.Attribute(value=owner, attr=name) as function, args=args):
-                more = [make.constant(meter.COSTLY if _TRANSCENDENTAL(name) else meter.CHEAP)]
-                # Reading these again has no effect.
-                is_library = self._is_library(function)
-                if isinstance(operand := args[0] if is_library and args else owner, ast.Name):
-                    more.append(operand)
-                if is_library and isinstance(owner, ast.Name):
-                    more += [make.constant(None)] * (len(more) < 2) + [function]
-                return self._counted("called", new, *more)
+            case ast.Call(func=ast.Attribute(value=owner) as function):
+                more = [function] * isinstance(owner, ast.Name)
+                return self._counted("called", new, *self._operand(node, True), *more)
         return new
 
     def _is_library(self, function: ast.expr) -> bool:

@@ -49,7 +49,7 @@ STEPPED = Outcome(-2, {})
 _RAN_OUT = -3
 """Where a region resumes if its loop's `else` is due."""
 _MAX_MISSES = 8
-_MANY_STEPS, _MANY_RUNS = 32, 64
+_MANY_STEPS, _MANY_RUNS, _SELDOM = 32, 64, 17
 _PER_NODE = 10
 """The nanoseconds that Python takes for a node of syntax, at least."""
 _STATEMENT, _STEP, _ENTRY, _LOOK = 700, 2500, 4000, 10_000
@@ -227,6 +227,8 @@ class StatementSite(_Site):
         site: StatementSite | None = self
         length, has_returned, has_gained = 0, False, False
         while site and not (escapes(site.node) or findings.break_in(outline.filename, site.node)):
+            if printing_line([site.node], is_sure=True) and not takes_all:
+                break
             if not (sites or takes_all or site.missed) and site._runs:
                 break  # a line without arithmetic could only be a break
             sites.append(site)
@@ -395,7 +397,10 @@ class LoopSite(_Site):
         found = self.compile(region, frame, variables, loop.cells, gain)
         if isinstance(found, Failure):
             culprit = found.statement_among(self.outline.filename, self.node.body)
-            if self._adds_exit(culprit) and process.affords(0):
+            # A break that no one statement has is most likely that of a seldom branch.
+            seldom = (x for x, arm in self.arms.items() if 4 * arm.visits <= self.sampler.samples)
+            suspects = seldom if culprit is None and not process.compiles_everything else [culprit]
+            if sum(map(self._adds_exit, suspects)) and process.affords(0):
                 findings.breaks[self.node] = found.problem
                 return self._compile(loop, layout, frame, variables)
             self._give_up(found.problem)
@@ -530,7 +535,8 @@ class RunningLoop(policy.Progress):
         self._sample: tuple[float, ...] | None = None
         self._length = min(map(_length, self._sequences or [source]))
         self.total = 0 if site.ends_early else self._length
-        self.is_promising, self.started = site.is_promising and self.is_resumable(), meter.work
+        self._is_resumable = self.is_resumable()
+        self.is_promising, self.started = site.is_promising and self._is_resumable, meter.work
         self.step_work = site.sampler.work
         site.since = site.since or meter.work
         self._listed = policy.running.loops  # a generator may be resumed by another thread
@@ -539,7 +545,8 @@ class RunningLoop(policy.Progress):
     def leave(self) -> None:
         self._listed.remove(self)
         self._close(self._resting if self.total else (self._resting + 1) // 2)
-        meter.extent += self.site.sampler.extent
+        copies = 1 if self._is_resumable else max(self._length, 1)  # capture unrolls it
+        meter.extent += self.site.sampler.extent * copies
         del self.items
         self.item = self.cells = None
         self.chunk, self._sequences = iter(()), []
@@ -594,10 +601,12 @@ class RunningLoop(policy.Progress):
         self._close(self._resting)
         self.done += self._taken
         self._taken = 1
-        if site.region is not None or site.visits >= site.next_look:
+        if site.region is not None or (site.visits >= site.next_look and site.problem is None):
             outcome = site.take_over(self, sys._getframe(1))
             if outcome is not NOTHING:
                 return outcome
+        if sampler.is_winning and site.problem is not None and self.done % _SELDOM:
+            return NOTHING  # it needs watching, but no measuring
         if sampler.rest <= 0 or process.compiles_everything:
             self._sample, site.unwatched = sampler.begin(site.unwatched), 0
             return NOTHING

@@ -33,7 +33,7 @@ _OFTEN, _LARGE = 16, 10_000
 # In the meter's nanoseconds
 _CHOICE, _CALL = 1000, 4000
 _RUN_PER_BYTE, _REWRITE_PER_BYTE, _PARSE_PER_LINE = 4, 5_000, 6_000
-_SCIPY_CALL = 15_000
+_SCIPY_CALL, _SCIPY_PASSES = 15_000, 3
 
 
 class Twin:
@@ -175,12 +175,14 @@ def adopt(value: Any) -> None:
 class CallSite:
     """A call on a plain line."""
 
-    __slots__ = ("_borrows", "_is_foreign", "_names", "_unchanged", "is_idle")
+    __slots__ = ("_borrows", "_is_foreign", "_names", "_passes", "_unchanged", "is_idle")
 
     def __init__(self, names: Sequence[str], *, is_sampled: bool) -> None:
         """`names` are among its arguments. Unless it `is_sampled`, it finds its own rest."""
         self._names, self._borrows = names, not is_sampled
         self._is_foreign, self._unchanged = False, 0
+        self._passes = 0
+        """Over its elements, of a callee that does not count its own work."""
         self.is_idle: Callable[[], bool] = bool
 
     def choose(self, callee: Any) -> Any:
@@ -189,11 +191,12 @@ class CallSite:
         if not is_inlined(function):
             home = home_of(function)
             self._is_foreign = not is_users_file(file_of(sys.modules.get(home)) or "<frozen>")
-            if home == "scipy":
+            self._passes = _SCIPY_PASSES if home == "scipy" else 1
+            if home == "scipy" and type(function) is not metering.ufunc:
                 metering.count(_SCIPY_CALL)
             return self._leave(callee)
         twin, is_users = twin_of(function), is_users_file(function.__code__.co_filename)
-        self._is_foreign = not is_users
+        self._is_foreign, self._passes = not is_users, 0
         if not twin.is_settled:
             twin.calls += meter.weight
             twin.asked += 1
@@ -203,6 +206,7 @@ class CallSite:
                 twin.build(function)
         if twin.code is None:
             twin.sampler.credit(1)
+            self._passes = 1
             return self._leave(callee)
         self._unchanged = 0
         if function.__code__ is twin.code:
@@ -239,6 +243,11 @@ class CallSite:
         given = [variables.get(name, frame.f_globals.get(name)) for name in self._names]
         given += [x for part in (*given, *bound) for x in _parts(part)]
         return any(type(x) is metering.array and x.size >= _LARGE for x in given)
+
+    def called(self, result: Any, per_element: float, operand: Any) -> Any:
+        if self._passes:
+            metering.called(result, self._passes * per_element, operand)
+        return result
 
     def hand_over(self, argument: Any) -> Any:
         """A library may spend its time in a function that it is given."""
