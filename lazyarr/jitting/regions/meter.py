@@ -21,8 +21,8 @@ _TALLY = 200
 """What counting one result takes."""
 _PER_ROW = 8
 """NumPy starts its inner loop again for each short row that is broadcast or reduced."""
-CHEAP, COSTLY = 0.5, 4.0
-"""An element of an addition, and of an `exp` or a power."""
+CHEAP, COSTLY, SIGNED_POWER = 0.5, 4.0, 25.0
+"""An element of an addition, of an `exp`, and of a whole power, whose base may be negative."""
 _WATCHED_SHARE = 0.02
 """The part of its time that watching may add to any code."""
 _LONGEST_REST = 20_000_000
@@ -79,7 +79,7 @@ def _tally(value: Any, call: float, per_element: float) -> None:
     elif kind is float or kind is int or kind is complex:
         amount = _NUMBER if call == _UFUNC else _DRAW
     elif issubclass(kind, _scalar):
-        amount = _NUMPY_SCALAR + (call - _UFUNC) / 2
+        amount = _NUMPY_SCALAR + (call - _UFUNC) / 3
     else:
         amount = 0
     count(amount)
@@ -105,6 +105,8 @@ def called(value: Any, per_element: float, operand: Any = None, function: Any = 
     if type(value) is array and value.base is not None:
         count(_UFUNC)
         return value
+    if function is not None and type(value) is float:  # of `math`
+        return operated(value)
     is_numpys = type(value) is array or issubclass(type(value), _scalar)
     if is_numpys and type(operand) is array and operand.size > value.size:
         count(per_element * operand.size + 2 * _PER_ROW * value.size)

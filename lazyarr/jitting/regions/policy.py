@@ -16,7 +16,7 @@ LONG_STEP = 3_000_000
 """A loop of longer steps gains little more than its body would, which compiles in half the time."""
 TRACE = 20_000_000
 """What even the smallest trace costs."""
-PER_STATEMENT, PER_NODE = 250_000, 400_000
+PER_STATEMENT, PER_NODE = 350_000, 400_000
 """Of capturing a statement, and of planning and compiling a node."""
 LEAST_BUDGET = 150_000_000
 """What a capture may always take."""
@@ -26,8 +26,9 @@ DECORATED_EAGERNESS = 16.0
 """The decorator says that a function will be called often, so a repeated call stands for many."""
 _PER_SYNTAX = 200_000
 """Of compiling a node of syntax, until a capture tells better."""
+_MOST_TRIALS = 3
 _IMPORT = 100_000_000
-_STAKE, _LOSS_SHARE = 250_000_000, 0.08
+_STAKE, _LOSS_SHARE = 350_000_000, 0.08
 """What a process may lose: this much, or that part of its work if that is more."""
 _PER_MODULE = 400_000
 """What the program has spent on each module that it has imported."""
@@ -47,6 +48,9 @@ class Progress:
 
 
 class _Running(threading.local):
+    trial_ends = 0.0
+    """The work until which code runs plain under a trace that waits for its second call."""
+
     def __init__(self) -> None:
         self.loops: list[Progress] = []
 
@@ -81,7 +85,7 @@ class _Account:
         if self.import_cost:  # later, the cache decides which modules there are
             self._imports = _PER_MODULE * len(sys.modules)
         earned = _LOSS_SHARE * (self._imports + meter.work + work_ahead()[0])
-        allowed = max(earned, 0 if is_speculative else _STAKE) + max(meter.saved, 0)
+        allowed = max(earned, 0 if is_speculative else _STAKE) + max(meter.saved, 0) / 2
         return self.compiles_everything or self.lost + cost <= allowed
 
     def pay_for_import(self) -> None:
@@ -95,7 +99,9 @@ TOO_SMALL = "it is too small to repay a compiled call"
 TOO_BRIEF = "it has not run long enough to repay compiling"
 OUT_OF_BUDGET = "lazyarr has spent its budget on other code that did not compile"
 KEEPS_CHANGING = "it keeps needing new traces, since shapes, types or constants change"
-IN_LIBRARIES = "its time goes to library calls, such as BLAS and sorts, which are compiled already"
+IN_LIBRARIES = (
+    "its time goes to copies or library calls, such as BLAS and sorts, as it would compiled"
+)
 
 
 class Ledger:
@@ -111,6 +117,10 @@ class Ledger:
         """What compiling was last expected to save."""
         self.debt = 0.0
         """The part of its last trace's cost that has not been won back."""
+        self.is_untried = False
+        """Whether its trace has been captured for the present call, and has served no other."""
+        self.trials = 0
+        """How many such traces it has had in a row."""
         self._wasted = 0
         self._traces = 0
 
@@ -122,6 +132,8 @@ class Ledger:
         It has `missed` savings `since` that much work was done, and is sure of `own_ahead` more.
         Its code, with that of its callees, has `extent` nodes of syntax.
         """
+        if self.trials:
+            return None
         if process.compiles_everything:
             self.benefit = float("inf")
             return KEEPS_CHANGING if self._traces > 5 else None
@@ -133,20 +145,38 @@ class Ledger:
         share = min(missed / max(meter.work - min(since, start), 1), 1)
         self.benefit = max(own_ahead, share * ahead, self.eagerness * missed)
         steps = (x.step_work or meter.work - x.started for x in running.loops if x.is_promising)
-        if any(step + own_ahead < LONG_STEP for step in steps):
+        if meter.work < running.trial_ends or any(x + own_ahead < LONG_STEP for x in steps):
             self.benefit = missed
         if self.benefit < cost:
             return KEEPS_CHANGING if wasted > 1 else TOO_BRIEF
-        return None if process.affords(self.debt + process.import_cost) else OUT_OF_BUDGET
+        return (
+            None if process.affords(max(self.debt, 0) / 2 + process.import_cost) else OUT_OF_BUDGET
+        )
 
     def saving(self, gain: float) -> float:
         """Return what a compiled call saves, in place of this much arithmetic."""
         return SAVED * gain - self.entering - self.reading
 
+    def waits_for_trial(self, gain: float) -> bool:
+        """Return whether a trace must show that it serves a second call before it is compiled.
+
+        A first capture fixes every length and integer, and a second frees those that change.
+        """
+        if not self.is_untried or gain > self.cost / 8 or process.compiles_everything:
+            self.trials = 0
+            return False
+        self.trials += 1
+        process.lost += self.cost / 8 * (self.trials > 1)  # the capture before
+        if self.trials > _MOST_TRIALS:
+            self.trials, self._wasted = 0, self._wasted + 3
+        else:
+            running.trial_ends = meter.work + 1.5 * gain * meter.weight
+        return True
+
     def write_off(self) -> None:
         """Give up the last trace's debt, since another is needed."""
         self._wasted += self.debt > 0
-        process.lost += max(self.debt, 0)
+        process.lost += max(self.debt, 0) / 2
         self.debt = 0.0
 
     def invest(self) -> None:
@@ -154,6 +184,7 @@ class Ledger:
         self._traces += 1
         meter.traces += 1
         self.debt = self.cost
+        process.lost += self.cost / 2  # the rest is due only if the trace is replaced too soon
 
     def earn(self, gain: float, work: float) -> None:
         """Note a compiled run, in place of plain code that would have had these counts."""

@@ -19,10 +19,11 @@ from lazyarr.jitting.regions.outline import inner_codes
 from lazyarr.jitting.regions.policy import Ledger
 from lazyarr.jitting.regions.syntax_building import Builder
 from lazyarr.jitting.traces import WARN_AT_TRACES, Refusal
+from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
 from lazyarr.ops.fft import FFT
 from lazyarr.ops.reductions import MATMUL
 
-_FORGIVEN_FAILURES = 2
+_FORGIVEN_FAILURES, _PLANS_FOR_ANY_LENGTH = 2, 2
 _PER_READ, _LOANS = 100, 12_000
 """What each value that it reads, and borrowing generators, add to a call."""
 _LEAST_SHARE, _LIBRARY_PASSES, _NUMPY_CALL = 0.2, 10, 500
@@ -64,8 +65,9 @@ class RegionTraces(Compiled):
         trace = self.find(arguments[self._first :], {})
         if not isinstance(trace, Refusal):
             nodes = [*at_any_depth(trace.captured.graph.nodes)]
-            ledger.cost = policy.TRACE + len(nodes) * policy.PER_NODE
-            sources = trace.captured.sources
+            plans = 1 if trace.captured.symbols is None else _PLANS_FOR_ANY_LENGTH
+            ledger.cost = plans * (policy.TRACE + len(nodes) * policy.PER_NODE)
+            sources, ledger.is_untried = trace.captured.sources, experience.statements > 0
             ledger.reading = _PER_READ * len(sources.variables) + _LOANS * bool(sources.loans)
             if policy.process.compiles_everything or _fusible_share(nodes) > _LEAST_SHARE:
                 return None
@@ -75,7 +77,8 @@ class RegionTraces(Compiled):
             failure = Failure(Break(self._origin, "it raises an exception"))
         else:
             failure = Failure(Break(problem.origin, problem.reason), problem.callers)
-            if problem.is_certain and "unrolling" not in problem.reason:
+            is_too_long = experience.statements > experience.max_statements
+            if (problem.is_certain or problem.callers) and not is_too_long:
                 for origin in (problem.origin, *problem.callers):
                     findings.note_broken_line(origin, failure.problem)
         policy.process.lost += (experience.statements + 4) * policy.PER_STATEMENT
@@ -96,7 +99,7 @@ class RegionTraces(Compiled):
 
 
 def _fusible_share(nodes: Sequence[Node]) -> float:
-    """Return the part of NumPy's time for some nodes that goes to neither BLAS nor a library."""
+    """Return the part of NumPy's time for some nodes that is arithmetic, or Python's own."""
     fusible = library = 1
     for node in nodes:
         if node.inputs and not inner_graphs(node):
@@ -105,6 +108,10 @@ def _fusible_share(nodes: Sequence[Node]) -> float:
                 library += amount // 2
             elif node.op is FFT:  # which takes about a third of NumPy's time
                 fusible += _LIBRARY_PASSES * amount // 2
+            elif node.op is GATHER:  # NumPy copies as fast, and often faster
+                library += 4 * amount
+            elif node.op is UPDATE or node.op is SCATTER:
+                fusible += hint(node.inputs[1].size) // 4
             elif is_library_call(node):
                 library += _LIBRARY_PASSES * amount
             else:

@@ -340,8 +340,10 @@ class Rewriter:
                 return new
             case ast.BinOp(op=ast.Pow(), right=ast.Constant(value=2 | 0.5)):
                 return self._counted("operated", new)
+            case ast.BinOp(op=ast.Pow(), right=ast.Constant(value=int())):
+                return self._counted("operated", new, make.constant(meter.SIGNED_POWER))
             case ast.BinOp(op=ast.Pow() | ast.Mod()):
-                return self._counted("operated", new, make.constant(2 * meter.COSTLY))
+                return self._counted("operated", new, make.constant(meter.COSTLY))
             case ast.UnaryOp(operand=ast.Constant()) | ast.UnaryOp(op=ast.Not()):
                 return new
             case ast.BinOp() | ast.Compare() | ast.UnaryOp():

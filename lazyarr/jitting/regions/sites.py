@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lazyarr.capture.source.liveness import read_names
-from lazyarr.capture.source.syntax import bound_names
+from lazyarr.capture.source.syntax import bound_names, own_nodes
 from lazyarr.ir.equality import exact_equality
 from lazyarr.jitting.regions import findings, policy
 from lazyarr.jitting.regions import meter as metering
@@ -49,6 +49,8 @@ STEPPED = Outcome(-2, {})
 _RAN_OUT = -3
 """Where a region resumes if its loop's `else` is due."""
 _MAX_MISSES = 8
+_WORTH_WATCHING = 5000
+"""A region that saves less would not repay the watching of the step or call around it."""
 _MANY_STEPS, _MANY_RUNS, _SELDOM = 32, 64, 17
 _PER_NODE = 10
 """The nanoseconds that Python takes for a node of syntax, at least."""
@@ -111,6 +113,7 @@ class _Site:
                 counters |= loop.site.counters if loop.site.outline is self.outline else set()
         failure = region.compile(variables, frame.f_globals, cells, self.ledger, counters)
         if failure is not None:
+            self.ledger.trials = 0
             # Other calls may well have arrays of this machine's byte order.
             arrays = (
                 variables[x] for x in region.inputs if type(variables.get(x)) is metering.array
@@ -118,8 +121,12 @@ class _Site:
             return all(x.dtype.isnative for x in arrays) and failure
         is_small = self.ledger.saving(gain) < 0 and not process.compiles_everything
         if is_small or self.ledger.benefit < self.ledger.cost:
-            process.lost += self.ledger.cost / 8  # its capture
+            process.lost += self.ledger.cost / 8 * self.ledger.is_untried  # its capture
+            self.ledger.trials = 0
             return self.agrees(region.span, policy.TOO_SMALL if is_small else policy.TOO_BRIEF)
+        if self.ledger.waits_for_trial(gain):
+            self.next_look = self.visits + (1 if self.ledger.trials else self.visits)
+            return self.agrees(region.span, policy.KEEPS_CHANGING)
         self.ledger.invest()
         self.region, self.missed, self.visits, self.next_look = region, 0.0, 0, 0
         return True
@@ -190,7 +197,7 @@ class StatementSite(_Site):
         self.ledger.entering = policy.FINAL_CALL if returns(run) else policy.CALL
         if (
             saving := self.ledger.saving(gain)
-        ) < self.ledger.entering / 4 and not process.compiles_everything:
+        ) < _WORTH_WATCHING and not process.compiles_everything:
             self.agrees(span, policy.TOO_SMALL if self._runs else policy.TOO_BRIEF)
             return NOTHING
         extent = sum(site._extent for site in sites)
@@ -206,12 +213,16 @@ class StatementSite(_Site):
             )
         found = self.compile(region := self._built[0], frame, variables, cells, gain)
         if isinstance(found, Failure):
-            is_whole = found.problem.reason == policy.IN_LIBRARIES
-            for node in run if is_whole else [found.statement_among(span[0], run) or run[-1]]:
+            culprits = [found.statement_among(span[0], run) or run[-1]]
+            if found.problem.reason == policy.IN_LIBRARIES:
+                culprits = [x for x in own_nodes(run) if isinstance(x, ast.stmt)]
+            for node in culprits:
                 findings.breaks[node] = found.problem
                 findings.obstacles[findings.span_of(span[0], node, node)] = found.problem
             return self._look(frame, cells)
         if not found:
+            if not self.ledger.trials and self.following is not None:
+                self.following.is_head |= findings.reasons.get(span) == policy.KEEPS_CHANGING
             return NOTHING
         for site in sites:
             site.missed = site._runs = 0.0
@@ -227,7 +238,7 @@ class StatementSite(_Site):
         site: StatementSite | None = self
         length, has_returned, has_gained = 0, False, False
         while site and not (escapes(site.node) or findings.break_in(outline.filename, site.node)):
-            if printing_line([site.node], is_sure=True) and not takes_all:
+            if not takes_all and printing_line([site.node], is_sure=True):
                 break
             if not (sites or takes_all or site.missed) and site._runs:
                 break  # a line without arithmetic could only be a break
@@ -406,6 +417,8 @@ class LoopSite(_Site):
             self._give_up(found.problem)
             if max(loop.total, loop.done) > _MANY_STEPS:  # too many to unroll from its start
                 findings.breaks[self.node] = found.problem
+        elif self.ledger.trials:  # at its next step
+            loop.is_promising = self.is_promising = True
         elif found:
             self.since = meter.work
             findings.compiled.add(self.node)
@@ -460,6 +473,9 @@ class LoopSite(_Site):
             loop.iter = make(ast.Call, make.name("_lazyarr_range"), bounds, [])
             if self._layout.kind is not range:
                 loop.target = make.name("_lazyarr_position", STORE)
+        else:  # capture would unroll a loop whose first test it can answer
+            is_open = make.compare(make.name("_lazyarr_first"), ast.GtE, 0)
+            loop.test = make(ast.BoolOp, ast.And(), [is_open, loop.test])
         is_protected = node in outline.protected
         return Region(
             outline, [*start, loop], live, variables, self._span, is_protected=is_protected
@@ -577,7 +593,7 @@ class RunningLoop(policy.Progress):
         """Return how its items are found, and the variables that give those that are left."""
         layout, sequences = _Layout(range), self._sequences
         if not sequences:
-            return layout, {}
+            return layout, {"_lazyarr_first": 0}
         given: dict[str, Any] = {"range": range, "len": len, "offset": self._offset}
         if self._kind is None and type(sequences[0]) is range:
             rest = sequences[0][self.done :]
@@ -612,6 +628,8 @@ class RunningLoop(policy.Progress):
             return NOTHING
         if self.done or site.problem is not None:
             self._taken = sampler.rest
+        if not self.total:  # it may end at any step, and must know about how many it has taken
+            self._taken = min(self._taken, self.done + 2)
         if self._length:
             self._taken = max(min(self._taken, self._length - self.done), 1)
         self._resting = self._taken

@@ -191,7 +191,7 @@ class CallSite:
         if not is_inlined(function):
             home = home_of(function)
             self._is_foreign = not is_users_file(file_of(sys.modules.get(home)) or "<frozen>")
-            self._passes = _SCIPY_PASSES if home == "scipy" else 1
+            self._passes = _SCIPY_PASSES if home == "scipy" else int(home != "math")
             if home == "scipy" and type(function) is not metering.ufunc:
                 metering.count(_SCIPY_CALL)
             return self._leave(callee)
