@@ -79,7 +79,7 @@ def keep_apart(first: str | None) -> None:
     """Put the program's folder `first` on `sys.path`, where Python would."""
     if not sys.flags.safe_path:
         del sys.path[0]
-    finder = OwnImports(sys.path)
+    finder = OwnImports(tuple(sys.path))
     sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), finder)
     if first is not None:
         sys.path.insert(0, first)

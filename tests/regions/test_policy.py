@@ -7,7 +7,7 @@ import pytest
 
 import lazyarr
 from lazyarr.jitting.compiled import Compiled
-from lazyarr.jitting.regions import sites
+from lazyarr.jitting.regions import findings, policy, sites
 
 
 @pytest.fixture
@@ -146,3 +146,51 @@ def test_a_loop_is_compiled_at_once_if_it_is_long(steps, expected, load, ran, co
     lazyarr.jit(module.main)(steps)
     assert ran == expected
     assert len(captures) == bool(expected)
+
+
+def test_a_step_counter_is_not_baked_into_a_trace(load, ran, counted):
+    module = load("""
+        def f(u, until):
+            step, columns = 1, []
+            print(until)
+            while step < until:
+                u = u + 0.1 * (np.roll(u, 1, 0) - u)
+                step += 1
+                if step % 1000 == 0:
+                    columns.append(u[:, 7])
+                if step % 500 == 0:
+                    repr(u[0, 0])
+            return u, columns
+    """)
+    captures, u = counted(Compiled, "capture"), np.eye(100)
+    np.testing.assert_allclose(lazyarr.jit(module.f)(u, 6000)[1], module.f(u, 6000)[1])
+    assert set(ran) == {(4, 10)} and len(ran) < 20
+    assert len(captures) <= 3
+
+
+def test_work_that_an_early_return_skips_is_not_counted(load, counted):
+    module = load("""
+        def is_clear(walls, x):
+            for wall in walls:
+                if x < 0.9:
+                    return True
+                repr(np.hypot(wall - x, wall + x))
+        def f(walls):
+            print(len(walls))
+            for _ in range(50_000):
+                is_clear(walls, 0.5)
+    """)
+    captures, steps = counted(Compiled, "capture"), counted(sites.RunningLoop, "step")
+    lazyarr.jit(module.f)(list(np.ones((12, 20_000))))
+    assert not captures
+    assert len(steps) < 1000
+
+
+def test_the_account_ends_captures_that_come_to_nothing(load, counted, monkeypatch):
+    monkeypatch.setattr(policy, "PER_STATEMENT", 40_000_000)
+    lines = "".join(f"        repr((x * {k} + 1)[0])\n" for k in range(30))
+    module = load(f"def f(x):\n    print(0)\n    for _ in range(200):\n{lines}")
+    captures = counted(Compiled, "capture")
+    lazyarr.jit(module.f)(np.ones(20_000))
+    assert 0 < len(captures) < 5
+    assert policy.OUT_OF_BUDGET in findings.reasons.values()

@@ -268,6 +268,38 @@ def test_a_loop_is_left_only_for_its_rare_line(load, ran, capsys):
     assert ran == [(2, 5)] * 4
 
 
+ITEMS = {
+    "an array": "for x in a:",
+    "a list": "for x in items:",
+    "a list that grows": "for x in items:\n        if x == 3.0: items.append(9.5)",
+    "a list that shrinks": "for x in items:\n        if x == 3.0: items.pop()",
+    "enumerate": "for k, x in enumerate(a, 5):\n        total += k",
+    "zip": "for x, k, _ in zip(a, range(3, 99), items):\n        total += k",
+    "a break": "for x in a:\n        if x > 4: break",
+    "while": "while (x := total + 1) < 40:",
+}
+
+
+@pytest.mark.parametrize("loop", ITEMS)
+def test_a_loop_is_taken_over_at_any_item(loop, load, ran, capsys):
+    source = f"""
+def f(a):
+    items, total = a.tolist(), 0.0
+    print(end="")
+    {ITEMS[loop]}
+        total += x
+        if x == 2.0:
+            print(total)
+    else:
+        print("ran out")
+    return total, x, items
+"""
+    f = load(source).f
+    expected = f(np.arange(8.0)), capsys.readouterr().out
+    assert (lazyarr.jit(f)(np.arange(8.0)), capsys.readouterr().out) == expected
+    assert any(first == 4 and last > 8 for first, last in ran)
+
+
 HANDLED = {
     "range": "for i in range(len(k)):",
     "array": "for i in np.arange(len(k)):",

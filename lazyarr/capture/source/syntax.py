@@ -92,7 +92,11 @@ def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
         if isinstance(node, ast.comprehension):
             pending += [node.iter, *node.ifs]
         elif not isinstance(node, _SCOPES):
-            pending += ast.iter_child_nodes(node)
+            for name in node._fields:  # `ast.iter_child_nodes` would take three times as long
+                if type(part := getattr(node, name, None)) is list:
+                    pending += [x for x in part if isinstance(x, ast.AST)]
+                elif isinstance(part, ast.AST):
+                    pending.append(part)
 
 
 def bound_names(roots: Iterable[ast.AST]) -> set[str]:

@@ -131,7 +131,7 @@ class Sampler:
     """Measures some executions of a step or a call, and says how many may then go unwatched."""
 
     def __init__(self, *, may_suspend: bool) -> None:
-        """Code that `may_suspend` sets no weight, which would stay set for its consumer."""
+        """Code that `may_suspend` has its consumer run inside it, and so counts only as watched."""
         self.samples = self.executions = 0
         self.work = self.gain = 0.0
         """Of one execution, lately."""
@@ -180,4 +180,5 @@ class Sampler:
 
     def credit(self, unwatched: float) -> None:
         """Count executions that are not watched as being like those that were."""
-        count(self.gain * unwatched, (self.work - self.gain) * unwatched)
+        if not self._may_suspend:
+            count(self.gain * unwatched, (self.work - self.gain) * unwatched)

@@ -148,7 +148,6 @@ class Outline:
         """The statements inside a `try` or a `with`."""
         self._number(body, False)
 
-        self.may_suspend = bool(code.co_flags & inspect.CO_GENERATOR)
         self._is_open = is_open
         self.has_regions = not any(isinstance(node, ast.TryStar) for node in self.number)
         if self.is_module:

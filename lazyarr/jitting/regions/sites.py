@@ -22,6 +22,7 @@ from lazyarr.jitting.regions.outline import (
     Block,
     Outline,
     changed,
+    contents,
     ends_early,
     escapes,
     live_before,
@@ -265,7 +266,7 @@ class LoopSite(_Site):
     def __init__(self, outline: Outline, node: ast.For | ast.While, eagerness: float) -> None:
         super().__init__(outline, node, eagerness)
         self.ends_early = ends_early(node)
-        self.sampler = Sampler(may_suspend=outline.may_suspend)
+        self.sampler = Sampler(may_suspend=bool(contents(node).kinds & {ast.Yield, ast.YieldFrom}))
         self.unwatched = 0
         """The steps since the last sample."""
         self.entries = 0
@@ -483,12 +484,17 @@ class LoopSite(_Site):
 
     def _fetch(self, make: Builder, target: ast.expr) -> list[ast.stmt]:
         """Return what gives `target` the item at a position, in the sequences of the layout."""
-        kind, count = self._layout.kind, len(self._layout.are_lists)
-        position = make.name("_lazyarr_position")
-        items: list[ast.expr] = [
-            make(ast.Subscript, make.name(f"_lazyarr_items{i}"), position, LOAD)
-            for i in range(count)
-        ]
+        kind, position = self._layout.kind, make.name("_lazyarr_position")
+
+        def item(i: int, key: ast.expr) -> ast.expr:
+            return make(ast.Subscript, make.name(f"_lazyarr_items{i}"), key, LOAD)
+
+        def counted(i: int) -> ast.expr:
+            steps = make(ast.BinOp, position, ast.Mult(), item(i, make.constant(1)))
+            return make(ast.BinOp, item(i, make.constant(0)), ast.Add(), steps)
+
+        sequences = enumerate(self._layout.sequences)
+        items = [counted(i) if x is range else item(i, position) for i, x in sequences]
         if kind is enumerate:
             items.insert(0, make(ast.BinOp, position, ast.Add(), make.name("_lazyarr_offset")))
         return [make.assign(target, items[0] if kind is None else make(ast.Tuple, items, LOAD))]
@@ -520,8 +526,12 @@ class _Layout(NamedTuple):
 
     kind: type | None
     """`range`, `enumerate`, `zip`, or None for a sequence's own items."""
-    are_lists: tuple[bool, ...] = ()
-    """For each sequence that it reads, whether a step could change its length."""
+    sequences: tuple[type, ...] = ()
+
+    @property
+    def are_lists(self) -> list[bool]:
+        """For each sequence, whether a step could change its length."""
+        return [kind is list for kind in self.sequences]
 
 
 class RunningLoop(policy.Progress):
@@ -598,9 +608,10 @@ class RunningLoop(policy.Progress):
         if self._kind is None and type(sequences[0]) is range:
             rest = sequences[0][self.done :]
         else:
-            layout = _Layout(self._kind, tuple(type(x) is list for x in sequences))
+            layout = _Layout(self._kind, tuple(map(type, sequences)))
             rest = range(self.done, min(map(len, sequences)))
-            given |= {f"items{i}": x for i, x in enumerate(sequences)}
+            for i, x in enumerate(sequences):
+                given[f"items{i}"] = (x.start, x.step) if type(x) is range else x
         given |= {"first": rest.start, "stop": rest.stop, "step": rest.step}
         return layout, {f"_lazyarr_{name}": value for name, value in given.items()}
 

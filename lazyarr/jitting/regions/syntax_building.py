@@ -5,8 +5,8 @@ import types
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from lazyarr.capture.source.syntax import compile_again, own_nodes
-from lazyarr.jitting.regions.outline import N, inner_codes
+from lazyarr.capture.source.syntax import compile_again
+from lazyarr.jitting.regions.outline import N, blocks_of, inner_codes
 
 LOAD, STORE = ast.Load(), ast.Store()
 
@@ -66,7 +66,9 @@ def compile_function(
 ) -> types.CodeType:
     """Return the code of `node`, named like `original`, in that class and with `free` in reach."""
     make = Builder(node.lineno)
-    for part in own_nodes(node.body):
+    statements = list(node.body)
+    for part in statements:
+        statements += (x for owner, name in blocks_of(part) for x in getattr(owner, name))
         if isinstance(part, ast.AnnAssign) and part.value is not None:
             part.simple = 0  # which is what lets its variable be declared `nonlocal`
     # Leading underscores do not count in mangling, and keep the name from hiding the real class.
