@@ -24,6 +24,8 @@ nav:
   - mutation.md
   - transforms.md
   - loops.md
+  - models.md
+  - simulations.md
   - solvers.md
   - library.md
   - special.md

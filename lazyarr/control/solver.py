@@ -88,7 +88,8 @@ def _on_constraints(problem: Problem, slope: Term, x: Node, start: Node, *consta
         parts.append(("ineq", point - Term(start).part(0, n, 2 * n), unit))
         parts.append(("ineq", Term(start).part(0, 2 * n, 3 * n) - point, -unit))
     is_equality = Term(concat([constant(k == "eq", BOOL, v.shape) for k, v, _ in parts], 0))
-    values, slopes = (Term(concat([part[i].node for part in parts], 0)) for i in (1, 2))
+    values = Term(concat([x.node for _, x, _ in parts], 0))
+    slopes = Term(concat([x.node for _, _, x in parts], 0))
     lengths = sqrt((slopes * slopes).sum(1))
 
     def fitted(matrix: Term, right: Term) -> Term:  # more constraints may bind than are needed

@@ -143,7 +143,7 @@ def test_a_rejected_step_leaves_no_nan():
 @pytest.mark.parametrize("method", ["RK45", "LSODA"])
 def test_a_jump_that_moves_has_no_slope_but_a_kink_has(method):
     def dose(q):
-        return solve_ivp(lambda t, y: q[1] * (t < q[0]), (0, 2), [0], method).y[0, -1]
+        return solve_ivp(lambda t, y: q[1] * (t % 1 < q[0]), (0, 2), [0], method).y[0, -1]
 
     def ramp(q):
         found = solve_ivp(lambda t, y: q - t if t < q else 0, (0, 2), [0], method, rtol=1e-6)

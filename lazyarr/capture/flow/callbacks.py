@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.api.arrays import dispatch
-from lazyarr.api.arrays.array import Array, wrap
+from lazyarr.api.arrays import dispatch, operands
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.flow.frames import Closure, Frame
@@ -21,7 +21,8 @@ from lazyarr.capture.memory import sharing
 from lazyarr.capture.ragged import Ragged
 from lazyarr.capture.ragged.forms import ordinary
 from lazyarr.capture.source.liveness import read_names
-from lazyarr.capture.values.choice import Choice, MixedNumber
+from lazyarr.capture.values.choice import Choice, MixedNumber, split
+from lazyarr.capture.values.constness import number_type
 from lazyarr.capture.values.protocol import AS_TREE, of, opened
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import recording
@@ -101,15 +102,25 @@ def _once_checked(token: Node, x: Array) -> Array:
 
 def _call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     result = opened(of(function).call(*adopted((tuple(args), kwargs))), AS_TREE)
-    result = dispatch.map_nested(_as_scalar, MixedNumber, result)
+    result = dispatch.map_nested(_as_scalar, Choice, result)
     if any(isinstance(leaf, Choice) for leaf in leaves_of(result)):
         refuse("the type or shape that a transformed function returns depends on values")
     return result
 
 
-def _as_scalar(number: MixedNumber) -> Any:
+def _as_scalar(number: Choice) -> Any:
     """A transform takes the widest type, but NumPy would see the one that the call has."""
-    return number.as_scalar() if number.has_one_dtype or current().is_transformed else number
+    if isinstance(number, MixedNumber):
+        return number.as_scalar() if number.has_one_dtype or current().is_transformed else number
+    options = [y for _, x in number.alternatives() for y in of(x).possibilities()]
+    kinds = [
+        (x.node.dtype, Kind.SCALAR) if isinstance(x, MixedNumber) else number_type(x)
+        for x in options
+    ]
+    if not current().is_transformed or None in kinds:
+        return number
+    widest = np.result_type(*(dtype for dtype, _ in filter(None, kinds)))
+    return split(lambda x: wrap(cast(operands.as_node(x), widest), Kind.SCALAR), number)
 
 
 def compiled(function: Closure) -> Any:

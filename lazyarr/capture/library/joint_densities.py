@@ -1,19 +1,26 @@
 """The densities of SciPy's distributions of vectors."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lazyarr.api import special
 from lazyarr.api.arrays import operands
-from lazyarr.api.arrays.array import Array, Kind
+from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.api.linalg.triangular import solve_triangular
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.library.densities import real, where_valid
 from lazyarr.ir.dtypes import FLOAT64
 from lazyarr.ir.equality import exact_equality
+from lazyarr.ir.graph import build
+from lazyarr.ir.node import Node
+from lazyarr.ops.linalg import systems
+from lazyarr.ops.linalg.stacks import diagonal, hermitian
+from lazyarr.ops.terms import Term, identity_like, log, on_terms, total
+from lazyarr.transforms import Dual
+from lazyarr.transforms.custom import CUSTOM_JVP
 
 _EPS = float(np.finfo(float).eps)
 _MAX_CONDITION = 0.5 / (1e6 * _EPS)
@@ -49,15 +56,13 @@ def _normal_parts(mean: Any = None, cov: Any = 1, allow_singular: Any = False) -
     if mean.ndim != 1 or cov.shape not in ((), (size,), (size, size)):
         refuse(f"a mean of shape {mean.shape} does not fit a covariance of shape {cov.shape}")
     is_full = cov.ndim == 2
-    root = np.linalg.cholesky(cov) if is_full else np.sqrt(np.broadcast_to(cov, (size,)))
-    half_log_det = np.log(np.diagonal(root) if is_full else root).sum()
+    root: Any = np.linalg.cholesky(cov) if is_full else np.sqrt(np.broadcast_to(cov, (size,)))
     if allow_singular is not False or not current().is_transformed:
         inverse = solve_triangular(root, _floats(np.eye(size)), lower=True) if is_full else 1 / root
         fold = np.sum if is_full else np.max
         is_regular = fold(root * root) * fold(inverse * inverse) < _MAX_CONDITION
-        half_log_det = where_valid(half_log_det, is_regular & np.isfinite(cov).all())
-        root = where_valid(root, is_regular)
-    return mean, root, None, 2 * half_log_det
+        root = where_valid(root, is_regular & np.isfinite(cov).all())
+    return mean, root, cov.copy() if is_full else None, None
 
 
 def _frozen_normal_parts(frozen: Any) -> tuple[Any, ...] | None:
@@ -65,21 +70,50 @@ def _frozen_normal_parts(frozen: Any) -> tuple[Any, ...] | None:
     whitening = getattr(cov, "_LP", None)
     if type(cov).__name__ != "CovViaPSD" or whitening is None or cov._rank != frozen.dim:
         return None
-    return frozen.mean, None, whitening, cov._log_pdet
+    return frozen.mean, whitening, None, cov._log_pdet
 
 
-def _normal(x: Any, mean: Any, root: Any, whitening: Any, log_det: Any) -> Any:
+def _deviance(root: Term, white: Term) -> Term:
+    return (white * white).sum(0) + 2 * log(diagonal(root)).sum(0)
+
+
+@on_terms
+def _solved_deviance(cov: Term, root: Term, gaps: Term) -> list[Term]:
+    return [_deviance(root, systems.solve_triangular(root, gaps, upper=False, raises=False))]
+
+
+def _deviance_rule(tangents: Sequence[Node | None], outs: Sequence[Node], *inputs: Node) -> Dual:
+    """One inverse gives the slope in the covariance, where that of its root takes three solves."""
+    (_, root, gaps), (by_cov, _, by_gaps) = map(Term, inputs), tangents
+    if by_cov is None:
+        white = systems.solve_triangular(root, gaps, upper=False, raises=False)
+        pull, terms = systems.solve_triangular(root.T, white, upper=True, raises=False), []
+    else:
+        unit, change = identity_like(root, root.shape[0]), hermitian(Term(by_cov), upper=False)
+        inverse = systems.solve_triangular(root, unit, upper=False, raises=False)
+        pull = inverse.T @ (white := inverse @ gaps)
+        terms = [((inverse.T @ inverse) * change).sum(0).sum(0) - (pull * (change @ pull)).sum(0)]
+    tangent = total(*terms, 2 * (pull * Term(by_gaps)).sum(0) if by_gaps else None)
+    return Dual([_deviance(root, white).node], [tangent.node])
+
+
+def _normal(x: Any, mean: Any, root: Any, cov: Any, log_det: Any) -> Any:
+    """`root` is that of `cov`, or of variances. Beside SciPy's `log_det`, it is of the inverse."""
     x, size = _floats(x), mean.size
     gaps = (x[:, None] if x.ndim == 1 and size == 1 else x) - mean
     if gaps.shape[-1] != size:
         refuse(f"points of shape {x.shape} do not fit a mean of {size} elements")
-    if root is None:
-        white = gaps @ whitening
-    elif root.ndim == 1:
-        white = gaps / root
+    if cov is not None:
+        inputs = [y._node for y in (cov, root, gaps.reshape(-1, size).T)]
+        function = build(_solved_deviance, [y.spec for y in inputs])
+        (node,) = CUSTOM_JVP.results(*inputs, function=function, rule=_deviance_rule)
+        deviance = wrap(node).reshape(gaps.shape[:-1])
     else:
-        white = solve_triangular(root, gaps.reshape(-1, size).T, lower=True).T.reshape(gaps.shape)
-    value = -0.5 * (size * math.log(2 * math.pi) + log_det + (white * white).sum(-1))
+        white = gaps / root if log_det is None else gaps @ root
+        deviance = (white * white).sum(-1) + (
+            2 * np.log(root).sum() if log_det is None else log_det
+        )
+    value = -0.5 * (size * math.log(2 * math.pi) + deviance)
     return np.squeeze(
         value if current().is_transformed else where_valid(value, np.isfinite(x).all())
     )

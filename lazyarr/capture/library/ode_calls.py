@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.arrays import captures, operands
-from lazyarr.api.arrays.array import Array, Kind, wrap
+from lazyarr.api.arrays.array import Kind, wrap
 from lazyarr.api.callback import required
 from lazyarr.capture.context import CannotCapture, current, refuse
 from lazyarr.capture.library.row_format import LibraryCall
@@ -26,7 +26,7 @@ _LEAST_RTOL = 100 * float(np.finfo(float).eps)
 _ODEINT_TOLERANCE = 1.49012e-8
 
 
-def _floats(value: Any) -> Array:
+def _floats(value: Any) -> Any:
     array = operands.as_array(value)
     if array.dtype.kind == "c":
         refuse("it solves a complex differential equation: split it into its two parts")
@@ -34,8 +34,8 @@ def _floats(value: Any) -> Array:
 
 
 def _solver(
-    call: LibraryCall, rates: Callable[[Array, Array], Any], method: str, span: Any, limits: Any
-) -> Callable[[Array], Array]:
+    call: LibraryCall, rates: Callable[[Any, Any], Any], method: str, span: Any, limits: Any
+) -> Callable[[Any], Any]:
     """Trace `rates`. Return what gives the states at some times, which are in order."""
     from lazyarr.control.odes import explicit, implicit
 
@@ -58,7 +58,7 @@ def _solver(
     y0 = required(y0, is_valid, f"{call.name} needs positive tolerances and steps")
     solution = (explicit if method in explicit.METHODS else implicit).solution
 
-    def at(times: Array) -> Array:
+    def at(times: Any) -> Any:
         if times.ndim != 1 or not times.size:
             refuse(f"the times under `{call.name}` are no vector")
         inputs = [x._node for x in (y0, *span, times, rtol, atol, first_step, max_step)]
@@ -83,12 +83,12 @@ def odeint(call: LibraryCall) -> Any:
     if named.get("full_output") or times.ndim != 1 or not isinstance(extras, tuple):
         refuse("`odeint` is compiled for a vector of times, a tuple `args`, and no `full_output`")
 
-    def rates(t: Array, y: Array) -> Any:
+    def rates(t: Any, y: Any) -> Any:
         point = (t, y) if named.get("tfirst") else (y, t)
         return current().call_back(named["func"], (*point, *extras), {})
 
     steps = np.diff(times)
-    is_ordered = (steps >= 0).all() | (steps <= 0).all()
+    is_ordered: Any = (steps >= 0).all() | (steps <= 0).all()
     times = required(times, is_ordered, "the times of odeint must only rise, or only fall")
     limit = _floats(named.get("hmax", 0))
     limits = [_given(call, name, _ODEINT_TOLERANCE) for name in ("rtol", "atol")]
@@ -105,7 +105,7 @@ def solve_ivp(call: LibraryCall) -> Any:
     if isinstance(method, type) and method.__module__.startswith("scipy.integrate"):
         method = method.__name__
 
-    def rates(t: Array, y: Array) -> Any:
+    def rates(t: Any, y: Any) -> Any:
         y = y[:, None] if named.get("vectorized") else y
         extras = of(_given(call, "args", ())).iterate()
         return current().call_back(named["fun"], (t, y, *extras), {})
@@ -122,14 +122,14 @@ def solve_ivp(call: LibraryCall) -> Any:
         is_valid &= ((times >= span.min()) & (times <= span.max())).all()
         path = at(required(times, is_valid, "`t_eval` must be sorted, and lie within `t_span`"))
         fields = {"t": times, "y": path.T}
-    success = ~np.isnan(path[-1]).any()
+    success: Any = ~np.isnan(path[-1]).any()
     fields["success"] = wrap(success._node, Kind.WEAK)
     fields["status"] = wrap((success - 1)._node, Kind.WEAK)
     dense = Intrinsic(functools.partial(_interpolated, at, sign))
     return _Solution(fields | {"sol": dense if named.get("dense_output") else None})
 
 
-def _interpolated(at: Callable[[Array], Array], sign: Array, t: Any) -> Any:
+def _interpolated(at: Callable[[Any], Any], sign: Any, t: Any) -> Any:
     """The solver takes the same steps again."""
     times = _floats(opened(t))
     if not times.ndim:
@@ -146,7 +146,8 @@ class _Solution(Symbolic):
     def attribute(self, name: str) -> Any:
         return self.fields[name] if name in self.fields else super().attribute(name)
 
-    item = attribute
+    def item(self, key: Any) -> Any:
+        return self.attribute(key)
 
 
 @dataclass(eq=False)

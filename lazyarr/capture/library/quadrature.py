@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.arrays import operands
-from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import refuse
 from lazyarr.capture.library.row_format import LibraryCall
 
 
-def _samples(call: LibraryCall) -> tuple[Array, Array, int]:
+def _samples(call: LibraryCall) -> tuple[Any, Any, int]:
     """Return the samples and the steps between them, both along the last axis, and the axis."""
-    y, x = operands.as_array(call.named["y"]), call.named.get("x")
+    y: Any = operands.as_array(call.named["y"])
+    x: Any = call.named.get("x")
     (axis,) = operands.as_axes(call.named.get("axis", -1), y.ndim)
     y = np.moveaxis(y, axis, -1)
     if not y.shape[-1] or y.dtype.kind == "b":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from lazyarr.capture.values.constness import is_python_number
 from lazyarr.ir.trace import NeedsValue, quietly
 
 # Elsewhere, SciPy's signs of infinity and its cancellations are its own.
-_DOMAINS = {
+_DOMAINS: dict[str, Callable[[Any, Any], Any]] = {
     "beta": lambda a, b: (a > 0) & (b > 0) & (a + b < 1e15),
     "binom": lambda n, k: (k >= 0) & (n + k < 1e15) & ((n >= k) | (n >= 0) & (n % 1 + k % 1 == 0)),
     "boxcox": lambda x, power: (x != 0) | (power == 0) | (abs(power) > 1e-19),

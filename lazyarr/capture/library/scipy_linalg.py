@@ -8,6 +8,7 @@ import numpy as np
 
 from lazyarr.api.arrays import dispatch, operands
 from lazyarr.api.arrays.array import Array, wrap
+from lazyarr.api.linalg import factorisations, systems
 from lazyarr.api.linalg.matrices import matrices, raises
 from lazyarr.api.linalg.triangular import cho_solve, solve_triangular
 from lazyarr.capture.context import current, refuse
@@ -85,7 +86,7 @@ def _from_triangle(a: Array, is_lower: bool, *, conjugates: bool = True) -> Any:
     return np.where(is_read if is_lower else is_read.T, a, a.mT.conj() if conjugates else a.mT)
 
 
-def _as_assumed(a: Array, structure: str | None, is_lower: bool) -> Any:
+def _as_assumed(a: Any, structure: str | None, is_lower: bool) -> Any:
     """Return the matrix that `solve` makes of `a`, of which it reads only a part."""
     if structure in (None, "gen", "general", "banded"):
         return a
@@ -114,7 +115,7 @@ def solve(call: LibraryCall) -> Any:
     def divide(right: Any) -> Any:
         if structure not in _DEFINITE:
             return np.linalg.solve(a, right)
-        return cho_solve((np.linalg.cholesky(a), True), right)
+        return cho_solve((factorisations.cholesky(a), True), right)
 
     if current().is_transformed or not b.size or a.ndim < 2 or not b.ndim:
         return divide(b)
@@ -198,9 +199,9 @@ def like_numpy(call: LibraryCall) -> Any:
     a = operands.as_array(named.pop("a"))
     if call.name == "qr":
         mode = {"full": "complete", "economic": "reduced"}.get(named.get("mode", "full"))
-        return tuple(np.linalg.qr(a, mode or refuse("`qr` is not compiled in this mode")))
+        return tuple(factorisations.qr(a, mode or refuse("`qr` is not compiled in this mode")))
     if call.name == "pinv":
-        return np.linalg.pinv(a, rtol=named.get("rtol"))
+        return systems.pinv(a, rtol=named.get("rtol"))
     found = getattr(np.linalg, call.name)(a, **named)
     return tuple(found) if isinstance(found, tuple) else found
 
@@ -210,9 +211,11 @@ def eigh(call: LibraryCall) -> Any:
     named = _checked(call)
     a = _from_triangle(operands.as_array(named["a"]), named.get("lower", True))
     if (b := named.get("b")) is not None:
-        root = np.linalg.cholesky(_from_triangle(operands.as_array(b), named.get("lower", True)))
+        root = factorisations.cholesky(
+            _from_triangle(operands.as_array(b), named.get("lower", True))
+        )
         a = solve_triangular(root, solve_triangular(root, a, lower=True).mT.conj(), lower=True)
     if call.name == "eigvalsh" or named.get("eigvals_only"):
         return np.linalg.eigvalsh(a)
-    values, vectors = np.linalg.eigh(a)
+    values, vectors = factorisations.eigh(a)
     return values, vectors if b is None else solve_triangular(root, vectors, "C", lower=True)

@@ -90,7 +90,7 @@ class _WithDensity(OutsideObject):
 
 def _standard_name(family: Any) -> str | None:
     """Return the name of the family in `scipy.stats` that this is, or is a true copy of."""
-    standard = getattr(sys.modules["scipy.stats"], family.name, None)
+    standard: Any = getattr(sys.modules["scipy.stats"], family.name, None)
     is_same = type(family) is type(standard) and (family.a, family.b) == (standard.a, standard.b)
     return str(family.name) if is_same and family.badvalue != family.badvalue else None
 

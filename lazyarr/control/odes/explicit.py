@@ -222,9 +222,10 @@ def _jvp(
     with quietly():
         graph = build(lambda *leaves: [loop(*leaves)], [x.spec for x in inputs])
         (tangent,) = transforms.jvp(graph, inputs, tangents).tangents
-        terms, changes = [tangent and Term(tangent)], [moves.start, moves.y0, *changes]
+        terms, changes = [Term(tangent) if tangent else None], [moves.start, moves.y0, *changes]
         if any(changes):
-            terms.append(jump_term(changes, system, Term(out), [*map(Term, inputs)]))
+            solve = functools.partial(_integrated, system=system, method=method)
+            terms.append(jump_term(changes, system, [*map(Term, inputs)], solve))
         return total(*terms).node if any(terms) else None
 
 

@@ -160,7 +160,8 @@ def _jvp(
             first = total(first, -rate * Term(moves.start))
         if first or any(changes):
             terms.append(_pushed(inputs, first, changes, system, method))
-            terms.append(jump_term([None, first and first.node, *changes], system, path, inputs))
+            moved = [None, first.node if first else None, *changes]
+            terms.append(jump_term(moved, system, inputs, lambda *x: solution(x, system, method)))
         if moves.times:
             along = batched_graph(system, [True, True, *[False] * len(constants)], path.shape[0])
             (rates,) = evaluated(along, given.times, path, *constants)

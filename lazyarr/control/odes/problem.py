@@ -1,7 +1,7 @@
 """An initial value problem, as both kinds of solver take it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from lazyarr.control.cond import COND
@@ -21,6 +21,8 @@ _SWITCHES = (
     *(scalar.LESS, scalar.LESS_EQUAL, scalar.SIGN, scalar.SIGNBIT),
     *(scalar.FLOOR, scalar.CEIL, scalar.TRUNC, scalar.ROUND, scalar.FLOOR_DIVIDE),
 )
+_SAMPLES = 1009
+"""How often jumps are looked for. It is a prime, so that it keeps time with no model's period."""
 
 
 @exact_equality
@@ -86,12 +88,15 @@ def _switches(outputs: Sequence[Node], moving: Sequence[Node]) -> Iterator[Node]
 
 
 def jump_term(
-    changes: Sequence[Node | None], system: Graph, path: Term, inputs: Sequence[Term]
+    changes: Sequence[Node | None],
+    system: Graph,
+    inputs: Sequence[Term],
+    solve: Callable[..., Node],
 ) -> Term | None:
     """Return what to add to a tangent: NaN if the rates jump at a time that `changes` would move.
 
     Those are of the time, the first state and the constants. The solution then has a slope that no
-    equation of sensitivities knows of. Where a switch differs between two outputs, bisection finds
+    equation of sensitivities knows of. Where a switch differs between two samples, bisection finds
     it, and tells a jump from a kink.
     """
     moving = [changes[0] is not None, True, *(x is not None for x in changes[2:])]
@@ -108,7 +113,13 @@ def jump_term(
     if len(watched.outputs) == 1:
         return None
     given, constants = parted([*map(fixed, inputs)])
-    size = path.shape[0]
+    (steps,), size = given.times.shape, _SAMPLES
+    length = given.times.part(0, steps - 1, steps) - given.start
+    shape, given = (
+        (steps, *given.y0.shape),
+        given._replace(times=given.start + length * ((count(size) + 1) / size)),
+    )
+    path = Term(solve(*(x.node for x in (*given, *constants))))
     watched = batched_graph(watched, [True, True, *[False] * len(constants)], size)
     times, states = joined(given.start.reshape((1,)), given.times), joined(given.y0.row(), path)
 
@@ -136,4 +147,4 @@ def jump_term(
     gap = abs(at(low + width, *chord)[0] - at(low, *chord)[0])
     jumps = differs.column() & (gap > 1e-5 * (abs(before) + abs(after)) + 1e-11)
     sums = (Term(x).reshape((x.size,)).sum(0) for x in changes if x)
-    return (total(*sums) * where(_any(jumps, [0, 1]), math.nan, 0.0)).broadcast_to(path.shape)
+    return (total(*sums) * where(_any(jumps, [0, 1]), math.nan, 0.0)).broadcast_to(shape)

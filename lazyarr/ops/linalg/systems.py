@@ -99,6 +99,11 @@ def _solve_triangular(a: NDArray, b: NDArray, *, upper: bool) -> NDArray:
     return x
 
 
+@functools.cache
+def _upper_part(size: int) -> NDArray:
+    return np.tri(size, dtype=bool).T
+
+
 def _solve_by_blocks(a: NDArray, b: NDArray, *, upper: bool) -> NDArray:
     x = np.array(b, order="C")
 
@@ -107,7 +112,7 @@ def _solve_by_blocks(a: NDArray, b: NDArray, *, upper: bool) -> NDArray:
             # Turned to be upper triangular, so that nothing pivots.
             rows, turn = slice(start, stop), slice(None, None, 1 if upper else -1)
             block, right = a[..., rows, rows][..., turn, turn], x[..., rows, :][..., turn, :]
-            right[...] = np.linalg.solve(np.triu(block), right)
+            right[...] = np.linalg.solve(np.where(_upper_part(stop - start), block, 0), right)
             return
         middle = (start + stop) // 2
         halves = [slice(start, middle), slice(middle, stop)]

@@ -153,7 +153,8 @@ def _by_normal(
     sign = -1 if upper else 1
     excess = sign * (a * (1 - x) - b * x)
     tail: NDArray = 0.5 * ERFC.numpy(np.copysign(np.sqrt(_deviance_values(a, b, x)), excess))
-    return tail + sign * front * (1 / a - 1 / b) / 3
+    skew: NDArray = sign * front * (1 / a - 1 / b) / 3
+    return tail + skew
 
 
 def _by_fraction(
