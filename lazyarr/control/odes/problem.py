@@ -117,7 +117,7 @@ def jump_term(
     length = given.times.part(0, steps - 1, steps) - given.start
     shape, given = (
         (steps, *given.y0.shape),
-        given._replace(times=given.start + length * ((count(size) + 1) / size)),
+        given._replace(times=given.start + length * ((count(size) + 1.0) / size)),
     )
     path = Term(solve(*(x.node for x in (*given, *constants))))
     watched = batched_graph(watched, [True, True, *[False] * len(constants)], size)
