@@ -113,12 +113,15 @@ class Accesses:
             terms = [across_lanes(ADD, value)]
         else:
             terms = [joined([x.shuffle([i]) for x in parts(value)]) for i in range(value.lanes)]
+        if is_journaled:
+            self._save(at, offset, None)
+        pointers = self._moved(at, offset)
+        if mask is not None and len(pointers) > 1:  # an idle lane may point at another thread's
+            pointers = memory.or_nowhere(mask, pointers)
         with self.frame.masked(None):
-            for pointer, term in zip(at.pointers, terms):
+            for pointer, term in zip(pointers, terms):
                 one = _Elements(at.slot, [pointer], 1)
-                if is_journaled:
-                    self._save(one, offset, None)
-                self._write(one, offset, combined("add", self._read(one, offset), term))
+                self._write(one, 0, combined("add", self._read(one, 0), term))
 
     def _masks(self, step: Write) -> Sequence[Value | None]:
         """Return which lanes store each element, or None if all do."""
