@@ -23,11 +23,19 @@ from lazyarr.capture.library.row_format import LibraryCall
 from lazyarr.capture.memory import sharing
 from lazyarr.capture.ragged import delayed, forms, growth
 from lazyarr.capture.ragged.array import Ragged, cell_of, order_of, ordered, unwrapped, viewing
-from lazyarr.capture.ragged.cut_calls import CUT_CALL, OTHER_TYPES, Callee, Cuts, Function, Result
+from lazyarr.capture.ragged.cut_calls import (
+    CUT_CALL,
+    OTHER_TYPES,
+    CutCallee,
+    CutResult,
+    Cuts,
+    Function,
+)
 from lazyarr.capture.ragged.integers import Linear, bounded
 from lazyarr.capture.ragged.layout import Extent
+from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values import lengths
-from lazyarr.capture.values.constness import NUMBERS, is_constant, package_of
+from lazyarr.capture.values.constness import NUMBERS, is_constant
 from lazyarr.ir.dtypes import NDArray, as_dtype
 from lazyarr.ir.length import Length, hint, larger
 from lazyarr.ir.node import Node, Spec
@@ -149,7 +157,7 @@ def _guess(result: int, axis: int) -> str:
     return f"length of axis {axis} of result {result}"
 
 
-def _result(position: int, examples: Sequence[NDArray], given: int, capacity: int) -> Result:
+def _result(position: int, examples: Sequence[NDArray], given: int, capacity: int) -> CutResult:
     """`given` is the longest axis of the models, and `capacity` the most that it stands for."""
     pairs = list(zip(*(x.shape for x in examples)))
     misses = [context.misses(_guess(position, i)) - (a == b) for i, (a, b) in enumerate(pairs)]
@@ -164,10 +172,10 @@ def _result(position: int, examples: Sequence[NDArray], given: int, capacity: in
     spec = Spec(shape, as_dtype(examples[0].dtype))
     if hint(math.prod(shape)) * spec.dtype.itemsize > delayed.MAX_TEMPORARY_BYTES:
         refuse(f"this array of run-time shape could be as large as {shape}")
-    return Result(spec, is_free)
+    return CutResult(spec, is_free)
 
 
-def _check(misfit: Node, results: Sequence[Result]) -> None:
+def _check(misfit: Node, results: Sequence[CutResult]) -> None:
     error = RunPlain if current().can_start_over else ValueError
     context.require(NOT_EQUAL(misfit, OTHER_TYPES), error, "values have changed a result's type")
     axes = (_guess(i, axis) for i, x in enumerate(results) for axis in range(len(x.is_free)))
@@ -227,7 +235,7 @@ def call(made: LibraryCall, *, aliases: bool = False) -> Any:
     smooth = _function_of_arrays(smooth, arguments, kinds)
     counts: list[Node] = []
     arrays, cuts = zip(*(_stored(x, counts) for x in operands))
-    callee = Callee(name, _flat(function), _flat(smooth))
+    callee = CutCallee(name, _flat(function), _flat(smooth))
     nodes = CUT_CALL.results(*counts, *arrays, callee=callee, cuts=cuts, results=results)
     _check(nodes[-1], results)
     found, position = iter(nodes[len(results) :]), itertools.count()
@@ -242,7 +250,7 @@ def call(made: LibraryCall, *, aliases: bool = False) -> Any:
     return map_nested(standing_for, _VALUES, answers[0])
 
 
-def _array(node: Node, result: Result, found: Iterator[Node]) -> Operand:
+def _array(node: Node, result: CutResult, found: Iterator[Node]) -> Operand:
     if not any(result.is_free):
         return wrap(node)
     extents = (

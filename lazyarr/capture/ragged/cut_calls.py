@@ -26,14 +26,14 @@ Cuts = tuple[int | None, ...]
 
 
 @exact_equality
-class Result(NamedTuple):
+class CutResult(NamedTuple):
     spec: Spec
     is_free: tuple[bool, ...]
     """For each axis, whether it may be shorter than `spec` says."""
 
 
 @exact_equality
-class Callee(NamedTuple):
+class CutCallee(NamedTuple):
     name: str
     function: Function
     """Takes and gives arrays."""
@@ -45,7 +45,7 @@ class Callee(NamedTuple):
 
 
 def _run(
-    *inputs: NDArray, callee: Callee, cuts: tuple[Cuts, ...], results: tuple[Result, ...]
+    *inputs: NDArray, callee: CutCallee, cuts: tuple[Cuts, ...], results: tuple[CutResult, ...]
 ) -> list[NDArray]:
     operands = [
         x[(*(slice(None if i is None else int(inputs[i])) for i in own), ...)]
@@ -62,7 +62,7 @@ def _run(
     return arrays + [np.array(n, INT64) for n in (*lengths, misfit)]
 
 
-def _misfit(values: list[NDArray], results: Sequence[Result]) -> int:
+def _misfit(values: list[NDArray], results: Sequence[CutResult]) -> int:
     if [(x.ndim, x.dtype) for x in values] != [(len(x.is_free), x.spec.dtype) for x in results]:
         return OTHER_TYPES
     axes = (axis for x, y in zip(values, results) for axis in zip(x.shape, y.spec.shape, y.is_free))
@@ -71,13 +71,15 @@ def _misfit(values: list[NDArray], results: Sequence[Result]) -> int:
     )
 
 
-def _infer(*inputs: Node, results: tuple[Result, ...], **_: Any) -> list[Spec]:
+def _infer(*inputs: Node, results: tuple[CutResult, ...], **_: Any) -> list[Spec]:
     return [x.spec for x in results] + [Spec((), INT64)] * (
         1 + sum(sum(x.is_free) for x in results)
     )
 
 
-def _in_some(callee: Callee, arrays: Sequence[Any], some: list[int], kept: list[int]) -> Function:
+def _in_some(
+    callee: CutCallee, arrays: Sequence[Any], some: list[int], kept: list[int]
+) -> Function:
     """Return the `kept` results as a function of `some` of the operands."""
 
     def partial(*moved: Any) -> list[Any]:
@@ -94,12 +96,12 @@ def _derived(name: str, function: Function, specs: Sequence[Spec]) -> dict[str, 
         with namespace().config(backend="numpy"), np.errstate(all="ignore"):
             return [np.asarray(x, spec.dtype) for x, spec in zip(function(*arrays), specs)]
 
-    results = tuple(Result(spec, (True,) * len(spec.shape)) for spec in specs)
-    return {"callee": Callee(name, interpreted, function), "results": results}
+    results = tuple(CutResult(spec, (True,) * len(spec.shape)) for spec in specs)
+    return {"callee": CutCallee(name, interpreted, function), "results": results}
 
 
 def _jvp(
-    tangents: Tangents, out: list[Node], *inputs: Node, callee: Callee, cuts: Any, results: Any
+    tangents: Tangents, out: list[Node], *inputs: Node, callee: CutCallee, cuts: Any, results: Any
 ) -> Tangents:
     tangents = tangents[-len(cuts) :]
     moving = [i for i, tangent in enumerate(tangents) if tangent]
@@ -119,7 +121,7 @@ def _jvp(
 
 
 def _transpose(
-    cotangents: Tangents, linear: list[bool], *inputs: Node, callee: Callee, cuts: Any, **_: Any
+    cotangents: Tangents, linear: list[bool], *inputs: Node, callee: CutCallee, cuts: Any, **_: Any
 ) -> Tangents:
     """Pull back at zeros, which is the same as anywhere else for a linear function."""
     first = len(inputs) - len(cuts)
