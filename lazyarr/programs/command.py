@@ -1,6 +1,7 @@
 """The command line. It sets the process up as `python` would, and runs the program in regions."""
 
 import ast
+import atexit
 import builtins
 import contextlib
 import importlib.machinery
@@ -15,6 +16,7 @@ from lazyarr.capture.source import syntax
 from lazyarr.capture.source.ownership import OUR_FOLDER
 from lazyarr.jitting import depth, regions
 from lazyarr.jitting.regions import callbacks, twins
+from lazyarr.programs import ending
 from lazyarr.programs.imports import keep_apart
 from lazyarr.programs.options import OPTIONS, applied
 
@@ -120,6 +122,7 @@ def _run(module: types.ModuleType, program: Program, options: list[str]) -> None
     vars(module)["__builtins__"] = builtins
     sys.modules["__main__"] = module
     callbacks.follow_into_workers(twins.adopt)
+    atexit.register(ending.skip_collection)
     with applied(options):
         depth.discount_stack()
         exec(program, vars(module))

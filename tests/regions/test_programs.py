@@ -153,6 +153,34 @@ def test_a_module_beside_the_script_is_the_scripts_alone(name, tmp_path):
             assert run(tmp_path, "-m", "lazyarr", "run.py") == expected
 
 
+ENDINGS = {
+    "nothing": "",
+    "a file in a global": "file = open('out', 'w'); file.write('kept')\ndef cycle(): pass",
+    "a file in a cycle": "c = [open('out', 'wb', 0)]; c.append(c); c[0].write(b'kept')",
+    "a compressed file": "import gzip\nfile = gzip.open('out', 'wt'); file.write('kept')",
+    "a replaced stream": "import sys; sys.stdout = open('out', 'w'); print('kept')",
+    "a generator": "def g():\n try: yield\n finally: print('closed')\nnext(it := g())",
+}
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_a_quick_exit_loses_nothing(name, tmp_path):
+    (tmp_path / "run.py").write_text(ENDINGS[name])
+
+    def outcome(*options):
+        (tmp_path / "out").write_text("")
+        return run(tmp_path, *options, "run.py"), (tmp_path / "out").stat().st_size
+
+    assert outcome("-m", "lazyarr") == outcome()
+
+
+def test_an_ordinary_script_exits_without_collection(tmp_path):
+    (tmp_path / "run.py").write_text(HOT)
+    start = "import atexit, gc; atexit.register(lambda: print(gc.get_freeze_count() > 0))\n"
+    start += "from lazyarr.programs import command; command.main()"
+    assert run(tmp_path, "-c", start, "run.py")[1].endswith("True\n")
+
+
 def test_a_script_may_change_its_path(tmp_path):
     script = "import sys, numpy\nsys.path[:] = ['plugins']" + HOT + COUNT
     (tmp_path / "run.py").write_text(script)

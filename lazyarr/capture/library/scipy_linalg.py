@@ -8,9 +8,6 @@ import numpy as np
 
 from lazyarr.api.arrays import dispatch, operands
 from lazyarr.api.arrays.array import Array, wrap
-from lazyarr.api.linalg import factorisations, systems
-from lazyarr.api.linalg.matrices import matrices, raises
-from lazyarr.api.linalg.triangular import cho_solve, solve_triangular
 from lazyarr.capture.context import current, refuse
 from lazyarr.capture.library.row_format import LibraryCall
 from lazyarr.capture.values import numbers
@@ -103,6 +100,9 @@ def _as_assumed(a: Any, structure: str | None, is_lower: bool) -> Any:
 
 def solve(call: LibraryCall) -> Any:
     """One more right-hand side, of arbitrary numbers, estimates the norm of the inverse."""
+    from lazyarr.api.linalg import factorisations
+    from lazyarr.api.linalg.triangular import cho_solve
+
     named = _checked(call)
     a, b, structure = (
         operands.as_array(named["a"]),
@@ -142,6 +142,8 @@ def lu_factor(call: LibraryCall) -> Any:
 
 
 def _pivoted(call: LibraryCall) -> Any:
+    from lazyarr.api.linalg.matrices import matrices, raises
+
     a = operands.as_array(_checked(call)["a"])
     if a.ndim != 2 or a.shape[0] != a.shape[1]:
         refuse(f"`{call.name}` is compiled only for one square matrix")
@@ -154,6 +156,8 @@ def lu(call: LibraryCall) -> Any:
 
 
 def lu_solve(call: LibraryCall) -> Any:
+    from lazyarr.api.linalg.triangular import solve_triangular
+
     named = _checked(call)
     (packed, pivots), b = map(operands.as_array, named["lu_and_piv"]), operands.as_array(named["b"])
     trans = named.get("trans", 0)
@@ -195,6 +199,8 @@ def by_diagonals(call: LibraryCall) -> Any:
 
 def like_numpy(call: LibraryCall) -> Any:
     """Those that NumPy has too, by other LAPACK routines, whose vectors may differ in sign."""
+    from lazyarr.api.linalg import factorisations, systems
+
     named = _checked(call)
     a = operands.as_array(named.pop("a"))
     if call.name == "qr":
@@ -208,6 +214,9 @@ def like_numpy(call: LibraryCall) -> Any:
 
 def eigh(call: LibraryCall) -> Any:
     """A second matrix is brought into the first by its Cholesky factor."""
+    from lazyarr.api.linalg import factorisations
+    from lazyarr.api.linalg.triangular import solve_triangular
+
     named = _checked(call)
     a = _from_triangle(operands.as_array(named["a"]), named.get("lower", True))
     if (b := named.get("b")) is not None:

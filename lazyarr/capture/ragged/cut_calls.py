@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyarr.api.arrays.dispatch import namespace
-from lazyarr.control.scan import lane_by_lane
 from lazyarr.ir.dtypes import INT64, NDArray
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import MultiOp, Node, Spec
@@ -120,6 +119,12 @@ def _jvp(
     return list(map(dict(zip(kept, found)).get, range(len(out))))
 
 
+def _batch(batched: Sequence[bool], *inputs: Node, **params: Any) -> list[Node]:
+    from lazyarr.control.scan import lane_by_lane  # which a straight graph never needs
+
+    return lane_by_lane(CUT_CALL, batched, *inputs, **params)
+
+
 def _transpose(
     cotangents: Tangents, linear: list[bool], *inputs: Node, callee: CutCallee, cuts: Any, **_: Any
 ) -> Tangents:
@@ -149,7 +154,7 @@ CUT_CALL: MultiOp = MultiOp(
     numpy=_run,
     jvp=_jvp,
     transpose=_transpose,
-    batch=lambda batched, *inputs, **params: lane_by_lane(CUT_CALL, batched, *inputs, **params),
+    batch=_batch,
     fallible=True,
     runs_users_code=True,
 )

@@ -8,7 +8,6 @@ from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.integers import ZERO, Linear, bounded
 from lazyarr.capture.ragged.layout import Extent
 from lazyarr.capture.ragged.loops import MAX_UNROLLED, Counters, State, nest
-from lazyarr.control.body import UNORDERED_ADD
 from lazyarr.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import quietly
@@ -32,6 +31,8 @@ def for_dtype(combine: Elementwise, dtype: DType) -> Elementwise:
 
 def fold(x: Delayed, axes: Sequence[int], combine: Elementwise) -> Delayed:
     """Reduce `axes` of `x`, and keep its dtype."""
+    from lazyarr.control.body import UNORDERED_ADD
+
     dtype, combine = x.dtype, for_dtype(combine, x.dtype)
     order, kept = x.loop_order(), [axis for axis in range(len(x.extents)) if axis not in axes]
     extents = tuple(x.extents[axis] for axis in kept)

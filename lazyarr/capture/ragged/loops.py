@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from lazyarr.capture.ragged.integers import Linear, bounded
-from lazyarr.control.body import Body
-from lazyarr.control.counted import counted_loop, new_counter
 from lazyarr.ir.graph import toposort
 from lazyarr.ir.node import Node, now
 from lazyarr.ops.sources import BUFFER, CONSTANT
@@ -21,6 +19,9 @@ def loop(count: Linear, state: State, step: Callable[[Linear, State], State]) ->
 
     `step` is called once, and may read any node from outside.
     """
+    from lazyarr.control.body import Body
+    from lazyarr.control.counted import counted_loop, new_counter
+
     if count.constant is not None and count.constant <= MAX_UNROLLED:
         for position in range(count.constant):
             state = step(Linear(position), state)

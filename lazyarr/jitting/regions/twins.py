@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lazyarr.capture.source import syntax
-from lazyarr.capture.source.ownership import file_of, home_of, is_inlined, is_users_file
+from lazyarr.capture.source.ownership import file_of, home_of, is_inlined, is_users_file, package_of
 from lazyarr.jitting.regions import callbacks, policy
 from lazyarr.jitting.regions import meter as metering
 from lazyarr.jitting.regions.meter import Sampler, countdown, meter
@@ -189,7 +189,8 @@ class CallSite:
         meter.overhead += _CHOICE
         function, bound = unwrapped(callee)
         if not is_inlined(function):
-            home = home_of(function)
+            is_builtin = type(function) is types.BuiltinFunctionType
+            home = package_of(function) if is_builtin else home_of(function)
             self._is_foreign = not is_users_file(file_of(sys.modules.get(home)) or "<frozen>")
             self._passes = _SCIPY_PASSES if home == "scipy" else int(home != "math")
             if home == "scipy" and type(function) is not metering.ufunc:
