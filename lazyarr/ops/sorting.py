@@ -85,7 +85,8 @@ def _sorts_inline(x: Term | Node, *, stable: bool) -> bool:
 
 
 def _ranks_inline(x: Term | Node, *, stable: bool) -> bool:
-    return _is_short(x, _MAX_RANKED_IN_BULK if _is_bulk(x) else _MAX_LENGTH)
+    """Only NumPy's own code knows the order that its unstable sort gives to ties."""
+    return stable and _is_short(x, _MAX_RANKED_IN_BULK if _is_bulk(x) else _MAX_LENGTH)
 
 
 def _expand_sort(x: Term, *, stable: bool) -> Term | None:

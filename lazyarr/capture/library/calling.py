@@ -274,7 +274,7 @@ def _or_postponed(call: LibraryCall, row: Row, record: Callable[[], Any]) -> Any
     except (CannotCapture, TypeError, ValueError) as error:
         if getattr(error, "is_certain", False):
             raise
-    result = postponing.call(call, aliases=row.aliases)
+    result = postponing.call(call, aliases=row.aliases and "bins" not in row.parameters)
     return scopes.born(result) if type(result) is list else result
 
 

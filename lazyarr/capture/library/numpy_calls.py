@@ -17,6 +17,7 @@ from lazyarr.capture.values import numbers
 from lazyarr.capture.values.callables import Partial
 from lazyarr.capture.values.constness import is_python_number
 from lazyarr.ir.dtypes import as_dtype
+from lazyarr.ir.trace import quietly
 from lazyarr.ops.elementwise import cast
 from lazyarr.ops.sources import EMPTY
 
@@ -171,6 +172,21 @@ def covariance(call: LibraryCall) -> Any:
 def choose(call: LibraryCall) -> Any:
     if len(call.named["choices"]) > 32:
         refuse("NumPy limits the number of choices")
+    return call.ours()
+
+
+def finite(call: LibraryCall) -> Any:
+    """NumPy has its own warnings for a result that is not finite, so Python makes that call."""
+    with quietly():
+        result = call.ours()
+    if (first := result[0] if isinstance(result, tuple) else result).dtype.kind in "fc":
+        numbers.check(np.isfinite(first))
+    return result
+
+
+def arange(call: LibraryCall) -> Any:
+    if len(call.args) > 1 and any(getattr(x, "itemsize", 8) < 4 for x in call.args[:2]):
+        refuse("NumPy's `arange` may overflow between narrow integers")
     return call.ours()
 
 

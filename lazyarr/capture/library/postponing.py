@@ -1,7 +1,8 @@
 """Calls that the library makes when the graph runs, since only then are their shapes known.
 
 Two rehearsals with different lengths and values show which axes of the results seem fixed, and how
-long the others may get. Those are guesses, which each run checks.
+long the others may get. Those are guesses, which each run checks. A result that may be a view is a
+copy, so writing to it or to its source is a break if the other is used later.
 """
 
 import functools
@@ -129,8 +130,11 @@ def _model(x: Operand, length: int | None, *, is_second: bool) -> NDArray:
     return values.reshape(shape).astype(x.dtype)
 
 
-def _order(x: Operand) -> Any:
-    return order_of(x) or "C"
+def _laid_out(model: NDArray, x: Operand, *, has_gaps: bool) -> NDArray:
+    """Some functions follow Fortran order only if it is dense, as a slice of it may not be."""
+    if order_of(x) != "F":
+        return model
+    return np.asfortranarray(np.concatenate([model] * (1 + has_gaps)))[: len(model)]
 
 
 def _rehearsed(
@@ -143,7 +147,7 @@ def _rehearsed(
     for pair in (_MODEL_LENGTHS[0], *((n, n) for n in others), (None, None), _MODEL_LENGTHS[1]):
         try:
             models = [
-                [np.asarray(_model(x, n, is_second=i > 0), order=_order(x)) for x in operands]
+                [_laid_out(_model(x, n, is_second=i > 0), x, has_gaps=i > 0) for x in operands]
                 for i, n in enumerate(pair)
             ]
             with rehearsal.warnings_as("ignore"), np.errstate(all="ignore"):
@@ -201,6 +205,9 @@ def call(made: LibraryCall, *, aliases: bool = False) -> Any:
         is_plain = is_constant(leaf) and (isinstance(leaf, type) or not callable(leaf))
         if not (is_plain or isinstance(leaf, Operand)):
             refuse(f"`{name}` with these arguments needs a fixed shape")
+        follows_order = type(leaf) is str and leaf.upper() in ("K", "A")
+        if follows_order and any(order_of(x) not in ("", "C") for x in operands):
+            refuse(f"`{name}` needs a fixed shape to follow an order in memory")
     if modes_of(user_line()).call is not None or capture.on_check is not None:
         refuse(f"`{name}` needs a fixed shape where errors have a handler")
     size = sum(math.prod(n.capacity for n in forms.extents_of(unwrapped(x))) for x in operands)
@@ -274,12 +281,10 @@ def _with_memory(
     if value.ndim > 1:
         is_known = len(orders) == 1 and None not in map(order_of, operands)
         value = ordered(value, orders.pop() if is_known else None)
-    for x, model in zip(operands, models):
-        if examples[0] is model:
-            return x
-        if np.may_share_memory(examples[0], model) or (aliases and order_of(x) is None):
-            value = viewing(value, x)
-            break
+    # Whether it is a view or a copy depends on strides and values, which no model can tell.
+    shown = [x for x, model in zip(operands, models) if np.may_share_memory(examples[0], model)]
+    if shown or aliases:
+        value = viewing(value, (shown or operands)[0])
     if not examples[0].flags.writeable:
         sharing.forbid_writes(cell_of(value), "it writes to an array that is read-only")
     return value

@@ -45,6 +45,8 @@ def special_ufunc(call: LibraryCall) -> Any:
 
 
 def special(call: LibraryCall) -> Any:
+    if not np.size(call.args[0]):
+        refuse(f"it gives `{call.name}` no values")
     return getattr(dispatch.namespace().special, call.name)(*call.args, **call.kwargs)
 
 

@@ -45,7 +45,8 @@ def linalg(call: LibraryCall) -> Any:
 
 
 def matrix_exponential(call: LibraryCall) -> Any:
-    return dispatch.namespace().linalg.expm(call.named["A"])
+    numbers.check(np.isfinite(a := operands.as_array(call.named["A"])))
+    return dispatch.namespace().linalg.expm(a)
 
 
 def cholesky(call: LibraryCall) -> Any:

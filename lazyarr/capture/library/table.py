@@ -28,7 +28,7 @@ _UFUNC = "*inputs out where dtype casting order axis keepdims"
 
 _NUMPY = {
     # Making arrays
-    "arange": _own("start stop step dtype device"),
+    "arange": _own("start stop step dtype device", ours.arange),
     "array": _kept("object dtype copy order subok ndmin", ours.converted, aliases=True),
     "asarray asanyarray": _kept("a dtype order device copy", ours.converted, aliases=True),
     "ascontiguousarray asfortranarray": _view("a dtype", ours.converted),
@@ -144,8 +144,8 @@ _NUMPY = {
     "argpartition partition": _kept("a kth axis kind"),
     "argsort": _kept("a axis kind order stable", ours.argsort),
     "bincount": Row("x weights minlength", ours.bincount),
-    "histogram": _view("a bins range density weights"),
-    "histogram2d": _view("x y bins range density weights"),
+    "histogram": _view("a bins range density weights", ours.finite),
+    "histogram2d": _view("x y bins range density weights", ours.finite),
     "lexsort": _kept("keys axis"),
     "median": _kept("a axis out | keepdims"),
     "nanmedian": _kept("a axis out | keepdims", ours.skipping_nans),
@@ -168,7 +168,7 @@ _NUMPY = {
     "tril_indices_from triu_indices_from": _own("arr k"),
     # Linear algebra
     "linalg.cholesky": Row("a upper"),
-    "linalg.cond": Row("x p"),
+    "linalg.cond": Row("x p", ours.finite),
     "linalg.cross linalg.vecdot": _kept("x1 x2 axis"),
     "linalg.det linalg.inv linalg.slogdet": _kept("a"),
     "linalg.diagonal": _view("x offset"),

@@ -203,6 +203,8 @@ class Writer:
             if is_shared and not (ownership and ownership.is_known):
                 refuse("an array that outlives the call may be a view of one from outside")
             first, *more = arrays.values()
+            if more and not (given or cell.node.ndim):
+                refuse("it keeps both an array without axes and a view of that")
             bases[cell] = self._names[id(first)]
             if not (given or ownership or more or is_listed or twins or first._view):
                 yield f"{bases[cell]} = {self._in_order(first, memory_of(cell).quickest_order)}"

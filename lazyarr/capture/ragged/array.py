@@ -124,6 +124,9 @@ class Ragged:
     def copy(self) -> Any:
         return wrapped(building.array(self.form))
 
+    def conj(self) -> Any:
+        return call(np.conj, (self,), {}) if self.dtype.kind == "c" else self
+
     def flatten(self) -> Any:
         form = forms.ordinary(self.form)
         return form.flatten() if isinstance(form, Array) else wrapped(building.flatten(form))
@@ -174,7 +177,7 @@ class Ragged:
     __abs__, __invert__ = _operators(abs)[0], _operators(operator.invert)[0]
 
     all, any, argmax, argmin = map(_method, (np.all, np.any, np.argmax, np.argmin))
-    astype, clip, conj = map(_method, (np.astype, np.clip, np.conj))
+    astype, clip = map(_method, (np.astype, np.clip))
     cumprod, cumsum, dot, max = map(_method, (np.cumprod, np.cumsum, np.dot, np.max))
     mean, min, nonzero, prod = map(_method, (np.mean, np.min, np.nonzero, np.prod))
     ravel, round, std, sum, var = map(_method, (np.ravel, np.round, np.std, np.sum, np.var))
@@ -215,6 +218,8 @@ def order_of(x: Any) -> str | None:
 def ordered(result: Any, order: str | None) -> Any:
     if order != "C" and isinstance(result, Ragged):
         result._order = order if result.ndim == 2 else None
+        if isinstance(result._form, Slice):
+            ordering.laid_out(result._form.base, (1, 0) if result._order else None)
     elif order != "C" and type(result) is Array and not result._view:
         return ordering.laid_out(result, (1, 0) if order and result.ndim == 2 else None)
     return result
@@ -224,6 +229,8 @@ def _following(result: Any, function: Any, inputs: Sequence[Any]) -> Any:
     """Through run-time shapes, only C order and the Fortran order of matrices are followed."""
     if getattr(result, "ndim", 0) < 2 or function in _IN_C_ORDER or function in functions.VIEWS:
         return result
+    if function is np.argwhere:
+        return ordered(result, "F")
     orders = {order_of(y) for x in inputs for y in (x if type(x) in (tuple, list) else [x])} - {""}
     is_elementwise = isinstance(function, np.ufunc | type(abs))
     if orders <= {"C"} or (is_elementwise and "C" in orders and result.ndim == 2):
@@ -237,7 +244,7 @@ def cell_of(x: Array | Ragged) -> Cell:
 
 def viewing(copy: Any, source: Array | Ragged) -> Any:
     """Return `copy`, which now stands for what may be a view of `source`."""
-    if isinstance(source, Array) or isinstance(source._form, Slice):  # or else it has no name
+    if isinstance(source, Array) or isinstance(source._form, Slice):  # a name gives it a cell
         sharing.stand_for_view(cell_of(copy), sharing.Viewed(cell_of(source)))
     return copy
 
@@ -341,6 +348,7 @@ def _by_loops(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         return args[0]
     result = _following(wrapped(answer), function, args)
     is_copy = function is np.reshape and cell_of(result) is not cell_of(args[0])
+    is_copy |= function is np.ravel and isinstance(args[0], Ragged)
     return viewing(result, args[0]) if is_copy else result
 
 

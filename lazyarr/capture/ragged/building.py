@@ -80,6 +80,8 @@ def extents_for(shape: Any) -> Extents:
 def _filled(extents: Extents, value: Any, dtype: Any) -> Any:
     if forms.extents_of(value := forms.operand(value)):
         context.refuse("it fills an array of run-time shape with an array")
+    if isinstance(value, Array) and value.dtype.kind in "fc" and np.dtype(dtype).kind in "iu":
+        context.refuse("it fills integers of run-time shape with a float")
     element = operands.as_node(value, None if dtype is None else as_dtype(dtype))
     return finished(delayed.whole(element)._replace(extents=extents))
 
@@ -120,8 +122,9 @@ def empty_like(prototype: Form, dtype: Any = None) -> Slice:
 
 def arange(start: Any, stop: Any = None, step: Any = 1, *, dtype: Any = None) -> Any:
     given = (0, start, step) if stop is None else (start, stop, step)
-    if any(np.result_type(getattr(x, "dtype", type(x))).kind != "i" for x in given):
-        context.refuse("`arange` of a run-time length takes signed integers")
+    dtypes = [np.result_type(getattr(x, "dtype", type(x))) for x in given]
+    if any(x.kind != "i" for x in dtypes) or (stop is not None and dtypes[1].itemsize < 4):
+        context.refuse("`arange` of a run-time length takes wide signed integers")
     first, last, stride = map(linear, given)
     if not stride.constant:
         context.refuse("the step of this `arange` is not a constant")

@@ -148,7 +148,8 @@ def running(x: Delayed, axis: int, combine: Elementwise) -> Delayed:
         return [delayed.put(state[0], total, [counters[a] for a in axes]), total]
 
     def one_row(counters: Counters, state: State) -> State:
-        start = constant(identity(combine, x.dtype), x.dtype)
+        is_sum = combine is scalar.ADD and x.dtype.kind == "f"
+        start = constant(-0.0 if is_sum else identity(combine, x.dtype), x.dtype)
         return nest(x.lengths([axis]), [state[0], start], step, counters)[:1]
 
     others = x.lengths([a for a in axes if a != axis])

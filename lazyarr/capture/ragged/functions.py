@@ -30,6 +30,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 
 def _round(a: Form, decimals: int = 0) -> Any:
+    if a.dtype.kind == "b":
+        refuse("it rounds booleans")
     return forms.apply(lambda x: np.round(x, decimals), a)
 
 
@@ -37,7 +39,7 @@ def _part(name: str) -> Function:
     def part(val: Form) -> Any:
         if val.dtype.kind != "c" and name == "real":
             return val
-        if isinstance(val, Slice):
+        if isinstance(val, Slice) or val.dtype.kind != "c":
             refuse(f"`{name}` of a slice of run-time length is a view")
         return forms.apply(lambda x: getattr(x, name), val)
 
@@ -91,6 +93,7 @@ SIZES: dict[Any, Function] = {
 VIEWS: dict[Any, Function] = {
     np.asarray: building.asarray,
     np.flip: building.flip,
+    np.imag: _part("imag"),
     np.real: _part("real"),
     np.reshape: building.reshaped,
     np.transpose: building.transpose,
@@ -115,7 +118,6 @@ OF_ONE_ARRAY: dict[Any, Function] = {
     np.diff: building.diff,
     np.empty_like: building.empty_like,
     np.full_like: building.full_like,
-    np.imag: _part("imag"),
     np.insert: building.insert,
     np.linalg.norm: statistics.norm,
     np.max: statistics.largest,

@@ -22,7 +22,7 @@ from lazyarr.ops.elementwise import WHERE, cast
 from lazyarr.ops.movement import broadcast, reshape
 from lazyarr.ops.nonzero import NONZERO
 from lazyarr.ops.reductions import reduce
-from lazyarr.ops.sources import IOTA
+from lazyarr.ops.sources import IOTA, constant
 
 _LONG_MASK = 1024
 
@@ -34,6 +34,8 @@ class Masked(NamedTuple):
     mask: Node
     coordinate: int | None = None
     """The axis of the mask along which the values count, if they come from `nonzero`."""
+    is_computed: bool = False
+    """Whether Python would have computed only the values that are selected."""
 
     @property
     def dtype(self) -> DType:
@@ -53,6 +55,8 @@ class Masked(NamedTuple):
         return first, *layout.fixed_extents(self.trailing)
 
     def compacted(self) -> Delayed:
+        if self.is_computed:  # an error in an element that a `where` discards is none
+            return Masked(self.filled(constant(0, self.dtype)), self.mask).compacted()
         is_counted = self.coordinate is not None and self.mask.ndim > 1  # its values need no memory
         if not (self.trailing or is_counted) and self.mask.size >= _LONG_MASK:
             return self._by_positions()
@@ -127,5 +131,5 @@ def elementwise(function: Callable[..., Any], values: Sequence[Any]) -> Masked |
     return (
         None
         if any(can_fail(x) and x.shape == node.shape for x in made)
-        else Masked(node, first.mask)
+        else Masked(node, first.mask, is_computed=True)
     )

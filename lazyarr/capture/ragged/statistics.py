@@ -9,6 +9,7 @@ import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result, wrap
+from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse, require
 from lazyarr.capture.ragged import delayed, folds, forms, layout
 from lazyarr.capture.ragged.delayed import Delayed
@@ -162,7 +163,14 @@ def _inexact(a: Form, dtype: Any = None) -> DType:
     return as_dtype(dtype or (a.dtype if a.dtype.kind in "fc" else FLOAT64))
 
 
+def _check_enough(count: Array) -> None:
+    """NumPy warns of a statistic of too few values."""
+    if not context.current().is_transformed:
+        context.require((count > 0)._node)
+
+
 def mean(a: Form, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    _check_enough(wrap(size(a, axis).node))
     summed = sum_(a, axis, _inexact(a, dtype), keepdims=keepdims)
     return apply(operator.truediv, summed, size(a, axis).number)
 
@@ -173,7 +181,7 @@ def _squared_magnitude(x: Array) -> Array:
 
 def var(a: Form, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
     squares = apply(lambda x, m: _squared_magnitude(x - m), a, mean(a, axis, keepdims=True))
-    freedom = wrap(size(a, axis).node) - ddof
+    _check_enough(freedom := wrap(size(a, axis).node) - ddof)
 
     def divided(summed: Array, count: Array) -> Array:
         return summed / np.maximum(count, 0).astype(summed.dtype)
