@@ -129,7 +129,11 @@ def test_an_explicit_gradient_is_one_native_loop(compiled):
 
     slope = xp.jit(xp.grad(misfit), strict=True)
     assert_allclose(slope(Q), differences(misfit, Q), 1e-6)
-    assert "ode_solution" not in str(slope.explain(Q))
+    native, found = slope.export(Q), np.empty(3)
+    arrays = np.array([Q.ctypes.data, found.ctypes.data], np.uintp)
+    workspace = np.empty(native.workspace_bytes, np.uint8)
+    assert native.ctypes(arrays.ctypes.data, workspace.ctypes.data) == 0
+    assert_allclose(found, slope(Q), 1e-12)
 
 
 def test_a_rejected_step_leaves_no_nan():

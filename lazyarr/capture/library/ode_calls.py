@@ -20,6 +20,7 @@ from lazyarr.capture.values.protocol import Symbolic, of, opened
 from lazyarr.ir.dtypes import FLOAT64
 from lazyarr.ir.graph import parameter, tracing
 from lazyarr.ir.node import Spec
+from lazyarr.ops.movement import broadcast
 from lazyarr.ops.sources import close_over
 
 _LEAST_RTOL = 100 * float(np.finfo(float).eps)
@@ -39,7 +40,7 @@ def _solver(
     """Trace `rates`. Return what gives the states at some times, which are in order."""
     from lazyarr.control.odes import explicit, implicit
 
-    y0 = _floats(call.named["y0"])
+    y0: Any = _floats(call.named["y0"])
     y0 = np.atleast_1d(y0) if method == "odeint" else y0
     if y0.ndim != 1 or not y0.size:
         refuse(f"the first state under `{call.name}` is no vector")
@@ -50,8 +51,7 @@ def _solver(
         found = _floats(rates(wrap(t, Kind.WEAK), wrap(y)))
         if found.size not in (1, y.size):
             refuse(f"the function under `{call.name}` gives {found.size} rates for {y.size} states")
-        found = np.broadcast_to(found.reshape(-1), y.shape)
-        system, constants = close_over(trace, [t, y], [found._node])
+        system, constants = close_over(trace, [t, y], [broadcast(found.reshape(-1)._node, y.shape)])
     rtol, atol, first_step, max_step = map(_floats, limits)
     rtol, atol = (np.broadcast_to(x, y0.shape) for x in (np.maximum(rtol, _LEAST_RTOL), atol))
     is_valid = (atol >= 0).all() & (first_step >= 0) & (max_step > 0)
