@@ -232,6 +232,29 @@ def peaks(x, height, gap):
     return np.array(found)
 
 
+def checksum(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= int(byte)
+        for _ in range(8):
+            crc = (crc >> 1) ^ 0xEDB88320 if crc & 1 else crc >> 1
+    return crc ^ 0xFFFFFFFF
+
+
+def best_load(weights, values, capacity):
+    best = np.zeros(capacity + 1, np.int64)
+    for item in range(len(weights)):
+        for room in range(capacity, weights[item] - 1, -1):
+            best[room] = max(best[room], best[room - weights[item]] + values[item])
+    return best[capacity]
+
+
+def smooth_rows(x, weight):
+    for i in range(len(x)):
+        for j in range(1, x.shape[1]):
+            x[i, j] += weight * x[i, j - 1]
+
+
 def _plate(side):
     u = np.zeros((side, side))
     u[0] = 1
@@ -295,6 +318,9 @@ PROGRAMS = {
             lambda rng, n: (rng.integers(0, 5000 * n * n, (4000 * n * n, 2)), 5000 * n * n),
         ),
         (ising, lambda rng, n: (rng.choice([-1, 1], (64, 64)), 0.42, 10_000 * n * n, rng)),
+        (checksum, lambda rng, n: (rng.integers(0, 256, 3000 * n * n, np.uint8),)),
+        (best_load, lambda rng, n: (*rng.integers(1, 99, (2, 50 * n)), 1000 * n)),
+        (smooth_rows, lambda rng, n: (rng.random((100 * n, 100 * n)), 0.5)),
         (peaks, lambda rng, n: (rng.normal(size=30_000 * n * n), 1.5, 5)),
     ]
 }

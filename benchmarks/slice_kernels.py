@@ -302,6 +302,16 @@ def sigma_clip(x, width):
         kept, rounds = inside, rounds + 1
 
 
+def recursive_blur(x, a, b):
+    """Filter each row forwards and backwards, a column at a time."""
+    y, z = x.copy(), x.copy()
+    for j in range(2, x.shape[1]):
+        y[:, j] = a * x[:, j] + b * y[:, j - 1] + a * y[:, j - 2]
+    for j in range(x.shape[1] - 3, -1, -1):
+        z[:, j] = a * x[:, j + 1] + b * z[:, j + 1] + a * z[:, j + 2]
+    return y + z
+
+
 def _dominant(rng, n):
     a = rng.random((n, n))
     return a + a.T + 2 * n * np.eye(n)
@@ -365,6 +375,7 @@ PROGRAMS = {
         (causal_attention, lambda rng, n: tuple(rng.normal(size=(3, 30 * n * n, 64)))),
         (minibatch_descent, lambda rng, n: (*_labelled(rng, 500 * n * n), 32, n)),
         (shrinking_mandelbrot, lambda rng, n: (_plane(50 * n), 20 * n)),
+        (recursive_blur, lambda rng, n: (rng.random((100 * n, 150 * n)), 0.2, 0.3)),
         (sigma_clip, lambda rng, n: (rng.standard_t(3, 2000 * n**3), 3.0)),
     ]
 }

@@ -38,6 +38,7 @@ FUZZERS = {
     "functions": "jit/test_random_python.py",
     "loops": "test_parallel_loops.py",
     "slices": "ragged/test_random_slices.py",
+    "sweeps": "test_sweeps.py",
     "gradients": "ragged/test_random_gradients.py",
     "adjoints": "ragged/test_random_adjoints.py",
     "selections": "ragged/test_random_selections.py",

@@ -129,7 +129,7 @@ CASES = {
     "x[i] = x[i - 1] * 0.5": (False, False),
     "x[p[i]] += y[i]": (False, False),
     "x[i // 2] += y[i]": (False, False),
-    "x[i] = x[i + k] + 1": (False, False),
+    "x[i] = x[i + k] + 1": (True, False),
     "x[i] = x[::-1][i] + 1": (False, False),
     "t += y[i]": (False, False),
     "x[i] = t; t = y[i]": (False, False),

@@ -6,7 +6,7 @@ import numpy as np
 
 from lazyarr.cpu.host import host
 from lazyarr.cpu.llvm.builder import Function, Value, scalar_type, vector_type
-from lazyarr.ir.dtypes import DType, real_dtype
+from lazyarr.ir.dtypes import UINT64, DType, real_dtype
 
 _BYTE = np.dtype(np.uint8)
 
@@ -75,6 +75,19 @@ def store_where(mask: Value, value: Value, pointer: str, tag: str = "") -> None:
     name = f"llvm.masked.store.v{value.lanes}{kind}{8 * value.dtype.itemsize}.p0"
     function.declare(f"declare void @{name}({value.type}, ptr, i32, {mask.type})")
     function.do(f"call void @{name}({value}, ptr {pointer}, i32 1, {mask}){tag}")
+
+
+def packed(mask: Value, value: Value) -> Value:
+    """Move the lanes that `mask` has to the front. It takes eight lanes, and AVX-512."""
+    bits = np.dtype(f"u{value.dtype.itemsize}")
+    wide = value if value.dtype.kind == "b" else value.bitcast(bits)
+    wide = wide if bits == UINT64 else wide.convert("zext", UINT64)
+    arguments = (wide.type, wide.name), (wide.type, wide.name), (mask.type, mask.name)
+    name = value.function.call(wide.type, "llvm.x86.avx512.mask.compress.v8i64", *arguments)
+    wide = Value(value.function, UINT64, value.lanes, name)
+    if value.dtype.kind == "b":
+        return wide != 0
+    return (wide if bits == UINT64 else wide.convert("trunc", bits)).bitcast(value.dtype)
 
 
 def or_nowhere(mask: Value, pointers: Sequence[str]) -> list[str]:

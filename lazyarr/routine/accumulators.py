@@ -7,6 +7,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_SUBTRACT
 from lazyarr.ops.sources import CONSTANT
+from lazyarr.routine.packing import packing
 from lazyarr.routine.steps import Accumulation, Branch, Carry, Commit, Compute, Loop, Step, operands
 
 _ADDITIONS = (UNORDERED_ADD, scalar.ADD, scalar.SUBTRACT, CHECKED_ADD, CHECKED_SUBTRACT)
@@ -27,8 +28,13 @@ def accumulations(loop: Loop) -> dict[Carry, Accumulation] | None:
     float, its terms must be added in their order. `x[i] = total` would rule either out.
     """
     routes: dict[Hashable, int] = {}
-    chains = {c: _RunningTotal(c.leaf, routes) for c in loop.carries if c.update is not c.leaf}
-    found = {}
+    changing = [carry for carry in loop.carries if carry.update is not carry.leaf]
+    found = {
+        carry: Accumulation("add", in_order=True, packing=packs)
+        for carry in changing
+        if (packs := packing(loop, carry))
+    }
+    chains = {c: _RunningTotal(c.leaf, routes) for c in changing if c not in found}
     for carry, chain in chains.items():
         others = [other.update for other in loop.carries if other is not carry]
         if not chain.follows(loop.body) or chain.reaches([*others, *loop.stacks.values()]):

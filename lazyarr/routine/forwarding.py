@@ -4,7 +4,6 @@ In `x[i] = a * x[i - 1] + b`, each step would otherwise wait for a store and the
 takes longer than its arithmetic.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
 from lazyarr.ir.graph import parameter
@@ -19,6 +18,7 @@ from lazyarr.routine.steps import (
     Carry,
     Compute,
     Loop,
+    Slot,
     Step,
     Write,
     walk,
@@ -29,18 +29,24 @@ from lazyarr.routine.steps import (
 def forward_stores(steps: Sequence[Step], ranges: Ranges) -> None:
     for loop in [step for step in walk(steps) if isinstance(step, Loop)]:
         if loop.vectors is None and loop.threads is None:
-            writers = Counter(x.whole for step in walk(loop.body) for x in written_slots(step))
-            for write in [step for step in loop.body if isinstance(step, Write)]:
-                if writers[write.target] == 1:
-                    _forward(loop, write, ranges)
+            writers: dict[Slot, list[tuple[Step, Step]]] = {}
+            for outer in loop.body:
+                for step in walk([outer]):
+                    for slot in written_slots(step):
+                        writers.setdefault(slot.whole, []).append((outer, step))
+            for found in writers.values():
+                (first, _), (outer, last) = found[0], found[-1]
+                if isinstance(last, Write) and last is outer and last.target.row_of is None:
+                    _forward(loop, first, last, ranges)
 
 
-def _forward(loop: Loop, write: Write, ranges: Ranges) -> None:
+def _forward(loop: Loop, first: Step, write: Write, ranges: Ranges) -> None:
+    """Forward a step's last `write` of an array to the reads before its `first`."""
     written, value = indexing(write), write.node.inputs[1]
     if written is None or value.shape or write.node.params["combine"] is not None:
         return
     inside = set(defined(loop.body)).union(carry.leaf for carry in loop.carries)
-    for step in loop.body[: loop.body.index(write)]:
+    for step in loop.body[: loop.body.index(first)]:
         read = indexing(step)
         if (
             isinstance(step, Compute)

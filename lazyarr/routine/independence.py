@@ -17,7 +17,7 @@ from lazyarr.ir.trace import Derived
 from lazyarr.ops.assembly import SCATTER
 from lazyarr.ops.elementwise import ADD
 from lazyarr.routine.accumulators import accumulations
-from lazyarr.routine.ranges import ENDLESS, LinearForm, Ranges
+from lazyarr.routine.ranges import ENDLESS, ZERO, LinearForm, Ranges
 from lazyarr.routine.steps import (
     Accumulation,
     Branch,
@@ -40,6 +40,7 @@ from lazyarr.routine.steps import (
 )
 
 _SERIAL = Kernels | OutsideCall
+MAX_LANES = 32
 MAX_STRIDE = 1 << 20
 """An index that moves faster could wrap around between the first step and the last."""
 
@@ -96,6 +97,8 @@ class Independence(NamedTuple):
     """The indices that tell steps apart, with their axes' lengths. They must not wrap around."""
     private: set[Slot]
     """The slots that each step needs for itself."""
+    gaps: list[tuple[LinearForm, int]]
+    """As in `Vectors`."""
 
 
 @exact_equality
@@ -129,6 +132,12 @@ def independence(loop: Loop, ranges: Ranges) -> Independence | None:
     inside = set(defined(loop.body)).union(carry.leaf for carry in loop.carries)
     is_flat = not any(isinstance(step, Loop) for step in steps)
     reads_ahead, preconditions = any(isinstance(step, Taping) for step in steps), []
+    packed = {x.target for how in folds.values() if how.packing for x in how.packing.writes}
+    if any(len(accesses.pop(slot, ())) != 1 for slot in packed):
+        return None
+    if any(load.source.slot in packed for load in loads):
+        return None
+    gaps = []
     for touching in accesses.values():
         writes = [access for access in touching if access.writes]
         if any(_may_meet(load, write, ranges) for load in loads for write in writes):
@@ -145,6 +154,9 @@ def independence(loop: Loop, ranges: Ranges) -> Independence | None:
         if verdict is not False and all(access.commutes for access in group):
             reads_ahead = True
             continue
+        if verdict is None and (apart := _gaps(group, axes, loop.counter)) is not None:
+            verdict = True
+            gaps += apart
         if verdict is None or (verdict and not is_flat):
             return None
         reads_ahead |= verdict
@@ -152,7 +164,7 @@ def independence(loop: Loop, ranges: Ranges) -> Independence | None:
     private = {
         slot for slot in written - shared if not (slot in loop.row_slots or slot.whole.is_tape)
     }
-    return Independence(folds, reads_ahead, list(dict.fromkeys(preconditions)), private)
+    return Independence(folds, reads_ahead, list(dict.fromkeys(preconditions)), private, gaps)
 
 
 def _touched_whole(step: Step) -> list[Slot | None]:
@@ -209,6 +221,28 @@ def _moving_axis(
         if is_regular and stride > 0 and not index.shape:
             return _Axis(form, stride, length)
     return None
+
+
+def _gaps(
+    group: list[Indexing], axes: list[_Axis | None], counter: Node
+) -> list[tuple[LinearForm, int]] | None:
+    """Return how far each access is ahead of each earlier one, if all move together.
+
+    Lanes may take `best[c] = best[c - w] + v` if `w` is not positive, or is at least their number.
+    """
+    moving = [axis for axis in axes if axis is not None]
+    motions = {(a.stride, a.length, a.form.coefficient(counter)) for a in moving}
+    if len(moving) < len(axes) or len(motions) > 1 or len({(a.view, a.shape) for a in group}) > 1:
+        return None
+    speed, gaps = moving[0].form.coefficient(counter), []
+    for (first, behind), (second, ahead) in itertools.combinations(zip(group, moving), 2):
+        if first.writes or second.writes:
+            gap = ZERO.plus(ahead.form.plus(behind.form, -1), 1 if speed > 0 else -1)
+            if gap.terms:
+                gaps.append((gap, abs(speed)))
+            elif 0 < gap.constant < MAX_LANES * abs(speed):
+                return None
+    return list(dict.fromkeys(gaps))
 
 
 def _overlap(group: list[Indexing], axes: list[_Axis | None], counter: Node) -> bool | None:

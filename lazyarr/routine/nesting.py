@@ -15,12 +15,14 @@ from lazyarr.ir.facts import can_fail, is_generated, native_step
 from lazyarr.ir.graph import Graph, equivalent, parameter, toposort
 from lazyarr.ir.node import PICK, MultiOp, Node, Spec
 from lazyarr.ir.trace import blaming
+from lazyarr.ops.assembly import GATHER
 from lazyarr.ops.effects import CHECK, COMMIT, FOREIGN, KEEP
 from lazyarr.ops.elementwise import ADD, BITWISE_AND, LESS, MULTIPLY, SUBTRACT, WHERE
 from lazyarr.ops.movement import viewed
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_MULTIPLY, CHECKED_SUBTRACT
 from lazyarr.ops.sources import CONSTANT, EMPTY, LENGTH, constant, known_integer
 from lazyarr.rewrite import simplify
+from lazyarr.routine.fallible import node_may_fail
 from lazyarr.routine.merging import is_branch, merged
 from lazyarr.routine.ranges import Ranges, without_floor
 from lazyarr.routine.readers_first import in_place_order
@@ -36,6 +38,7 @@ from lazyarr.routine.steps import (
     Step,
     Taping,
 )
+from lazyarr.routine.sweeps import by_rows
 from lazyarr.routine.tapes import AFTER, EXTEND, MAX_ROWS, RECALL, RESERVE, SAVE
 from lazyarr.routine.taping import separated
 
@@ -125,7 +128,9 @@ class Nesting:
         if known := self._known(node):
             return known
         depth = len(self._scopes) - 1
-        if node.op is CONSTANT or all(x.size <= TINY for x in (node, *node.inputs)):
+        # An integer that is looked up outside a loop can be a term of the indices inside.
+        is_lookup = node.op is GATHER and not node.shape and node.dtype.kind in "iu"
+        if node.op is CONSTANT or is_lookup or all(x.size <= TINY for x in (node, *node.inputs)):
             key = node.op, node.inputs, node.op.key(node)
             for scope in self._scopes:
                 if key in scope.known:
@@ -133,7 +138,7 @@ class Nesting:
             needed = max([self._depths.get(x, 0) for x in node.inputs], default=0)
             if not node.inputs:
                 depth = 0
-            elif not can_fail(node):
+            elif not (node_may_fail(node, self.ranges) if is_lookup else can_fail(node)):
                 loops = (d for d in range(needed + 1, depth + 1) if self._scopes[d].is_loop)
                 depth = next(loops, depth + 1) - 1
             self._scopes[depth].known[key] = node
@@ -191,6 +196,9 @@ class Nesting:
         self._scopes.pop()
 
     def _several(self, node: Node, used: list[int]) -> dict[int, Node]:
+        if node.op is SCAN and self._rewrites and (graph := by_rows(node, self.ranges)):
+            self.fired["sweep_by_rows"] += 1
+            return dict(enumerate(self._inline(graph, node.inputs)))
         if node.op is SCAN:
             return dict(enumerate(self._scan(node)))
         if node.op is WHILE:
@@ -316,12 +324,13 @@ class Nesting:
 
 
 def _with_tapes_at_the_ends(order: list[Node]) -> list[Node]:
-    """Put the reads of tapes first and the writes last, so that they part no kernels.
+    """Put a step's commit and the reads of tapes first, and the writes last, to part no kernels.
 
     But a view is saved before its array is written.
     """
     taping = [node for node in order if node.op in (RECALL, SAVE)]
     early = [x for x in taping if x.op is RECALL or not viewed(x.inputs[1]).inputs]
+    early += [x for x in order if x.op is COMMIT and x.params["role"] == "head"]
     first = set(toposort(early))
     last = {x for x in taping if x not in first and viewed(x.inputs[1]) is x.inputs[1]}
     last = dependents(order, last)

@@ -6,7 +6,14 @@ from lazyarr.ir.dtypes import real_dtype
 from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.vectorized import VECTORIZED
-from lazyarr.routine.independence import MAX_STRIDE, Independence, defined, independence, indexing
+from lazyarr.routine.independence import (
+    MAX_LANES,
+    MAX_STRIDE,
+    Independence,
+    defined,
+    independence,
+    indexing,
+)
 from lazyarr.routine.ranges import LinearForm, Ranges
 from lazyarr.routine.steps import (
     Branch,
@@ -31,8 +38,12 @@ _BY_LANE = (scalar.FLOOR_DIVIDE, scalar.REMAINDER, scalar.FMOD, scalar.POW)
 """On integers, vector units lack these."""
 _LONG = 16
 _ACROSS_LANES = 4
+_PACKED_LANES = 8
+"""AVX-512 packs this many in one instruction. Narrower vector units have none for it."""
 _WAITS_FOR_ADDITIONS = 14
 """A step with less work than this takes as long as its addition to a running total does."""
+_OUT_OF_SIGHT = 64
+"""The CPU cannot overlap one inner loop of this many steps with the next."""
 
 
 def parallelise(
@@ -71,6 +82,13 @@ def _suits_threads(loop: Loop, found: Independence, ranges: Ranges) -> bool:
     return most > 1 and most * step_work(loop, ranges) >= 4 * REPAYS_THREADS
 
 
+def _is_recurrence(loop: Loop) -> bool:
+    """Return whether `loop` stores floats, and reads their array elsewhere, as in `x[j - 1]`."""
+    accesses = [x for x in map(indexing, loop.body) if x and x.view.slot.dtype.kind == "f"]
+    pairs = ((a, b) for a in accesses for b in accesses if a.writes and a.view == b.view)
+    return loop.vectors is None and any([*a.indices] != [*b.indices] for a, b in pairs)
+
+
 class _Lanes:
     """Works out which values differ between a loop's lanes, and what vectors would gain."""
 
@@ -80,6 +98,7 @@ class _Lanes:
         self._inside = set(defined(loop.body)).union(carry.leaf for carry in loop.carries)
         self._affine: dict[Node, LinearForm] = {}
         self._preconditions: list[tuple[LinearForm, int]] = []
+        self._packed: set[Step] = set()
         self._irregular: set[Node] = set()
         self._scalar_cost = self._vector_cost = self._lane_cost = 0.0
         self._widest, self._diverges = 1, False
@@ -92,14 +111,16 @@ class _Lanes:
             isinstance(step, Seek) or (isinstance(step, Taping) and step.node.op is EXTEND)
             for step in walk(loop.body)
         )
-        if found.private or has_rows or is_opaque:
+        self._packed = {x for h in found.folds.values() if h.packing for x in h.packing.writes}
+        cannot_pack = self._packed and vector_bytes != 8 * _PACKED_LANES
+        if found.private or has_rows or is_opaque or cannot_pack:
             return None
         self._visit(loop.body, 1.0, 1.0, in_divergent_loop=False)
-        ordered = sum(carry.leaf.size for carry, how in found.folds.items() if how.in_order)
+        ordered = sum(c.leaf.size for c, h in found.folds.items() if h.in_order and not h.packing)
         if self._scalar_cost < ordered * _WAITS_FOR_ADDITIONS:
             return None
         self._vector_cost += 4 * ordered
-        native = vector_bytes // max(self._widest, 2)
+        native = vector_bytes // max(self._widest, 8 if self._packed else 2)
         if self._vector_cost + native * self._lane_cost > 0.75 * native * self._scalar_cost:
             return None
         # More registers hide the latency of a total, or of an inner loop's carries.
@@ -107,14 +128,14 @@ class _Lanes:
             isinstance(step, Loop) for step in walk(loop.body)
         )
         lanes = native * (4 if is_chained and not (self._lane_cost or self._diverges) else 2)
-        lanes = min(lanes, 8 if self._lane_cost else 32)
+        lanes = min(lanes, 8 if self._lane_cost or self._packed else MAX_LANES)
         while lanes > max(native, typical_steps(loop, self._ranges) // 2):
             lanes //= 2
         if not 1 < lanes <= self._ranges.bounds(loop.counter)[1] + 1:
             return None
         affine = {x: form for x, form in self._affine.items() if x not in self._irregular}
         conditions = list(dict.fromkeys(found.preconditions + self._preconditions))
-        return Vectors(lanes, found.folds, affine, conditions)
+        return Vectors(lanes, found.folds, affine, conditions, found.gaps)
 
     def _visit(
         self, steps: Sequence[Step], scalar_runs: float, runs: float, in_divergent_loop: bool
@@ -128,6 +149,8 @@ class _Lanes:
                 varying.update(x for carry in changing for x in (carry.leaf, carry.last))
                 varying.update([step.steps_taken] * diverges)
                 count = typical_steps(step, self._ranges)
+                if count >= _OUT_OF_SIGHT and _is_recurrence(step):
+                    self._scalar_cost += scalar_runs * count * _WAITS_FOR_ADDITIONS
                 slack = 1.5 if diverges else 1
                 self._visit(
                     step.body,
@@ -146,7 +169,9 @@ class _Lanes:
                 varying.add(step.node)
             elif not isinstance(step, Commit):
                 self._scalar_cost += scalar_runs * own_work(step)
-                if self._is_by_lane(step, runs, in_divergent_loop):
+                if step in self._packed:
+                    self._vector_cost += runs * _ACROSS_LANES
+                elif self._is_by_lane(step, runs, in_divergent_loop):
                     self._lane_cost += runs * (own_work(step) + 0.5)
                 else:
                     self._vector_cost += runs * own_work(step)
@@ -173,7 +198,7 @@ class _Lanes:
                 distance += stride * self._ranges.form(index).coefficient(self._loop.counter)
         if access.commutes and is_regular and not distance:  # the lanes are added up first
             self._vector_cost += runs * _ACROSS_LANES
-        return not is_regular or abs(distance) > 1 or node.dtype.kind == "c"
+        return not is_regular or abs(distance) > 1 or (distance < 0 and node.dtype.kind == "c")
 
     def _note_index(self, index: Node, length: int, in_divergent_loop: bool) -> bool:
         """Return whether a varying index is affine, and can go without a check in each lane."""

@@ -218,6 +218,15 @@ class Carry:
 
 
 @exact_equality
+class Packing(NamedTuple):
+    """The writes at a carry that is the next free place of their arrays."""
+
+    writes: tuple[Write, ...]
+    increment: Node | None
+    """Zero or one, if every step writes. None if the steps that write are those that add one."""
+
+
+@exact_equality
 class Accumulation(NamedTuple):
     """How a carry takes in a value from each step."""
 
@@ -229,6 +238,7 @@ class Accumulation(NamedTuple):
     """The addition to blame if a total of Python's integers overflows."""
     setting: Node | None = None
     """The one constant that some steps set it to, as they do a flag."""
+    packing: Packing | None = None
 
 
 @exact_equality
@@ -240,7 +250,10 @@ class Vectors(NamedTuple):
     affine: dict[Node, LinearForm]
     """Indices that move by a fixed amount from lane to lane, and need no check of their own."""
     preconditions: list[tuple[LinearForm, int]]
-    """Indices that must be from zero to below a length, in the first step and the last."""
+    """Indices that must be from zero to below a length, in all the steps that vectors take."""
+    gaps: list[tuple[LinearForm, int]]
+    """Distances at which a step meets a later one, and how far a step moves. None of them may be
+    within a vector."""
 
 
 @exact_equality

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from lazyarr.capture.ragged.integers import Linear, bounded
-from lazyarr.ir.graph import toposort
-from lazyarr.ir.node import Node, now
-from lazyarr.ops.sources import BUFFER, CONSTANT
+from lazyarr.ir.node import Node
 
 MAX_UNROLLED = 4
 
@@ -15,27 +13,15 @@ State = Sequence[Node]
 
 
 def loop(count: Linear, state: State, step: Callable[[Linear, State], State]) -> State:
-    """Return `state` after `state = step(i, state)` for each `i` in `range(count)`.
-
-    `step` is called once, and may read any node from outside.
-    """
-    from lazyarr.control.body import Body
-    from lazyarr.control.counted import counted_loop, new_counter
-
+    """Like `for_each`, but unrolled if it is short."""
     if count.constant is not None and count.constant <= MAX_UNROLLED:
         for position in range(count.constant):
             state = step(Linear(position), state)
         return state
-    steps, start, body = count.node, now(), Body()
-    counter, carries = new_counter(body), [body.carry(node) for node in state]
-    updates = step(bounded(counter, 0, max(count.bounds[1] - 1, 1)), carries)
-    body.advance(carries, updates)
+    from lazyarr.control.counted import for_each
 
-    def is_outside(node: Node) -> bool:
-        return node.op is BUFFER or (node.serial <= start and node.op is not CONSTANT)
-
-    body.constants.update({x: x for x in toposort(updates, stop=is_outside) if is_outside(x)})
-    return counted_loop(body, counter, steps, carries)
+    last = max(count.bounds[1] - 1, 1)
+    return for_each(count.node, state, lambda i, now: step(bounded(i, 0, last), now))
 
 
 def nest(

@@ -302,6 +302,13 @@ class Value:
         bits = self.function.emit(f"bitcast {self} to i{self.lanes}")
         return self.function.emit(f"icmp ne i{self.lanes} {bits}, 0")
 
+    def count(self) -> Value:
+        """Return how many lanes of this bool are set, up to 64."""
+        bits = self.function.emit(f"bitcast {self} to i{self.lanes}")
+        if self.lanes < 64:
+            bits = self.function.emit(f"zext i{self.lanes} {bits} to i64")
+        return Value(self.function, np.dtype(np.int64), 1, bits).intrinsic("ctpop")
+
     def select(self, then: Operand, otherwise: Operand) -> Value:
         """Choose lane by lane on this bool. At least one choice must be a Value."""
         model = then if isinstance(then, Value) else otherwise

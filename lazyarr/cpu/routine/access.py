@@ -8,12 +8,12 @@ import numpy as np
 from lazyarr.cpu import memory
 from lazyarr.cpu.llvm.builder import Value
 from lazyarr.cpu.math.lanes import rarely
-from lazyarr.cpu.nest_loops import Vector, filled, joined, parts
+from lazyarr.cpu.nest_loops import Vector, counting, filled, joined, parts
 from lazyarr.cpu.reduction_totals import across_lanes
 from lazyarr.cpu.routine.frame import RoutineFrame
 from lazyarr.cpu.routine.handover import Commits
 from lazyarr.cpu.routine.registers import combined, select
-from lazyarr.ir.dtypes import UINT64, Shape
+from lazyarr.ir.dtypes import INT64, UINT64, Shape
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import UPDATE
@@ -50,6 +50,8 @@ class Accesses:
         """In a vector loop, the indices that `Vectors` says need no check."""
         self.first_lane: dict[Node, Value] = {}
         """In a vector loop, its counter."""
+        self.packed: dict[Write, tuple[Value, Node | None]] = {}
+        """In a vector loop, the writes of a `Packing`, with their place and its increment."""
 
     def load(self, node: Node, view: View) -> list[Vector]:
         start = _Elements(view.slot, [self.frame.pointer(view.slot)], 1)
@@ -70,6 +72,9 @@ class Accesses:
 
     def write(self, step: Write) -> None:
         """Emit a scatter or an update."""
+        if step in self.packed:
+            self._pack(step, *self.packed[step])
+            return
         node, slot, is_journaled = step.node, step.target, self._commits.journaled(step)
         _, value, *indices = node.inputs
         strides = step.view.strides
@@ -101,6 +106,20 @@ class Accesses:
                 self._save(start, offset, mask)
             with self.frame.masked(mask):
                 self._write(start, offset, element)
+
+    def _pack(self, step: Write, place: Value, increment: Node | None) -> None:
+        frame, slot = self.frame, step.target
+        lane = counting(self.function, INT64, frame.lanes)
+        kept = lane >= 0 if frame.mask is None else frame.mask
+        if increment is not None:  # nothing overwrites what the last lane leaves
+            kept = (frame.scalar(increment).splat(frame.lanes) != 0) | (lane == frame.lanes - 1)
+        value = frame.value(step.node.inputs[1])[0].splat(frame.lanes)
+        front = lane < kept.count().splat(frame.lanes)
+        pointer = memory.advance(self.function, frame.pointer(slot), slot.dtype, place.name)
+        self._commits.lose_commit(step)
+        if self._commits.journaled(step):
+            self._save(_Elements(slot, [pointer], frame.lanes), 0, front)
+        self._store_adjacent([memory.packed(kept, x) for x in parts(value)], slot, pointer, front)
 
     def _add_lanes(
         self, at: _Elements, offset: int, value: Vector, mask: Value | None, is_journaled: bool
@@ -175,7 +194,7 @@ class Accesses:
                 else:
                     irregular.append((position, stride))
             distance = sum(distances)
-            if not irregular and (not any(distances) or (distance == 1 and dtype.kind != "c")):
+            if not irregular and (not any(distances) or distance == 1):
                 found.append(_Elements(view.slot, [pointer], frame.lanes if distance else 1))
                 continue
             if not irregular and distance == -1 and dtype.kind != "c":
@@ -224,34 +243,40 @@ class Accesses:
     def _read(self, at: _Elements, offset: int) -> Vector:
         function, dtype, tag = self.function, at.slot.dtype, self.frame.tag(at.slot)
         real, pointers = memory.stored_dtype(dtype), self._moved(at, offset)
-        reals = [
-            memory.load_lanes(function, pointers, real, part, tag)
-            if len(pointers) > 1
-            else memory.load(
-                function, memory.advance(function, pointers[0], real, part), real, at.lanes, tag
-            )
-            for part in range(1 + (dtype.kind == "c"))
-        ]
-        reals = list(map(at.in_memory, reals))
+        count = 1 + (dtype.kind == "c")
+        if len(pointers) == at.lanes:
+            reals = [memory.load_lanes(function, pointers, real, i, tag) for i in range(count)]
+        else:
+            whole = memory.load(function, pointers[0], real, count * at.lanes, tag)
+            reals = [at.in_memory(whole)]
+            if count > 1:
+                reals = [whole.shuffle(range(i, whole.lanes, count)) for i in range(count)]
         return reals[0] != 0 if dtype.kind == "b" else joined(reals)
 
     def _write(self, at: _Elements, offset: int, value: Vector) -> None:
-        function, mask, tag = self.function, self.frame.mask, self.frame.tag(at.slot)
-        real, pointers, value = (
-            memory.stored_dtype(value.dtype),
-            self._moved(at, offset),
-            value.splat(at.lanes),
-        )
-        if mask is not None and len(pointers) > 1:
-            pointers = memory.or_nowhere(mask, pointers)
-        elif mask is not None and at.slot.argument is None:  # no other step or thread has these
+        mask, pointers, value = self.frame.mask, self._moved(at, offset), value.splat(at.lanes)
+        if mask is not None and len(pointers) == 1 and at.slot.argument is None:
+            # No other step or thread has these.
             value, mask = select(mask, value, self._read(at, offset)), None
+        if len(pointers) < at.lanes:
+            reals = [*map(at.in_memory, parts(value))]
+            mask = None if mask is None else at.in_memory(mask)
+            self._store_adjacent(reals, at.slot, pointers[0], mask)
+            return
+        if mask is not None:
+            pointers = memory.or_nowhere(mask, pointers)
         for shift, part in enumerate(parts(value)):
-            part = at.in_memory(part.convert("zext", real) if part.dtype.kind == "b" else part)
-            if len(pointers) > 1:
-                memory.store_lanes(part, pointers, shift, tag)
-            elif mask is None:
-                memory.store(part, memory.advance(function, pointers[0], real, shift), tag)
-            else:
-                pointer = memory.advance(function, pointers[0], real, shift)
-                memory.store_where(at.in_memory(mask), part, pointer, tag)
+            memory.store_lanes(_stored(part), pointers, shift, self.frame.tag(at.slot))
+
+    def _store_adjacent(
+        self, reals: Sequence[Value], slot: Slot, pointer: str, mask: Value | None
+    ) -> None:
+        whole, tag = _stored(memory.interleave(reals)), self.frame.tag(slot)
+        if mask is None:
+            memory.store(whole, pointer, tag)
+        else:
+            memory.store_where(memory.interleave([mask] * len(reals)), whole, pointer, tag)
+
+
+def _stored(part: Value) -> Value:
+    return part.convert("zext", memory.stored_dtype(part.dtype)) if part.dtype.kind == "b" else part

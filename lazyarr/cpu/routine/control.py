@@ -22,6 +22,7 @@ from lazyarr.cpu.routine.registers import compute, select
 from lazyarr.cpu.routine.totals import merged, partial_start
 from lazyarr.ir.dtypes import UINT64
 from lazyarr.routine import steps as s
+from lazyarr.routine.independence import MAX_LANES
 from lazyarr.routine.parallel import REPAYS_THREADS
 from lazyarr.routine.ranges import LinearForm
 from lazyarr.routine.work import is_watched, step_work, unwatched_work
@@ -29,6 +30,8 @@ from lazyarr.routine.work import is_watched, step_work, unwatched_work
 _BATCH_WORK, _SHARED_BATCH_WORK = 1 << 24, 1 << 27
 _BATCH_JOURNAL_BYTES, _LONGEST_BATCH = 1 << 20, 1 << 32
 _MAX_CHUNKS = 32
+_BY_ONES = MAX_LANES
+"""How many steps a loop takes before it asks again whether vectors are safe."""
 
 Carried = dict[s.Carry, list[Vector]]
 
@@ -52,6 +55,15 @@ def _phis(
 def _add_edges(phis: Sequence[Phi], values: Sequence[Vector], block: str) -> None:
     for phi, part in zip(phis, (part for value in values for part in parts(value)), strict=True):
         phi.add(part.name, block)
+
+
+def _flat(vectors: s.Vectors, carried: Carried) -> list[Vector]:
+    return [element for carry in vectors.folds for element in carried[carry]]
+
+
+def _with_folds(vectors: s.Vectors, carried: Carried, flat: Sequence[Vector]) -> Carried:
+    remaining = iter(flat)
+    return carried | {carry: [next(remaining) for _ in carried[carry]] for carry in vectors.folds}
 
 
 def _all(conditions: Sequence[Value | None]) -> Value:
@@ -267,6 +279,9 @@ class StepEmitter:
         frame.values.update((carry.leaf, elements) for carry, elements in leaves.items())
         for carry, how in ordered.items():  # so that each lane ends up with its own term
             frame.values[carry.leaf] = [partial_start(frame, how, x) for x in leaves[carry]]
+            if how.packing:
+                places = parts(leaves[carry][0])[0], how.packing.increment
+                self.accesses.packed |= dict.fromkeys(how.packing.writes, places)
         frame.loops += 1
         with frame.masked(mask):
             self._step(loop, counter, lanes)
@@ -324,43 +339,74 @@ class StepEmitter:
             {loop.counter: counter},
         )
         self.emit(loop.body)
-        frame.lanes, accesses.affine, accesses.first_lane = 1, {}, {}
+        frame.lanes, accesses.affine, accesses.first_lane, accesses.packed = 1, {}, {}, {}
 
-    def _may_overlap_steps(
-        self,
-        loop: s.Loop,
-        preconditions: Sequence[tuple[LinearForm, int]],
-        first: Value,
-        end: Value,
+    def _steps_within(
+        self, loop: s.Loop, indices: Sequence[tuple[LinearForm, int]], first: Value, end: Value
     ) -> Value:
-        """Return whether the steps from `first` to `end` may be taken out of their order."""
-        frame = self.frame
-        conditions = [first < end]
-        for form, length in preconditions:
-            if frame.ranges.is_form_within(form, length):
-                continue
-            size = frame.integer(length)
-            conditions.append(end - first <= size)  # so it cannot wrap around in between
-            for counter in (first, end - 1):
-                index = self.accesses.evaluate(form, {loop.counter: counter})
-                conditions.append(index.bitcast(UINT64) < size.bitcast(UINT64))
-        return _all(conditions)
+        """Return how many steps from `first` on keep each index from zero to below its length."""
+        frame, steps = self.frame, end - first
+        for form, length in indices:
+            if not frame.ranges.is_form_within(form, length):
+                index = self.accesses.evaluate(form, {loop.counter: first})
+                steps = self._until_outside(index, form.coefficient(loop.counter), length, steps)
+        return steps
+
+    def _until_outside(self, index: Value, speed: int, length: int, steps: Value) -> Value:
+        size = self.frame.integer(length)
+        if speed:
+            room = size - 1 - index if speed > 0 else index
+            room = room.bitcast(UINT64) // self.frame.integer(abs(speed))
+            steps = steps.intrinsic("smin", room + 1)
+        return (index.bitcast(UINT64) < size.bitcast(UINT64)).select(steps, 0)
 
     def in_vectors(self, loop: s.Loop, first: Value, end: Value, carried: Carried) -> Carried:
-        """Take whole vectors of steps if the loop can, and then those that are left one by one."""
-        if (vectors := loop.vectors) is not None:
-            is_safe = self._may_overlap_steps(loop, vectors.preconditions, first, end)
-            stop = first + is_safe.select((end - first) & -vectors.lanes, 0)
+        """Take whole vectors of steps while the loop can, then a few by ones, and so on."""
+        if (vectors := loop.vectors) is None:
+            return self._steps(loop, first, end, carried)[0]
+        function, frame = self.function, self.frame
+        packings = {carry: how.packing for carry, how in vectors.folds.items() if how.packing}
+        is_proved = all(frame.ranges.is_form_within(*x) for x in vectors.preconditions)
+        if is_proved and not (vectors.gaps or packings):
+            first, carried = self._whole_vectors(loop, vectors, first, end - first, carried)
+            return self._steps(loop, first, end, carried)[0]
+
+        before, head, after = function.block, function.new_block(), function.new_block()
+        function.jump(head)
+        function.start_block(head)
+        (start, *current), phis = _phis(function, [first, *_flat(vectors, carried)], before)
+        (first,), carried = parts(start), _with_folds(vectors, carried, current)
+        steps = self._steps_within(loop, vectors.preconditions, first, end)
+        for form, speed in vectors.gaps:
+            gap = self.accesses.evaluate(form, {})
+            steps = ((gap > 0) & (gap < frame.integer(speed * vectors.lanes))).select(0, steps)
+        for carry, packing in packings.items():
+            for write in packing.writes:
+                steps = self._until_outside(parts(carried[carry][0])[0], 1, write.node.size, steps)
+        first, carried = self._whole_vectors(loop, vectors, first, steps, carried)
+        stop = end.intrinsic("smin", first + _BY_ONES)
+        carried = self._steps(loop, first, stop, carried)[0]
+        _add_edges(phis, [stop, *_flat(vectors, carried)], function.block)
+        function.branch((stop < end).name, head, after)
+        function.start_block(after)
+        return carried
+
+    def _whole_vectors(
+        self, loop: s.Loop, vectors: s.Vectors, first: Value, steps: Value, carried: Carried
+    ) -> tuple[Value, Carried]:
+        """Take up to `steps`. Return the next step, and the carries."""
+        function, before = self.function, self.function.block
+        stop = first + (steps & -vectors.lanes)
+        with function.when((first < stop).name):  # a short row has no lanes to add up
             partial = {carry: how for carry, how in vectors.folds.items() if not how.in_order}
             starts = self._partial_starts(partial, carried)
-            totals, first = self._steps(loop, first, stop, starts, vectors.lanes)
-            carried = totals | {
-                carry: [
-                    merged(self.frame, how, *pair) for pair in zip(carried[carry], totals[carry])
-                ]
-                for carry, how in partial.items()
-            }
-        return self._steps(loop, first, end, carried)[0]
+            totals = self._steps(loop, first, stop, starts, vectors.lanes)[0]
+            for c, how in partial.items():
+                totals[c] = [merged(self.frame, how, *pair) for pair in zip(carried[c], totals[c])]
+            last = function.block
+        joint, phis = _phis(function, _flat(vectors, carried), before)
+        _add_edges(phis, _flat(vectors, totals), last)
+        return stop, _with_folds(vectors, carried, joint)
 
     def _partial_starts(self, folds: dict[s.Carry, s.Accumulation], carried: Carried) -> Carried:
         return carried | {
@@ -394,7 +440,7 @@ class StepEmitter:
         work, lanes = step_work(loop, frame.ranges), loop.vectors.lanes if loop.vectors else 1
         least = frame.integer(-(-REPAYS_THREADS // work))
         length = ((count // _MAX_CHUNKS).intrinsic("smax", least) + (lanes - 1)) & -lanes
-        is_safe = self._may_overlap_steps(loop, threads.preconditions, start, end)
+        is_safe = self._steps_within(loop, threads.preconditions, start, end) == count
         length = is_safe.select(length.intrinsic("smin", count), count).intrinsic("smax", 1)
         chunks = (count // length).intrinsic("smax", 1)
         partials = function.alloca(f"[{2 * _MAX_CHUNKS * len(results)} x i64]")

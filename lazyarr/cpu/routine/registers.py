@@ -18,6 +18,7 @@ from lazyarr.ops.sources import CONSTANT, IOTA, LENGTH
 
 _IN_ORDER = 8
 """Fewer terms are summed from left to right, as NumPy does."""
+_SPECIALISED = ("floor_divide", "remainder", "fmod", "bitwise_and", "bitwise_or", "bitwise_xor")
 
 
 def widened(values: Sequence[Vector]) -> list[Vector]:
@@ -119,9 +120,7 @@ def _opaque(value: Value) -> Value:
 def _is_specialised(node: Node) -> bool:
     """Return whether knowing the right operand makes for far quicker code."""
     name = node.op.name
-    return name == "pow" or (
-        node.dtype.kind in "iu" and name in ("floor_divide", "remainder", "fmod")
-    )
+    return name == "pow" or (node.dtype.kind in "iu" and name in _SPECIALISED)
 
 
 def _packed(elements: Sequence[Value]) -> Value:

@@ -18,6 +18,8 @@ def partial_start(frame: RoutineFrame, how: Accumulation, total: Vector) -> Vect
 
 def merged(frame: RoutineFrame, how: Accumulation, total: Vector, partial: Vector) -> Vector:
     """Return `total` with every lane of `partial` folded in."""
+    if how.packing:
+        return parts(total)[0] + (parts(partial)[0] != 0).count()
     if how.in_order:
         lanes = [
             joined([part.shuffle([i]) for part in parts(partial)]) for i in range(partial.lanes)
