@@ -42,8 +42,8 @@ def adopted(value: Any) -> Any:
         return ordering.laid_out(array, ordering.axes_of(value.shape, value.strides))
     if type(value) is Length:
         return lengths.shown(value)
-    if names := bunch_fields(value):
-        return Bunch(type(value), len(value), {x: adopted(getattr(value, x)) for x in names})
+    if fields := bunch_fields(value):
+        return Bunch(type(value), len(value), {x: adopted(getattr(value, x)) for x in fields})
     if isinstance(value, tuple):
         return like_tuple(value, map(adopted, value))
     if type(value) is list:

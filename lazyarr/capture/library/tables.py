@@ -131,10 +131,11 @@ class Table(OutsideObject):
         return self.as_column().array_function(function, args, kwargs)
 
     def operate(self, name: str, a: Any, b: Any, in_place: bool) -> Any:
-        return (self.as_column() if self._is_column else super()).operate(name, a, b, in_place)
+        operate = self.as_column().operate if self._is_column else super().operate
+        return operate(name, a, b, in_place)
 
     def unary(self, name: str) -> Any:
-        return (self.as_column() if self._is_column else super()).unary(name)
+        return self.as_column().unary(name) if self._is_column else super().unary(name)
 
 
 def _have_same_labels(first: Any, second: Any) -> bool:

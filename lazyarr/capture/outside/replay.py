@@ -152,7 +152,7 @@ class Writer:
         items, position = memory_of(cell).listing or (0, None)
         runs = self._runs.get(items, [])
         if position is None or len(runs) != 1 or self._capture.listings.lists[items] is None:
-            refuse("whether an array that it keeps is also in a list depends on values")
+            refuse("an array that it keeps is read-only, or may also be in a list: take a copy")
         at = self.number(position)
         return f"({runs[0]}[{at}] if 0 <= {at} < len({runs[0]}) else {otherwise})"
 
