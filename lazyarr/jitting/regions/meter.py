@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-_NUMBER, _NUMPY_SCALAR, _VIEW, _UFUNC, _FUNCTION = 30, 100, 150, 500, 2500
+_NUMBER, _NUMPY_SCALAR, _VIEW, _UFUNC, _FUNCTION = 30, 100, 150, 500, 1700
 _DRAW = 250
 """A library's call that gives a Python number."""
 _CACHED = 1 << 17
@@ -110,7 +110,7 @@ def called(value: Any, per_element: float, operand: Any = None, function: Any = 
     is_numpys = type(value) is array or issubclass(type(value), _scalar)
     if is_numpys and type(operand) is array and operand.size > value.size:
         count(per_element * operand.size + 2 * _PER_ROW * value.size)
-    _tally(value, 2 * _UFUNC if type(function) is ufunc else _FUNCTION, per_element)
+    _tally(value, 1.4 * _UFUNC if type(function) is ufunc else _FUNCTION, per_element)
     return value
 
 

@@ -18,7 +18,7 @@ TRACE = 20_000_000
 """What even the smallest trace costs."""
 PER_STATEMENT, PER_NODE = 350_000, 400_000
 """Of capturing a statement, and of planning and compiling a node."""
-LEAST_BUDGET = 150_000_000
+LEAST_BUDGET = 350_000_000
 """What a capture may always take."""
 EAGERNESS = 3.0
 """Code that has run for some time is taken to run this many times as long again."""
@@ -149,9 +149,8 @@ class Ledger:
             self.benefit = missed
         if self.benefit < cost:
             return KEEPS_CHANGING if wasted > 1 else TOO_BRIEF
-        return (
-            None if process.affords(max(self.debt, 0) / 2 + process.import_cost) else OUT_OF_BUDGET
-        )
+        at_risk = max(self.debt, 0) / 2 + process.import_cost + min(cost / 3, _STAKE / 3)
+        return None if process.affords(at_risk) else OUT_OF_BUDGET
 
     def saving(self, gain: float) -> float:
         """Return what a compiled call saves, in place of this much arithmetic."""

@@ -24,7 +24,7 @@ from lazyarr.ops.fft import FFT
 from lazyarr.ops.reductions import MATMUL
 
 _FORGIVEN_FAILURES, _PLANS_FOR_ANY_LENGTH = 2, 2
-_PER_READ, _LOANS = 100, 12_000
+_PER_READ, _LOANS = 150, 25_000
 """What each value that it reads, and borrowing generators, add to a call."""
 _LEAST_SHARE, _LIBRARY_PASSES, _NUMPY_CALL = 0.2, 10, 500
 _MAX_STATEMENTS, _MAX_UNROLLED = 10_000, 32

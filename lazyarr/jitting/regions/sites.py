@@ -50,6 +50,8 @@ STEPPED = Outcome(-2, {})
 _RAN_OUT = -3
 """Where a region resumes if its loop's `else` is due."""
 _MAX_MISSES = 8
+_AFTER_CAPTURE = 0.7
+"""The part of a trace's cost that is still to pay once it is captured."""
 _WORTH_WATCHING = 5000
 """A region that saves less would not repay the watching of the step or call around it."""
 _MANY_STEPS, _MANY_RUNS, _SELDOM = 32, 64, 17
@@ -121,7 +123,7 @@ class _Site:
             )
             return all(x.dtype.isnative for x in arrays) and failure
         is_small = self.ledger.saving(gain) < 0 and not process.compiles_everything
-        if is_small or self.ledger.benefit < self.ledger.cost:
+        if is_small or self.ledger.benefit < _AFTER_CAPTURE * self.ledger.cost:
             process.lost += self.ledger.cost / 8 * self.ledger.is_untried  # its capture
             self.ledger.trials = 0
             return self.agrees(region.span, policy.TOO_SMALL if is_small else policy.TOO_BRIEF)
