@@ -41,6 +41,8 @@ class Declined:
         """The line at which capture expects Python to raise."""
         self.program, self.inputs, self.error = program, inputs, error
         """What has run, and why it failed, if it did."""
+        self.is_fault = False
+        """Whether the compiler itself has failed, which `strict` must not hide."""
         self.rest: Resumption | None = None
         self.is_long = False
         """Whether what is left may be worth compiling again."""

@@ -55,6 +55,8 @@ class Jitted(Transparent):
                 result = self._compiled.resolve(args, kwargs, result)
             if type(result) is not Declined:
                 return result
+            if result.is_fault and self._strict:
+                raise ValueError("jit(strict=True) has failed to compile") from result.error
             if result.program is not None:
                 return failures.run_in_python(self.__wrapped__, args, kwargs, result)
             if self._strict:

@@ -36,6 +36,7 @@ _BYTES_PER_TRACE = 4 << 20
 
 Entry = Callable[[Sequence[Any], dict[str, Any]], Any]
 
+_FAULTS = (AssertionError, AttributeError, ImportError, KeyError, NameError, NotImplementedError)
 _GUARDED = """\
 def call(args, kwargs):
     is_numpy = True
@@ -128,7 +129,10 @@ class GuardedTrace:
                 with signals.unswallowed():
                     call = program.prepare(inputs, admits=lambda: self._admits(args, kwargs))
         except Exception as error:
-            return self.recover(error, None, variables, inputs)
+            declined = self.recover(error, None, variables, inputs)
+            if isinstance(error, _FAULTS):
+                declined.is_fault = True
+            return declined
         if not isinstance(call, Call):
             return publisher.finish(call)
         if current.settings.check and not call.lazy and next(self._runs).bit_count() == 1:

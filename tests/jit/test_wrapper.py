@@ -94,3 +94,13 @@ def test_strict_names_a_line_inside_a_transform():
 
     with pytest.raises(ValueError, match=r"test_wrapper.py:\d+.*eig"):
         strictly(xp.grad(energy))(X)
+
+
+def test_only_strict_shows_a_fault_of_the_compiler(monkeypatch):
+    def broken(job):
+        raise ImportError("part of the compiler is missing")
+
+    monkeypatch.setattr("lazyarr.jitting.program.watched", broken)
+    assert xp.jit(lambda x: x * 2)(np.ones(3)).sum() == 6
+    with pytest.raises(ValueError, match="failed to compile"):
+        xp.jit(lambda x: x * 2, strict=True)(np.ones(3))

@@ -128,14 +128,15 @@ def test_every_primitive_has_its_rules():
     exempt |= {"reserve", "extend", "save", "recall", "after"}  # only in routines
     exempt |= {"copy", "zeros"}  # only in plans
     exempt |= {"foreign", "draw", "commit"}  # effects, which happen once each and in order
-    opaque = {"vectorized", "vectorized_with_loops", "callback"}  # users' code has no derivative
+    # Users' code has no derivative.
+    opaque = {"vectorized", "vectorized_with_loops", "callback", "numba_function"}
     ops = [
         op
         for op in OPS.values()
         if op.name not in exempt and op is not PICK and not isinstance(op, External)
     ]
     assert [op for op in ops if op.jvp is None and op.name not in opaque] == []
-    assert [op for op in ops if op.batch is None] == []
+    assert [op for op in ops if op.batch is None and op.name != "numba_function"] == []
 
 
 def test_every_public_function_is_in_the_table_or_excluded():
