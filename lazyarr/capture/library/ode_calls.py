@@ -41,7 +41,7 @@ def _solver(
     from lazyarr.control.odes import explicit, implicit
 
     y0: Any = _floats(call.named["y0"])
-    y0 = np.atleast_1d(y0) if method == "odeint" else y0
+    y0 = y0.reshape(1) if method == "odeint" and not y0.ndim else y0
     if y0.ndim != 1 or not y0.size:
         refuse(f"the first state under `{call.name}` is no vector")
     if method not in explicit.METHODS + implicit.METHODS:
