@@ -61,7 +61,7 @@ def _solver(
     def at(times: Any) -> Any:
         if times.ndim != 1 or not times.size:
             refuse(f"the times under `{call.name}` are no vector")
-        inputs = [x._node for x in (y0, *span, times, rtol, atol, first_step, max_step)]
+        inputs = [operands.as_node(x) for x in (y0, *span, times, rtol, atol, first_step, max_step)]
         return wrap(solution([*inputs, *constants], system, method))
 
     return at
