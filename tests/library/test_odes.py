@@ -157,6 +157,14 @@ def test_a_jump_that_moves_has_no_slope_but_a_kink_has(method):
     assert_allclose(xp.grad(ramp)(0.8), 0.8, 1e-3)
 
 
+def test_a_pulse_between_the_samples_has_no_slope():
+    def dose(q):
+        found = solve_ivp(lambda t, y: 1.0 * (abs(t - 0.3) < q), (0, 1), [0], max_step=1e-4)
+        return found.y[0, -1]
+
+    assert np.isnan(xp.grad(dose)(2e-4))
+
+
 def test_a_failure_is_nan():
     def blow_up(y0):
         found = solve_ivp(lambda t, y: y * y, (0, 2), y0, t_eval=[0.5, 2])

@@ -147,4 +147,5 @@ def jump_term(
     gap = abs(at(low + width, *chord)[0] - at(low, *chord)[0])
     jumps = differs.column() & (gap > 1e-5 * (abs(before) + abs(after)) + 1e-11)
     sums = (Term(x).reshape((x.size,)).sum(0) for x in changes if x)
-    return (total(*sums) * where(_any(jumps, [0, 1]), math.nan, 0.0)).broadcast_to(shape)
+    is_unknown = _any(jumps, [0, 1]) | (given.max_step * size < abs(length))  # a pulse may hide
+    return (total(*sums) * where(is_unknown, math.nan, 0.0)).broadcast_to(shape)
