@@ -264,6 +264,23 @@ def test_lazy_arguments_explain_and_other_settings(settings):
     assert traces(jitted) == 2
 
 
+@pytest.mark.parametrize(
+    ("f", "error"),
+    [
+        (lambda x: np.uint8(len(x)), OverflowError),
+        (lambda x: np.uint64(100 - len(x)), OverflowError),
+        (lambda x: np.vander(x[:3], 100 - len(x)), ValueError),
+    ],
+)
+def test_a_length_that_numpy_refuses_raises_its_error(f, error):
+    jitted = xp.jit(f)
+    for n in (40, 41, 42):
+        assert_same(jitted(data(n)), f(data(n)))
+    assert traces(jitted) == 2
+    with pytest.raises(error):
+        jitted(data(300))
+
+
 def test_threads_share_a_trace():
     jitted, lengths = xp.jit(lambda x: np.sort(x * 2)[1:], strict=True), range(100, 6000, 37)
     with ThreadPoolExecutor(4) as pool:

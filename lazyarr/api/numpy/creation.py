@@ -96,7 +96,8 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
     if x.ndim != 1:
         raise ValueError(f"vander takes a vector, not shape {x.shape}")
     x = x.astype(np.promote_types(x.dtype, int))
-    factors = where(arange(x.size if N is None else N) == 0, 1, x[:, None])
+    (columns,) = as_shape(x.size if N is None else N)
+    factors = where(arange(columns) == 0, 1, x[:, None])
     powers = cumulative_prod(factors, axis=1)
     return powers if increasing else powers[:, ::-1]
 

@@ -38,7 +38,7 @@ from lazyarr.capture.library.row_format import ArrayMethod, LibraryCall, Order, 
 from lazyarr.capture.memory import ordering
 from lazyarr.capture.outside.lifting import lift_fixed
 from lazyarr.capture.source.ownership import package_of
-from lazyarr.capture.values import numbers
+from lazyarr.capture.values import lengths, numbers
 from lazyarr.capture.values.constness import is_constant, is_python_number, natively
 from lazyarr.capture.values.protocol import Arguments, Keywords, Symbolic, of
 from lazyarr.ir.node import now
@@ -346,7 +346,7 @@ def _check_numbers_fit(call: LibraryCall, result: Any) -> None:
         return
     for name, value in call.named.items():
         is_place = name in rehearsal.SIZES or name in rehearsal.POSITIONS or name in rehearsal.AXES
-        for x in () if is_place or name == "*inputs" else leaves_of(value):
+        for x in () if is_place or name == "*inputs" else map(lengths.shown, leaves_of(value)):
             if is_sequence(x):
                 is_converted = "dtype" in call.named or name in _STORED - {"a"}
             elif is_converted := type(x) is Array and is_python_number(x):
