@@ -65,6 +65,27 @@ def test_arrays_of_any_layout():
         assert xp.jit(totals, strict=True)(X) == totals(X)
 
 
+@numba.njit
+def in_memory_order(x):
+    total = 0.0
+    for v in np.nditer(x):
+        total = total / 2 + v.item()
+    return total
+
+
+@pytest.mark.parametrize(
+    "body", [lambda x: in_memory_order(x), lambda x: x.strides[0], lambda x: x.flags.c_contiguous]
+)
+def test_a_function_that_looks_at_the_layout_gets_the_real_one(body):
+    function = numba.njit(body)
+    same(lambda x: function(x), X)
+    for view in (lambda x: x.T, lambda x: x[::2]):
+        with pytest.raises(ValueError, match="layout"):
+            xp.jit(lambda x, view: function(view(x)), strict=True)(X, view)
+        with pytest.raises(ValueError, match="layout"):
+            xp.jit(lambda x: function(x), strict=True)(view(X))
+
+
 def test_its_exception_leaves_the_earlier_steps():
     def fill(x, out):
         for i in range(len(x)):

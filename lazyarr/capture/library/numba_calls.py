@@ -11,6 +11,7 @@ from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import CannotCapture, python_number, refuse, require
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.library.passing import for_each_type
+from lazyarr.capture.memory import ordering
 from lazyarr.capture.values.instance import OutsideObject
 from lazyarr.capture.values.protocol import Arguments, Keywords, of
 from lazyarr.cpu.llvm import numba_functions
@@ -37,6 +38,9 @@ class NumbaFunction(OutsideObject):
         since, nodes = now(), list(map(self._operand, args))
         if not nodes:
             refuse(f"it calls {self.description}, with no argument")
+        arrays = (x for x, node in zip(args, nodes) if node.ndim)
+        if numba_functions.sees_layout(self.pinned()) and not all(map(_is_dense, arrays)):
+            refuse(f"it passes {self.description}, an array whose layout it may look at")
         types = tuple([x.dtype for x in nodes]), tuple([x.ndim for x in nodes])
         found = _compiled(self.pinned(), *types)
         if isinstance(found, str):
@@ -55,6 +59,11 @@ class NumbaFunction(OutsideObject):
             if node is not None and (is_number or (node.ndim and node.size)):
                 return node
         refuse(f"it passes {self.description}, something other than numbers and filled arrays")
+
+
+def _is_dense(x: Any) -> bool:
+    """Return whether it is laid out as the copy that the function would get."""
+    return type(x) is Array and ordering.is_c_ordered(x) and not ordering.gaps(x)
 
 
 def _boxed(node: Node) -> Array:

@@ -31,6 +31,7 @@ _HARMLESS = re.compile(
     rf"|(numba_)?({'|'.join(dir(math))}|rint|round|fmin|fmax|sincos|exp10)f?"
 )
 """The outside functions that have no effect."""
+_TELL_LAYOUT = frozenset({"as_strided", "ctypes", "flags", "isfortran", "nditer", "strides"})
 
 
 def _numba() -> Any:
@@ -144,6 +145,28 @@ def only_returns(jitted: Any, arrays: int) -> bool:
         and all(sigil == "@" and (x in bodies or _HARMLESS.fullmatch(x)) for sigil, x in calls)
         and not any("numba.dynamic.globals" in body for body in bodies.values())
     )
+
+
+def sees_layout(dispatcher: Any) -> bool:
+    """Return whether it, or a function that it calls, names a way to tell an array's strides."""
+    functions = [dispatcher.py_func]
+    for function in functions:
+        codes = [function.__code__]
+        for code in codes:
+            codes += filter(inspect.iscode, code.co_consts)
+        names = {name for code in codes for name in code.co_names}
+        read = [*map(function.__globals__.get, names)]
+        read += [cell.cell_contents for cell in function.__closure__ or ()]
+        for value in read:
+            if inspect.ismodule(value):
+                read += [x for x in map(vars(value).get, names) if all(x is not y for y in read)]
+            elif callable(value):
+                names.add(getattr(value, "__name__", ""))  # it may be imported under another
+                callee = getattr(value, "py_func", None)
+                functions += [callee] if callee and callee not in functions else []
+        if not _TELL_LAYOUT.isdisjoint(names):
+            return True
+    return False
 
 
 def returns_named_tuple(jitted: Any) -> bool:
