@@ -7,6 +7,7 @@
 - `program`: one trace, and running it on NumPy, lazyarr or Dask arrays.
 - `write_checks`: what is checked before an array's memory is written.
 - `parameters`: the names of parameters, and those that are static or mutable.
+- `depth`: keeps its frames from counting against the recursion limit.
 - `explanation`: what `explain` says of lines and state.
 - `regions`: the compiled stretches of a function that has a break.
 """

@@ -173,6 +173,7 @@ def format_report(seconds: dict[Place, float]) -> str:
     program = ", ".join(f"{by_kind[x]:.2f} s {x}" for x in ("compiled", "plain", "importing"))
     ours = ", ".join(f"{by_kind[x]:.2f} s {text}" for x, text in _OURS.items())
     rows, explained = [f"lazyarr: {total:.2f} s", f"  program: {program}", f"  lazyarr: {ours}"], 0
+    before: list[str] = []
     for (lines, doing), spent in sorted(by_line.items(), key=lambda row: -row[1])[:_ROWS]:
         if spent < _LEAST_SHARE * total:
             break
@@ -182,6 +183,6 @@ def format_report(seconds: dict[Place, float]) -> str:
         )
         if doing == "plain" and spent >= _HOT_SHARE * total and explained < _EXPLAINED:
             why = [f"{'':15}{row}" for row in _explained(callers[lines])]
-            explained += why[0] not in rows
-            rows += why if why[0] not in rows else [f"{'':15}why: as above"] * (rows[-2] in why)
+            rows += why if why != before else [f"{'':15}why: as above"]
+            explained, before = explained + (why != before), why
     return "\n".join(rows)

@@ -96,7 +96,7 @@ class _Account:
 process = _Account()
 
 TOO_SMALL = "it is too small to repay a compiled call"
-TOO_BRIEF = "it has not run long enough to repay compiling"
+TOO_BRIEF = "its own arithmetic has been too little to repay compiling"
 OUT_OF_BUDGET = "lazyarr has spent its budget on other code that did not compile"
 KEEPS_CHANGING = "it keeps needing new traces, since shapes, types or constants change"
 IN_LIBRARIES = (
@@ -117,8 +117,8 @@ class Ledger:
         """What compiling was last expected to save."""
         self.debt = 0.0
         """The part of its last trace's cost that has not been won back."""
-        self.is_untried = False
-        """Whether its trace has been captured for the present call, and has served no other."""
+        self.capturing = 0.0
+        """What its trace has taken to capture for the present call, or 0 if an earlier one did."""
         self.trials = 0
         """How many such traces it has had in a row."""
         self._wasted = 0
@@ -161,11 +161,11 @@ class Ledger:
 
         A first capture fixes every length and integer, and a second frees those that change.
         """
-        if not self.is_untried or gain > self.cost / 8 or process.compiles_everything:
+        if not self.capturing or gain > self.cost / 8 or process.compiles_everything:
             self.trials = 0
             return False
         self.trials += 1
-        process.lost += self.cost / 8 * (self.trials > 1)  # the capture before
+        process.lost += self.capturing * (self.trials > 1)  # as much as the one before
         if self.trials > _MOST_TRIALS:
             self.trials, self._wasted = 0, self._wasted + 3
         else:

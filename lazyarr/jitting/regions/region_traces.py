@@ -67,7 +67,8 @@ class RegionTraces(Compiled):
             nodes = [*at_any_depth(trace.captured.graph.nodes)]
             plans = 1 if trace.captured.symbols is None else _PLANS_FOR_ANY_LENGTH
             ledger.cost = plans * (policy.TRACE + len(nodes) * policy.PER_NODE)
-            sources, ledger.is_untried = trace.captured.sources, experience.statements > 0
+            sources = trace.captured.sources
+            ledger.capturing = experience.statements * policy.PER_STATEMENT
             ledger.reading = _PER_READ * len(sources.variables) + _LOANS * bool(sources.loans)
             if policy.process.compiles_everything or _fusible_share(nodes) > _LEAST_SHARE:
                 return None

@@ -293,7 +293,7 @@ class Rewriter:
             for name, value in ast.iter_fields(node)
             if name != "annotation"
         }
-        new = changed(node, **fields)
+        new: Any = changed(node, **fields)
         if isinstance(node, ast.Call) and not self._is_library(node.func):
             site = self._through_site(node, new, is_sampled=is_sampled)
             if site is not None and is_sampled and counts:

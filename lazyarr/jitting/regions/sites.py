@@ -49,6 +49,7 @@ STEPPED = Outcome(-2, {})
 """Tells a loop that its present step is done."""
 _RAN_OUT = -3
 """Where a region resumes if its loop's `else` is due."""
+_FROM_THE_START = "a loop over these items compiles only from its start, once it has run before"
 _MAX_MISSES = 8
 _AFTER_CAPTURE = 0.7
 """The part of a trace's cost that is still to pay once it is captured."""
@@ -124,7 +125,7 @@ class _Site:
             return all(x.dtype.isnative for x in arrays) and failure
         is_small = self.ledger.saving(gain) < 0 and not process.compiles_everything
         if is_small or self.ledger.benefit < _AFTER_CAPTURE * self.ledger.cost:
-            process.lost += self.ledger.cost / 8 * self.ledger.is_untried  # its capture
+            process.lost += self.ledger.capturing
             self.ledger.trials = 0
             return self.agrees(region.span, policy.TOO_SMALL if is_small else policy.TOO_BRIEF)
         if self.ledger.waits_for_trial(gain):
@@ -349,7 +350,9 @@ class LoopSite(_Site):
                 return False
             self.postpone()
         loop.is_promising = self.is_promising = False
-        if problem := self._find_exits(loop):
+        if not loop.is_resumable():
+            return self.agrees(self._span, _FROM_THE_START)
+        if problem := self._find_exits():
             return self._give_up(problem)
         if sampler.work > policy.LONG_STEP and not takes_all:
             return False
@@ -371,11 +374,9 @@ class LoopSite(_Site):
         findings.obstacles[self._span] = problem
         return False
 
-    def _find_exits(self, loop: RunningLoop) -> Break | None:
+    def _find_exits(self) -> Break | None:
         """Make exits of the statements that are known to break, or return why that will not do."""
         outline = self.outline
-        if not loop.is_resumable():
-            return Break(self._span[:2], "it goes through neither a range, an array nor numbers")
         if problem := outline.barrier(changed(self.node, body=[], orelse=[])):
             return Break(self._span[:2], problem)
         for node in self.node.body:
@@ -551,7 +552,8 @@ class RunningLoop(policy.Progress):
         self._kind: type | None = None
         self._sequences, self._offset = [source] if _is_sequence(source) else [], 0
         if (type(source) is enumerate or type(source) is zip) and not site.shares_iterator:
-            self._kind, parts, *is_strict = source.__reduce__()
+            recipe: Any = source.__reduce__()
+            self._kind, parts, *is_strict = recipe
             if self._kind is enumerate:
                 *parts, self._offset = parts
             self._sequences = [] if is_strict else [x.__reduce__()[1][0] for x in parts]
@@ -634,7 +636,8 @@ class RunningLoop(policy.Progress):
             outcome = site.take_over(self, sys._getframe(1))
             if outcome is not NOTHING:
                 return outcome
-        if sampler.is_winning and site.problem is not None and self.done % _SELDOM:
+        if sampler.is_winning and not (site.is_promising or site.region) and self.done % _SELDOM:
+            site.visits += 1
             return NOTHING  # it needs watching, but no measuring
         if sampler.rest <= 0 or process.compiles_everything:
             self._sample, site.unwatched = sampler.begin(site.unwatched), 0
