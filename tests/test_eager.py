@@ -192,6 +192,7 @@ DIRECT = {
         (lambda f, x: f(x), lambda f, x: f(_matrix(x), 1), lambda f, x: f(x[1])),
     ),
     np.bincount: [lambda f, x: f(x), lambda f, x: f(xp.arange(6) // 2, x, minlength=5)],
+    np.pad: [lambda f, x: f(x, (1, 2)), lambda f, x: f(_matrix(x), 1, mode="edge")],
     np.polyval: [lambda f, x: f(x[:3], x[:4]), lambda f, x: f(x[:1], x[2])],
     **dict.fromkeys(
         (np.median, np.tril, np.triu), (lambda f, x: f(x), lambda f, x: f(_matrix(x), 1))

@@ -6,7 +6,7 @@ from typing import Any, overload
 import numpy as np
 
 from lazyarr.api.arrays import operands, views
-from lazyarr.api.arrays.array import Array
+from lazyarr.api.arrays.array import SCALAR, Array
 from lazyarr.api.arrays.cell import Link
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.era import era
@@ -61,12 +61,22 @@ def _without_evaluation(x: Array) -> NDArray | None:
 
 
 def small_result(x: Array) -> NDArray | None:
-    """Return the result for a small `x` that shares no memory, if that needs no node."""
+    """Return the result for a small `x`, if that needs no node."""
+    if x._held is None and x._kind is SCALAR:
+        return np.array(x._data)
     cell = x._cell
-    if x._step is None and x._shown is None:
+    if cell.root is not cell or cell._node is not None:
+        return None
+    is_whole = x._step is None and x._shown is None
+    if cell.link is Link.NUMPY and is_whole:
+        return cell.memory  # type: ignore[no-any-return]
+    if is_whole:
         return cell.lend()
-    is_own = cell.root is cell and cell._node is None and not cell.is_borrowed
-    return np.array(x._data) if is_own and x._era is era.now else None
+    if x._era is not era.now or not x._data.flags.writeable:
+        return None
+    if cell.link is Link.NUMPY:
+        return x._data[...]  # type: ignore[no-any-return]
+    return None if cell.is_borrowed else np.array(x._data)
 
 
 def borrowed_memory(x: Array) -> NDArray | None:

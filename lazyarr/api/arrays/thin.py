@@ -275,8 +275,9 @@ def item_reader(otherwise: Function) -> Function:
     def get_item(self: Array, index: Any, /) -> Any:
         now, kind, key = era.now, type(index), index
         if self._kind is not ARRAY:
-            is_whole = self._era is now and kind is tuple and not index
-            return owning(self._data) if is_whole else otherwise(self, index)
+            if self._era is now and (index is Ellipsis or (kind is tuple and not index)):
+                return owning(self._data[index])
+            return otherwise(self, index)
         if self._era is now:
             memory = self._data
         elif (era.holds and not is_on()) or (memory := stored(self)) is None:

@@ -25,7 +25,17 @@ from lazyarr.ops.elementwise import Elementwise
 from lazyarr.ops.standard_cases import STANDARD_CASES
 from lazyarr.runtime.settings import current
 
-_AS_IN_SCIPY = {"betainc", "entr", "erf", "expit", "rel_entr", "stdtr", "xlog1py", "xlogy"}
+_AS_IN_SCIPY = {
+    "betainc",
+    "betaincc",
+    "entr",
+    "erf",
+    "expit",
+    "rel_entr",
+    "stdtr",
+    "xlog1py",
+    "xlogy",
+}
 _FEW = 1024
 """For more elements, a kernel soon overtakes SciPy's loops."""
 _REFUSED_KEYWORDS = frozenset({"like", "out", "overwrite_input", "subok", "where"})
@@ -246,6 +256,18 @@ def _along_size(x: Any, indices: Any, axis: Any = -1) -> int:
     return int(math.prod(lengths))
 
 
+def _padded_size(x: Any, pad_width: Any, mode: str = "constant", **options: Any) -> int:
+    if any(np.any(value) for value in options.values()):  # NumPy wraps what does not fit
+        raise Unfit
+    return int(math.prod([length + 2 * int(np.max(pad_width)) for length in x.shape]))
+
+
+def _norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    if ord != 2 or x.dtype.kind != "f":
+        return np.linalg.vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)
+    return np.sqrt(np.add.reduce(x * x, axis, None, None, keepdims))
+
+
 def _stable(sort: Function) -> Function:
     return lambda x, axis=-1, *, stable=True: sort(x, axis, stable=stable is None or stable)
 
@@ -299,7 +321,7 @@ _FOURIER = ("fft", "ifft", "rfft", "irfft")
 _NO_LARGER = (
     *(np.column_stack, np.concatenate, np.copy, np.count_nonzero, np.cumprod, np.cumsum),
     *(np.cumulative_prod, np.cumulative_sum, np.hstack, np.roll, np.stack, np.trace, np.vstack),
-    *(np.fft.fftshift, np.fft.ifftshift, np.searchsorted, np.linalg.norm, np.linalg.vector_norm),
+    *(np.fft.fftshift, np.fft.ifftshift, np.searchsorted, np.linalg.norm),
 )
 FUNCTIONS: dict[Any, Function] = {
     **{ufunc: f if ufunc.nin == 1 else broadcasting(f) for ufunc, f in _UFUNCS.items()},
@@ -330,6 +352,8 @@ FUNCTIONS: dict[Any, Function] = {
     np.median: _real(lambda x, axis=None, *, keepdims=False: np.median(x, axis, keepdims=keepdims)),
     np.polyval: _bounded(np.polyval, lambda p, x: x.size if p.ndim == 1 and p.size else -1),
     **{f: _bounded(f, lambda x, k=0: x.size if x.ndim > 1 else -1) for f in (np.tril, np.triu)},
+    np.pad: _bounded(np.pad, _padded_size),
+    np.linalg.vector_norm: _norm,
     np.astype: _astype,
     np.clip: _clip,
     np.diff: lambda x, n=1, axis=-1: np.diff(x, n, axis),
