@@ -162,7 +162,8 @@ def copy(self: Array, order: str = "C") -> Array:
         return copied
     copied = moving.copied(self)
     copied._kind = self._kind
-    return following(moving.laid_out(copied, order), _copy, (self, order), {})
+    following(moving.laid_out(copied, order), _copy, (self, order), {})
+    return copied
 
 
 @method

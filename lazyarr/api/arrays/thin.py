@@ -347,7 +347,9 @@ def item_writer(otherwise: Function) -> Function:
                     casting: Any = "same_kind" if memory.dtype.kind in "fc" else "safe"
                     if not np.can_cast(values.dtype, memory.dtype, casting):
                         raise Unfit
-            key, has_arrays = (index, False) if type(index) is int else _key(index)
+            has_arrays = False
+            if type(index) is not int:
+                key, has_arrays = _key(index)
             if has_arrays:
                 _check_selection(memory, key)
                 # With repeated positions, NumPy's result depends on the strides of the operands.

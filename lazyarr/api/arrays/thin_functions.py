@@ -38,6 +38,8 @@ _AS_IN_SCIPY = {
 }
 _FEW = 1024
 """For more elements, a kernel soon overtakes SciPy's loops."""
+_sum: Function = np.add.reduce
+_vecdot: Function = np.vecdot
 _REFUSED_KEYWORDS = frozenset({"like", "out", "overwrite_input", "subok", "where"})
 
 
@@ -135,7 +137,7 @@ def _test(fold: Function) -> Function:
 def _mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     if x.dtype.kind != "f" or not x.size:
         return _real(np.mean)(x, axis, keepdims=keepdims)
-    total = np.add.reduce(x, axis, None, None, keepdims)
+    total = _sum(x, axis, None, None, keepdims)
     return total / (x.size // total.size)
 
 
@@ -147,7 +149,7 @@ def _variance(
     if count <= 0 or (ddof and correction):
         raise Unfit
     deviations = x - centre
-    return np.add.reduce(deviations * deviations, axis, None, None, keepdims) / count
+    return _sum(deviations * deviations, axis, None, None, keepdims) / count
 
 
 def _where(mask: Any, x: Any, y: Any) -> Any:
@@ -265,7 +267,7 @@ def _padded_size(x: Any, pad_width: Any, mode: str = "constant", **options: Any)
 def _norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     if ord != 2 or x.dtype.kind != "f":
         return np.linalg.vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)
-    return np.sqrt(np.add.reduce(x * x, axis, None, None, keepdims))
+    return np.sqrt(_sum(x * x, axis, None, None, keepdims))
 
 
 def _stable(sort: Function) -> Function:
@@ -292,7 +294,7 @@ _UFUNCS: dict[Any, Function] = {
     np.floor_divide: floor_divide,
 }
 _REDUCTIONS: dict[Any, Function] = {
-    np.sum: _total(np.add.reduce),
+    np.sum: _total(_sum),
     np.prod: _total(np.multiply.reduce),
     np.max: _extreme(np.maximum.reduce),
     np.min: _extreme(np.minimum.reduce),
@@ -343,7 +345,7 @@ FUNCTIONS: dict[Any, Function] = {
         for f in (np.sum, np.prod, np.max, np.min, np.mean, np.var, np.std, np.argmax, np.argmin)
     },
     np.take_along_axis: _bounded(np.take_along_axis, _along_size),
-    np.vecdot: _bounded(lambda a, b, *, axis=-1: np.vecdot(a, b, axis=axis), _joint_size),
+    np.vecdot: _bounded(lambda a, b, *, axis=-1: _vecdot(a, b, axis=axis), _joint_size),
     np.tile: _bounded(np.tile, lambda x, reps: x.size * _size(reps)),
     np.repeat: _bounded(np.repeat, lambda x, repeats, axis=None: x.size * operator.index(repeats)),
     np.bincount: _bounded(
