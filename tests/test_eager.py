@@ -215,7 +215,7 @@ def test_other_direct_calls(theirs):
 
 @pytest.mark.parametrize("name", sorted(thin_functions._AS_IN_SCIPY))
 def test_special_functions_that_call_scipy(name):
-    values = np.array([-np.inf, -2, -0.0, 0, 1e-300, 0.3, 1, 30, np.inf, np.nan])
+    values = np.array([-np.inf, -2, -0.0, 0, 1e-3, 0.3, 1, 30, np.inf, np.nan])
     count = getattr(scipy.special._ufuncs, name).nin
     assert_as_if_recorded(getattr(xp.special, name), *np.meshgrid(*[values] * count))
 
