@@ -409,3 +409,36 @@ def test_a_rule_that_loops_in_python_is_compiled_when_hot(name, monkeypatch):
         for _ in range(20):
             np.testing.assert_allclose(f(x).compute(), first, atol=1e-14)
     assert len(jobs) == 1
+
+
+def _steps(x):
+    x += 1
+    x[0] = x[1]
+    return xp.sum(xp.reshape(xp.sin(x * x)[::2], (2, -1)), axis=0) + xp.ptp(x)
+
+
+def test_what_a_signal_handler_raises_is_not_taken_for_numpys_refusal():
+    """A profiler stands in for the signal, which comes as each call of NumPy's returns."""
+
+    def handler(frame, event, function):
+        is_numpys = event == "c_return" and function.__name__ == "run"
+        if is_numpys and next(calls) == stop:
+            raised.append(stop)
+            raise TimeoutError
+
+    for _ in range(300):
+        _steps(xp.zeros(8))
+    for stop in itertools.count():
+        x, calls, raised, caught = xp.zeros(8), itertools.count(), [], []
+        sys.setprofile(handler)
+        try:
+            _steps(x)
+        except TimeoutError:
+            caught.append(stop)
+        finally:
+            sys.setprofile(None)
+        assert caught == raised
+        assert float(x[1]) <= 1
+        if not raised:
+            break
+    assert stop > 4

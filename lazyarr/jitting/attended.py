@@ -15,11 +15,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lazyarr.capture.context import WrongGuess
-from lazyarr.jitting import signals
 from lazyarr.jitting.changes import Changes, contents
 from lazyarr.jitting.declined import Declined, Resumption
 from lazyarr.jitting.program import Call, Program
 from lazyarr.jitting.publishing import Publisher
+from lazyarr.runtime import signals
 from lazyarr.runtime.stops import Checkpoint, Stopped
 
 _SECONDS_BETWEEN_PAUSES = 0.1

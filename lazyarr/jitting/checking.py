@@ -19,13 +19,13 @@ from lazyarr.floats.events import holds_users_graphs, rebuilt
 from lazyarr.ir.facts import is_reproducible
 from lazyarr.ir.graph import Graph
 from lazyarr.ir.node import PICK, MultiOp, Node
-from lazyarr.jitting import signals
 from lazyarr.jitting.declined import Declined
 from lazyarr.jitting.differences import differences
 from lazyarr.jitting.explanation import line_ranges
 from lazyarr.jitting.program import Call, Program
 from lazyarr.ops.elementwise import MULTIPLY
 from lazyarr.ops.sources import EMPTY, constant
+from lazyarr.runtime import signals
 from lazyarr.runtime.explain.profile import same_layout
 from lazyarr.runtime.interpreter import Interpreter
 from lazyarr.runtime.stops import Checkpoint, Stopped

@@ -9,7 +9,6 @@ from lazyarr.capture.captured import Broken
 from lazyarr.capture.context import CannotCapture, Experience, WrongGuess
 from lazyarr.capture.entry import capture_call
 from lazyarr.ir.facts import at_any_depth
-from lazyarr.jitting import signals
 from lazyarr.jitting.declined import MISS, Declined
 from lazyarr.jitting.parameters import Parameters
 from lazyarr.jitting.program import Program, is_lazy_array
@@ -21,6 +20,7 @@ from lazyarr.jitting.traces import (
     Traces,
 )
 from lazyarr.jitting.turns import in_turn
+from lazyarr.runtime import signals
 from lazyarr.runtime.compile import without_collection
 
 if TYPE_CHECKING:

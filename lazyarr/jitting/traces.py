@@ -19,11 +19,11 @@ from lazyarr.capture.outside.guards import Sources
 from lazyarr.capture.outside.symbols import guard_conditions
 from lazyarr.ir.length import hint
 from lazyarr.ir.trace import Origin, user_line
-from lazyarr.jitting import signals
 from lazyarr.jitting.attended import Attendance
 from lazyarr.jitting.declined import MISS, Declined
 from lazyarr.jitting.program import Call, Program
 from lazyarr.jitting.publishing import Publisher, Replays
+from lazyarr.runtime import signals
 from lazyarr.runtime.settings import current
 from lazyarr.runtime.stops import Stopped
 

@@ -34,6 +34,7 @@ from lazyarr.ops.sources import BUFFER, External
 from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.float_errors import as_recorded, listen
 from lazyarr.runtime.settings import current
+from lazyarr.runtime.signals import pass_interruption
 
 MAX_WORK = 8 * SMALL
 _MAX_NODES = 64
@@ -73,8 +74,9 @@ def compute_now(root: Node) -> tuple[NDArray, Entry] | None:
             if heard:
                 _report_errors_of(list(order), root)
             return result
-        except Exception:  # it is raised again for whoever reads the value
+        except Exception as error:  # it is raised again for whoever reads the value
             take_heard()
+            pass_interruption(error)
             return None
 
 

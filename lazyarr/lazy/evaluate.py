@@ -17,6 +17,7 @@ from lazyarr.lazy.keep import Verdict, worth_storing
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.lazy.pending import become_buffer, ledger_of
 from lazyarr.ops.sources import BUFFER, External, external_among
+from lazyarr.runtime.signals import pass_interruption
 from lazyarr.schedule.job import Job
 
 _MAX_GATHERED_ELEMENTS = 1 << 20
@@ -96,7 +97,8 @@ def _run(
             borrowed.verify(checks)  # the change may be the cause
             raise
         borrowed.verify(checks)  # only now, to find a change during the run too
-    except Exception:
+    except Exception as error:
+        pass_interruption(error)
         if not is_overtaken():
             raise
     if is_overtaken():

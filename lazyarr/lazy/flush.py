@@ -1,7 +1,6 @@
 """When a pending graph is evaluated although nobody has asked for its value."""
 
 import collections
-import contextlib
 import itertools
 import threading
 import weakref
@@ -13,6 +12,7 @@ from lazyarr.lazy.evaluate import materialise
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.lazy.pending import BYTES_PER_TICK, is_held, ledger_of, memory_beneath
 from lazyarr.ops.sources import external_among
+from lazyarr.runtime.signals import pass_interruption
 
 MAX_NODES = 2048
 """A longer graph is flushed, after at most as many nodes again."""
@@ -124,5 +124,7 @@ def flush_quietly(roots: list[Node]) -> None:
     with graph_lock:
         if not roots or external_among(toposort(roots)):
             return
-    with contextlib.suppress(Exception):  # it is raised again for whoever reads that value
+    try:
         materialise(roots)
+    except Exception as error:  # it is raised again for whoever reads that value
+        pass_interruption(error)

@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 from lazyarr.capture.source.ownership import OUR_FOLDER, is_users_file
 from lazyarr.ir.equality import exact_equality
-from lazyarr.jitting import signals
 from lazyarr.jitting.regions import findings, policy
 from lazyarr.jitting.regions.findings import Lines
 from lazyarr.jitting.regions.region import Region
+from lazyarr.runtime import signals
 
 _PERIOD, _SILENCE = 0.002, 0.012
 _ROWS, _EXPLAINED, _LEAST_SHARE, _HOT_SHARE = 10, 4, 0.01, 0.03

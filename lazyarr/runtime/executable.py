@@ -26,6 +26,7 @@ from lazyarr.runtime.blas import limited_blas
 from lazyarr.runtime.copies import original_of, store_changes, working_copy
 from lazyarr.runtime.plan_calls import UNUSED, PlanCalls
 from lazyarr.runtime.settings import current
+from lazyarr.runtime.signals import pass_interruption
 from lazyarr.runtime.small_runs import small_runner
 from lazyarr.runtime.stops import Observer, Stopped
 from lazyarr.schedule.fusion import LibraryCall
@@ -291,6 +292,7 @@ class Executable:
             try:  # NumPy's own error is more exact: it has the index, or the user's own exception
                 interpret(graph.nodes, dict(zip(graph.parameters, bases)), graph.outputs)
             except Exception as error:
+                pass_interruption(error)
                 return error
         if status not in self._blame:
             return MemoryError("Unable to allocate memory for a derivative's tape or a journal")

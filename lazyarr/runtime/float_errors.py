@@ -5,7 +5,6 @@ wrong. They are also raised by work that Python would not do, or does in silence
 then evaluated again, with care, and that decides what is reported.
 """
 
-import contextlib
 import functools
 import time
 import warnings
@@ -27,6 +26,7 @@ from lazyarr.ir.trace import modes_of
 from lazyarr.ops.resizing import Resizing
 from lazyarr.runtime.any_length import AnyLength
 from lazyarr.runtime.executable import Executable
+from lazyarr.runtime.signals import pass_interruption
 from lazyarr.runtime.small_runs import with_watch
 from lazyarr.runtime.stops import Observer, Stopped
 from lazyarr.schedule.job import Job
@@ -219,8 +219,10 @@ class Watch:
         """Evaluate the graph by NumPy, or compiled if it must be: that gives one of each kind."""
         if not self._is_loop and all(x.nbytes <= _MAX_INTERPRETED_BYTES for x in graph.nodes):
             found: list[Event] = []
-            with contextlib.suppress(Exception):  # the run itself has raised it
+            try:
                 listening_interpreter(graph, found.extend)(*arguments)
+            except Exception as error:  # the run itself has raised it
+                pass_interruption(error)
             return found
         from lazyarr.floats.checked_graphs import with_checks
 
@@ -239,7 +241,8 @@ class Watch:
                     break
                 events.append(trapped.event)
                 kinds &= ~trapped.event.kind
-            except Exception:
+            except Exception as error:
+                pass_interruption(error)
                 break
             finally:
                 take_alarms()

@@ -13,6 +13,7 @@ from lazyarr.ir.trace import recording
 from lazyarr.lazy.checksum import memory_order
 from lazyarr.nested import map_nested
 from lazyarr.ops.movement import PERMUTE, inverse
+from lazyarr.runtime.signals import pass_interruption
 
 _MODEL_LENGTH = 3
 
@@ -31,7 +32,8 @@ def following(result: Any, function: Callable[..., Any], args: Any, kwargs: dict
     try:
         models, options = map_nested(_model, Array | np.ndarray, (args, kwargs))
         example = LISTENING.copy().run(function, *models, **options)
-    except Exception:  # an option does not fit the models
+    except Exception as error:  # an option does not fit the models
+        pass_interruption(error)
         return result
     finally:
         take_heard()

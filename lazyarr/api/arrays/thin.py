@@ -21,6 +21,7 @@ from lazyarr.lazy.eager import is_on, report_heard
 from lazyarr.lazy.history import attention
 from lazyarr.lazy.lock import graph_lock
 from lazyarr.lazy.threshold import small
+from lazyarr.runtime.signals import pass_interruption
 
 Function = Callable[..., Any]
 
@@ -106,7 +107,10 @@ def call(function: Function, record: Function, args: Any, kwargs: dict[str, Any]
             report_heard()
         if value.dtype not in _DTYPES or value is values[0]:
             return None
-    except Exception:
+    except Unfit:
+        return None
+    except Exception as error:
+        pass_interruption(error)
         return None
     result = owning(value)
     if attention.left and attention.spend():
@@ -125,7 +129,8 @@ def unary(function: Function, otherwise: Function) -> Function:
                     value = _run(function, x._data)
                     if heard:
                         report_heard()
-                except Exception:
+                except Exception as error:
+                    pass_interruption(error)
                     return otherwise(x)
                 if value.dtype is not _FLOAT16:
                     new = _new(Array)
@@ -162,7 +167,8 @@ def binary(function: Function, otherwise: Function, *, swaps: bool = False) -> F
             value = _run(function, b, a) if swaps else _run(function, a, b)
             if heard:
                 report_heard()
-        except Exception:
+        except Exception as error:
+            pass_interruption(error)
             return otherwise(self, other)
         new = _new(Array)
         new._data, new._era, new._held = value, now, None
@@ -210,7 +216,8 @@ def view(function: Function, record: Function, x: Any, *options: Any) -> Array |
     data = x._data
     try:
         value = function(data, *options)
-    except Exception:
+    except Exception as error:
+        pass_interruption(error)
         return None
     if type(value) is not _ndarray or not 0 < value.size <= small.size:
         return None
@@ -304,7 +311,10 @@ def item_reader(otherwise: Function) -> Function:
                         rerecording.note_call(new, otherwise, (self, rerecording.as_key(index)), {})
                     return new
             value = memory[key]
-        except Exception:
+        except Unfit:
+            return otherwise(self, index)
+        except Exception as error:
+            pass_interruption(error)
             return otherwise(self, index)
         new = _new(Array)
         if type(value) is not _ndarray:
@@ -357,7 +367,10 @@ def item_writer(otherwise: Function) -> Function:
                 values = np.array(values, order="C") if type(values) is _ndarray else values
             elif memory.size > small.size and memory[key].size > small.size:
                 raise Unfit
-        except Exception:
+        except Unfit:
+            return otherwise(self, index, value)
+        except Exception as error:
+            pass_interruption(error)
             return otherwise(self, index, value)
         before = None
         if attention.left and attention.spend():
@@ -401,7 +414,8 @@ def _write(x: Array, function: Function, values: Any, record: Function, before: 
             target = memory if (lens := x._lens) is None else through(lens, memory)
         try:
             _run(function, target, *values)
-        except Exception:
+        except Exception as error:
+            pass_interruption(error)
             return False
         if cell is not None:
             cell.history = None

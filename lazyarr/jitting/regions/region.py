@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 from lazyarr import on_demand
 from lazyarr.capture.source import syntax
 from lazyarr.capture.source.liveness import Names, read_names
-from lazyarr.jitting import signals
 from lazyarr.jitting.regions import findings
 from lazyarr.jitting.regions.findings import Break, Failure
 from lazyarr.jitting.regions.outline import Block, Outline, live_before
 from lazyarr.jitting.regions.policy import Ledger, process
 from lazyarr.jitting.regions.syntax_building import Builder, compile_function
+from lazyarr.runtime import signals
 
 if TYPE_CHECKING:
     from lazyarr.jitting.regions.region_traces import RegionTraces

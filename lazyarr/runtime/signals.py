@@ -170,3 +170,9 @@ def is_interruption(error: BaseException) -> bool:
         if code is Hold._release.__code__ or any(x is stopped for x in given):
             return True
     return False
+
+
+def pass_interruption(error: Exception) -> None:
+    """Raise `error` again if it is a handler's, which no second attempt would bring back."""
+    if is_interruption(error):
+        raise error
