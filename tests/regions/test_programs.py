@@ -221,6 +221,10 @@ CALLERS = {
         assert b"lazyarr." not in cloudpickle.dumps(relax)
         installed.Caller(relax)
         assert relax.__code__ is code
+        installed.Caller(relax)
+        print(sorted(inspect.getclosurevars(relax).unbound))
+        installed.Caller(relax)
+        assert dict(inspect.getmembers(relax))["__code__"] is code
         def double(x):
             return 2 * x + abs(x)
         installed.Caller(double)

@@ -19,6 +19,8 @@ _COMPUTING = frozenset(
 )
 _BLIND_READERS = ("inspect", "lazyarr.jitting.regions.twins", __name__)
 """A twin's signature, file and first line are those of its original."""
+_INSPECTING_CODE = ("getclosurevars", "_getmembers")
+"""Those of `inspect` that go through the names in the code, or hand it on."""
 
 _lent: weakref.WeakKeyDictionary[Any, tuple[types.CodeType, types.CodeType]]
 _lent = weakref.WeakKeyDictionary()
@@ -38,10 +40,15 @@ def lend_code(function: types.FunctionType, twin: types.CodeType) -> None:
         _lent[function], function.__code__ = (function.__code__, twin), twin
 
 
+def _is_blind(frame: types.FrameType) -> bool:
+    is_listed = frame.f_globals.get("__name__") in _BLIND_READERS
+    return is_listed and frame.f_code.co_name not in _INSPECTING_CODE
+
+
 def _before_reading(event: str, args: tuple[Any, ...]) -> None:
     if event == "object.__getattr__" and args[1] == "__code__" and args[0] in _lent:
         function, frame = args[0], sys._getframe().f_back
-        if frame is None or frame.f_globals.get("__name__") not in _BLIND_READERS:
+        if frame is None or not _is_blind(frame):
             original, twin = _lent.pop(function, (None, None))
             if function.__code__ is twin:
                 function.__code__ = original
