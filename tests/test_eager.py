@@ -283,6 +283,15 @@ def test_small_work_records_nothing(line, length):
     assert calls < 60
 
 
+@pytest.mark.parametrize("join", ["array", "stack", "concatenate"])
+def test_many_small_arrays_are_joined_without_a_node_each(join):
+    rows = [xp.arange(100.0) + i for i in range(1000)]
+    assert calls_and_nodes(lambda: getattr(xp, join)(rows))[1] == 0
+    joined = getattr(xp, join)(rows)
+    rows[0][0] = -1
+    assert_array_equal((joined * 2).compute().reshape(-1, 100)[:, 0], 2 * np.arange(1000))
+
+
 def test_a_large_array_that_takes_many_small_writes_is_stored():
     x, expected = xp.zeros((300, 300)), np.zeros((300, 300))
     for array, i in itertools.product((x, expected), range(1, 100)):

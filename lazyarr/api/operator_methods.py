@@ -28,6 +28,7 @@ def _recorded(op: Elementwise | str, left: Any, right: Any) -> Any:
 
 
 _ON_VALUES: dict[Elementwise | str, Function] = {
+    "matmul": thin_functions.product,
     scalar.POW: thin_functions.power,
     scalar.FLOOR_DIVIDE: thin_functions.floor_divide,
 }
@@ -43,7 +44,7 @@ def _method(
 ) -> Function:
     """Define an operator, which is `recorded` unless its operands are small and stored."""
     compute = _ON_VALUES.get(op, python)
-    checked = thin_functions.product if op == "matmul" else thin.broadcasting(compute)
+    checked = compute if op == "matmul" else thin.broadcasting(compute)
 
     def general(self: Array, other: Any, /) -> Any:
         pair = (other, self) if swaps else (self, other)
@@ -64,7 +65,7 @@ def _method(
                 return answer
         return adopted(dispatch.foreign_operator(python, *pair))
 
-    return method(general if op == "matmul" else thin.binary(compute, general, swaps=swaps), name)
+    return method(thin.binary(compute, general, swaps=swaps), name)
 
 
 def _binary(name: str, op: Elementwise | str, mirror: str, *, swaps: bool = False) -> Function:
@@ -84,7 +85,7 @@ def _arithmetic(name: str, op: Elementwise | str) -> None:
     """Define the plain, reflected and in-place methods of an operator."""
     python, python_in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
     plain = _binary(name, op, f"r{name}")
-    overwrites = op != "matmul" and op not in _ON_VALUES
+    overwrites = op not in _ON_VALUES
 
     def recorded(self: Array, other: Any, /) -> Any:
         answer = _recorded(op, other, self)

@@ -35,7 +35,7 @@ def as_key(index: Any) -> tuple[Any, ...]:
 
 def note_call(result: Array, record: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
     """Remember that `record` gives `result` lazily."""
-    if args and type(args[0]) is list and len(args[0]) > LENGTH:
+    if args and type(args[0]) in (list, tuple) and len(args[0]) > LENGTH // 4:
         return
     arguments = _noted((args, tuple(kwargs.items())))
     if result._kind is ARRAY or any(_entries_in(arguments)):

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from lazyarr.api.arrays import rerecording
-from lazyarr.api.arrays.array import ARRAY, SCALAR, WEAK, Array, indexed, owning
+from lazyarr.api.arrays.array import ARRAY, SCALAR, WEAK, Array, indexed, over, owning
+from lazyarr.api.arrays.cell import Cell
 from lazyarr.api.arrays.views import through
 from lazyarr.ir.dtypes import DTYPES, NDArray
 from lazyarr.ir.era import era
@@ -35,6 +36,9 @@ _BOUNDS = _INTEGERS | {type(None)}
 OPTIONS = {*_NUMBERS, type(None), str, type, *map(type, DTYPES)}
 """The types of the arguments that NumPy is given as they are."""
 _MAX_NESTING = 4
+_FEW_ITEMS = 8
+_MANY_ITEMS = 256
+"""Recording this many small arrays takes longer than joining them, however large the result."""
 _ndarray, _new = np.ndarray, object.__new__
 _run = LISTENING.copy().run
 """It raises while another thread is inside, which leaves the work to the general forms."""
@@ -84,10 +88,19 @@ def _plain(x: Any, limit: int = 0, depth: int = _MAX_NESTING) -> Any:
     elif kind is _ndarray:
         if x.size <= limit and x.dtype in _DTYPES:
             return x
+    elif (kind is tuple or kind is list) and len(x) > _MANY_ITEMS and type(x[0]) is Array:
+        return [_plain(item, 0, 0) for item in x]
     elif (kind is tuple or kind is list) and depth and len(x) <= limit:
-        if _NUMBERS.issuperset(map(type, x)):
+        if len(x) > _FEW_ITEMS and _NUMBERS.issuperset(map(type, x)):
             return x
-        return kind([_plain(item, limit // len(x), depth - 1) for item in x])
+        items = []
+        for item in x:
+            if type(item) is Array and item._held is None and item._kind is SCALAR:
+                item = item._data
+            elif type(item) not in _NUMBERS:
+                item = _plain(item, limit // len(x), depth - 1)
+            items.append(item)
+        return items if kind is list else tuple(items)
     raise Unfit
 
 
@@ -112,7 +125,7 @@ def call(function: Function, record: Function, args: Any, kwargs: dict[str, Any]
     except Exception as error:
         pass_interruption(error)
         return None
-    result = owning(value)
+    result = owning(value) if value.size <= small.size else over(Cell.of_memory(value))
     if attention.left and attention.spend():
         rerecording.note_call(result, record, args, kwargs)
     return result
