@@ -132,6 +132,34 @@ def test_complex_elements_side_by_side():
         check(compiled, function, z[1:], out[:-1])
 
 
+def best_split(table, cost):
+    for span in range(2, len(table)):
+        for i in range(len(table) - span):
+            for k in range(i + 1, i + span):
+                table[i, i + span] = max(table[i, i + span], table[i, k] + table[k, i + span] - 7)
+            table[i, 0] -= cost[span]
+
+
+def reads_its_own_total(table, cost):
+    for i in range(len(table)):
+        for k in range(i + 3):
+            table[i, 5] += table[i, k % 9] & 3
+
+
+def keeps_each_total(table, cost):
+    for i in range(len(table)):
+        for k in range(i - 2):
+            table[i, 5] = cost[k % 30] = table[i, 5] // 2 + k
+
+
+@pytest.mark.parametrize("function", [best_split, reads_its_own_total, keeps_each_total])
+def test_an_element_that_every_step_updates(function):
+    compiled, table = xp.jit(function, strict=True), np.arange(3600).reshape(60, 60) * 37 % 11
+    for cost in (np.arange(60), np.arange(40)):
+        check(compiled, function, table, cost)
+    assert function is not best_split or has_lanes(compiled, table, cost)
+
+
 def test_only_the_last_write_of_a_step_reaches_the_next():
     def function(x):
         for i in range(1, len(x) - 1):

@@ -64,8 +64,6 @@ def _truncate(x: Value, dtype: DType) -> Value:
     through = INT32 if np.can_cast(dtype, INT32) else INT64
     lowest = np.iinfo(through).min
     whole, is_outside = x.convert("fptosi", through), ~(abs(x) < -lowest)
-    if x.lanes == 1:  # the instruction itself raises the flag, since no mask can hold it back
-        return cast_real(is_outside.select(lowest, whole), dtype)
 
     def with_lowest() -> Value:
         insist_on(whole)

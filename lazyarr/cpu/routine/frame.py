@@ -84,6 +84,8 @@ class RoutineFrame:
         self.function, self.tables, self.ranges = function, tables, tables.routine.ranges
         self.values: dict[Node, list[Vector]] = {}
         """The elements of each value in registers, in C order."""
+        self.packs: dict[Node, Value | None] = {}
+        """The tiny arrays that were computed as one vector, and with None, their operands."""
         self.lanes = 1
         self.loops = 0
         """How many loops the code that is being emitted is in."""

@@ -99,11 +99,18 @@ def _elementwise(frame: RoutineFrame, node: Node) -> list[Vector]:
             frame.fail_if(wrong, node)
         return result
 
-    is_real = all(x.dtype.kind == "f" for x in (node, *node.inputs))
-    is_costly = node.op.cost >= DIVISION and is_real and not can_fail(node)
-    if len(distinct) > 1 and is_costly and frame.lanes == 1:
-        result = apply([_packed(column) for column in zip(*distinct.values())])
+    is_real = all(x.dtype.kind == "f" for x in (node, *node.inputs)) and not can_fail(node)
+    packs = [frame.packs.get(x) if len(distinct) == node.size else None for x in node.inputs]
+    goes_on = any(pack is not None for pack in packs) and all(
+        x in frame.packs or len(set(map(id, each))) == 1 for x, each in zip(node.inputs, operands)
+    )
+    frame.packs.pop(node, None)
+    if len(distinct) > 1 and is_real and (node.op.cost >= DIVISION or goes_on) and frame.lanes == 1:
+        columns = zip(packs, zip(*distinct.values()))
+        result = apply([_packed(column) if pack is None else pack for pack, column in columns])
         assert isinstance(result, Value)
+        if len(distinct) == node.size:
+            frame.packs = dict.fromkeys(node.inputs) | frame.packs | {node: result}
         results: list[Vector] = [result.shuffle([lane]) for lane in range(len(distinct))]
     else:
         results = [apply(call) for call in distinct.values()]
