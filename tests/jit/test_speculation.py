@@ -64,3 +64,12 @@ def test_as_for_numpys_arrays(name):
 def test_the_rest_is_a_break(function):
     with pytest.raises(ValueError, match="cannot compile"):
         xp.jit(function, strict=True)(VECTOR)
+
+
+def test_a_read_only_result_stays_so():
+    def freedom(x):
+        return stats.ttest_1samp(x, 0.0).df
+
+    assert xp.jit(freedom)(ROWS).flags.writeable == freedom(ROWS).flags.writeable
+    statistic = xp.jit(lambda x: stats.ttest_1samp(x, 0.0).statistic, strict=True)(ROWS)
+    np.testing.assert_allclose(statistic, stats.ttest_1samp(ROWS, 0.0).statistic)

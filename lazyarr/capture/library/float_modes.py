@@ -76,6 +76,24 @@ def keep_if_it_raises(value: Any) -> None:
         capture.scopes[-1].fallible += [node] * bool(node.inputs and node.dtype.kind in "fc")
 
 
+def refuse_if_errors_raise(name: str) -> None:
+    """For a function of a library's whose compiled form meets other errors than its own does."""
+    if not (capture := current()).is_guarded or capture.is_transformed:
+        return
+    own = recording.modes or CALLERS
+    if None in own[:4]:
+        callers = capture.callers_modes
+        same_settings = Is(ResultOf(SETTINGS.get), SETTINGS.get())
+        capture.sources.guard(AnyOf(same_settings, Equals(ResultOf(_raising), _raising(callers))))
+        own = own.within(callers)
+    if any(_raising(own)):
+        refuse(f"only Python can tell which floating-point errors `{name}` raises")
+
+
+def _raising(modes: Modes | None = None) -> tuple[bool, ...]:
+    return tuple(mode in ("raise", "call", "log") for mode in (modes or current_modes())[:4])
+
+
 def calling(function: Any) -> contextlib.AbstractContextManager[None]:
     """Return the context in which to record a call of one of NumPy's functions."""
     if function is not np.where and function is not np.select:

@@ -123,7 +123,7 @@ def _dirichlet_parts(alpha: Any) -> tuple[Any, ...]:
     if (floats := _floats(alpha)).ndim != 1:
         refuse("the parameters of a Dirichlet distribution are no vector")
     where_valid(floats, floats > 0)
-    return (floats,)
+    return (alpha if type(alpha) is Array else floats,)  # SciPy keeps one of any dtype
 
 
 def _dirichlet(x: Any, alpha: Any) -> Any:
@@ -143,7 +143,7 @@ def _dirichlet(x: Any, alpha: Any) -> Any:
 
 
 def _multinomial_parts(n: Any, p: Any) -> tuple[Any, ...]:
-    given, p = real(p), _floats(p)
+    given, p = real(p), _floats(p).copy()
     if not p.ndim:
         refuse("the probabilities of a multinomial distribution are no vector")
     slack = 10 * np.finfo(np.result_type(given.dtype, np.float32)).eps

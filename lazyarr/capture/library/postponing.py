@@ -84,12 +84,16 @@ def _function_of_arrays(function: Any, arguments: Any, kinds: list[Kind]) -> Fun
     code = (lambda f, args, kwargs: f(*args, **kwargs)).__code__
     # The library's warnings name the caller's line.
     from_there = types.FunctionType(code.replace(co_filename=file, co_firstlineno=line), {})
+    left_to_python = (FloatingPointError,) if current().can_start_over else ()
 
     def call(*arrays: Any) -> Any:
         given = map(_as_given, arrays, kinds)
         args, kwargs = map_nested(lambda _: next(given), _Open, arguments)
-        with np.errstate(**modes):
-            return from_there(function, args, kwargs)
+        try:
+            with np.errstate(**modes):
+                return from_there(function, args, kwargs)
+        except left_to_python as error:  # it would pass for one of lazyarr's own checks
+            raise RunPlain(str(error)) from None
 
     return call
 

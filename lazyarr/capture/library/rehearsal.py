@@ -202,6 +202,9 @@ def conformed_in_full(call: LibraryCall, arrays: Sequence[Array], result: Any) -
     if not _are_alike(ours, theirs[0]):
         refuse(f"`{call.name}` gives another kind of result for NumPy's arrays")
     ours = _matched(call, arrays, ours, [*runs], theirs)
+    for x, model in zip(leaves_of(ours), leaves_of(theirs[0])):
+        if type(model) is np.ndarray and not model.flags.writeable:
+            sharing.forbid_writes(x._cell, "it writes to an array that is read-only")
     return dataclasses.replace(result, fields=dict(zip(result.fields, ours))) if is_bunch else ours
 
 

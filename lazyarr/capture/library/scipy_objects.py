@@ -15,6 +15,7 @@ from lazyarr.api.arrays import sparse_operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import current, guard, refuse
 from lazyarr.capture.library.adoption import adopted
+from lazyarr.capture.library.float_modes import refuse_if_errors_raise
 from lazyarr.capture.library.passing import for_each_type, leaves_of
 from lazyarr.capture.library.rehearsal import warnings_as_breaks
 from lazyarr.capture.memory import ordering
@@ -124,6 +125,7 @@ class Distribution(_WithDensity):
 
         def action(given: Arguments, keywords: Keywords) -> Any:
             if not all(map(is_constant, leaves_of((given, keywords)))):
+                refuse_if_errors_raise(name)
                 return _in_c_order(densities.call(self._name, name, given, keywords))
             if name.removeprefix("log") not in _METHODS:
                 refuse(f"it calls the method `{name}` of {self.description}")
@@ -157,6 +159,8 @@ class Frozen(Symbolic):
     kwargs: Keywords
     evaluate: Callable[[str, Any], Any]
     """Takes the name of a method, and the point."""
+    contents: list[Any] | None = None
+    """What its arguments held, if SciPy computes with them as it freezes them."""
     description = "a frozen distribution"
     is_unique = True
 
@@ -168,8 +172,17 @@ class Frozen(Symbolic):
         return self.evaluate(name, _point(name, args, kwargs))
 
     def make(self, writer: Writer, name: str) -> None:
+        if (then := self.contents) is not None:
+            now = _contents(self.args, self.kwargs)
+            if len(now) != len(then) or not all(map(operator.is_, now, then)):
+                refuse("it keeps a frozen distribution, and changes what that was made from")
         args, kwargs = map(writer.value, (tuple(self.args), tuple(self.kwargs.items())))
         writer.lines.append(f"{name} = {writer.value(self.maker)}(*{args}, **dict({kwargs}))")
+
+
+def _contents(args: Arguments, kwargs: Keywords) -> list[Any]:
+    leaves = leaves_of(opened((tuple(args), kwargs)))
+    return [x._cell.node if type(x) is Array else x for x in leaves]
 
 
 def _joint(kind: type) -> Any:
@@ -181,6 +194,7 @@ def _joint(kind: type) -> Any:
 def _joint_density(family: Any, parts: Sequence[Any], method: str, x: Any) -> Any:
     if method.removeprefix("log") != family.density:
         refuse(f"`{method}` of a multivariate distribution is not compiled")
+    refuse_if_errors_raise(method)
     with quietly():
         value = for_each_type(lambda given, _: family.logarithm(*given), (x, *parts), {})
         value = np.exp(value) if method == family.density else value
@@ -198,7 +212,8 @@ class JointDistribution(_WithDensity):
         with quietly():
             given, keywords = opened((tuple(args), kwargs))
             parts = family.prepared(*given, **keywords)
-        return Frozen(self, args, kwargs, functools.partial(_joint_density, family, parts))
+        density = functools.partial(_joint_density, family, parts)
+        return Frozen(self, args, kwargs, density, _contents(args, kwargs))
 
     def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
         if not args and "x" not in kwargs:

@@ -6,7 +6,7 @@ import copy
 import functools
 import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,6 +31,9 @@ from lazyarr.capture.values.protocol import (
     of,
     opened,
 )
+
+if TYPE_CHECKING:
+    from lazyarr.capture.outside.replay import Writer
 
 _OPERATORS = frozenset({"add", "sub", "mul", "truediv", "pow", "matmul", *operators.MIRRORED})
 _FOLDS = frozenset({"sum", "prod", "mean", "min", "max", "var", "std"})
@@ -60,6 +63,16 @@ _TAKING_VALUES = frozenset(
 class Table(OutsideObject):
     """A `DataFrame` or a `Series`. Whatever would need its labels is a break."""
 
+    _picked_as: tuple[Table, str] | None = None
+
+    def spelled(self, writer: Writer) -> str:
+        return writer.made(self) if self._picked_as else super().spelled(writer)
+
+    def make(self, writer: Writer, name: str) -> None:
+        assert self._picked_as is not None
+        table, key = self._picked_as
+        writer.lines.append(f"{name} = {writer.value(table)}[{key!r}]")
+
     def _part(self, key: Any, value: Any, place: Expression, label: str) -> Any:
         if key not in self.reads:
             self.reads[key] = lift(value, current().sources.read(place, self.source.label + label))
@@ -68,10 +81,12 @@ class Table(OutsideObject):
     def _values(self, name: str) -> Any:
         """Whether a write to these would show in the table depends on how pandas holds it."""
         read = operator.attrgetter(name) if name == "values" else operator.methodcaller(name)
+        is_reread = (name,) in self.reads
         values = self._part((name,), natively(read, self.value), ResultOf(read, self.source), "")
         if type(values) is not Array:
             refuse(f"`{self.source.label}` does not hold NumPy's numbers")
         sharing.forbid_writes(values._cell, "it writes to the values of a table")
+        sharing.memory_of(values._cell).is_reread = is_reread
         return values[...]
 
     def _to_numpy(self, dtype: Any = None, copy: Any = False) -> Any:
@@ -117,7 +132,10 @@ class Table(OutsideObject):
         if type(key) is not str or self._is_series or key not in self.value:
             refuse("it takes from a table what is not one of its columns")
         column, place = self.value[key], ResultOf(operator.getitem, self.source, key)
-        return copy.copy(self._part(("item", key), column, place, f"[{key!r}]"))  # a new object
+        picked = copy.copy(self._part(("item", key), column, place, f"[{key!r}]"))  # a new object
+        if isinstance(picked, Table):
+            picked._picked_as = self, key
+        return picked
 
     def length(self) -> Any:
         return self._part("length", len(self.value), LengthOf(self.source), "'s length")

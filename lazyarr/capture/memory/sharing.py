@@ -106,6 +106,8 @@ class Memory:
     """For a result of lazyarr's own functions, which may be returned in any order."""
     is_mapped = False
     """Whether it is a caller's `np.memmap`, whose class NumPy passes on."""
+    is_reread = False
+    """Whether it stands for several reads of a table, each of which may give a new array."""
     may_be_listed = False
     """Whether a list may hold it already: it is a carry, or has been appended."""
 

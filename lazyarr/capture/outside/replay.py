@@ -203,6 +203,8 @@ class Writer:
             if is_shared and not (ownership and ownership.is_known):
                 refuse("an array that outlives the call may be a view of one from outside")
             first, *more = arrays.values()
+            if more and memory_of(cell).is_reread:
+                refuse("whether two reads of a table's values share memory depends on pandas")
             if more and not (given or cell.node.ndim):
                 refuse("it keeps both an array without axes and a view of that")
             bases[cell] = self._names[id(first)]
