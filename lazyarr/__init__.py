@@ -4,11 +4,8 @@ import sys as _sys
 
 # Under `python -m lazyarr`, a file such as `token.py` in the working folder must not be taken for
 # the standard module. The command then puts the program's folder in this place.
-_is_command = _sys.argv[:1] == ["-m"] and _sys.orig_argv[-len(_sys.argv)] in (
-    "lazyarr",
-    "-mlazyarr",
-)
-if _is_command and not _sys.flags.safe_path:
+_command = _sys.orig_argv[-len(_sys.argv) :][:1] if _sys.argv[:1] == ["-m"] else []
+if _command in (["lazyarr"], ["-mlazyarr"]) and not _sys.flags.safe_path:
     _sys.path[0] = __path__[0] + "/__main__.py"
 
 # ruff: noqa: E402
