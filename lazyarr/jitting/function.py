@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import threading
 import types
 from collections.abc import Callable, Iterable
 from typing import Any, overload
@@ -37,8 +38,8 @@ class Jitted(Transparent):
         self._strict = strict
         is_bound = isinstance(function, types.MethodType | functools.partial | staticmethod)
         self._binds = hasattr(type(function), "__get__") and not is_bound
-        self._plain_calls = 0
-        """Those that are under way."""
+        self._plain_calls = self._plain_thread = 0
+        """Those that are under way, and the last thread to have made one."""
         self._rest = 0
         """How many more calls go straight to the function, which has never been compiled."""
 
@@ -51,7 +52,8 @@ class Jitted(Transparent):
             function = self.__wrapped__
         else:
             result = self._compiled.latest(args, kwargs)
-            if type(result) is Declined:
+            # Inside a recursion that runs plain, each level would get a trace of its own.
+            if type(result) is Declined and (result.program or not self._is_in_recursion()):
                 result = self._compiled.resolve(args, kwargs, result)
             if type(result) is not Declined:
                 return result
@@ -71,10 +73,14 @@ class Jitted(Transparent):
         finally:
             self._plain_calls -= 1
 
+    def _is_in_recursion(self) -> bool:
+        return self._plain_calls > 0 and self._plain_thread == threading.get_ident()
+
     def _plain(self, declined: Declined) -> Any:
         """Return what makes a call that has not run compiled."""
-        regions = on_demand.module(REGIONS)
-        if self._plain_calls or (declined.problem and not self._compiled.history.count):
+        regions, is_recursive = on_demand.module(REGIONS), self._is_in_recursion()
+        self._plain_thread = threading.get_ident()
+        if is_recursive or (declined.problem and not self._compiled.history.count):
             self._rest = regions.lend_rest(self.__wrapped__)
         if self._rest > 0:
             return self.__wrapped__

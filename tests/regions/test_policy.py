@@ -194,3 +194,15 @@ def test_the_account_ends_captures_that_come_to_nothing(load, counted, monkeypat
     lazyarr.jit(module.f)(np.ones(20_000))
     assert 0 < len(captures) < 5
     assert policy.OUT_OF_BUDGET in findings.reasons.values()
+
+
+def test_a_plain_recursion_gets_no_trace_for_each_level(load, counted):
+    module = load("""
+        import lazyarr
+        @lazyarr.jit
+        def fib(n):
+            return n if n < 2 else fib(n - 1) + fib(n - 2)
+    """)
+    captures = counted(Compiled, "capture")
+    assert module.fib(20) == 6765
+    assert len(captures) <= 3

@@ -9,6 +9,7 @@ import operator
 import sys
 import types
 from collections.abc import Iterator
+from threading import get_ident
 from typing import Any, NamedTuple
 
 from lazyarr.capture.source.liveness import read_names
@@ -147,6 +148,7 @@ class StatementSite(_Site):
         """The site of the next statement, if that has one."""
         self._size, self._prints = size, printing_line([node]) == node.lineno
         self._start = self._mark = self._runs = self._extent = self._whole_extent = 0.0
+        self._finisher = 0
         self._built: tuple[Region, Block] | None = None
         self._resume, self._traces, self._gain = 0, 0, 0.0
 
@@ -159,6 +161,7 @@ class StatementSite(_Site):
         if outcome is NOTHING and self.is_head and self.visits >= self.next_look:
             outcome = self._look(sys._getframe(1), cells)
         self._start, self._traces, self._mark = meter.gain, meter.traces, meter.extent
+        self._finisher = 0
         return outcome
 
     def done(self, result: Any = None) -> Any:
@@ -177,7 +180,9 @@ class StatementSite(_Site):
             meter.gain += size
             self.missed += meter.gain - self._start
         self._runs += weight
-        if self._traces != meter.traces:
+        # One thread finishes it twice in a row only in a recursion, whose counts would overlap.
+        is_recursive, self._finisher = self._finisher == get_ident(), get_ident()
+        if is_recursive or self._traces != meter.traces:
             self.missed = self._runs = 0.0
         meter.overhead += _STATEMENT
         return result

@@ -50,7 +50,7 @@ class Twin:
         """Those before it was rewritten: all, and those from watched lines."""
         self.missed = 0.0
         """The arithmetic that its calls have run plain."""
-        self._rest = self._credited = 0
+        self._rest = self._credited = self._active = 0
 
     def build(self, function: types.FunctionType, eagerness: float = policy.EAGERNESS) -> None:
         self.is_settled, original = True, function.__code__
@@ -79,11 +79,14 @@ class Twin:
         try:
             sys._getframe(max(sys.getrecursionlimit() - _HEADROOM, 0))
         except ValueError:
-            return self.sampler.begin(rest)
+            self._active += 1
+            # In a recursion, the weights of its levels would multiply.
+            return self.sampler.begin(rest if self._active == 1 else 0)
         self.rests = countdown(_HEADROOM)
         return None
 
     def end(self, start: tuple[float, ...]) -> None:
+        self._active -= 1
         self.sampler.end(start, _CALL)
         meter.extent += self.sampler.extent
         self.missed += self.sampler.gain
@@ -95,8 +98,9 @@ class Twin:
         """Count calls that are not watched."""
         if calls > 0:
             self._credited += calls
-            self.missed += calls * self.sampler.gain
-            self.sampler.credit(calls)
+            if not self._active:  # or a recursion's samples would feed on each other
+                self.missed += calls * self.sampler.gain
+                self.sampler.credit(calls)
 
     def lend_rest(self) -> int:
         """Return how many calls a caller may make of the original without asking."""
