@@ -200,7 +200,7 @@ def test_the_gradient_of_a_branching_loop_takes_linear_work(backend):
 def test_asking_for_a_traced_value_raises_needs_value():
     for transform in (xp.vmap, xp.grad):
         with pytest.raises(NeedsValue) as caught:
-            transform(lambda x: print() or x.sum() * float(x.sum()))(np.ones(3))
+            transform(lambda x: id(x) and x.sum() * float(x.sum()))(np.ones(3))
         assert caught.value.action == "float()"
 
 

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 import lazyarr
 
 ROOT = Path(lazyarr.__file__).parent
-FILES = [path for path in ROOT.rglob("*.py") if "capture" not in path.parts]
+FILES = list(ROOT.rglob("*.py"))
 
 # Each of these is one subject, with a file in each layer that it passes through.
 SUBJECTS = {
