@@ -165,3 +165,14 @@ def test_items_that_are_one_array_stay_so(plain):
         for item in log:
             item += 1
     assert_same(*logs)
+
+
+def test_a_loop_may_append_a_view_of_its_own_array():
+    def tails(z):
+        rows = []
+        while z[0] < 50:
+            z = z * 2 + 1
+            rows.append((z + 1)[1:])
+        return np.array(rows)
+
+    assert np.array_equal(lazyarr.jit(tails, strict=True)(np.ones(3)), tails(np.ones(3)))

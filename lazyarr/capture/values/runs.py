@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lazyarr.api.arrays import views
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context
 from lazyarr.capture.context import CaptureAgain, Raised, current, refuse
@@ -306,7 +307,7 @@ def snapshot(item: Any) -> Any:
         if type(part) is Array and part._kind is Kind.ARRAY:
             if part._cell in current().arrays or memory_of(part._cell).ownership:
                 refuse("how often it appends an array from outside depends on values")
-            if part._view and not part.flags.writeable:  # type: ignore[attr-defined]
+            if views.is_broadcast(part._view):
                 refuse("how often it appends a read-only view depends on values")
             for cell in (part._cell, *sharing.partners(part._cell)):
                 sharing.forbid_writes(cell, "it writes to an array that a loop has put in a list")
