@@ -157,6 +157,54 @@ def test_a_jump_that_moves_has_no_slope_but_a_kink_has(method):
     assert_allclose(xp.grad(ramp)(0.8), 0.8, 1e-3)
 
 
+def _doses(t, q):
+    given = 0.0
+    for k in range(20):  # too many to unroll
+        given += t > q + k
+    return given
+
+
+def _doses_so_far(t, q):
+    given, next_time = 0.0, q
+    while next_time < t:
+        given, next_time = given + 1, next_time + 1
+    return given
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [
+        lambda t, q: int(t / q),
+        lambda t, q: np.argmax(np.array([t, q])),
+        lambda t, q: np.array([1.0, 3, 5])[np.searchsorted(q * np.array([1, 2]), t)],
+        lambda t, q: np.arctan2(q - t, -1),
+        lambda t, q: np.copysign(1, t - q),
+        lambda t, q: (t - q) / abs(t - q),
+        _doses,
+        _doses_so_far,
+    ],
+)
+def test_a_jump_is_found_however_it_is_written(rate):
+    def level(q):
+        return solve_ivp(lambda t, y: rate(t, q) - y, (0, 2), [0]).y[0, -1]
+
+    assert np.isnan(xp.grad(level)(0.7))
+
+
+def test_a_loop_may_have_kinks_and_jumps_that_stay():
+    def level(q):
+        def rate(t, y):
+            total = 0.0
+            for k in range(20):  # too many to unroll
+                total += (q + k - t if t < q + k else 0) * (k == 0) + q * (t > k + 1)
+            return total
+
+        return solve_ivp(rate, (0, 2), [0], rtol=1e-6).y[0, -1]
+
+    with xp.config(backend="numba"):
+        assert_allclose(xp.grad(level)(0.8), 1.8, 1e-2)
+
+
 def test_a_pulse_between_the_samples_has_no_slope():
     def dose(q):
         found = solve_ivp(lambda t, y: 1.0 * (abs(t - 0.3) < q), (0, 1), [0], max_step=1e-4)
