@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from lazyarr.capture.source import syntax
 from lazyarr.capture.source.ownership import OUR_FOLDER
 from lazyarr.jitting import depth, regions
-from lazyarr.jitting.regions import callbacks, twins
+from lazyarr.jitting.regions import lending, twins
 from lazyarr.programs import ending
 from lazyarr.programs.imports import keep_apart
 from lazyarr.programs.options import OPTIONS, applied
@@ -121,7 +121,7 @@ def _run(module: types.ModuleType, program: Program, options: list[str]) -> None
     vars(module).update({"__annotations__": {}} if "__annotations__" in launcher else {})
     vars(module)["__builtins__"] = builtins
     sys.modules["__main__"] = module
-    callbacks.follow_into_workers(twins.adopt)
+    lending.follow_into_workers(twins.adopt)
     atexit.register(ending.skip_collection)
     with applied(options):
         depth.discount_stack()

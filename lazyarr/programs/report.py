@@ -37,14 +37,14 @@ _UNSEEN = "it runs once, has little arithmetic, or is called where lazyarr does 
 
 
 @exact_equality
-class Place(NamedTuple):
+class Activity(NamedTuple):
     doing: str
     lines: Lines | None = None
     callers: tuple[tuple[str, int], ...] = ()
     """The line itself, and then those of the calls that led to it."""
 
 
-def _place(frame: FrameType) -> Place | None:
+def _place(frame: FrameType) -> Activity | None:
     """Return what a thread is doing, from its innermost frame."""
     if frame.f_lasti <= 2 and frame.f_back:  # Python has only now looked for signals
         frame = frame.f_back
@@ -53,9 +53,9 @@ def _place(frame: FrameType) -> Place | None:
     for each, line in traceback.walk_stack(frame):
         code, is_innermost = each.f_code, not lines
         if code is Region.compile.__code__ or code.co_name in ("executable_for", "capture_call"):
-            return Place("compiling")
+            return Activity("compiling")
         if code is Region.run.__code__ and is_innermost:
-            return Place("compiled", each.f_locals["self"].span)
+            return Activity("compiled", each.f_locals["self"].span)
         if code.co_filename.startswith(OUR_FOLDER + "jitting") and is_innermost:
             doing = "watching" if "regions" in code.co_filename else "compiled"
         elif code.co_filename.startswith("<frozen importlib") and doing == "plain":
@@ -63,11 +63,11 @@ def _place(frame: FrameType) -> Place | None:
         elif line and _is_shown(code.co_filename):
             lines.append((code.co_filename, line))
             if doing == "watching":
-                return Place(doing)
+                return Activity(doing)
     if not lines:
         return None
     doing = "importing" if doing == "imported" else doing
-    return Place(doing, Lines(*lines[0], lines[0][1]), tuple(lines))
+    return Activity(doing, Lines(*lines[0], lines[0][1]), tuple(lines))
 
 
 def _is_shown(filename: str) -> bool:
@@ -81,7 +81,7 @@ class _Profile:
     signal takes the samples, and the thread only while the program waits or is in native code."""
 
     def __init__(self) -> None:
-        self.seconds: dict[Place, float] = collections.defaultdict(float)
+        self.seconds: dict[Activity, float] = collections.defaultdict(float)
         self._last = self._signalled = time.perf_counter()
         self._is_busy = False
         self.stopped, self.finished = threading.Event(), threading.Event()
@@ -160,7 +160,7 @@ def _explained(callers: tuple[tuple[str, int], ...]) -> list[str]:
     return [f"why: {why or _UNSEEN}", *(f"change: {text}" for text in advice[:1])]
 
 
-def format_report(seconds: dict[Place, float]) -> str:
+def format_report(seconds: dict[Activity, float]) -> str:
     total = sum(seconds.values())
     by_kind: dict[str, float] = collections.defaultdict(float)
     by_line: dict[tuple[Lines, str], float] = collections.defaultdict(float)

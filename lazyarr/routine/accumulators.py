@@ -7,8 +7,17 @@ from lazyarr.ir.node import Node
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.python_numbers import CHECKED_ADD, CHECKED_SUBTRACT
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.routine.packing import packing
-from lazyarr.routine.steps import Accumulation, Branch, Carry, Commit, Compute, Loop, Step, operands
+from lazyarr.routine.compaction import packing
+from lazyarr.routine.steps import (
+    Accumulation,
+    Branch,
+    Carry,
+    CommitPoint,
+    Compute,
+    Loop,
+    Step,
+    operands,
+)
 
 _ADDITIONS = (UNORDERED_ADD, scalar.ADD, scalar.SUBTRACT, CHECKED_ADD, CHECKED_SUBTRACT)
 _SUBTRACTIONS = (scalar.SUBTRACT, CHECKED_SUBTRACT)
@@ -125,7 +134,7 @@ class _RunningTotal:
                 return False
             choices = zip(step.results, *(arm.results for arm in step.arms))
             return all(self._chooses(step.predicate, *choice) for choice in choices)
-        if isinstance(step, Commit) or not self.reaches(operands(step)):
+        if isinstance(step, CommitPoint) or not self.reaches(operands(step)):
             return True
         return isinstance(step, Compute) and self._computes(step.node)
 

@@ -6,7 +6,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ops.effects import CHECK, FOREIGN, KEEP
 from lazyarr.routine.steps import (
     Branch,
-    Commit,
+    CommitPoint,
     Compute,
     Loop,
     OutsideCall,
@@ -58,7 +58,7 @@ def _link(
             else:
                 needs[step] += filter(None, [node.params["reel"].root])
                 needs.setdefault(node.params["reel"], []).append(step)
-        elif isinstance(step, Commit):
+        elif isinstance(step, CommitPoint):
             needs[step] += operands(step)
             roots.append(step)
         elif isinstance(step, Branch):

@@ -15,7 +15,7 @@ from lazyarr.ops.effects import CHECK
 from lazyarr.routine.fallible import may_fail
 from lazyarr.routine.steps import (
     Branch,
-    Commit,
+    CommitPoint,
     Compute,
     Load,
     Loop,
@@ -40,7 +40,7 @@ def settle_commits(routine: Routine) -> None:
             _lift_commit(loop, routine)
     _Failures(routine).before(routine.body, False)
     _choose(routine.body, None, routine)
-    for commit in (step for step in walk(routine.body) if isinstance(step, Commit)):
+    for commit in (step for step in walk(routine.body) if isinstance(step, CommitPoint)):
         for view in filter(None, commit.places):
             view.slot.is_committed = True
     _Protection(routine).after(routine.body, routine.kept_arguments)
@@ -55,13 +55,13 @@ def _lift_commit(loop: Loop, routine: Routine) -> None:
     head: list[Step] = []
     needed = set()
     for step in reversed(loop.body):
-        if isinstance(step, Commit) and step.is_head:
+        if isinstance(step, CommitPoint) and step.is_head:
             head, needed = [step], set(operands(step))
         elif isinstance(step, Compute | Load) and step.node in needed:
             head.insert(0, step)
             needed.update(operands(step))
     for body in (body for step in walk([loop]) for body in bodies(step)):
-        body[:] = [step for step in body if not isinstance(step, Commit)]
+        body[:] = [step for step in body if not isinstance(step, CommitPoint)]
     if not any(may_fail(step, routine.ranges) for step in head):
         loop.head = head
 
@@ -78,7 +78,7 @@ class _Failures:
         for step in reversed(steps):
             if fails:
                 exposed.add(step)
-            if isinstance(step, Commit):
+            if isinstance(step, CommitPoint):
                 fails = fails and step.unless is not None
             elif isinstance(step, Branch):
                 fails = any([self.before(arm.body, fails) for arm in step.arms])  # noqa: C419
@@ -103,7 +103,7 @@ def _preempted(steps: Sequence[Step]) -> set[Step]:
     """Return the checks that never fail, since an exit has left on the same condition."""
     conditions, found = set(), set[Step]()
     for step in steps:
-        if isinstance(step, Commit) and step.unless is not None:
+        if isinstance(step, CommitPoint) and step.unless is not None:
             conditions.add(step.unless)
         elif isinstance(step, Compute) and step.node.op is CHECK:
             found.update([step] * (step.node.inputs[0] in conditions))
@@ -119,14 +119,14 @@ def _choose(steps: list[Step], around: Loop | None, routine: Routine) -> None:
                 step.head.clear()
         for body in bodies(step):
             _choose(body, step if isinstance(step, Loop) else around, routine)
-        if isinstance(step, Commit) and step.unless is None:
+        if isinstance(step, CommitPoint) and step.unless is None:
             step.is_recorded = step in routine.exposed and routine.is_careful
             if step.is_head and around is not None:
                 step.pauses = any(is_watched(loop, ranges) for loop in _loops([around]))
                 is_hidden = not around.head and step_work(around, ranges) >= _HIDES_A_RECORD
                 step.is_recorded |= step in routine.exposed and is_hidden
     steps[:] = [
-        x for x in steps if not isinstance(x, Commit) or x.is_recorded or x.pauses or x.unless
+        x for x in steps if not isinstance(x, CommitPoint) or x.is_recorded or x.pauses or x.unless
     ]
 
 
@@ -139,7 +139,7 @@ class _Protection:
     def after(self, steps: Sequence[Step], held: frozenset[Slot]) -> frozenset[Slot]:
         routine = self._routine
         for step in steps:
-            if isinstance(step, Commit) and step.is_recorded:
+            if isinstance(step, CommitPoint) and step.is_recorded:
                 held = routine.kept_arguments.union(x.slot for x in step.places if x)
             elif isinstance(step, Swap):
                 other = {step.first: step.second, step.second: step.first}

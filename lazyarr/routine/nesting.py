@@ -31,7 +31,7 @@ from lazyarr.routine.steps import (
     Arm,
     Branch,
     Carry,
-    Commit,
+    CommitPoint,
     Compute,
     Loop,
     OutsideCall,
@@ -208,7 +208,7 @@ class Nesting:
         if node.op is COMMIT:
             if self._commits is not None:
                 untouched = [self._parameters[i] for i in self._commits[node.params["number"]]]
-                self._scopes[-1].steps.append(Commit(node, untouched))
+                self._scopes[-1].steps.append(CommitPoint(node, untouched))
             return {0: node.inputs[0]}
         return self._external(node, used)
 

@@ -17,7 +17,7 @@ from lazyarr.routine.independence import (
 from lazyarr.routine.ranges import LinearForm, Ranges
 from lazyarr.routine.steps import (
     Branch,
-    Commit,
+    CommitPoint,
     Compute,
     Load,
     Loop,
@@ -167,7 +167,7 @@ class _Lanes:
                         varying.add(result)
             elif isinstance(step, Taping):
                 varying.add(step.node)
-            elif not isinstance(step, Commit):
+            elif not isinstance(step, CommitPoint):
                 self._scalar_cost += scalar_runs * own_work(step)
                 if step in self._packed:
                     self._vector_cost += runs * _ACROSS_LANES

@@ -21,7 +21,7 @@ from lazyarr.routine.slots import SlotPool, parallel_move
 from lazyarr.routine.steps import (
     TINY,
     Branch,
-    Commit,
+    CommitPoint,
     Compute,
     Copy,
     Kernels,
@@ -173,7 +173,7 @@ class BodyPlanner:
             self._external(task)
         elif isinstance(task, Taping):
             (self._reserve if "reel" in task.node.params else self._access_tape)(task)
-        elif isinstance(task, Commit):
+        elif isinstance(task, CommitPoint):
             self._commit(task)
         elif isinstance(task, Loop):
             self._loop(task, reads)
@@ -365,7 +365,7 @@ class BodyPlanner:
             planner.registers(saved[0])
             self.steps.append(Write(SCATTER(table, saved[0], position, combine=None), slot))
 
-    def _commit(self, commit: Commit) -> None:
+    def _commit(self, commit: CommitPoint) -> None:
         planner = self.planner
         for node in filter(None, [commit.unless, *(address for address, _ in commit.marks)]):
             planner.registers(node)

@@ -16,7 +16,7 @@ from lazyarr.routine.steps import (
     Arm,
     Branch,
     Carry,
-    Commit,
+    CommitPoint,
     Compute,
     Load,
     Loop,
@@ -40,7 +40,7 @@ def sum_in_registers(steps: list[Step], ranges: Ranges) -> None:
         later: list[Step] = [_deferred(write, step) for write in _fixed_sums(step, ranges)]
         for read, write in _fixed_updates(step, ranges):
             earlier.append(first := Compute(read.node.with_inputs(read.node.inputs), read.table))
-            step.body[:] = [x for x in step.body if not (x is read or isinstance(x, Commit))]
+            step.body[:] = [x for x in step.body if not (x is read or isinstance(x, CommitPoint))]
             last = _carried(write, step, read.node, first.node, write.node.inputs[1])
             if write.mask:  # perhaps no step has stored anything
                 last.mask = NOT_EQUAL(last.node.inputs[1], first.node)
@@ -56,7 +56,9 @@ def sum_in_registers(steps: list[Step], ranges: Ranges) -> None:
 def _fixed_updates(loop: Loop, ranges: Ranges) -> list[tuple[Compute, Write]]:
     """The loop will lose its commit, so it must be brief and must not fail."""
     body = loop.body
-    if not all(isinstance(x, Compute | Write | Commit) and not may_fail(x, ranges) for x in body):
+    if not all(
+        isinstance(x, Compute | Write | CommitPoint) and not may_fail(x, ranges) for x in body
+    ):
         return []
     if (ranges.bounds(loop.counter)[1] + 1) * step_work(loop, ranges) > BRIEF:
         return []

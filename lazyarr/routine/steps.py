@@ -175,7 +175,7 @@ class OutsideCall:
 
 
 @dataclass(eq=False)
-class Commit:
+class CommitPoint:
     """A state from which Python can take over."""
 
     node: Node
@@ -218,7 +218,7 @@ class Carry:
 
 
 @exact_equality
-class Packing(NamedTuple):
+class Compaction(NamedTuple):
     """The writes at a carry that is the next free place of their arrays."""
 
     writes: tuple[Write, ...]
@@ -238,7 +238,7 @@ class Accumulation(NamedTuple):
     """The addition to blame if a total of Python's integers overflows."""
     setting: Node | None = None
     """The one constant that some steps set it to, as they do a flag."""
-    packing: Packing | None = None
+    packing: Compaction | None = None
 
 
 @exact_equality
@@ -294,9 +294,9 @@ class Loop:
     """If its steps run side by side: what commits before each batch of them."""
 
     @property
-    def commit(self) -> Commit | None:
+    def commit(self) -> CommitPoint | None:
         """The commit that starts each step, or each batch."""
-        commits = (x for x in (*self.head, *self.body) if isinstance(x, Commit) and x.is_head)
+        commits = (x for x in (*self.head, *self.body) if isinstance(x, CommitPoint) and x.is_head)
         return next(commits, None)
 
 
@@ -317,7 +317,7 @@ class Branch:
 
 
 Statement = Compute | Load | Store | Write | Copy | Swap | Taping | Seek
-Step = Statement | Kernels | OutsideCall | Commit | Loop | Branch
+Step = Statement | Kernels | OutsideCall | CommitPoint | Loop | Branch
 
 
 @dataclass(eq=False)
@@ -371,7 +371,7 @@ def operands(step: Step) -> Sequence[Node]:
             return [step.node]
         case Seek():
             return [step.position]
-        case Commit():
+        case CommitPoint():
             return [*step.node.inputs[1:], *step.untouched]
         case Loop():
             carried = (x for carry in step.carries for x in (carry.first, carry.update))

@@ -21,9 +21,9 @@ from lazyarr.ops.elementwise import ADD, MULTIPLY
 from lazyarr.ops.movement import viewed
 from lazyarr.ops.sources import full_like
 from lazyarr.rewrite import tidied
-from lazyarr.routine.blocks import block_length, in_blocks, is_block
 from lazyarr.routine.merging import branch_like, is_first_sweep, joined_loops, replays_writes
 from lazyarr.routine.steps import TINY
+from lazyarr.routine.tape_blocks import block_length, in_blocks, is_block
 from lazyarr.routine.tape_sizes import (
     bytes_read,
     holds_steps,

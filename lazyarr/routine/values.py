@@ -11,7 +11,7 @@ from lazyarr.ops.movement import Movement
 from lazyarr.routine.steps import (
     TINY,
     Branch,
-    Commit,
+    CommitPoint,
     Compute,
     Loop,
     OutsideCall,
@@ -32,7 +32,7 @@ class Fused:
     nodes: list[Node]
 
 
-Task = Node | Fused | Taping | OutsideCall | Commit | Loop | Branch
+Task = Node | Fused | Taping | OutsideCall | CommitPoint | Loop | Branch
 
 
 class Values:
@@ -82,7 +82,7 @@ class Values:
         if isinstance(task, Fused):
             inside = set(task.nodes)
             return [x for node in task.nodes for x in self._roots(node.inputs) if x not in inside]
-        if isinstance(task, Taping | OutsideCall | Commit):
+        if isinstance(task, Taping | OutsideCall | CommitPoint):
             return self._roots(operands(task))
         if task not in self._free:  # this also lists values of its own, which is harmless
             inner = [
@@ -101,7 +101,7 @@ class Values:
                 tasks += self._stretch([step.node for step in steps])  # type: ignore[union-attr]
                 continue
             for step in steps:
-                assert isinstance(step, Taping | OutsideCall | Commit | Loop | Branch)
+                assert isinstance(step, Taping | OutsideCall | CommitPoint | Loop | Branch)
                 tasks.append(step)
                 for inner in bodies(step):
                     self._classify(inner)

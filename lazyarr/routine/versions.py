@@ -7,7 +7,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ops.elementwise import WHERE
 from lazyarr.ops.movement import Movement
 from lazyarr.routine.ranges import Ranges
-from lazyarr.routine.steps import Branch, Commit, Compute, Loop, Step, bodies
+from lazyarr.routine.steps import Branch, CommitPoint, Compute, Loop, Step, bodies
 from lazyarr.routine.work import typical_steps
 from lazyarr.schedule.hazards import is_write
 from lazyarr.schedule.partial_writes import passed_on
@@ -31,7 +31,7 @@ class Versions:
         self._ranges, self._allocates_zeros = ranges, allocates_zeros
         self._earlier: dict[Node, Sequence[Node]] = defaultdict(tuple)
         self._touched = Counter[Node]()
-        self.commits: list[Commit] = []
+        self.commits: list[CommitPoint] = []
         self._visit(body, 1)
         self._later: dict[Node, list[Node]] = defaultdict(list)
         for node, sources in self._earlier.items():
@@ -45,7 +45,7 @@ class Versions:
                     self._earlier[step.node] = sources
                 if is_write(step.node):
                     self._touched[step.node] = runs * touched_bytes(step.node)
-            elif isinstance(step, Commit):
+            elif isinstance(step, CommitPoint):
                 self.commits.append(step)
             elif isinstance(step, Branch):
                 for result, *values in zip(step.results, *(arm.results for arm in step.arms)):

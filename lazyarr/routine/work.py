@@ -10,7 +10,7 @@ from lazyarr.ops.vectorized import USERS_LOOP, VECTORIZED
 from lazyarr.routine.ranges import Ranges
 from lazyarr.routine.steps import (
     Branch,
-    Commit,
+    CommitPoint,
     Compute,
     Copy,
     Kernels,
@@ -49,7 +49,7 @@ def own_work(step: Step) -> int:
             if node.op.runs_users_code:
                 return _ANY_TIME
             return (_CALL if node.op is FOREIGN else _LIBRARY_CALL) + work(node)
-        case Commit():
+        case CommitPoint():
             return 0
     return 1
 

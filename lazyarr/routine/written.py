@@ -12,7 +12,7 @@ from lazyarr.ir.graph import PARAMETER
 from lazyarr.ir.node import Node
 from lazyarr.ops.assembly import UPDATE
 from lazyarr.ops.movement import Movement, Region, viewed, whole
-from lazyarr.routine.steps import Carry, Commit, Copy, Footprint, Loop, Slot, Step, Store, walk
+from lazyarr.routine.steps import Carry, CommitPoint, Copy, Footprint, Loop, Slot, Step, Store, walk
 from lazyarr.routine.versions import Versions
 from lazyarr.schedule.job import Job
 
@@ -28,7 +28,7 @@ class NeedsCopy(Exception):
 class WrittenArgument:
     parameter: Node
     output: Node
-    committed: dict[Commit, Node]
+    committed: dict[CommitPoint, Node]
     """Its value at each commit that follows a write to it."""
     keeps: set[Node]
     """The values that may hold some of its elements unwritten."""
@@ -84,7 +84,7 @@ def written_arguments(
 ) -> dict[int, WrittenArgument]:
     parameters, found = job.graph.parameters, {}
     written = [parameters[i] for i in sorted(i for _, i in job.writes)]
-    committed: dict[Node, dict[Commit, Node]] = {x: {} for x in written}
+    committed: dict[Node, dict[CommitPoint, Node]] = {x: {} for x in written}
     for commit in versions.commits:  # its state ends with the values of the arrays it has written
         changed = [x for x in written if x not in commit.untouched]
         for array, value in zip(reversed(changed), reversed(commit.state)):

@@ -29,7 +29,7 @@ from lazyarr.runtime.settings import current
 from lazyarr.runtime.signals import pass_interruption
 from lazyarr.runtime.small_runs import small_runner
 from lazyarr.runtime.stops import Observer, Stopped
-from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.fusion import NumpyStep
 from lazyarr.schedule.job import Layout
 from lazyarr.schedule.journaling import Journaling, may_run_long
 from lazyarr.schedule.plan import UNINTERRUPTED_WORK, Plan
@@ -56,7 +56,7 @@ class Executable:
         """Gives the nodes and records of the plan the lengths that this runs with."""
         self._converted = [i for i, layout in enumerate(job.layouts) if layout == Layout(None)]
         self._copied_back = [pair for pair in job.writes if pair[1] in self._converted]
-        self.steps: list[Segment | LibraryCall] = []
+        self.steps: list[Segment | NumpyStep] = []
         self._block: NDArray | None = None
         """The tables that hold lengths, which others point into."""
         self.routine: RoutineCalls | None = None
@@ -208,8 +208,8 @@ class Executable:
         if saved is not None:
             saved.close(undo=False)
 
-    def run_step(self, step: Segment | LibraryCall, bases: list[NDArray], threads: int) -> None:
-        if isinstance(step, LibraryCall):
+    def run_step(self, step: Segment | NumpyStep, bases: list[NDArray], threads: int) -> None:
+        if isinstance(step, NumpyStep):
             self._calls.run(step, bases, self._resized)
             return
         with limited_blas(1) if step.calls_blas else _ANY_BLAS:

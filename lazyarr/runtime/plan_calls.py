@@ -13,7 +13,7 @@ from lazyarr.ops.sources import CONSTANT
 from lazyarr.runtime.allocator import allocate
 from lazyarr.runtime.libraries import library_call
 from lazyarr.schedule.buffers import Buffer
-from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.fusion import NumpyStep
 from lazyarr.schedule.plan import Plan
 
 UNUSED: NDArray = np.zeros(1, np.int64)
@@ -24,7 +24,7 @@ class PlanCalls:
     def __init__(self, plan: Plan, bases: Mapping[Buffer, int], prepare: Prepare) -> None:
         self._memory, self._places, self._bases = plan.memory, plan.places, bases
         self._workspace = max(bases.values(), default=0)  # library results share their slots
-        calls = [step.node for step in plan.steps if isinstance(step, LibraryCall)]
+        calls = [step.node for step in plan.steps if isinstance(step, NumpyStep)]
         self._calls = {node: library_call(node, prepare) for node in calls}
         operands = (viewed(x) for call in calls for x in call.inputs)
         self._constants: dict[Node, NDArray] = {
@@ -53,7 +53,7 @@ class PlanCalls:
     def _buffer(self, node: Node) -> Buffer:
         return self._memory.buffers[self._places[node].storage]
 
-    def run(self, call: LibraryCall, bases: list[NDArray], resized: Resize) -> None:
+    def run(self, call: NumpyStep, bases: list[NDArray], resized: Resize) -> None:
         slots = [self._bases[self._buffer(result)] - 1 for result in call.results]
         for slot in slots:
             bases[slot] = UNUSED  # frees a dead result before the next is made

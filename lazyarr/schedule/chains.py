@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ops.elementwise import MULTIPLY, SUBTRACT
-from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.fusion import NumpyStep
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
     Access,
@@ -141,17 +141,17 @@ def alone(stage: Stage) -> Chain:
     return chain
 
 
-def chain_stages(steps: Iterable[Stage | LibraryCall]) -> list[Chain | LibraryCall]:
+def chain_stages(steps: Iterable[Stage | NumpyStep]) -> list[Chain | NumpyStep]:
     """Put each stage in the earliest recent kernel that can take it, or in a new one."""
-    result: list[Chain | LibraryCall] = []
+    result: list[Chain | NumpyStep] = []
     for step in steps:
-        if isinstance(step, LibraryCall):
+        if isinstance(step, NumpyStep):
             result.append(step)
             continue
         recent: list[Chain] = []
         passed = 0
         for earlier in reversed(result[-_WINDOW:]):
-            if isinstance(earlier, LibraryCall):
+            if isinstance(earlier, NumpyStep):
                 break
             recent.append(earlier)
             if earlier.must_precede(step):

@@ -50,7 +50,7 @@ _RECENT_GROUPS = 4
 
 
 @dataclass(eq=False)
-class LibraryCall:
+class NumpyStep:
     """A node that NumPy computes between kernels, and the nodes that receive its results."""
 
     node: Node
@@ -102,7 +102,7 @@ class Fusion:
         self._picks: dict[Node, list[Node]] = defaultdict(list)
         self._hazards = Hazards(nodes, strided)
         self._open: deque[_OpenGroup] = deque(maxlen=_RECENT_GROUPS)
-        self.tasks: list[Group | LibraryCall] = []
+        self.tasks: list[Group | NumpyStep] = []
         for node in reversed(nodes):
             if node in self._stored or node in self._requests:
                 self._place(node, self._requests.pop(node, {}))
@@ -254,7 +254,7 @@ class Fusion:
         elif op is MATMUL and not is_library_call(node):
             self._store_matmul(node)
         else:
-            call = LibraryCall(node, self._picks[node] if isinstance(op, MultiOp) else [node])
+            call = NumpyStep(node, self._picks[node] if isinstance(op, MultiOp) else [node])
             for source in call.sources:
                 self._keep(source, len(self.tasks))
             self.tasks.append(call)

@@ -12,7 +12,7 @@ from lazyarr.ir.length import length_of, span
 from lazyarr.ir.node import Node
 from lazyarr.ops.movement import Region, whole
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.fusion import NumpyStep
 from lazyarr.schedule.group import Group, NestKind
 from lazyarr.schedule.hazards import clashes, is_write, owner
 from lazyarr.schedule.instructions import (
@@ -103,7 +103,7 @@ class StorageAssignment:
 
     def __init__(
         self,
-        tasks: Sequence[Group | LibraryCall],
+        tasks: Sequence[Group | NumpyStep],
         strided: Set[Node],
         storages: dict[Node, Storage],
         outputs: Sequence[Node],
@@ -116,7 +116,7 @@ class StorageAssignment:
     ) -> None:
         self._owner = functools.partial(owner, strided=strided)
         self.storages = storages
-        self.steps: list[Stage | LibraryCall] = []
+        self.steps: list[Stage | NumpyStep] = []
         self.in_place: set[Node] = set()
         self._donated, self._reuse = donated, reuse
         self._pinned, self._partly_written = pinned, partly_written
@@ -130,7 +130,7 @@ class StorageAssignment:
                 if node in returned or node in self._destinations:
                     break
                 self._destinations[node] = destination
-        self._last_reader: dict[Node, Group | LibraryCall | None] = {
+        self._last_reader: dict[Node, Group | NumpyStep | None] = {
             self._owner(node): task for task in tasks for node in _reads(task)
         }
         self._last_reader.update(dict.fromkeys(returned))
@@ -147,8 +147,8 @@ class StorageAssignment:
         destination = self._destinations.get(node)
         return None if destination in self._partly_written else destination
 
-    def _stage(self, task: Group | LibraryCall) -> None:
-        if isinstance(task, LibraryCall):
+    def _stage(self, task: Group | NumpyStep) -> None:
+        if isinstance(task, NumpyStep):
             self.steps.append(task)
             return
         node = task.sinks[0].target.node
@@ -179,7 +179,7 @@ class StorageAssignment:
         readers = (
             position
             for position, step in enumerate(self.steps)
-            if isinstance(step, LibraryCall) and node in map(self._owner, step.sources)
+            if isinstance(step, NumpyStep) and node in map(self._owner, step.sources)
         )
         copy = copy_stage(old, self.place(node), node.shape, whole(node.shape))
         self.steps.insert(next(readers, len(self.steps)), copy)
@@ -197,8 +197,8 @@ class StorageAssignment:
         return not any(clashes(group, read) for read in reads)
 
 
-def _reads(task: Group | LibraryCall) -> Iterator[Node]:
-    if isinstance(task, LibraryCall):
+def _reads(task: Group | NumpyStep) -> Iterator[Node]:
+    if isinstance(task, NumpyStep):
         return iter(task.sources)
     node = task.sinks[0].target.node
     base = node.inputs[:1] if is_write(node) else ()

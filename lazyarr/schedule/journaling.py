@@ -10,7 +10,7 @@ from lazyarr.ir.node import Spec
 from lazyarr.ops.elementwise import MAXIMUM
 from lazyarr.ops.vectorized import VECTORIZED
 from lazyarr.schedule.buffers import Buffer, BufferLayout
-from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.fusion import NumpyStep
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import (
     Access,
@@ -41,18 +41,18 @@ class Journaling:
         return bool(self.by_store or self.ahead)
 
 
-def can_fail(step: Kernel | LibraryCall) -> bool:
-    return isinstance(step, LibraryCall) or any(part.stage.blame for part in step.parts)
+def can_fail(step: Kernel | NumpyStep) -> bool:
+    return isinstance(step, NumpyStep) or any(part.stage.blame for part in step.parts)
 
 
-def _work(step: Kernel | LibraryCall) -> int:
+def _work(step: Kernel | NumpyStep) -> int:
     return step.work if isinstance(step, Kernel) else work(step.node)
 
 
-def may_run_long(steps: Sequence[Kernel | LibraryCall]) -> bool:
+def may_run_long(steps: Sequence[Kernel | NumpyStep]) -> bool:
     """Return whether a signal may not be able to wait for the end of `steps`."""
     stages = (part.stage for step in steps if isinstance(step, Kernel) for part in step.parts)
-    calls = (step.node for step in steps if isinstance(step, LibraryCall))
+    calls = (step.node for step in steps if isinstance(step, NumpyStep))
     return (
         sum(map(_work, steps)) > _SECOND_OF_WORK // 4
         or any(node.op is VECTORIZED for stage in stages for node in stage.blame.values())
@@ -82,7 +82,7 @@ def checked_first(stage: Stage) -> list[Stage]:
 
 
 def journaling(
-    steps: Sequence[Kernel | LibraryCall],
+    steps: Sequence[Kernel | NumpyStep],
     memory: BufferLayout,
     kept: Set[Buffer],
     *,

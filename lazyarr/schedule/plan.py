@@ -14,7 +14,7 @@ from lazyarr.ops.movement import RESHAPE, whole
 from lazyarr.rewrite import simplify
 from lazyarr.schedule.buffers import BufferLayout, Uses, assign, lay_out_temporaries
 from lazyarr.schedule.chains import alone
-from lazyarr.schedule.fusion import Fusion, LibraryCall
+from lazyarr.schedule.fusion import Fusion, NumpyStep
 from lazyarr.schedule.hazards import is_write
 from lazyarr.schedule.in_place import StorageAssignment, StoredValue, copy_stage
 from lazyarr.schedule.instructions import (
@@ -46,7 +46,7 @@ class Plan:
     """The rewritten graph, in order."""
     outputs: list[Node]
     fired: Counter[str]
-    steps: list[Kernel | LibraryCall]
+    steps: list[Kernel | NumpyStep]
     copies_back: list[Kernel]
     """Run last: they put written arguments' values in their memory."""
     results: list[StoredValue]
@@ -114,7 +114,7 @@ def make_plan(job: Job, target: Target, *, rewrites: bool = True, wrapped: bool 
     places = {
         node: placement.place(node)
         for step in placement.steps
-        if isinstance(step, LibraryCall)
+        if isinstance(step, NumpyStep)
         for node in step.sources + step.results
     }
     outside = {place.storage for place in (*results, *places.values())}
@@ -198,6 +198,6 @@ def _with_own_memory(
     return result
 
 
-def _uses(call: LibraryCall, places: dict[Node, StoredValue]) -> Uses:
+def _uses(call: NumpyStep, places: dict[Node, StoredValue]) -> Uses:
     reads, writes = ([places[n].storage for n in nodes] for nodes in (call.sources, call.results))
     return Uses(reads, writes)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from lazyarr.ir.dtypes import BOOL
 from lazyarr.ops.elementwise import ADD
 from lazyarr.schedule.chains import Chain, chain_stages, window
-from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.fusion import NumpyStep
 from lazyarr.schedule.group import NestKind
 from lazyarr.schedule.instructions import Access, Fold, Immediate, LoadElement, Storage
 from lazyarr.schedule.stage import Stage
@@ -29,17 +29,17 @@ _MIN_MATMUL_STRIP = 8
 
 
 def into_kernels(
-    steps: Sequence[Stage | LibraryCall],
+    steps: Sequence[Stage | NumpyStep],
     target: Target,
     is_internal: Callable[[Storage], bool],
     budget: int = _MAX_STRIPS,
-) -> list[Kernel | LibraryCall]:
+) -> list[Kernel | NumpyStep]:
     """Chain and tile the stages. `is_internal` says whether only they touch a storage."""
     chains = chain_stages(steps)
-    result: list[Kernel | LibraryCall] = []
+    result: list[Kernel | NumpyStep] = []
     users = Counter[Storage]()
     for chain in chains:
-        if isinstance(chain, LibraryCall):
+        if isinstance(chain, NumpyStep):
             result.append(chain)
             continue
         kernels = tile(chain, target)
@@ -83,7 +83,7 @@ def _shortened(
     count = max(1, min(count, budget, extent // max(_shortest(stage, loop) for stage in stages)))
     if count == 1 and not unchains:
         return []
-    kernels: list[Kernel | LibraryCall] = []
+    kernels: list[Kernel | NumpyStep] = []
     for start, stop in itertools.pairwise([extent * i // count for i in range(count + 1)]):
         strip, own = _localised([_strip(stage, loop, start, stop) for stage in stages], local)
         for steps in [[stage] for stage in strip] if unchains else [strip]:

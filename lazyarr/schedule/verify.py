@@ -14,7 +14,7 @@ from lazyarr.ir.node import Node
 from lazyarr.ops.movement import RESHAPE, viewed
 from lazyarr.ops.sources import CONSTANT
 from lazyarr.schedule.buffers import Buffer
-from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.fusion import NumpyStep
 from lazyarr.schedule.hazards import is_write
 from lazyarr.schedule.instructions import (
     Access,
@@ -43,7 +43,7 @@ def _is_write_to(new: Node | None, old: Node | None) -> bool:
     return base is old
 
 
-def _strip_of(step: Kernel | LibraryCall) -> object:
+def _strip_of(step: Kernel | NumpyStep) -> object:
     return step.strip_of if isinstance(step, Kernel) else None
 
 
@@ -93,7 +93,7 @@ class _Simulation:
             self.overwritten.add((buffer, self.holds[buffer]))
         self.holds[buffer] = value
 
-    def _call(self, call: LibraryCall) -> None:
+    def _call(self, call: NumpyStep) -> None:
         for source in map(viewed, call.node.inputs):
             if source.op is not CONSTANT:
                 self._expect(self.buffers[self.plan.places[source].storage], source)

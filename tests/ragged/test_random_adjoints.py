@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lazyarr
-from lazyarr.routine import blocks
+from lazyarr.routine import tape_blocks
 from tests import oracle
 from tests.guard_pages import SIDES, guard_pages
 from tests.seeds import SALT, seeds, sized
@@ -136,7 +136,7 @@ def test_derivatives_agree_with_a_complex_step(compiled, seed):
     def compiled_call(function, *arguments):
         return lazyarr.jit(function, strict=True)(*arguments)
 
-    in_blocks = mock.patch.object(blocks, "_block_steps", return_value=rng.choice([0, 0, 4]))
+    in_blocks = mock.patch.object(tape_blocks, "_block_steps", return_value=rng.choice([0, 0, 4]))
     with oracle.showing(source, seed, n, extra), guard_pages(rng.choice(SIDES)), in_blocks:
         slope = compiled_call(gradient, p, order)
         along = loss(p + STEP * 1j * direction, order).imag / STEP

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import lazyarr as xp
 from benchmarks.gradient_costs import PROGRAMS, as_loss, error_by_differences
-from lazyarr.routine import blocks, steps
+from lazyarr.routine import steps, tape_blocks
 from lazyarr.runtime import compile as compiling
 from tests.test_routines import most_moved_in_a_step
 from tests.test_routines import routine_of as plan_of
@@ -151,7 +151,7 @@ def test_a_long_tape_is_filled_a_block_at_a_time(routine_of, monkeypatch):
     loss, positions, inputs = problem("burgers", 3)
     whole = sum(tape.nbytes for tape in tapes_of(routine_of("burgers", 3)))
     expected = xp.jit(xp.grad(loss, positions))(*inputs)
-    monkeypatch.setattr(blocks, "_LONG_TAPE", 0)
+    monkeypatch.setattr(tape_blocks, "_LONG_TAPE", 0)
     monkeypatch.setattr(compiling, "_executables", compiling.GraphCache())
     tapes = tapes_of(routine_of("burgers", 3))
     assert all(tape.grows and tape.nbytes * 100 < whole for tape in tapes)

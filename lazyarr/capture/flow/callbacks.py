@@ -19,7 +19,7 @@ from lazyarr.capture.library.adoption import adopted
 from lazyarr.capture.library.passing import leaves_of
 from lazyarr.capture.memory import sharing
 from lazyarr.capture.ragged import Ragged
-from lazyarr.capture.ragged.forms import ordinary
+from lazyarr.capture.ragged.variants import ordinary
 from lazyarr.capture.source.liveness import read_names
 from lazyarr.capture.values.choice import Choice, MixedNumber, split
 from lazyarr.capture.values.constness import number_type

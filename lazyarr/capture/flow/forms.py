@@ -23,7 +23,7 @@ from lazyarr.capture.memory import ordering, sharing
 from lazyarr.capture.memory.sharing import Arrangement, Ownership, memory_of
 from lazyarr.capture.values.choice import MixedNumber, OneOf, type_code
 from lazyarr.capture.values.constness import NumberType, are_same, is_constant, number_type
-from lazyarr.capture.values.protocol import Value, of
+from lazyarr.capture.values.protocol import Behaviour, of
 from lazyarr.ir.dtypes import BOOL, INT64, DType
 from lazyarr.ir.node import Node, Spec
 from lazyarr.ops.elementwise import EQUAL, WHERE, cast
@@ -303,7 +303,7 @@ def _tensor_form(array: Array, scope: Scope | None) -> Tensor:
 class Structure(Form):
     """A tuple or a ragged array, or a container or object that is new on each path."""
 
-    kind: type[Value] = field(compare=False)
+    kind: type[Behaviour] = field(compare=False)
     shell: Hashable
     parts: tuple[Form, ...]
 

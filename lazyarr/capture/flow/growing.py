@@ -11,8 +11,8 @@ from lazyarr.capture.flow import forms, scopes
 from lazyarr.capture.memory import ordering, sharing
 from lazyarr.capture.memory.sharing import Ownership, memory_of
 from lazyarr.capture.ragged import delayed, growth, slices
-from lazyarr.capture.ragged.array import Ragged, cell_of, order_of, unwrapped
-from lazyarr.capture.ragged.forms import as_delayed
+from lazyarr.capture.ragged.stand_in import Ragged, cell_of, order_of, unwrapped
+from lazyarr.capture.ragged.variants import as_delayed
 from lazyarr.capture.values.choice import OneOf, split
 from lazyarr.ir.dtypes import INT64
 from lazyarr.ir.equality import exact_equality

@@ -18,7 +18,7 @@ from lazyarr.capture.values import lengths
 from lazyarr.capture.values.constness import DICTS, like_tuple, natively
 from lazyarr.capture.values.instance import Instance, OutsideObject
 from lazyarr.capture.values.objects import Object
-from lazyarr.capture.values.protocol import Symbolic, Value, of, opened
+from lazyarr.capture.values.protocol import Behaviour, Symbolic, of, opened
 from lazyarr.ir.dtypes import ALIASES, as_dtype
 from lazyarr.ir.length import Length
 from lazyarr.ops.sources import buffer
@@ -78,7 +78,7 @@ class Bunch(Symbolic):
     def kind(self) -> type:
         return self.of_class
 
-    def _items(self) -> Value:
+    def _items(self) -> Behaviour:
         return of((*self.fields.values(),)[: self.count])
 
     def attribute(self, name: str) -> Any:

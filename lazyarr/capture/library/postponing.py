@@ -22,8 +22,7 @@ from lazyarr.capture.library import rehearsal
 from lazyarr.capture.library.passing import leaves_of
 from lazyarr.capture.library.row_format import LibraryCall
 from lazyarr.capture.memory import sharing
-from lazyarr.capture.ragged import delayed, forms, growth
-from lazyarr.capture.ragged.array import Ragged, cell_of, order_of, ordered, unwrapped, viewing
+from lazyarr.capture.ragged import delayed, growth, variants
 from lazyarr.capture.ragged.cut_calls import (
     CUT_CALL,
     OTHER_TYPES,
@@ -34,6 +33,7 @@ from lazyarr.capture.ragged.cut_calls import (
 )
 from lazyarr.capture.ragged.integers import Linear, bounded
 from lazyarr.capture.ragged.layout import Extent
+from lazyarr.capture.ragged.stand_in import Ragged, cell_of, order_of, ordered, unwrapped, viewing
 from lazyarr.capture.source.ownership import package_of
 from lazyarr.capture.values import lengths
 from lazyarr.capture.values.constness import NUMBERS, is_constant
@@ -120,7 +120,7 @@ def _model(x: Operand, length: int | None, *, is_second: bool) -> NDArray:
     """Return values in rising order. The second has other whole numbers, and floats with ties."""
     if isinstance(x, Array) and x._trace is None:
         return np.array(x)
-    extents = forms.extents_of(unwrapped(x))
+    extents = variants.extents_of(unwrapped(x))
     shape = tuple(
         hint(n.capacity) if length is None or not _is_open(n) else length for n in extents
     )
@@ -145,7 +145,7 @@ def _rehearsed(
     name: str, function: Function, operands: Sequence[Operand]
 ) -> tuple[list[list[NDArray]], list[Any]]:
     """Return two sets of models and their results. An open length may have to equal another."""
-    extents = (n for x in operands for n in forms.extents_of(unwrapped(x)))
+    extents = (n for x in operands for n in variants.extents_of(unwrapped(x)))
     problem = ""
     others = sorted({hint(n.capacity) for n in extents if n.fixed is not None})
     for pair in (_MODEL_LENGTHS[0], *((n, n) for n in others), (None, None), _MODEL_LENGTHS[1]):
@@ -195,9 +195,9 @@ def _stored(x: Operand, counts: list[Node]) -> tuple[Node, Cuts]:
     """Return an array that has `x` in its corner, and add the lengths of that to `counts`."""
     if isinstance(x, Array):
         return x._node, ()
-    value, first = forms.as_delayed(x.form), len(counts)
+    value, first = variants.as_delayed(x.form), len(counts)
     counts += [extent.length.node for extent in value.extents]
-    return forms.storage_of(value), tuple(range(first, len(counts)))
+    return variants.storage_of(value), tuple(range(first, len(counts)))
 
 
 def call(made: LibraryCall, *, aliases: bool = False) -> Any:
@@ -214,7 +214,7 @@ def call(made: LibraryCall, *, aliases: bool = False) -> Any:
             refuse(f"`{name}` needs a fixed shape to follow an order in memory")
     if modes_of(user_line()).call is not None or capture.on_check is not None:
         refuse(f"`{name}` needs a fixed shape where errors have a handler")
-    size = sum(math.prod(n.capacity for n in forms.extents_of(unwrapped(x))) for x in operands)
+    size = sum(math.prod(n.capacity for n in variants.extents_of(unwrapped(x))) for x in operands)
     if (
         capture.experience.is_thrifty
         and capture.lesson
@@ -234,7 +234,7 @@ def call(made: LibraryCall, *, aliases: bool = False) -> Any:
     axes = [
         (extent, length)
         for x, model in zip(operands, models[1])
-        for extent, length in zip(forms.extents_of(unwrapped(x)), model.shape)
+        for extent, length in zip(variants.extents_of(unwrapped(x)), model.shape)
     ]
     axes = [pair for pair in axes if _is_open(pair[0])] or axes
     given = max([1, *(length for _, length in axes)])

@@ -25,7 +25,7 @@ from lazyarr.capture.flow.scopes import UNBOUND, UNCHANGED
 from lazyarr.capture.memory import ordering, sharing
 from lazyarr.capture.memory.sharing import Ownership, memory_of
 from lazyarr.capture.outside.signatures import is_dask_array
-from lazyarr.capture.values.protocol import Value, of
+from lazyarr.capture.values.protocol import Behaviour, of
 from lazyarr.ir.node import Node
 from lazyarr.ops.resizing import Resizing
 
@@ -97,7 +97,7 @@ class Writer:
         self._capture.alive.append(value)
         return self._names.setdefault(id(value), f"o{len(self._names)}")
 
-    def made(self, value: Value) -> str:
+    def made(self, value: Behaviour) -> str:
         """Return the name of an object, which is made where it is first met."""
         if id(value.subject) not in self._names:
             value.make(self, self._name(value.subject))

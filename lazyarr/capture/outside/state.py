@@ -24,7 +24,7 @@ from lazyarr.capture.outside.guards import (
 from lazyarr.capture.outside.lifting import guard_identity, lift
 from lazyarr.capture.values.choice import replacing
 from lazyarr.capture.values.constness import is_constant
-from lazyarr.capture.values.protocol import Native, Symbolic, Value, stored
+from lazyarr.capture.values.protocol import Actual, Behaviour, Symbolic, stored
 
 if TYPE_CHECKING:
     from lazyarr.capture.outside.replay import Writer
@@ -64,10 +64,10 @@ class Outside(Symbolic):
     def family(self) -> object:
         return self.kind
 
-    def tell_apart(self, other: Value) -> None:
+    def tell_apart(self, other: Behaviour) -> None:
         if isinstance(other, Outside):
             guard(IsNot(self.source, other.source))
-        elif isinstance(other, Native) and callable(other.subject):
+        elif isinstance(other, Actual) and callable(other.subject):
             guard(IsNot(self.source, other.subject))
 
     def pinned(self) -> Any:

@@ -1,14 +1,16 @@
 """Arrays whose shape is known only at run time, in a graph whose shapes are all fixed.
 
 A length is a scalar node with a fixed capacity (`layout`). An array that has one takes one of three
-`forms`: a view of a cell (`slices`), a function of elements (`delayed`), or all of an array's
-values with a mask (`masks`). What consumes it (`folds`, `writes`) is a loop of scalar steps over
+forms (`variants`): a view of a cell (`slices`), a function of elements (`delayed`), or all of an
+array's values with a mask (`masks`). What consumes it (`folds`, `writes`) is a loop of steps over
 the real length. So `a[i, :i] @ b[:i]` is one loop of `i` steps, and stores nothing. An array
 that a loop lengthens gets room for that (`growth`). Functions that have no loop here are called at
 run time (`cut_calls`).
 """
 
-from lazyarr.capture.ragged.array import (
+from lazyarr.capture.ragged.integers import note_counter
+from lazyarr.capture.ragged.parts import flatten, is_ragged, length, stored, to_numpy, unflatten
+from lazyarr.capture.ragged.stand_in import (
     Ragged,
     apply,
     call,
@@ -20,8 +22,6 @@ from lazyarr.capture.ragged.array import (
     set_item,
     takes,
 )
-from lazyarr.capture.ragged.integers import note_counter
-from lazyarr.capture.ragged.parts import flatten, is_ragged, length, stored, to_numpy, unflatten
 
 __all__ = [
     "Ragged",

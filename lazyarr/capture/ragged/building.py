@@ -12,12 +12,10 @@ from numpy.lib.array_utils import normalize_axis_index
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture import context
-from lazyarr.capture.ragged import delayed, forms, growth, indexing, layout, slices, writes
+from lazyarr.capture.ragged import delayed, growth, layout, slices, subscripts, variants, writes
 from lazyarr.capture.ragged.delayed import Delayed
-from lazyarr.capture.ragged.forms import Form, apply, as_delayed, finished
 from lazyarr.capture.ragged.growth import GROWTH as GROWTH
 from lazyarr.capture.ragged.growth import MIN_ROOM
-from lazyarr.capture.ragged.indexing import EVERYTHING
 from lazyarr.capture.ragged.integers import (
     ONE,
     ZERO,
@@ -33,6 +31,8 @@ from lazyarr.capture.ragged.integers import (
 from lazyarr.capture.ragged.layout import Extent, Extents
 from lazyarr.capture.ragged.masks import Masked
 from lazyarr.capture.ragged.slices import Slice
+from lazyarr.capture.ragged.subscripts import EVERYTHING
+from lazyarr.capture.ragged.variants import Form, apply, as_delayed, finished
 from lazyarr.ir.dtypes import INT64, as_dtype
 from lazyarr.ir.length import hint
 from lazyarr.ops.assembly import concat
@@ -78,7 +78,7 @@ def extents_for(shape: Any) -> Extents:
 
 
 def _filled(extents: Extents, value: Any, dtype: Any) -> Any:
-    if forms.extents_of(value := forms.operand(value)):
+    if variants.extents_of(value := variants.operand(value)):
         context.refuse("it fills an array of run-time shape with an array")
     if isinstance(value, Array) and value.dtype.kind in "fc" and np.dtype(dtype).kind in "iu":
         context.refuse("it fills integers of run-time shape with a float")
@@ -155,13 +155,13 @@ def transpose(a: Form, axes: Any = None) -> Any:
     order = range(ndim)[::-1] if axes is None else operands.as_axes(axes, ndim)
     if len(order) != ndim:
         raise ValueError("axes don't match array")
-    return forms.with_axes(a, order)
+    return variants.with_axes(a, order)
 
 
 def flip(m: Form, axis: Any = None) -> Any:
     ndim = len(m.extents)
     axes = operands.as_axes(axis, ndim)
-    return indexing.get_item(
+    return subscripts.get_item(
         m, tuple(slice(None, None, -1 if a in axes else None) for a in range(ndim))
     )
 
@@ -171,7 +171,7 @@ def flatten(a: Form) -> Any:
         return array(a)
     value = as_delayed(a)
     mask = delayed.whole(operands.as_node(True))._replace(extents=value.extents)
-    return indexing.get_item(value, (mask,))
+    return subscripts.get_item(value, (mask,))
 
 
 def ravel(a: Form) -> Any:
@@ -188,7 +188,7 @@ def reshaped(a: Form, shape: Any) -> Any:
     if len(a.extents) == len(long) == 1:
         if long[0].constant != -1:
             context.require(equal(long[0], a.extents[0].length))
-        return forms.with_axes(a, [0 if length is long[0] else None for length in lengths])
+        return variants.with_axes(a, [0 if length is long[0] else None for length in lengths])
     if layout.fixed_shape(a.extents) is not None and all(x.constant is not None for x in lengths):
         context.refuse("this `reshape` is one of an ordinary array")
     flat = as_delayed(a if len(a.extents) == 1 else flatten(a))
@@ -266,7 +266,7 @@ def delete(arr: Form, obj: Any, axis: int | None = None) -> Slice:
 
 def insert(arr: Form, obj: Any, values: Any, axis: int | None = None) -> Slice:
     before, after, axis = _cut(arr, obj, axis, 0)
-    new = indexing.assigned(values, arr.dtype).astype(arr.dtype)
+    new = subscripts.assigned(values, arr.dtype).astype(arr.dtype)
     if axis or len(new.extents) > len(before.extents):
         context.refuse("this `insert` is along the first axis")
     new = _with_rank(new, len(before.extents))
@@ -300,14 +300,14 @@ def median(a: Form) -> Any:
 
 def flatnonzero(a: Any) -> Form:
     flat = a.ravel() if isinstance(a, Array) else a if len(a.extents) == 1 else flatten(a)
-    return indexing.nonzero(flat)[0]
+    return subscripts.nonzero(flat)[0]
 
 
 def argwhere(a: Any) -> Any:
-    found = indexing.nonzero(a)
+    found = subscripts.nonzero(a)
     masked = [x for x in found if isinstance(x, Masked)]
     if not masked:
-        return concatenate([forms.with_axes(x, [0, None]) for x in found], 1)
+        return concatenate([variants.with_axes(x, [0, None]) for x in found], 1)
     columns = [reshape(x.values, (*x.values.shape, 1)) for x in masked]
     return Masked(concat(columns, masked[0].mask.ndim), masked[0].mask)
 
@@ -316,7 +316,7 @@ def diff(a: Form, *, axis: int = -1) -> Any:
     if isinstance(a, Masked):
         a = a.compacted()
     lead = [EVERYTHING] * normalize_axis_index(axis, len(a.extents))
-    later, earlier = (indexing.get_item(a, (*lead, part)) for part in (slice(1, None), slice(-1)))
+    later, earlier = (subscripts.get_item(a, (*lead, part)) for part in (slice(1, None), slice(-1)))
     return apply(operator.ne if a.dtype == bool else operator.sub, later, earlier)
 
 

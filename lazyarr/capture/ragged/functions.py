@@ -9,30 +9,32 @@ import numpy as np
 
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import refuse
-from lazyarr.capture.ragged import building, forms, indexing, statistics
-from lazyarr.capture.ragged.forms import Form
+from lazyarr.capture.ragged import building, statistics, subscripts, variants
 from lazyarr.capture.ragged.slices import Slice
+from lazyarr.capture.ragged.variants import Form
 from lazyarr.ops import elementwise as scalar
 
 Function = Callable[..., Any]
 
 
 def _where(condition: Any, *choices: Any) -> Any:
-    return forms.apply(np.where, condition, *choices) if choices else _nonzero(condition)
+    return variants.apply(np.where, condition, *choices) if choices else _nonzero(condition)
 
 
 def _nonzero(a: Any) -> tuple[Form, ...]:
-    return tuple(indexing.nonzero(a))
+    return tuple(subscripts.nonzero(a))
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    return forms.apply(np.clip, a, min if a_min is None else a_min, max if a_max is None else a_max)
+    return variants.apply(
+        np.clip, a, min if a_min is None else a_min, max if a_max is None else a_max
+    )
 
 
 def _round(a: Form, decimals: int = 0) -> Any:
     if a.dtype.kind == "b":
         refuse("it rounds booleans")
-    return forms.apply(lambda x: np.round(x, decimals), a)
+    return variants.apply(lambda x: np.round(x, decimals), a)
 
 
 def _part(name: str) -> Function:
@@ -41,7 +43,7 @@ def _part(name: str) -> Function:
             return val
         if isinstance(val, Slice) or val.dtype.kind != "c":
             refuse(f"`{name}` of a slice of run-time length is a view")
-        return forms.apply(lambda x: getattr(x, name), val)
+        return variants.apply(lambda x: getattr(x, name), val)
 
     return part
 
@@ -70,7 +72,7 @@ OF_ANY_OPERANDS: dict[Any, Function] = {
     np.dot: statistics.dot,
     np.hstack: building.hstack,
     np.inner: statistics.inner,
-    np.isclose: lambda a, b: forms.apply(np.isclose, a, b),
+    np.isclose: lambda a, b: variants.apply(np.isclose, a, b),
     np.matmul: statistics.matmul,
     np.outer: statistics.outer,
     np.vdot: statistics.vdot,
@@ -100,7 +102,7 @@ VIEWS: dict[Any, Function] = {
 }
 """What these give can be written through."""
 OF_ONE_ARRAY: dict[Any, Function] = {
-    abs: lambda x: forms.apply(abs, x),
+    abs: lambda x: variants.apply(abs, x),
     np.all: statistics.truth(scalar.BITWISE_AND),
     np.amax: statistics.largest,
     np.amin: statistics.smallest,
@@ -124,7 +126,7 @@ OF_ONE_ARRAY: dict[Any, Function] = {
     np.mean: statistics.mean,
     np.median: building.median,
     np.min: statistics.smallest,
-    np.nan_to_num: lambda x: forms.apply(np.nan_to_num, x),
+    np.nan_to_num: lambda x: variants.apply(np.nan_to_num, x),
     np.ones_like: building.ones_like,
     np.prod: statistics.total(scalar.MULTIPLY),
     np.ptp: statistics.ptp,
@@ -173,11 +175,11 @@ def implementation(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
         found = OF_ONE_ARRAY.get(function)
     if isinstance(function, np.ufunc) and not function.signature and function.nout == 1:
         if len(args) == function.nin and not kwargs:
-            return functools.partial(forms.apply, ufunc_on_elements(function))
+            return functools.partial(variants.apply, ufunc_on_elements(function))
     elif isinstance(owner, np.ufunc) and name == "outer":
         found = functools.partial(statistics.outer_of, ufunc_on_elements(owner))
     elif isinstance(owner, np.ufunc) and name == "at" and owner in _COMBINED:
-        found = functools.partial(indexing.combine_at, _COMBINED[owner])
+        found = functools.partial(subscripts.combine_at, _COMBINED[owner])
     if found is None:
         refuse(f"`{name}` needs a fixed shape, and this one is known only at run time")
     try:

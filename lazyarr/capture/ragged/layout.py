@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lazyarr.capture import context
+from lazyarr.capture.ragged.counted import Counters
 from lazyarr.capture.ragged.integers import (
     ONE,
     ZERO,
@@ -21,7 +22,6 @@ from lazyarr.capture.ragged.integers import (
     minimum,
     tile_size,
 )
-from lazyarr.capture.ragged.loops import Counters
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node

@@ -10,10 +10,10 @@ from numpy.lib.stride_tricks import as_strided
 
 from lazyarr.api.arrays.array import Array
 from lazyarr.capture.context import python_number
-from lazyarr.capture.ragged.array import Ragged
 from lazyarr.capture.ragged.integers import ZERO, Linear, bounded, linear
 from lazyarr.capture.ragged.layout import Extent, Placement, Stride, fixed_shape
 from lazyarr.capture.ragged.slices import Slice
+from lazyarr.capture.ragged.stand_in import Ragged
 from lazyarr.ir.dtypes import NDArray
 from lazyarr.ir.length import Length
 

@@ -11,9 +11,9 @@ from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse, require
-from lazyarr.capture.ragged import delayed, folds, forms, layout
+from lazyarr.capture.ragged import delayed, folds, layout, variants
+from lazyarr.capture.ragged.counted import State, loop
 from lazyarr.capture.ragged.delayed import Delayed
-from lazyarr.capture.ragged.forms import Form, apply, as_delayed, finished
 from lazyarr.capture.ragged.integers import (
     ONE,
     ZERO,
@@ -24,8 +24,8 @@ from lazyarr.capture.ragged.integers import (
     maximum,
     minimum,
 )
-from lazyarr.capture.ragged.loops import State, loop
 from lazyarr.capture.ragged.masks import Masked
+from lazyarr.capture.ragged.variants import Form, apply, as_delayed, finished
 from lazyarr.ir.dtypes import BOOL, FLOAT64, DType, as_dtype
 from lazyarr.ops import elementwise as scalar
 from lazyarr.ops.elementwise import Elementwise, cast
@@ -35,7 +35,7 @@ from lazyarr.ops.sources import constant
 
 
 def _axes(x: Form, axis: Any) -> list[int]:
-    return sorted(operands.as_axes(axis, len(forms.extents_of(x))))
+    return sorted(operands.as_axes(axis, len(variants.extents_of(x))))
 
 
 def size(x: Form, axis: Any = None) -> Linear:
@@ -58,7 +58,7 @@ def _result(folded: Delayed, ndim: int, axes: list[int], keepdims: bool) -> Any:
 
 
 def _reduce(x: Form, combine: Elementwise, axis: Any, dtype: DType, keepdims: bool) -> Any:
-    axes, ndim = _axes(x, axis), len(forms.extents_of(x))
+    axes, ndim = _axes(x, axis), len(variants.extents_of(x))
     if not isinstance(x, Masked) or not x.mask.size:
         chooses = combine in (scalar.MAXIMUM, scalar.MINIMUM) and dtype.kind == "f"
         fold = folds.extremum if chooses and current().is_transformed else folds.fold
@@ -112,7 +112,7 @@ def position(extremum: Elementwise, name: str) -> Callable[..., Any]:
 
 def searchsorted(a: Form, v: Any, side: str = "left") -> Array:
     """Bisect for one number."""
-    if _ranks(a, v := forms.operand(v)) != [1, 0] or side not in ("left", "right"):
+    if _ranks(a, v := variants.operand(v)) != [1, 0] or side not in ("left", "right"):
         refuse("this `searchsorted` takes a vector and a number")
     x, key = as_delayed(a), wrap(operands.as_node(v))
     length, capacity = x.extents[0][:2]
@@ -214,9 +214,9 @@ def _padded(given: Any, x: Delayed) -> Array:
 
 
 def matmul(a: Any, b: Any, /) -> Any:
-    a, b = forms.operand(a), forms.operand(b)
+    a, b = variants.operand(a), variants.operand(b)
     if min(_ranks(a, b)) > 1:  # kernels have register tiles
-        a, b = forms.ordinary(a), forms.ordinary(b)
+        a, b = variants.ordinary(a), variants.ordinary(b)
     if not isinstance(a, Form) and not isinstance(b, Form):
         return a @ b
     left, right = as_delayed(a), as_delayed(b)
@@ -240,7 +240,7 @@ def matmul(a: Any, b: Any, /) -> Any:
 
 
 def _ranks(*values: Any) -> list[int]:
-    return [len(forms.extents_of(value)) for value in values]
+    return [len(variants.extents_of(value)) for value in values]
 
 
 def dot(a: Any, b: Any, /) -> Any:

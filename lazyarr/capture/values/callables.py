@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lazyarr.capture.context import refuse
-from lazyarr.capture.values.protocol import Arguments, Keywords, Symbolic, Value, absent, of
+from lazyarr.capture.values.protocol import Arguments, Behaviour, Keywords, Symbolic, absent, of
 
 if TYPE_CHECKING:
     from lazyarr.capture.outside.replay import Writer
@@ -87,7 +87,7 @@ class Message(Intrinsic):
     """One that only shows its arguments, so that an f-string among them needs no text."""
 
 
-def builtin_attribute(owner: Value, name: str) -> Any:
+def builtin_attribute(owner: Behaviour, name: str) -> Any:
     """Return an attribute of a native class whose instances have only methods."""
     kind = owner.kind
     if name == "__class__":

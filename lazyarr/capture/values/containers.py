@@ -14,7 +14,7 @@ from lazyarr.capture.values import iterator, operators
 from lazyarr.capture.values.callables import builtin_attribute
 from lazyarr.capture.values.choice import split
 from lazyarr.capture.values.constness import DICTS, are_same, natively
-from lazyarr.capture.values.protocol import Arguments, Condition, Keywords, Native, Opening, of
+from lazyarr.capture.values.protocol import Actual, Arguments, Condition, Keywords, Opening, of
 from lazyarr.ir.equality import constant_key
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _TAKES = frozenset({"pop", "popitem", "remove", "setdefault", "insert", "clear", "__delitem__"})
 
 
-class Container(Native):
+class Container(Actual):
     """The methods that a subclass lists run natively, on the arguments that it gives them."""
 
     reading: ClassVar[frozenset[str]]

@@ -32,7 +32,7 @@ from lazyarr.capture.values import (
 from lazyarr.capture.values.constness import Transparent, is_constant
 from lazyarr.capture.values.instance import OutsideObject
 from lazyarr.capture.values.outside_lists import OutsideList
-from lazyarr.capture.values.protocol import Value, behaviour
+from lazyarr.capture.values.protocol import Behaviour, behaviour
 from lazyarr.capture.values.range_values import RangeValue
 from lazyarr.capture.values.real_objects import ConstantValue, RealObject
 
@@ -43,21 +43,23 @@ _ARRAYS = {
 }
 
 
-def _other(value: Any) -> Value:
+def _other(value: Any) -> Behaviour:
     if is_constant(value):
         return ConstantValue(value)
     return (real_objects.ArrayHolder if is_array_code(type(value)) else RealObject)(value)
 
 
-def _exactly(kinds: tuple[type, ...], make: Callable[[Any], Value]) -> Callable[[Any], Value]:
+def _exactly(
+    kinds: tuple[type, ...], make: Callable[[Any], Behaviour]
+) -> Callable[[Any], Behaviour]:
     return lambda value: make(value) if type(value) in kinds else _other(value)
 
 
-def _list(items: list[Any]) -> Value:
+def _list(items: list[Any]) -> Behaviour:
     return (lists.GrowingList if runs.is_growing(items) else lists.ListValue)(items)
 
 
-def _tuple(items: tuple[Any, ...]) -> Value:
+def _tuple(items: tuple[Any, ...]) -> Behaviour:
     if type(items) is tuple:
         return sequence.TupleValue(items)
     return (classes.MemberValue if isinstance(items, enum.Enum) else sequence.NamedTupleValue)(
@@ -65,13 +67,13 @@ def _tuple(items: tuple[Any, ...]) -> Value:
     )
 
 
-def _function(function: types.FunctionType) -> Value:
+def _function(function: types.FunctionType) -> Behaviour:
     if function.__globals__ is vars(prelude) and not calling.has_standard_row(function):
         return outside_functions.prelude_function(function)
     return _other(function)
 
 
-_NATIVE: dict[Any, Callable[[Any], Value]] = {
+_NATIVE: dict[Any, Callable[[Any], Behaviour]] = {
     object: _other,
     Array: lambda array: _ARRAYS[array._kind](array),
     Ragged: ndarray.RaggedValue,

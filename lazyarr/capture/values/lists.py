@@ -17,10 +17,10 @@ from lazyarr.capture.values.choice import Choice, MixedNumber, split
 from lazyarr.capture.values.constness import is_constant, number_type
 from lazyarr.capture.values.protocol import (
     Arguments,
+    Behaviour,
     Indexed,
     Keywords,
     Opening,
-    Value,
     as_constant,
     call,
     of,
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 _ITEM_TYPE = "the type of an item"
 
 
-class AnyList(Value):
+class AnyList(Behaviour):
     """What needs no look at the items until it takes them."""
 
     reading = frozenset({"copy", "index", "count"})

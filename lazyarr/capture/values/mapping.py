@@ -20,10 +20,10 @@ from lazyarr.capture.values.instance import OutsideObject
 from lazyarr.capture.values.objects import Object
 from lazyarr.capture.values.protocol import (
     Arguments,
+    Behaviour,
     Keywords,
     Opening,
     Rank,
-    Value,
     as_constant,
     as_key,
     call,
@@ -48,7 +48,7 @@ def pairs_of(source: Any) -> Iterator[tuple[Any, Any]]:
         yield as_key(key), value
 
 
-class _AnyDict(Value):
+class _AnyDict(Behaviour):
     reading = frozenset({"copy", "keys", "values", "items"})
 
     def call_method(self, name: str, args: Arguments, kwargs: Keywords) -> Any:
@@ -197,7 +197,7 @@ class SetValue(Container):
     def arguments(self, name: str, args: Arguments) -> Arguments:
         return [as_constant(x, "it compares") for x in iterator.used_up(args)]
 
-    def tell_apart(self, other: Value) -> None:
+    def tell_apart(self, other: Behaviour) -> None:
         if self.kind is frozenset:
             refuse("it asks whether two frozensets are the same object")
 

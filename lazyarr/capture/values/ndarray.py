@@ -28,13 +28,13 @@ from lazyarr.capture.values import (
 from lazyarr.capture.values.callables import BuiltinMethod
 from lazyarr.capture.values.constness import PYTHON_TYPES, natively
 from lazyarr.capture.values.protocol import (
+    Actual,
     Arguments,
+    Behaviour,
     Condition,
     Indexed,
     Keywords,
-    Native,
     Rank,
-    Value,
     absent,
     as_constant,
     of,
@@ -62,7 +62,7 @@ _CONVERSIONS: dict[type, Callable[..., Any]] = {
 _MAX_FOLDED_SIZE, _MAX_FOLDED_NODES = 1 << 16, 100
 
 
-class _Traced(Native):
+class _Traced(Actual):
     rank = Rank.ARRAY
     is_traced = True
     description = "a value that is known only at run time"
@@ -135,7 +135,7 @@ class _Traced(Native):
 
 
 class ArrayValue(_Traced):
-    def tell_apart(self, other: Value) -> None:
+    def tell_apart(self, other: Behaviour) -> None:
         if not isinstance(other, ArrayValue):
             return
         one, another = self.subject._cell, other.subject._cell
@@ -260,7 +260,7 @@ class TracedNumber(TracedScalar):
         return writer.number(self.subject._node)
 
 
-class RunValue(Native):
+class RunValue(Actual):
     """Something whose size only a run knows."""
 
     has_identity = False
@@ -283,7 +283,7 @@ class RunValue(Native):
 class RaggedValue(_Traced, RunValue):
     """An array whose shape only a run knows."""
 
-    def tell_apart(self, other: Value) -> None:
+    def tell_apart(self, other: Behaviour) -> None:
         if isinstance(other, _Traced) and other.kind is np.ndarray:
             one, another = (ragged.cell_of(x.subject) for x in (self, other))
             if another in sharing.partners(one):

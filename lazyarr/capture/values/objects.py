@@ -25,11 +25,11 @@ from lazyarr.capture.values.iterator import Cursor
 from lazyarr.capture.values.lookup import MISSING, find, guard_absence
 from lazyarr.capture.values.protocol import (
     Arguments,
+    Behaviour,
     Condition,
     Keywords,
     Rank,
     Symbolic,
-    Value,
     absent,
     call,
     of,
@@ -42,7 +42,7 @@ _LIKE_AN_ARRAY = (
 _RESULTS = {f"__{kind.__name__}__": kind for kind in (bool, int, float, complex)}
 
 
-class Object(Value):
+class Object(Behaviour):
     """A subclass says where the object's own attributes are."""
 
     rank = Rank.OBJECT
@@ -61,7 +61,7 @@ class Object(Value):
         has_own_class = any("__class__" in vars(x) for x in classes if is_users_class(x))
         if kind not in classes and (has_own_class or getattr(kind, "_is_protocol", False)):
             refuse(f"whether it is a {kind.__name__} depends on the attributes of an object")
-        return Value.is_instance(self, kind)
+        return Behaviour.is_instance(self, kind)
 
     def attribute(self, name: str) -> Any:
         kind = self.kind
@@ -226,7 +226,7 @@ class Object(Value):
         return iterator
 
 
-def _is_scalar_for(number: Value, other: Value) -> bool:
+def _is_scalar_for(number: Behaviour, other: Behaviour) -> bool:
     """Return whether NumPy would hand the object one of its scalars as a Python number."""
     is_scalar = number.rank in (Rank.SCALAR, Rank.ARRAY) and issubclass(number.kind, np.number)
     return is_scalar and not any(lookup.class_has(other.kind, name) for name in _LIKE_AN_ARRAY)

@@ -1,7 +1,7 @@
 """Python's data model: all that the evaluator may ask of a value.
 
 Constants, arrays, tuples, and the lists, dicts and sets that the function makes are themselves, so
-that a library can take them. Their behaviour is in a `Native` around them. Anything else is a
+that a library can take them. Their behaviour is in a `Actual` around them. Anything else is a
 `Symbolic`. `of(value)` gives either, and whatever its class does not define is a break.
 """
 
@@ -59,7 +59,7 @@ class Opening(NamedTuple):
 _FOR_NUMPY, AS_TREE = Opening(is_tree=False), Opening(is_tree=True)
 
 
-class Value:
+class Behaviour:
     """Each method takes and gives values as variables hold them."""
 
     subject: Any
@@ -91,7 +91,7 @@ class Value:
         """Two values of different families are surely two objects."""
         return type(self)
 
-    def tell_apart(self, other: Value) -> None:
+    def tell_apart(self, other: Behaviour) -> None:
         """Prove or guard that another value of its family is another object, or break."""
         if not self.is_unique:
             refuse(f"it asks whether {self.description} is the same object as another")
@@ -258,7 +258,7 @@ class Value:
         refuse(f"{self.description} that it makes outlives the call")
 
 
-class Native(Value):
+class Actual(Behaviour):
     """The behaviour of a value that is itself."""
 
     def __init__(self, subject: Any) -> None:
@@ -276,7 +276,7 @@ class Native(Value):
         return isinstance(self.subject, kind)
 
 
-class Symbolic(Value):
+class Symbolic(Behaviour):
     """A value that only the evaluator understands. A library may call it, and do nothing else."""
 
     @property
@@ -294,12 +294,12 @@ class Symbolic(Value):
 
 
 @functools.singledispatch
-def behaviour(value: Any) -> Value:
+def behaviour(value: Any) -> Behaviour:
     """`kinds.py` registers a class for each type."""
     raise NotImplementedError
 
 
-def of(value: Any) -> Value:
+def of(value: Any) -> Behaviour:
     kind = type(value)  # and not `__class__`, which may be the user's code
     return value if issubclass(kind, Symbolic) else behaviour.dispatch(kind)(value)
 

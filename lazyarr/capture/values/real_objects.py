@@ -30,13 +30,13 @@ from lazyarr.capture.values.constness import (
     natively,
 )
 from lazyarr.capture.values.protocol import (
+    Actual,
     Arguments,
+    Behaviour,
     Condition,
     Indexed,
     Keywords,
-    Native,
     Rank,
-    Value,
     as_constant,
     as_key,
     as_printable,
@@ -52,7 +52,7 @@ _IMMUTABLE = (str, bytes, int, float, complex, frozenset, range, slice, np.gener
 _FIELD_WITH_ATTRIBUTE = re.compile(r"{[^{}:]*\.")
 
 
-class RealObject(Native):
+class RealObject(Actual):
     """One that lazyarr or NumPy has made, such as `np.r_`, or the result of `grad`."""
 
     is_unique = True
@@ -203,7 +203,7 @@ class SliceValue(RealObject):
 
 
 class ConstantValue(RealObject):
-    def tell_apart(self, other: Value) -> None:
+    def tell_apart(self, other: Behaviour) -> None:
         if are_same(self.subject, other.subject):  # its guard holds for any that is equal
             refuse(f"it asks whether two {self.kind.__name__}s are the same object")
 

@@ -31,14 +31,14 @@ from lazyarr.capture.values.constness import (
 from lazyarr.capture.values.containers import Container
 from lazyarr.capture.values.objects import Object
 from lazyarr.capture.values.protocol import (
+    Actual,
     Arguments,
+    Behaviour,
     Condition,
     Indexed,
     Keywords,
-    Native,
     Opening,
     Rank,
-    Value,
     as_constant,
     call,
     opened,
@@ -165,7 +165,7 @@ class TupleValue(SequenceValue):
         return f"{writer.constant(like_tuple)}({writer.constant(self.kind)}, ({items}))"
 
 
-class _Subclassed(Object, Native):
+class _Subclassed(Object, Actual):
     """A named tuple, as an instance of its class."""
 
 
@@ -177,7 +177,7 @@ class NamedTupleValue(TupleValue):
         if self._own - TEXT_METHODS - _NO_OPERATORS:
             self.rank = Rank.OBJECT
 
-    def _by(self, name: str) -> Value:
+    def _by(self, name: str) -> Behaviour:
         """Return what has a special method: its class's own code, or else `tuple`."""
         return (_Subclassed if name in self._own else TupleValue)(self.subject)
 

@@ -107,7 +107,7 @@ def _error(tableau: _Tableau, given: Inputs, h: Term, ends: Sequence[Term], k: l
 
 
 @exact_equality
-class _Progress(NamedTuple):
+class _Stepping(NamedTuple):
     """The loop also carries each track and its rate, and the last step's interpolant."""
 
     t: Term
@@ -119,7 +119,7 @@ class _Progress(NamedTuple):
 
 
 def _attempt(
-    tableau: _Tableau, rates: Rates, given: Inputs, now: _Progress, rest: Sequence[Term]
+    tableau: _Tableau, rates: Rates, given: Inputs, now: _Stepping, rest: Sequence[Term]
 ) -> list[Term]:
     """Try one step, and return all that the loop carries."""
     number = (len(rest) - len(tableau.powers) - 1) // 2
@@ -142,14 +142,14 @@ def _attempt(
     step = where(is_accepted | (step >= least), step, math.nan)
     kept = zip([*ends, *(k[tableau.last] for k in stages)], rest)
     return [
-        *_Progress(where(is_accepted, later, t), step, ~is_accepted, t),
+        *_Stepping(where(is_accepted, later, t), step, ~is_accepted, t),
         *(where(is_accepted, new, old) for new, old in kept),
         tracks[0],
         *(where(is_accepted, _weighted(row, stages[0]) * h, 0) for row in tableau.powers),
     ]
 
 
-def _is_behind(given: Inputs, now: _Progress, target: Term) -> Term:
+def _is_behind(given: Inputs, now: _Stepping, target: Term) -> Term:
     is_short = (_sign(given) * (target - now.t) > 0) | ~now.earlier.equals(now.earlier)
     return (is_short | now.was_rejected) & ~now.t.equals(given.end) & now.step.equals(now.step)
 
@@ -183,7 +183,7 @@ def _integrated(
     rates = opened(outer)[1]
     slopes = rates(given.start, tracks)
     step = _first_step(rates, given, slopes[0], tableau.order)
-    progress = _Progress(
+    progress = _Stepping(
         given.start, step, Term(constant(False, BOOL)), Term(constant(math.nan, FLOAT64))
     )
     interpolant = [given.y0, *[Term(full_like(given.y0.node, 0))] * len(tableau.powers)]
@@ -193,18 +193,18 @@ def _integrated(
         target, *outer = leaves[len(state) :]
         given, rates = opened(outer)
         new = _attempt(
-            tableau, rates, given, _Progress(*leaves[:known]), leaves[known : len(state)]
+            tableau, rates, given, _Stepping(*leaves[:known]), leaves[known : len(state)]
         )
-        return [*new, _is_behind(given, _Progress(*new[:known]), target)]
+        return [*new, _is_behind(given, _Stepping(*new[:known]), target)]
 
     body = Body()
     carries, target = [body.carry(x.node) for x in state], Term(body.row(targets.node))
     inner, old = [Term(body.constant(x.node)) for x in outer], [*map(Term, carries)]
     given = opened(inner)[0]
-    is_behind = _is_behind(given, _Progress(*old[:known]), fixed(target))
+    is_behind = _is_behind(given, _Stepping(*old[:known]), fixed(target))
     new = iterate(advance, is_behind, old, [fixed(target), *inner])
     body.advance(carries, [x.node for x in new])
-    now, (*lower, value) = _Progress(*new[:known]), new[-len(interpolant) :]
+    now, (*lower, value) = _Stepping(*new[:known]), new[-len(interpolant) :]
     share = (target - given.times - now.earlier) / (now.t - now.earlier)
     share = where(given.start.equals(given.end), 0, share)
     for coefficient in reversed(lower):

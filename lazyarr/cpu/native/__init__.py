@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lazyarr.cpu.llvm.builder import Function
-from lazyarr.cpu.native import fft, inner_loops, numba_calls, sorting, true_bits
+from lazyarr.cpu.native import fft, inner_loops, numba_step, sorting, true_bits
 from lazyarr.cpu.native.tile import Tile, for_each_tile
 from lazyarr.ops.fft import Butterflies
 from lazyarr.ops.nonzero import TrueBits
@@ -16,7 +16,7 @@ from lazyarr.schedule.code import Nest
 _EMITTERS: dict[type, Callable[[Tile, Any], None]] = {
     Butterflies: fft.emit,
     InnerLoop: inner_loops.emit,
-    NumbaCall: numba_calls.emit,
+    NumbaCall: numba_step.emit,
     Ordering: sorting.emit,
     TrueBits: true_bits.emit,
 }

@@ -20,13 +20,13 @@ def emit(tile: Tile, code: Ordering) -> None:
     # NumPy's functions raise flags when they compare NaNs, and NumPy reports none.
     before = function.call("i32", "fetestexcept", ("i32", str(sum(masks()))))
     with function.repeat(tile.extents[0].name) as row:
-        getattr(_Row(tile, tile.integer(row)), code.method)()
+        getattr(_SortedRow(tile, tile.integer(row)), code.method)()
     after = function.call("i32", "fetestexcept", ("i32", str(sum(masks()))))
     with function.when(function.emit(f"icmp ne i32 {before}, {after}"), rarely=True):
         function.call("i32", "feclearexcept", ("i32", function.emit(f"xor i32 {before}, {after}")))
 
 
-class _Row:
+class _SortedRow:
     """Its public methods are those that an `Ordering` can name."""
 
     def __init__(self, tile: Tile, row: Value) -> None:

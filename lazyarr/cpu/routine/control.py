@@ -115,7 +115,7 @@ class StepEmitter:
                     call_outs.kernels(frame, step, self.commits)
                 case s.OutsideCall():
                     call_outs.external(frame, step, self.callbacks.outside)
-                case s.Commit():
+                case s.CommitPoint():
                     self.commits.commit(step)
                 case s.Branch():
                     predicate = frame.scalar(step.predicate)

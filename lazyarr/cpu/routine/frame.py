@@ -17,7 +17,7 @@ from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.length import Length, larger
 from lazyarr.ir.node import Node
 from lazyarr.ops.sources import CONSTANT
-from lazyarr.routine.steps import Commit, Routine, Slot
+from lazyarr.routine.steps import CommitPoint, Routine, Slot
 from lazyarr.schedule.buffers import Arena
 
 OUT_OF_MEMORY = 1
@@ -34,7 +34,7 @@ class Record(NamedTuple):
     """Where in the workspace a commit stores each value or its address, and then each mark."""
 
     number: int
-    commit: Commit
+    commit: CommitPoint
     offsets: list[int]
 
 
@@ -57,7 +57,7 @@ class Tables:
         """For each argument that is worked on in a copy: where the workspace has it as it came."""
         self.needs_zeros = False
         """Whether the workspace must start as zeros."""
-        self.records: dict[Commit, Record] = {}
+        self.records: dict[CommitPoint, Record] = {}
         self.scratch_bytes = self.thread_bytes = 0
         self.alias_classes: dict[Slot | str, int] = {}
         self.is_parallel = self.calls_blas = False

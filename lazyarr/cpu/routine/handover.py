@@ -49,8 +49,8 @@ class Commits:
         self._routine = routine = frame.tables.routine
         self._is_main = isinstance(frame, MainFrame)
         self._in_lost_loop = False
-        self._invariants: dict[s.Commit, set[Node]] = {}
-        commits = [step for step in s.walk(routine.body) if isinstance(step, s.Commit)]
+        self._invariants: dict[s.CommitPoint, set[Node]] = {}
+        commits = [step for step in s.walk(routine.body) if isinstance(step, s.CommitPoint)]
         self._pauses = self._is_main and any(commit.pauses for commit in commits)
         self._saved_at_start: set[s.Slot] = set()
         if not commits:  # a long loop's journal would grow for as long as it runs
@@ -152,7 +152,7 @@ class Commits:
     def entering(self, loop: s.Loop) -> bool:
         """Emit what is the same in all steps of `loop`. Return what to pass to `leaving`."""
         outer, inside = self._in_lost_loop, list(s.walk([loop]))
-        records = any(isinstance(step, s.Commit) and step.is_recorded for step in inside)
+        records = any(isinstance(step, s.CommitPoint) and step.is_recorded for step in inside)
         if self._is_main and not outer and (loop.head or not records):
             if not records and any(map(self._loses, inside)):
                 self._control[journal.COMMIT] = journal.LOST
@@ -172,7 +172,7 @@ class Commits:
         if not self._in_lost_loop and any(map(self._loses, s.walk(loop.body))):
             self._control[journal.COMMIT] = journal.LOST
 
-    def commit(self, step: s.Commit) -> None:
+    def commit(self, step: s.CommitPoint) -> None:
         function, frame = self._function, self._frame
         if step.unless is not None:
             with function.when((~frame.scalar(step.unless)).name, rarely=True):
@@ -190,7 +190,7 @@ class Commits:
                 if not step.is_recorded:
                     self._control[journal.COMMIT] = journal.LOST
 
-    def _layout(self, step: s.Commit) -> Record:
+    def _layout(self, step: s.CommitPoint) -> Record:
         tables = self._frame.tables
         if step not in tables.records:
             sizes = [
@@ -203,7 +203,7 @@ class Commits:
             tables.records[step] = Record(len(tables.records) + 1, step, offsets)
         return tables.records[step]
 
-    def _store(self, step: s.Commit, nodes: Set[Node]) -> None:
+    def _store(self, step: s.CommitPoint, nodes: Set[Node]) -> None:
         frame, function, tag = self._frame, self._function, self._frame.tag(None)
         assert isinstance(frame, MainFrame)
         for node, view, offset in zip(step.state, step.places, self._layout(step).offsets):
@@ -218,7 +218,7 @@ class Commits:
                 part = part.convert("zext", real) if part.dtype.kind == "b" else part
                 memory.store(part, memory.advance(function, field, real, position), tag)
 
-    def _record(self, step: s.Commit) -> None:
+    def _record(self, step: s.CommitPoint) -> None:
         frame, function, record = self._frame, self._function, self._layout(step)
         assert isinstance(frame, MainFrame)
         self._store(step, set(step.state) - self._invariants.get(step, set()))

@@ -104,7 +104,7 @@ IN_LIBRARIES = (
 )
 
 
-class Ledger:
+class Balance:
     """Sets what compiling would save some code against what that would cost."""
 
     def __init__(self, eagerness: float = EAGERNESS) -> None:

@@ -16,7 +16,7 @@ from lazyarr.capture.source.liveness import Names, read_names
 from lazyarr.jitting.regions import findings
 from lazyarr.jitting.regions.findings import Break, Failure
 from lazyarr.jitting.regions.outline import Block, Outline, live_before
-from lazyarr.jitting.regions.policy import Ledger, process
+from lazyarr.jitting.regions.policy import Balance, process
 from lazyarr.jitting.regions.syntax_building import Builder, compile_function
 from lazyarr.runtime import signals
 
@@ -167,7 +167,7 @@ class Region:
         variables: Variables,
         namespace: dict[str, Any],
         cells: Cells,
-        ledger: Ledger,
+        ledger: Balance,
         counters: set[str],
     ) -> Failure | None:
         """Add a trace for these values, or return why there can be none."""

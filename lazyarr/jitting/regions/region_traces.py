@@ -16,7 +16,7 @@ from lazyarr.jitting.declined import Declined, Resumption
 from lazyarr.jitting.regions import findings, policy
 from lazyarr.jitting.regions.findings import Break, Failure
 from lazyarr.jitting.regions.outline import inner_codes
-from lazyarr.jitting.regions.policy import Ledger
+from lazyarr.jitting.regions.policy import Balance
 from lazyarr.jitting.regions.syntax_building import Builder
 from lazyarr.jitting.traces import WARN_AT_TRACES, Refusal
 from lazyarr.ops.assembly import GATHER, SCATTER, UPDATE
@@ -51,7 +51,7 @@ class RegionTraces(Compiled):
     def _keeps_failing(self) -> bool:
         return self._failures > _FORGIVEN_FAILURES + self._runs // 8
 
-    def add(self, arguments: Sequence[Any], ledger: Ledger, counters: set[str]) -> Failure | None:
+    def add(self, arguments: Sequence[Any], ledger: Balance, counters: set[str]) -> Failure | None:
         """Capture a call of `arguments[0]` on the rest, or return why that cannot be done.
 
         The `ledger` learns what compiling it would cost.

@@ -30,7 +30,7 @@ from lazyarr.jitting.regions.outline import (
     printing_line,
     returns,
 )
-from lazyarr.jitting.regions.policy import Ledger, process
+from lazyarr.jitting.regions.policy import Balance, process
 from lazyarr.jitting.regions.region import (
     NOTHING,
     RETURNED,
@@ -66,7 +66,7 @@ _STATEMENT, _STEP, _ENTRY, _LOOK = 700, 2500, 4000, 10_000
 class _Site:
     def __init__(self, outline: Outline, node: ast.stmt, eagerness: float) -> None:
         self.outline, self.node = outline, node
-        self.ledger = Ledger(eagerness)
+        self.ledger = Balance(eagerness)
         self.region: Region | None = None
         self.missed = 0.0
         """The arithmetic that it has run plain since its last trace."""
@@ -287,7 +287,7 @@ class LoopSite(_Site):
         self._span = findings.span_of(outline.filename, node, node)
         self._exits: set[ast.stmt] = set()
         self._built: Region | None = None
-        self._layout = _Layout(range)
+        self._layout = _Fetching(range)
         self._is_checked, self._runs, self._steps_run = current.settings.check, 0, 0
 
     @property
@@ -407,7 +407,7 @@ class LoopSite(_Site):
         return True
 
     def _compile(
-        self, loop: RunningLoop, layout: _Layout, frame: types.FrameType, variables: Variables
+        self, loop: RunningLoop, layout: _Fetching, frame: types.FrameType, variables: Variables
     ) -> Region | None:
         region = self._built
         if region is None or layout != self._layout or not region.fits(variables):
@@ -529,7 +529,7 @@ def _length(items: Any) -> int:
 
 
 @exact_equality
-class _Layout(NamedTuple):
+class _Fetching(NamedTuple):
     """How a `for` finds the item at a position."""
 
     kind: type | None
@@ -608,16 +608,16 @@ class RunningLoop(policy.Progress):
         are_numbers = all(x is int or x is float or x is complex for x in firsts)
         return bool(self._sequences) and self._length < 2**62 and are_numbers
 
-    def rest(self) -> tuple[_Layout, dict[str, Any]]:
+    def rest(self) -> tuple[_Fetching, dict[str, Any]]:
         """Return how its items are found, and the variables that give those that are left."""
-        layout, sequences = _Layout(range), self._sequences
+        layout, sequences = _Fetching(range), self._sequences
         if not sequences:
             return layout, {"_lazyarr_first": 0}
         given: dict[str, Any] = {"range": range, "len": len, "offset": self._offset}
         if self._kind is None and type(sequences[0]) is range:
             rest = sequences[0][self.done :]
         else:
-            layout = _Layout(self._kind, tuple(map(type, sequences)))
+            layout = _Fetching(self._kind, tuple(map(type, sequences)))
             rest = range(self.done, min(map(len, sequences)))
             for i, x in enumerate(sequences):
                 given[f"items{i}"] = (x.start, x.step) if type(x) is range else x

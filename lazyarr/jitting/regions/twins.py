@@ -15,7 +15,7 @@ from typing import Any
 
 from lazyarr.capture.source import syntax
 from lazyarr.capture.source.ownership import file_of, home_of, is_inlined, is_users_file, package_of
-from lazyarr.jitting.regions import callbacks, policy
+from lazyarr.jitting.regions import lending, policy
 from lazyarr.jitting.regions import meter as metering
 from lazyarr.jitting.regions.meter import Sampler, countdown, meter
 from lazyarr.jitting.regions.outline import Outline, inner_codes
@@ -170,10 +170,10 @@ def adopt(value: Any) -> None:
     if type(function) is not types.FunctionType or not is_users_file(function.__code__.co_filename):
         return
     twin = twin_of(function)
-    if not twin.is_settled and callbacks.computes(function.__code__):
+    if not twin.is_settled and lending.computes(function.__code__):
         twin.build(function)
     if twin.code is not None:
-        callbacks.lend_code(function, twin.code)
+        lending.lend_code(function, twin.code)
 
 
 class CallSite:

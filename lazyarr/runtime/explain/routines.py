@@ -121,7 +121,7 @@ class RoutineListing:
                 yield f"{self._slot(step.target)}[{where}] {sign} {self._value(value)}"
             case s.Copy():
                 yield f"{self._slot(step.target)}[...] = {self._slot(step.source)}"
-            case s.Commit():
+            case s.CommitPoint():
                 yield (
                     "commit" if step.unless is None else f"if not {self._value(step.unless)}: leave"
                 )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.trace import Origin, format_origin
 from lazyarr.schedule.buffers import Buffer
-from lazyarr.schedule.fusion import LibraryCall
+from lazyarr.schedule.fusion import NumpyStep
 from lazyarr.schedule.plan import Plan
 from lazyarr.schedule.stage import Storage
 from lazyarr.schedule.tiling import Kernel
@@ -97,10 +97,10 @@ def summarise(plan: Plan, parameters: Sequence[str], seconds: Sequence[float] | 
 
 
 def _effects(
-    plan: Plan, step: Kernel | LibraryCall
+    plan: Plan, step: Kernel | NumpyStep
 ) -> tuple[list[Storage], list[Storage], set[Storage], list[Origin]]:
     """Return what a step reads, writes, and updates where it lies, and its source lines."""
-    if isinstance(step, LibraryCall):
+    if isinstance(step, NumpyStep):
         read, written = (
             [plan.places[n].storage for n in ns] for ns in (step.sources, step.results)
         )

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lazyarr.capture.library.draws import legacy, native
+from lazyarr.capture.library.draws import c_functions, legacy
 from lazyarr.capture.library.draws.loans import TWISTER_WORDS, Loan
 from lazyarr.cpu import memory
 from lazyarr.cpu.llvm import toolchain
@@ -375,9 +375,9 @@ def _loaded(name: str) -> tuple[CFunction, toolchain.Code] | None:
 
     if name in _ZIGGURATS:
         toolchain.bind(f"lazyarr_{name}_layers", _layers(name).ctypes.data)
-        toolchain.bind(f"lazyarr_{name}", native.c_function(name, FLOAT64).address)
+        toolchain.bind(f"lazyarr_{name}", c_functions.c_function(name, FLOAT64).address)
     elif is_integer:
-        toolchain.bind(_BOUNDED, native.c_function("bounded_uint64_fill", INT64).address)
+        toolchain.bind(_BOUNDED, c_functions.c_function("bounded_uint64_fill", INT64).address)
     (code,) = toolchain.load([(f"bulk {name}", make)], Effort.SCALAR_PASSES)
     function = CFunction(f"bulk_{name}", code.address, INT64 if is_integer else FLOAT64, True)
     kind = np.random.RandomState if name.startswith("legacy") else np.random.default_rng

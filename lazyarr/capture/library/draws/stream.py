@@ -16,15 +16,15 @@ from lazyarr.capture.context import guard, refuse, require
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.flow.scopes import Scope
 from lazyarr.capture.library.adoption import adopted
-from lazyarr.capture.library.draws import legacy, method_calls, native
+from lazyarr.capture.library.draws import c_functions, legacy, method_calls
 from lazyarr.capture.library.draws.loans import Loan, Loans
 from lazyarr.capture.library.passing import fix_numbers, for_each_type, leaves_of
 from lazyarr.capture.memory import ordering
 from lazyarr.capture.outside.guards import Attribute, Is, ResultOf, Source, TypeOf
 from lazyarr.capture.outside.state import Outside
 from lazyarr.capture.ragged import building, delayed, slices
-from lazyarr.capture.ragged.array import is_traced
-from lazyarr.capture.ragged.loops import Counters, State, nest
+from lazyarr.capture.ragged.counted import Counters, State, nest
+from lazyarr.capture.ragged.stand_in import is_traced
 from lazyarr.capture.values import numbers
 from lazyarr.capture.values.callables import builtin_attribute
 from lazyarr.capture.values.constness import is_constant
@@ -236,8 +236,8 @@ class Stream(Borrowed):
             n, p = given[0].astype(INT64), given[1].astype(FLOAT64)
             require(((n >= 0) & (p >= 0) & (p <= 1))._node)
             nodes = [self.input("address"), p._node, n._node, self.input("binomial")]
-            return native.c_function("binomial", INT64), nodes, None
-        recipe = (native.RANDOM_STATE if self.is_legacy else native.GENERATOR).get(method)
+            return c_functions.c_function("binomial", INT64), nodes, None
+        recipe = (c_functions.RANDOM_STATE if self.is_legacy else c_functions.GENERATOR).get(method)
         is_plain = np.dtype(arguments.get("dtype")) == FLOAT64
         if recipe is None or not is_plain or arguments.get("method", "zig") != "zig":
             return None
@@ -246,17 +246,17 @@ class Stream(Borrowed):
             _check(recipe, method_calls.parameters_of(arguments).values(), given)
         state = self.input("spare" if recipe.function in legacy.FUNCTIONS else "address")
         nodes = [x._node for x in (recipe.arguments(*given) if recipe.arguments else given)]
-        return native.c_function(recipe.function, recipe.result), [state, *nodes], None
+        return c_functions.c_function(recipe.function, recipe.result), [state, *nodes], None
 
     def _integers(self, bounds: list[Array], endpoint: Any) -> _Plan:
         low, high = (x.astype(INT64) for x in [wrap(constant(0, INT64)), *bounds][-2:])
         require((low <= high if endpoint else low < high)._node)
         span, state = (high - low - (0 if endpoint else 1))._node, self.input("address")
         if self.is_legacy:  # it masks and rejects, where a `Generator` uses Lemire's method
-            return native.c_function("interval", INT64), [state, span], low._node
+            return c_functions.c_function("interval", INT64), [state, span], low._node
         zero = constant(0, INT64)
         return (
-            native.c_function("bounded_uint64", INT64),
+            c_functions.c_function("bounded_uint64", INT64),
             [state, low._node, span, zero, zero],
             None,
         )
@@ -310,7 +310,7 @@ def _is_integer(x: Array) -> bool:
     return x.dtype.kind in "iu" and np.can_cast(x.dtype, INT64)
 
 
-def _check(recipe: native.NativeDraw, parameters: Any, floats: list[Array]) -> None:
+def _check(recipe: c_functions.NativeDraw, parameters: Any, floats: list[Array]) -> None:
     """Leave parameters that NumPy might refuse to Python. Constants are checked now."""
     assert recipe.accepts is not None
     is_known = not any(isinstance(x, Array) for x in parameters)

@@ -15,10 +15,10 @@ from lazyarr.ops.sources import known_integer
 from lazyarr.routine.steps import (
     Branch,
     Carry,
-    Commit,
+    CommitPoint,
+    Compaction,
     Compute,
     Loop,
-    Packing,
     Step,
     Write,
     operands,
@@ -26,7 +26,7 @@ from lazyarr.routine.steps import (
 )
 
 
-def packing(loop: Loop, carry: Carry) -> Packing | None:
+def packing(loop: Loop, carry: Carry) -> Compaction | None:
     """Return how `carry` packs, if the loop does nothing else with it."""
     place, body, moved = carry.leaf, loop.body, carry.update
     if place.shape or place.dtype != INT64:
@@ -42,17 +42,17 @@ def packing(loop: Loop, carry: Carry) -> Packing | None:
     writes = [step for step in body if isinstance(step, Write) and _writes_at(step, place)]
     if not writes or moved.op not in (ADD, CHECKED_ADD) or not _computes(body, moved):
         return None
-    uses = Counter(x for s in walk([loop]) if not isinstance(s, Commit) for x in operands(s))
+    uses = Counter(x for s in walk([loop]) if not isinstance(s, CommitPoint) for x in operands(s))
     if place not in moved.inputs or uses[place] != len(writes) + len(passed) + 1:
         return None
     if any(uses[node] != 1 for node in (moved, *passed)):
         return None
     increment = moved.inputs[moved.inputs[0] is place]
     if known_integer(increment) == 1:
-        return Packing(tuple(writes), None)
+        return Compaction(tuple(writes), None)
     is_flag = increment.op is CAST and increment.inputs[0].dtype == BOOL
     if is_flag and not passed and _computes(body[: body.index(writes[0])], increment):
-        return Packing(tuple(writes), increment)
+        return Compaction(tuple(writes), increment)
     return None
 
 

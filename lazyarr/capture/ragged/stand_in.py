@@ -16,10 +16,18 @@ from lazyarr.api.arrays.dispatch import map_nested
 from lazyarr.capture.context import CannotCapture, refuse
 from lazyarr.capture.flow import scopes
 from lazyarr.capture.memory import ordering, sharing
-from lazyarr.capture.ragged import building, forms, functions, indexing, layout, slices, statistics
-from lazyarr.capture.ragged.forms import Form
+from lazyarr.capture.ragged import (
+    building,
+    functions,
+    layout,
+    slices,
+    statistics,
+    subscripts,
+    variants,
+)
 from lazyarr.capture.ragged.masks import Masked
 from lazyarr.capture.ragged.slices import Slice
+from lazyarr.capture.ragged.variants import Form
 from lazyarr.ir.dtypes import DType
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.node import Node
@@ -34,7 +42,9 @@ _IN_C_ORDER = (operator.matmul, np.matmul, np.dot, np.inner, np.outer)
 def _compute(function: Function, *values: Any) -> Any:
     given = map(unwrapped, values)
     return (
-        statistics.matmul(*given) if function is operator.matmul else forms.apply(function, *given)
+        statistics.matmul(*given)
+        if function is operator.matmul
+        else variants.apply(function, *given)
     )
 
 
@@ -85,8 +95,8 @@ class Ragged:
             return form
         if self._trace is not recording.trace:
             refuse("it changes a temporary array that was made outside this loop or branch")
-        value = forms.as_delayed(form)
-        self._form = view = slices.owning(forms.storage_of(value), value.extents)
+        value = variants.as_delayed(form)
+        self._form = view = slices.owning(variants.storage_of(value), value.extents)
         if any(map(can_fail, value.element.nodes)):  # it must raise even if nothing reads it
             scopes.innermost().fallible.append(view.base._node)
         if self._order != "C":
@@ -128,7 +138,7 @@ class Ragged:
         return call(np.conj, (self,), {}) if self.dtype.kind == "c" else self
 
     def flatten(self) -> Any:
-        form = forms.ordinary(self.form)
+        form = variants.ordinary(self.form)
         return form.flatten() if isinstance(form, Array) else wrapped(building.flatten(form))
 
     def reshape(self, *shape: Any) -> Any:
@@ -140,7 +150,7 @@ class Ragged:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
-        if isinstance(view := forms.ordinary(self._form), Array):
+        if isinstance(view := variants.ordinary(self._form), Array):
             return getattr(view, name)
         refuse(f"`{name}` needs a fixed shape, and this one is known only at run time")
 
@@ -249,13 +259,13 @@ def viewing(copy: Any, source: Array | Ragged) -> Any:
     return copy
 
 
-def _key(key: Any) -> indexing.Key:
+def _key(key: Any) -> subscripts.Key:
     return unwrapped(key if type(key) is tuple else (key,))  # type: ignore[no-any-return]
 
 
 def get_item(x: Array | Ragged, key: Any) -> Any:
     """Return `x[key]`."""
-    item = indexing.get_item(x._form if isinstance(x, Ragged) else x, _key(key))
+    item = subscripts.get_item(x._form if isinstance(x, Ragged) else x, _key(key))
     if isinstance(x, Ragged) and isinstance(item, Slice):
         x._is_sole = False
     if getattr(result := wrapped(item), "ndim", 0) < 2 or isinstance(item, Slice):
@@ -273,7 +283,7 @@ def get_item(x: Array | Ragged, key: Any) -> Any:
 
 def set_item(x: Array | Ragged, key: Any, value: Any) -> None:
     """Do `x[key] = value`."""
-    indexing.set_item(x.store() if isinstance(x, Ragged) else x, _key(key), unwrapped(value))
+    subscripts.set_item(x.store() if isinstance(x, Ragged) else x, _key(key), unwrapped(value))
 
 
 def in_place(function: Function, x: Any, value: Any) -> Any:
@@ -289,7 +299,7 @@ def _write_result(x: Array | Ragged, computed: Any) -> Array | Ragged:
             f"cannot cast the result from {computed.dtype} to {x.dtype} in place, "
             "with casting rule 'same_kind'"
         )
-    if len(forms.extents_of(computed)) > x.ndim:
+    if len(variants.extents_of(computed)) > x.ndim:
         raise ValueError("non-broadcastable output operand doesn't match the broadcast shape")
     if (
         isinstance(x, Ragged)
@@ -317,7 +327,7 @@ def call(
     if (out := kwargs.get("out")) is not None and isinstance(function, np.ufunc):
         rest = {name: value for name, value in kwargs.items() if name != "out"}
         compute = functools.partial(call, otherwise=otherwise) if holds_ragged(args) else otherwise
-        computed = forms.operand(unwrapped(compute(function, args, rest)))
+        computed = variants.operand(unwrapped(compute(function, args, rest)))
         return _write_result(out[0] if isinstance(out, tuple) else out, computed)
     values = [x._form for x in _among((args, kwargs))]
     is_fixed = bool(values) and all(layout.fixed_shape(x.extents) is not None for x in values)
@@ -326,11 +336,11 @@ def call(
     if (
         function in functions.VIEWS
         or function in functions.SIZES
-        or any(map(forms.is_looped, values))
+        or any(map(variants.is_looped, values))
     ):
         with contextlib.suppress(CannotCapture):
             return _by_loops(function, args, kwargs)
-    args, kwargs = map_nested(lambda x: forms.ordinary(x.store()), Ragged, (args, kwargs))
+    args, kwargs = map_nested(lambda x: variants.ordinary(x.store()), Ragged, (args, kwargs))
     return (
         call(function, args, kwargs)
         if takes(function, args, kwargs)

@@ -8,13 +8,13 @@ import numpy as np
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, result, wrap
 from lazyarr.capture.context import refuse, require
-from lazyarr.capture.ragged import delayed, folds, forms, layout, masks, slices, writes
+from lazyarr.capture.ragged import delayed, folds, layout, masks, slices, variants, writes
 from lazyarr.capture.ragged.delayed import Delayed
-from lazyarr.capture.ragged.forms import Form, as_delayed, as_slice
 from lazyarr.capture.ragged.integers import ZERO, either, equal, minimum
 from lazyarr.capture.ragged.layout import Extent
 from lazyarr.capture.ragged.masks import Masked
 from lazyarr.capture.ragged.slices import Slice
+from lazyarr.capture.ragged.variants import Form, as_delayed, as_slice
 from lazyarr.ir.dtypes import BOOL, INT64, DType
 from lazyarr.ir.facts import can_fail
 from lazyarr.ir.graph import equivalent
@@ -32,7 +32,7 @@ _MASK_MISMATCH = "boolean index did not match indexed array"
 
 
 def get_item(x: Form | Array, key: Key) -> Any:
-    items = _expanded(key, len(forms.extents_of(x)))
+    items = _expanded(key, len(variants.extents_of(x)))
     if (selected := _masked(x, items)) is not None:
         return selected
     source = _addressable(x)
@@ -43,15 +43,15 @@ def get_item(x: Form | Array, key: Key) -> Any:
         source = source if isinstance(source, Slice) else _stored(source)
         positions = _positions(source, items)
         parts = [delayed.whole(source.base._node), *positions]
-        return forms.finished(delayed.combine(GATHER, parts, positions[0].extents))
+        return variants.finished(delayed.combine(GATHER, parts, positions[0].extents))
     view = source.viewed(*layout.select(source.extents, items))
     if not view.extents and not any(item is Ellipsis for item in key):
         return result(as_delayed(view).at({}))
-    return view if isinstance(view, Slice) else forms.finished(view)
+    return view if isinstance(view, Slice) else variants.finished(view)
 
 
 def set_item(x: Slice | Array, key: Key, value: Any) -> None:
-    items = _expanded(key, len(forms.extents_of(x)))
+    items = _expanded(key, len(variants.extents_of(x)))
     if _set_masked(x, items, value):
         return
     target = as_slice(x)
@@ -75,8 +75,8 @@ def set_item(x: Slice | Array, key: Key, value: Any) -> None:
 
 def combine_at(combine: Elementwise, x: Any, key: Any, value: Any, /) -> None:
     """Do `combine.at(x, key, value)`."""
-    items = _expanded(key if type(key) is tuple else (key,), len(forms.extents_of(x)))
-    value = forms.operand(value)
+    items = _expanded(key if type(key) is tuple else (key,), len(variants.extents_of(x)))
+    value = variants.operand(value)
     kind = value.dtype if isinstance(value, Form) else operands.promotion_type(value)
     is_plain = isinstance(x, Slice | Array) and x.dtype != BOOL and any(map(_is_array, items))
     if not is_plain or np.result_type(x.dtype, kind) != x.dtype:
@@ -87,9 +87,9 @@ def combine_at(combine: Elementwise, x: Any, key: Any, value: Any, /) -> None:
 
 def nonzero(x: Form | Array) -> Sequence[Form]:
     """Return the indices of the elements that are not zero."""
-    if not forms.extents_of(x):
+    if not variants.extents_of(x):
         raise ValueError("Calling nonzero on 0d arrays is not allowed.")
-    mask = forms.apply(lambda element: element.astype(BOOL), x)
+    mask = variants.apply(lambda element: element.astype(BOOL), x)
     if isinstance(mask, Array):
         return masks.nonzero(mask._node)
     mask = as_delayed(mask)
@@ -118,13 +118,13 @@ def _expanded(key: Key, ndim: int) -> list[Any]:
             gaps.append(len(items))
             continue
         if item is not None and not isinstance(item, slice):
-            item = forms.operand(item)
+            item = variants.operand(item)
             kind = (item.dtype if hasattr(item, "dtype") else np.dtype(type(item))).kind
             if kind not in "biu":
                 raise IndexError("arrays used as indices must be of integer (or boolean) type")
             if not _is_array(item) and (kind == "b" or getattr(item, "_kind", None) is Kind.ARRAY):
                 refuse("an index beside a run-time length is a bool, or an array without axes")
-        used += len(forms.extents_of(item)) if _is_mask(item) else item is not None
+        used += len(variants.extents_of(item)) if _is_mask(item) else item is not None
         items.append(item)
     if len(gaps) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
@@ -174,7 +174,7 @@ def _set_masked(x: Slice | Array, items: list[Any], value: Any) -> bool:
         if len(value.trailing) != len(trailing) or not equivalent(value.mask, mask):
             return False
         node = cast(value.values, view.dtype)
-    elif isinstance(value := forms.operand(value), Form) or np.ndim(value) > len(trailing):
+    elif isinstance(value := variants.operand(value), Form) or np.ndim(value) > len(trailing):
         return False
     else:
         node = (
@@ -188,7 +188,7 @@ def _set_masked(x: Slice | Array, items: list[Any], value: Any) -> bool:
 
 
 def assigned(value: Any, dtype: DType) -> Delayed:
-    if not isinstance(value, Form) and not np.ndim(value := forms.operand(value)):
+    if not isinstance(value, Form) and not np.ndim(value := variants.operand(value)):
         element = wrap(constant(0, dtype))
         element[...] = value  # which refuses a Python integer that does not fit
         if isinstance(value, Array) and value._kind is not Kind.ARRAY and dtype.kind in "iu":
@@ -206,7 +206,7 @@ def _require_fit(number: Array, stored: Array) -> None:
 
 
 def _stored(x: Delayed) -> Slice:
-    return slices.owning(forms.storage_of(x), x.extents)
+    return slices.owning(variants.storage_of(x), x.extents)
 
 
 def _addressable(x: Form | Array) -> Slice | Delayed:
@@ -235,7 +235,7 @@ def _positions(x: Slice, items: list[Any]) -> list[Delayed]:
     for item in items:
         indices = [as_delayed(item)] if _is_array(item) and not _is_mask(item) else []
         if _is_mask(item):
-            for pair in zip(forms.extents_of(item), x.extents[source_axis:]):
+            for pair in zip(variants.extents_of(item), x.extents[source_axis:]):
                 _fitted_axis(*pair)
             indices = list(map(as_delayed, nonzero(item)))
         arrays.update(enumerate(indices, view_axis))
