@@ -95,6 +95,20 @@ def test_minimum_on_a_bound_follows_the_bound(interpreted):
     assert_allclose(slopes(np.array([0.5, -2.0, 3.0]), 0.0, 1.0), np.eye(3))
 
 
+def test_a_solution_at_a_kink_or_a_jump_has_no_slope(interpreted):
+    def at_kink(a):
+        return minimize_scalar(lambda x: abs(x - a) + x * x / 10, bounds=(0, 2))[0]
+
+    def at_jump(a):
+        return root_scalar(lambda x: x + xp.where(x > a, 1.0, -1.0), bracket=(0, 1))[0]
+
+    for solve in (at_kink, at_jump):
+        x, slope = xp.value_and_grad(solve)(0.6)
+        assert_allclose(x, 0.6, 1e-4)
+        assert np.isnan(slope)
+    assert xp.grad(lambda a: root_scalar(lambda x: x - xp.floor(a), bracket=(0, 3))[0])(1.5) == 0
+
+
 def test_unknowns_come_back_in_their_form(interpreted):
     def loss(p, power, label):
         assert (power, label) == (2, "fit")

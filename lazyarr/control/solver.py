@@ -5,7 +5,14 @@ import math
 import pickle
 from collections.abc import Sequence
 
-from lazyarr.control.graphs import batched_graph, tangent_graph, total_work, transposed_graph
+from lazyarr.control.graphs import (
+    batched_graph,
+    chosen,
+    dependents,
+    tangent_graph,
+    total_work,
+    transposed_graph,
+)
 from lazyarr.control.scalar_solvers import SOLVERS
 from lazyarr.control.scan import lane_by_lane
 from lazyarr.control.scipy_solvers import Problem, drive
@@ -28,7 +35,7 @@ from lazyarr.ops.linalg.systems import SOLVE
 from lazyarr.ops.movement import broadcast, permute, reshape
 from lazyarr.ops.reductions import reduce
 from lazyarr.ops.sources import IOTA, constant
-from lazyarr.ops.terms import Term, identity_like, sqrt, where
+from lazyarr.ops.terms import Term, identity_like, sqrt, total, where
 
 MAX_DENSE_UNKNOWNS = 20_000
 _TYPICAL_EVALUATIONS = 100
@@ -36,6 +43,8 @@ _NEAR = 1e-6
 """The largest Newton step, beside the unknowns, from what still counts as a solution."""
 _ROUGHLY_NEAR = 1e-3
 """The same, for the methods that stop short of the constraints which bind."""
+_FAR = 0.1
+"""With a longer step it is no smooth solution, whatever the method has reported."""
 
 
 def directional(function: Graph) -> Graph:
@@ -142,10 +151,10 @@ def _jvp(
     """Where `F(x, a) = 0`, a change of `a` moves `x` by `-inverse(dF/dx) @ dF/da @ da`."""
     x = out[0]
     condition = _condition(problem, inputs[0].spec)
-    pushed, (moves,) = tangent_graph(condition, [False, *(t is not None for t in tangents)])
-    if not moves:
+    flags, given = [False, *(t is not None for t in tangents)], [*filter(None, tangents)]
+    pushed, (moves,) = tangent_graph(condition, flags)
+    if condition.outputs[0] not in dependents(condition.nodes, chosen(condition.parameters, flags)):
         return [None, None]
-    change = NEGATIVE(pushed(x, *inputs, *filter(None, tangents))[0])
     (matrix,) = jacobian(condition)(x, *inputs)
 
     def solved(right: Node) -> Term:
@@ -161,9 +170,13 @@ def _jvp(
         return Term(reduce((step <= share * size).node, [0], BITWISE_AND))
 
     is_solution = Term(out[1]) | is_within(_NEAR)
-    if problem.constraints:  # a long step shows that others bind than it has taken
-        is_solution = is_solution & is_within(10 * _ROUGHLY_NEAR)
-    return [(solved(change) * where(is_solution, 1.0, math.nan).astype(FLOAT64)).node, None]
+    # A long step shows a kink or a jump, or that other constraints bind than it has taken.
+    is_solution = is_solution & is_within(10 * _ROUGHLY_NEAR if problem.constraints else _FAR)
+    # The NaN is a term of its own, since a bound or a step may cut the other off from a tangent.
+    sums = total(*(Term(t).reshape((t.size,)).sum(0).astype(FLOAT64) for t in given))
+    unknown = where(is_solution, 0, sums) * where(is_solution, 0.0, math.nan).astype(FLOAT64)
+    change = solved(NEGATIVE(pushed(x, *inputs, *given)[0])) if moves else None
+    return [total(change, unknown.broadcast_to(x.shape)).node, None]
 
 
 def _is_native(*inputs: Node, problem: Problem) -> bool:
