@@ -10,9 +10,9 @@ from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture.context import refuse
 from lazyarr.capture.ragged import layout
-from lazyarr.capture.ragged.counted import MAX_UNROLLED, Counters, State, nest
 from lazyarr.capture.ragged.integers import ONE, ZERO, Linear
 from lazyarr.capture.ragged.layout import Extent, Extents, Placement
+from lazyarr.capture.ragged.nests import MAX_UNROLLED, Counters, State, nest
 from lazyarr.ir.dtypes import INT64, DType
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.graph import Graph, build

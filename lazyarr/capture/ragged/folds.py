@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 
 from lazyarr.capture.ragged import delayed, layout
-from lazyarr.capture.ragged.counted import MAX_UNROLLED, Counters, State, nest
 from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.integers import ZERO, Linear, bounded
 from lazyarr.capture.ragged.layout import Extent
+from lazyarr.capture.ragged.nests import MAX_UNROLLED, Counters, State, nest
 from lazyarr.ir.dtypes import BOOL, COMPLEX128, FLOAT64, INT64, DType
 from lazyarr.ir.node import Node
 from lazyarr.ir.trace import quietly

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lazyarr.capture import context
-from lazyarr.capture.ragged.counted import Counters
 from lazyarr.capture.ragged.integers import (
     ONE,
     ZERO,
@@ -22,6 +21,7 @@ from lazyarr.capture.ragged.integers import (
     minimum,
     tile_size,
 )
+from lazyarr.capture.ragged.nests import Counters
 from lazyarr.ir.dtypes import Shape
 from lazyarr.ir.equality import exact_equality
 from lazyarr.ir.node import Node

@@ -12,7 +12,6 @@ from lazyarr.api.arrays.array import Array, result, wrap
 from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse, require
 from lazyarr.capture.ragged import delayed, folds, layout, variants
-from lazyarr.capture.ragged.counted import State, loop
 from lazyarr.capture.ragged.delayed import Delayed
 from lazyarr.capture.ragged.integers import (
     ONE,
@@ -25,6 +24,7 @@ from lazyarr.capture.ragged.integers import (
     minimum,
 )
 from lazyarr.capture.ragged.masks import Masked
+from lazyarr.capture.ragged.nests import State, loop
 from lazyarr.capture.ragged.variants import Form, apply, as_delayed, finished
 from lazyarr.ir.dtypes import BOOL, FLOAT64, DType, as_dtype
 from lazyarr.ops import elementwise as scalar

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from lazyarr.api.arrays.array import Array, wrap
 from lazyarr.capture.context import require
 from lazyarr.capture.ragged import delayed, layout
-from lazyarr.capture.ragged.counted import Counters, State, nest
 from lazyarr.capture.ragged.delayed import Delayed, Read
 from lazyarr.capture.ragged.integers import ONE, ZERO, Linear, equal, maximum, minimum
 from lazyarr.capture.ragged.layout import Extents, Placement
+from lazyarr.capture.ragged.nests import Counters, State, nest
 from lazyarr.capture.ragged.slices import Slice
 from lazyarr.ir.graph import equivalent
 from lazyarr.ir.node import Node

@@ -16,7 +16,7 @@ from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import prelude
 from lazyarr.capture.memory import sharing
 from lazyarr.capture.memory.sharing import memory_of
-from lazyarr.capture.ragged import Ragged, building, counted, delayed, layout
+from lazyarr.capture.ragged import Ragged, building, delayed, layout, nests
 from lazyarr.capture.ragged.integers import (
     ZERO,
     Linear,
@@ -243,7 +243,7 @@ def repeated(number: Any, count: Any) -> Run:
         return [delayed.put(*pair, [position]) for pair in zip(columns, values)]
 
     steps = minimum(length, Linear(run._capacity))
-    columns = counted.loop(steps, [column._node for column in run.columns], fill)
+    columns = nests.loop(steps, [column._node for column in run.columns], fill)
     return Run(run.item_type, [*map(wrap, columns)], length.number)
 
 

@@ -23,7 +23,7 @@ from lazyarr.capture.memory import ordering
 from lazyarr.capture.outside.guards import Attribute, Is, ResultOf, Source, TypeOf
 from lazyarr.capture.outside.state import Outside
 from lazyarr.capture.ragged import building, delayed, slices
-from lazyarr.capture.ragged.counted import Counters, State, nest
+from lazyarr.capture.ragged.nests import Counters, State, nest
 from lazyarr.capture.ragged.stand_in import is_traced
 from lazyarr.capture.values import numbers
 from lazyarr.capture.values.callables import builtin_attribute
