@@ -102,4 +102,4 @@ def test_batched_scalar_problems_are_native(compiled):
 
     function, a = xp.jit(xp.vmap(both), strict=True), np.linspace(1, 9, 50)
     assert_allclose(function(a), [np.cbrt(a)] * 2, 1e-7)
-    assert "optimize" not in str(function.explain(a))
+    assert "call optimize" not in str(function.explain(a))

@@ -1,7 +1,6 @@
 """The command line. It sets the process up as `python` would, and runs the program in regions."""
 
 import ast
-import atexit
 import builtins
 import contextlib
 import importlib.machinery
@@ -16,7 +15,6 @@ from lazyarr.capture.source import syntax
 from lazyarr.capture.source.ownership import OUR_FOLDER
 from lazyarr.jitting import depth, regions
 from lazyarr.jitting.regions import lending, twins
-from lazyarr.programs import ending
 from lazyarr.programs.imports import keep_apart
 from lazyarr.programs.options import OPTIONS, applied
 
@@ -122,7 +120,6 @@ def _run(module: types.ModuleType, program: Program, options: list[str]) -> None
     vars(module)["__builtins__"] = builtins
     sys.modules["__main__"] = module
     lending.follow_into_workers(twins.adopt)
-    atexit.register(ending.skip_collection)
     with applied(options):
         depth.discount_stack()
         exec(program, vars(module))

@@ -164,7 +164,7 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("name", ENDINGS)
-def test_a_quick_exit_loses_nothing(name, tmp_path):
+def test_an_exit_loses_nothing(name, tmp_path):
     (tmp_path / "run.py").write_text(ENDINGS[name])
 
     def outcome(*options):
@@ -172,13 +172,6 @@ def test_a_quick_exit_loses_nothing(name, tmp_path):
         return run(tmp_path, *options, "run.py"), (tmp_path / "out").stat().st_size
 
     assert outcome("-m", "lazyarr") == outcome()
-
-
-def test_an_ordinary_script_exits_without_collection(tmp_path):
-    (tmp_path / "run.py").write_text(HOT)
-    start = "import atexit, gc; atexit.register(lambda: print(gc.get_freeze_count() > 0))\n"
-    start += "from lazyarr.programs import command; command.main()"
-    assert run(tmp_path, "-c", start, "run.py")[1].endswith("True\n")
 
 
 def test_a_script_may_change_its_path(tmp_path):
