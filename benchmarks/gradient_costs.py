@@ -18,6 +18,7 @@ from benchmarks.measure import PeakMemory, imported_lazyarr
 NO_SLOPE = {
     *("edit_distance", "escape_times", "viterbi", "components", "ising", "peaks"),
     *("all_shortest_paths", "matrix_chain", "sieve", "block_checksum", "shrinking_mandelbrot"),
+    *("checksum", "best_load"),
 }
 """Their inputs or their results are integers."""
 PROGRAMS = {

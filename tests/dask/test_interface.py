@@ -147,7 +147,7 @@ def test_xarray_and_zarr_data_flow_in_and_out(tmp_path):
 
 def test_a_chunked_data_array_is_not_computed_on_the_way_in(counted):
     labelled = xarray.DataArray(counted(DATA, (2, 4)), dims=("time", "site"))
-    result = xp.to_dask(xp.add(xp.asarray(labelled), labelled))
+    result = xp.to_dask(xp.add(xp.asarray(labelled), labelled.data))
     assert not counted.reads
     assert result.chunks == labelled.chunks
     assert_array_equal(result.compute(), 2 * DATA)

@@ -141,7 +141,7 @@ def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> builti
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
-def _is_of_kind(dtype: DType, *kinds: Any) -> builtins.bool:
+def _is_of_kind(dtype: DType, *kinds: str | DType) -> builtins.bool:
     return np.isdtype(dtype, tuple(one if isinstance(one, str) else np.dtype(one) for one in kinds))
 
 

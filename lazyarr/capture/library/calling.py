@@ -213,7 +213,9 @@ def _in_c_order_at_best(result: Any, leaves: Iterable[Any]) -> Any:
 def _takes_traced_arrays(value: Any) -> bool:
     """These libraries do other things for lazy arrays, which only a transform's would be."""
     package, path = package_of(value), str(getattr(value, "__module__", "")).split(".")
-    tells_lazy_arrays = package in ("scipy", "uarray") or "array_api_extra" in path
+    tells_lazy_arrays = package in ("scipy", "uarray") or (
+        "array_api_extra" in path and path[-1] != "_at"
+    )
     return package != "numpy" and (current().is_transformed or not tells_lazy_arrays)
 
 

@@ -205,8 +205,6 @@ class Writer:
             first, *more = arrays.values()
             if more and memory_of(cell).is_reread:
                 refuse("whether two reads of a table's values share memory depends on pandas")
-            if more and not (given or cell.node.ndim):
-                refuse("it keeps both an array without axes and a view of that")
             bases[cell] = self._names[id(first)]
             if not (given or ownership or more or is_listed or twins or first._view):
                 yield f"{bases[cell]} = {self._in_order(first, memory_of(cell).quickest_order)}"
@@ -224,7 +222,8 @@ class Writer:
                 steps, positions = views.split(array._view)
                 place = "".join(f", {self.number(position)}" for position in positions)
                 view = f"{self.constant(_view)}({name}, {self.resized(steps)}{place})"
-                is_itself = not array._view and (given is None or given.array is array)
+                itself = given.array if given else array if array.ndim else first
+                is_itself = not array._view and array is itself
                 yield f"{self._names[id(array)]} = {name if is_itself else view}"
 
 

@@ -1,5 +1,6 @@
 """From a key to callable machine code: out of memory, off the disk, or newly compiled."""
 
+import contextlib
 import functools
 import os
 import threading
@@ -75,19 +76,23 @@ def _disk() -> disk_cache.DiskCache | None:
     return disk_cache.DiskCache(folder, origin) if folder and origin else None
 
 
-def _linked(objects: dict[str, bytes]) -> dict[str, Code]:
-    images = {code: linker.link(code) for code in set(objects.values())}
-    return {
-        key: Code(images[code].engine.get_function_address(_symbol(key)), images[code])
-        for key, code in objects.items()
-    }
+def _linked(keys: Sequence[str], code: bytes) -> dict[str, Code]:
+    image = linker.link(code)
+    return {key: Code(image.engine.get_function_address(_symbol(key)), image) for key in keys}
 
 
 def _from_disk(keys: Sequence[str]) -> dict[str, Code]:
-    disk = _disk()
-    objects = {key: code for key in keys if disk and (code := disk.read(key))}
-    statistics.loaded += len(objects)
-    return _linked(objects)
+    disk, found = _disk(), dict[str, Code]()
+    modules: dict[bytes, list[str]] = {}
+    for key in keys:
+        if disk and (code := disk.read(key)):
+            modules.setdefault(code, []).append(key)
+    for code, held in modules.items():
+        # Another kernel of the module may call a function that only its own process had.
+        with contextlib.suppress(RuntimeError):
+            found |= _linked(held, code)
+    statistics.loaded += len(found)
+    return found
 
 
 def _compiled(keys: Sequence[str], text: str, effort: Effort) -> dict[str, Code]:
@@ -96,7 +101,7 @@ def _compiled(keys: Sequence[str], text: str, effort: Effort) -> dict[str, Code]
     if disk:
         for key in keys:
             disk.write(key, code)
-    return _linked(dict.fromkeys(keys, code))
+    return _linked(keys, code)
 
 
 def load(requests: Sequence[tuple[str, Make]], effort: Effort = Effort.BACK_END) -> list[Code]:
