@@ -18,6 +18,8 @@ TRACE = 20_000_000
 """What even the smallest trace costs."""
 PER_STATEMENT, PER_NODE = 350_000, 400_000
 """Of capturing a statement, and of planning and compiling a node."""
+IN_LOOPS = 2
+"""How many times as long a node takes to compile in a graph that has loops or branches."""
 LEAST_BUDGET = 350_000_000
 """What a capture may always take."""
 EAGERNESS = 3.0

@@ -66,7 +66,8 @@ class RegionTraces(Compiled):
         if not isinstance(trace, Refusal):
             nodes = [*at_any_depth(trace.captured.graph.nodes)]
             plans = 1 if trace.captured.symbols is None else _PLANS_FOR_ANY_LENGTH
-            ledger.cost = plans * (policy.TRACE + len(nodes) * policy.PER_NODE)
+            per_node = policy.PER_NODE * (policy.IN_LOOPS if any(map(inner_graphs, nodes)) else 1)
+            ledger.cost = plans * (policy.TRACE + len(nodes) * per_node)
             sources = trace.captured.sources
             ledger.capturing = experience.statements * policy.PER_STATEMENT
             ledger.reading = _PER_READ * len(sources.variables) + _LOANS * bool(sources.loans)
