@@ -143,6 +143,28 @@ print(*counts())
 """
 
 
+NEIGHBOURS = """
+import sys
+from lazyarr.cpu.llvm import linker
+from tests.cpu.test_compiler import Function, adder, call, toolchain
+
+def caller(symbol):
+    function = Function(symbol, "i64", ["i64"])
+    function.do(f"ret i64 {function.call('i64', 'only_here', ('i64', '1'))}")
+    return function
+
+requests = [adder(1, "shared")]
+if sys.argv[1:]:
+    linker.bind("only_here", 8)
+    requests.append(("caller", caller))
+print(call(toolchain.load(requests)[0]))
+"""
+
+
+def test_a_kernel_loads_without_what_its_neighbour_called(cache_folder):
+    assert output(start("-c", NEIGHBOURS, "both")) == output(start("-c", NEIGHBOURS)) == "101"
+
+
 def test_six_processes_fill_one_cache(cache_folder):
     for process in [start("-c", FILL) for _ in range(6)]:
         assert sum(map(int, output(process).split())) == 20

@@ -5,6 +5,7 @@ import inspect
 from typing import Any
 
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array
@@ -75,7 +76,7 @@ def _boxed(node: Node) -> Array:
 
 @functools.lru_cache(maxsize=256)
 def _compiled(
-    dispatcher: Any, dtypes: tuple[DType, ...], ranks: Shape
+    dispatcher: Dispatcher, dtypes: tuple[DType, ...], ranks: Shape
 ) -> tuple[list[ScalarFunction | ArrayFunction], bool] | str:
     """Return a function for each result and whether they form a tuple, or else why it cannot be."""
     whole = numba_functions.jit_scalar(dispatcher)
