@@ -23,9 +23,10 @@ FAMILIES = {
 MATH = "ceil cos floor fma fmod lgamma log log10 log1p log2 pow rint sin sqrt tan tgamma trunc"
 STANDARD_C = {"memcpy", "memmove", "memset"} | {f + s for f in MATH.split() for s in ("", "f")}
 STANDARD_C |= {"feclearexcept", "fetestexcept"}
+POSIX = {"sched_yield", "clock_gettime", "usleep"}
 BEYOND_STANDARD_C = {
-    "apple": {"sched_yield", "bzero", "memset_pattern16", "__sincos_stret", "__chkstk_darwin"},
-    "linux": {"sched_yield", "sincos"},
+    "apple": POSIX | {"bzero", "memset_pattern16", "__sincos_stret", "__chkstk_darwin"},
+    "linux": POSIX | {"sincos"},
     "windows": {"SwitchToThread", "__chkstk"},
 }
 
