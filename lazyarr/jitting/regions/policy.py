@@ -83,11 +83,12 @@ class _Account:
     _imports = 0.0
 
     def affords(self, cost: float, *, is_speculative: bool = False) -> bool:
-        """Something speculative gets no stake: only its share of what the program has done."""
+        """Something speculative gets no stake, and only a small share of what has been saved."""
         if self.import_cost:  # later, the cache decides which modules there are
             self._imports = _PER_MODULE * len(sys.modules)
         earned = _LOSS_SHARE * (self._imports + meter.work + work_ahead()[0])
-        allowed = max(earned, 0 if is_speculative else _STAKE) + max(meter.saved, 0) / 2
+        saved = max(meter.saved, 0)
+        allowed = earned + saved / 16 if is_speculative else max(earned, _STAKE) + saved / 2
         return self.compiles_everything or self.lost + cost <= allowed
 
     def pay_for_import(self) -> None:
