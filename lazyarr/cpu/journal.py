@@ -82,18 +82,6 @@ def _variables(function: Function, *values: Value | int) -> Words:
 
 
 @contextmanager
-def _while(function: Function, condition: Callable[[], Value]) -> Iterator[None]:
-    head, body, after = (function.new_block() for _ in range(3))
-    function.jump(head)
-    function.start_block(head)
-    function.branch(condition().name, body, after)
-    function.start_block(body)
-    yield
-    function.jump(head)
-    function.start_block(after)
-
-
-@contextmanager
 def _unless_taken(spares: Words) -> Iterator[None]:
     """Nobody waits for the lock, whose holder may be lost in a fork."""
     with spares.function.when((spares.atomically("xchg", _LOCK, 1) == 0).name):
@@ -132,7 +120,7 @@ def _save(name: str) -> Function:
     function = Function(name, "void", ["ptr", "i64", "i64"])
     control = Words(function, function.arguments[0])
     rest = _variables(function, *(Value(function, INT64, 1, x) for x in function.arguments[1:]))
-    with _while(function, lambda: rest[1] > 0):
+    with function.repeat_while(lambda: rest[1] > 0):
         block, nbytes = _new_block(control), rest[1].intrinsic("smin", BLOCK_BYTES - 32)
         _words(block)[_CURSOR] = start = block + (BLOCK_BYTES - 16) - ((nbytes + 7) & -8)
         _words(start)[0], _words(start)[1] = rest[0], nbytes
@@ -147,12 +135,12 @@ def _close(name: str) -> Function:
     function = Function(name, "void", ["ptr", "i64"])
     control, undoes = Words(function, function.arguments[0]), function.arguments[1]
     spares = _words(control[SPARES])
-    with _while(function, lambda: control[NEWEST] != 0):
+    with function.repeat_while(lambda: control[NEWEST] != 0):
         block = control[NEWEST]
         header = _words(block)
         with (
             function.when(function.emit(f"icmp ne i64 {undoes}, 0")),
-            _while(function, lambda: header[_CURSOR] < block + BLOCK_BYTES),
+            function.repeat_while(lambda: header[_CURSOR] < block + BLOCK_BYTES),
         ):
             start = header[_CURSOR]
             _copy(_words(start)[0], start + 16, nbytes := _words(start)[1])

@@ -176,7 +176,7 @@ def _call(function: Any, args: Arguments, kwargs: Keywords) -> Any:
         return _constant_result(natively(function, *models[0], **models[1]), name)
     if not _takes_traced_arrays(function):
         if _may_speculate(function):
-            return _speculated(LibraryCall(name, function, args, kwargs, {}))
+            return speculation.call(LibraryCall(name, function, args, kwargs, {}))
         module = getattr(function, "__module__", None) or package_of(function)
         raise CannotCapture(f"it calls {module}.{name}", is_certain=True)
     _refuse_objects(name, leaves := list(leaves_of((args, kwargs))))
@@ -191,12 +191,6 @@ def _may_speculate(function: Any) -> bool:
         return package_of(function) == "array_api_extra" and type(function) is types.FunctionType
     is_on = getattr(sys.modules.get("scipy._lib._array_api"), "SCIPY_ARRAY_API", False)
     return bool(is_on) and (is_array_code(function) or is_array_code(type(function)))
-
-
-def _speculated(call: LibraryCall) -> Any:
-    since, result = now(), speculation.call(call)
-    scopes.watch(result, since)
-    return result
 
 
 def _in_c_order_at_best(result: Any, leaves: Iterable[Any]) -> Any:
@@ -378,7 +372,9 @@ def call_method(owner: Any, name: str, args: Arguments, kwargs: Keywords) -> Any
         if isinstance(owner, ragged.Ragged):
             refuse_dtype_variants(leaves)
         if not _takes_traced_arrays(owner) and _may_speculate(owner):
-            return _speculated(LibraryCall(name, ArrayMethod(name), [owner, *given], keywords, {}))
+            return speculation.call(
+                LibraryCall(name, ArrayMethod(name), [owner, *given], keywords, {})
+            )
         if not _takes_traced_arrays(owner) or name.startswith(_EFFECTS_OF_XARRAY):
             refuse(f"it calls `{name}`, which may have effects")
         result = adopted(getattr(owner, name)(*given, **keywords))

@@ -19,6 +19,7 @@ from lazyarr.api.arrays import dispatch
 from lazyarr.api.arrays.array import Array, Kind, wrap
 from lazyarr.capture import context
 from lazyarr.capture.context import CannotCapture, CaptureAgain, current, refuse
+from lazyarr.capture.flow import scopes
 from lazyarr.capture.library import rehearsal, scipy_calls
 from lazyarr.capture.library.adoption import adopted
 from lazyarr.capture.library.packages import is_array_code
@@ -28,7 +29,7 @@ from lazyarr.capture.values import numbers
 from lazyarr.capture.values.constness import is_constant
 from lazyarr.ir.errstate import Modes
 from lazyarr.ir.length import Length
-from lazyarr.ir.node import Node
+from lazyarr.ir.node import Node, now
 from lazyarr.ir.trace import blaming, modes_of, recording, under, user_line
 from lazyarr.ops.elementwise import BITWISE_AND, BITWISE_INVERT
 
@@ -39,13 +40,11 @@ _MAX_ELEMENTS = 1 << 23
 
 
 def call(made: LibraryCall) -> Any:
-    capture, name = current(), made.name
+    capture, name, since = current(), made.name, now()
     leaves = list(leaves_of((made.args, made.kwargs)))
     arrays = [x for x in leaves if type(x) is Array]
     _refuse_unusual(made, leaves)
-    for x in arrays:
-        if x.dtype.kind in "fc":
-            numbers.check(np.isfinite(x).all())
+    _check_finite(arrays)
     before, features = [x._cell.node for x in arrays], capture.features.copy()
     with rehearsal.warnings_as_breaks(name), _trapping(), _guessing(name):
         result = scipy_calls.by_source(made)
@@ -53,10 +52,15 @@ def call(made: LibraryCall) -> Any:
     if any(x._cell.node is not node for x, node in zip(arrays, before)):
         refuse(f"`{name}` writes to an argument")
     result = rehearsal.conformed_in_full(made, arrays, adopted(result))
-    for x in dispatch.found_in(result, Array):
+    _check_finite(dispatch.found_in(result, Array))
+    scopes.watch(result, since)
+    return result
+
+
+def _check_finite(arrays: list[Array]) -> None:
+    for x in arrays:
         if x.dtype.kind in "fc":
             numbers.check(np.isfinite(x).all())
-    return result
 
 
 def _refuse_unusual(made: LibraryCall, leaves: list[Any]) -> None:

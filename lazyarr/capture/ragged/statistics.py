@@ -9,7 +9,6 @@ import numpy as np
 
 from lazyarr.api.arrays import operands
 from lazyarr.api.arrays.array import Array, result, wrap
-from lazyarr.capture import context
 from lazyarr.capture.context import current, refuse, require
 from lazyarr.capture.ragged import delayed, folds, layout, variants
 from lazyarr.capture.ragged.delayed import Delayed
@@ -165,8 +164,8 @@ def _inexact(a: Form, dtype: Any = None) -> DType:
 
 def _check_enough(count: Array) -> None:
     """NumPy warns of a statistic of too few values."""
-    if not context.current().is_transformed:
-        context.require((count > 0)._node)
+    if not current().is_transformed:
+        require((count > 0)._node)
 
 
 def mean(a: Form, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -82,6 +82,18 @@ class Function:
             self.do(text)
             return ""
         return self.emit(text)
+
+    @contextmanager
+    def repeat_while(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """Repeat what is emitted inside. `condition` emits the test at the loop's head."""
+        head, body, after = (self.new_block() for _ in range(3))
+        self.jump(head)
+        self.start_block(head)
+        self.branch(condition().name, body, after)
+        self.start_block(body)
+        yield
+        self.jump(head)
+        self.start_block(after)
 
     def alloca(self, text: str) -> str:
         """Reserve stack space for a type, such as `[8 x double], align 64`, once per call."""

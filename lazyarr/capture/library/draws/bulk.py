@@ -67,23 +67,11 @@ class _Filler:
         (cell := self._room(value.dtype, value.lanes)).set(value)
         return cell
 
-    @contextmanager
-    def _while(self, condition: Callable[[], Value]) -> Iterator[None]:
-        f = self.function
-        head, body, after = (f.new_block() for _ in range(3))
-        f.jump(head)
-        f.start_block(head)
-        f.branch(condition().name, body, after)
-        f.start_block(body)
-        yield
-        f.jump(head)
-        f.start_block(after)
-
     def _each(self, count: Value, body: Callable[[Value, int], None], widest: int = _LANES) -> None:
         """Call `body` with positions and a number of lanes: in vectors, and then one by one."""
         done = self._variable(self.zero)
         for lanes in dict.fromkeys((widest, 1)):
-            with self._while(lambda: done.get() + lanes <= count):  # noqa: B023
+            with self.function.repeat_while(lambda: done.get() + lanes <= count):  # noqa: B023
                 body(position := done.get(), lanes)
                 done.set(position + lanes)
 
@@ -91,7 +79,7 @@ class _Filler:
     def _blocks(self, least: int = 1) -> Iterator[tuple[_Cells, Value]]:
         """Yield how many numbers are done, which the body advances, and how many to try next."""
         done = self._variable(self.zero)
-        with self._while(lambda: self.count - done.get() >= least):
+        with self.function.repeat_while(lambda: self.count - done.get() >= least):
             yield done, (self.count - done.get()).intrinsic("smin", _BLOCK)
 
     def _congruential_words(self, count: Value, words: _Cells) -> None:
@@ -151,7 +139,7 @@ class _Filler:
             y ^= (y << 15) & 0xEFC60000
             (words + made.get() + i).set(y ^ (y >> 18))
 
-        with self._while(lambda: made.get() < count):
+        with self.function.repeat_while(lambda: made.get() < count):
             with self.function.when((place.get() >= TWISTER_WORDS).name):
                 self._each(self.zero.like(227), functools.partial(twist, 0, 1, 397))
                 self._each(self.zero.like(396), functools.partial(twist, 227, 228, 0))
@@ -209,7 +197,7 @@ class _Filler:
             self._congruential_words(count, words)
             (feed + 1).set(count)
             used = self._variable(self.zero)
-            with self._while(lambda: used.get() < count):
+            with self.function.repeat_while(lambda: used.get() < count):
                 word, target = (words + used.get()).get(), self.out + done.get()
                 layer, size = (word >> layer_at) & 255, (word >> size_at) & ((1 << bits) - 1)
                 x = (size.convert("sitofp", FLOAT64) * (widths + layer).get()).bitcast(UINT64)
